@@ -1,0 +1,1 @@
+"""Rules, the gate and comparisons. Pure: no I/O and no pytest."""

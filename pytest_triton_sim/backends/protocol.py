@@ -1,0 +1,82 @@
+"""What the runner asks of a back end: one Launch in, one Profile out."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal, Protocol
+
+from pytest_triton_sim.launch.spec import Launch
+from pytest_triton_sim.model import Overflow, Profile
+
+Mode = Literal["replay", "driver"]
+
+
+@dataclass(frozen=True)
+class Rerun:
+    """A command that runs a launch's driver again, on `torch_npu`, with autotuning pinned.
+
+    Its words are `python_arguments`, after a Python interpreter, and none holds a space. It makes
+    the launch under the name `symbol` and then stops. That is the kernel's own name, unless an
+    earlier launch's name starts with it. `receipt` exists afterwards only if the launch returned;
+    `failure` reads why it did not.
+    """
+
+    python_arguments: tuple[str, ...]
+    environment: Mapping[str, str]
+    cwd: Path
+    symbol: str
+    receipt: Path
+    failure: Callable[[], str | None]
+
+
+@dataclass(frozen=True)
+class Request:
+    """`folder` is new and private, for this attempt's captures and logs."""
+
+    launch: Launch
+    launch_path: Path
+    folder: Path
+    timeout: float
+    rerun: Callable[[], Rerun] | None = None
+
+
+class NoProfile(Exception):
+    """This launch gave no profile. The message starts with the stage, such as `compiling: `."""
+
+    def __init__(
+        self,
+        message: str,
+        *,
+        timed_out: bool = False,
+        overflow: Overflow | None = None,
+        log: Path | None = None,
+    ) -> None:
+        super().__init__(message)
+        self.timed_out = timed_out
+        self.overflow = overflow
+        self.log = log
+
+
+class Backend(Protocol):
+    """Creating one checks its toolchain and raises `UserError`, without starting a compiler."""
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def soc(self) -> str: ...
+
+    @property
+    def toolchain(self) -> dict[str, str]:
+        """Tool versions and settings: all that, beside the launch and chip, decides a profile."""
+
+    @property
+    def needs_tensor_data(self) -> bool: ...
+
+    def profile(self, request: Request) -> Profile:
+        """Raises `NoProfile`, or `UserError` for a fault that every launch would meet.
+
+        Files in the result are spelled as in the launch's functions.
+        """

@@ -1,0 +1,77 @@
+"""The Ascend chips: core counts, buffer sizes and clocks.
+
+Counts and sizes are from the `npu-arch` notes in hicann/cannbot-skills and the hardware sheets in
+Just-it/AscendOpGenAgent. Clocks are those of msopprof's simulator (`sim_defs.h`).
+"""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+
+DEFAULT_SOC = "Ascend910B1"
+KIB = 1024
+
+
+@dataclass(frozen=True)
+class Chip:
+    name: str
+    cube_cores: int
+    ub_bytes: int = 192 * KIB
+    l0c_bytes: int = 128 * KIB
+    l1_bytes: int = 512 * KIB
+    memory_gib: int = 64
+
+    @property
+    def vector_cores(self) -> int:
+        return 2 * self.cube_cores
+
+
+CHIPS = {
+    chip.name: chip
+    for chip in (
+        Chip("Ascend910B1", 24),
+        Chip("Ascend910B2", 24),
+        Chip("Ascend910B2C", 24),
+        Chip("Ascend910B3", 20),
+        Chip("Ascend910B4", 20, memory_gib=32),
+        Chip("Ascend910_9362", 20, memory_gib=32),
+        Chip("Ascend910_9372", 20),
+        Chip("Ascend910_9381", 24),
+        Chip("Ascend910_9382", 24),
+        Chip("Ascend910_9391", 24),
+        Chip("Ascend910_9392", 24),
+        Chip("Ascend950PR_957b", 28, 248 * KIB, 256 * KIB, memory_gib=112),
+        Chip("Ascend950PR_9589", 32, 248 * KIB, 256 * KIB, memory_gib=128),
+    )
+}
+
+_CLOCKS = (
+    (r"910B[23]C?", 1800),
+    (r"910B4", 1650),
+    (r"310P[1-4]", 1060),
+    (r"310P5", 800),
+    (r"310P7", 550),
+    (r"310B[1-3]", 1224),
+    (r"310B4", 500),
+    (r"950\w*_95[9A]\w", 1800),
+    (r"950\w*", 1650),
+)
+
+
+def canonical(soc: str) -> str:
+    """`SOC_VERSION` is often set in lower case."""
+    return next((name for name in CHIPS if name.lower() == soc.lower()), soc)
+
+
+def nearest_chip(soc: str) -> Chip:
+    """The chip of that name, else one of its generation: enough for drivers to size their tiles."""
+    return CHIPS.get(soc) or CHIPS["Ascend950PR_9589" if "950" in soc else DEFAULT_SOC]
+
+
+def simulator_mhz(soc: str) -> int:
+    """The clock by which msprof turns cycles into microseconds; 1850 for chips it does not list."""
+    for pattern, mhz in _CLOCKS:
+        if re.fullmatch(f"Ascend{pattern}", soc, re.IGNORECASE):
+            return mhz
+    return 1850

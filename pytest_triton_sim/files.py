@@ -1,0 +1,24 @@
+"""Small file helpers."""
+
+from __future__ import annotations
+
+import os
+import uuid
+from pathlib import Path
+
+
+def write_atomically(path: Path, content: str | bytes) -> None:
+    """Readers see the old file or the whole new one, whatever happens to this process."""
+    data = content.encode("utf-8", "backslashreplace") if isinstance(content, str) else content
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{uuid.uuid4().hex}.draft")
+    try:
+        draft.write_bytes(data)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def relative(path: Path | str, root: Path) -> str:
+    """How reports spell a path: relative to the root, with forward slashes."""
+    return Path(os.path.relpath(path, root)).as_posix()

@@ -1,0 +1,1 @@
+"""One kernel launch as self-contained data: describe it, store it, rebuild it."""

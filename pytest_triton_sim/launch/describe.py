@@ -1,0 +1,154 @@
+"""Turns a live call of a kernel into a Launch."""
+
+from __future__ import annotations
+
+import ctypes
+import hashlib
+import os
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from pytest_triton_sim.files import write_atomically
+from pytest_triton_sim.launch.functions import Bundle
+from pytest_triton_sim.launch.spec import Launch, Storage, Tensor
+
+#: The most tensor data that one launch may keep for replay.
+MAX_TENSOR_BYTES = 2 * 1024**3
+#: Without `keep_all`, only what can steer a kernel is kept: indices, and tiny float tensors.
+MAX_INTEGER_BYTES = 16 * 1024**2
+MAX_FLOAT_BYTES = 256
+
+_COMPILER_VARIABLES = (
+    "TRITON_ALL_BLOCKS_PARALLEL",
+    "TRITON_ALLOW_NON_CONSTEXPR_GLOBALS",
+    "TRITON_F32_DEFAULT",
+)
+
+
+@dataclass(frozen=True)
+class Call:
+    """A jit function with every parameter bound, and its grid resolved."""
+
+    jit: Any
+    grid: tuple[int, ...]
+    arguments: dict[str, Any]
+    options: dict[str, Any] = field(default_factory=dict)
+    config: str | None = None
+
+    @property
+    def tensors(self) -> dict[str, Any]:
+        """The torch tensors among the arguments, without `triton.reinterpret`'s wrapper."""
+        bases = {name: getattr(value, "base", value) for name, value in self.arguments.items()}
+        return {name: base for name, base in bases.items() if hasattr(base, "untyped_storage")}
+
+
+def bind(jit: Any, grid: Any, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Call:
+    """Read `jit[grid](*args, **kwargs)` as Triton does."""
+    named = {key: value for key, value in kwargs.items() if key in jit.arg_names}
+    bound = jit.signature.bind(*args, **named)
+    bound.apply_defaults()
+    arguments = dict(bound.arguments)
+    options = {key: value for key, value in kwargs.items() if key not in named and key != "stream"}
+    return Call(jit, resolve_grid(grid, arguments), arguments, options)
+
+
+def resolve_grid(grid: Any, arguments: Mapping[str, Any]) -> tuple[int, ...]:
+    sizes = grid(dict(arguments)) if callable(grid) else grid
+    return (*(int(size) for size in sizes), 1, 1)[:3]
+
+
+def is_integral(tensor: Any) -> bool:
+    return not (tensor.dtype.is_floating_point or tensor.dtype.is_complex)
+
+
+def describe(
+    call: Call,
+    folder: Path,
+    *,
+    keep_all: bool,
+    on_device: bool = False,
+    is_reliable: Callable[[str], bool] = lambda parameter: True,
+) -> Launch:
+    """Describe a call that has not run yet, and write the tensor data that it keeps to `folder`."""
+    tensors = call.tensors
+    sharing: dict[int, list[str]] = {}
+    for name, tensor in tensors.items():
+        sharing.setdefault(tensor.untyped_storage().data_ptr(), []).append(name)
+    total = sum(tensors[names[0]].untyped_storage().nbytes() for names in sharing.values())
+    fits = total <= MAX_TENSOR_BYTES
+
+    storages, views = [], {}
+    for index, names in enumerate(sharing.values()):
+        memory = tensors[names[0]].untyped_storage()
+        integral = any(is_integral(tensors[name]) for name in names)
+        steers = memory.nbytes() <= (MAX_INTEGER_BYTES if integral else MAX_FLOAT_BYTES)
+        blob = _store(memory, folder) if steers or (keep_all and fits) else None
+        storages.append(Storage(memory.nbytes(), blob, all(map(is_reliable, names))))
+        views.update({name: _view(tensors[name], call.arguments[name], index) for name in names})
+
+    bundle = Bundle(call.jit)
+    scalars = {k: bundle.pack(v, k) for k, v in call.arguments.items() if k not in tensors}
+    options = {k: bundle.pack(v, k) for k, v in call.options.items()}
+    functions = bundle.functions()
+    doubtful = any(is_integral(t) and not is_reliable(name) for name, t in tensors.items())
+    unreplayable = None
+    if not fits:
+        unreplayable = f"its tensors hold {total} bytes, over the limit of {MAX_TENSOR_BYTES}"
+    elif any("pointer_type" in function.source for function in functions):
+        unreplayable = "it makes pointers from values, and recorded addresses would be stale"
+    return Launch(
+        functions=functions,
+        symbol=_symbol(call.jit),
+        grid=call.grid,
+        parameters=tuple(call.arguments),
+        tensors={name: views[name] for name in tensors},
+        scalars=scalars,
+        constexprs=tuple(p.name for p in call.jit.params if p.is_constexpr and p.name in scalars),
+        storages=tuple(storages),
+        inputs="device" if on_device else "unreliable" if doubtful else "cpu",
+        options=options,
+        environment={name: os.environ[name] for name in _COMPILER_VARIABLES if name in os.environ},
+        config=call.config,
+        unbundled=f"it uses {', '.join(bundle.foreign)}" if bundle.foreign else None,
+        unreplayable=unreplayable,
+    )
+
+
+def raw_bytes(memory: Any) -> memoryview:
+    """A writable view of a CPU storage, valid while the storage lives."""
+    array = (ctypes.c_ubyte * memory.nbytes()).from_address(memory.data_ptr())
+    return memoryview(array).cast("B") if len(array) else memoryview(bytearray())
+
+
+def _store(memory: Any, folder: Path) -> str:
+    on_host = memory.cpu()
+    data = raw_bytes(on_host)
+    name = f"{hashlib.sha256(data).hexdigest()[:32]}.bin"
+    if not (folder / name).exists():
+        write_atomically(folder / name, bytes(data))
+    return name
+
+
+def _view(tensor: Any, argument: Any, storage: int) -> Tensor:
+    return Tensor(
+        storage=storage,
+        offset=tensor.storage_offset(),
+        shape=tuple(tensor.shape),
+        strides=tuple(tensor.stride()),
+        dtype=_type_name(tensor.dtype),
+        itemsize=tensor.element_size(),
+        pointee=None if argument is tensor else _type_name(argument.dtype),
+    )
+
+
+def _type_name(dtype: Any) -> str:
+    return str(dtype).removeprefix("torch.")
+
+
+def _symbol(jit: Any) -> str:
+    try:
+        return str(jit.repr(None))
+    except Exception:  # A custom `repr` that needs the specialization, which only compiling gives.
+        return str(jit.fn.__name__)

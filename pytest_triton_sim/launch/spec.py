@@ -1,0 +1,115 @@
+"""The Launch, and its form on disk: a JSON file beside one file of raw bytes per storage."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import math
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from pytest_triton_sim import codec
+from pytest_triton_sim.files import write_atomically
+from pytest_triton_sim.model import Inputs
+
+#: A Python value as JSON data; see `values.py`.
+Value = Any
+
+
+@dataclass(frozen=True)
+class Function:
+    """A jit function. `source` starts at its `def`, which is at `line` of the absolute `file`."""
+
+    name: str
+    file: str
+    line: int
+    source: str
+    globals: dict[str, Value] = field(default_factory=dict)
+    annotated_constexpr: tuple[str, ...] = ()
+    jit_options: dict[str, Value] = field(default_factory=dict)
+
+    def holds(self, file: str | None, line: int | None) -> bool:
+        last = self.line + self.source.rstrip("\n").count("\n")
+        return file == self.file and line is not None and self.line <= line <= last
+
+
+@dataclass(frozen=True)
+class Storage:
+    """Memory as it was just before the launch. `blob` names its bytes, if they were kept.
+
+    It is not `reliable` when a skipped launch should have produced its contents.
+    """
+
+    size: int
+    blob: str | None
+    reliable: bool = True
+
+
+@dataclass(frozen=True)
+class Tensor:
+    """A view of a storage. `offset` and `strides` are in elements; `dtype` is torch's name.
+
+    `pointee` is the Triton type that `triton.reinterpret` gave it.
+    """
+
+    storage: int
+    offset: int
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+    dtype: str
+    itemsize: int
+    pointee: str | None = None
+
+
+@dataclass(frozen=True)
+class Launch:
+    """`functions` are the kernel, then the jit functions that it calls.
+
+    Each parameter is in `tensors` or `scalars`, and `constexprs` names the compile-time scalars.
+    `symbol` is the compiled kernel's name, `config` the autotune config, and `environment` the
+    variables that change how Triton compiles. `unbundled` says why the kernel cannot be rebuilt,
+    and `unreplayable` why it can be compiled but not run from this data.
+    """
+
+    functions: tuple[Function, ...]
+    symbol: str
+    grid: tuple[int, ...]
+    parameters: tuple[str, ...]
+    tensors: dict[str, Tensor]
+    scalars: dict[str, Value]
+    constexprs: tuple[str, ...]
+    storages: tuple[Storage, ...]
+    inputs: Inputs
+    options: dict[str, Value] = field(default_factory=dict)
+    environment: dict[str, str] = field(default_factory=dict)
+    config: str | None = None
+    unbundled: str | None = None
+    unreplayable: str | None = None
+
+    @property
+    def kernel(self) -> Function:
+        return self.functions[0]
+
+    @property
+    def largest_tensor(self) -> int:
+        return max((math.prod(tensor.shape) for tensor in self.tensors.values()), default=0)
+
+    def digest(self) -> str:
+        """Identifies the content. Where the functions stand in their files is no part of it."""
+        unplaced = tuple(replace(function, file="", line=0) for function in self.functions)
+        text = json.dumps(codec.encode(replace(self, functions=unplaced)), sort_keys=True)
+        return hashlib.sha256(text.encode()).hexdigest()
+
+
+def save(launch: Launch, path: Path) -> None:
+    write_atomically(path, json.dumps(codec.encode(launch)))
+
+
+def load(path: Path) -> Launch:
+    return codec.decode(Launch, json.loads(path.read_bytes()))
+
+
+def blob_path(launch_path: Path, storage: Storage) -> Path | None:
+    """Launches in one folder share their blobs, which are named by content."""
+    return None if storage.blob is None else launch_path.parent / storage.blob

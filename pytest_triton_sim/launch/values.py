@@ -1,0 +1,110 @@
+"""Python values that kernels use, as JSON data.
+
+None, booleans, integers, finite floats and strings stand for themselves. All else is an object
+whose `kind` says how to rebuild it. Nothing is pickled.
+"""
+
+from __future__ import annotations
+
+import enum
+import importlib
+import math
+import sys
+import types
+from collections.abc import Callable
+from typing import Any
+
+from pytest_triton_sim.launch.spec import Value
+
+
+def is_triton_name(module: str | None) -> bool:
+    return (module or "").partition(".")[0] == "triton"
+
+
+def pack(value: Any, other: Callable[[Any], Value]) -> Value:
+    """`other` packs what is neither plain data nor part of Triton."""
+    import triton.language as tl
+
+    if value is None or type(value) in (bool, int, str):
+        return value
+    if isinstance(value, float):
+        return float(value) if math.isfinite(value) else {"kind": "float", "text": str(value)}
+    if isinstance(value, tl.constexpr):
+        return {"kind": "constexpr", "value": pack(value.value, other)}
+    if isinstance(value, tl.pointer_type):
+        return {"kind": "pointer", "value": pack(value.element_ty, other)}
+    if type(value) is tl.dtype:
+        return {"kind": "dtype", "text": value.name}
+    if type(value) in (tuple, list):
+        return {"kind": type(value).__name__, "items": [pack(item, other) for item in value]}
+    if reference := _triton_reference(value):
+        return {"kind": "triton", "module": reference[0], "text": reference[1]}
+    if isinstance(value, enum.Enum) and isinstance(value, int | str):
+        return pack(value.value, other)
+    if type(value).__module__ == "numpy" and getattr(value, "ndim", None) == 0:
+        return pack(value.item(), other)
+    return other(value)
+
+
+def unpack(value: Value, function: Callable[[int], Any]) -> Any:
+    """`function` gives the rebuilt jit function of that index in the launch."""
+    if not isinstance(value, dict):
+        return value
+    import triton.language as tl
+
+    match value["kind"]:
+        case "float":
+            return float(value["text"])
+        case "constexpr":
+            return tl.constexpr(unpack(value["value"], function))
+        case "pointer":
+            return tl.pointer_type(unpack(value["value"], function))
+        case "dtype":
+            return tl.dtype(value["text"])
+        case "tuple":
+            return tuple(unpack(item, function) for item in value["items"])
+        case "list":
+            return [unpack(item, function) for item in value["items"]]
+        case "triton":
+            return _resolve(importlib.import_module(value["module"]), value["text"])
+        case "function":
+            return function(value["index"])
+        case "module":
+            module = types.ModuleType(value["text"])
+            vars(module).update({k: unpack(v, function) for k, v in value["members"].items()})
+            return module
+        case _:  # Something foreign that only an annotation names.
+            return type(value["text"], (), {})
+
+
+def display(value: Value) -> Any:
+    """The value as a report shows it."""
+    if not isinstance(value, dict):
+        return value
+    if "items" in value:
+        return [display(item) for item in value["items"]]
+    return display(value["value"]) if "value" in value else value["text"]
+
+
+def _triton_reference(value: Any) -> tuple[str, str] | None:
+    if isinstance(value, types.ModuleType):
+        return (value.__name__, "") if is_triton_name(value.__name__) else None
+    module = getattr(value, "__module__", None)
+    if not isinstance(module, str) or not is_triton_name(module):
+        return None
+    name = getattr(value, "__qualname__", None) or getattr(value, "__name__", None)
+    if name is None and hasattr(value, "name"):  # A member of an enumeration.
+        name = f"{type(value).__name__}.{value.name}"
+    for home in (module, "triton.language"):
+        try:
+            if name and _resolve(sys.modules[home], name) == value:
+                return home, name
+        except (AttributeError, KeyError):
+            continue
+    return None
+
+
+def _resolve(owner: Any, dotted: str) -> Any:
+    for part in filter(None, dotted.split(".")):
+        owner = getattr(owner, part)
+    return owner

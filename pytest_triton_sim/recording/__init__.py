@@ -1,0 +1,1 @@
+"""Running drivers in child processes, to record the launches that they make."""
