@@ -1,0 +1,70 @@
+"""Which of a kernel's cases speak for it, in its status, its conclusion and every report."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+
+from pytest_triton_sim.model import MEASURED, WORST_FIRST, Case, Finding, KernelResult
+
+
+def by_launch(cases: Iterable[Case]) -> list[list[Case]]:
+    """The autotune configs of each launch, best first. Most launches have one."""
+    launches: dict[object, list[Case]] = {}
+    for index, case in enumerate(cases):
+        launches.setdefault(index if case.config is None else case.id, []).append(case)
+    return [sorted(configs, key=_best_first) for configs in launches.values()]
+
+
+def speakers(cases: Iterable[Case]) -> list[Case]:
+    """The best config of each launch. A kernel's status is the worst of theirs."""
+    return [configs[0] for configs in by_launch(cases)]
+
+
+def leading_case(row: KernelResult) -> Case | None:
+    """The one case that stands for a row: an overflow, else the heaviest, else the worst."""
+    cases = speakers(row.cases)
+    reliable = [case for case in cases if case.reliable]
+    if overflows := [case for case in reliable if overflow(case)]:
+        return overflows[0]
+    for candidates in (reliable, cases):
+        if measured := [case for case in candidates if case.status in MEASURED]:
+            return max(measured, key=weigher(measured))
+    return min(cases, key=lambda case: WORST_FIRST.index(case.status), default=None)
+
+
+def weigher(cases: Sequence[Case]) -> Callable[[Case], int]:
+    """Cycles x launches. Summed cycles stand in for all of `cases` or none: they are not time."""
+    if all(case.cycles is not None for case in cases):
+        return lambda case: (case.cycles or 0) * case.launches
+    return lambda case: summed_cycles(case) * case.launches
+
+
+def summed_cycles(case: Case) -> int:
+    return max((core.summed_cycles for core in (case.cube, case.vector) if core), default=0)
+
+
+def overflow(case: Case) -> Finding | None:
+    return next((found for found in case.findings if found.rule == "ub-overflow"), None)
+
+
+def why_unusable(case: Case) -> str | None:
+    """Why a case's cycles can satisfy no budget or baseline, or None if they can."""
+    if case.status not in MEASURED:
+        return case.status
+    if case.shrunk:
+        return "shrunk after a timeout"
+    if not case.reliable:
+        return "unreliable inputs"
+    return "no elapsed cycles" if case.cycles is None else None
+
+
+def _best_first(case: Case) -> tuple[float, ...]:
+    never = float("inf")
+    return (
+        case.status not in MEASURED,
+        not case.reliable,
+        case.shrunk,
+        never if case.rank is None else case.rank,
+        never if case.cycles is None else case.cycles,
+        overflow(case) is None,
+    )

@@ -1,0 +1,94 @@
+"""One conclusion for each operator module, or the reason why there is none."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from pytest_triton_sim.analysis import wording
+from pytest_triton_sim.analysis.cases import leading_case, overflow, weigher
+from pytest_triton_sim.model import MEASURED, Case, Conclusion, KernelResult
+
+Led = tuple[KernelResult, Case]
+
+
+def conclusions(rows: Sequence[KernelResult], interrupted: bool) -> tuple[Conclusion, ...]:
+    """A file that holds device functions alone is no operator, and gets none."""
+    modules: dict[str, list[KernelResult]] = {}
+    for row in rows:
+        if row.status != "inlined":
+            modules.setdefault(row.file, []).append(row)
+    return tuple(_conclusion(file, kernels, interrupted) for file, kernels in modules.items())
+
+
+def _conclusion(operator: str, rows: list[KernelResult], interrupted: bool) -> Conclusion:
+    led = [(row, case) for row in rows if (case := leading_case(row)) and case.reliable]
+    measured = [(row, case) for row, case in led if case.status in MEASURED]
+    overflows = [(row, case) for row, case in led if overflow(case)]
+    whole = {row.id for row, _ in measured if row.status in MEASURED}
+    blank = Conclusion(operator, unmeasured=tuple(row.id for row in rows if row.id not in whole))
+    if reason := _incomplete(rows, interrupted):
+        return replace(blank, withheld=reason)
+    if not measured and not overflows:
+        reliably = " reliably" if any(row.status in MEASURED for row in rows) else ""
+        return replace(blank, withheld=f"none of its kernels was measured{reliably}")
+    weight = weigher([case for _, case in measured])
+    row, case = overflows[0] if overflows else max(measured, key=lambda pair: weight(pair[1]))
+    finding = overflow(case) or next(iter(case.findings), None)
+    if finding:
+        seen, step = wording.verdict(case, finding), wording.advice(finding)
+        if finding.file and finding.line:
+            seen += f" at line {finding.line}"
+            seen += "" if finding.file == operator else f" of {finding.file}"
+    else:
+        seen, step = f"no rule fires{_top_pipe(case)}", _step_without_finding(case)
+    standing = "does not compile" if overflows else _standing(case, measured)
+    return replace(
+        blank,
+        evidence=case.evidence,
+        kernel=row.id,
+        rule=finding.rule if finding else None,
+        point=finding.points[0] if finding and finding.points else None,
+        case=case.id,
+        summary=f"{row.name} {standing}: {seen}",
+        next_step=step,
+        shapes={
+            row.id: wording.shape(case) + (" (shrunk)" if case.shrunk else "")
+            for row, case in (*overflows, *measured)
+        },
+    )
+
+
+def _incomplete(rows: list[KernelResult], interrupted: bool) -> str | None:
+    gaps = [
+        f"{wording.some(names)} {'is' if len(names) == 1 else 'are'} {status}"
+        for status in ("missing", "deselected")
+        if (names := [row.name for row in rows if row.status == status])
+    ]
+    return "; ".join(["the run was interrupted", *gaps] if interrupted else gaps) or None
+
+
+def _standing(case: Case, measured: list[Led]) -> str:
+    timed = all(other.cycles is not None for _, other in measured)
+    cost = f"{wording.cycles(case)} cycles"
+    if case.launches > 1:
+        cost += f" x {case.launches:,} launches"
+    if len(measured) == 1:
+        return f"takes {cost}" if timed else "has no elapsed cycles"
+    return f"is the heaviest of {len(measured)} ({cost if timed else 'by summed cycles'})"
+
+
+def _top_pipe(case: Case) -> str:
+    tops = [
+        f"{core.top_pipe} ({wording.tilde(case)}{pipe.work_share:.0%} of {kind}'s work)"
+        for kind, core in (("Cube", case.cube), ("Vector", case.vector))
+        if core and (pipe := core.pipes.get(core.top_pipe or ""))
+    ]
+    return f"; the top pipe is {' and '.join(tops)}" if tops else ""
+
+
+def _step_without_finding(case: Case) -> str:
+    if not case.hot_lines:
+        return "measure it again at a shape nearer to production"
+    hot = case.hot_lines[0]
+    return f"read its hottest line, {hot.file}:{hot.line}"

@@ -1,0 +1,61 @@
+"""Phrases that conclusions, failures and reports share. An estimate always carries a `~`."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Sequence
+
+from pytest_triton_sim.analysis.points import cite
+from pytest_triton_sim.model import Case, Finding, TensorInfo
+
+_SHARE = re.compile(r"(?<![~\d.])\d+(\.\d+)?%")
+
+
+def is_estimate(case: Case) -> bool:
+    return case.status == "estimated" or case.evidence == "estimate"
+
+
+def tilde(case: Case) -> str:
+    return "~" if is_estimate(case) else ""
+
+
+def cycles(case: Case) -> str:
+    return "-" if case.cycles is None else f"{tilde(case)}{case.cycles:,}"
+
+
+def verdict(case: Case, finding: Finding) -> str:
+    """An overflow is the real compiler's word on either back end, so it is never suspected."""
+    suspected = is_estimate(case) and finding.rule != "ub-overflow"
+    return f"suspected {finding.rule}" if suspected else finding.rule
+
+
+def message(case: Case, finding: Finding) -> str:
+    return _SHARE.sub(r"~\g<0>", finding.message) if is_estimate(case) else finding.message
+
+
+def advice(finding: Finding) -> str:
+    """A hook's finding may have points and no advice."""
+    return finding.advice or (cite(finding.points[0]) if finding.points else "")
+
+
+def shape(case: Case) -> str:
+    """The marker's shape, else that of the largest tensor."""
+    if case.shape:
+        return ", ".join(f"{name}={value}" for name, value in case.shape.items())
+    if not case.tensors:
+        return "no tensors"
+    return tensor(*max(case.tensors.items(), key=lambda item: math.prod(item[1].shape)))
+
+
+def tensor(name: str, info: TensorInfo) -> str:
+    return f"{name} {info.dtype.removeprefix('torch.')}[{'x'.join(map(str, info.shape))}]"
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}" + ("" if number == 1 else "s")
+
+
+def some(names: Sequence[str], limit: int = 3) -> str:
+    rest = f" and {len(names) - limit:,} more" if len(names) > limit else ""
+    return ", ".join(names[:limit]) + rest

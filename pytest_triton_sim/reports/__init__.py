@@ -1,0 +1,44 @@
+"""A Report as text for people and programs. These modules render, and decide nothing."""
+
+from __future__ import annotations
+
+import importlib
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from pytest_triton_sim.errors import UserError
+from pytest_triton_sim.files import write_atomically
+
+if TYPE_CHECKING:
+    from pytest_triton_sim.model import Report
+
+_RENDERERS = {
+    "json": ("store", "to_json"),
+    "markdown": ("markdown", "render"),
+    "html": ("html", "render"),
+}
+KINDS = tuple(_RENDERERS)
+
+
+def destination(text: str) -> tuple[str, Path]:
+    """Reads `KIND:PATH`."""
+    kind, _, path = text.partition(":")
+    if kind not in KINDS or not path:
+        raise UserError(f"{text!r} should be KIND:PATH, where KIND is one of {', '.join(KINDS)}")
+    return kind, Path(os.path.expanduser(path))  # noqa: PTH111 (Path's raises for `~nobody`)
+
+
+def write(kind: str, path: Path, report: Report) -> None:
+    module, function = _RENDERERS[kind]
+    text: str = getattr(importlib.import_module(f"{__name__}.{module}"), function)(report)
+    try:
+        if path.exists() and not path.is_file():  # A pipe or /dev/stdout must not be replaced.
+            path.write_text(text, encoding="utf-8", errors="backslashreplace")
+        else:
+            write_atomically(Path(os.path.realpath(path)), text)
+    except OSError as error:
+        raise UserError(
+            f"cannot write the {kind} report to {path}: {error.strerror or error}; "
+            "give a writable file on a disk with free space"
+        ) from error
