@@ -1,0 +1,85 @@
+"""`triton-sim kernels`: list the Triton jit functions in files and folders."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import os
+from dataclasses import asdict, replace
+from pathlib import Path
+
+from pytest_triton_sim.discovery.imports import Project
+from pytest_triton_sim.discovery.kernels import find_kernels
+from pytest_triton_sim.discovery.sources import python_files
+from pytest_triton_sim.errors import UserError
+from pytest_triton_sim.files import relative
+from pytest_triton_sim.model import Kernel
+
+_PROJECT_MARKS = ("pyproject.toml", "setup.py", "setup.cfg", "pytest.ini", "tox.ini", ".git")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("paths", nargs="+", type=Path, metavar="PATH", help="a .py file or folder")
+    parser.add_argument("--json", action="store_true", help="print a JSON list")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    kernels = _find([_checked(path) for path in arguments.paths])
+    if arguments.json:
+        print(json.dumps([asdict(kernel) for kernel in kernels], indent=2))
+        return 0
+    for kernel in kernels:
+        print(f"{kernel.id}  (line {kernel.line}{', inlined' if kernel.inlined else ''})")
+    inlined = sum(kernel.inlined for kernel in kernels)
+    print(f"{len(kernels)} jit function{'' if len(kernels) == 1 else 's'}, {inlined} inlined")
+    return 0
+
+
+def _checked(path: Path) -> Path:
+    if not os.path.exists(path):
+        raise UserError(f"{path}: no such file or folder")
+    if not path.is_dir() and not (path.suffix == ".py" and path.is_file()):
+        raise UserError(f"{path}: not a Python file; give a .py file or a folder")
+    if not os.access(path, os.R_OK):
+        raise UserError(f"{path}: cannot be read: permission denied")
+    return Project(Path.cwd()).spell(path)
+
+
+def _find(paths: list[Path]) -> list[Kernel]:
+    here = Path.cwd()
+    roots = sorted({_project_root(path, here) for path in paths})
+    files = python_files(paths)
+    kernels: list[Kernel] = []
+    errors: list[str] = []
+    for root in roots:  # An outer root comes first, and takes the files of those within it.
+        if not (own := [file for file in files if file.is_relative_to(root)]):
+            continue
+        files = [file for file in files if not file.is_relative_to(root)]
+        found = find_kernels(own, Project(root), python_files([root]))
+        errors += [_from_here(error, root) for error in found.errors]
+        for kernel in found.kernels:
+            file = relative(root / kernel.file, here)
+            kernels.append(replace(kernel, file=file, id=file + kernel.id[len(kernel.file) :]))
+    if errors:
+        raise UserError("\n".join(errors))
+    return kernels
+
+
+def _from_here(error: str, root: Path) -> str:
+    file, separator, rest = error.partition(".py:")
+    return relative(root / file, Path.cwd()) + separator + rest
+
+
+def _project_root(path: Path, here: Path) -> Path:
+    """The folder whose other files may launch or call the jit functions in `path`."""
+    folder = path if path.is_dir() else path.parent
+    too_wide = {Path(folder.anchor), Path(os.path.expanduser("~"))}
+    lineage = [each for each in (folder, *folder.parents) if each not in too_wide]
+    for each in lineage:
+        if any(os.path.exists(each / mark) for mark in _PROJECT_MARKS):
+            return each
+    if here in lineage:
+        folder = here
+    while folder.parent in lineage and os.path.exists(folder.parent / "__init__.py"):
+        folder = folder.parent
+    return folder

@@ -1,0 +1,199 @@
+"""Which local modules a file imports."""
+
+from __future__ import annotations
+
+import os
+import re
+import sys
+from collections.abc import Iterator, Sequence
+from functools import cache
+from pathlib import Path
+
+from pytest_triton_sim.discovery.outline import Import, Outline, outline
+from pytest_triton_sim.discovery.sources import SourceError, parse, read
+
+# Projects often have a folder named like one of these, as in `ops/triton/`.
+_INSTALLED = sys.stdlib_module_names | {"triton", "torch", "torch_npu", "numpy", "pytest"}
+_CHANGES_PATH = re.compile(r"sys\.path|syspath_prepend|addsitedir")
+_FOLDER_NAME = re.compile(r"""(?<=['"/])[^'"/\n]+(?=['"/])""")
+
+
+class Project:
+    """The source under `root`. Each file is parsed at most once, so later edits are not seen.
+
+    A module is a `.py` file, or the folder of a package. `search_paths` are like `sys.path`.
+    """
+
+    def __init__(self, root: Path, search_paths: Sequence[Path] = ()) -> None:
+        self.root = Path(os.path.abspath(root))
+        self._real_root = self.root.resolve()
+        self._search_paths = [self.spell(self.root / path) for path in search_paths]
+        self._outlines: dict[str, Outline | SourceError] = {}
+        # Cached for this project alone, which a decorator on the methods would not be.
+        self._real_path = cache(os.path.realpath)
+        self._listing = cache(_listing)
+        self._imports = cache(self._find_imports)
+        self._closure = cache(self._find_closure)
+        self._top_level = cache(self._find_top_level)
+        self._added_folders = cache(self._find_added_folders)
+        self.submodule = cache(self._find_submodule)
+
+    def imports(self, file: Path) -> list[Path]:
+        """The files under the root that an import anywhere in `file` runs, sorted."""
+        return list(self._imports(self.spell(file)))
+
+    def closure(self, file: Path) -> list[Path]:
+        """What `file` imports, what those import, and so on; sorted, and without `file`."""
+        return list(self._closure(self.spell(file)))
+
+    def spell(self, path: Path) -> Path:
+        """The absolute path, through `root` if it leads there by way of a link."""
+        path = Path(os.path.abspath(path))
+        if not path.is_relative_to(self.root):
+            real = Path(os.path.realpath(path))
+            if real.is_relative_to(self._real_root):
+                return self.root / real.relative_to(self._real_root)
+        return path
+
+    def outline(self, file: Path) -> Outline | SourceError:
+        real = self._real_path(file)
+        if real not in self._outlines:
+            try:
+                self._outlines[real] = outline(file, parse(file))
+            except SourceError as error:
+                self._outlines[real] = SourceError(file, error.line, error.message)  # No frames.
+        return self._outlines[real]
+
+    def source_of(self, module: Path) -> Path | None:
+        """The file that importing `module` runs. A namespace package has none."""
+        if module.suffix == ".py":
+            return module
+        return module / "__init__.py" if self._is_package(module) else None
+
+    def locate(self, file: Path, statement: Import) -> list[Path]:
+        """The modules on the way to `statement.module`, itself last; empty if it is not local."""
+        if statement.level > len(file.parents):
+            return []
+        if statement.level:
+            starts, names = [file.parents[statement.level - 1]], statement.module
+        else:
+            added = self._added_folders(file)
+            starts = self._top_level(file.parent, added, statement.module[0])
+            names = statement.module[1:]
+        chains = [self._descend(start, names) for start in starts]
+        chains = [chain for chain in chains if len(chain) > len(names)]
+        # A namespace package is spread over several folders; the member tells which is meant.
+        for chain in chains:
+            if self.source_of(chain[-1]) or self.submodule(chain[-1], statement.member or ""):
+                return chain
+        return chains[0] if chains else []
+
+    def _descend(self, start: Path, names: Sequence[str]) -> list[Path]:
+        chain = [start]
+        for name in names:
+            if not (module := self.submodule(chain[-1], name)):
+                break
+            chain.append(module)
+        return chain
+
+    def _is_package(self, folder: Path) -> bool:
+        return "__init__.py" in self._listing(folder)
+
+    def _find_submodule(self, folder: Path, name: str) -> Path | None:
+        listing = self._listing(folder)
+        is_folder = listing.get(name, False)
+        if f"{name}.py" in listing and not (is_folder and self._is_package(folder / name)):
+            return folder / f"{name}.py"
+        return folder / name if is_folder else None
+
+    def _find_top_level(self, folder: Path, added: tuple[Path, ...], name: str) -> list[Path]:
+        """What `import name` may mean in `folder`, likeliest first."""
+        if name in _INSTALLED:
+            return []
+        lineage = [folder, *folder.parents]
+        # pytest's prepend mode puts the first folder that is not a package on sys.path.
+        base = next((each for each in lineage if not self._is_package(each)), folder)
+        ancestors = [each for each in lineage if each.is_relative_to(self.root)]
+        places = [*added, base, *self._search_paths, self.root, self.root / "src", *ancestors]
+        places += [ancestor / "src" for ancestor in ancestors]
+        found = [self.submodule(place, name) for place in dict.fromkeys(places)]
+        if name == self.root.name:
+            found.append(self.root)
+        return sorted(filter(None, found), key=lambda module: not self.source_of(module))
+
+    def _find_added_folders(self, file: Path) -> tuple[Path, ...]:
+        """Folders that the file or a conftest may put on sys.path: those that its strings name."""
+        folders = [each for each in file.parents if each.is_relative_to(self.root)]
+        added: list[Path] = []
+        if file.name != "conftest.py":
+            added += self._named_folders(file, folders)
+            folders = [each for each in folders if "conftest.py" in self._listing(each)]
+            for folder in folders:
+                added += self._added_folders(folder / "conftest.py")
+        else:
+            added += self._named_folders(file, folders)
+        return tuple(added)
+
+    def _named_folders(self, file: Path, ancestors: list[Path]) -> list[Path]:
+        try:
+            text = read(file)
+        except SourceError:
+            return []
+        if not _CHANGES_PATH.search(text):
+            return []
+        words = sorted(set(_FOLDER_NAME.findall(text)))
+        reached = {self._real_path(folder): folder for folder in ancestors}
+        pending = list(ancestors)
+        for folder in pending:  # It grows as we go.
+            for child in (folder / word for word in words if self._listing(folder).get(word)):
+                if reached.setdefault(self._real_path(child), child) is child:
+                    pending.append(child)
+        return pending[len(ancestors) :]
+
+    def _find_imports(self, file: Path) -> list[Path]:
+        found = self.outline(file)
+        if isinstance(found, SourceError):
+            return []
+        files = {
+            self.source_of(module)
+            for statement in set(found.imports)
+            for module in self._modules_run(file, statement)
+        }
+        return sorted(
+            each for each in files if each and each != file and each.is_relative_to(self.root)
+        )
+
+    def _modules_run(self, file: Path, statement: Import) -> Iterator[Path]:
+        if not (chain := self.locate(file, statement)):
+            return
+        yield from chain
+        members = frozenset({statement.member or ""})
+        if statement.member == "*" and self._is_package(chain[-1]):
+            package = self.outline(chain[-1] / "__init__.py")
+            if isinstance(package, Outline) and package.exported:
+                members = package.exported
+        yield from filter(None, (self.submodule(chain[-1], member) for member in members))
+
+    def _find_closure(self, file: Path) -> list[Path]:
+        # By real path, or a link to a folder above it would lead on for ever.
+        reached = {self._real_path(file)}
+        pending = [file]
+        for each in pending:
+            for imported in self._imports(each):
+                if (real := self._real_path(imported)) not in reached:
+                    reached.add(real)
+                    pending.append(imported)
+        return sorted(pending[1:])
+
+
+def _listing(folder: Path) -> dict[str, bool]:
+    """The folders (True) and regular files (False) in a folder."""
+    try:
+        with os.scandir(folder) as entries:
+            return {
+                entry.name: os.path.isdir(entry)
+                for entry in entries
+                if os.path.isdir(entry) or os.path.isfile(entry)
+            }
+    except OSError:
+        return {}
