@@ -41,7 +41,7 @@ def _conclusion(operator: str, rows: list[KernelResult], interrupted: bool) -> C
             seen += f" at line {finding.line}"
             seen += "" if finding.file == operator else f" of {finding.file}"
     else:
-        seen, step = f"no rule fires{_top_pipe(case)}", _step_without_finding(case)
+        seen, step = f"no rule fires{wording.top_pipes(case)}", _step_without_finding(case)
     standing = "does not compile" if overflows else _standing(case, measured)
     return replace(
         blank,
@@ -55,6 +55,7 @@ def _conclusion(operator: str, rows: list[KernelResult], interrupted: bool) -> C
         shapes={
             row.id: wording.shape(case) + (" (shrunk)" if case.shrunk else "")
             for row, case in (*overflows, *measured)
+            if case.shape or case.tensors
         },
     )
 
@@ -76,15 +77,6 @@ def _standing(case: Case, measured: list[Led]) -> str:
     if len(measured) == 1:
         return f"takes {cost}" if timed else "has no elapsed cycles"
     return f"is the heaviest of {len(measured)} ({cost if timed else 'by summed cycles'})"
-
-
-def _top_pipe(case: Case) -> str:
-    tops = [
-        f"{core.top_pipe} ({wording.tilde(case)}{pipe.work_share:.0%} of {kind}'s work)"
-        for kind, core in (("Cube", case.cube), ("Vector", case.vector))
-        if core and (pipe := core.pipes.get(core.top_pipe or ""))
-    ]
-    return f"; the top pipe is {' and '.join(tops)}" if tops else ""
 
 
 def _step_without_finding(case: Case) -> str:

@@ -7,7 +7,7 @@ import re
 from collections.abc import Sequence
 
 from pytest_triton_sim.analysis.points import cite
-from pytest_triton_sim.model import Case, Finding, TensorInfo
+from pytest_triton_sim.model import Case, Change, Finding, TensorInfo
 
 _SHARE = re.compile(r"(?<![~\d.])\d+(\.\d+)?%")
 
@@ -37,6 +37,40 @@ def message(case: Case, finding: Finding) -> str:
 def advice(finding: Finding) -> str:
     """A hook's finding may have points and no advice."""
     return finding.advice or (cite(finding.points[0]) if finding.points else "")
+
+
+def top_pipes(case: Case) -> str:
+    tops = [
+        f"{core.top_pipe} ({tilde(case)}{pipe.work_share:.0%} of {kind}'s work)"
+        for kind, core in (("Cube", case.cube), ("Vector", case.vector))
+        if core and (pipe := core.pipes.get(core.top_pipe or ""))
+    ]
+    return f"; the top pipe is {' and '.join(tops)}" if tops else ""
+
+
+def change(case: Case, against: Change) -> str:
+    if against.percent is None:
+        return f"not compared: {against.note}"
+    before = f"{tilde(case)}{against.cycles or 0:,}"
+    return f"{before} -> {cycles(case)} cycles ({tilde(case)}{against.percent:+.1f}%)"
+
+
+def work(case: Case) -> str:
+    if (done := case.work) is None:
+        return ""
+    # Blocks that were not walked are extrapolated from those that were.
+    about = "~" if done.blocks_walked < done.blocks else ""
+    counts = {
+        "bytes read": done.bytes_read,
+        "bytes written": done.bytes_written,
+        "MACs": done.macs,
+        "scalar accesses": done.scalar_accesses,
+        "waits": done.waits,
+    }
+    parts = [f"{about}{number:,} {what}" for what, number in counts.items() if number]
+    if done.ub_bytes is not None:
+        parts.append(f"{done.ub_bytes:,} of {done.ub_capacity:,} bytes of UB")
+    return ", ".join(parts)
 
 
 def shape(case: Case) -> str:

@@ -99,7 +99,7 @@ def _number(text: str) -> float:
 
 def _check_kind(data: Any, path: Path) -> None:
     schema = data.get("schema") if isinstance(data, dict) else None
-    if type(schema) in (int, float) and schema > SCHEMA:
+    if isinstance(schema, int | float) and schema > SCHEMA:
         raise UserError(
             f"{path} has schema {schema}, newer than the {SCHEMA} that this release reads; "
             "upgrade pytest-triton-sim"

@@ -1,0 +1,162 @@
+"""What every format says first and last: the header, the coverage table and the verdict."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from pytest_triton_sim.analysis import wording
+from pytest_triton_sim.analysis.cases import leading_case, overflow, summed_cycles
+from pytest_triton_sim.analysis.gate import coverage
+from pytest_triton_sim.model import (
+    MEASURED,
+    OUTSIDE_TOTAL,
+    WORST_FIRST,
+    Case,
+    CoreSummary,
+    KernelResult,
+    Report,
+)
+
+_LARGE_WAITS = 0.2
+
+
+@dataclass(frozen=True)
+class Cells:
+    """A row of the coverage table, after its kernel and status."""
+
+    cycles: str = ""
+    cube: str = ""
+    vector: str = ""
+    hot_line: str = ""
+
+
+def header(report: Report) -> str:
+    tools = (f"{name} {version}" for name, version in report.toolchain.items())
+    return ", ".join([f"{report.backend} back end", report.soc or "chip unknown", *tools])
+
+
+def legend(rows: Sequence[KernelResult]) -> list[str]:
+    cases = [case for row in rows if (case := leading_case(row)) and case.status in MEASURED]
+    marks = {
+        "~ is an estimate from the compiler's IR, not a measurement: confirm it on the simulator": (
+            any(map(wording.is_estimate, cases))
+        ),
+        "? rests on unreliable inputs, and stays out of conclusions and baselines": (
+            any(not case.reliable for case in cases)
+        ),
+        "* was shrunk after a timeout, and satisfies no budget or baseline": (
+            any(case.shrunk for case in cases)
+        ),
+    }
+    return [meaning for meaning, used in marks.items() if used]
+
+
+def verdict(report: Report) -> str:
+    gate = report.gate
+    measured = f"{gate.profiled + gate.estimated} of {wording.count(gate.total, 'kernel')} measured"
+    required = "" if gate.fail_under is None else f", {gate.fail_under:g}% required"
+    outcome = "passed" if gate.passed else "FAILED"
+    return f"gate {outcome}: {measured} ({coverage(gate)}{required})"
+
+
+def census(rows: Sequence[KernelResult]) -> str:
+    statuses = Counter(row.status for row in rows)
+    return ", ".join(f"{statuses[status]} {status}" for status in WORST_FIRST if statuses[status])
+
+
+def drivers(report: Report) -> str | None:
+    if not report.drivers.ran:
+        return (
+            "No driver ran." if any(r.status == "not-triggered" for r in report.kernels) else None
+        )
+    ran = f"Tests ran only as drivers: {len(report.drivers.ran):,} ran on"
+    if report.drivers.device:
+        return f"{ran} the NPU."
+    return f"{ran} the CPU stand-in, where their assertions are not judged."
+
+
+def labels(ids: Sequence[str]) -> dict[str, str]:
+    """For each kernel id, its name with as much of its path as tells it from its namesakes."""
+    namesakes = defaultdict(list)
+    for kernel in ids:
+        file, _, name = kernel.rpartition("::")
+        namesakes[name].append((kernel, file.split("/")))
+    shown = {}
+    for name, group in namesakes.items():
+        depth = 1
+        while len({tuple(parts[-depth:]) for _, parts in group}) < len(group) and any(
+            len(parts) > depth for _, parts in group
+        ):
+            depth += 1
+        for kernel, parts in group:
+            shown[kernel] = name if len(group) == 1 else f"{'/'.join(parts[-depth:])}::{name}"
+    return shown
+
+
+def in_trouble(row: KernelResult) -> bool:
+    return bool(row.failures) or row.status not in (*MEASURED, *OUTSIDE_TOTAL)
+
+
+def by_urgency(rows: Sequence[KernelResult]) -> list[KernelResult]:
+    """Trouble, then the heaviest findings, then the rest."""
+
+    def urgency(row: KernelResult) -> tuple[int, ...]:
+        case = leading_case(row)
+        if in_trouble(row) or row.status not in MEASURED or case is None:
+            overflows = bool(case and overflow(case))
+            status = WORST_FIRST.index(row.status)
+            return (0 if in_trouble(row) else 2, not row.failures, status, not overflows)
+        weight = (case.cycles or summed_cycles(case)) * case.launches
+        return (1, not case.reliable, not case.findings, -weight)
+
+    return sorted(rows, key=urgency)
+
+
+def shortlist(
+    rows: Sequence[KernelResult], limit: int | None
+) -> tuple[list[KernelResult], list[KernelResult]]:
+    """The rows to show and those to leave out. Trouble never crowds out every measurement."""
+    if limit is None or len(rows) <= limit:
+        return list(rows), []
+    ordered = by_urgency(rows)
+    trouble = [row for row in ordered if in_trouble(row)]
+    others = [row for row in ordered if not in_trouble(row)]
+    room = limit - min(limit // 2, sum(row.status in MEASURED for row in others))
+    rest = limit - len(trouble[:room])
+    return trouble[:room] + others[:rest], trouble[room:] + others[rest:]
+
+
+def cells(row: KernelResult) -> Cells:
+    case = leading_case(row)
+    if case is None or case.status not in MEASURED:
+        found = overflow(case) if case else None
+        return Cells(hot_line=place(found.file, found.line, short=True)) if found else Cells()
+    hot = case.hot_lines[0] if case.hot_lines else None
+    cube = _top_pipe(case, case.cube)
+    if case.cube and case.cube.wait_share >= _LARGE_WAITS:
+        cube += f" waits {percent(case, case.cube.wait_share)}"
+    return Cells(
+        wording.cycles(case) + "?" * (not case.reliable) + "*" * case.shrunk,
+        cube,
+        _top_pipe(case, case.vector),
+        place(hot.file, hot.line, short=True) if hot else "-",
+    )
+
+
+def _top_pipe(case: Case, core: CoreSummary | None) -> str:
+    if core is None:
+        return "-"
+    pipe = core.pipes.get(core.top_pipe or "")
+    return f"{core.top_pipe} {percent(case, pipe.share)}" if pipe else "idle"
+
+
+def percent(case: Case, share: float) -> str:
+    return wording.tilde(case) + ("<1%" if 0 < share < 0.005 else f"{share:.0%}")
+
+
+def place(file: str | None, line: int | None, short: bool = False) -> str:
+    if not file:
+        return ""
+    return (file.rpartition("/")[2] if short else file) + (f":{line}" if line else "")

@@ -1,0 +1,270 @@
+"""What the terminal and Markdown reports say under the table, as plain text to be laid out."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from pytest_triton_sim.analysis import wording
+from pytest_triton_sim.analysis.cases import by_launch, leading_case, overflow, speakers
+from pytest_triton_sim.analysis.points import cite
+from pytest_triton_sim.model import MEASURED, Case, Conclusion, Finding, KernelResult, Report
+from pytest_triton_sim.reports import overview
+
+Style = Literal["bold", "red", "green", "yellow"] | None
+Named = Sequence[tuple[str, KernelResult]]
+
+_REASON_LINES = 3
+_HOT_LINES = 5
+
+
+@dataclass(frozen=True)
+class Detail:
+    """`code` is a line of the user's source, which follows the text."""
+
+    text: str
+    code: str = ""
+
+
+@dataclass(frozen=True)
+class Entry:
+    head: str
+    details: tuple[Detail, ...] = ()
+    style: Style = None
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    entries: tuple[Entry, ...]
+    left_out: int = 0
+
+
+def sections(report: Report, limit: int | None) -> list[Section]:
+    """Each section keeps its `limit` most urgent entries. None asks for all, in full."""
+    full = limit is None
+    names = overview.labels([row.id for row in report.kernels])
+    rows = [(names[row.id], row) for row in overview.by_urgency(report.kernels)]
+    failed, generated = report.drivers.failed, report.generated
+    contents = {
+        "Not measured": _unmeasured(rows, full),
+        "Failed drivers": _grouped(((d.id, reason_lines(d.reason, full)) for d in failed), full),
+        "Launched, but not found in the source (generated code)": (
+            Entry(f"{kernel.name} in {kernel.file}, by {kernel.driver}") for kernel in generated
+        ),
+        "Diagnosis": _diagnoses(rows, full or len(rows) == 1),
+        "Autotune configs": _rankings(rows, full),
+        "Against the baseline": _changes(rows, full),
+        "Notes": _notes(rows, full),
+        "Captures, for MindStudio Insight": _captures(rows),
+        "Conclusions": conclusions(report, full),
+    }
+    found = {title: tuple(entries) for title, entries in contents.items()}
+    return [
+        Section(title, entries[:limit], len(entries) - len(entries[:limit]))
+        for title, entries in found.items()
+        if entries
+    ]
+
+
+def reason_lines(reason: str, full: bool) -> tuple[str, ...]:
+    lines = [line for line in reason.split("\n") if line.strip()]
+    if full or len(lines) <= _REASON_LINES + 1:
+        return tuple(lines)
+    return (*lines[:_REASON_LINES], f"... and {len(lines) - _REASON_LINES} more lines")
+
+
+def _grouped(
+    pairs: Iterable[tuple[str, tuple[str, ...]]], full: bool, style: Style = None
+) -> Iterator[Entry]:
+    """Those with the same thing to say share an entry."""
+    groups: dict[tuple[str, ...], dict[str, None]] = defaultdict(dict)
+    for name, lines in pairs:
+        groups[lines][name] = None
+    for lines, names in groups.items():
+        head = wording.some(list(names), len(names) if full else 4)
+        yield Entry(head, tuple(map(Detail, lines)), style)
+
+
+def _unmeasured(rows: Named, full: bool) -> Iterator[Entry]:
+    def why(row: KernelResult) -> Iterator[str]:
+        broken = [case for case in speakers(row.cases) if case.status not in MEASURED]
+        reasons = dict.fromkeys(filter(None, [row.reason, *(case.reason for case in broken)]))
+        for reason in reasons or [row.status]:
+            if not any(reason in other for other in reasons if other != reason):
+                yield from reason_lines(reason, full)
+        for case in broken:
+            yield from attempts(case)
+            if case.log:
+                yield f"log: {case.log}"
+
+    listed = (
+        (name, tuple(why(row)))
+        for name, row in rows
+        if row.status not in MEASURED and (full or overview.in_trouble(row))
+    )
+    return _grouped(listed, full, "yellow")
+
+
+def attempts(case: Case) -> Iterator[str]:
+    for attempt in case.attempts:
+        shape = [f"{name}={value}" for name, value in attempt.shape.items()]
+        tried = ", ".join(filter(None, [*shape, attempt.config])) or "as recorded"
+        yield f"tried {tried}: " + (attempt.reason or attempt.status).partition("\n")[0]
+
+
+def _diagnoses(rows: Named, full: bool) -> Iterator[Entry]:
+    for name, row in rows:
+        leading = leading_case(row)
+        told = set()
+        for case in sorted(speakers(row.cases), key=lambda case: case is not leading):
+            rules = tuple(finding.rule for finding in case.findings)
+            if (case.status in MEASURED or rules) and (full or rules not in told):
+                told.add(rules)
+                about = ([wording.shape(case)] if case.shape or case.tensors else []) + flags(case)
+                head = f"{name} ({'; '.join(about)})" if about else name
+                yield Entry(head, tuple(_diagnosis(case, full)), "bold")
+
+
+def flags(case: Case) -> list[str]:
+    return ["unreliable"] * (not case.reliable) + ["shrunk"] * case.shrunk
+
+
+def _diagnosis(case: Case, full: bool) -> Iterator[Detail]:
+    for finding in case.findings:
+        yield from _finding(case, finding, full)
+    if not case.findings:
+        yield Detail(f"no rule fires{wording.top_pipes(case)}")
+    if full:
+        yield from _breakdown(case)
+    for hot in case.hot_lines[: _HOT_LINES if full else not case.findings]:
+        how = f"{overview.percent(case, hot.share)} of {hot.core.title()}"
+        how += " (inclusive)" if hot.inclusive else ""
+        yield Detail(f"{how} at {overview.place(hot.file, hot.line, short=True)}", hot.text)
+
+
+def _finding(case: Case, finding: Finding, full: bool) -> Iterator[Detail]:
+    yield Detail(f"{wording.verdict(case, finding)}: {wording.message(case, finding)}".rstrip(": "))
+    if finding.file:
+        inclusive = any(hot.inclusive for hot in case.hot_lines if hot.core == finding.core)
+        place = overview.place(finding.file, finding.line)
+        yield Detail(f"at {place}" + " (inclusive)" * inclusive, finding.text)
+    if advice := wording.advice(finding):
+        yield Detail(f"try: {advice}")
+    if full:
+        yield from (Detail(f"then: {cite(point)}") for point in finding.points[1:])
+
+
+def _breakdown(case: Case) -> Iterator[Detail]:
+    for kind, core in (("Cube", case.cube), ("Vector", case.vector)):
+        if core:
+            parts = [
+                f"{name} {overview.percent(case, pipe.share)}" for name, pipe in core.pipes.items()
+            ]
+            yield Detail(f"{kind}'s summed cycles: {', '.join(parts)}")
+    if work := wording.work(case):
+        yield Detail(f"work: {work}")
+
+
+def _rankings(rows: Named, full: bool) -> Iterator[Entry]:
+    for name, row in rows:
+        for configs in by_launch(row.cases):
+            if len(configs) > 1:
+                basis = "estimates" if any(map(wording.is_estimate, configs)) else "cycles"
+                lines = [Detail(_ranked(case, full)) for case in configs]
+                yield Entry(f"{name} ({wording.shape(configs[0])}), ranked by {basis}", (*lines,))
+
+
+def _ranked(case: Case, full: bool) -> str:
+    if found := overflow(case):
+        return f"-  {case.config}: ub-overflow, {found.message}"
+    if case.status not in MEASURED:
+        reason = case.reason or case.status
+        return f"-  {case.config}: " + (reason if full else reason.partition("\n")[0])
+    rank = f"{case.rank}." if case.rank else "- "
+    return f"{rank} {case.config}: " + ", ".join([f"{wording.cycles(case)} cycles", *flags(case)])
+
+
+def _changes(rows: Named, full: bool) -> Iterator[Entry]:
+    pairs = [(name, row, case) for name, row in rows for case in speakers(row.cases)]
+    moved, unchanged, apart = [], [], []
+    for name, row, case in pairs:
+        if case.baseline is None:
+            continue
+        if case.baseline.percent is None:
+            apart.append((name, (wording.change(case, case.baseline),)))
+        elif case.baseline.percent:
+            style: Style = "red" if row.failures else "yellow"
+            head = f"{name} ({wording.shape(case)}): {wording.change(case, case.baseline)}"
+            entry = Entry(head, style=style if case.baseline.percent > 0 else "green")
+            moved.append((-case.baseline.percent, entry))
+        else:
+            unchanged.append(name)
+    yield from (entry for _, entry in sorted(moved, key=lambda pair: pair[0]))
+    yield from _grouped(apart, full)
+    if unchanged:
+        yield Entry(f"unchanged: {wording.some(unchanged, len(unchanged) if full else 4)}")
+
+
+def _notes(rows: Named, full: bool) -> Iterator[Entry]:
+    said = (
+        (name, reason_lines(note, full))
+        for name, row in rows
+        for configs in by_launch(row.cases)
+        for note in notes(configs[0], pinned=len(configs) == 1)
+    )
+    return _grouped(said, full)
+
+
+def notes(case: Case, pinned: bool) -> Iterator[str]:
+    if case.status not in MEASURED:
+        return
+    if case.shrunk:
+        yield "\n".join([f"shrunk to {wording.shape(case)} after a timeout", *attempts(case)])
+    yield from case.notes
+    if pinned and case.config and not any(case.config in note for note in case.notes):
+        refused = () if case.shrunk else attempts(case)
+        yield "\n".join([f"autotuning is pinned to {case.config}", *refused])
+
+
+def _captures(rows: Named) -> Iterator[Entry]:
+    for name, row in rows:
+        for case in speakers(row.cases):
+            if case.capture:
+                log = [Detail(f"log: {case.log}")] if case.log else []
+                yield Entry(name, (Detail(case.capture), *log))
+
+
+def conclusions(report: Report, full: bool) -> Iterator[Entry]:
+    names = overview.labels([row.id for row in report.kernels])
+    urgency = {row.id: at for at, row in enumerate(overview.by_urgency(report.kernels))}
+    drawn = [each for each in report.conclusions if each.withheld is None]
+    for each in sorted(drawn, key=lambda each: urgency.get(each.kernel or "", 0)):
+        details = map(Detail, _conclusion(each, names, full))
+        yield Entry(each.operator or "this capture", tuple(details), "bold")
+    withheld = (
+        (each.operator or "this capture", (f"withheld: {each.withheld}",))
+        for each in report.conclusions
+        if each.withheld is not None
+    )
+    yield from _grouped(withheld, full, "yellow")
+
+
+def _conclusion(conclusion: Conclusion, names: dict[str, str], full: bool) -> Iterator[str]:
+    yield conclusion.summary
+    if conclusion.next_step:
+        yield f"next: {conclusion.next_step}"
+    by_shape = defaultdict(list)
+    for kernel, shape in conclusion.shapes.items():
+        by_shape[shape].append(names.get(kernel, kernel))
+    if len(by_shape) == 1:
+        yield f"shape: {next(iter(by_shape))}"
+    elif by_shape:
+        yield "shapes: " + "; ".join(
+            f"{shape} for {wording.some(kernels, len(kernels) if full else 2)}"
+            for shape, kernels in by_shape.items()
+        )
+    if unmeasured := [names.get(kernel, kernel) for kernel in conclusion.unmeasured]:
+        yield f"not measured, and may matter more: {', '.join(unmeasured)}"

@@ -1,0 +1,122 @@
+"""The summary that ends a run."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import astuple
+from typing import NamedTuple
+
+from pytest_triton_sim.model import MEASURED, KernelResult, Report
+from pytest_triton_sim.reports import overview
+from pytest_triton_sim.reports.sections import Detail, Section, Style, reason_lines, sections
+from pytest_triton_sim.reports.text import clip, columns, pad, visible, wrap
+
+_TABLE_ROWS = 40
+_ENTRIES, _ENTRIES_WHEN_CROWDED = 12, 6
+_GATE_REASONS = 20
+_MIN_WIDTH = 60
+_HEADINGS = ("kernel", "status", "cycles", "Cube", "Vector", "hot line")
+_GAP = "  "
+_ELSEWHERE = "see -v, or a report"
+
+
+class Line(NamedTuple):
+    text: str
+    style: Style = None
+
+
+def render(report: Report, verbose: bool = False, width: int = 100) -> list[Line]:
+    width = max(width, _MIN_WIDTH)
+    shown, hidden = overview.shortlist(report.kernels, None if verbose else _TABLE_ROWS)
+    lines = paragraph(overview.header(report), width, "bold")
+    for meaning in overview.legend(shown):
+        lines += paragraph(meaning, width)
+    if shown:
+        lines += [Line(""), *_table(report, shown, width)]
+    if hidden:
+        lines += paragraph(f"... and {overview.census(hidden)} ({_ELSEWHERE})", width)
+    limit = None if verbose else _ENTRIES_WHEN_CROWDED if hidden else _ENTRIES
+    for section in sections(report, limit):
+        lines += [Line(""), *_section(section, width, verbose)]
+    return [*lines, Line(""), *_ending(report, width, verbose)]
+
+
+def paragraph(text: str, width: int, style: Style = None, indent: str = "") -> list[Line]:
+    return [Line(line, style) for line in wrap(visible(text), width, indent)]
+
+
+def _table(report: Report, rows: Sequence[KernelResult], width: int) -> Iterator[Line]:
+    names = overview.labels([row.id for row in report.kernels])
+    table = [
+        [visible(cell) for cell in (names[row.id], row.status, *astuple(overview.cells(row)))]
+        for row in rows
+    ]
+    widths = _widths(table, width)
+    yield from (Line(line, "bold") for line in _row(_HEADINGS, widths, width))
+    yield Line(clip(_GAP.join("-" * each for each in widths), width))
+    for row, cells in zip(rows, table, strict=True):
+        yield from (Line(line, _style(row)) for line in _row(cells, widths, width))
+
+
+def _widths(table: list[list[str]], width: int) -> list[int]:
+    """When room is short, the hot line's file name gives way before the kernel's name."""
+    # A status with nothing after it, such as `not-triggered`, may run into the next column.
+    sized = [row if any(row[2:]) else [row[0], "", *row[2:]] for row in table]
+    name, *middle, hot = (max(map(columns, cells)) for cells in zip(_HEADINGS, *sized, strict=True))
+    room = width - sum(middle) - len(_GAP) * (len(_HEADINGS) - 1)
+    name = max(min(name, room - len(_HEADINGS[-1])), len(_HEADINGS[0]))
+    return [name, *middle, max(min(hot, room - name), len(_HEADINGS[-1]))]
+
+
+def _row(cells: Sequence[str], widths: list[int], width: int) -> Iterator[str]:
+    """A name too long for its column keeps its status beside it, and the figures go below."""
+    name, status, cycles, cube, vector, hot = cells
+    if columns(hot) > widths[-1]:
+        hot = f":{hot.rpartition(':')[2]}"
+    if columns(name) > widths[0]:
+        *above, last = wrap(name, width - len(_GAP + status))
+        yield from (*above, last + _GAP + status)
+        name = status = ""
+    aligned = (name, status, cycles.rjust(widths[2]), cube, vector, hot)
+    if line := _GAP.join(map(pad, aligned, widths)).rstrip():
+        yield clip(line, width)
+
+
+def _style(row: KernelResult) -> Style:
+    if row.failures or row.status in ("missing", "failed"):
+        return "red"
+    return "yellow" if overview.in_trouble(row) and row.status not in MEASURED else None
+
+
+def _section(section: Section, width: int, verbose: bool) -> Iterator[Line]:
+    yield Line(clip(section.title, width), "bold")
+    for entry in section.entries:
+        yield from paragraph(entry.head, width, entry.style, "  ")
+        for detail in entry.details:
+            yield from _detail(detail, width, verbose)
+    if section.left_out:
+        yield Line(f"  ... and {section.left_out:,} more ({_ELSEWHERE})")
+
+
+def _detail(detail: Detail, width: int, verbose: bool) -> list[Line]:
+    lines = paragraph(detail.text if verbose else clip(detail.text, 5 * width), width, None, "    ")
+    if code := visible(detail.code.strip()):
+        beside = lines[-1].text + _GAP + code
+        if columns(beside) <= width:
+            return [*lines[:-1], Line(beside)]
+        lines.append(Line(clip(f"      {code}", width)))
+    return lines
+
+
+def _ending(report: Report, width: int, verbose: bool) -> Iterator[Line]:
+    if drivers := overview.drivers(report):
+        yield from paragraph(drivers, width)
+    style: Style = "green" if report.gate.passed else "red"
+    census = overview.census(report.kernels)
+    yield from paragraph(overview.verdict(report) + (f"; {census}" if census else ""), width, style)
+    reasons = report.gate.reasons if verbose else report.gate.reasons[:_GATE_REASONS]
+    for reason in reasons:
+        for line in reason_lines(reason, verbose):
+            yield from paragraph(line, width, "red", "  ")
+    if left_out := len(report.gate.reasons) - len(reasons):
+        yield Line(f"  ... and {left_out:,} more ({_ELSEWHERE})", "red")

@@ -1,0 +1,140 @@
+"""Synthetic reports: made-up profiles, put through the real rules and the real gate."""
+
+from dataclasses import replace
+
+from pytest_triton_sim.analysis import gate
+from pytest_triton_sim.analysis.cases import speakers
+from pytest_triton_sim.analysis.diagnosis import diagnose, located
+from pytest_triton_sim.analysis.rules import overflow_finding
+from pytest_triton_sim.model import (
+    SCHEMA,
+    Attempt,
+    Case,
+    Core,
+    DriverFailure,
+    Drivers,
+    Gate,
+    GeneratedKernel,
+    KernelResult,
+    Overflow,
+    Profile,
+    Report,
+    Row,
+    Source,
+    TensorInfo,
+    Work,
+    worst,
+)
+
+FILE = "ops/norm.py"
+FIRST_LINE = 10
+SOURCE = """\
+def kernel(x_ptr, w_ptr, out_ptr, BLOCK: tl.constexpr):
+    offsets = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    x = tl.load(x_ptr + offsets)
+    y = tl.dot(x, tl.load(w_ptr))
+    tl.store(out_ptr + offsets, tl.exp(y))"""
+
+# For each rule, the Cube and Vector rows that fire it: instruction, pipe, calls, cycles, line.
+_ROWS = {
+    "memory-bound": ((), [("MOV", "MTE2", 4, 700, 12), ("VEXP", "VECTOR", 4, 300, 14)]),
+    "scalar-lowering": ((), [("ADD", "SCALAR", 128, 800, 11), ("MOV", "MTE2", 4, 200, 12)]),
+    "compute-bound": ([("MMAD", "CUBE", 8, 900, 13), ("MOV", "MTE2", 8, 100, 12)], ()),
+    "cube-waits-for-vector": (
+        [
+            ("WAIT_FLAG_DEVI", "FLOWCTRL", 8, 850, 13),
+            ("MOV", "MTE2", 8, 130, 12),
+            ("MMAD", "CUBE", 8, 20, 13),
+        ],
+        [("VEXP", "VECTOR", 8, 900, 14), ("MOV", "MTE3", 8, 100, 14)],
+    ),
+    None: ((), [("VEXP", "VECTOR", 4, 800, 14), ("MOV", "MTE2", 4, 200, 12)]),
+}
+
+
+def _locate(file, line):
+    return file, SOURCE.splitlines()[line - FIRST_LINE].strip()
+
+
+def case(cycles=1000, rule="memory-bound", evidence="estimate", file=FILE, **fields):
+    def core(rows):
+        made = tuple(Row(*row[:4], file, row[4]) for row in rows)
+        return Core("core0", made, cycles) if made else None
+
+    profile = Profile(evidence, *map(core, _ROWS[rule]))
+    return replace(diagnose(unmeasured("missing"), profile, _locate), reason="", **fields)
+
+
+def unmeasured(status, **fields):
+    tensors = {"x_ptr": TensorInfo((64, 128), "float32")}
+    blank = Case("test_norm.py::test_norm", status, f"{status}: why", shape={"M": 64})
+    return replace(blank, **{"tensors": tensors, "grid": (64, 1, 1), "inputs": "cpu", **fields})
+
+
+def overflowing(file=FILE, **fields):
+    finding = located(overflow_finding(Overflow(262144, 196608, "UB", file, 12)), _locate)
+    reason = f"failed: compile: ub-overflow, {finding.message}"
+    return unmeasured("failed", reason=reason, findings=(finding,), **fields)
+
+
+def row(name, *cases, file=FILE, status=None, **fields):
+    status = status or worst(each.status for each in speakers(cases))
+    reason = next((each.reason for each in cases if each.status == status), f"{status}: why")
+    sources = (Source(file, FIRST_LINE, SOURCE),) if cases else ()
+    made = KernelResult(f"{file}::{name}", name, file, FIRST_LINE, status, reason, cases)
+    return replace(made, **{"sources": sources, **fields})
+
+
+def report(*rows, fail_under=None, **fields):
+    blank = Report(
+        SCHEMA,
+        "offline",
+        "Ascend910B1",
+        {"triton-ascend": "3.2.0", "ascendnpu-ir": "1.2.0"},
+        Gate(fail_under=fail_under),
+        rows,
+        drivers=Drivers(ran=("test_norm.py::test_norm",)),
+    )
+    return gate.conclude(replace(blank, **fields))
+
+
+def everything():
+    """One of each thing that a report can hold."""
+    attention, matmul = "ops/attention.py", "ops/matmul.py"
+    work = Work(65536, 32768, 0, 8192, 0, 0, 4096, 196608, 64, 64)
+    slow = Attempt("timeout", "timeout: profiling took over 600 s", {"M": 128})
+    rows = [
+        row("_fwd", case(2400, work=work, launches=2, config="BLOCK=128")),
+        row("_bwd", case(900, "scalar-lowering", notes=("a loop's bound came from a tensor",))),
+        row("_same", case(500, None)),
+        row("_reshaped", case(500, shape={"M": 32})),
+        row("_guess", case(99_000, reliable=False, inputs="unreliable")),
+        row("_small", case(300, shrunk=True, attempts=(slow,))),
+        row("_unused", status="not-triggered"),
+        row("_helper", status="inlined"),
+        row("_fwd", case(48_000, "cube-waits-for-vector", file=attention), file=attention),
+        row("_big", overflowing(attention, log=".triton-sim/big.log"), file=attention),
+        row("_hangs", unmeasured("timeout", attempts=(slow,)), file=attention),
+        row(
+            "_matmul",
+            case(7000, "memory-bound", file=matmul, config="BLOCK=32", rank=2),
+            case(5000, "compute-bound", file=matmul, config="BLOCK=64", rank=1),
+            overflowing(matmul, config="BLOCK=512"),
+            file=matmul,
+        ),
+        row("_old", status="excluded", file=matmul),
+        row("_other", status="deselected", file="ops/other.py"),
+    ]
+    baseline = report(
+        row("_fwd", case(2000)),
+        row("_bwd", case(1800)),
+        row("_same", case(500)),
+        row("_reshaped", case(500)),
+    )
+    ran = ("test_norm.py::test_norm", "test_norm.py::test_broken")
+    return report(
+        *(gate.judge(each, baseline, 5) for each in rows),
+        drivers=Drivers(False, ran, (DriverFailure(ran[1], "KeyError: 'weight'"),)),
+        generated=(GeneratedKernel("fused_0", "<generated>", ran[0]),),
+        problems=("ops/typo.py:3: invalid syntax",),
+    )
