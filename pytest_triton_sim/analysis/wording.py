@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from pytest_triton_sim.analysis.points import cite
 from pytest_triton_sim.model import Case, Change, Finding, TensorInfo
@@ -52,7 +52,12 @@ def change(case: Case, against: Change) -> str:
     if against.percent is None:
         return f"not compared: {against.note}"
     before = f"{tilde(case)}{against.cycles or 0:,}"
-    return f"{before} -> {cycles(case)} cycles ({tilde(case)}{against.percent:+.1f}%)"
+    return f"{before} -> {cycles(case)} cycles ({trend(against.percent, tilde(case))})"
+
+
+def trend(percent: float, tilde: str) -> str:
+    size = "<0.1%" if abs(percent) < 0.05 else f"{abs(percent):.1f}%"
+    return f"{'up' if percent > 0 else 'down'} {tilde}{size}" if percent else "unchanged"
 
 
 def work(case: Case) -> str:
@@ -76,10 +81,14 @@ def work(case: Case) -> str:
 def shape(case: Case) -> str:
     """The marker's shape, else that of the largest tensor."""
     if case.shape:
-        return ", ".join(f"{name}={value}" for name, value in case.shape.items())
+        return assignments(case.shape)
     if not case.tensors:
         return "no tensors"
     return tensor(*max(case.tensors.items(), key=lambda item: math.prod(item[1].shape)))
+
+
+def assignments(values: Mapping[str, object]) -> str:
+    return ", ".join(f"{name}={value}" for name, value in values.items())
 
 
 def tensor(name: str, info: TensorInfo) -> str:

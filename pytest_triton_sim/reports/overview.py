@@ -19,6 +19,9 @@ from pytest_triton_sim.model import (
     Report,
 )
 
+HEADINGS = ("kernel", "status", "cycles", "Cube", "Vector", "hot line")
+ESTIMATE = "~ is an estimate from the compiler's IR, not a measurement: confirm it on the simulator"
+
 _LARGE_WAITS = 0.2
 
 
@@ -40,9 +43,7 @@ def header(report: Report) -> str:
 def legend(rows: Sequence[KernelResult]) -> list[str]:
     cases = [case for row in rows if (case := leading_case(row)) and case.status in MEASURED]
     marks = {
-        "~ is an estimate from the compiler's IR, not a measurement: confirm it on the simulator": (
-            any(map(wording.is_estimate, cases))
-        ),
+        ESTIMATE: any(map(wording.is_estimate, cases)),
         "? rests on unreliable inputs, and stays out of conclusions and baselines": (
             any(not case.reliable for case in cases)
         ),

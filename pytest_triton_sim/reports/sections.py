@@ -16,6 +16,7 @@ from pytest_triton_sim.reports import overview
 Style = Literal["bold", "red", "green", "yellow"] | None
 Named = Sequence[tuple[str, KernelResult]]
 
+_BASELINE, _CONCLUSIONS = "Against the baseline", "Conclusions"
 _REASON_LINES = 3
 _HOT_LINES = 5
 
@@ -41,6 +42,11 @@ class Section:
     entries: tuple[Entry, ...]
     left_out: int = 0
 
+    @property
+    def headline(self) -> bool:
+        """Whether it stays in view where the others are folded away."""
+        return self.title in (_BASELINE, _CONCLUSIONS)
+
 
 def sections(report: Report, limit: int | None) -> list[Section]:
     """Each section keeps its `limit` most urgent entries. None asks for all, in full."""
@@ -56,10 +62,10 @@ def sections(report: Report, limit: int | None) -> list[Section]:
         ),
         "Diagnosis": _diagnoses(rows, full or len(rows) == 1),
         "Autotune configs": _rankings(rows, full),
-        "Against the baseline": _changes(rows, full),
+        _BASELINE: _changes(rows, full),
         "Notes": _notes(rows, full),
         "Captures, for MindStudio Insight": _captures(rows),
-        "Conclusions": conclusions(report, full),
+        _CONCLUSIONS: conclusions(report, full),
     }
     found = {title: tuple(entries) for title, entries in contents.items()}
     return [
@@ -110,8 +116,8 @@ def _unmeasured(rows: Named, full: bool) -> Iterator[Entry]:
 
 def attempts(case: Case) -> Iterator[str]:
     for attempt in case.attempts:
-        shape = [f"{name}={value}" for name, value in attempt.shape.items()]
-        tried = ", ".join(filter(None, [*shape, attempt.config])) or "as recorded"
+        shape = wording.assignments(attempt.shape)
+        tried = ", ".join(filter(None, [shape, attempt.config])) or "as recorded"
         yield f"tried {tried}: " + (attempt.reason or attempt.status).partition("\n")[0]
 
 
@@ -134,7 +140,11 @@ def flags(case: Case) -> list[str]:
 
 def _diagnosis(case: Case, full: bool) -> Iterator[Detail]:
     for finding in case.findings:
-        yield from _finding(case, finding, full)
+        if full or finding is case.findings[0]:
+            yield from _finding(case, finding, full)
+        else:
+            place = overview.place(finding.file, finding.line, short=True)
+            yield Detail(f"also {_seen(case, finding)}" + (f", at {place}" if place else ""))
     if not case.findings:
         yield Detail(f"no rule fires{wording.top_pipes(case)}")
     if full:
@@ -145,8 +155,12 @@ def _diagnosis(case: Case, full: bool) -> Iterator[Detail]:
         yield Detail(f"{how} at {overview.place(hot.file, hot.line, short=True)}", hot.text)
 
 
+def _seen(case: Case, finding: Finding) -> str:
+    return f"{wording.verdict(case, finding)}: {wording.message(case, finding)}".removesuffix(": ")
+
+
 def _finding(case: Case, finding: Finding, full: bool) -> Iterator[Detail]:
-    yield Detail(f"{wording.verdict(case, finding)}: {wording.message(case, finding)}".rstrip(": "))
+    yield Detail(_seen(case, finding))
     if finding.file:
         inclusive = any(hot.inclusive for hot in case.hot_lines if hot.core == finding.core)
         place = overview.place(finding.file, finding.line)

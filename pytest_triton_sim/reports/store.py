@@ -19,7 +19,7 @@ MAX_BYTES = 256 * 2**20
 _REMEDY = "write it again with --triton-sim-report=json:PATH"
 _ANY_NUMBER = (-math.inf, math.inf)
 _COUNT = (0, 2**63)
-_RANGES = {
+RANGES = {
     "value": _ANY_NUMBER,
     "threshold": _ANY_NUMBER,
     "percent": (-100, math.inf),
@@ -41,7 +41,7 @@ def _finite(data: Any, key: str = "") -> Any:
     if isinstance(data, list):
         return [_finite(item) for item in data]
     if isinstance(data, float) and not math.isfinite(data):
-        return None if key in _RANGES else repr(data)
+        return None if key in RANGES else repr(data)
     return data
 
 
@@ -118,4 +118,4 @@ def _check_ranges(value: Any, where: str, limits: tuple[float, float]) -> None:
     elif dataclasses.is_dataclass(value):
         for name, item in vars(value).items():
             if item and f"{type(value).__name__}.{name}" not in _USERS_OWN:
-                _check_ranges(item, f"{where}.{name}", _RANGES.get(name, _COUNT))
+                _check_ranges(item, f"{where}.{name}", RANGES.get(name, _COUNT))

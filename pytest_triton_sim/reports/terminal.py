@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from pytest_triton_sim.model import MEASURED, KernelResult, Report
 from pytest_triton_sim.reports import overview
+from pytest_triton_sim.reports.overview import HEADINGS
 from pytest_triton_sim.reports.sections import Detail, Section, Style, reason_lines, sections
 from pytest_triton_sim.reports.text import clip, columns, pad, visible, wrap
 
@@ -15,7 +16,6 @@ _TABLE_ROWS = 40
 _ENTRIES, _ENTRIES_WHEN_CROWDED = 12, 6
 _GATE_REASONS = 20
 _MIN_WIDTH = 60
-_HEADINGS = ("kernel", "status", "cycles", "Cube", "Vector", "hot line")
 _GAP = "  "
 _ELSEWHERE = "see -v, or a report"
 
@@ -28,20 +28,20 @@ class Line(NamedTuple):
 def render(report: Report, verbose: bool = False, width: int = 100) -> list[Line]:
     width = max(width, _MIN_WIDTH)
     shown, hidden = overview.shortlist(report.kernels, None if verbose else _TABLE_ROWS)
-    lines = paragraph(overview.header(report), width, "bold")
+    lines = _paragraph(overview.header(report), width, "bold")
     for meaning in overview.legend(shown):
-        lines += paragraph(meaning, width)
+        lines += _paragraph(meaning, width)
     if shown:
         lines += [Line(""), *_table(report, shown, width)]
     if hidden:
-        lines += paragraph(f"... and {overview.census(hidden)} ({_ELSEWHERE})", width)
+        lines += _paragraph(f"... and {overview.census(hidden)} ({_ELSEWHERE})", width)
     limit = None if verbose else _ENTRIES_WHEN_CROWDED if hidden else _ENTRIES
     for section in sections(report, limit):
         lines += [Line(""), *_section(section, width, verbose)]
     return [*lines, Line(""), *_ending(report, width, verbose)]
 
 
-def paragraph(text: str, width: int, style: Style = None, indent: str = "") -> list[Line]:
+def _paragraph(text: str, width: int, style: Style = None, indent: str = "") -> list[Line]:
     return [Line(line, style) for line in wrap(visible(text), width, indent)]
 
 
@@ -52,7 +52,7 @@ def _table(report: Report, rows: Sequence[KernelResult], width: int) -> Iterator
         for row in rows
     ]
     widths = _widths(table, width)
-    yield from (Line(line, "bold") for line in _row(_HEADINGS, widths, width))
+    yield from (Line(line, "bold") for line in _row(HEADINGS, widths, width))
     yield Line(clip(_GAP.join("-" * each for each in widths), width))
     for row, cells in zip(rows, table, strict=True):
         yield from (Line(line, _style(row)) for line in _row(cells, widths, width))
@@ -62,10 +62,10 @@ def _widths(table: list[list[str]], width: int) -> list[int]:
     """When room is short, the hot line's file name gives way before the kernel's name."""
     # A status with nothing after it, such as `not-triggered`, may run into the next column.
     sized = [row if any(row[2:]) else [row[0], "", *row[2:]] for row in table]
-    name, *middle, hot = (max(map(columns, cells)) for cells in zip(_HEADINGS, *sized, strict=True))
-    room = width - sum(middle) - len(_GAP) * (len(_HEADINGS) - 1)
-    name = max(min(name, room - len(_HEADINGS[-1])), len(_HEADINGS[0]))
-    return [name, *middle, max(min(hot, room - name), len(_HEADINGS[-1]))]
+    name, *middle, hot = (max(map(columns, cells)) for cells in zip(HEADINGS, *sized, strict=True))
+    room = width - sum(middle) - len(_GAP) * (len(HEADINGS) - 1)
+    name = max(min(name, room - len(HEADINGS[-1])), len(HEADINGS[0]))
+    return [name, *middle, max(min(hot, room - name), len(HEADINGS[-1]))]
 
 
 def _row(cells: Sequence[str], widths: list[int], width: int) -> Iterator[str]:
@@ -91,7 +91,7 @@ def _style(row: KernelResult) -> Style:
 def _section(section: Section, width: int, verbose: bool) -> Iterator[Line]:
     yield Line(clip(section.title, width), "bold")
     for entry in section.entries:
-        yield from paragraph(entry.head, width, entry.style, "  ")
+        yield from _paragraph(entry.head, width, entry.style, "  ")
         for detail in entry.details:
             yield from _detail(detail, width, verbose)
     if section.left_out:
@@ -99,7 +99,9 @@ def _section(section: Section, width: int, verbose: bool) -> Iterator[Line]:
 
 
 def _detail(detail: Detail, width: int, verbose: bool) -> list[Line]:
-    lines = paragraph(detail.text if verbose else clip(detail.text, 5 * width), width, None, "    ")
+    lines = _paragraph(
+        detail.text if verbose else clip(detail.text, 5 * width), width, None, "    "
+    )
     if code := visible(detail.code.strip()):
         beside = lines[-1].text + _GAP + code
         if columns(beside) <= width:
@@ -110,13 +112,14 @@ def _detail(detail: Detail, width: int, verbose: bool) -> list[Line]:
 
 def _ending(report: Report, width: int, verbose: bool) -> Iterator[Line]:
     if drivers := overview.drivers(report):
-        yield from paragraph(drivers, width)
+        yield from _paragraph(drivers, width)
     style: Style = "green" if report.gate.passed else "red"
-    census = overview.census(report.kernels)
-    yield from paragraph(overview.verdict(report) + (f"; {census}" if census else ""), width, style)
+    if report.kernels:
+        yield from _paragraph(overview.census(report.kernels), width)
+    yield from _paragraph(overview.verdict(report), width, style)
     reasons = report.gate.reasons if verbose else report.gate.reasons[:_GATE_REASONS]
     for reason in reasons:
         for line in reason_lines(reason, verbose):
-            yield from paragraph(line, width, "red", "  ")
+            yield from _paragraph(line, width, "red", "  ")
     if left_out := len(report.gate.reasons) - len(reasons):
         yield Line(f"  ... and {left_out:,} more ({_ELSEWHERE})", "red")

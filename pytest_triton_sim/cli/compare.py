@@ -1,0 +1,29 @@
+"""`triton-sim compare OLD.json NEW.json`. It informs; `--triton-sim-baseline` is what gates."""
+
+from __future__ import annotations
+
+import argparse
+import json
+from pathlib import Path
+
+from pytest_triton_sim import codec
+from pytest_triton_sim.analysis.comparison import check_comparable
+from pytest_triton_sim.analysis.difference import difference
+from pytest_triton_sim.reports import changes, store
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("old", type=Path, metavar="OLD.json", help="the baseline")
+    parser.add_argument("new", type=Path, metavar="NEW.json", help="the report after the change")
+    parser.add_argument("--json", action="store_true", help="print the comparison as JSON")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    old, new = store.load(arguments.old), store.load(arguments.new)
+    check_comparable(old, new.backend, new.soc)
+    found = difference(old, new)
+    if arguments.json:
+        print(json.dumps(codec.encode(found), indent=1))
+    else:
+        print("\n".join(changes.render(found)))
+    return 0

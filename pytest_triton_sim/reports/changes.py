@@ -1,0 +1,126 @@
+"""What `triton-sim compare` prints."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import get_args
+
+from tabulate import tabulate
+
+from pytest_triton_sim.analysis import wording
+from pytest_triton_sim.analysis.difference import (
+    Difference,
+    KernelChange,
+    LineChange,
+    Outcome,
+    Side,
+)
+from pytest_triton_sim.reports import overview
+from pytest_triton_sim.reports.text import clip, visible, wrap
+
+_WIDTH = 100
+_LINES = 6
+_ORDER: tuple[Outcome, ...] = get_args(Outcome)
+
+
+def render(difference: Difference) -> list[str]:
+    lines = _wrapped(f"{difference.backend} back end, {difference.soc or 'chip unknown'}")
+    if any(_tilde(each.before) or _tilde(each.after) for each in difference.kernels):
+        lines.append(overview.ESTIMATE)
+    old, new = difference.toolchain_before, difference.toolchain_after
+    for tool in {**old, **new}:
+        if old.get(tool) != new.get(tool):
+            versions = f"{old.get(tool, 'absent')} -> {new.get(tool, 'absent')}"
+            lines += _wrapped(f"the toolchain changed too: {tool} {versions}")
+    cases = Counter(each.id for each in difference.kernels)
+    ordered = sorted(
+        difference.kernels, key=lambda each: (_ORDER.index(each.outcome), -abs(each.percent or 0))
+    )
+    for each in ordered:
+        if not _is_quiet(each):
+            lines += ["", *_entry(each, _title(each, cases[each.id] > 1))]
+    if quiet := [each for each in ordered if _is_quiet(each)]:
+        lines.append("")
+        for each in quiet:
+            lines += _wrapped(f"{_title(each, cases[each.id] > 1)}: {_headline(each)}")
+    outcomes = Counter(each.outcome for each in ordered)
+    return [
+        *lines,
+        "",
+        ", ".join(f"{n} {outcome}" for outcome, n in outcomes.items()) or "no kernels",
+    ]
+
+
+def _is_quiet(change: KernelChange) -> bool:
+    return change.outcome not in ("slower", "faster") and not (
+        change.bottleneck_moved or change.lines
+    )
+
+
+def _title(change: KernelChange, one_of_several: bool) -> str:
+    side = change.after or change.before
+    return change.id + (f" ({side.shape or side.case})" if one_of_several and side else "")
+
+
+def _headline(change: KernelChange) -> str:
+    sides = [_figure(side) for side in (change.before, change.after) if side]
+    figures = " -> ".join(dict.fromkeys(sides))
+    if change.percent:
+        return f"{figures} ({wording.trend(change.percent, _tilde(change.after))})"
+    if change.outcome == "not-compared":
+        return f"not compared, {change.note}" + (f"; {figures}" if len(set(sides)) > 1 else "")
+    return f"{change.outcome}, {figures}"
+
+
+def _figure(side: Side) -> str:
+    return side.status if side.cycles is None else f"{_tilde(side)}{side.cycles:,} cycles"
+
+
+def _entry(change: KernelChange, title: str) -> Iterator[str]:
+    yield from _wrapped(f"{title}: {_headline(change)}")
+    if (before := change.before) is None or (after := change.after) is None:
+        return
+    if change.bottleneck_moved:
+        yield from _wrapped(f"the bottleneck moved: {_neck(before)} -> {_neck(after)}", "  ")
+    else:
+        yield from _wrapped(f"the bottleneck did not move: {_neck(after)}", "  ")
+    if before.config != after.config:
+        yield from _wrapped(f"config: {before.config} -> {after.config}", "  ")
+    if change.lines:
+        table = tabulate(
+            [_line(line, _tilde(after)) for line in change.lines[:_LINES]],
+            ("summed cycles", "core", "line", ""),
+            "plain",
+            colalign=("right",),
+            disable_numparse=True,
+        )
+        yield from (clip(f"  {line}".rstrip(), _WIDTH) for line in table.split("\n"))
+    if change.lines[_LINES:]:
+        yield f"  ... and {len(change.lines) - _LINES} more (see --json)"
+
+
+def _neck(side: Side) -> str:
+    rule = side.finding.rule if side.finding else "no finding"
+    suspected = "suspected " if side.finding and _tilde(side) else ""
+    cores = (("Cube", side.cube_pipe), ("Vector", side.vector_pipe))
+    pipes = ", ".join(f"{pipe} on {core}" for core, pipe in cores if pipe)
+    return suspected + rule + (f" ({pipes})" if pipes else "")
+
+
+def _line(line: LineChange, tilde: str) -> list[str]:
+    numbers = ",".join(map(str, line.lines_after or line.lines_before))
+    state = "" if line.lines_before and line.lines_after else " new" if line.after else " gone"
+    place = f"{line.file.rpartition('/')[2]}:{numbers}{state}"
+    gain = (
+        f"{'up' if line.after > line.before else 'down'} {tilde}{abs(line.after - line.before):,}"
+    )
+    return [gain, line.core.title(), visible(place), visible(line.text)]
+
+
+def _tilde(side: Side | None) -> str:
+    return "~" if side and side.status == "estimated" else ""
+
+
+def _wrapped(text: str, indent: str = "") -> list[str]:
+    return wrap(visible(text), _WIDTH, indent, hang="    ")

@@ -1,0 +1,117 @@
+"""One HTML file that needs no script and loads nothing."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from dataclasses import dataclass
+from importlib import resources
+
+import jinja2
+
+from pytest_triton_sim.analysis import cases, points, wording
+from pytest_triton_sim.model import MEASURED, Case, HotLine, KernelResult, Report
+from pytest_triton_sim.reports import overview, sections
+from pytest_triton_sim.reports.text import visible
+
+#: Pipes that do the same kind of work share a colour, on every generation of chip.
+_FAMILIES = {
+    "load": ("MTE2", "MTE2 (load)"),
+    "store": ("MTE3|FIXP.*", "MTE3, FIXP (store)"),
+    "move": ("MTE1", "MTE1"),
+    "cube": ("CUBE", "CUBE"),
+    "vector": ("VECTOR|RVEC.*", "VECTOR"),
+    "scalar": ("SCALAR.*", "SCALAR"),
+    "other": ("(?s).*", "flow control and the rest"),
+}
+
+
+@dataclass(frozen=True)
+class SourceLine:
+    """`heat` runs from 0 to 1 for the hottest line of its core."""
+
+    number: int
+    text: str
+    hot: dict[str, HotLine]
+    heat: float
+    flagged: bool
+
+
+def render(report: Report) -> str:
+    environment = jinja2.Environment(
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        finalize=lambda value: visible(value) if type(value) is str else value,
+    )
+    folder = resources.files(__package__)
+    template = environment.from_string(folder.joinpath("report.html.jinja").read_text("utf-8"))
+    ids = [row.id for row in report.kernels]
+    return template.render(
+        report=report,
+        style=folder.joinpath("report.css").read_text("utf-8"),
+        rows=overview.by_urgency(report.kernels),
+        names=overview.labels(ids),
+        anchors={kernel: f"kernel-{number}" for number, kernel in enumerate(ids, 1)},
+        cases=cases,
+        cite=points.cite,
+        facts=_facts,
+        family=_family,
+        key={name: label for name, (_, label) in _FAMILIES.items()},
+        listings=_listings,
+        measured=MEASURED,
+        overview=overview,
+        sections=sections,
+        wording=wording,
+    )
+
+
+def _family(pipe: str) -> str:
+    return next(name for name, (pipes, _) in _FAMILIES.items() if re.fullmatch(pipes, pipe))
+
+
+def _facts(case: Case) -> dict[str, str]:
+    facts = {
+        "shape": wording.assignments(case.shape),
+        "tensors": ", ".join(wording.tensor(*item) for item in case.tensors.items()),
+        "grid": " x ".join(map(str, case.grid)),
+        "constexprs": wording.assignments(case.constexprs),
+        "inputs": case.inputs,
+        "work": wording.work(case),
+        "max_cycles": None if case.max_cycles is None else f"{case.max_cycles:,}",
+        "capture, for MindStudio Insight": case.capture,
+        "log": case.log,
+    }
+    return {name: fact for name, fact in facts.items() if fact}
+
+
+def _listings(row: KernelResult, case: Case) -> list[tuple[str, list[SourceLine]]]:
+    """Each function's source, then any hot lines that lie in none of them."""
+    hot: dict[tuple[str, int], dict[str, HotLine]] = defaultdict(dict)
+    peaks: dict[str, int] = defaultdict(lambda: 1)
+    for each in case.hot_lines:
+        hot[each.file, each.line][each.core] = each
+        peaks[each.core] = max(peaks[each.core], each.summed_cycles)
+    flagged = {(finding.file, finding.line) for finding in case.findings}
+
+    def line(file: str, number: int, text: str) -> SourceLine:
+        cores = hot.get((file, number), {})
+        heat = max((each.summed_cycles / peaks[each.core] for each in cores.values()), default=0)
+        return SourceLine(number, text, cores, heat, (file, number) in flagged)
+
+    listings = [
+        (
+            source.file,
+            [
+                line(source.file, number, text)
+                for number, text in enumerate(re.split(r"\r?\n", source.text.rstrip()), source.line)
+            ],
+        )
+        for source in row.sources
+    ]
+    listed = {(file, each.number) for file, lines in listings for each in lines}
+    strays = defaultdict(list)
+    for file, number in sorted(hot.keys() - listed):
+        strays[file].append(line(file, number, next(iter(hot[file, number].values())).text))
+    return [*listings, *strays.items()]

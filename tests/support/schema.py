@@ -1,0 +1,93 @@
+"""The JSON report's schema: `validate(data)`, and how it follows from the model.
+
+After a change to the model: `python tests/support/schema.py`.
+"""
+
+import dataclasses
+import functools
+import json
+import types
+import typing
+from importlib import resources
+from pathlib import Path
+
+import jsonschema
+
+from pytest_triton_sim.model import SCHEMA, Report
+from pytest_triton_sim.reports.store import RANGES
+
+PATH = resources.files("pytest_triton_sim.reports") / "report.schema.json"
+FIRST_RELEASE = Path(__file__).parents[1] / "reports" / "fixtures" / "schema-1.json"
+
+_SCALARS = {bool: "boolean", int: "integer", float: "number", str: "string"}
+
+
+def shipped():
+    return json.loads(PATH.read_text(encoding="utf-8"))
+
+
+def validate(data):
+    """Raises `jsonschema.ValidationError` unless `data`, a parsed JSON report, fits the schema."""
+    _validator().validate(data)
+
+
+@functools.cache
+def _validator():
+    return jsonschema.Draft202012Validator(shipped())
+
+
+def from_model():
+    """A key that the first release did not write is optional, so its reports stay valid."""
+    definitions = {}
+    _describe(Report, "", definitions)
+    _require(Report, json.loads(FIRST_RELEASE.read_text(encoding="utf-8")), definitions)
+    report = definitions.pop("Report")
+    report["properties"]["schema"] = {"const": SCHEMA}
+    return {
+        "$schema": "https://json-schema.org/draft/2020-12/schema",
+        "title": "pytest-triton-sim report",
+        "description": "Later releases may add keys. docs/reports.md explains each one.",
+        **report,
+        "$defs": definitions,
+    }
+
+
+def _describe(kind, key, definitions):
+    origin, arguments = typing.get_origin(kind), typing.get_args(kind)
+    if kind is typing.Any:
+        return {}
+    if origin in (typing.Union, types.UnionType):
+        return {"anyOf": [_describe(arguments[0], key, definitions), {"type": "null"}]}
+    if origin is typing.Literal:
+        return {"enum": list(arguments)}
+    if origin is tuple:
+        return {"type": "array", "items": _describe(arguments[0], key, definitions)}
+    if origin is dict:
+        return {"type": "object", "additionalProperties": _describe(arguments[1], key, definitions)}
+    if kind in (int, float):
+        limits = zip(("minimum", "maximum"), RANGES.get(key, (0,)), strict=False)
+        return {"type": _SCALARS[kind], **{name: n for name, n in limits if type(n) is int}}
+    if kind in _SCALARS:
+        return {"type": _SCALARS[kind]}
+    hints = typing.get_type_hints(kind)
+    properties = {name: _describe(hint, name, definitions) for name, hint in hints.items()}
+    definitions[kind.__name__] = {"type": "object", "properties": properties}
+    return {"$ref": f"#/$defs/{kind.__name__}"}
+
+
+def _require(kind, data, definitions):
+    if dataclasses.is_dataclass(kind) and data is not None:
+        definitions[kind.__name__]["required"] = list(data)
+        hints = typing.get_type_hints(kind)
+        for key, item in data.items():
+            _require(hints[key], item, definitions)
+    elif typing.get_origin(kind) in (tuple, dict):
+        is_dict = isinstance(data, dict)
+        for item in data.values() if is_dict else data:
+            _require(typing.get_args(kind)[is_dict], item, definitions)
+    elif typing.get_origin(kind) in (typing.Union, types.UnionType) and data is not None:
+        _require(typing.get_args(kind)[0], data, definitions)
+
+
+if __name__ == "__main__":
+    Path(str(PATH)).write_text(json.dumps(from_model(), indent=1) + "\n", encoding="utf-8")
