@@ -8,6 +8,8 @@ import shutil
 from pathlib import Path
 
 CANN_VARIABLES = ("ASCEND_HOME_PATH", "ASCEND_TOOLKIT_HOME", "ASCEND_OPP_PATH", "ASCEND_AICPU_PATH")
+#: 0 keeps drivers off a device that is there; 1 uses one that has no node in /dev.
+NPU_VARIABLE = "TRITON_SIM_NPU"
 
 
 def install_folders() -> list[Path]:
@@ -29,6 +31,7 @@ def signs_of_ascend() -> list[str]:
 
 def has_npu() -> bool:
     """Whether drivers can run on a real device."""
-    return (
-        bool(device_nodes()) and importlib.machinery.PathFinder.find_spec("torch_npu") is not None
-    )
+    if (setting := os.environ.get(NPU_VARIABLE)) in ("0", "1"):
+        return setting == "1"
+    usable = any(os.access(node, os.R_OK | os.W_OK) for node in device_nodes())
+    return usable and importlib.machinery.PathFinder.find_spec("torch_npu") is not None

@@ -1,0 +1,97 @@
+"""What the tool's output says about a run.
+
+Its lines are buffered, mixed with the application's and dated in some releases, so everything is
+searched by fragment. Its success lines are not read at all: it prints them after failures too.
+"""
+
+from __future__ import annotations
+
+import re
+import signal
+from dataclasses import dataclass
+from pathlib import Path
+
+#: Of a longer log, only this much of each end is read.
+MAX_END_BYTES = 16 * 1024**2
+
+_KERNEL = re.compile(r"<ProfInit> Start profiling on kernel: *([^\s\[]+)")
+_SKIPPED = re.compile(r"Kernel (\S+) skipped: not selected")
+_SOC = re.compile(r"use simulator (Ascend[\w -]+?) by --soc-version|--soc-version=(Ascend[\w-]+)")
+_RUN = re.compile(r"OPPROF_\d{14}_[A-Z]{16}")
+_DURATION = re.compile(
+    r"^(core\d+(?:\.[a-z]+core\d+)?) +(\d+(?:\.\d+)?(?:e\+\d\d)?) +[\d.e+]+\s*$", re.MULTILINE
+)
+_TABLE = "Core operator results run in simulator"
+_CRASH = re.compile(
+    r"(?<!\[ERROR\] )Child process (killed by signal|exited with return value|exited with status)"
+    r" (\d+)\b(?!, The process is manually)"
+)
+
+
+@dataclass(frozen=True)
+class Log:
+    """`tables` give each core's microseconds, once per captured launch and with no kernel name.
+
+    `crash` says how the application failed. With `parsed_after_exit` the tool read raw dumps
+    afterwards, and a launch that the application died in left no tables.
+    """
+
+    kernels: tuple[str, ...] = ()
+    skipped: tuple[str, ...] = ()
+    soc: str | None = None
+    runs: frozenset[str] = frozenset()
+    tables: tuple[dict[str, float], ...] = ()
+    stopped: bool = False
+    timed_out: bool = False
+    crash: str | None = None
+    deadlocked: bool = False
+    finished: bool = False
+    parsed_after_exit: bool = False
+
+    @property
+    def durations(self) -> dict[str, float]:
+        """The only table. Of several, nothing says which launch each belongs to."""
+        return self.tables[0] if len(self.tables) == 1 else {}
+
+
+def parse(text: str) -> Log:
+    soc = _SOC.search(text)
+    tables = (
+        {core: float(us) for core, us in _DURATION.findall(part)} for part in text.split(_TABLE)
+    )
+    timed_out = "The timeout has reached" in text
+    return Log(
+        kernels=tuple(_KERNEL.findall(text)),
+        skipped=tuple(_SKIPPED.findall(text)),
+        soc=(soc[1] or soc[2]).replace(" ", "_") if soc else None,
+        runs=frozenset(_RUN.findall(text)),
+        tables=tuple(filter(None, tables)),
+        stopped=timed_out or "The process is manually stopped" in text,
+        timed_out=timed_out,
+        crash=_crash(text),
+        deadlocked="thread pool thread number should greater than 0" in text,
+        finished="Op profiling finish" in text,
+        parsed_after_exit=0 <= text.find("Start parse dump file") < text.find(_TABLE),
+    )
+
+
+def read(path: Path) -> Log:
+    with path.open("rb") as file:
+        data = file.read(MAX_END_BYTES)
+        file.seek(max(len(data), path.stat().st_size - MAX_END_BYTES))
+        data += file.read(MAX_END_BYTES)
+    wide = data.startswith((b"\xff\xfe", b"\xfe\xff"))
+    return parse(data.decode("utf-16" if wide else "utf-8-sig", "replace"))
+
+
+def _crash(text: str) -> str | None:
+    # The same words at the ERROR level are about llvm-objdump, and the data is unaffected.
+    if (found := _CRASH.search(text)) is None:
+        return "failed" if "Running task failed" in text else None
+    how, number = found[1], int(found[2])
+    if how.endswith("status"):  # The 26.0 line prints the raw wait status.
+        how, number = ("signal", number & 0x7F) if number & 0x7F else ("value", number >> 8)
+    if not how.endswith("signal"):
+        return f"exited with status {number}"
+    names = {known.value: known.name for known in signal.Signals}
+    return f"was killed by {names.get(number, f'signal {number}')}"

@@ -1,0 +1,53 @@
+"""Maps the paths in a capture back to the user's files."""
+
+from __future__ import annotations
+
+import itertools
+import os
+import re
+from collections.abc import Callable, Sequence
+from pathlib import Path, PurePosixPath
+
+from pytest_triton_sim.launch.spec import Function
+
+#: The user's file for a frame of the capture, or None if the frame is not in the user's code.
+UserFile = Callable[[str, int], str | None]
+
+_LIBRARY = re.compile(
+    r"ascend-toolkit|/cann(-[\w.]+)?/|/(aarch64|x86_64)-linux/|/bishengir/"
+    r"|/triton/(triton_patch/)?(language|runtime|backends)/|^(\?\?|<.*>|internal)?$"
+)
+
+
+def outside_libraries(file: str, line: int) -> str | None:
+    """With no more than the capture to go by, all but CANN's and Triton's code is the user's."""
+    return None if _LIBRARY.search(file) else file
+
+
+def within(functions: Sequence[Function]) -> UserFile:
+    """Frames count if they are in these functions, however the compiler spelled the folder."""
+
+    def user_file(file: str, line: int) -> str | None:
+        real = os.path.realpath(file) if file.isprintable() else file
+        holders = {function.file for function in functions if function.holds(function.file, line)}
+        if real in holders:
+            return real
+        if file.startswith("/") and os.path.isfile(file):  # noqa: PTH113
+            return None  # Another file, whatever its name.
+        ranked = sorted(((_shared_tail(file, own), own) for own in holders), reverse=True)
+        ambiguous = len(ranked) > 1 and ranked[0][0] == ranked[1][0]
+        return ranked[0][1] if ranked and ranked[0][0] and not ambiguous else None
+
+    return user_file
+
+
+def local_copy(file: str, root: Path) -> Path | None:
+    """The file itself, else the one under `root` with the longest tail of its path."""
+    parts = [part for part in PurePosixPath(file).parts if part not in ("/", "..")]
+    places = [root / file, *(root.joinpath(*parts[start:]) for start in range(len(parts)))]
+    return next((place for place in places if os.path.isfile(place)), None)  # noqa: PTH113
+
+
+def _shared_tail(one: str, other: str) -> int:
+    pairs = zip(reversed(one.split("/")), reversed(other.split("/")), strict=False)
+    return len(list(itertools.takewhile(lambda pair: pair[0] == pair[1], pairs)))

@@ -1,0 +1,53 @@
+"""Limits the simulators that run at once on this host, whoever starts them."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+import filelock
+
+from pytest_triton_sim.errors import UserError
+
+FOLDER_VARIABLE = "TRITON_SIM_LOCK_DIR"
+# Not the temporary folder of the day: CI jobs and users each have their own.
+_DEFAULT_FOLDER = "/tmp/triton-sim-slots"
+_POLL_SECONDS = 0.1
+
+
+@contextlib.contextmanager
+def hold(slots: int) -> Iterator[None]:
+    """Wait for one of the first `slots` locks. The system frees the lock of a process that dies."""
+    folder = Path(os.environ.get(FOLDER_VARIABLE) or _DEFAULT_FOLDER)
+    try:
+        _share(folder)
+        lock = _first_free(folder, slots)
+    except OSError as error:
+        raise UserError(
+            f"cannot take a simulator slot in {folder}: {error.strerror}. "
+            f"Set {FOLDER_VARIABLE} to a folder that all who profile on this host can write."
+        ) from None
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def _share(folder: Path) -> None:
+    with contextlib.suppress(FileExistsError):
+        folder.mkdir(parents=True)
+        # No sticky bit: with it, Linux may refuse to open another user's file for creation.
+        folder.chmod(0o777)
+
+
+def _first_free(folder: Path, slots: int) -> filelock.BaseFileLock:
+    locks = [filelock.FileLock(folder / f"slot-{n}.lock", mode=0o666) for n in range(max(1, slots))]
+    while True:
+        for lock in locks:
+            with contextlib.suppress(filelock.Timeout):
+                lock.acquire(blocking=False)
+                return lock
+        time.sleep(_POLL_SECONDS)

@@ -1,0 +1,155 @@
+"""`triton-sim doctor`: checks each part of the toolchain, then profiles one tiny kernel."""
+
+from __future__ import annotations
+
+import argparse
+import functools
+import os
+import platform
+import shutil
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+from pytest_triton_sim import __version__, backends
+from pytest_triton_sim.analysis.diagnosis import diagnose
+from pytest_triton_sim.backends import host
+from pytest_triton_sim.backends.msprof import toolchain, verdict
+from pytest_triton_sim.backends.protocol import Backend, NoProfile, Request
+from pytest_triton_sim.errors import UserError
+from pytest_triton_sim.launch import spec
+from pytest_triton_sim.model import Case
+
+_DISTRIBUTIONS = (
+    *("pytest", "pandas", "numpy", "torch", "torch_npu"),
+    *("triton-ascend", "triton", "ascendnpu-ir"),
+)
+_LOG_LINES = 25
+_ELEMENTS = 256
+_KERNEL = """\
+def doctor_double(source, target, BLOCK: tl.constexpr):
+    offsets = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    values = tl.load(source + offsets)
+    tl.store(target + offsets, values + values)
+"""
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--backend", choices=("auto", "msprof", "offline"), default="auto")
+    parser.add_argument("--soc", help="the chip; by default as in a pytest run")
+    parser.add_argument("--timeout", type=float, default=600, metavar="SECONDS")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    signs = host.signs_of_ascend()
+    _describe_host(signs)
+    name = arguments.backend
+    if name == "auto":
+        name = "msprof" if signs else "offline"
+    print(f"\nThe {name} back end")
+    healthy = name != "msprof" or _check_msprof_parts()
+    healthy = healthy and _check_whole(name, arguments.soc, arguments.timeout)
+    print("\nReady." if healthy else "\nNot ready. In a bug report, include all of the above.")
+    return 0 if healthy else 1
+
+
+def _describe_host(signs: list[str]) -> None:
+    versions = {name: toolchain.package_version(name) for name in _DISTRIBUTIONS}
+    print(f"pytest-triton-sim {__version__}")
+    print(f"Python {platform.python_version()} at {sys.executable}")
+    print(f"Host: {platform.platform()}, {os.cpu_count()} CPUs")
+    print("Packages:", ", ".join(f"{name} {v}" for name, v in versions.items() if v != "unknown"))
+    print("Signs of Ascend:", "; ".join(signs) or "none")
+    print("Drivers run on:", "the NPU" if host.has_npu() else "the CPU stand-in")
+
+
+def _check_msprof_parts() -> bool:
+    """Every part is tried, so that one run lists all that is missing."""
+    checks: dict[str, Callable[[], object]] = {
+        name: functools.partial(toolchain.check_package, name) for name in toolchain.PACKAGES
+    }
+    if found_cann := _check("CANN", toolchain.find_cann):
+        checks["msprof"] = lambda: " ".join(toolchain.find_msprof(toolchain.find_cann()))
+    results = [found_cann, *(_check(name, check) for name, check in checks.items())]
+    for program in ("bisheng", "bishengir-compile", "llvm-objdump"):
+        _say("info", program, shutil.which(program) or "not on PATH")
+    _say("info", "parser", verdict.when_parser_hangs())
+    return all(results)
+
+
+def _check_whole(name: str, soc: str | None, timeout: float) -> bool:
+    try:
+        backend = backends.choose(name, soc)
+    except UserError as error:
+        _say("FAIL", "toolchain", error)
+        return False
+    _say("ok", "chip", backend.soc)
+    _say("ok", "toolchain", ", ".join(f"{key} {it}" for key, it in backend.toolchain.items()))
+    folder = Path(tempfile.mkdtemp(prefix="triton-sim-doctor-")).resolve()
+    if passed := _check("tiny kernel", lambda: _profile(backend, folder, timeout)):
+        shutil.rmtree(folder, ignore_errors=True)
+    else:
+        _show_logs(folder)
+    return passed
+
+
+def _profile(backend: Backend, folder: Path, timeout: float) -> str:
+    launch, path = _tiny_launch(folder), folder / "launch.json"
+    spec.save(launch, path)
+    (attempt := folder / "attempt").mkdir(mode=0o700)
+    started = time.monotonic()
+    profile = backend.profile(Request(launch, path, attempt, timeout))
+    case = diagnose(Case("doctor", "missing"), profile, lambda file, line: (file, ""))
+    if case.cycles is None or not case.hot_lines:
+        lacking = "source lines" if case.cycles else "elapsed cycles"
+        raise NoProfile(f"the profile has no {lacking}: {'; '.join(case.notes)}")
+    tilde = "~" if profile.evidence == "estimate" else ""
+    return (
+        f"{case.status} at {tilde}{case.cycles:,} cycles, hottest on line "
+        f"{case.hot_lines[0].line}, in {time.monotonic() - started:.0f} s"
+    )
+
+
+def _tiny_launch(folder: Path) -> spec.Launch:
+    (source := folder / "doctor_kernel.py").write_text(_KERNEL, encoding="utf-8")
+    language = {"kind": "triton", "module": "triton.language", "text": ""}
+    # msprof's parser hangs at one core count, which depends on the host.
+    blocks = 2 if verdict.parser_threads() == 1 else 1
+    size = blocks * _ELEMENTS
+    return spec.Launch(
+        functions=(spec.Function("doctor_double", str(source), 1, _KERNEL, {"tl": language}),),
+        symbol="doctor_double",
+        grid=(blocks, 1, 1),
+        parameters=("source", "target", "BLOCK"),
+        tensors={
+            name: spec.Tensor(storage, 0, (size,), (1,), "float32", 4)
+            for storage, name in enumerate(("source", "target"))
+        },
+        scalars={"BLOCK": _ELEMENTS},
+        constexprs=("BLOCK",),
+        storages=(spec.Storage(4 * size, None),) * 2,
+        inputs="cpu",
+    )
+
+
+def _check(part: str, check: Callable[[], object]) -> bool:
+    try:
+        _say("ok", part, check())
+    except (UserError, NoProfile) as error:
+        _say("FAIL", part, error)
+        return False
+    return True
+
+
+def _say(mark: str, part: str, detail: object) -> None:
+    print(f"  {mark:<5}{part:<19}{detail}".replace("\n", "\n" + " " * 26), flush=True)
+
+
+def _show_logs(folder: Path) -> None:
+    print(f"\nIts files are kept in {folder}")
+    for log in sorted(folder.glob("attempt/**/*.log"))[:3]:
+        print(f"\nThe end of {log.relative_to(folder)}:")
+        for line in log.read_text("utf-8", "replace").splitlines()[-_LOG_LINES:]:
+            print(f"  {line:.300}")

@@ -1,0 +1,93 @@
+"""The application's side: reports each launch to the tool, and acts out the faults of a launch.
+
+As a program, it is an application that needs no Triton: it launches the kernels that its arguments
+name, and then creates the file in $RECEIPT.
+"""
+
+import atexit
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+from support.synthetic_capture import Instr
+
+_FOR_EVER = 300
+
+
+def scenario():
+    return json.loads(Path(os.environ["FAKE_CANN"], "scenario.json").read_bytes())
+
+
+def record(kind, **facts):
+    _append(Path(os.environ["FAKE_CANN"], "journal"), {"kind": kind, "at": time.time(), **facts})
+
+
+def launch(name, cores, blocks=1, **facts):
+    simulated = os.environ.get("IS_SIMULATOR_ENV") == "true"
+    record("launch", name=name, simulated=simulated, blocks=blocks, **facts)
+    if not simulated:
+        return
+    record("pid", pid=os.getpid())
+    events = Path(os.environ["CAMODEL_LOG_PATH"], "events")
+    _append(events, {"name": name, "cores": cores})
+    script = scenario()
+    in_scope = any(script.get("only_in", "") in word for word in sys.orig_argv)
+    if in_scope and blocks >= script.get("from_blocks", 0):
+        for fault in script.get("kernels", {}).get(name, "").split():
+            _FAULTS[fault]()
+    _append(events, {"ended": name})
+
+
+def leave_grandchild():
+    """It leaves the process group, and keeps stdout open."""
+    child = subprocess.Popen(["sleep", str(_FOR_EVER)], start_new_session=True)
+    record("pid", pid=child.pid)
+
+
+def flood():
+    for _ in range(400):
+        os.write(1, b"\xff noise " * 8192 + b"\n")
+
+
+def _hang_natively():
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    time.sleep(_FOR_EVER)
+
+
+def _fail():
+    raise RuntimeError("aclrtSynchronizeStream failed, error code 507015")
+
+
+def _append(path, entry):
+    with path.open("a", encoding="utf-8") as file:
+        file.write(json.dumps(entry) + "\n")
+
+
+_FAULTS = {
+    "slow": lambda: time.sleep(0.6),
+    "hang": lambda: time.sleep(_FOR_EVER),
+    "hang-natively": _hang_natively,
+    "segfault": lambda: os.kill(os.getpid(), signal.SIGSEGV),
+    "out-of-memory": lambda: os.kill(os.getpid(), signal.SIGKILL),
+    "exit-0": lambda: os._exit(0),
+    "raise": _fail,
+    "abort-at-exit": lambda: atexit.register(os.abort),
+    "exit-3-at-exit": lambda: atexit.register(os._exit, 3),
+    "hang-at-exit": lambda: atexit.register(time.sleep, _FOR_EVER),
+    "grandchild": leave_grandchild,
+    "flood": flood,
+    "read-stdin": lambda: sys.stdin.read(),
+    "chdir": lambda: os.chdir("/"),
+}
+
+if __name__ == "__main__":
+    where = (os.environ.get("KERNEL_LINE", "/src/op.py:2"),)
+    rows = [Instr("MOV_OUT_TO_UB", "MTE2", 900, 1, where), Instr("VADD", "VECTOR", 100, 1, where)]
+    for kernel in sys.argv[1:]:
+        launch(kernel, {"core0.veccore0": rows, "core1.veccore0": rows[:1]})
+    if "RECEIPT" in os.environ:
+        Path(os.environ["RECEIPT"]).touch()

@@ -1,0 +1,154 @@
+"""A Triton driver, last compiler stage and launcher for the fake device.
+
+The real front end compiles each kernel to Triton IR, so names, errors and source lines are real.
+The "binary" is a list of invented instructions, one per operation.
+"""
+
+import json
+import math
+import os
+import pickle
+import re
+import subprocess
+import types
+
+import torch
+from support.fake_cann import injection
+from triton.backends import backends
+from triton.backends.ascend import compiler, utils
+from triton.backends.compiler import GPUTarget
+from triton.runtime import driver
+from triton.testing import do_bench
+
+milliseconds = 0.0
+
+_INSTRUCTIONS = {
+    "tt.load": ("MOV_OUT_TO_UB", "MTE2", 400),
+    "tt.store": ("MOV_UB_TO_OUT", "MTE3", 250),
+    "tt.dot": ("MMAD", "CUBE", 85),
+    "arith.addf": ("VADD", "VECTOR", 50),
+    "arith.mulf": ("VMUL", "VECTOR", 50),
+    "math.exp": ("VEXP", "VECTOR", 2000),
+}
+_UB_BITS = 192 * 1024 * 8
+
+
+def chip():
+    return os.environ.get("CAMODEL_SOC_VERSION", "Ascend910B3")
+
+
+def install():
+    backends["ascend"].compiler.add_stages = _add_stages
+    driver.set_active(_Driver())
+
+
+def _add_stages(backend, stages, options):
+    stages["ttir"] = lambda module, metadata: compiler.make_ttir(module, metadata, options)
+    stages["npubin"] = _assemble
+
+
+def _assemble(module, metadata):
+    text = str(module)
+    name = re.search(r'tt\.func public @"?(\w+)', text)[1]
+    metadata.update(name=f"{name} aiv", kernel_name=name, mix_mode="aiv", shared=1, tensor_kinds=[])
+    aliases = dict(re.findall(r"^(#loc\d*) = loc\((.*)\)$", text, re.MULTILINE))
+
+    def frames(alias):
+        if place := re.fullmatch(r'"(.*)":(\d+):\d+', aliases[alias]):
+            path = re.sub(rb"\\(\w\w)", lambda byte: bytes([int(byte[1], 16)]), place[1].encode())
+            return [f"{path.decode()}:{place[2]}"]
+        return [
+            frame for inner in re.findall(r"#loc\d*", aliases[alias]) for frame in frames(inner)
+        ]
+
+    rows = []
+    for operation, rest, alias in re.findall(r"(\w+\.\w+) (.*) loc\((#loc\d*)\)$", text, re.M):
+        if operation in _INSTRUCTIONS:
+            bits = 32 * max(map(int, re.findall(r"tensor<(\d+)x", rest)), default=1)
+            if bits > _UB_BITS:
+                file, _, line = frames(alias)[0].rpartition(":")
+                said = f"ub overflow, requires {bits} bits while {_UB_BITS} bits available!"
+                error = f'loc("{file}":{line}:0): error: {said}\n'.encode()
+                raise subprocess.CalledProcessError(1, "bishengir-compile", stderr=error)
+            stack = [] if utils._is_debug_line_info_disabled() else frames(alias)
+            rows.append([*_INSTRUCTIONS[operation], 1, stack])
+    return json.dumps([["MOV_XD_SPR", "SCALAR", 1, 1, []], *rows]).encode()
+
+
+class _Launcher:
+    def __init__(self, source, metadata):
+        self.source, self.name = source, metadata.kernel_name
+
+    def __call__(self, x, y, z, stream, rows, metadata, launch_metadata, enter, leave, *values):
+        global milliseconds
+        jit, blocks = self.source.fn, math.prod((x, y, z))
+        names = [parameter.name for parameter in jit.params if not parameter.is_constexpr]
+        arguments = self.source.constants | dict(zip(names, values, strict=True))
+        milliseconds += 20 * blocks  # So the tuner's winner is the config with the fewest blocks.
+        mixed = any(row[1] == "CUBE" for row in rows)
+        kinds = ("veccore0", "cubecore0") if mixed else ("veccore0",)
+        cores = {
+            f"core{block}.{kind}": [row for row in rows if (row[1] == "CUBE") == ("cube" in kind)]
+            for block in range(min(blocks, 3))
+            for kind in kinds
+        }
+        tensors = {name: value for name, value in arguments.items() if torch.is_tensor(value)}
+        injection.launch(
+            self.name + ("_mix_aic" if mixed else ""),
+            cores,
+            blocks,
+            file=jit.fn.__code__.co_filename,
+            scalars={name: it for name, it in arguments.items() if isinstance(it, int | float)},
+            heads={name: tensor.flatten()[:4].tolist() for name, tensor in tensors.items()},
+        )
+        if any(not tensor.is_floating_point() for tensor in tensors.values()):
+            _compute(jit, (x, y, z), arguments, list(tensors.values()))
+
+
+def _compute(jit, grid, arguments, tensors):
+    """Only integers steer later launches. In a fork, as the interpreter patches Triton for good."""
+    read_end, write_end = os.pipe()
+    if (child := os.fork()) == 0:
+        try:
+            from triton.runtime.interpreter import GridExecutor
+
+            GridExecutor(jit.fn, jit.arg_names, grid)(**arguments)
+            with open(write_end, "wb") as pipe:
+                pickle.dump([tensor.tolist() for tensor in tensors], pipe)
+        finally:
+            os._exit(0)
+    os.close(write_end)
+    with open(read_end, "rb") as pipe:
+        for tensor, result in zip(tensors, pickle.load(pipe), strict=True):
+            tensor.copy_(torch.tensor(result))
+    os.waitpid(child, 0)
+
+
+class _Driver:
+    launcher_cls = _Launcher
+    utils = types.SimpleNamespace(
+        load_binary=lambda name, binary, shared, device: (name, json.loads(binary), 0, 0),
+        get_device_properties=lambda device: {
+            "max_shared_mem": 1,
+            "num_aicore": 20,
+            "num_vectorcore": 40,
+        },
+    )
+
+    def get_current_target(self):
+        return GPUTarget("npu", chip(), 0)
+
+    def get_current_device(self):
+        return 0
+
+    def get_current_stream(self, device=None):
+        return 0
+
+    def get_benchmarker(self):
+        return do_bench
+
+    def get_device_interface(self):
+        return torch.npu
+
+    def get_empty_cache_for_benchmark(self):
+        return torch.empty(1)
