@@ -1,0 +1,15 @@
+"""Estimates without CANN: compile the launch with Huawei's compiler, and walk the final IR.
+
+Only `backend` and `toolchain` do their work in the pytest process. The rest runs in `child`.
+"""
+
+from __future__ import annotations
+
+from pytest_triton_sim.backends.offline import toolchain
+from pytest_triton_sim.backends.offline.backend import OfflineBackend
+from pytest_triton_sim.backends.protocol import Backend
+
+
+def create(soc: str) -> Backend:
+    toolchain.check_chip(soc)
+    return OfflineBackend(soc, toolchain.check())

@@ -1,0 +1,74 @@
+"""The parent's side: one child per launch, and a true reason when it gives nothing."""
+
+from __future__ import annotations
+
+import json
+import os
+import sys
+from dataclasses import dataclass, replace
+
+from pytest_triton_sim import codec, process
+from pytest_triton_sim.backends.offline import outcome
+from pytest_triton_sim.backends.protocol import NoProfile, Request
+from pytest_triton_sim.errors import UserError
+from pytest_triton_sim.model import Profile
+
+
+@dataclass(frozen=True)
+class OfflineBackend:
+    soc: str
+    toolchain: dict[str, str]
+    name: str = "offline"
+    needs_tensor_data: bool = False
+
+    def profile(self, request: Request) -> Profile:
+        if request.launch.unbundled:
+            raise NoProfile(f"bundling: the kernel cannot be rebuilt: {request.launch.unbundled}")
+        folder = request.folder.absolute()
+        folder.mkdir(parents=True, exist_ok=True)
+        log = folder / "offline.log"
+        child = f"{__package__}.child"
+        ended = process.run(
+            [sys.executable, "-m", child, str(request.launch_path.absolute()), self.soc],
+            timeout=request.timeout,
+            cwd=folder,
+            env=_environment(str(folder)),
+            log=log,
+        )
+        try:
+            data = json.loads((folder / outcome.FILE).read_bytes())
+            result = codec.decode(outcome.Outcome, data)
+        except (OSError, ValueError):
+            raise NoProfile(_silence(ended, request), timed_out=ended.timed_out, log=log) from None
+        if result.broken_toolchain:
+            raise UserError(f"{result.reason} (log: {log})")
+        if result.profile is None:
+            raise NoProfile(result.reason, overflow=result.overflow, log=log)
+        return replace(result.profile, log=str(log))
+
+
+def _environment(folder: str) -> dict[str, str]:
+    """The launch carries the Triton settings that count. Others would make results vary."""
+    settings = ("TRITON_", "MLIR_", "LLVM_IR_")
+    kept = {name: value for name, value in os.environ.items() if not name.startswith(settings)}
+    if "PYTHONPATH" in kept:  # The child works in another folder.
+        entries = kept["PYTHONPATH"].split(os.pathsep)
+        kept["PYTHONPATH"] = os.pathsep.join(map(os.path.abspath, entries))
+    return kept | {
+        "TRITON_DISABLE_LINE_INFO": "0",
+        "TRITON_CACHE_DIR": folder,
+        "TMPDIR": folder,
+        "PYTHONUTF8": "1",
+        "PYTHONUNBUFFERED": "1",
+        "OPENBLAS_NUM_THREADS": "1",
+    }
+
+
+def _silence(ended: process.Exit, request: Request) -> str:
+    """Why a child left no outcome."""
+    stage = outcome.last_stage(ended.output)
+    if ended.timed_out:
+        return f"{stage}: no result within {request.timeout:g} s"
+    last = ended.output.strip().rpartition("\n")[2] if ended.code > 0 else ""
+    detail = "" if not last or last.startswith(outcome.STAGE) else f": {last:.200}"
+    return f"{stage}: the child process {ended.describe()} and left no result{detail}"

@@ -1,0 +1,1 @@
+"""Reads MLIR's generic form: operations, types, affine maps and locations."""

@@ -1,0 +1,71 @@
+"""What an estimate has to say for itself: guesses, extrapolation, and how the grid fits."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from pytest_triton_sim.backends.offline.failures import spell
+from pytest_triton_sim.backends.offline.ir.locations import Place
+from pytest_triton_sim.backends.offline.walk.blocks import Walked
+from pytest_triton_sim.backends.offline.walk.machine import Guess, Machine
+from pytest_triton_sim.backends.offline.walk.values import Unknown
+
+_ASSUMED: dict[Guess, str] = {
+    "loop bound": "one round was counted",
+    "size": "the whole tile was counted",
+    "branch": "the side with more work was counted",
+}
+_CAUSES = {
+    Unknown.VALUE: "values that are not known offline",
+    Unknown.UNRELIABLE: "a tensor that a skipped launch should have filled",
+}
+#: triton-ascend refuses to launch more blocks than this, unless they loop.
+_LARGEST_GRID = 65_535
+#: From this many blocks per core, the cost of starting them is worth a word.
+_MANY_BLOCKS_PER_CORE = 8
+
+
+def is_reliable(machine: Machine) -> bool:
+    guesses = machine.guesses.items()
+    return all(what == "branch" and why is Unknown.VALUE for (_, what), why in guesses)
+
+
+def on_walk(machine: Machine, places: dict[int, Place | None], unanswered: bool) -> list[str]:
+    found = [
+        f"{spell(places[op.index])}a {what} depends on {_CAUSES[why]}; {_ASSUMED[what]}"
+        for (op, what), why in machine.guesses.items()
+    ]
+    found += [
+        f"{spell(places[op.index])}{name} has no cost model; it was charged as a scalar pass"
+        for name, op in machine.unknown_ops.items()
+    ]
+    found += [
+        f"{spell(places[op.index])}this long loop was extrapolated from a spread of its rounds"
+        for op in machine.sampled_loops
+    ]
+    if unanswered:
+        found.append("a wait between Cube and Vector found no signal, and was not timed")
+    return list(dict.fromkeys(found))
+
+
+def on_options(dropped: tuple[str, ...]) -> Iterator[str]:
+    if dropped:
+        yield (
+            f"compiled without {', '.join(dropped)}, which triton-ascend 3.2.0 does not take for "
+            "this chip; buffer use may differ"
+        )
+
+
+def on_grid(walked: Walked, blocks: int, cores: int, looped: bool) -> Iterator[str]:
+    kind = walked.cores[0].title()
+    if not walked.exact:
+        yield f"extrapolated from {walked.walked} of {len(walked.variant_of)} blocks"
+    if blocks < cores:
+        yield f"the grid keeps {blocks} of {cores} {kind} cores busy"
+    elif blocks > _LARGEST_GRID and not looped:
+        yield (
+            f"triton-ascend refuses a grid of {blocks} blocks on a device: stay under "
+            f"{_LARGEST_GRID + 1}, or set TRITON_ALL_BLOCKS_PARALLEL=1"
+        )
+    elif blocks >= _MANY_BLOCKS_PER_CORE * cores and not looped:
+        yield f"{blocks} blocks share {cores} {kind} cores; the cost of starting them is not counted"

@@ -1,0 +1,1 @@
+"""Runs the scalar and control side of the IR for one block, and traces what it issues."""

@@ -1,0 +1,160 @@
+"""Kernels for the offline back end's tests. A trailing comment marks a line that a test names."""
+
+import triton
+import triton.language as tl
+
+
+@triton.jit
+def add(x, y, out, n, BLOCK: tl.constexpr):
+    offsets = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    mask = offsets < n
+    a = tl.load(x + offsets, mask=mask)
+    b = tl.load(y + offsets, mask=mask)
+    tl.store(out + offsets, a + b, mask=mask)  # add
+
+
+@triton.jit
+def add_in_a_loop(x, y, out, n, BLOCK: tl.constexpr):
+    for start in range(tl.program_id(0) * BLOCK, n, tl.num_programs(0) * BLOCK):
+        offsets = start + tl.arange(0, BLOCK)
+        mask = offsets < n
+        a = tl.load(x + offsets, mask=mask, other=0)
+        b = tl.load(y + offsets, mask=mask, other=0)
+        tl.store(out + offsets, a + b, mask=mask)
+
+
+@triton.jit
+def multiply(x, y, out, n, BLOCK: tl.constexpr):
+    offsets = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    a = tl.load(x + offsets, mask=offsets < n)
+    b = tl.load(y + offsets, mask=offsets < n)
+    product = a * b  # multiply
+    tl.store(out + offsets, product, mask=offsets < n)
+
+
+@triton.jit
+def times(a, b):
+    return a * b  # times
+
+
+@triton.jit
+def multiply_by_call(x, y, out, n, BLOCK: tl.constexpr):
+    offsets = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    a = tl.load(x + offsets, mask=offsets < n)
+    b = tl.load(y + offsets, mask=offsets < n)
+    tl.store(out + offsets, times(a, b), mask=offsets < n)
+
+
+@triton.jit
+def gather(x, index, out, n, BLOCK: tl.constexpr):
+    offsets = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    where = tl.load(index + offsets, mask=offsets < n, other=0)
+    values = tl.load(x + where)  # gather
+    tl.store(out + offsets, values, mask=offsets < n)
+
+
+@triton.jit
+def look_up(table, where):
+    return tl.load(table + where)  # look_up
+
+
+@triton.jit
+def gather_by_call(x, index, out, n, BLOCK: tl.constexpr):
+    offsets = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    where = tl.load(index + offsets, mask=offsets < n, other=0)
+    tl.store(out + offsets, look_up(x, where), mask=offsets < n)
+
+
+@triton.jit
+def matmul(a, b, c, M, N, K, BM: tl.constexpr, BN: tl.constexpr, BK: tl.constexpr):
+    rows = tl.program_id(0) * BM + tl.arange(0, BM)
+    columns = tl.program_id(1) * BN + tl.arange(0, BN)
+    total = tl.zeros((BM, BN), tl.float32)
+    for start in range(0, K, BK):
+        inner = start + tl.arange(0, BK)
+        left_mask = (rows[:, None] < M) & (inner[None, :] < K)
+        right_mask = (inner[:, None] < K) & (columns[None, :] < N)
+        left = tl.load(a + rows[:, None] * K + inner[None, :], mask=left_mask, other=0.0)
+        right = tl.load(b + inner[:, None] * N + columns[None, :], mask=right_mask, other=0.0)
+        total = tl.dot(left, right, total)  # matmul
+    mask = (rows[:, None] < M) & (columns[None, :] < N)
+    tl.store(c + rows[:, None] * N + columns[None, :], total.to(c.dtype.element_ty), mask=mask)
+
+
+@triton.jit
+def matrix_power(a, out, steps, TILE: tl.constexpr):
+    square = tl.arange(0, TILE)[:, None] * TILE + tl.arange(0, TILE)[None, :]
+    tile = tl.load(a + square)
+    total = tl.zeros((TILE, TILE), tl.float32)
+    for _ in range(steps):
+        total = tl.dot(tile, tile, total)  # matrix_power
+    tl.store(out + square, total)
+
+
+@triton.jit
+def attention(q, k, v, out, n, D: tl.constexpr, BM: tl.constexpr, BN: tl.constexpr):
+    rows = tl.program_id(0) * BM + tl.arange(0, BM)
+    dims = tl.arange(0, D)
+    query = tl.load(q + rows[:, None] * D + dims[None, :])
+    peak = tl.full((BM,), float("-inf"), tl.float32)
+    norm = tl.zeros((BM,), tl.float32)
+    total = tl.zeros((BM, D), tl.float32)
+    for start in range(0, n, BN):
+        keys = (start + tl.arange(0, BN))[:, None] * D + dims[None, :]
+        scores = tl.dot(query, tl.trans(tl.load(k + keys)))
+        new_peak = tl.maximum(peak, tl.max(scores, 1))
+        weights = tl.exp(scores - new_peak[:, None])
+        decay = tl.exp(peak - new_peak)
+        norm = norm * decay + tl.sum(weights, 1)
+        total = total * decay[:, None] + tl.dot(weights.to(query.dtype), tl.load(v + keys))
+        peak = new_peak
+    tl.store(out + rows[:, None] * D + dims[None, :], (total / norm[:, None]).to(query.dtype))
+
+
+@triton.jit
+def softmax(x, out, rows, n, BLOCK: tl.constexpr):
+    columns = tl.arange(0, BLOCK)
+    for row in range(tl.program_id(0), rows, tl.num_programs(0)):
+        values = tl.load(x + row * n + columns, mask=columns < n, other=float("-inf"))
+        values = values.to(tl.float32)
+        weights = tl.exp(values - tl.max(values, 0))  # softmax
+        tl.store(out + row * n + columns, weights / tl.sum(weights, 0), mask=columns < n)
+
+
+@triton.jit
+def layer_norm(x, weight, out, means, n, eps, BLOCK: tl.constexpr):
+    row = tl.program_id(0)
+    columns = tl.arange(0, BLOCK)
+    values = tl.load(x + row * n + columns, mask=columns < n, other=0.0).to(tl.float32)
+    mean = tl.sum(values, 0) / n
+    centred = tl.where(columns < n, values - mean, 0.0)
+    scale = 1 / tl.sqrt(tl.sum(centred * centred, 0) / n + eps)
+    tl.store(means + row, mean)
+    scaled = centred * scale * tl.load(weight + columns, mask=columns < n)
+    tl.store(out + row * n + columns, scaled, mask=columns < n)
+
+
+@triton.jit
+def copy_ragged(x, lengths, out, stride, BLOCK: tl.constexpr):
+    row = tl.program_id(0)
+    length = tl.load(lengths + row)
+    for start in range(0, length, BLOCK):  # copy_ragged
+        offsets = row * stride + start + tl.arange(0, BLOCK)
+        tl.store(out + offsets, tl.load(x + offsets))
+
+
+@triton.jit
+def copy_longest(x, lengths, out, ROWS: tl.constexpr, BLOCK: tl.constexpr):
+    longest = tl.max(tl.load(lengths + tl.arange(0, ROWS)) * 2 + 1, 0)
+    for step in range(longest):
+        offsets = step * BLOCK + tl.arange(0, BLOCK)
+        tl.store(out + offsets, tl.load(x + offsets))
+
+
+@triton.jit
+def iterate(x, out, steps, BLOCK: tl.constexpr):
+    offsets = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    value = tl.load(x + offsets)
+    for _ in range(steps):
+        value = value * value + 0.25  # iterate
+    tl.store(out + offsets, value)
