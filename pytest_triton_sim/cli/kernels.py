@@ -1,10 +1,14 @@
 """`triton-sim kernels`: list the Triton jit functions in files and folders."""
 
+# Unlike Path's methods, those of os.path do not raise without permission or a home folder.
+# ruff: noqa: PTH110, PTH111
+
 from __future__ import annotations
 
 import argparse
 import json
 import os
+import tempfile
 from dataclasses import asdict, replace
 from pathlib import Path
 
@@ -52,13 +56,16 @@ def _find(paths: list[Path]) -> list[Kernel]:
     kernels: list[Kernel] = []
     errors: list[str] = []
     for root in roots:  # An outer root comes first, and takes the files of those within it.
-        if not (own := [file for file in files if file.is_relative_to(root)]):
+        inside = {file: file.is_relative_to(root) for file in files}
+        own, files = [file for file in files if inside[file]], [f for f in files if not inside[f]]
+        if not own:
             continue
-        files = [file for file in files if not file.is_relative_to(root)]
-        found = find_kernels(own, Project(root), python_files([root]))
+        context = python_files([root], os.path.isdir if root in _shared_folders() else None)
+        found = find_kernels(own, Project(root), context)
         errors += [_from_here(error, root) for error in found.errors]
+        spelled = {file: relative(root / file, here) for file in {k.file for k in found.kernels}}
         for kernel in found.kernels:
-            file = relative(root / kernel.file, here)
+            file = spelled[kernel.file]
             kernels.append(replace(kernel, file=file, id=file + kernel.id[len(kernel.file) :]))
     if errors:
         raise UserError("\n".join(errors))
@@ -70,11 +77,15 @@ def _from_here(error: str, root: Path) -> str:
     return relative(root / file, Path.cwd()) + separator + rest
 
 
+def _shared_folders() -> set[Path]:
+    """Folders whose subfolders have nothing to do with each other."""
+    return {Path(os.sep), Path(os.path.expanduser("~")), Path(tempfile.gettempdir())}
+
+
 def _project_root(path: Path, here: Path) -> Path:
     """The folder whose other files may launch or call the jit functions in `path`."""
     folder = path if path.is_dir() else path.parent
-    too_wide = {Path(folder.anchor), Path(os.path.expanduser("~"))}
-    lineage = [each for each in (folder, *folder.parents) if each not in too_wide]
+    lineage = [each for each in (folder, *folder.parents) if each not in _shared_folders()]
     for each in lineage:
         if any(os.path.exists(each / mark) for mark in _PROJECT_MARKS):
             return each

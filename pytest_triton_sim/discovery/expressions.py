@@ -3,11 +3,30 @@
 from __future__ import annotations
 
 import ast
+from dataclasses import dataclass, field
 from typing import Any
 
 Dotted = tuple[str, ...]
 
 _IMPORTERS = frozenset({"import_module", "importorskip", "__import__"})
+_DECLARATIONS = frozenset(
+    {ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Import, ast.ImportFrom, ast.Global}
+)
+
+
+@dataclass
+class Names:
+    """An attribute of something that has no name, as in `f().x`, is the path `("", "x")`."""
+
+    loaded: set[str] = field(default_factory=set)
+    stored: set[str] = field(default_factory=set)
+    paths: set[Dotted] = field(default_factory=set)
+    calls: list[ast.Call] = field(default_factory=list)
+    declares: bool = False  # There is a `def`, `class`, `import` or `global`; it was not read.
+
+    def may_jit_or_import(self) -> bool:
+        words = self.loaded.union(path[-1] for path in self.paths)
+        return not words.isdisjoint(_IMPORTERS) or "jit" in " ".join(words).lower()
 
 
 def dotted(node: ast.expr) -> Dotted | None:
@@ -17,7 +36,7 @@ def dotted(node: ast.expr) -> Dotted | None:
         if isinstance(node, ast.Name):
             return (node.id, *tail)
         if isinstance(node, ast.Attribute):
-            node, tail = node.value, (node.attr, *tail)
+            tail, node = (node.attr, *tail), node.value
         elif isinstance(node, ast.Call) and (name := _literal_getattr(node)):
             node, tail = node.args[0], (name, *tail)
         else:
@@ -50,49 +69,51 @@ def _text(node: ast.expr) -> str | None:
     return node.value if isinstance(node, ast.Constant) and isinstance(node.value, str) else None
 
 
-def collect_names(pending: list[Any], used: set[Dotted], stored: set[str]) -> list[ast.Call]:
-    """Empty `pending`, a list of nodes and lists of nodes, into the names used and stored.
-
-    Calls that may be an import or a decorator at work are returned, their positional argument
-    unread. An attribute of something that has no name, as in `f().x`, is `("", "x")`.
+def names_in(nodes: list[Any]) -> Names:
+    """The names in nodes and lists of nodes.
 
     Nearly every node of every file passes through this loop, and `ast.walk` alone takes longer
     than parsing does: hence the commonest nodes first, by exact type.
     """
-    calls = []
+    names = Names()
+    pending = list(nodes)
     for node in pending:  # It grows as we go.
         kind = type(node)
         if kind is ast.Name:
-            if type(node.ctx) is ast.Load:
-                used.add((node.id,))
-            elif type(node.ctx) is ast.Store:
-                stored.add(node.id)
+            (names.loaded if type(node.ctx) is ast.Load else names.stored).add(node.id)
         elif kind is ast.Constant:
             pass
         elif kind is ast.BinOp:
             pending += (node.left, node.right)
-        elif kind is list:
-            pending += node
         elif kind is ast.Attribute:
-            if name := dotted(node):
-                used.add(name)
+            if type(node.value) is ast.Name:
+                names.paths.add((node.value.id, node.attr))
+            elif path := dotted(node):
+                names.paths.add(path)
             else:
-                used.add(("", node.attr))
+                names.paths.add(("", node.attr))
                 pending.append(node.value)
         elif kind is ast.Call:
-            pending.append(node.func)
-            pending += node.keywords
-            if len(node.args) == 1 and (dotted(node.args[0]) or _text(node.args[0])):
-                calls.append(node)
-            elif _literal_getattr(node) and (name := dotted(node)):
-                used.add(name)
-                pending += node.args[2:]
-            else:
-                pending += node.args
-        elif kind is ast.keyword:
+            names.calls.append(node)
+            pending += (node.func, *node.args, *node.keywords)
+            if _literal_getattr(node) and (path := dotted(node)):
+                names.paths.add(path)
+        elif kind is ast.Assign:
+            pending += (node.value, *node.targets)
+        elif kind is ast.keyword or kind is ast.Expr:
             pending.append(node.value)
+        elif kind is ast.Subscript:
+            pending += (node.value, node.slice)
+        elif kind is ast.Tuple:
+            pending += node.elts
+        elif kind is ast.Compare:
+            pending += (node.left, *node.comparators)
+        elif kind is list:
+            pending += node
         elif kind is ast.comprehension:  # Its target hides nothing outside it.
-            pending += (node.iter, node.ifs)
+            pending += (node.iter, *node.ifs)
+        elif kind in _DECLARATIONS:
+            names.declares = True
         elif isinstance(node, ast.AST):
-            pending += [getattr(node, name, None) for name in node._fields if name != "ctx"]
-    return calls
+            pending += filter(None, map(vars(node).get, node._fields))
+    return names

@@ -1,5 +1,8 @@
 """Which local modules a file imports."""
 
+# Resolving a link would change how ids are spelled, and Path.is_dir raises without permission.
+# ruff: noqa: PTH100, PTH112, PTH113
+
 from __future__ import annotations
 
 import os
@@ -35,6 +38,7 @@ class Project:
         self._imports = cache(self._find_imports)
         self._closure = cache(self._find_closure)
         self._top_level = cache(self._find_top_level)
+        self._ancestors = cache(self._find_ancestors)
         self._added_folders = cache(self._find_added_folders)
         self.submodule = cache(self._find_submodule)
 
@@ -70,22 +74,23 @@ class Project:
             return module
         return module / "__init__.py" if self._is_package(module) else None
 
-    def locate(self, file: Path, statement: Import) -> list[Path]:
+    def locate(self, file: Path, statement: Import, wanted: Sequence[str] = ()) -> list[Path]:
         """The modules on the way to `statement.module`, itself last; empty if it is not local."""
-        if statement.level > len(file.parents):
-            return []
         if statement.level:
+            if statement.level > len(file.parents):
+                return []
             starts, names = [file.parents[statement.level - 1]], statement.module
+        elif statement.module[0] in _INSTALLED:
+            return []
         else:
             added = self._added_folders(file)
             starts = self._top_level(file.parent, added, statement.module[0])
             names = statement.module[1:]
         chains = [self._descend(start, names) for start in starts]
         chains = [chain for chain in chains if len(chain) > len(names)]
-        # A namespace package is spread over several folders; the member tells which is meant.
-        for chain in chains:
-            if self.source_of(chain[-1]) or self.submodule(chain[-1], statement.member or ""):
-                return chain
+        if chains and not self.source_of(chains[0][-1]):
+            # A namespace package is spread over folders: take the one that has what is wanted.
+            return max(chains, key=lambda chain: len(self._descend(chain[-1], wanted)))
         return chains[0] if chains else []
 
     def _descend(self, start: Path, names: Sequence[str]) -> list[Path]:
@@ -108,12 +113,10 @@ class Project:
 
     def _find_top_level(self, folder: Path, added: tuple[Path, ...], name: str) -> list[Path]:
         """What `import name` may mean in `folder`, likeliest first."""
-        if name in _INSTALLED:
-            return []
         lineage = [folder, *folder.parents]
         # pytest's prepend mode puts the first folder that is not a package on sys.path.
         base = next((each for each in lineage if not self._is_package(each)), folder)
-        ancestors = [each for each in lineage if each.is_relative_to(self.root)]
+        ancestors = self._ancestors(folder)
         places = [*added, base, *self._search_paths, self.root, self.root / "src", *ancestors]
         places += [ancestor / "src" for ancestor in ancestors]
         found = [self.submodule(place, name) for place in dict.fromkeys(places)]
@@ -121,17 +124,17 @@ class Project:
             found.append(self.root)
         return sorted(filter(None, found), key=lambda module: not self.source_of(module))
 
+    def _find_ancestors(self, folder: Path) -> list[Path]:
+        return [each for each in (folder, *folder.parents) if each.is_relative_to(self.root)]
+
     def _find_added_folders(self, file: Path) -> tuple[Path, ...]:
         """Folders that the file or a conftest may put on sys.path: those that its strings name."""
-        folders = [each for each in file.parents if each.is_relative_to(self.root)]
-        added: list[Path] = []
+        ancestors = self._ancestors(file.parent)
+        added = self._named_folders(file, ancestors)
         if file.name != "conftest.py":
-            added += self._named_folders(file, folders)
-            folders = [each for each in folders if "conftest.py" in self._listing(each)]
-            for folder in folders:
-                added += self._added_folders(folder / "conftest.py")
-        else:
-            added += self._named_folders(file, folders)
+            for folder in ancestors:
+                if "conftest.py" in self._listing(folder):
+                    added += self._added_folders(folder / "conftest.py")
         return tuple(added)
 
     def _named_folders(self, file: Path, ancestors: list[Path]) -> list[Path]:
@@ -164,7 +167,7 @@ class Project:
         )
 
     def _modules_run(self, file: Path, statement: Import) -> Iterator[Path]:
-        if not (chain := self.locate(file, statement)):
+        if not (chain := self.locate(file, statement, [statement.member or ""])):
             return
         yield from chain
         members = frozenset({statement.member or ""})

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import gc
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -28,6 +30,19 @@ class Discovery:
     errors: tuple[str, ...]
 
 
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Syntax trees have no cycles, yet their millions of nodes keep the collector searching."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()
+
+
+@_collector_paused()
 def find_kernels(
     files: Sequence[Path], project: Project, context: Sequence[Path] = ()
 ) -> Discovery:
@@ -44,7 +59,7 @@ def find_kernels(
             modules[file] = found
     jitted = {each for module in modules.values() for each in jit_functions(module, resolver)}
     others = [file for file in (*files, *map(project.spell, context)) if file not in modules]
-    inlined = device_functions(jitted, list(modules.values()), others, project, resolver)
+    inlined = device_functions(jitted, list(modules.values()), others, resolver)
     kernels = [
         kernel
         for file, module in modules.items()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,7 +10,6 @@ from pathlib import Path
 from pytest_triton_sim.discovery.expressions import Dotted
 from pytest_triton_sim.discovery.imports import Project
 from pytest_triton_sim.discovery.outline import (
-    Application,
     Binding,
     Import,
     Outline,
@@ -22,31 +22,33 @@ Target = Scope | Dotted
 
 # Modules that define an alias by each other's (`x = other.x.y`) would make names grow for ever.
 _MAX_STEPS = 10_000
+_END = sys.maxsize  # A position after every statement.
 
 
 @dataclass(frozen=True)
 class _Member:
-    """`name` within a module, class or function, as of `position`; None means at any time."""
+    """`name` within a module, class or function, at any time between two of its statements."""
 
     owner: Scope | Path
     name: Dotted
-    position: int | None = None
+    first: int = _END
+    last: int = _END
 
 
 class Resolver:
     """Every branch of an `if` or `try` counts, so a name can have several targets."""
 
     def __init__(self, project: Project) -> None:
-        self._project = project
+        self.project = project
         self._cache: dict[_Member, frozenset[Target]] = {}
 
     def at(self, reference: Reference) -> frozenset[Target]:
         """What a name is when one statement runs."""
-        return self._resolve(_look_up(reference.scope, reference.name, reference.position))
+        return self._resolve(_referred(reference))
 
     def anywhere(self, scope: Scope, name: Dotted) -> frozenset[Target]:
         """All that a name may ever be in `scope`."""
-        return self._resolve(_look_up(scope, name, None))
+        return self._resolve(_look_up(scope, name, 0, _END))
 
     def _resolve(self, start: _Member) -> frozenset[Target]:
         if start not in self._cache:
@@ -67,40 +69,38 @@ class Resolver:
         if isinstance(owner, Path):
             yield from self._in_module(owner, name)
             return
-        for binding in _in_force(owner.bindings.get(name[0], []), member.position):
+        for binding in _in_force(owner.bindings.get(name[0], []), member):
             value, rest = binding.value, name[1:]
-            if isinstance(value, Application):  # Whatever wraps a function stands for it.
-                value = value.argument
             if isinstance(value, Import):
                 yield self._imported(owner.file, value, rest)
             elif isinstance(value, Reference):
-                yield _look_up(value.scope, value.name + rest, value.position)
+                yield _referred(value, rest)
             elif value and rest and value.kind == "class":
                 yield _Member(value, rest)
             elif value:
                 yield value
-        yield from self._from_stars(owner, name, member.position)
+        if owner.stars:
+            yield from self._from_stars(owner, member)
 
     def _imported(self, file: Path, statement: Import, rest: Dotted) -> _Member | Dotted:
-        if statement.member:
-            rest = (statement.member, *rest)
-        located = self._project.locate(file, Import(statement.level, statement.module, *rest[:1]))
-        return _Member(located[-1], rest) if located else statement.module + rest
+        name = (*statement.module, *filter(None, [statement.member]), *rest)
+        # All of the name helps to pick among the folders of a namespace package.
+        located = self.project.locate(file, statement, name[len(statement.module) :])
+        return _Member(located[-1], name[len(statement.module) :]) if located else name
 
     def _in_module(self, module: Path, name: Dotted) -> Iterator[_Member]:
         if not name:
             return
-        if submodule := self._project.submodule(module, name[0]):
+        if submodule := self.project.submodule(module, name[0]):
             yield _Member(submodule, name[1:])
         if found := self._outline(module):
             yield _Member(found.module, name)
 
-    def _from_stars(
-        self, scope: Scope, name: Dotted, position: int | None
-    ) -> Iterator[_Member | Dotted]:
-        bindings = _in_force(scope.bindings.get(name[0], []), position) if scope.stars else []
-        since = max((each.position for each in bindings if not each.conditional), default=0)
-        for star in _in_force(scope.stars, position):
+    def _from_stars(self, scope: Scope, member: _Member) -> Iterator[_Member | Dotted]:
+        name = member.name
+        bindings = _in_force(scope.bindings.get(name[0], []), member)
+        since = min((each.position for each in bindings if not each.conditional), default=0)
+        for star in _in_force(scope.stars, member):
             if star.position < since or not isinstance(star.value, Import):
                 continue
             step = self._imported(scope.file, star.value, name)
@@ -111,37 +111,37 @@ class Resolver:
                 yield step
 
     def _outline(self, module: Path) -> Outline | None:
-        file = self._project.source_of(module)
-        found = self._project.outline(file) if file else None
+        file = self.project.source_of(module)
+        found = self.project.outline(file) if file else None
         return found if isinstance(found, Outline) else None
 
 
-def _look_up(scope: Scope, name: Dotted, position: int | None) -> _Member:
+def _referred(reference: Reference, rest: Dotted = ()) -> _Member:
+    position = reference.position
+    return _look_up(reference.scope, reference.name + rest, position, position)
+
+
+def _look_up(start: Scope, name: Dotted, first: int, last: int) -> _Member:
     """Python's rule: the scope itself, the functions around it, then the module."""
-    start = scope
+    scope = start
     while scope.parent:
+        member = _Member(scope, name, first, last)
         if scope.kind == "function":
-            if (
-                name[0] in scope.bindings
-                or name[0] in scope.parameters
-                or name[0] in scope.variables
-            ):
-                break
-            position = None  # The body runs at some later time.
-        elif scope is start and _in_force(scope.bindings.get(name[0], []), position):
-            break
+            if name[0] in scope.bindings or name[0] in scope.variables:
+                return member
+            first, last = scope.position + 1, _END  # The body runs at any time after the `def`.
+        elif scope is start and _in_force(scope.bindings.get(name[0], []), member):
+            return member
         scope = scope.parent
-    return _Member(scope, name, position)
+    return _Member(scope, name, first, last)
 
 
-def _in_force(bindings: list[Binding], position: int | None) -> list[Binding]:
-    if position is None:
-        return bindings
+def _in_force(bindings: list[Binding], member: _Member) -> list[Binding]:
     live: list[Binding] = []
     for binding in bindings:
-        if binding.position < position:
-            if not binding.conditional:
-                live.clear()
+        if binding.position < member.first and not binding.conditional:
+            live.clear()
+        if binding.position < member.last:
             live.append(binding)
     return live
 

@@ -14,9 +14,9 @@ from typing import Any, Literal
 from pytest_triton_sim.discovery.expressions import (
     Dotted,
     callee,
-    collect_names,
     dotted,
     imported_by_call,
+    names_in,
 )
 
 
@@ -50,12 +50,12 @@ class Application:
 class Binding:
     """One statement that gives a name a value. None stands for a value that we do not follow."""
 
-    value: Import | Reference | Application | Scope | None
+    value: Import | Reference | Scope | None
     position: int
     conditional: bool
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class Scope:
     """A module, class or function. Lambdas and comprehensions belong to the scope around them."""
 
@@ -64,24 +64,25 @@ class Scope:
     parent: Scope | None = None
     name: str = ""
     line: int = 0
+    position: int = 0  # Statements are numbered through the module, in source order.
     decorators: tuple[Reference, ...] = ()
-    parameters: frozenset[str] = frozenset()
     bindings: dict[str, list[Binding]] = field(default_factory=dict)
-    variables: set[str] = field(default_factory=set)  # Assigned, but not in `bindings`.
+    variables: set[str] = field(default_factory=set)  # Other local names: parameters and such.
     stars: list[Binding] = field(default_factory=list)
     uses: set[Dotted] = field(default_factory=set)
     applications: list[Application] = field(default_factory=list)
+    inner: list[Scope] = field(default_factory=list)  # At any depth.
 
 
 @dataclass
 class Outline:
-    scopes: list[Scope]  # The module first, then in source order.
+    module: Scope
     imports: list[Import] = field(default_factory=list)
     exported: frozenset[str] | None = None  # `__all__`, where it is one plain list.
 
     @property
-    def module(self) -> Scope:
-        return self.scopes[0]
+    def scopes(self) -> list[Scope]:
+        return [self.module, *self.module.inner]
 
 
 def outline(file: Path, tree: ast.Module) -> Outline:
@@ -93,7 +94,7 @@ _BLOCKS = ("body", "handlers", "cases", "orelse", "finalbody")
 
 class _Builder:
     def __init__(self, file: Path) -> None:
-        self.outline = Outline([Scope("module", file)])
+        self.outline = Outline(Scope("module", file))
         self.globals: set[tuple[Scope, str]] = set()
         # A stack, not recursion: every `elif` is one level deeper.
         self.pending: list[tuple[Any, Scope, bool]] = []
@@ -133,31 +134,32 @@ class _Builder:
                 self.schedule(getattr(node, name), self.scope, conditional=True)
 
     def scan(self, nodes: list[Any]) -> None:
-        for call in collect_names(nodes, self.scope.uses, self.scope.variables):
+        names = names_in(nodes)
+        self.scope.variables |= names.stored
+        self.scope.uses.update(names.paths, zip(names.loaded))
+        for call in names.calls:
             if module := imported_by_call(call):
                 self.outline.imports.append(Import(0, module))
             elif application := self.application(call):
                 self.scope.applications.append(application)
-            else:
-                self.scan([call.args])
 
     def reference(self, name: Dotted) -> Reference:
         return Reference(self.scope, name, self.position)
 
     def application(self, call: ast.Call) -> Application | None:
-        function, argument = callee(call), len(call.args) == 1 and dotted(call.args[0])
-        if function and argument:
+        if (
+            len(call.args) == 1
+            and (argument := dotted(call.args[0]))
+            and (function := callee(call))
+        ):
             return Application(self.reference(function), self.reference(argument))
         return None
 
-    def bind(self, name: str, value: Import | Reference | Application | Scope | None) -> None:
-        binding = Binding(value, self.position, self.conditional)
-        if (self.scope, name) in self.globals:
-            self.outline.module.bindings.setdefault(name, []).append(
-                Binding(value, self.position, conditional=True)
-            )
-        else:
-            self.scope.bindings.setdefault(name, []).append(binding)
+    def bind(self, name: str, value: Import | Reference | Scope | None) -> None:
+        is_global = (self.scope, name) in self.globals
+        owner = self.outline.module if is_global else self.scope
+        binding = Binding(value, self.position, self.conditional or is_global)
+        owner.bindings.setdefault(name, []).append(binding)
 
     def assign(self, targets: list[ast.expr], value: ast.expr) -> None:
         names = [target.id for target in targets if isinstance(target, ast.Name)]
@@ -171,41 +173,58 @@ class _Builder:
         for choice in choices:
             meaning = self.meaning(choice)
             # A second name for a module's function is like an import: only its uses count.
-            if self.scope.kind != "module" or not dotted(choice):
+            if self.scope.kind == "module" and (jitted := self.jit_call(choice)):
+                self.scope.applications.append(jitted)
+            elif self.scope.kind != "module" or not dotted(choice):
                 self.scan([choice])
             for name in names:
                 self.bind(name, meaning)
         if names == ["__all__"] and self.scope.kind == "module":
-            once = len(self.scope.bindings["__all__"]) == 1
+            once = len(self.scope.bindings.get("__all__", ())) == 1
             self.outline.exported = _strings(value) if once else None
 
-    def meaning(self, value: ast.expr) -> Import | Reference | Application | None:
+    def meaning(self, value: ast.expr) -> Import | Reference | None:
         if name := dotted(value):
             return self.reference(name)
         if not isinstance(value, ast.Call):
             return None
         if module := imported_by_call(value):
             return Import(0, module)
+        if jitted := self.jit_call(value):
+            return jitted.argument
         function = callee(value)
         if function and function[-1] == "partial" and value.args:
             function = dotted(value.args[0])
         elif value.args:
-            return self.application(value)
+            return None
         # A decorator with its options set, or an instance that has its class's members.
         return self.reference(function) if function else None
 
+    def jit_call(self, value: ast.expr) -> Application | None:
+        call = self.application(value) if isinstance(value, ast.Call) else None
+        return call if call and call.function.name[-1] == "jit" else None
+
     def define(self, node: ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef) -> None:
-        scope = Scope("class", self.scope.file, self.scope, node.name, node.lineno)
+        scope = Scope("class", self.scope.file, self.scope, node.name, node.lineno, self.position)
         names = (callee(decorator) for decorator in node.decorator_list)
         scope.decorators = tuple(self.reference(name) for name in names if name)
+        outer = scope.parent
+        while outer:
+            outer.inner.append(scope)
+            outer = outer.parent
+        self.bind(node.name, scope)
         if isinstance(node, ast.ClassDef):
             self.scan([node.decorator_list, node.bases, node.keywords])
         else:
             scope.kind = "function"
-            scope.parameters = frozenset(_parameters(node.args))
+            scope.variables.update(_parameters(node.args))
             self.scan([node.decorator_list, node.args.defaults, node.args.kw_defaults])
-        self.outline.scopes.append(scope)
-        self.bind(node.name, scope)
+            body = names_in(node.body)
+            # Most functions only compute: the order of their statements tells us nothing.
+            if not body.declares and not body.may_jit_or_import():
+                scope.variables |= body.stored
+                scope.uses.update(body.paths, zip(body.loaded - scope.variables))
+                return
         self.schedule(node.body, scope, conditional=False)
 
     def import_modules(self, node: ast.Import) -> None:

@@ -1,5 +1,8 @@
 """Find Python files, and read them as Python does."""
 
+# Unlike Path's methods, those of os.path do not raise in a folder that we may not enter.
+# ruff: noqa: PTH112, PTH113, PTH114
+
 from __future__ import annotations
 
 import ast
@@ -39,24 +42,24 @@ def python_files(paths: Iterable[Path], ignore: Callable[[Path], bool] | None = 
     ignore = ignore or ignored_by_default
     seen: set[str] = set()
     files = []
-    pending = deque(sorted(paths, key=lambda path: (os.path.islink(path), path)))
+    ordered = sorted(paths, key=lambda path: (os.path.islink(path), path))
+    pending = deque((path, os.path.realpath(path)) for path in ordered)
     while pending:
-        path = pending.popleft()
-        real = os.path.realpath(path)
+        path, real = pending.popleft()
         if real in seen:
             continue
-        if os.path.isdir(path):
-            seen.add(real)
-            for child in _children(path):
-                if ignore(child):
-                    continue
-                if os.path.islink(child):  # Last, so that a file's own name wins over a link's.
-                    pending.append(child)
-                else:
-                    pending.appendleft(child)
-        elif path.suffix == ".py" and os.path.isfile(path):
-            seen.add(real)
-            files.append(path)
+        seen.add(real)
+        if not os.path.isdir(path):
+            if path.suffix == ".py" and os.path.isfile(path):
+                files.append(path)
+            continue
+        for child in _children(path):
+            if ignore(child):
+                continue
+            if os.path.islink(child):  # Last, so that a file's own name wins over a link's.
+                pending.append((child, os.path.realpath(child)))
+            else:
+                pending.appendleft((child, real + os.sep + child.name))
     return sorted(files)
 
 
@@ -71,10 +74,10 @@ def ignored_by_default(path: Path) -> bool:
 
 def _children(folder: Path) -> list[Path]:
     try:
-        names = sorted(os.listdir(folder))
+        children = sorted(folder.iterdir())
     except OSError:
         return []
-    return [folder / name for name in names if name.endswith(".py") or os.path.isdir(folder / name)]
+    return [child for child in children if child.suffix == ".py" or os.path.isdir(child)]
 
 
 def read(path: Path) -> str:
