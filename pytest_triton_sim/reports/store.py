@@ -34,14 +34,14 @@ def to_json(report: Report) -> str:
     return json.dumps(_finite(codec.encode(report)), indent=1, default=repr) + "\n"
 
 
-def _finite(data: Any, key: str = "") -> Any:
+def _finite(data: Any, of_finding: bool = False) -> Any:
     """JSON has no infinity or NaN, but a constexpr may, and so may a hook's finding."""
     if isinstance(data, dict):
-        return {name: _finite(item, name) for name, item in data.items()}
+        return {name: _finite(item, "rule" in data) for name, item in data.items()}
     if isinstance(data, list):
         return [_finite(item) for item in data]
     if isinstance(data, float) and not math.isfinite(data):
-        return None if key in RANGES else repr(data)
+        return None if of_finding else repr(data)
     return data
 
 

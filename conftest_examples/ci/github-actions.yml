@@ -1,0 +1,166 @@
+# Copy to .github/workflows/triton-sim.yml, and set the repository variable TRITON_SIM_SOURCE to
+# where pytest-triton-sim is: git+https://HOST/PATH.git@TAG, or file:///PATH for a folder or a wheel.
+name: triton-sim
+
+on:
+  pull_request:
+  push:
+    branches: [main]
+
+permissions:
+  contents: read
+
+concurrency:
+  group: ${{ github.workflow }}-${{ github.ref }}
+  cancel-in-progress: ${{ github.event_name == 'pull_request' }}
+
+env:
+  TRITON_SIM_SOURCE: ${{ vars.TRITON_SIM_SOURCE }}
+  SOC: Ascend910B1
+  FAIL_UNDER: 90
+
+defaults:
+  run:
+    shell: bash
+
+jobs:
+  # Estimates, real compile errors and UB overflows, without CANN.
+  offline:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 45
+    steps:
+      - uses: actions/checkout@v5
+      - uses: actions/setup-python@v6
+        with:
+          python-version: "3.11" # triton-ascend has no wheel for 3.12 or later.
+      - name: Install
+        # Add your own project and what its tests import.
+        run: pip install "pytest-triton-sim[offline] @ ${TRITON_SIM_SOURCE:?}" pytest-xdist
+      - name: Restore the profile cache
+        uses: actions/cache/restore@v4
+        with:
+          path: .triton-sim/cache
+          key: triton-sim-cache-offline-${{ github.run_id }}-${{ github.run_attempt }}
+          restore-keys: triton-sim-cache-offline-
+      - name: Restore the baseline
+        # The main branch is not held to it, so a slowdown that was accepted becomes the baseline.
+        if: github.event_name == 'pull_request'
+        uses: actions/cache/restore@v4
+        with:
+          path: baseline.json
+          key: triton-sim-baseline-offline-${{ env.SOC }}-${{ github.event.pull_request.base.sha }}
+          restore-keys: triton-sim-baseline-offline-${{ env.SOC }}-
+      - name: Gate
+        run: |
+          baseline=()
+          if [ -f baseline.json ]; then baseline=(--triton-sim-baseline=baseline.json); fi
+          pytest --triton-sim -n auto --triton-sim-backend=offline --triton-sim-soc="$SOC" \
+            --triton-sim-fail-under="$FAIL_UNDER" "${baseline[@]}" \
+            --triton-sim-report=json:triton-sim-reports/report.json \
+            --triton-sim-report=markdown:triton-sim-reports/report.md \
+            --triton-sim-report=html:triton-sim-reports/report.html \
+            --junitxml=triton-sim-reports/junit.xml
+      - name: Summarize
+        if: ${{ !cancelled() && hashFiles('triton-sim-reports/report.json') != '' }}
+        run: |
+          cat triton-sim-reports/report.md >> "$GITHUB_STEP_SUMMARY"
+          if [ -f baseline.json ]; then
+            triton-sim compare baseline.json triton-sim-reports/report.json
+          else
+            echo "No baseline, so no regression was looked for." >> "$GITHUB_STEP_SUMMARY"
+          fi
+          cp triton-sim-reports/report.json baseline.json
+      - name: Save the baseline
+        if: github.event_name == 'push'
+        uses: actions/cache/save@v4
+        with:
+          path: baseline.json
+          key: triton-sim-baseline-offline-${{ env.SOC }}-${{ github.sha }}
+      - name: Save the profile cache
+        # Also when the gate fails: the next push pays only for what it changes.
+        if: ${{ !cancelled() }}
+        uses: actions/cache/save@v4
+        with:
+          path: .triton-sim/cache
+          key: triton-sim-cache-offline-${{ github.run_id }}-${{ github.run_attempt }}
+      - uses: actions/upload-artifact@v4
+        if: always()
+        with:
+          name: triton-sim-offline
+          path: triton-sim-reports
+
+  # Measurements, on a runner that has CANN, triton-ascend, torch and torch_npu.
+  msprof:
+    needs: offline # A kernel that does not compile should not wait for the scarce runner.
+    # A fork's code must not run on your machine.
+    if: github.event_name == 'push' || github.event.pull_request.head.repo.full_name == github.repository
+    runs-on: [self-hosted, linux, "${{ vars.ASCEND_RUNNER_LABEL || 'ascend' }}"]
+    timeout-minutes: 240
+    env:
+      CANN_ENV: ${{ vars.CANN_ENV || '/usr/local/Ascend/ascend-toolkit/set_env.sh' }}
+    steps:
+      - uses: actions/checkout@v5
+      - name: Install
+        # Without the offline extra, which would replace the runner's own triton-ascend.
+        run: |
+          python3 -m venv --system-site-packages "$RUNNER_TEMP/venv"
+          "$RUNNER_TEMP/venv/bin/pip" install "pytest-triton-sim @ ${TRITON_SIM_SOURCE:?}"
+          echo "$RUNNER_TEMP/venv/bin" >> "$GITHUB_PATH"
+      - name: Restore the profile cache
+        uses: actions/cache/restore@v4
+        with:
+          path: .triton-sim/cache
+          key: triton-sim-cache-msprof-${{ github.run_id }}-${{ github.run_attempt }}
+          restore-keys: triton-sim-cache-msprof-
+      - name: Restore the baseline
+        if: github.event_name == 'pull_request'
+        uses: actions/cache/restore@v4
+        with:
+          path: baseline.json
+          key: triton-sim-baseline-msprof-${{ env.SOC }}-${{ github.event.pull_request.base.sha }}
+          restore-keys: triton-sim-baseline-msprof-${{ env.SOC }}-
+      - name: Gate
+        run: |
+          # shellcheck source=/dev/null
+          source "$CANN_ENV"
+          baseline=()
+          if [ -f baseline.json ]; then baseline=(--triton-sim-baseline=baseline.json); fi
+          python -m pytest --triton-sim --triton-sim-backend=msprof --triton-sim-soc="$SOC" \
+            --triton-sim-fail-under="$FAIL_UNDER" "${baseline[@]}" \
+            --triton-sim-report=json:triton-sim-reports/report.json \
+            --triton-sim-report=markdown:triton-sim-reports/report.md \
+            --triton-sim-report=html:triton-sim-reports/report.html \
+            --junitxml=triton-sim-reports/junit.xml
+      - name: Summarize
+        if: ${{ !cancelled() && hashFiles('triton-sim-reports/report.json') != '' }}
+        run: |
+          cat triton-sim-reports/report.md >> "$GITHUB_STEP_SUMMARY"
+          if [ -f baseline.json ]; then
+            triton-sim compare baseline.json triton-sim-reports/report.json
+          else
+            echo "No baseline, so no regression was looked for." >> "$GITHUB_STEP_SUMMARY"
+          fi
+          cp triton-sim-reports/report.json baseline.json
+      - name: Save the baseline
+        if: github.event_name == 'push'
+        uses: actions/cache/save@v4
+        with:
+          path: baseline.json
+          key: triton-sim-baseline-msprof-${{ env.SOC }}-${{ github.sha }}
+      - name: Save the profile cache
+        if: ${{ !cancelled() }}
+        uses: actions/cache/save@v4
+        with:
+          path: .triton-sim/cache
+          key: triton-sim-cache-msprof-${{ github.run_id }}-${{ github.run_attempt }}
+      - uses: actions/upload-artifact@v4
+        if: always()
+        with:
+          name: triton-sim-msprof
+          # With the captures and logs, for MindStudio Insight.
+          path: |
+            triton-sim-reports
+            .triton-sim
+            !.triton-sim/cache
+          include-hidden-files: true
+          retention-days: 7

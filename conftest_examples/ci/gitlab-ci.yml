@@ -1,0 +1,85 @@
+# Copy to .gitlab-ci.yml, and set the CI/CD variable TRITON_SIM_SOURCE to where pytest-triton-sim
+# is: git+https://HOST/PATH.git@TAG, or file:///PATH for a folder or a wheel.
+workflow:
+  rules:
+    - if: $CI_PIPELINE_SOURCE == "merge_request_event"
+    - if: $CI_COMMIT_BRANCH == $CI_DEFAULT_BRANCH
+
+variables:
+  SOC: Ascend910B1
+  FAIL_UNDER: "90"
+
+.triton-sim:
+  interruptible: true
+  cache:
+    key: triton-sim-$BACKEND
+    paths: [.triton-sim/cache]
+    when: always # Also when the gate fails: the next push pays only for what it changes.
+  script:
+    # The baseline is this job's report in the last pipeline that passed on the target branch.
+    # That branch is not held to one, so a slowdown that was accepted becomes the baseline.
+    - |
+      baseline=()
+      if [ -n "$CI_MERGE_REQUEST_TARGET_BRANCH_NAME" ]; then
+        jobs="$CI_API_V4_URL/projects/$CI_MERGE_REQUEST_PROJECT_ID/jobs/artifacts"
+        branch="${CI_MERGE_REQUEST_TARGET_BRANCH_NAME//\//%2F}"
+        answer=$(curl --silent --show-error --location --output baseline.json \
+          --write-out '%{http_code}' \
+          "$jobs/$branch/raw/triton-sim-reports/report.json?job=$CI_JOB_NAME&job_token=$CI_JOB_TOKEN")
+        case "$answer" in
+          200) baseline=(--triton-sim-baseline=baseline.json) ;;
+          404) rm -f baseline.json; echo "No baseline, so no regression is looked for." ;;
+          *) echo "Cannot fetch the baseline: HTTP $answer"; exit 1 ;;
+        esac
+      fi
+    - |
+      status=0
+      python -m pytest --triton-sim --triton-sim-backend="$BACKEND" --triton-sim-soc="$SOC" \
+        --triton-sim-fail-under="$FAIL_UNDER" "${baseline[@]}" \
+        --triton-sim-report=json:triton-sim-reports/report.json \
+        --triton-sim-report=markdown:triton-sim-reports/report.md \
+        --triton-sim-report=html:triton-sim-reports/report.html \
+        --junitxml=triton-sim-reports/junit.xml || status=$?
+      if [ -f baseline.json ] && [ -f triton-sim-reports/report.json ]; then
+        triton-sim compare baseline.json triton-sim-reports/report.json
+      fi
+      exit "$status"
+  artifacts:
+    when: always
+    paths: [triton-sim-reports]
+    reports:
+      junit: triton-sim-reports/junit.xml
+
+# Estimates, real compile errors and UB overflows, without CANN.
+triton-sim-offline:
+  extends: .triton-sim
+  image: python:3.11 # triton-ascend has no wheel for 3.12 or later.
+  timeout: 45m
+  variables:
+    BACKEND: offline
+  before_script:
+    # Add your own project and what its tests import.
+    - pip install "pytest-triton-sim[offline] @ ${TRITON_SIM_SOURCE:?}"
+
+# Measurements, on a runner that has CANN, triton-ascend, torch and torch_npu.
+triton-sim-msprof:
+  extends: .triton-sim
+  tags: [ascend]
+  timeout: 4h
+  needs: # A kernel that does not compile should not wait for the scarce runner.
+    - job: triton-sim-offline
+      artifacts: false
+  variables:
+    BACKEND: msprof
+    CANN_ENV: /usr/local/Ascend/ascend-toolkit/set_env.sh
+  before_script:
+    - source "$CANN_ENV"
+    # Without the offline extra, which would replace the runner's own triton-ascend.
+    - python3 -m venv --clear --system-site-packages .venv
+    - source .venv/bin/activate
+    - pip install "pytest-triton-sim @ ${TRITON_SIM_SOURCE:?}"
+  artifacts:
+    # With the captures and logs, for MindStudio Insight.
+    paths: [triton-sim-reports, .triton-sim]
+    exclude: [.triton-sim/cache/**/*]
+    expire_in: 1 week
