@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import hashlib
 import os
+import re
 import uuid
 from pathlib import Path
 
@@ -22,3 +24,9 @@ def write_atomically(path: Path, content: str | bytes) -> None:
 def relative(path: Path | str, root: Path) -> str:
     """How reports spell a path: relative to the root, with forward slashes."""
     return Path(os.path.relpath(path, root)).as_posix()
+
+
+def folder_name(text: str, salt: str = "") -> str:
+    """A short, safe name that shows what the text was about, and differs when the text does."""
+    digest = hashlib.sha256(ascii((text, salt)).encode()).hexdigest()[:10]
+    return f"{re.sub(r'[^A-Za-z0-9_]+', '-', text)[-60:].strip('-')}-{digest}"

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from pytest_triton_sim.files import write_atomically
+from pytest_triton_sim.launch.effects import effects
 from pytest_triton_sim.launch.functions import Bundle
 from pytest_triton_sim.launch.spec import Launch, Storage, Tensor
 
@@ -79,12 +80,15 @@ def describe(
     total = sum(tensors[names[0]].untyped_storage().nbytes() for names in sharing.values())
     fits = total <= MAX_TENSOR_BYTES
 
+    # What an output held before is often garbage, and would make equal launches differ.
+    outputs = effects(call.jit).writes - effects(call.jit).reads
     storages, views = [], {}
     for index, names in enumerate(sharing.values()):
         memory = tensors[names[0]].untyped_storage()
         integral = any(is_integral(tensors[name]) for name in names)
         steers = memory.nbytes() <= (MAX_INTEGER_BYTES if integral else MAX_FLOAT_BYTES)
-        blob = _store(memory, folder) if steers or (keep_all and fits) else None
+        keep = (steers or (keep_all and fits)) and not outputs.issuperset(names)
+        blob = _store(memory, folder) if keep else None
         storages.append(Storage(memory.nbytes(), blob, all(map(is_reliable, names))))
         views.update({name: _view(tensors[name], call.arguments[name], index) for name in names})
 
@@ -92,7 +96,10 @@ def describe(
     scalars = {k: bundle.pack(v, k) for k, v in call.arguments.items() if k not in tensors}
     options = {k: bundle.pack(v, k) for k, v in call.options.items()}
     functions = bundle.functions()
-    doubtful = any(is_integral(t) and not is_reliable(name) for name, t in tensors.items())
+    doubtful = any(
+        is_integral(tensor) and name not in outputs and not is_reliable(name)
+        for name, tensor in tensors.items()
+    )
     unreplayable = None
     if not fits:
         unreplayable = f"its tensors hold {total} bytes, over the limit of {MAX_TENSOR_BYTES}"
@@ -100,7 +107,7 @@ def describe(
         unreplayable = "it makes pointers from values, and recorded addresses would be stale"
     return Launch(
         functions=functions,
-        symbol=_symbol(call.jit),
+        symbol=symbol(call.jit),
         grid=call.grid,
         parameters=tuple(call.arguments),
         tensors={name: views[name] for name in tensors},
@@ -147,7 +154,8 @@ def _type_name(dtype: Any) -> str:
     return str(dtype).removeprefix("torch.")
 
 
-def _symbol(jit: Any) -> str:
+def symbol(jit: Any) -> str:
+    """The name of the compiled kernel."""
     try:
         return str(jit.repr(None))
     except Exception:  # A custom `repr` that needs the specialization, which only compiling gives.

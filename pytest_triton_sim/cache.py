@@ -1,0 +1,100 @@
+"""Profiles by the content of their launch. Entries are whole or absent, and all are disposable."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import hashlib
+import json
+import os
+import re
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TypeVar
+
+from pytest_triton_sim import codec
+from pytest_triton_sim.backends.protocol import Backend
+from pytest_triton_sim.files import write_atomically
+from pytest_triton_sim.launch.spec import Function, Launch
+from pytest_triton_sim.model import Core, LineCycles, Profile, Row
+
+MAX_BYTES = 256 * 1024**2
+
+Located = TypeVar("Located", Row, LineCycles)
+
+
+@dataclass(frozen=True)
+class _Entry:
+    """`functions` say where the source stood then, since an edit above a kernel moves its lines."""
+
+    profile: Profile
+    functions: tuple[Function, ...]
+
+
+def key(kernel_id: str, launch: Launch, backend: Backend) -> str:
+    parts = [kernel_id, launch.digest(), backend.name, backend.soc, backend.toolchain, _own_code()]
+    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()
+
+
+def get(folder: Path, key: str, launch: Launch) -> Profile | None:
+    path = folder / f"{key}.json"
+    try:
+        checksum, _, body = path.read_bytes().partition(b"\n")
+        if checksum != _checksum(key, body):
+            return None
+        entry = codec.decode(_Entry, json.loads(body))
+    except (OSError, ValueError):
+        return None
+    with contextlib.suppress(OSError):
+        os.utime(path)  # Pruning drops the least recently used.
+    return _moved(entry, launch)
+
+
+def put(folder: Path, key: str, launch: Launch, profile: Profile) -> None:
+    if launch.unbundled or launch.unreplayable:
+        return  # Its profile depends on more than the launch holds.
+    body = json.dumps(codec.encode(_Entry(profile, launch.functions))).encode()
+    with contextlib.suppress(OSError):  # A full disk costs only the next run's time.
+        write_atomically(folder / f"{key}.json", _checksum(key, body) + b"\n" + body)
+
+
+def _checksum(key: str, body: bytes) -> bytes:
+    return hashlib.sha256(key.encode() + body).hexdigest().encode()
+
+
+@functools.cache
+def _own_code() -> str:
+    """Installs from git share a version number, so the back ends' source stands for it."""
+    digest = hashlib.sha256()
+    for file in sorted(Path(__file__).with_name("backends").rglob("*.py")):
+        digest.update(file.read_bytes())
+    return digest.hexdigest()
+
+
+def _moved(entry: _Entry, launch: Launch) -> Profile:
+    pairs = list(zip(entry.functions, launch.functions, strict=True))
+
+    def move(item: Located) -> Located:
+        for old, new in pairs:
+            if item.line is not None and old.holds(item.file, item.line):
+                return replace(item, file=new.file, line=item.line + new.line - old.line)
+        return item
+
+    def move_core(core: Core | None) -> Core | None:
+        return core and replace(
+            core,
+            rows=tuple(map(move, core.rows)),
+            inclusive_lines=tuple(map(move, core.inclusive_lines)),
+        )
+
+    def move_mention(match: re.Match[str]) -> str:
+        file = next((old.file for old, _ in pairs if old.file.endswith(match[1])), "")
+        return f"{match[1]}:{move(LineCycles(file, int(match[2]), 0)).line}"
+
+    profile = entry.profile
+    return replace(
+        profile,
+        cube=move_core(profile.cube),
+        vector=move_core(profile.vector),
+        notes=tuple(re.sub(r"([\w-]+\.py):(\d+)", move_mention, note) for note in profile.notes),
+    )

@@ -1,0 +1,175 @@
+"""The files that may launch each kernel, likeliest first."""
+
+from __future__ import annotations
+
+import functools
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Literal
+
+from pytest_triton_sim.discovery.imports import Project
+from pytest_triton_sim.discovery.reach import SCRIPT, Reach, Unit
+from pytest_triton_sim.model import Kernel
+
+Kind = Literal["test", "generated", "script"]
+
+#: A kernel that this many files did not launch needs a marker more than it needs another try.
+MAX_CANDIDATES = 6
+
+_KINDS: tuple[Kind, ...] = ("test", "generated", "script")
+_DYNAMIC_IMPORTS = frozenset({"importlib", "__import__", "runpy", "importorskip", "pkgutil"})
+_INPUT_FUNCTIONS = frozenset({"get_inputs", "get_input_groups"})
+_IMPLEMENTATION_SUFFIX = re.compile(
+    r"_(triton(_ascend)?(_impl|_baseline|_optimized)?|optimized(_code)?|generated(_code)?|impl)$"
+)
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """`distance` counts the names between the file and the kernel, and `owners` are its tests
+    that mention the way. With no distance, the file only imports the kernel's module."""
+
+    file: str
+    kind: Kind
+    distance: int | None
+    owners: tuple[str, ...] = ()
+    task_file: str | None = None
+
+
+@dataclass(frozen=True)
+class Plan:
+    """`candidates` are by kernel id. The files in `marked` may have `triton_sim` markers."""
+
+    candidates: dict[str, tuple[Candidate, ...]] = field(default_factory=dict)
+    marked: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Eligible:
+    """The files that may serve as each kind of driver."""
+
+    tests: frozenset[Path]
+    scripts: frozenset[Path]
+    generated: frozenset[Path]
+
+
+def plan(
+    kernels: Sequence[Kernel], files: Sequence[Path], eligible: Eligible, project: Project
+) -> Plan:
+    finder = _Finder(Reach(files), eligible, project)
+    marked = tuple(str(file) for file in sorted(eligible.tests) if finder.may_be_marked(file))
+    return Plan({kernel.id: finder.candidates(kernel) for kernel in kernels}, marked)
+
+
+class _Finder:
+    def __init__(self, reach: Reach, eligible: Eligible, project: Project) -> None:
+        self._reach = reach
+        self._eligible = eligible
+        self._project = project
+        self._loaded = functools.cache(self._find_loaded)
+        self._importers = functools.cache(self._find_importers)
+        self._marking = {file for file, words in reach.words.items() if _hints_at_marker(words)}
+
+    def candidates(self, kernel: Kernel) -> tuple[Candidate, ...]:
+        """One more than `MAX_CANDIDATES` if there are more, so that a reason can say so."""
+        home = self._project.spell(self._project.root / kernel.file)
+        found: dict[tuple[Path, Kind], Candidate] = {}
+        rings_left = 2  # To hear of the other tests in the files found so far.
+        for distance, ring in enumerate(self._reach.rings(home, kernel.name)):
+            for unit in ring:
+                if (kind := self._kind(unit)) and self._can_load(unit.file, home):
+                    new = Candidate(str(unit.file), kind, distance)
+                    known = found.get((unit.file, kind), new)
+                    found[unit.file, kind] = replace(known, owners=(*known.owners, unit.name))
+            rings_left -= len(found) > MAX_CANDIDATES
+            if not rings_left:
+                break
+        for file, kind in self._importers(home, direct_only=bool(found)):
+            found.setdefault((file, kind), Candidate(str(file), kind, None))
+        ranked = sorted(found.values(), key=lambda candidate: _rank(candidate, kernel))
+        return tuple(map(self._with_task, ranked[: MAX_CANDIDATES + 1]))
+
+    def may_be_marked(self, file: Path) -> bool:
+        return bool(self._marking) and not self._marking.isdisjoint(self._loaded(file)[0])
+
+    def _kind(self, unit: Unit) -> Kind | None:
+        if unit.name == SCRIPT:
+            return "script" if unit.file in self._eligible.scripts else None
+        if unit.name == "ModelNew" and unit.file in self._eligible.generated:
+            return "generated"
+        is_test = "test" in unit.name.lower() or "TestCase" in unit.names | unit.members
+        if unit.file in self._eligible.tests:
+            return "test"
+        # An operator module may hold its own tests, whatever it is called.
+        return "test" if is_test and self._has_tests(unit.file) else None
+
+    def _has_tests(self, file: Path) -> bool:
+        """A function with parameters that no fixture gives is a script's helper, not a test."""
+        words = self._reach.words.get(file, frozenset())
+        return file in self._eligible.scripts and any(
+            (unit.name.startswith("test")
+            and (not unit.parameters or "pytest" in words))
+            or unit.name.startswith("Test")
+            or "TestCase" in unit.names | unit.members
+            for unit in self._reach.contents(file).units
+        )
+
+    def _can_load(self, driver: Path, home: Path) -> bool:
+        loaded, is_dynamic = self._loaded(driver)
+        return is_dynamic or home in loaded
+
+    def _find_loaded(self, driver: Path) -> tuple[frozenset[Path], bool]:
+        """What running a file imports, and whether some of it imports by computed names."""
+        conftests = (folder / "conftest.py" for folder in driver.parents)
+        starts = [driver, *(file for file in conftests if file in self._reach.words)]
+        loaded = frozenset(starts).union(*map(self._project.closure, starts))
+        return loaded, any(_DYNAMIC_IMPORTS & self._reach.words.get(f, frozenset()) for f in loaded)
+
+    def _find_importers(self, home: Path, direct_only: bool) -> list[tuple[Path, Kind]]:
+        def imports(file: Path) -> bool:
+            if file == home or home in self._project.imports(file):
+                return True
+            return not direct_only and home in self._loaded(file)[0]
+
+        return [(file, "test") for file in sorted(self._eligible.tests) if imports(file)]
+
+    def _with_task(self, candidate: Candidate) -> Candidate:
+        if candidate.kind != "generated":
+            return candidate
+        task = next(self._task_files(Path(candidate.file)), None)
+        return replace(candidate, task_file=task and str(task))
+
+    def _task_files(self, file: Path) -> Iterator[Path]:
+        def has_inputs(path: Path) -> bool:
+            return not _INPUT_FUNCTIONS.isdisjoint(self._reach.contents(path).defined)
+
+        if has_inputs(file):
+            yield file
+        stem = _IMPLEMENTATION_SUFFIX.sub("", file.stem)
+        named = (file.with_name(f"{stem}{suffix}.py") for suffix in ("_torch", "", "_task"))
+        yield from (path for path in named if path != file and path.is_file())
+        siblings = [path for path in sorted(file.parent.glob("*.py")) if has_inputs(path)]
+        tasks = [path for path in siblings if "ModelNew" not in self._reach.contents(path).defined]
+        if len(tasks) == 1:
+            yield tasks[0]
+
+
+def _rank(candidate: Candidate, kernel: Kernel) -> tuple[object, ...]:
+    def words(text: str) -> set[str]:
+        return set(re.split(r"[\W_]+", text.lower())) - {"", "py", "test", "tests"}
+
+    own = words(Path(candidate.file).name)
+    likeness = len(own & words(kernel.id)) / (len(own) or 1)
+    distance = candidate.distance
+    return distance is None, -likeness, distance, candidate.file, _KINDS.index(candidate.kind)
+
+
+def _hints_at_marker(words: frozenset[str]) -> bool:
+    """Loosely, so that a misspelt marker is looked at too."""
+    return (
+        ("mark" in words
+        and any(re.fullmatch(r"tr\w{2,5}_?s\w{1,3}", word) for word in words))
+        or ("triton_sim" in words)
+    )

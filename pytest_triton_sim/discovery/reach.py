@@ -1,0 +1,183 @@
+"""Which code may lead to a kernel, judged by the names that top-level definitions mention.
+
+Going by names and not by resolved imports sees through the dispatch layers of real libraries,
+which swap in one back end's function or class for another of the same name at run time.
+"""
+
+from __future__ import annotations
+
+import ast
+import functools
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from pytest_triton_sim.discovery.sources import SourceError, parse, read
+
+#: The name of the code that runs when a file is run.
+SCRIPT = "<script>"
+
+_WORD = re.compile(r"[^\W\d]\w*")
+_DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
+#: Methods that frameworks call, whose names say nothing about who uses the class.
+_FRAMEWORK_METHODS = frozenset({"apply", "backward", "forward", "run", "setup_context"})
+
+
+@dataclass(frozen=True)
+class Unit:
+    """A top-level function, class or variable, or a file's script code.
+
+    It reads `names`, and `members`: attributes, and strings such as `getattr` takes.
+    """
+
+    file: Path
+    name: str
+    names: frozenset[str]
+    members: frozenset[str]
+    methods: frozenset[str] = frozenset()
+    parameters: frozenset[str] = frozenset()
+
+
+@dataclass(frozen=True)
+class Contents:
+    units: tuple[Unit, ...] = ()
+    imported: frozenset[str] = frozenset()
+
+    @functools.cached_property
+    def defined(self) -> frozenset[str]:
+        return frozenset(unit.name for unit in self.units)
+
+
+class Reach:
+    def __init__(self, files: Sequence[Path]) -> None:
+        self.words: dict[Path, frozenset[str]] = {}
+        self._files_with: dict[str, list[Path]] = defaultdict(list)
+        self.contents = functools.cache(_contents)
+        self._users = functools.cache(self._find_users)
+        for file in files:
+            try:
+                self.words[file] = frozenset(_WORD.findall(read(file)))
+            except SourceError:
+                continue
+            for word in self.words[file]:
+                self._files_with[word].append(file)
+
+    def rings(self, file: Path, name: str) -> Iterator[list[Unit]]:
+        """The units that mention a name, then those that mention them, and so on outwards."""
+        seen: set[tuple[Path, str]] = set()
+        ring = self._users(file, name)
+        while ring := [unit for unit in ring if (unit.file, unit.name) not in seen]:
+            seen.update((unit.file, unit.name) for unit in ring)
+            yield ring
+            ring = list(dict.fromkeys(user for unit in ring for user in self._users_of(unit)))
+
+    def _users_of(self, unit: Unit) -> Iterator[Unit]:
+        yield from self._users(unit.file, unit.name)
+        for method in sorted(unit.methods):
+            # A back end's method stands in for the function of the same name.
+            yield from self._overridden(method)
+
+    def _overridden(self, method: str) -> list[Unit]:
+        files = self._files_with.get(method, ())
+        return [unit for file in files for unit in self.contents(file).units if unit.name == method]
+
+    def _find_users(self, home: Path, name: str) -> list[Unit]:
+        users = []
+        for file in self._files_with.get(name, ()):
+            contents = self.contents(file)
+            if file != home and name in contents.defined and name not in contents.imported:
+                continue  # That file has a thing of its own by this name.
+            visible = file == home or not contents.imported.isdisjoint((name, "*"))
+            is_fixture = file == home or home.name == "conftest.py"
+            users += [
+                unit
+                for unit in contents.units
+                if name in unit.members
+                or (visible and name in unit.names)
+                or (is_fixture and name in unit.parameters)
+            ]
+        return users
+
+
+def _contents(file: Path) -> Contents:
+    try:
+        tree = parse(file)
+    except SourceError:
+        return Contents()
+    imported = {
+        alias.name
+        for node in ast.walk(tree)
+        if isinstance(node, ast.ImportFrom)
+        for alias in node.names
+    }
+    return Contents(tuple(_units(file, tree.body)), frozenset(imported))
+
+
+def _units(file: Path, statements: Sequence[ast.AST]) -> Iterator[Unit]:
+    for statement in statements:
+        if isinstance(statement, _DEFINITIONS):
+            yield _unit(file, statement.name, statement)
+        elif isinstance(statement, ast.ImportFrom):
+            for alias in statement.names:
+                if alias.asname:
+                    yield Unit(file, alias.asname, frozenset({alias.name}), frozenset())
+        elif isinstance(statement, ast.Assign | ast.AnnAssign):
+            targets = statement.targets if isinstance(statement, ast.Assign) else [statement.target]
+            for node in (node for target in targets for node in ast.walk(target)):
+                if isinstance(node, ast.Name) and node.id != "__all__":
+                    yield _unit(file, node.id, statement)
+            yield _script_unit(file, statement)
+        elif _is_main_guard(statement):
+            yield _unit(file, SCRIPT, statement)
+        else:
+            yield _script_unit(file, statement)
+            if isinstance(statement, ast.stmt | ast.ExceptHandler):
+                yield from _units(file, list(ast.iter_child_nodes(statement)))
+
+
+def _unit(file: Path, name: str, tree: ast.AST) -> Unit:
+    names, members, parameters = set(), set(), set()
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load):
+            names.add(node.id)
+        elif isinstance(node, ast.alias):
+            names.add(node.name)
+        elif isinstance(node, ast.Attribute):
+            members.add(node.attr)
+        elif isinstance(node, ast.Constant) and isinstance(node.value, str):
+            members.add(node.value[:200])
+        elif isinstance(node, ast.arg):
+            parameters.add(node.arg)
+    methods = {
+        member.name
+        for member in (tree.body if isinstance(tree, ast.ClassDef) else ())
+        if isinstance(member, _DEFINITIONS) and not member.name.startswith(("__", "test"))
+    }
+    return Unit(
+        file,
+        name,
+        *map(frozenset, (names, members, methods - _FRAMEWORK_METHODS, parameters)),
+    )
+
+
+def _script_unit(file: Path, statement: ast.AST) -> Unit:
+    """Only what top-level code calls: `op = Function.apply` runs nothing."""
+    names, members = set(), set()
+    pending = [statement]
+    for node in pending:
+        if isinstance(node, ast.Call):
+            callee = _unit(file, SCRIPT, node.func)
+            names |= callee.names
+            members |= callee.members
+        if not isinstance(node, (*_DEFINITIONS, ast.Lambda)):
+            pending.extend(ast.iter_child_nodes(node))
+    return Unit(file, SCRIPT, frozenset(names), frozenset(members))
+
+
+def _is_main_guard(statement: ast.AST) -> bool:
+    return isinstance(statement, ast.If) and any(
+        isinstance(node, ast.Constant) and node.value == "__main__"
+        for node in ast.walk(statement.test)
+    )

@@ -1,0 +1,98 @@
+"""Which of a kernel's pointers it may read or write, judged from its source."""
+
+from __future__ import annotations
+
+import ast
+import functools
+from dataclasses import dataclass, field
+from typing import Any
+
+from pytest_triton_sim.launch.functions import scope, unwrap_jit
+
+_STORES = ("store", "index_put", "scatter_ub_to_out")
+#: Calls that make one pointer from another, and touch no memory.
+_ADDRESSING = frozenset(
+    {"advance", "broadcast_to", "cast", "make_block_ptr", "make_tensor_descriptor", "to", "where"}
+    | {"max_constancy", "max_contiguous", "multiple_of", "reshape"}
+)
+
+
+@dataclass(frozen=True)
+class Effects:
+    """Parameter names. Both sets err on the large side."""
+
+    reads: set[str] = field(default_factory=set)
+    writes: set[str] = field(default_factory=set)
+
+
+@functools.cache
+def effects(jit: Any) -> Effects:
+    tree = ast.parse(jit.src)
+    origins = _origins(tree, jit.arg_names)
+    visible = scope(jit.fn)
+    found = Effects()
+    for call in (node for node in ast.walk(tree) if isinstance(node, ast.Call)):
+        name = _called(call)
+        arguments = [_of(node, origins) for node in call.args]
+        keywords = {keyword.arg: _of(keyword.value, origins) for keyword in call.keywords}
+        owner = _of(call.func, origins)  # As in `pointer.store(value)`.
+        everything = owner.union(*arguments, *keywords.values())
+        pointer = owner or (arguments[0] if arguments else keywords.get("pointer", everything))
+        callee = unwrap_jit(_lookup(call.func, visible))
+        if callee is not None and callee is not jit:
+            passed = dict(zip(callee.arg_names, arguments, strict=False)) | keywords
+            inner = effects(callee)
+            found.reads.update(*(passed.get(parameter, ()) for parameter in inner.reads))
+            found.writes.update(*(passed.get(parameter, ()) for parameter in inner.writes))
+        elif name.startswith(_STORES):
+            found.writes.update(pointer)
+        elif name not in _ADDRESSING:
+            found.reads.update(everything)
+            if name.startswith("atomic_"):
+                found.writes.update(pointer)
+            elif isinstance(call.func, ast.Name) and name in jit.arg_names:
+                found.writes.update(everything)  # A function passed in could do anything.
+    return found
+
+
+def _origins(tree: ast.AST, parameters: list[str]) -> dict[str, set[str]]:
+    """For each local name, the parameters from which its value may be derived without a load."""
+    flows = []
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Assign | ast.AugAssign | ast.AnnAssign) and node.value:
+            targets = node.targets if isinstance(node, ast.Assign) else [node.target]
+            names = [
+                n.id for target in targets for n in ast.walk(target) if isinstance(n, ast.Name)
+            ]
+            flows += [(name, node.value) for name in names]
+    origins = {name: {name} for name in parameters}
+    growing = True
+    while growing:
+        growing = False
+        for name, value in flows:
+            if new := _of(value, origins) - origins.setdefault(name, set()):
+                origins[name] |= new
+                growing = True
+    return origins
+
+
+def _of(node: ast.AST, origins: dict[str, set[str]]) -> set[str]:
+    if isinstance(node, ast.Name):
+        return set(origins.get(node.id, ()))
+    if isinstance(node, ast.Attribute) and node.attr in ("dtype", "type"):
+        return set()
+    if isinstance(node, ast.Call) and _called(node).startswith(("load", "atomic_")):
+        return set()
+    if isinstance(node, ast.Compare):
+        return set()
+    return set().union(*(_of(child, origins) for child in ast.iter_child_nodes(node)))
+
+
+def _called(call: ast.Call) -> str:
+    return str(getattr(call.func, "attr", None) or getattr(call.func, "id", ""))
+
+
+def _lookup(node: ast.expr, visible: dict[str, Any]) -> Any:
+    if isinstance(node, ast.Attribute):
+        return getattr(_lookup(node.value, visible), node.attr, None)
+    return visible.get(node.id) if isinstance(node, ast.Name) else None

@@ -1,0 +1,169 @@
+"""Gives the Outcome of one kernel, in whichever process runs its item."""
+
+from __future__ import annotations
+
+import fnmatch
+import functools
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import pytest
+
+from pytest_triton_sim import codec
+from pytest_triton_sim.analysis import gate
+from pytest_triton_sim.backends.protocol import Backend
+from pytest_triton_sim.discovery import drivers
+from pytest_triton_sim.discovery.kernels import find_kernels
+from pytest_triton_sim.files import relative
+from pytest_triton_sim.marker import suggest
+from pytest_triton_sim.model import (
+    MEASURED,
+    Case,
+    DriverFailure,
+    Finding,
+    GeneratedKernel,
+    Kernel,
+    KernelResult,
+    Report,
+)
+from pytest_triton_sim.plugin.outcome import Machine, Outcome
+from pytest_triton_sim.plugin.scope import Scope
+from pytest_triton_sim.plugin.settings import Settings
+from pytest_triton_sim.recording.job import Host, Setup
+from pytest_triton_sim.recording.journal import Journal, Run
+from pytest_triton_sim.recording.recordings import Recordings, names
+from pytest_triton_sim.runner import Runner
+from pytest_triton_sim.workspace import Workspace
+
+
+@dataclass(frozen=True)
+class Measuring:
+    config: pytest.Config
+    settings: Settings
+    scope: Scope
+    backend: Backend
+    device: bool
+    baseline: Report | None
+    workspace: Workspace
+    child_arguments: tuple[str, ...]
+    announce: Callable[[str], None]
+
+    def outcome(self, kernel: Kernel) -> Outcome:
+        machine = Machine.of(self.backend, self.device)
+        for glob in self.settings.exclude:
+            if kernel.id == glob or fnmatch.fnmatchcase(kernel.id, glob):
+                reason = f"excluded: matches {glob}"
+                row = KernelResult(
+                    kernel.id, kernel.name, kernel.file, kernel.line, "excluded", reason
+                )
+                return Outcome(row, machine)
+        recordings = self._runner.recordings
+        search = recordings.search(kernel)
+        row = self._runner.measure(kernel, search)
+        problems = list(self._marker_problems)
+        row = replace(row, cases=tuple(self._with_findings(case, problems) for case in row.cases))
+        journals = [recording.journal for recording in search.recordings]
+        runs = [run for journal in journals for run in journal.runs]
+        return Outcome(
+            gate.judge(row, self.baseline, self.settings.max_regression),
+            machine,
+            drivers=tuple(
+                r.step.id for r in runs if r.step.kind != "import" and r.outcome != "skipped"
+            ),
+            failed_drivers=tuple(
+                DriverFailure(run.step.id, run.reason)
+                for run in (*recordings.survey.runs, *runs)
+                if run.broke
+            ),
+            generated=tuple(found for run in runs for found in self._generated(run)),
+            problems=(
+                *problems,
+                *(problem for journal in journals for problem in journal.problems),
+            ),
+        )
+
+    @functools.cached_property
+    def _runner(self) -> Runner:
+        settings, scope = self.settings, self.scope
+        self.announce("finding the drivers")
+        plan = self.workspace.once(
+            "plan",
+            drivers.Plan,
+            lambda: drivers.plan(scope.kernels, scope.files, scope.eligible, scope.project),
+        )
+        setup = Setup(
+            root=str(scope.project.root.resolve()),
+            cwd=str(self.config.invocation_params.dir),
+            host=Host(self.backend.soc, self.device, settings.stubs),
+            pytest_arguments=(*self.child_arguments, *settings.driver_arguments),
+            keep_all=self.backend.needs_tensor_data,
+            all_configs=settings.all_configs,
+            timeout=settings.timeout,
+            memory_bytes=settings.driver_memory,
+        )
+        folder = self.workspace.recordings
+        return Runner(
+            scope.project.root,
+            self.backend,
+            Recordings(setup, folder, scope.kernels, plan, scope.only, self.announce),
+            self.workspace,
+            settings.timeout,
+            settings.all_configs,
+            settings.use_cache,
+            self.announce,
+        )
+
+    @functools.cached_property
+    def _marker_problems(self) -> list[str]:
+        survey: Journal = self._runner.recordings.survey
+        problems = list(survey.problems)
+        for marked in survey.marked:
+            for name in marked.kernels:
+                # A marker may name a kernel outside this run's operator modules.
+                if not any(names([name], kernel) for kernel in self.scope.kernels) and not any(
+                    names([name], kernel) for kernel in self._every_kernel
+                ):
+                    known = (k.id if "::" in name else k.name for k in self._every_kernel)
+                    problems.append(
+                        f"{marked.where}: wrong triton_sim marker: "
+                        f"no kernel is called {name!r}{suggest(name, known)}"
+                    )
+        return problems
+
+    @functools.cached_property
+    def _every_kernel(self) -> tuple[Kernel, ...]:
+        return find_kernels(self.scope.files, self.scope.project).kernels
+
+    @functools.cached_property
+    def _accounted_for(self) -> set[str]:
+        """The places of this run's kernels, and the project's files that are no part of it."""
+        others = {
+            str(file.resolve()) for file in self.scope.files if file not in self.scope.modules
+        }
+        return others | set(map(self._runner.recordings.place, self.scope.kernels))
+
+    def _generated(self, run: Run) -> Iterator[GeneratedKernel]:
+        root = self.scope.project.root.resolve()
+        for launch in run.recorded:
+            file = launch.place.rpartition(":")[0]
+            if self._accounted_for.isdisjoint((launch.place, file)):
+                # A file in a scratch folder has no path that outlives the run.
+                is_scratch = Path(file).is_relative_to(self.workspace.root.resolve())
+                shown = Path(file).name if is_scratch else relative(file, root)
+                yield GeneratedKernel(launch.name, shown, run.step.id)
+
+    def _with_findings(self, case: Case, problems: list[str]) -> Case:
+        if case.status not in MEASURED:
+            return case
+        try:
+            results = self.config.hook.pytest_triton_sim_findings(case=codec.encode(case))
+            extra = [
+                codec.decode(Finding, codec.encode(finding), "a finding")
+                for result in results
+                for finding in ([result] if isinstance(result, dict) else result)
+            ]
+        except Exception as error:
+            problems.append(f"pytest_triton_sim_findings failed: {type(error).__name__}: {error}")
+            return case
+        return replace(case, findings=(*case.findings, *extra))

@@ -1,0 +1,64 @@
+"""The command-line options. Each but the first has an ini key of the same name."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Literal
+
+import pytest
+
+
+@dataclass(frozen=True)
+class Option:
+    name: str
+    metavar: str
+    help: str
+    kind: Literal["value", "list", "flag"] = "value"
+
+    @property
+    def flag(self) -> str:
+        return f"--triton-sim-{self.name}"
+
+    @property
+    def key(self) -> str:
+        return f"triton_sim_{self.name.replace('-', '_')}"
+
+
+OPTIONS = (
+    Option("backend", "auto|msprof|offline", "default: msprof on a host with Ascend, else offline"),
+    Option("soc", "NAME", "the chip; default: SOC_VERSION, the device, then Ascend910B1"),
+    Option("modules", "PATH", "a file or folder of operator modules; repeatable", "list"),
+    Option("exclude", "GLOB", "leave out kernels whose item id matches; repeatable", "list"),
+    Option("mode", "replay|driver", "what msprof simulates: one launch (default), or its driver"),
+    Option("slots", "N", "simulators at once on this host; default: 1"),
+    Option("driver-arg", "ARG", "an argument for the pytest that runs drivers; repeatable", "list"),
+    Option("driver-memory", "GIB", "memory for a driver on the CPU stand-in; default: 4"),
+    Option("stub", "MODULE", "a native module that the CPU stand-in fakes; repeatable", "list"),
+    Option("timeout", "SECONDS", "for one driver or one profiling attempt; default: 600"),
+    Option("fail-under", "PERCENT", "fail if a smaller share of the kernels is measured"),
+    Option("report", "KIND:PATH", "write a json, markdown or html report; repeatable", "list"),
+    Option("baseline", "REPORT.json", "fail kernels that are slower than in this report"),
+    Option("max-regression", "PERCENT", "the slowdown that a baseline allows; default: 5"),
+    Option("all-configs", "", "profile and rank every autotune config", "flag"),
+    Option("dir", "PATH", "for captures, logs and the cache; default: .triton-sim"),
+    Option("no-cache", "", "neither read nor write cached profiles", "flag"),
+)
+
+
+def add(parser: pytest.Parser) -> None:
+    group = parser.getgroup("triton-sim", "profiling Triton kernels for Ascend NPUs")
+    group.addoption(
+        "--triton-sim",
+        action="store_true",
+        help="collect Triton kernels as the items, and profile each; tests run only as drivers",
+    )
+    for option in OPTIONS:
+        if option.kind == "flag":
+            group.addoption(option.flag, action="store_true", default=None, help=option.help)
+            parser.addini(option.key, option.help, type="bool", default=False)
+        elif option.kind == "list":
+            group.addoption(option.flag, action="append", metavar=option.metavar, help=option.help)
+            parser.addini(option.key, option.help, type="linelist")
+        else:
+            group.addoption(option.flag, metavar=option.metavar, help=option.help)
+            parser.addini(option.key, option.help)

@@ -1,0 +1,37 @@
+"""What running one item tells the controller. It travels as plain data on the test report."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from pytest_triton_sim.backends.protocol import Backend
+from pytest_triton_sim.model import DriverFailure, GeneratedKernel, KernelResult
+
+REPORT_ATTRIBUTE = "triton_sim"
+
+
+@dataclass(frozen=True)
+class Machine:
+    """What measured a kernel. Remote workers may have what the controller lacks."""
+
+    backend: str
+    soc: str | None
+    toolchain: dict[str, str] = field(default_factory=dict)
+    device: bool = False
+
+    @classmethod
+    def of(cls, backend: Backend, device: bool) -> Machine:
+        return cls(backend.name, backend.soc, backend.toolchain, device)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """`fatal` is a fault of the set-up that every kernel would meet. Then there is no row."""
+
+    row: KernelResult | None = None
+    machine: Machine | None = None
+    drivers: tuple[str, ...] = ()
+    failed_drivers: tuple[DriverFailure, ...] = ()
+    generated: tuple[GeneratedKernel, ...] = ()
+    problems: tuple[str, ...] = ()
+    fatal: str | None = None

@@ -1,0 +1,151 @@
+"""Gathers the outcomes, applies the gate and reports. Under xdist, only the controller does."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import pytest
+
+from pytest_triton_sim import codec, reports
+from pytest_triton_sim.analysis import gate
+from pytest_triton_sim.errors import UserError
+from pytest_triton_sim.model import SCHEMA, Drivers, Gate, Kernel, KernelResult, Report, Status
+from pytest_triton_sim.plugin.outcome import REPORT_ATTRIBUTE, Machine, Outcome
+from pytest_triton_sim.plugin.scope import Scope
+from pytest_triton_sim.plugin.settings import Settings
+from pytest_triton_sim.reports import terminal
+
+
+class Reporting:
+    def __init__(
+        self, config: pytest.Config, settings: Settings, scope: Scope, machine: Machine | None
+    ) -> None:
+        self._config = config
+        self._settings = settings
+        self._scope = scope
+        self._machine = machine
+        self._selected = set(scope.selected)
+        self._outcomes: dict[str, Outcome] = {}
+        self._unmeasured: dict[str, tuple[Status, str]] = {}
+        self._report: Report | None = None
+        self._errors: list[str] = []
+
+    def write_placeholders(self) -> None:
+        """If the process is killed outright, an earlier run's report must not pass for its own."""
+        for kind, path in self._settings.reports:
+            if path != self._settings.baseline and (path.is_file() or not path.exists()):
+                reports.write(kind, path, self._build(interrupted=True))
+
+    def pytest_collection_finish(self, session: pytest.Session) -> None:
+        self._selected = {item.nodeid for item in session.items}
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_xdist_node_collection_finished(self, ids: Sequence[str]) -> None:
+        self._selected = set(map(self._kernel_id, ids))
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        id = self._kernel_id(report.nodeid)
+        if (data := getattr(report, REPORT_ATTRIBUTE, None)) is not None:
+            self._outcomes[id] = codec.decode(Outcome, data)
+        elif report.skipped:
+            why = report.longrepr[2] if isinstance(report.longrepr, tuple) else "xfail"
+            self._unmeasured[id] = "excluded", f"excluded: {why.removeprefix('Skipped: ')}"
+        elif report.failed:
+            crash = getattr(getattr(report.longrepr, "reprcrash", None), "message", report.longrepr)
+            self._unmeasured[id] = "missing", f"missing: {' '.join(str(crash).split())[:200]}"
+
+    def pytest_sessionfinish(self, session: pytest.Session) -> None:
+        if self._config.option.collectonly:
+            self._errors += self._scope.problems
+            passed = not self._errors
+        else:
+            self._report = self._build(session.exitstatus == pytest.ExitCode.INTERRUPTED)
+            self._deliver(self._report)
+            passed = self._report.gate.passed
+        empty = session.exitstatus == pytest.ExitCode.NO_TESTS_COLLECTED
+        if self._report is not None and self._errors:
+            session.exitstatus = pytest.ExitCode.USAGE_ERROR
+        elif not passed and (
+            session.exitstatus == pytest.ExitCode.OK or (empty and self._scope.problems)
+        ):
+            session.exitstatus = pytest.ExitCode.TESTS_FAILED
+
+    def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
+        if self._report is not None:
+            terminalreporter.section("triton-sim")
+            for line in terminal.render(self._report, verbose=self._config.get_verbosity() > 0):
+                terminalreporter.write_line(line.text, **({line.style: True} if line.style else {}))
+        for error in self._errors:
+            terminalreporter.write_line(f"ERROR: {error}", red=True)
+
+    def _deliver(self, report: Report) -> None:
+        self._errors += dict.fromkeys(o.fatal for o in self._outcomes.values() if o.fatal)
+        for kind, path in self._settings.reports:
+            try:
+                reports.write(kind, path, report)
+            except UserError as error:
+                self._errors.append(str(error))
+        try:
+            self._config.hook.pytest_triton_sim_report(report=codec.encode(report))
+        except Exception as error:
+            self._errors.append(f"pytest_triton_sim_report failed: {type(error).__name__}: {error}")
+
+    def _build(self, interrupted: bool) -> Report:
+        kernels = self._scope.kernels
+        outcomes = [self._outcomes[kernel.id] for kernel in kernels if kernel.id in self._outcomes]
+        machines = [outcome.machine for outcome in outcomes if outcome.machine]
+        machine = next(iter(machines), self._machine) or Machine(self._settings.backend, None)
+        failed = {each.id: each for outcome in outcomes for each in outcome.failed_drivers}
+        generated = {
+            (g.name, g.file): g for outcome in reversed(outcomes) for g in outcome.generated
+        }
+        problems = (
+            *self._scope.problems,
+            *(problem for outcome in outcomes for problem in outcome.problems),
+            *_disagreements(machines),
+        )
+        report = Report(
+            schema=SCHEMA,
+            backend=machine.backend,
+            soc=machine.soc,
+            toolchain=machine.toolchain,
+            gate=Gate(fail_under=self._settings.fail_under),
+            kernels=tuple(map(self._row, kernels)),
+            drivers=Drivers(
+                device=any(each.device for each in (machine, *machines)),
+                ran=tuple(sorted({id for outcome in outcomes for id in outcome.drivers})),
+                failed=tuple(failed[id] for id in sorted(failed)),
+            ),
+            generated=tuple(generated[key] for key in sorted(generated)),
+            problems=tuple(dict.fromkeys(problems)),
+            interrupted=interrupted,
+        )
+        return gate.conclude(report)
+
+    def _row(self, kernel: Kernel) -> KernelResult:
+        outcome = self._outcomes.get(kernel.id, Outcome())
+        if outcome.row is not None:
+            return outcome.row
+        row = KernelResult(kernel.id, kernel.name, kernel.file, kernel.line, "missing")
+        if kernel.id not in self._selected:
+            # A device function needs no measuring, so leaving it out withholds no conclusion.
+            if kernel.inlined:
+                return replace(row, status="inlined", reason="inlined: a device function")
+            return replace(row, status="deselected", reason="deselected: not part of this run")
+        stopped = f"missing: {outcome.fatal or 'the run stopped before its result'}"
+        status, reason = self._unmeasured.get(kernel.id, ("missing", stopped))
+        return replace(row, status=status, reason=reason)
+
+    def _kernel_id(self, nodeid: str) -> str:
+        """xdist's `loadgroup` appends `@group`."""
+        file, separator, name = nodeid.rpartition("::")
+        return file + separator + name.partition("@")[0]
+
+
+def _disagreements(machines: list[Machine]) -> Iterator[str]:
+    if len(kinds := sorted({f"{each.backend} for {each.soc}" for each in machines})) > 1:
+        yield (
+            f"workers used {' and '.join(kinds)}; "
+            "pin --triton-sim-backend and --triton-sim-soc so that their results compare"
+        )

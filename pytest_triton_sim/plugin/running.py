@@ -1,0 +1,96 @@
+"""Collects kernels in place of tests, and turns their rows into pytest outcomes."""
+
+from __future__ import annotations
+
+import errno
+import itertools
+from collections.abc import Callable, Generator
+
+import pytest
+
+from pytest_triton_sim import codec
+from pytest_triton_sim.errors import UserError
+from pytest_triton_sim.model import MEASURED
+from pytest_triton_sim.plugin.items import KernelItem, OperatorModule
+from pytest_triton_sim.plugin.measuring import Measuring
+from pytest_triton_sim.plugin.outcome import REPORT_ATTRIBUTE, Outcome
+from pytest_triton_sim.plugin.scope import Scope
+from pytest_triton_sim.workspace import unwritable
+
+_OUTCOME = pytest.StashKey[Outcome]()
+
+
+class Running:
+    def __init__(self, scope: Scope, measuring: Callable[[], Measuring]) -> None:
+        self._scope = scope
+        self._measuring = measuring
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_collection(self, session: pytest.Session) -> Generator[None, object, object]:
+        # The scope has read the arguments. pytest would import them as test modules.
+        arguments, session.config.args = session.config.args, []
+        try:
+            return (yield)
+        finally:
+            session.config.args = arguments
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_make_collect_report(
+        self, collector: pytest.Collector
+    ) -> pytest.CollectReport | None:
+        if not isinstance(collector, pytest.Session):
+            return None
+        selected = (kernel for kernel in self._scope.kernels if kernel.id in self._scope.selected)
+        modules: list[pytest.Item | pytest.Collector] = [
+            OperatorModule.from_parent(
+                collector,
+                path=self._scope.project.root / file,
+                name=file,
+                nodeid=file,
+                kernels=list(kernels),
+                run=self._run,
+            )
+            for file, kernels in itertools.groupby(selected, lambda kernel: kernel.file)
+        ]
+        return pytest.CollectReport(collector.nodeid, "passed", None, modules)
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_runtest_makereport(
+        self, item: pytest.Item, call: pytest.CallInfo[None]
+    ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+        report = yield
+        if call.when == "call" and isinstance(item, KernelItem) and _OUTCOME in item.stash:
+            setattr(report, REPORT_ATTRIBUTE, codec.encode(item.stash[_OUTCOME]))
+            if isinstance(report.longrepr, tuple):  # A skip would point at this file.
+                report.longrepr = (str(item.path), item.kernel.line, report.longrepr[2])
+        return report
+
+    def _run(self, item: KernelItem) -> None:
+        outcome = item.stash[_OUTCOME] = self._outcome(item)
+        if outcome.row is None or outcome.machine is None:
+            item.session.shouldfail = "triton-sim cannot go on"
+            pytest.fail(str(outcome.fatal), pytrace=False)
+        row = outcome.row
+        item.user_properties += [
+            ("triton_sim_status", row.status),
+            ("triton_sim_backend", outcome.machine.backend),
+            ("triton_sim_soc", outcome.machine.soc),
+        ]
+        if row.failures:
+            pytest.fail("\n".join(filter(None, (*row.failures, row.reason))), pytrace=False)
+        if row.status in ("failed", "timeout"):
+            pytest.xfail(row.reason)
+        if row.status not in MEASURED:
+            pytest.skip(row.reason)
+
+    def _outcome(self, item: KernelItem) -> Outcome:
+        try:
+            measuring = self._measuring()
+            try:
+                return measuring.outcome(item.kernel)
+            except OSError as error:
+                if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EROFS, errno.EACCES):
+                    raise
+                raise unwritable(measuring.workspace.root, error) from None
+        except UserError as error:
+            return Outcome(fatal=str(error))

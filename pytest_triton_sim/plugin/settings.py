@@ -1,0 +1,143 @@
+"""The options and ini keys, checked."""
+
+from __future__ import annotations
+
+import argparse
+import math
+import os
+import shlex
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from pytest_triton_sim import reports
+from pytest_triton_sim.backends.protocol import Mode
+from pytest_triton_sim.errors import UserError
+from pytest_triton_sim.plugin.options import OPTIONS
+
+
+@dataclass(frozen=True)
+class Settings:
+    backend: str
+    soc: str | None
+    modules: tuple[Path, ...]
+    exclude: tuple[str, ...]
+    mode: Mode
+    slots: int
+    driver_arguments: tuple[str, ...]
+    driver_memory: int
+    stubs: tuple[str, ...]
+    timeout: float
+    fail_under: float | None
+    reports: tuple[tuple[str, Path], ...]
+    baseline: Path | None
+    max_regression: float
+    all_configs: bool
+    folder: Path
+    use_cache: bool
+
+
+def read(config: pytest.Config, namespace: argparse.Namespace) -> Settings:
+    given = _Given(config, namespace)
+    baseline = given.value("baseline")
+    return Settings(
+        backend=given.choice("backend", "auto", "msprof", "offline"),
+        soc=given.value("soc") or None,
+        modules=tuple(given.path("modules", text) for text in given.words("modules")),
+        exclude=tuple(given.words("exclude")),
+        mode="driver" if given.choice("mode", "replay", "driver") == "driver" else "replay",
+        slots=int(
+            given.number("slots", 1, "a whole number from 1", lambda n: n >= 1 and not n % 1)
+        ),
+        driver_arguments=tuple(given.words("driver-arg")),
+        driver_memory=int(given.number("driver-memory", 4, "above 0", lambda n: n > 0) * 1024**3),
+        stubs=tuple(given.words("stub")),
+        timeout=given.number("timeout", 600, "seconds above 0", lambda n: n > 0),
+        fail_under=given.number("fail-under", 0, "from 0 to 100", lambda n: 0 <= n <= 100)
+        if given.value("fail-under") not in (None, "")
+        else None,
+        reports=tuple(map(given.destination, given.value("report"))),
+        baseline=given.path("baseline", baseline) if baseline else None,
+        max_regression=given.number("max-regression", 5, "0 or more", lambda n: n >= 0),
+        all_configs=given.value("all-configs"),
+        folder=given.path("dir", given.value("dir") or ".triton-sim"),
+        use_cache=not given.value("no-cache"),
+    )
+
+
+@dataclass(frozen=True)
+class _Given:
+    """An option wins over its ini key. Its paths start at the current folder, not the rootdir."""
+
+    config: pytest.Config
+    namespace: argparse.Namespace
+
+    def value(self, name: str) -> Any:
+        if (value := self._option(name)) is not None:
+            return value
+        try:
+            return self.config.getini(_BY_NAME[name].key)
+        except TypeError as error:  # pytest's own check of a TOML value's type.
+            raise UserError(f"{error}; write it as a string") from None
+
+    def words(self, name: str) -> list[str]:
+        """In an ini file, a line may hold several values; quote those with spaces."""
+        lines = self.value(name)
+        if self._option(name) is not None:
+            return list(lines)
+        try:
+            return [
+                word
+                for line in lines
+                for word in (
+                    [line] if (self.config.rootpath / line).exists() else shlex.split(line)
+                )
+            ]
+        except ValueError as error:
+            raise UserError(f"{_BY_NAME[name].key}: {error}") from None
+
+    def path(self, name: str, text: str | Path) -> Path:
+        start = self.config.rootpath
+        if self._option(name) is not None:
+            start = self.config.invocation_params.dir
+        return Path(os.path.normpath(start / os.path.expanduser(text)))  # noqa: PTH111
+
+    def destination(self, text: str) -> tuple[str, Path]:
+        try:
+            kind, path = reports.destination(text)
+        except UserError as error:
+            raise UserError(f"--triton-sim-report: {error}") from None
+        return kind, self.path("report", path)
+
+    def choice(self, name: str, *choices: str) -> str:
+        value = self.value(name) or choices[0]
+        if value not in choices:
+            raise self._wrong(name, f"one of {', '.join(choices)}")
+        return str(value)
+
+    def number(
+        self, name: str, default: float, wanted: str, holds: Callable[[float], bool]
+    ) -> float:
+        if (text := self.value(name)) in (None, ""):
+            return default
+        try:
+            value = float(str(text).removesuffix("%"))
+        except ValueError:
+            value = math.nan
+        if not (math.isfinite(value) and holds(value)):
+            raise self._wrong(name, wanted)
+        return value
+
+    def _option(self, name: str) -> Any:
+        return getattr(self.namespace, _BY_NAME[name].key)
+
+    def _wrong(self, name: str, wanted: str) -> UserError:
+        option = _BY_NAME[name]
+        where = option.key if self._option(name) is None else option.flag
+        return UserError(f"{where} must be {wanted}, not {self.value(name)!r}")
+
+
+_BY_NAME = {option.name: option for option in OPTIONS}

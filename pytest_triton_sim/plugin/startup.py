@@ -1,0 +1,144 @@
+"""Puts a `--triton-sim` session together: alone, as xdist's controller, or as one of its workers."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import os
+import signal
+import threading
+import time
+import uuid
+from collections.abc import Iterator
+from typing import Any
+
+import pytest
+
+from pytest_triton_sim import backends, chips, codec
+from pytest_triton_sim.analysis.comparison import check_comparable
+from pytest_triton_sim.backends import host
+from pytest_triton_sim.backends.protocol import Backend
+from pytest_triton_sim.errors import UserError
+from pytest_triton_sim.model import Report
+from pytest_triton_sim.plugin import forwarding, scope, settings
+from pytest_triton_sim.plugin.measuring import Measuring
+from pytest_triton_sim.plugin.outcome import Machine
+from pytest_triton_sim.plugin.progress import Progress
+from pytest_triton_sim.plugin.reporting import Reporting
+from pytest_triton_sim.plugin.running import Running
+from pytest_triton_sim.recording import standin
+from pytest_triton_sim.recording.job import Host
+from pytest_triton_sim.reports import store
+from pytest_triton_sim.workspace import Workspace
+
+
+def before_conftests(config: pytest.Config, parser: pytest.Parser) -> None:
+    """Conftests run in this process too, and many import `torch_npu` at the top."""
+    forwarding.note_options_before_conftests(config, parser)
+    with _as_usage_error():
+        given = settings.read(config, config.known_args_namespace)
+    if not host.has_npu():
+        soc = given.soc or os.environ.get("SOC_VERSION") or chips.DEFAULT_SOC
+        standin.install(Host(chips.canonical(soc), device=False, stubs=given.stubs))
+
+
+def configure(config: pytest.Config) -> None:
+    with _as_usage_error():
+        config.pluginmanager.register(_Session(config), "triton-sim-session")
+
+
+class _Session:
+    def __init__(self, config: pytest.Config) -> None:
+        self._config = config
+        self._settings = settings.read(config, config.option)
+        self._started = time.time()
+        self._child_arguments = tuple(forwarding.child_arguments(config))
+        # Workers may share no disk with the controller, so they are told what they need.
+        told = getattr(config, "workerinput", {}).get("triton_sim")
+        self._is_worker = told is not None
+        if told is not None:
+            session = told["session"]
+            self._baseline: Report | None = told["baseline"] and codec.decode(
+                Report, told["baseline"]
+            )
+        else:
+            session = f"{time.strftime('%Y%m%d-%H%M%S')}-{uuid.uuid4().hex[:6]}"
+            self._baseline = self._settings.baseline and store.load(self._settings.baseline)
+        self._workspace = Workspace(self._settings.folder, session)
+        self._progress = None if self._is_worker else Progress()
+        if self._progress is not None:
+            config.pluginmanager.register(self._progress)
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_configure_node(self, node: Any) -> None:
+        baseline = codec.encode(self._baseline)
+        node.workerinput["triton_sim"] = {"session": self._workspace.session, "baseline": baseline}
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_sessionstart(self, session: pytest.Session) -> None:
+        config = self._config
+        with _as_usage_error():
+            # Faults of the set-up show before any item runs, unless they are a remote worker's.
+            is_local = all(
+                spec.split("//")[0].endswith("popen") for spec in config.getoption("tx", [])
+            )
+            measures_here = is_local and not self._is_worker and not config.option.collectonly
+            machine = Machine.of(self._backend, host.has_npu()) if measures_here else None
+            self._scope = scope.resolve(session, self._settings)
+            config.pluginmanager.register(Running(self._scope, lambda: self._measuring))
+            if not self._is_worker:
+                reporting = Reporting(config, self._settings, self._scope, machine)
+                config.pluginmanager.register(reporting)
+                if not config.option.collectonly:
+                    reporting.write_placeholders()
+                    _interrupt_on_sigterm(config)
+
+    def pytest_report_header(self) -> str:
+        return "triton-sim: kernels are the items; tests run only as their drivers"
+
+    def pytest_unconfigure(self) -> None:
+        if not self._is_worker:
+            self._workspace.close()
+        self._workspace.tidy(self._started)
+
+    @functools.cached_property
+    def _backend(self) -> Backend:
+        given = self._settings
+        backend = backends.choose(given.backend, given.soc, given.mode, given.slots)
+        if self._baseline is not None:
+            check_comparable(self._baseline, backend.name, backend.soc)
+        self._workspace.prepare()
+        return backend
+
+    @functools.cached_property
+    def _measuring(self) -> Measuring:
+        return Measuring(
+            self._config,
+            self._settings,
+            self._scope,
+            self._backend,
+            host.has_npu(),
+            self._baseline,
+            self._workspace,
+            self._child_arguments,
+            self._progress.announce if self._progress else lambda activity: None,
+        )
+
+
+def _interrupt_on_sigterm(config: pytest.Config) -> None:
+    """A cancelled CI job then ends as after Ctrl-C: children are stopped and reports written."""
+    if threading.current_thread() is threading.main_thread():
+        previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
+        config.add_cleanup(lambda: _restore(previous))
+
+
+def _restore(handler: Any) -> None:
+    signal.signal(signal.SIGTERM, handler or signal.SIG_DFL)
+
+
+@contextlib.contextmanager
+def _as_usage_error() -> Iterator[None]:
+    try:
+        yield
+    except UserError as error:
+        raise pytest.UsageError(f"triton-sim: {error}") from None

@@ -1,0 +1,89 @@
+"""Lets drivers carry on past their own checks, which cannot hold when launches are skipped.
+
+Each `assert`, `raise` and bare call in driver code is wrapped so that an `AssertionError` from it
+is dropped. That covers a project's own comparison helpers. Checks made by the operator itself,
+such as on the shape of its input, still stop the driver: they are the reason for a missing launch.
+"""
+
+from __future__ import annotations
+
+import ast
+import builtins
+import importlib.machinery
+import sys
+import traceback
+import types
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from pytest_triton_sim.recording.job import Job
+from pytest_triton_sim.recording.standin.imports import when_imported
+
+_FORGIVE = "__triton_sim_forgive__"
+_WRAPPER = f"try: pass\nexcept BaseException:\n    if not {_FORGIVE}(): raise"
+
+
+def install(job: Job) -> None:
+    root = Path(job.setup.root)
+    drivers = {Path(file) for file in job.files}
+    operators = {place.rpartition(":")[0] for place in job.wanted} - set(job.files)
+    real_get_code = importlib.machinery.SourceFileLoader.get_code
+
+    def is_driver_code(path: Path) -> bool:
+        if path in drivers:
+            return True
+        if str(path) in operators or not path.is_relative_to(root) or "site-packages" in path.parts:
+            return False
+        return any(part.startswith(("test", "conftest")) for part in path.relative_to(root).parts)
+
+    def get_code(loader: Any, name: str) -> types.CodeType | None:
+        path = loader.get_filename(name)
+        if is_driver_code(Path(path).resolve()):
+            return compile_leniently(path)
+        return real_get_code(loader, name)
+
+    def forgive() -> bool:
+        error = sys.exc_info()[1]
+        if not isinstance(error, AssertionError | pytest.fail.Exception):
+            return False
+        frames = traceback.walk_tb(error.__traceback__)
+        inside = any(str(Path(f.f_code.co_filename).resolve()) in operators for f, _ in frames)
+        return not inside and not isinstance(error, pytest.xfail.Exception)
+
+    setattr(builtins, _FORGIVE, forgive)
+    importlib.machinery.SourceFileLoader.get_code = get_code  # type: ignore[assignment,method-assign]
+    when_imported("torch.testing", _mute_comparisons)
+
+
+def compile_leniently(path: str) -> types.CodeType:
+    """Without `install`, this is plain compiling."""
+    tree = ast.parse(Path(path).read_bytes(), path)
+    if hasattr(builtins, _FORGIVE):
+        tree = _Forgiving().visit(tree)
+    return compile(tree, path, "exec", dont_inherit=True)
+
+
+class _Forgiving(ast.NodeTransformer):
+    def visit_With(self, node: ast.With) -> ast.AST:
+        expects_failure = any("raises" in ast.unparse(item).lower() for item in node.items)
+        return node if expects_failure else self.generic_visit(node)
+
+    def visit_Expr(self, node: ast.Expr) -> ast.stmt:
+        return self._wrap(node) if isinstance(node.value, ast.Call) else node
+
+    def _wrap(self, node: ast.stmt) -> ast.stmt:
+        wrapper = ast.parse(_WRAPPER).body[0]
+        assert isinstance(wrapper, ast.Try)
+        for part in ast.walk(wrapper):
+            ast.copy_location(part, node)
+        wrapper.body = [node]
+        return wrapper
+
+    visit_Assert = visit_Raise = _wrap
+
+
+def _mute_comparisons(testing: Any) -> None:
+    """They would fail anyway, and describing the mismatch takes long."""
+    testing.assert_close = testing.assert_allclose = lambda *args, **kwargs: None

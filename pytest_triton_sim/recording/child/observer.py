@@ -1,0 +1,93 @@
+"""What the recorder and the run for the simulator have in common: steps and their launches."""
+
+from __future__ import annotations
+
+import abc
+import random
+import sys
+import traceback
+from collections import Counter
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from pytest_triton_sim.files import relative
+from pytest_triton_sim.launch.describe import Call
+from pytest_triton_sim.launch.functions import place
+from pytest_triton_sim.recording.child import memory
+from pytest_triton_sim.recording.job import Job, Step, place_key
+from pytest_triton_sim.recording.journal import Ending, Journal, Outcome, Run
+
+#: Makes a launch for real, and returns the compiled kernel.
+Execute = Callable[[], Any]
+#: The same launch under the other autotune configs.
+Alternatives = Callable[[], list[Call]]
+
+
+def place_of(jit: Any) -> str:
+    return place_key(*place(jit.fn))
+
+
+class Observer(abc.ABC):
+    def __init__(self, job: Job, journal: Journal) -> None:
+        self.job = job
+        self.journal = journal
+        self.launches: Counter[str] = Counter()
+
+    @abc.abstractmethod
+    def launch(self, call: Call, execute: Execute, alternatives: Alternatives) -> Any:
+        """Handle a launch in the driver's stead. Returns the compiled kernel, if there is one."""
+
+    def run(self, step: Step, body: Callable[[], tuple[Outcome, str] | None]) -> Run:
+        """Run a step, unless an earlier process did. Imports are needed again if they worked."""
+        earlier = self.journal.find(step)
+        if earlier is not None and (step.kind != "import" or earlier.broke):
+            return earlier
+        if earlier is not None:
+            body()
+            return earlier
+        self.launches.clear()
+        self.journal.write(started=step)
+        _seed()
+        try:
+            outcome, reason = body() or ("passed", "")
+        except BaseException as error:
+            traceback.print_exc()
+            outcome, reason = self.explain(error)
+        self.journal.write(ended=Ending(outcome, reason, dict(self.launches)))
+        return self.journal.runs[-1]
+
+    def explain(self, error: BaseException) -> tuple[Outcome, str]:
+        if isinstance(error, pytest.Collector.CollectError) and error.__cause__:
+            error = error.__cause__
+        if isinstance(error, SystemExit) and not error.code:
+            return "passed", ""
+        if isinstance(error, pytest.skip.Exception | pytest.xfail.Exception):
+            return "skipped", str(error)
+        if memory.ran_out(error) and not self.job.setup.host.device:
+            return "failed", (
+                f"it needs more than the {self.job.setup.memory_bytes / 1024**3:g} GiB of memory "
+                "that a driver may use; use smaller inputs, or raise --triton-sim-driver-memory"
+            )
+        message = " ".join(str(error).split())[:300]
+        return "failed", f"{type(error).__name__}{self._where(error)}: {message}".rstrip(": ")
+
+    def _where(self, error: BaseException) -> str:
+        """The innermost line of the project's own code."""
+        root = Path(self.job.setup.root)
+        for frame in reversed(traceback.extract_tb(error.__traceback__)):
+            path = Path(frame.filename)
+            ours = {"site-packages", "pytest_triton_sim"} & set(path.parts)
+            if path.is_absolute() and path.resolve().is_relative_to(root) and not ours:
+                return f" at {relative(path.resolve(), root)}:{frame.lineno}"
+        return ""
+
+
+def _seed() -> None:
+    random.seed(0)
+    if numpy := sys.modules.get("numpy"):
+        numpy.random.seed(0)
+    if torch := sys.modules.get("torch"):
+        torch.manual_seed(0)

@@ -1,0 +1,39 @@
+"""Scripts as drivers."""
+
+from __future__ import annotations
+
+import importlib
+import sys
+import types
+from pathlib import Path
+
+from pytest_triton_sim.recording.child.lenient import compile_leniently
+
+
+def run(file: Path) -> None:
+    sys.argv = [str(file)]
+    load(file, "__main__")
+
+
+def load(file: Path, name: str, *, seeming_path: Path | None = None) -> types.ModuleType:
+    """Run a file of any name as a module, with both its relative and its sibling imports."""
+    top = file.parent
+    while (top / "__init__.py").is_file() and top != top.parent:
+        top = top.parent
+    if top == file.parent and _imports_relatively(file):  # A package without `__init__.py`.
+        top = top.parent
+    package = ".".join(file.parent.relative_to(top).parts)
+    sys.path.insert(0, str(top))
+    # Last inside a package, where a sibling such as `random.py` must not hide the library's.
+    sys.path.insert(len(sys.path) if package else 0, str(file.parent))
+    if package:
+        importlib.import_module(package)
+    module = types.ModuleType(name)
+    module.__file__, module.__package__ = str(seeming_path or file), package or None
+    sys.modules[name] = module
+    exec(compile_leniently(str(file)), vars(module))
+    return module
+
+
+def _imports_relatively(file: Path) -> bool:
+    return any(line.lstrip().startswith(b"from .") for line in file.read_bytes().splitlines())

@@ -1,0 +1,57 @@
+"""The child pytest. Every kind of driver runs inside it, so that conftests and ini keys apply."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+
+import pytest
+
+from pytest_triton_sim.files import relative
+from pytest_triton_sim.recording.child import generated, markers, script
+from pytest_triton_sim.recording.child.observer import Observer
+from pytest_triton_sim.recording.child.tests import Tests
+from pytest_triton_sim.recording.job import Job, Step
+
+
+def run_session(job: Job, observer: Observer) -> None:
+    scratch = Path(job.folder)
+    arguments = [
+        *job.setup.pytest_arguments,
+        *job.files,
+        *("-o", "addopts=", "-o", "log_cli=false", "-o", "log_file=", "-o", "filterwarnings="),
+        *("-o", f"cache_dir={scratch / 'cache'}", f"--basetemp={scratch / 'tmp'}"),
+        # Assertions are left to `lenient`, and output to the parent, which bounds it.
+        *("--assert=plain", "--capture=no", "--tb=short", "-p", "no:randomly"),
+    ]
+    pytest.main(arguments, plugins=[_Session(job, observer)])
+
+
+class _Session:
+    def __init__(self, job: Job, observer: Observer) -> None:
+        self._job = job
+        self._observer = observer
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_collection(self) -> bool:
+        return True  # Importing a driver's file is a step, so it waits for the loop below.
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtestloop(self, session: pytest.Session) -> bool:
+        job, observer = self._job, self._observer
+        session.config.hook.pytest_triton_sim_setup.call_historic()
+        tests = Tests(session, observer)
+        session.config.pluginmanager.register(tests)
+        for file in map(Path, job.files):
+            name = relative(file, Path(job.setup.root))
+            os.chdir(job.setup.cwd)
+            if job.kind == "script":
+                observer.run(Step(name, "script"), lambda file=file: script.run(file))  # type: ignore[misc]
+            elif job.kind == "generated":
+                generated.run(file, name, observer)
+            elif job.kind == "survey":
+                markers.survey(tests.collect(file, name), observer)
+            else:
+                tests.run(tests.collect(file, name))
+        observer.journal.write(done=True)
+        return True

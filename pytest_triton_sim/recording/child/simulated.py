@@ -1,0 +1,43 @@
+"""Runs a driver under the simulator, as far as one launch."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+from pytest_triton_sim.launch.describe import Call, symbol
+from pytest_triton_sim.recording.child import hooks
+from pytest_triton_sim.recording.child.observer import Alternatives, Execute, Observer, place_of
+
+
+class Captured(BaseException):
+    """Unwinds the driver: whatever it would go on to do would be simulated for nothing."""
+
+
+class SimulatedRun(Observer):
+    def launch(self, call: Call, execute: Execute, alternatives: Alternatives) -> Any:
+        import torch
+
+        target, run = self.job.target, self.journal.running
+        assert target is not None
+        assert self.job.step is not None
+        receipt, place = Path(target.receipt), place_of(call.jit)
+        if receipt.exists():
+            raise Captured
+        if (
+            0 in call.grid
+            or place != target.place
+            or run is None
+            or run.step.id != self.job.step.id
+        ):
+            return execute()
+        self.launches[place] += 1
+        if self.launches[place] < target.ordinal:
+            return execute()
+        if symbol(call.jit) == target.symbol:
+            execute()
+        else:
+            hooks.launch_renamed(call, target.symbol)
+        torch.npu.synchronize()
+        receipt.write_text(target.symbol, encoding="utf-8")
+        raise Captured

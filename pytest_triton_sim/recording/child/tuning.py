@@ -1,0 +1,136 @@
+"""Pins autotuning: the one place that reaches into Triton's `Autotuner` and its subclasses.
+
+While recording on a device the tuner runs as usual, and only its trials are hidden. Anywhere else
+nothing can be timed, so the tuner's own `run` is bypassed. That also keeps made-up winners out of
+the tuning caches that libraries keep on disk.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from pytest_triton_sim.launch.describe import Call
+from pytest_triton_sim.launch.functions import unwrap_jit
+from pytest_triton_sim.recording.child.observer import place_of
+from pytest_triton_sim.recording.job import Job
+
+_TRIAL_METHODS = ("_bench", "_batch_bench", "_profile")
+
+
+@dataclass(frozen=True)
+class _Tuned:
+    """One call of a tuner."""
+
+    tuner: Any
+    args: tuple[Any, ...]
+    kwargs: dict[str, Any]
+
+
+class Tuning:
+    """What the launch hook needs to know about the tuner that it is being called from."""
+
+    def __init__(self, job: Job) -> None:
+        self.in_trial = False
+        #: While this is a list, launches are appended to it and go no further.
+        self.probed: list[Call] | None = None
+        self._job = job
+        self._tuned: _Tuned | None = None
+
+    def install(self, autotuner: Any) -> None:
+        real_init = autotuner.__init__
+
+        # Hooking instances catches subclasses that override `run` or `_bench`.
+        @functools.wraps(real_init)
+        def init(tuner: Any, /, *args: Any, **kwargs: Any) -> None:
+            real_init(tuner, *args, **kwargs)
+            tuner.run = functools.partial(self._run, tuner)
+            for name in _TRIAL_METHODS:
+                if hasattr(tuner, name):
+                    setattr(tuner, name, functools.partial(self._trial, getattr(tuner, name)))
+
+        autotuner.__init__ = init
+
+    @property
+    def config(self) -> str | None:
+        config = getattr(self._tuned.tuner, "best_config", None) if self._tuned else None
+        return _label(config, self._tuned.tuner) if config and self._tuned else None
+
+    def alternatives(self) -> list[Call]:
+        """The current launch under each of the tuner's other configs."""
+        if (tuned := self._tuned) is None:
+            return []
+        chosen = tuned.tuner.best_config
+        calls: list[Call] = []
+        with self._setting(probed=calls):
+            for config in self._configs(tuned):
+                if _label(config, tuned.tuner) != _label(chosen, tuned.tuner):
+                    # A config that cannot even be called is no candidate for the tuner either.
+                    with contextlib.suppress(Exception):
+                        _call(tuned, config)
+        tuned.tuner.best_config = chosen
+        return calls
+
+    def _run(self, tuner: Any, /, *args: Any, **kwargs: Any) -> Any:
+        with self._setting(_tuned=_Tuned(tuner, args, kwargs)):
+            assert self._tuned is not None
+            if self._job.setup.host.device and not self._job.target:
+                return type(tuner).run(tuner, *args, **kwargs)
+            configs = self._configs(self._tuned)
+            pins = self._job.target.configs if self._job.target else {}
+            pin = pins.get(place_of(unwrap_jit(tuner)))
+            config = next((c for c in configs if _label(c, tuner) == pin), configs[0])
+            if config.pre_hook is not None:
+                config.pre_hook({**tuner.nargs, **kwargs, **config.all_kwargs()})
+            return _call(self._tuned, config)
+
+    def _trial(self, method: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        with self._setting(in_trial=True):
+            return method(*args, **kwargs)
+
+    def _configs(self, tuned: _Tuned) -> list[Any]:
+        tuner = tuned.tuner
+        if hasattr(tuner, "generate_key_and_configs"):
+            tuner.generate_key_and_configs(*tuned.args, **tuned.kwargs)
+        elif hasattr(tuner, "_gen_tile_configs") and not self._job.setup.host.device:
+            self._generate_by_running(tuned)
+        tuner.nargs = dict(zip(tuner.arg_names, tuned.args, strict=False))
+        pruned = tuner.prune_configs(tuned.kwargs) if len(tuner.configs) > 1 else None
+        return list(pruned or tuner.configs)
+
+    def _generate_by_running(self, tuned: _Tuned) -> None:
+        """The tiling tuner of 3.2.0 makes its configs inside `run`."""
+        tuner = tuned.tuner
+        tuner.cache.clear()
+        tuner._bench = lambda *args, **kwargs: [0.0]
+        tuner._batch_bench = lambda *args, configs, **kwargs: dict.fromkeys(configs, 0.0)
+        with self._setting(probed=[]):
+            type(tuner).run(tuner, *tuned.args, **tuned.kwargs)
+
+    @contextlib.contextmanager
+    def _setting(self, **state: Any) -> Iterator[None]:
+        before = {name: getattr(self, name) for name in state}
+        vars(self).update(state)
+        try:
+            yield
+        finally:
+            vars(self).update(before)
+
+
+def _call(tuned: _Tuned, config: Any) -> Any:
+    tuned.tuner.best_config = config
+    return tuned.tuner.fn.run(*tuned.args, **(config.all_kwargs() | tuned.kwargs))
+
+
+def _label(config: Any, tuner: Any) -> str:
+    """A config's own arguments, and the options in which the tuner's configs differ."""
+    others = [other.all_kwargs() for other in tuner.configs]
+    shown = {
+        name: value
+        for name, value in config.all_kwargs().items()
+        if name in config.kwargs or any(other.get(name) != value for other in others)
+    }
+    return ", ".join(f"{name}={value}" for name, value in shown.items()) or "default"

@@ -1,0 +1,98 @@
+"""Chooses which variants of an unmarked test to run. Nothing here depends on timing."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Collection, Iterable
+from typing import Any
+
+import pytest
+
+from pytest_triton_sim.recording.child.markers import parameters
+from pytest_triton_sim.recording.job import IDEAL_ELEMENTS
+from pytest_triton_sim.recording.journal import Journal, Run
+
+MAX_VARIANTS = 8
+#: Variants in a row that may reach no new kernel before the search for one is given up.
+_PATIENCE = 3
+#: Once a variant has run, none is tried that looks this many times as costly as the cheapest.
+_MAX_COST_RATIO = 4096
+_MAX_SKIPS = 200
+
+
+def explore(
+    variants: list[pytest.Function],
+    wanted: Collection[str],
+    journal: Journal,
+    run: Callable[[pytest.Function], Run],
+) -> None:
+    """Run the cheapest variant, then others while they may reach a kernel or a better size."""
+    waiting = sorted(variants, key=cost)
+    tried: list[pytest.Function] = []
+    fruitless = skips = 0
+    while waiting and len(tried) < MAX_VARIANTS and skips < _MAX_SKIPS:
+        sizes = largest_launches(journal.runs)
+        if not tried:
+            variant: pytest.Function | None = waiting[0]
+        elif fruitless < _PATIENCE and any(place not in sizes for place in wanted):
+            variant = _most_different(waiting, tried)
+        elif _could_grow(journal, tried, sizes):
+            variant = next((v for v in waiting if cost(v) > max(map(cost, tried))), None)
+        else:
+            variant = None
+        if variant is None:
+            return
+        waiting.remove(variant)
+        if run(variant).outcome == "skipped":
+            skips += 1
+        else:
+            tried.append(variant)
+            gained = largest_launches(journal.runs).keys() - sizes.keys()
+            fruitless = 0 if any(place in wanted for place in gained) else fruitless + 1
+        if any(r.outcome == "timeout" and r.step.test == variant.nodeid for r in journal.runs):
+            return  # The rest are no cheaper.
+
+
+def largest_launches(runs: Iterable[Run]) -> dict[str, int]:
+    sizes: dict[str, int] = {}
+    for run in runs:
+        for launch in run.recorded:
+            sizes[launch.place] = max(launch.elements, sizes.get(launch.place, 0))
+    return sizes
+
+
+def cost(variant: pytest.Function) -> int:
+    """A guess at a variant's work: the product of the sizes among its parameters."""
+    return math.prod(_size(value) for value in parameters(variant).values())
+
+
+def _size(value: Any) -> int:
+    if isinstance(value, dict):
+        value = list(value.values())
+    if not isinstance(value, list | tuple):
+        return max(1, value) if type(value) is int else 1
+    if len(value) > 1 and type(value[0]) is int and value[0] == 0:  # Offsets, not dimensions.
+        return max(map(_size, value))
+    return math.prod(map(_size, value))
+
+
+def _could_grow(journal: Journal, tried: list[pytest.Function], sizes: dict[str, int]) -> bool:
+    """Whether a kernel that this test launches has been seen only below the ideal size."""
+    tests = {variant.nodeid for variant in tried}
+    own = largest_launches(run for run in journal.runs if run.step.test in tests)
+    return any(sizes[place] < IDEAL_ELEMENTS for place in own)
+
+
+def _most_different(
+    waiting: list[pytest.Function], tried: list[pytest.Function]
+) -> pytest.Function | None:
+    """The cheapest variant with the most untried flags, else the cheapest with an untried size."""
+    seen = {(key, repr(value)) for variant in tried for key, value in parameters(variant).items()}
+    ceiling = cost(tried[0]) * _MAX_COST_RATIO
+
+    def novelty(variant: pytest.Function) -> tuple[int, bool]:
+        new = [v for key, v in parameters(variant).items() if (key, repr(v)) not in seen]
+        return sum(value is None or isinstance(value, bool | str) for value in new), bool(new)
+
+    best = max((v for v in waiting if cost(v) <= ceiling), key=novelty, default=None)
+    return best if best is not None and novelty(best)[1] else None

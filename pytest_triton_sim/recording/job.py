@@ -1,0 +1,115 @@
+"""What the parent asks of a driver's process."""
+
+from __future__ import annotations
+
+import json
+import math
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+from pytest_triton_sim import codec
+from pytest_triton_sim.files import write_atomically
+from pytest_triton_sim.marker import Marker
+
+#: The job's path travels in the environment, since msprof splits a command line at spaces.
+JOB_VARIABLE = "TRITON_SIM_JOB"
+
+#: Without a marker, a kernel's case is the launch whose largest tensor is nearest this size.
+IDEAL_ELEMENTS = 128 * 128
+
+
+def distance(elements: int) -> float:
+    """How far a tensor is from the ideal size, as a ratio."""
+    return abs(math.log2(elements / IDEAL_ELEMENTS)) if elements else math.inf
+
+
+def place_key(file: str | Path, line: int) -> str:
+    """Kernels are known by the real path of their file and the line of their `def`."""
+    return f"{file}:{line}"
+
+
+@dataclass(frozen=True)
+class Host:
+    """Where drivers run: on a real `device`, else on the CPU stand-in for the chip `soc`."""
+
+    soc: str
+    device: bool
+    stubs: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Setup:
+    """What all drivers of a session share."""
+
+    root: str
+    cwd: str
+    host: Host
+    pytest_arguments: tuple[str, ...]
+    keep_all: bool
+    all_configs: bool
+    timeout: float
+    memory_bytes: int
+
+
+@dataclass(frozen=True)
+class Step:
+    """One run of one driver, or the import of its file.
+
+    `test` is the variant's node id, and `owner` the top-level function or class that it is part
+    of. `marker_index` says which of the test's markers it serves; `shrunk` how often that
+    marker's shape was halved.
+    """
+
+    id: str
+    kind: Literal["import", "test", "script", "generated"]
+    test: str | None = None
+    owner: str | None = None
+    shape: dict[str, Any] = field(default_factory=dict)
+    marker: Marker | None = None
+    marker_index: int | None = None
+    shrunk: int = 0
+    note: str | None = None
+
+
+@dataclass(frozen=True)
+class Target:
+    """The `ordinal`th launch of a kernel in a step, to be made under the name `symbol`.
+
+    `configs` pins each autotuned kernel of the step, by its place.
+    """
+
+    place: str
+    ordinal: int
+    symbol: str
+    configs: dict[str, str]
+    receipt: str
+
+
+@dataclass(frozen=True)
+class Job:
+    """Survey the markers of `files`, or record one file; with `step`, only that step.
+
+    `wanted` maps the place of each kernel that the file may reach to the tests that seem to.
+    `only` holds the node ids to which the user restricted the file. `task_file` has a generated
+    operator's inputs. With a `target` nothing is recorded: the step runs for the simulator.
+    """
+
+    setup: Setup
+    kind: Literal["survey", "test", "script", "generated"]
+    files: tuple[str, ...]
+    folder: str = ""
+    wanted: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    only: tuple[str, ...] = ()
+    task_file: str | None = None
+    step: Step | None = None
+    target: Target | None = None
+
+    def save(self) -> Path:
+        path = Path(self.folder, "job.json")
+        write_atomically(path, json.dumps(codec.encode(self)))
+        return path
+
+
+def load(path: Path) -> Job:
+    return codec.decode(Job, json.loads(path.read_bytes()))

@@ -1,0 +1,75 @@
+"""Why a kernel was not launched, in words that say what to do."""
+
+from __future__ import annotations
+
+from collections import Counter
+from pathlib import Path
+
+from pytest_triton_sim.files import relative
+from pytest_triton_sim.model import Kernel, Status
+from pytest_triton_sim.recording.journal import Run
+from pytest_triton_sim.recording.recordings import Recording, Search
+
+Verdict = tuple[Status, str]
+
+
+def of_run(run: Run) -> Verdict:
+    """For a step that should have launched the kernel."""
+    if run.outcome == "timeout":
+        return "timeout", f"timeout: recording: {run.step.id} {run.reason}"
+    if run.outcome == "failed":
+        return "failed", f"failed: recording: {run.step.id} broke before the launch: {run.reason}"
+    how = f"was skipped ({run.reason})" if run.outcome == "skipped" else "ran without launching it"
+    return "not-triggered", f"not-triggered: recording: {run.step.id} {how}"
+
+
+def of_search(kernel: Kernel, search: Search, root: Path) -> Verdict:
+    if kernel.inlined:
+        return "inlined", "inlined: a device function, measured within the kernels that call it"
+    for recording in search.recordings:
+        runs = _runs_towards(recording)
+        passed = {run.step.owner for run in runs if run.outcome == "passed"}
+        if culprit := next((r for r in runs if r.broke and r.step.owner not in passed), None):
+            return of_run(culprit)
+        if passed:
+            break  # Its likeliest driver works. What breaks further away is not the cause.
+    parts = [_account(recording, root) for recording in search.recordings]
+    parts = parts or ["no test, script or ModelNew reaches it"]
+    if search.cut_short:
+        parts.append("less likely files were not run")
+    namesakes = {
+        relative(launch.place.rpartition(":")[0], root)
+        for recording in search.recordings
+        for run in recording.journal.runs
+        for launch in run.recorded
+        if launch.name == kernel.name
+    }
+    if namesakes:
+        parts.append(f"the {kernel.name} that was launched is the one in {min(namesakes)}")
+    fix = f'Add a test that launches it, with @pytest.mark.triton_sim("{kernel.name}")'
+    return "not-triggered", f"not-triggered: recording: {'; '.join(parts)}. {fix}"
+
+
+def _runs_towards(recording: Recording) -> list[Run]:
+    """The steps that were on their way to the kernel."""
+    owners = recording.candidate.owners
+    runs = recording.journal.runs
+    steps = [run for run in runs if run.step.kind != "import"]
+    if owners:
+        steps = [run for run in steps if run.step.owner in (*owners, None)] or steps
+    return [run for run in runs if run.step.kind == "import" and run.broke] + (
+        steps if owners else []
+    )
+
+
+def _account(recording: Recording, root: Path) -> str:
+    name = relative(recording.candidate.file, root)
+    runs = [r for r in recording.journal.runs if r.step.kind != "import" or r.outcome != "passed"]
+    if not runs:
+        return f"{name} has no test that leads to it"
+    counts = Counter(run.outcome for run in runs)
+    parts = [f"{counts['passed']} ran without launching it"] if counts["passed"] else []
+    for outcome, word in (("skipped", "skipped"), ("failed", "failed"), ("timeout", "timed out")):
+        if first := next((run for run in runs if run.outcome == outcome), None):
+            parts.append(f"{counts[first.outcome]} {word} ({first.reason[:120]})")
+    return f"{name}: {', '.join(parts)}"

@@ -1,0 +1,266 @@
+"""A session's recordings: made on demand, once per host, and searched for a kernel's launches."""
+
+from __future__ import annotations
+
+import functools
+import uuid
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from pytest_triton_sim.backends.protocol import Rerun
+from pytest_triton_sim.discovery.drivers import MAX_CANDIDATES, Candidate, Plan
+from pytest_triton_sim.files import folder_name, relative
+from pytest_triton_sim.marker import Marker
+from pytest_triton_sim.model import Kernel
+from pytest_triton_sim.recording import supervise
+from pytest_triton_sim.recording.job import Job, Setup, Target, distance, place_key
+from pytest_triton_sim.recording.journal import Journal, Recorded, Run
+
+#: Files as near to a kernel as the one that launched it, searched for a better size.
+_MAX_RIVALS = 3
+
+
+@dataclass(frozen=True)
+class Recording:
+    """One driver file's job, and what came of it."""
+
+    candidate: Candidate
+    job: Job
+    journal: Journal
+
+
+@dataclass(frozen=True)
+class Origin:
+    """Where a case comes from. A marker's step may have failed to make its `launch`."""
+
+    recording: Recording
+    run: Run
+    launch: Recorded | None
+
+    @property
+    def paths(self) -> list[Path]:
+        files = self.launch.files if self.launch else ()
+        return [self.recording.journal.folder / name for name in files]
+
+
+@dataclass(frozen=True)
+class Search:
+    """What looking for one kernel gave. It is `cut_short` if more files might have been tried."""
+
+    origins: tuple[Origin, ...]
+    recordings: tuple[Recording, ...]
+    cut_short: bool = False
+
+
+class Recordings:
+    def __init__(
+        self,
+        setup: Setup,
+        folder: Path,
+        kernels: Sequence[Kernel],
+        plan: Plan,
+        only: Mapping[str, tuple[str, ...]],
+        announce: Callable[[str], None],
+    ) -> None:
+        self._setup = setup
+        self._folder = folder
+        self._kernels = kernels
+        self._plan = plan
+        self._only = only
+        self._announce = announce
+        self._journals: dict[str, Journal] = {}
+
+    def place(self, kernel: Kernel) -> str:
+        return place_key(Path(self._setup.root, kernel.file).resolve(), kernel.line)
+
+    @functools.cached_property
+    def survey(self) -> Journal:
+        """The markers of every file that may have some."""
+        job = Job(self._setup, "survey", self._plan.marked, str(self._folder / "survey"))
+        return self._run(job) if job.files else Journal(Path(job.folder))
+
+    def search(self, kernel: Kernel) -> Search:
+        """Each marker that claims the kernel gives a case. With none, the best launch does."""
+        place = self.place(kernel)
+        recordings = [self._record(candidate) for candidate in self._marked_files(kernel)]
+        if marked := [o for each in recordings for o in _claims(each, kernel, place)]:
+            return Search(tuple(marked), tuple(recordings))
+        candidates = self._candidates(kernel)
+        found: list[Origin] = []
+        rivals = 0
+        for candidate in candidates[:MAX_CANDIDATES]:
+            if found:
+                first = found[0].recording.candidate
+                if rivals == _MAX_RIVALS or not min(map(_fitness, found))[1]:
+                    break
+                if candidate.distance != first.distance or candidate.file == first.file:
+                    continue
+                rivals += 1
+            recordings.append(self._record(candidate))
+            found += launches(recordings[-1], place)
+        unique = {recording.job.folder: recording for recording in recordings}
+        best = (min(found, key=_fitness),) if found else ()
+        return Search(best, tuple(unique.values()), len(candidates) > MAX_CANDIDATES)
+
+    def smaller(self, origin: Origin, kernel: Kernel, search: Search) -> Origin | None:
+        """What to try after a timeout: a smaller launch, else the marker's shape halved."""
+        place, step = self.place(kernel), origin.run.step
+        if origin.launch is not None:
+            if step.marker is None:
+                others = [o for each in search.recordings for o in launches(each, place)]
+            else:
+                others = [o for o in launches(origin.recording, place) if o.run is origin.run]
+            if below := [other for other in others if _size(other) < _size(origin)]:
+                return max(below, key=_size)
+        if (
+            step.marker is None
+            or not step.marker.shape
+            or step.marker.halved(step.shape) == step.shape
+        ):
+            return None
+        name = f"{step.test}-{step.marker_index}-{step.shrunk + 1}"
+        job = replace(
+            origin.recording.job,
+            step=replace(step, shrunk=step.shrunk + 1),
+            folder=str(self._folder / folder_name(name)),
+        )
+        recording = Recording(origin.recording.candidate, job, self._run(job))
+        return _largest(recording, recording.journal.runs[-1], place)
+
+    def rerun(self, origin: Origin, symbol: str, config: str | None) -> Rerun:
+        """The command that makes this launch again, for the simulator."""
+        launch = origin.launch
+        assert launch is not None
+        folder = self._folder / f"rerun-{uuid.uuid4().hex[:8]}"
+        pins = {other.place: other.config for other in reversed(origin.run.recorded)}
+        target = Target(
+            place=launch.place,
+            ordinal=launch.ordinal,
+            symbol=f"{symbol}__simulated" if launch.shadowed else symbol,
+            configs={key: label for key, label in (pins | {launch.place: config}).items() if label},
+            receipt=str(folder / "returned"),
+        )
+        setup = replace(self._setup, host=replace(self._setup.host, device=True))
+        job = replace(
+            origin.recording.job,
+            setup=setup,
+            folder=str(folder),
+            step=origin.run.step,
+            target=target,
+        )
+
+        def failure() -> str | None:
+            return next((run.reason for run in Journal(folder).runs if run.broke), None)
+
+        environment = supervise.child_environment(job)
+        return Rerun(
+            supervise.CHILD_ARGUMENTS,
+            environment,
+            Path(setup.cwd),
+            target.symbol,
+            Path(target.receipt),
+            failure,
+        )
+
+    def _candidates(self, kernel: Kernel) -> tuple[Candidate, ...]:
+        if not kernel.inlined:
+            return self._plan.candidates[kernel.id]
+        # Host code never names it, so only a neighbour's driver could show a launch of it.
+        neighbours = (k for k in self._kernels if k.file == kernel.file and not k.inlined)
+        return next((self._plan.candidates[k.id][:1] for k in neighbours), ())
+
+    def _marked_files(self, kernel: Kernel) -> list[Candidate]:
+        near = {Path(c.file).resolve(): c for c in self._candidates(kernel) if c.kind == "test"}
+        files = {}
+        for marked in self.survey.marked:
+            file = Path(marked.file)
+            if names(marked.kernels, kernel) or (not marked.kernels and file in near):
+                files[file] = near.get(file) or Candidate(self._spelling[file], "test", None)
+        return [files[file] for file in sorted(files)]
+
+    @functools.cached_property
+    def _spelling(self) -> dict[Path, str]:
+        return {Path(file).resolve(): file for file in self._plan.marked}
+
+    @functools.cached_property
+    def _wanted(self) -> dict[tuple[str, str], dict[str, tuple[str, ...]]]:
+        """By driver. It covers unselected kernels too, so that selection changes no case."""
+        wanted: dict[tuple[str, str], dict[str, tuple[str, ...]]] = {}
+        for kernel in (kernel for kernel in self._kernels if not kernel.inlined):
+            for each in self._plan.candidates[kernel.id][:MAX_CANDIDATES]:
+                wanted.setdefault((each.file, each.kind), {})[self.place(kernel)] = each.owners
+        return wanted
+
+    def _record(self, candidate: Candidate) -> Recording:
+        name = f"{relative(candidate.file, Path(self._setup.root))}-{candidate.kind}"
+        job = Job(
+            self._setup,
+            candidate.kind,
+            (candidate.file,),
+            str(self._folder / folder_name(name)),
+            wanted=self._wanted.get((candidate.file, candidate.kind), {}),
+            only=self._only.get(candidate.file, ()),
+            task_file=candidate.task_file,
+        )
+        return Recording(candidate, job, self._run(job))
+
+    def _run(self, job: Job) -> Journal:
+        if job.folder not in self._journals:
+            self._announce(f"recording {relative(job.files[0], Path(self._setup.root))}")
+            self._journals[job.folder] = supervise.run_once(job, self._announce)
+        return self._journals[job.folder]
+
+
+def names(given: Sequence[str], kernel: Kernel) -> bool:
+    """Whether a marker's kernels include this one: by name, by id, or by the end of its id."""
+    return any(name == kernel.name or f"/{kernel.id}".endswith(f"/{name}") for name in given)
+
+
+def launches(recording: Recording, place: str) -> list[Origin]:
+    return [
+        Origin(recording, run, launch)
+        for run in recording.journal.runs
+        for launch in run.recorded
+        if launch.place == place
+    ]
+
+
+def _claims(recording: Recording, kernel: Kernel, place: str) -> list[Origin]:
+    # Skipped variants come before the one that ran, so the last run of each marker counts.
+    runs: dict[tuple[str, int | None], tuple[Run, Marker]] = {}
+    for run in recording.journal.runs:
+        if run.step.marker is not None:
+            runs[(run.step.test or "").partition("[")[0], run.step.marker_index] = (
+                run,
+                run.step.marker,
+            )
+    origins = []
+    for run, marker in runs.values():
+        origin = _largest(recording, run, place)
+        if marker.kernels:
+            # A bare name that several kernels bear means the one that the test reaches.
+            namesake = any(other.name == kernel.name for other in run.recorded)
+            may_reach = place in recording.job.wanted or kernel.name not in marker.kernels
+            elsewhere = kernel.name in marker.kernels and namesake
+            claimed = names(marker.kernels, kernel) and (
+                origin.launch or (may_reach and not elsewhere)
+            )
+        else:
+            claimed = origin.launch or (run.broke and run.step.owner in recording.candidate.owners)
+        if claimed:
+            origins.append(origin)
+    return origins
+
+
+def _largest(recording: Recording, run: Run, place: str) -> Origin:
+    own = [Origin(recording, run, launch) for launch in run.recorded if launch.place == place]
+    return max(own, key=_size, default=Origin(recording, run, None))
+
+
+def _size(origin: Origin) -> int:
+    return origin.launch.elements if origin.launch else 0
+
+
+def _fitness(origin: Origin) -> tuple[bool, float]:
+    return not (origin.launch and origin.launch.reliable), distance(_size(origin))

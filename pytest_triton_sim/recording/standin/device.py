@@ -1,0 +1,160 @@
+"""Shows user code an NPU device, and torch a CPU one."""
+
+from __future__ import annotations
+
+import functools
+import sys
+from collections.abc import Callable
+from typing import Any
+
+#: Besides torch's own list of the functions that take `device=`.
+_MORE_FACTORIES = (
+    *("empty_like", "full_like", "ones_like", "rand_like", "randint_like", "randn_like"),
+    *("zeros_like", "normal", "frombuffer", "set_default_device"),
+)
+_TENSOR_METHODS = (
+    "to",
+    "new_empty",
+    "new_empty_strided",
+    "new_full",
+    "new_ones",
+    "new_tensor",
+    "new_zeros",
+)
+_AUTOCAST_FUNCTIONS = (
+    *("is_autocast_enabled", "set_autocast_enabled", "get_autocast_dtype", "set_autocast_dtype"),
+)
+
+
+class NpuDevice(str):
+    """As a string it is "cpu", which is what torch's native code reads when it is passed back."""
+
+    __slots__ = ()
+    type = "npu"
+    index = 0  # type: ignore[assignment]
+
+    def __new__(cls) -> NpuDevice:
+        return super().__new__(cls, "cpu")
+
+    def __str__(self) -> str:
+        return "npu:0"
+
+    def __repr__(self) -> str:
+        return "device(type='npu', index=0)"
+
+    def __format__(self, specification: str) -> str:
+        return format("npu:0", specification)
+
+    def __eq__(self, other: object) -> bool:
+        return _names_npu(other)
+
+    def __ne__(self, other: object) -> bool:
+        return not _names_npu(other)
+
+    def __hash__(self) -> int:
+        return hash("npu:0")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return NpuDevice, ()
+
+    def __enter__(self) -> NpuDevice:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        pass
+
+
+NPU = NpuDevice()
+
+
+def install(torch: Any) -> None:
+    from torch.utils._device import _device_constructors
+
+    names = {function.__name__ for function in _device_constructors()}
+    for name in (*names, *_MORE_FACTORIES, *_AUTOCAST_FUNCTIONS):
+        if hasattr(torch, name):
+            _translate(torch, name)
+    for name in _TENSOR_METHODS:
+        _translate(torch.Tensor, name)
+    _translate(torch.nn.Module, "to")
+    _translate(torch.amp.autocast, "__init__")
+    for name in ("custom_fwd", "custom_bwd", "is_autocast_available"):
+        _translate(torch.amp, name)
+    _add_tensor_members(torch)
+    torch.device = _device_class(torch.device)
+    torch.Generator = _generator_class(torch.Generator)
+    torch.nn.Module.npu = lambda self, device=None: self
+
+
+def _names_npu(value: object) -> bool:
+    return isinstance(value, NpuDevice) or (type(value) is str and value.split(":")[0] == "npu")
+
+
+def _caller_is_torch(depth: int) -> bool:
+    module = sys._getframe(depth + 1).f_globals.get("__name__", "")
+    return module == "torch" or module.startswith("torch.")
+
+
+def _translated(function: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(function)
+    def on_cpu(*args: Any, **kwargs: Any) -> Any:
+        for key in ("device", "device_type"):
+            if _names_npu(kwargs.get(key)) or type(kwargs.get(key)) is int:
+                kwargs[key] = "cpu"
+        if kwargs.get("pin_memory"):
+            kwargs["pin_memory"] = False
+        return function(*("cpu" if _names_npu(value) else value for value in args), **kwargs)
+
+    return on_cpu
+
+
+def _translate(owner: Any, name: str) -> None:
+    setattr(owner, name, _translated(getattr(owner, name)))
+
+
+def _add_tensor_members(torch: Any) -> None:
+    real_device = torch.Tensor.device.__get__
+
+    def device(tensor: Any) -> Any:
+        real = real_device(tensor)
+        return real if real.type != "cpu" or _caller_is_torch(1) else NPU
+
+    tensor = torch.Tensor
+    tensor.device = property(device)
+    tensor.is_npu = property(lambda self: True)
+    tensor.get_device = lambda self: -1 if _caller_is_torch(1) else 0
+    tensor.npu = tensor.pin_memory = lambda self, *args, **kwargs: self
+    tensor.record_stream = lambda self, stream: None
+
+
+def _device_class(real: Any) -> type:
+    """`torch.device` cannot be subclassed, so this class passes for it."""
+
+    class Meta(type):
+        def __call__(cls, *args: Any, **kwargs: Any) -> Any:
+            kind = args[0] if args else kwargs.get("type", kwargs.get("device"))
+            if _names_npu(kind) or type(kind) is int:
+                return real("cpu") if _caller_is_torch(1) else NPU
+            return real(*args, **kwargs)
+
+        def __instancecheck__(cls, value: object) -> bool:
+            return isinstance(value, real) or (value is NPU and not _caller_is_torch(1))
+
+        def __eq__(cls, other: object) -> bool:
+            return other is cls or other is real
+
+        def __hash__(cls) -> int:
+            return hash(real)
+
+    return Meta("device", (), {"__module__": "torch"})
+
+
+def _generator_class(real: Any) -> type:
+    class Meta(type(real)):  # type: ignore[misc]
+        def __call__(cls, *args: Any, **kwargs: Any) -> Any:
+            return _translated(real)(*args, **kwargs)
+
+        def __instancecheck__(cls, value: object) -> bool:
+            return isinstance(value, real)
+
+    return Meta("Generator", (real,), {"__module__": "torch._C"})

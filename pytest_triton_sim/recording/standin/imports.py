@@ -1,0 +1,92 @@
+"""Import hooks: act once a module is imported, and provide modules that are not installed."""
+
+from __future__ import annotations
+
+import importlib.abc
+import importlib.machinery
+import importlib.util
+import sys
+import types
+from collections.abc import Callable
+from typing import Any
+
+Action = Callable[[Any], None]
+
+
+class MissingOperator(NotImplementedError):
+    """Native code was called, which the stand-in does not have."""
+
+
+def when_imported(name: str, action: Action) -> None:
+    if name in sys.modules:
+        action(sys.modules[name])
+    else:
+        _FINDER.waiting.setdefault(name, []).append(action)
+        _FINDER.activate()
+
+
+def provide(name: str, fill: Action = lambda module: None) -> None:
+    """Serve a package in which any name imports, and fails by name if it is called."""
+    _FINDER.provided[name] = fill
+    _FINDER.activate()
+
+
+class Placeholder(types.ModuleType):
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("__"):
+            raise AttributeError(name)
+        return Placeholder(f"{self.__name__}.{name}")
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        raise MissingOperator(f"{self.__name__} is native code, which the CPU stand-in lacks")
+
+
+class _Finder(importlib.abc.MetaPathFinder, importlib.abc.Loader):
+    def __init__(self) -> None:
+        self.waiting: dict[str, list[Action]] = {}
+        self.provided: dict[str, Action] = {}
+
+    def activate(self) -> None:
+        if self not in sys.meta_path:
+            sys.meta_path.insert(0, self)
+
+    def find_spec(
+        self, name: str, path: Any, target: Any = None
+    ) -> importlib.machinery.ModuleSpec | None:
+        if self._fill_for(name):
+            return importlib.machinery.ModuleSpec(name, self, is_package=True)
+        if name not in self.waiting:
+            return None
+        actions = self.waiting.pop(name)
+        try:
+            spec = importlib.util.find_spec(name)
+        finally:
+            self.waiting[name] = actions  # This may be only a look, with the import yet to come.
+        if spec is not None and spec.loader is not None:
+            spec.loader.exec_module = self._then_act(spec.loader.exec_module)  # type: ignore[method-assign]
+        return spec
+
+    def create_module(self, spec: importlib.machinery.ModuleSpec) -> types.ModuleType:
+        parent, _, leaf = spec.name.rpartition(".")
+        known = vars(sys.modules[parent]).get(leaf) if parent else None
+        return known if isinstance(known, types.ModuleType) else Placeholder(spec.name)
+
+    def exec_module(self, module: types.ModuleType) -> None:
+        if fill := self._fill_for(module.__name__):
+            fill(module)
+
+    def _fill_for(self, name: str) -> Action | None:
+        return next(
+            (f for top, f in self.provided.items() if f"{name}.".startswith(f"{top}.")), None
+        )
+
+    def _then_act(self, execute: Action) -> Action:
+        def exec_module(module: types.ModuleType) -> None:
+            execute(module)
+            for action in self.waiting.pop(module.__name__, ()):
+                action(module)
+
+        return exec_module
+
+
+_FINDER = _Finder()

@@ -1,0 +1,98 @@
+"""Runs a job in a child process, and carries on in a new one when a step hangs or crashes."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import re
+import shutil
+import sys
+from collections.abc import Callable
+from pathlib import Path
+
+from filelock import FileLock
+
+from pytest_triton_sim import process
+from pytest_triton_sim.files import relative
+from pytest_triton_sim.recording.job import JOB_VARIABLE, Job, Step
+from pytest_triton_sim.recording.journal import Ending, Journal
+
+CHILD_ARGUMENTS = ("-m", "pytest_triton_sim.recording.child")
+#: Starting Python, torch and Triton is not the driver's fault, however short its timeout.
+_STARTUP_SECONDS = 120.0
+_FOREIGN_VARIABLES = ("PYTEST_ADDOPTS", "PYTEST_CURRENT_TEST", "PYTEST_XDIST_", "COV_CORE_")
+
+
+def run_once(job: Job, announce: Callable[[str], None]) -> Journal:
+    """The job's journal. Whichever worker asks first runs it, and the others wait."""
+    folder = Path(job.folder)
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(f"{folder}.lock"):
+        journal = Journal(folder)
+        if journal.done:
+            return journal
+        shutil.rmtree(folder, ignore_errors=True)  # Left by a worker that was lost.
+        return _run(job, announce)
+
+
+def child_environment(job: Job) -> dict[str, str]:
+    """What to add to the environment of a driver's process."""
+    added = {JOB_VARIABLE: str(job.save()), "PYTHONHASHSEED": "0", "TRITON_INTERPRET": "0"}
+    added["PYTEST_TIMEOUT"] = "0"  # The parent keeps the time.
+    if not job.setup.host.device:
+        # One thread makes forking safe, and lets workers share the machine.
+        added |= dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
+    return added
+
+
+def _run(job: Job, announce: Callable[[str], None]) -> Journal:
+    folder = Path(job.folder)
+    inherited = {k: v for k, v in os.environ.items() if not k.startswith(_FOREIGN_VARIABLES)}
+    environment = inherited | child_environment(job)
+    journal = Journal(folder)
+
+    def limit(step: Step) -> float:
+        return (step.marker and step.marker.timeout) or job.setup.timeout
+
+    def extend() -> float | None:
+        if not any(event.started or event.ended for event in journal.refresh()):
+            return None
+        if journal.running is None:
+            return max(job.setup.timeout, _STARTUP_SECONDS)
+        announce(f"running {journal.running.step.id}")
+        return limit(journal.running.step)
+
+    attempt = 0
+    while not journal.done:
+        attempt += 1
+        before = len(journal.runs)
+        ended = process.run(
+            [sys.executable, *CHILD_ARGUMENTS],
+            cwd=Path(job.setup.cwd),
+            env=environment,
+            timeout=max(job.setup.timeout, _STARTUP_SECONDS),
+            log=folder / f"driver-{attempt}.log",
+            extend=extend,
+        )
+        journal.refresh()
+        if journal.running is not None:
+            journal.write(ended=_ending(ended, limit(journal.running.step)))
+        elif not journal.done and len(journal.runs) == before:
+            # It broke outside any step, so another process would get no further.
+            for file in job.files:
+                journal.write(started=Step(relative(file, Path(job.setup.root)), "import"))
+                journal.write(ended=_ending(ended, max(job.setup.timeout, _STARTUP_SECONDS)))
+            journal.write(done=True)
+    return journal
+
+
+def _ending(ended: process.Exit, seconds: float) -> Ending:
+    if ended.timed_out:
+        return Ending("timeout", f"did not finish in {seconds:g} s")
+    reason = f"its process {ended.describe()}"
+    with contextlib.suppress(IndexError):
+        reason += (
+            ": "
+            + re.findall(r"^(?:E +|\S+: )?(\w*(?:Error|error|ERROR): .*)", ended.output, re.M)[-1]
+        )
+    return Ending("failed", reason[:400])

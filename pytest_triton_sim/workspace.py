@@ -1,0 +1,125 @@
+"""The folder for captures, logs and the cache, kept within bounds."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import shutil
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeVar
+
+from filelock import FileLock
+
+from pytest_triton_sim import cache, codec
+from pytest_triton_sim.errors import UserError
+from pytest_triton_sim.files import write_atomically
+
+MAX_PROFILE_BYTES = 8 * 1024**3
+_SESSIONS_KEPT = 3
+#: No session runs this long, so older recordings are not in use even if nobody closed them.
+_ABANDONED_SECONDS = 2 * 24 * 3600
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Workspace:
+    """Workers on one host share it, and so may sessions that run at once."""
+
+    root: Path
+    session: str
+
+    @property
+    def cache(self) -> Path:
+        return self.root / "cache"
+
+    @property
+    def recordings(self) -> Path:
+        return self.root / "recordings" / self.session
+
+    def prepare(self) -> None:
+        try:
+            is_new = not self.root.exists()
+            self.recordings.mkdir(parents=True, exist_ok=True)
+            if is_new:
+                write_atomically(self.root / ".gitignore", "*\n")
+            with tempfile.TemporaryFile(dir=self.recordings, buffering=0) as probe:
+                probe.write(b"\0")
+        except OSError as error:
+            raise unwritable(self.root, error) from None
+
+    def once(self, name: str, kind: type[T], compute: Callable[[], T]) -> T:
+        """Whichever worker asks first computes the value for all."""
+        path = self.recordings / f"{name}.json"
+        with FileLock(f"{path}.lock"):
+            if not path.exists():
+                write_atomically(path, json.dumps(codec.encode(compute())))
+        return codec.decode(kind, json.loads(path.read_bytes()))
+
+    @contextlib.contextmanager
+    def profile_folder(self, name: str) -> Iterator[Path]:
+        """An empty private folder. Its name repeats from run to run, and so do reports."""
+        folder = self.root / "profiles" / name
+        folder.parent.mkdir(exist_ok=True)
+        with FileLock(f"{folder}.lock"):
+            shutil.rmtree(folder, ignore_errors=True)
+            folder.mkdir(mode=0o700)
+            yield folder
+
+    def close(self) -> None:
+        """When no worker needs the recordings any more: keep their logs, but not large tensors."""
+        with contextlib.suppress(OSError):
+            for blob in self.recordings.glob("*/*.bin"):
+                if blob.stat().st_size > 1024**2:
+                    blob.unlink()
+            (self.recordings / "closed").touch()
+
+    def tidy(self, started: float) -> None:
+        with contextlib.suppress(OSError):
+            sessions = _oldest_first(self.recordings.parent)
+            for folder in sessions[:-_SESSIONS_KEPT]:
+                if (folder / "closed").exists() or _age(folder) > _ABANDONED_SECONDS:
+                    shutil.rmtree(folder, ignore_errors=True)
+        prune(self.cache, cache.MAX_BYTES, spare_after=float("inf"))
+        prune(self.root / "profiles", MAX_PROFILE_BYTES, spare_after=started)
+
+
+def unwritable(folder: Path, error: OSError) -> UserError:
+    return UserError(
+        f"cannot write to {folder}: {error.strerror or error}. "
+        "Free some space there, or choose another folder with --triton-sim-dir."
+    )
+
+
+def prune(folder: Path, limit: int, spare_after: float) -> None:
+    """Remove the oldest entries until the rest fit."""
+    with contextlib.suppress(OSError):
+        sizes = {entry: _size(entry) for entry in _oldest_first(folder)}
+        excess = sum(sizes.values()) - limit
+        for entry, size in sizes.items():
+            if excess <= 0 or entry.stat().st_mtime >= spare_after:
+                return
+            if entry.is_dir():
+                shutil.rmtree(entry, ignore_errors=True)
+            else:
+                entry.unlink(missing_ok=True)
+            excess -= size
+
+
+def _oldest_first(folder: Path) -> list[Path]:
+    return sorted(folder.iterdir(), key=_age, reverse=True)
+
+
+def _age(path: Path) -> float:
+    return time.time() - path.stat().st_mtime
+
+
+def _size(path: Path) -> int:
+    if not path.is_dir():
+        return path.stat().st_size
+    return sum(Path(top, name).lstat().st_size for top, _, names in os.walk(path) for name in names)
