@@ -42,7 +42,7 @@ def _conclusion(operator: str, rows: list[KernelResult], interrupted: bool) -> C
             seen += "" if finding.file == operator else f" of {finding.file}"
     else:
         seen, step = f"no rule fires{wording.top_pipes(case)}", _step_without_finding(case)
-    standing = "does not compile" if overflows else _standing(case, measured)
+    standing = " does not compile" if overflows else _standing(case, measured)
     return replace(
         blank,
         evidence=case.evidence,
@@ -50,7 +50,7 @@ def _conclusion(operator: str, rows: list[KernelResult], interrupted: bool) -> C
         rule=finding.rule if finding else None,
         point=finding.points[0] if finding and finding.points else None,
         case=case.id,
-        summary=f"{row.name} {standing}: {seen}",
+        summary=f"{row.name}{standing}: {seen}",
         next_step=step,
         shapes={
             row.id: wording.shape(case) + (" (shrunk)" if case.shrunk else "")
@@ -75,8 +75,8 @@ def _standing(case: Case, measured: list[Led]) -> str:
     if case.launches > 1:
         cost += f" x {case.launches:,} launches"
     if len(measured) == 1:
-        return f"takes {cost}" if timed else "has no elapsed cycles"
-    return f"is the heaviest of {len(measured)} ({cost if timed else 'by summed cycles'})"
+        return f" takes {cost}" if timed else ""
+    return f" is the heaviest of {len(measured)} ({cost if timed else 'by summed cycles'})"
 
 
 def _step_without_finding(case: Case) -> str:

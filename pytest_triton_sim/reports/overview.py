@@ -142,7 +142,7 @@ def cells(row: KernelResult) -> Cells:
         wording.cycles(case) + "?" * (not case.reliable) + "*" * case.shrunk,
         cube,
         _top_pipe(case, case.vector),
-        place(hot.file, hot.line, short=True) if hot else "-",
+        place(hot.file, hot.line, short=True) + " (incl.)" * hot.inclusive if hot else "-",
     )
 
 

@@ -89,9 +89,11 @@ def _grouped(
     groups: dict[tuple[str, ...], dict[str, None]] = defaultdict(dict)
     for name, lines in pairs:
         groups[lines][name] = None
+    said: dict[tuple[str, ...], list[str]] = defaultdict(list)
     for lines, names in groups.items():
-        head = wording.some(list(names), len(names) if full else 4)
-        yield Entry(head, tuple(map(Detail, lines)), style)
+        said[tuple(names)] += lines
+    for group, text in said.items():
+        yield Entry(wording.some(group, len(group) if full else 4), (*map(Detail, text),), style)
 
 
 def _unmeasured(rows: Named, full: bool) -> Iterator[Entry]:
@@ -177,7 +179,8 @@ def _breakdown(case: Case) -> Iterator[Detail]:
             parts = [
                 f"{name} {overview.percent(case, pipe.share)}" for name, pipe in core.pipes.items()
             ]
-            yield Detail(f"{kind}'s summed cycles: {', '.join(parts)}")
+            waits = f"; waits are {overview.percent(case, core.wait_share)}" * bool(core.wait_share)
+            yield Detail(f"{kind}'s summed cycles: {', '.join(parts)}{waits}")
     if work := wording.work(case):
         yield Detail(f"work: {work}")
 

@@ -67,7 +67,7 @@ def test_a_capture_alone():
     bare = replace(bare, hot_lines=tuple(replace(h, inclusive=True) for h in bare.hot_lines))
     whole = report(row("add", bare, file="", line=0), soc=None, toolchain={}, drivers=Drivers())
     text = words(whole)
-    assert "add profiled - - MTE2 70% norm.py:12" in text
+    assert "add profiled - - MTE2 70% norm.py:12 (incl.)" in text
     assert "at ops/norm.py:12 (inclusive)" in text
     assert "Vector's summed cycles: MTE2 70%, VECTOR 30%" in text
     assert not any(word in text for word in ("None", "driver", ":0"))
