@@ -102,8 +102,9 @@ def _check_it_ended(
             overflow = _overflow(f"{account.error}\n{simulation.exit.output}", request)
             raise NoProfile(f"{account.stage}: {_gist(account.error)}", overflow=overflow)
         how = f"the application {said.crash or 'ended'}"
-        if simulation.exit.code or not (said.crash or said.finished):
-            how = f"msprof {simulation.exit.describe()}"
+        if not (said.crash or said.finished):
+            # The wrapper exits 0 whatever became of the tool.
+            how = f"msprof {simulation.exit.describe() if simulation.exit.code else 'ended early'}"
         raise NoProfile(f"{account.stage}: {how} before the launch returned")
     if timed_out and not said.finished:
         # The line that names the deadlock is buffered, and dies with the tool.
@@ -114,8 +115,6 @@ def _check_it_ended(
         )
     if said.timed_out:
         raise NoProfile("simulating: msprof's own timeout left partial data", timed_out=True)
-    if simulation.exit.code < 0 and not said.finished:
-        raise NoProfile(f"parsing: msprof {simulation.exit.describe()}")
 
 
 def _read(
@@ -133,7 +132,7 @@ def _read(
         if not names or len(launches) > 1:
             raise NoProfile(f"capturing: nothing shows which capture is this launch of {symbol}")
         (launch,) = launches
-        if launch.tool_was_killed:
+        if launch.tool_was_killed or (simulation.exit.code and not said.finished):
             raise NoProfile("parsing: msprof died before it had written the whole capture")
         if absent := sorted(said.durations.keys() - {core.name for core in launch.cores}):
             raise NoProfile(f"parsing: {absent[0]} ran, but the capture has no table of it")

@@ -113,12 +113,12 @@ def _compute(jit, grid, arguments, tensors):
             from triton.runtime.interpreter import GridExecutor
 
             GridExecutor(jit.fn, jit.arg_names, grid)(**arguments)
-            with open(write_end, "wb") as pipe:
+            with os.fdopen(write_end, "wb") as pipe:
                 pickle.dump([tensor.tolist() for tensor in tensors], pipe)
         finally:
             os._exit(0)
     os.close(write_end)
-    with open(read_end, "rb") as pipe:
+    with os.fdopen(read_end, "rb") as pipe:
         for tensor, result in zip(tensors, pickle.load(pipe), strict=True):
             tensor.copy_(torch.tensor(result))
     os.waitpid(child, 0)
