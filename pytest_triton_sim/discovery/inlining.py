@@ -28,9 +28,9 @@ def device_functions(
     # Parse only the files whose text has a name that is still in question. They may add names.
     names = aliases.of(usage.unnamed)
     while names:
-        mentioning = {file: None for file in others if _mentions(file, names)}
+        mentioning = {file for file in others if _mentions(file, names)}
         others = [file for file in others if file not in mentioning]
-        outlines = map(resolver.project.outline, mentioning)
+        outlines = map(resolver.project.outline, sorted(mentioning))
         further = [each for each in outlines if isinstance(each, Outline)]
         usage.jitted.update(*(jit_functions(outline, resolver) for outline in further))
         aliases.learn(further)
@@ -48,7 +48,10 @@ class _Usage:
         self.unnamed = set(functions)  # By host code, so far.
         self.used_by_jit: set[Scope] = set()
         self._resolver = resolver
-        self._methods = [each for each in functions if each.parent and each.parent.kind == "class"]
+        self._methods: dict[str, list[Scope]] = {}
+        for function in functions:
+            if function.parent and function.parent.kind == "class":
+                self._methods.setdefault(function.name, []).append(function)
 
     def note(self, outlines: Sequence[Outline], names: set[str]) -> None:
         """Follow each use of one of `names` to the function that it means."""
@@ -66,9 +69,9 @@ class _Usage:
         closure = self._resolver.project.closure
         return [
             method
-            for method in self._methods
-            if method.name in name[1:]
-            and (method.file == scope.file or method.file in closure(scope.file))
+            for attribute in name[1:]
+            for method in self._methods.get(attribute, ())
+            if method.file == scope.file or method.file in closure(scope.file)
         ]
 
 
