@@ -82,7 +82,9 @@ def _entry(change: KernelChange, title: str) -> Iterator[str]:
     if (before := change.before) is None or (after := change.after) is None:
         return
     if change.bottleneck_moved:
-        yield from _wrapped(f"the bottleneck moved: {_neck(before)} -> {_neck(after)}", "  ")
+        yield "  the bottleneck moved"
+        yield from _wrapped(f"from {_neck(before)}", "    ")
+        yield from _wrapped(f"to   {_neck(after)}", "    ")
     else:
         yield from _wrapped(f"the bottleneck did not move: {_neck(after)}", "  ")
     if before.config != after.config:

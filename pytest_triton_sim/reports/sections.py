@@ -51,6 +51,7 @@ class Section:
 def sections(report: Report, limit: int | None) -> list[Section]:
     """Each section keeps its `limit` most urgent entries. None asks for all, in full."""
     full = limit is None
+    lone_capture = len(report.kernels) == 1 and not report.drivers.ran
     names = overview.labels([row.id for row in report.kernels])
     rows = [(names[row.id], row) for row in overview.by_urgency(report.kernels)]
     failed, generated = report.drivers.failed, report.generated
@@ -60,7 +61,7 @@ def sections(report: Report, limit: int | None) -> list[Section]:
         "Launched, but not found in the source (generated code)": (
             Entry(f"{kernel.name} in {kernel.file}, by {kernel.driver}") for kernel in generated
         ),
-        "Diagnosis": _diagnoses(rows, full or len(rows) == 1),
+        "Diagnosis": _diagnoses(rows, full or lone_capture),
         "Autotune configs": _rankings(rows, full),
         _BASELINE: _changes(rows, full),
         "Notes": _notes(rows, full),
@@ -119,8 +120,10 @@ def _unmeasured(rows: Named, full: bool) -> Iterator[Entry]:
 def attempts(case: Case) -> Iterator[str]:
     for attempt in case.attempts:
         shape = wording.assignments(attempt.shape)
-        tried = ", ".join(filter(None, [shape, attempt.config])) or "as recorded"
-        yield f"tried {tried}: " + (attempt.reason or attempt.status).partition("\n")[0]
+        tried = ", ".join(filter(None, [shape, attempt.config]))
+        reason = (attempt.reason or attempt.status).partition("\n")[0]
+        if tried or reason not in case.reason:
+            yield f"tried {tried or 'as recorded'}: {reason}"
 
 
 def _diagnoses(rows: Named, full: bool) -> Iterator[Entry]:
@@ -176,9 +179,8 @@ def _finding(case: Case, finding: Finding, full: bool) -> Iterator[Detail]:
 def _breakdown(case: Case) -> Iterator[Detail]:
     for kind, core in (("Cube", case.cube), ("Vector", case.vector)):
         if core:
-            parts = [
-                f"{name} {overview.percent(case, pipe.share)}" for name, pipe in core.pipes.items()
-            ]
+            shares = {name: pipe.share for name, pipe in core.pipes.items() if pipe.share >= 0.005}
+            parts = [f"{name} {overview.percent(case, share)}" for name, share in shares.items()]
             waits = f"; waits are {overview.percent(case, core.wait_share)}" * bool(core.wait_share)
             yield Detail(f"{kind}'s summed cycles: {', '.join(parts)}{waits}")
     if work := wording.work(case):
@@ -284,4 +286,4 @@ def _conclusion(conclusion: Conclusion, names: dict[str, str], full: bool) -> It
             for shape, kernels in by_shape.items()
         )
     if unmeasured := [names.get(kernel, kernel) for kernel in conclusion.unmeasured]:
-        yield f"not measured, and may matter more: {', '.join(unmeasured)}"
+        yield f"not measured: {', '.join(unmeasured)}"

@@ -40,7 +40,9 @@ def test_a_bottleneck_that_moved(compare):
     )
     text = compare(old, new)
     assert "ops/norm.py::k: ~2,000 cycles -> ~500 cycles (down ~75.0%)" in text
-    assert "moved: suspected scalar-lowering (SCALAR on Vector) -> suspected memory-bound" in text
+    assert (
+        "moved from suspected scalar-lowering (SCALAR on Vector) to suspected memory-bound" in text
+    )
     assert "down ~800 Vector norm.py:11 gone offsets = " in text
 
 
@@ -82,7 +84,9 @@ def test_kernels_that_came_went_stayed_or_do_not_compare(compare):
 
 def test_an_overflow_that_was_fixed(compare):
     text = compare(report(row("k", overflowing())), report(row("k", case())))
-    assert "failed -> ~1,000 cycles the bottleneck moved: ub-overflow -> suspected memory" in text
+    assert (
+        "failed -> ~1,000 cycles the bottleneck moved from ub-overflow to suspected memory" in text
+    )
 
 
 def test_captures_without_elapsed_cycles_still_compare_by_rule_and_line(compare):
@@ -91,7 +95,7 @@ def test_captures_without_elapsed_cycles_still_compare_by_rule_and_line(compare)
     )
     text = compare(old, new)
     assert "no elapsed cycles" in text
-    assert "moved: scalar-lowering (SCALAR on Vector) -> no finding (VECTOR on Vector)" in text
+    assert "moved from scalar-lowering (SCALAR on Vector) to no finding (VECTOR on Vector)" in text
     assert "~" not in text
 
 
