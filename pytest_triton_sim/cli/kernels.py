@@ -6,6 +6,7 @@
 from __future__ import annotations
 
 import argparse
+import gc
 import json
 import os
 import tempfile
@@ -13,7 +14,7 @@ from dataclasses import asdict, replace
 from pathlib import Path
 
 from pytest_triton_sim.discovery.imports import Project
-from pytest_triton_sim.discovery.kernels import find_kernels
+from pytest_triton_sim.discovery.kernels import collector_paused, find_kernels
 from pytest_triton_sim.discovery.sources import python_files
 from pytest_triton_sim.errors import UserError
 from pytest_triton_sim.files import relative
@@ -28,7 +29,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    kernels = _find([_checked(path) for path in arguments.paths])
+    with collector_paused():
+        kernels = _find([_checked(path) for path in arguments.paths])
+        gc.freeze()  # We are about to exit: collecting the outlines would add a tenth to the time.
     if arguments.json:
         print(json.dumps([asdict(kernel) for kernel in kernels], indent=2))
         return 0

@@ -13,7 +13,7 @@ from pytest_triton_sim.discovery.outline import Import, Outline, Reference, Scop
 from pytest_triton_sim.discovery.sources import SourceError, read
 
 _WORD = re.compile(r"\w+")
-_COMMENT_LINE = re.compile(r"^[ \t]*#.*", re.MULTILINE)
+_COMMENT_LINE = re.compile(r"\n[ \t]*#.*")
 
 
 def device_functions(

@@ -31,7 +31,7 @@ class Discovery:
 
 
 @contextmanager
-def _collector_paused() -> Iterator[None]:
+def collector_paused() -> Iterator[None]:
     """Syntax trees have no cycles, yet their millions of nodes keep the collector searching."""
     enabled = gc.isenabled()
     gc.disable()
@@ -42,7 +42,7 @@ def _collector_paused() -> Iterator[None]:
             gc.enable()
 
 
-@_collector_paused()
+@collector_paused()
 def find_kernels(
     files: Sequence[Path], project: Project, context: Sequence[Path] = ()
 ) -> Discovery:
