@@ -51,8 +51,9 @@ def get(folder: Path, key: str, launch: Launch) -> Profile | None:
 
 
 def put(folder: Path, key: str, launch: Launch, profile: Profile) -> None:
-    if launch.unbundled or launch.unreplayable:
-        return  # Its profile depends on more than the launch holds.
+    incomplete = launch.unbundled or launch.unreplayable or launch.inputs == "unreliable"
+    if incomplete and profile.evidence == "simulator":
+        return  # The driver was simulated, so the profile depends on more than the launch holds.
     body = json.dumps(codec.encode(_Entry(profile, launch.functions))).encode()
     with contextlib.suppress(OSError):  # A full disk costs only the next run's time.
         write_atomically(folder / f"{key}.json", _checksum(key, body) + b"\n" + body)

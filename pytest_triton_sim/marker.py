@@ -61,6 +61,11 @@ def read(args: Sequence[Any], kwargs: Mapping[str, Any]) -> Marker:
     )
 
 
+def resembles(name: str) -> bool:
+    """Whether this is the marker's name, or a slip of the finger away from it."""
+    return difflib.SequenceMatcher(None, name, NAME).ratio() >= 0.85
+
+
 def suggest(word: object, known: Iterable[str]) -> str:
     """The end of a sentence about a name that matches nothing."""
     names = sorted(set(known))

@@ -11,6 +11,7 @@ from typing import Literal
 
 from pytest_triton_sim.discovery.imports import Project
 from pytest_triton_sim.discovery.reach import SCRIPT, Reach, Unit
+from pytest_triton_sim.marker import resembles
 from pytest_triton_sim.model import Kernel
 
 Kind = Literal["test", "generated", "script"]
@@ -40,7 +41,9 @@ class Candidate:
 
 @dataclass(frozen=True)
 class Plan:
-    """`candidates` are by kernel id. The files in `marked` may have `triton_sim` markers."""
+    """`candidates` are by id, for all but device functions.
+
+    The files in `marked` may have `triton_sim` markers."""
 
     candidates: dict[str, tuple[Candidate, ...]] = field(default_factory=dict)
     marked: tuple[str, ...] = ()
@@ -60,7 +63,7 @@ def plan(
 ) -> Plan:
     finder = _Finder(Reach(files), eligible, project)
     marked = tuple(str(file) for file in sorted(eligible.tests) if finder.may_be_marked(file))
-    return Plan({kernel.id: finder.candidates(kernel) for kernel in kernels}, marked)
+    return Plan({k.id: finder.candidates(k) for k in kernels if not k.inlined}, marked)
 
 
 class _Finder:
@@ -70,7 +73,9 @@ class _Finder:
         self._project = project
         self._loaded = functools.cache(self._find_loaded)
         self._importers = functools.cache(self._find_importers)
-        self._marking = {file for file, words in reach.words.items() if _hints_at_marker(words)}
+        # Loosely, so that a misspelt marker is looked at too.
+        words = (word for word in reach.files_with if word.startswith("tr") and resembles(word))
+        self._marking = {file for word in words for file in reach.files_with[word]}
 
     def candidates(self, kernel: Kernel) -> tuple[Candidate, ...]:
         """One more than `MAX_CANDIDATES` if there are more, so that a reason can say so."""
@@ -109,8 +114,7 @@ class _Finder:
         """A function with parameters that no fixture gives is a script's helper, not a test."""
         words = self._reach.words.get(file, frozenset())
         return file in self._eligible.scripts and any(
-            (unit.name.startswith("test")
-            and (not unit.parameters or "pytest" in words))
+            (unit.name.startswith("test") and (not unit.parameters or "pytest" in words))
             or unit.name.startswith("Test")
             or "TestCase" in unit.names | unit.members
             for unit in self._reach.contents(file).units
@@ -139,7 +143,7 @@ class _Finder:
         if candidate.kind != "generated":
             return candidate
         task = next(self._task_files(Path(candidate.file)), None)
-        return replace(candidate, task_file=task and str(task))
+        return replace(candidate, task_file=None if task is None else str(task))
 
     def _task_files(self, file: Path) -> Iterator[Path]:
         def has_inputs(path: Path) -> bool:
@@ -164,12 +168,3 @@ def _rank(candidate: Candidate, kernel: Kernel) -> tuple[object, ...]:
     likeness = len(own & words(kernel.id)) / (len(own) or 1)
     distance = candidate.distance
     return distance is None, -likeness, distance, candidate.file, _KINDS.index(candidate.kind)
-
-
-def _hints_at_marker(words: frozenset[str]) -> bool:
-    """Loosely, so that a misspelt marker is looked at too."""
-    return (
-        ("mark" in words
-        and any(re.fullmatch(r"tr\w{2,5}_?s\w{1,3}", word) for word in words))
-        or ("triton_sim" in words)
-    )

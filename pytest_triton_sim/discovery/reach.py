@@ -11,7 +11,7 @@ import functools
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from pytest_triton_sim.discovery.sources import SourceError, parse, read
@@ -22,12 +22,12 @@ SCRIPT = "<script>"
 _WORD = re.compile(r"[^\W\d]\w*")
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 #: Methods that frameworks call, whose names say nothing about who uses the class.
-_FRAMEWORK_METHODS = frozenset({"apply", "backward", "forward", "run", "setup_context"})
+_FRAMEWORK_METHODS = re.compile(r"__|test|(apply|backward|forward|run|setup_context)$")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Unit:
-    """A top-level function, class or variable, or a file's script code.
+    """A top-level function, class or variable, a method, or a file's script code.
 
     It reads `names`, and `members`: attributes, and strings such as `getattr` takes.
     """
@@ -36,8 +36,8 @@ class Unit:
     name: str
     names: frozenset[str]
     members: frozenset[str]
-    methods: frozenset[str] = frozenset()
     parameters: frozenset[str] = frozenset()
+    is_method: bool = False
 
 
 @dataclass(frozen=True)
@@ -47,13 +47,13 @@ class Contents:
 
     @functools.cached_property
     def defined(self) -> frozenset[str]:
-        return frozenset(unit.name for unit in self.units)
+        return frozenset(unit.name for unit in self.units if not unit.is_method)
 
 
 class Reach:
     def __init__(self, files: Sequence[Path]) -> None:
         self.words: dict[Path, frozenset[str]] = {}
-        self._files_with: dict[str, list[Path]] = defaultdict(list)
+        self.files_with: dict[str, list[Path]] = defaultdict(list)
         self.contents = functools.cache(_contents)
         self._users = functools.cache(self._find_users)
         for file in files:
@@ -62,30 +62,28 @@ class Reach:
             except SourceError:
                 continue
             for word in self.words[file]:
-                self._files_with[word].append(file)
+                self.files_with[word].append(file)
 
     def rings(self, file: Path, name: str) -> Iterator[list[Unit]]:
         """The units that mention a name, then those that mention them, and so on outwards."""
-        seen: set[tuple[Path, str]] = set()
+        seen: set[Unit] = set()
         ring = self._users(file, name)
-        while ring := [unit for unit in ring if (unit.file, unit.name) not in seen]:
-            seen.update((unit.file, unit.name) for unit in ring)
-            yield ring
-            ring = list(dict.fromkeys(user for unit in ring for user in self._users_of(unit)))
+        while ring := [unit for unit in dict.fromkeys(ring) if unit not in seen]:
+            seen.update(ring)
+            yield [unit for unit in ring if not unit.is_method]
+            ring = [user for unit in ring for user in self._users_of(unit)]
 
-    def _users_of(self, unit: Unit) -> Iterator[Unit]:
-        yield from self._users(unit.file, unit.name)
-        for method in sorted(unit.methods):
-            # A back end's method stands in for the function of the same name.
-            yield from self._overridden(method)
-
-    def _overridden(self, method: str) -> list[Unit]:
-        files = self._files_with.get(method, ())
-        return [unit for file in files for unit in self.contents(file).units if unit.name == method]
+    def _users_of(self, unit: Unit) -> list[Unit]:
+        if not unit.is_method:
+            return self._users(unit.file, unit.name)
+        # A back end's method stands in for the library's function of the same name.
+        files = (f for f in self.files_with.get(unit.name, ()) if not f.name.startswith("test"))
+        units = (each for file in files for each in self.contents(file).units)
+        return [each for each in units if each.name == unit.name and not each.is_method]
 
     def _find_users(self, home: Path, name: str) -> list[Unit]:
         users = []
-        for file in self._files_with.get(name, ()):
+        for file in self.files_with.get(name, ()):
             contents = self.contents(file)
             if file != home and name in contents.defined and name not in contents.imported:
                 continue  # That file has a thing of its own by this name.
@@ -119,6 +117,9 @@ def _units(file: Path, statements: Sequence[ast.AST]) -> Iterator[Unit]:
     for statement in statements:
         if isinstance(statement, _DEFINITIONS):
             yield _unit(file, statement.name, statement)
+            for member in statement.body if isinstance(statement, ast.ClassDef) else ():
+                if isinstance(member, _DEFINITIONS) and not _FRAMEWORK_METHODS.match(member.name):
+                    yield replace(_unit(file, member.name, member), is_method=True)
         elif isinstance(statement, ast.ImportFrom):
             for alias in statement.names:
                 if alias.asname:
@@ -150,21 +151,13 @@ def _unit(file: Path, name: str, tree: ast.AST) -> Unit:
             members.add(node.value[:200])
         elif isinstance(node, ast.arg):
             parameters.add(node.arg)
-    methods = {
-        member.name
-        for member in (tree.body if isinstance(tree, ast.ClassDef) else ())
-        if isinstance(member, _DEFINITIONS) and not member.name.startswith(("__", "test"))
-    }
-    return Unit(
-        file,
-        name,
-        *map(frozenset, (names, members, methods - _FRAMEWORK_METHODS, parameters)),
-    )
+    return Unit(file, name, frozenset(names), frozenset(members), frozenset(parameters))
 
 
 def _script_unit(file: Path, statement: ast.AST) -> Unit:
     """Only what top-level code calls: `op = Function.apply` runs nothing."""
-    names, members = set(), set()
+    names: set[str] = set()
+    members: set[str] = set()
     pending = [statement]
     for node in pending:
         if isinstance(node, ast.Call):

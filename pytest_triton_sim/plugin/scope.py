@@ -54,7 +54,7 @@ def resolve(session: pytest.Session, settings: Settings) -> Scope:
     files = sorted({*walker.files([project.root], "rootdir"), *named, *configured})
     tests = {file for file in files if _is_test(file, config)}
 
-    # A named file stands for what it imports unless it holds kernels itself, as a test file may too.
+    # An argument names either kernels, or drivers; a driver stands for the modules it imports.
     own = find_kernels(named, project, files)
     holders = {project.spell(project.root / kernel.file) for kernel in own.kernels}
     driving = [

@@ -1,4 +1,4 @@
-"""Puts a `--triton-sim` session together: alone, as xdist's controller, or as one of its workers."""
+"""Puts a `--triton-sim` session together: alone, or as xdist's controller or worker."""
 
 from __future__ import annotations
 
@@ -63,7 +63,8 @@ class _Session:
             )
         else:
             session = f"{time.strftime('%Y%m%d-%H%M%S')}-{uuid.uuid4().hex[:6]}"
-            self._baseline = self._settings.baseline and store.load(self._settings.baseline)
+            path = self._settings.baseline
+            self._baseline = None if path is None else store.load(path)
         self._workspace = Workspace(self._settings.folder, session)
         self._progress = None if self._is_worker else Progress()
         if self._progress is not None:

@@ -137,7 +137,7 @@ class Recordings:
         target = Target(
             place=launch.place,
             ordinal=launch.ordinal,
-            symbol=f"{symbol}__simulated" if launch.shadowed else symbol,
+            symbol=f"{symbol}__simulated" if launch.shadowed or _is_generic(symbol) else symbol,
             configs={key: label for key, label in (pins | {launch.place: config}).items() if label},
             receipt=str(folder / "returned"),
         )
@@ -256,6 +256,11 @@ def _claims(recording: Recording, kernel: Kernel, place: str) -> list[Origin]:
 def _largest(recording: Recording, run: Run, place: str) -> Origin:
     own = [Origin(recording, run, launch) for launch in run.recorded if launch.place == place]
     return max(own, key=_size, default=Origin(recording, run, None))
+
+
+def _is_generic(symbol: str) -> bool:
+    """Whether the name may start one of CANN's own kernels, such as `Add_...` or `aclnn...`."""
+    return symbol[0].isupper() or "aclnn".startswith(symbol)
 
 
 def _size(origin: Origin) -> int:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import difflib
 import functools
 import inspect
 from collections.abc import Iterator, Mapping
@@ -97,4 +96,4 @@ def _defaulted(item: pytest.Function) -> list[str]:
 
 def _is_misspelt(name: str, config: pytest.Config) -> bool:
     registered = {line.split(":")[0].split("(")[0].strip() for line in config.getini("markers")}
-    return name not in registered and bool(difflib.get_close_matches(name, [markers.NAME], 1, 0.85))
+    return name not in registered and markers.resembles(name)

@@ -91,7 +91,7 @@ def _names_npu(value: object) -> bool:
 
 
 def _caller_is_torch(depth: int) -> bool:
-    module = sys._getframe(depth + 1).f_globals.get("__name__", "")
+    module: str = sys._getframe(depth + 1).f_globals.get("__name__", "")
     return module == "torch" or module.startswith("torch.")
 
 

@@ -63,7 +63,7 @@ class _Finder(importlib.abc.MetaPathFinder, importlib.abc.Loader):
         finally:
             self.waiting[name] = actions  # This may be only a look, with the import yet to come.
         if spec is not None and spec.loader is not None:
-            spec.loader.exec_module = self._then_act(spec.loader.exec_module)  # type: ignore[method-assign]
+            spec.loader.exec_module = self._then_act(spec.loader.exec_module)  # type: ignore[assignment,method-assign]
         return spec
 
     def create_module(self, spec: importlib.machinery.ModuleSpec) -> types.ModuleType:

@@ -67,7 +67,8 @@ def _widen_bfloat16(call: Call) -> dict[str, tuple[Any, Any]]:
     """The interpreter's bfloat16 is silently wrong, so such tensors run as float32 copies."""
     import torch
 
-    widened, copies = {}, {}
+    widened = {}
+    copies: dict[int, Any] = {}
     for name, tensor in call.tensors.items():
         if tensor.dtype is torch.bfloat16:
             memory = tensor.untyped_storage()

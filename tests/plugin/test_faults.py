@@ -1,0 +1,211 @@
+"""A bad day costs one row."""
+
+import os
+import signal
+import subprocess
+
+import pytest
+from support import needs
+from support.project import HEADER, driver, end, is_alive, scale, wait_for
+
+pytestmark = needs.compiler
+
+STRAY = """
+import os, subprocess, time
+from multiprocessing import get_context
+from pathlib import Path
+
+def stray():
+    child = subprocess.Popen(["sleep", "600"], start_new_session=True)
+    Path("pids.new").write_text(f"{os.getpid()} {child.pid} {os.getppid()}")
+    os.rename("pids.new", "pids")
+"""
+FAULTS = {
+    "segfault": ("import ctypes; ctypes.string_at(0)", "failed", "killed by SIGSEGV"),
+    "exits": ("os._exit(0)", "failed", "exited with status 0"),
+    "reads": ("input()", "failed", "EOFError"),
+    "greedy": ("torch.ones(6 * 2**30, dtype=torch.uint8)", "failed", "more than the 4 GiB"),
+    "hangs": ("time.sleep(600)", "timeout", "did not finish in 8 s"),
+    "floods": ("[print('x' * 2**20) for _ in range(100)]", "estimated", ""),
+    "wanders": ("os.chdir('/')", "estimated", ""),
+    "strays": ("stray()", "estimated", ""),
+    "spawns": (
+        "get_context('spawn').Process(target=time.sleep, args=(600,)).start()",
+        "estimated",
+        "",
+    ),
+    "healthy": ("assert Path('ops.py').exists() or 1 / 0", "estimated", ""),
+}
+
+
+@pytest.fixture
+def pids(project):
+    """Those of a driver, of its stray child and of the pytest process that started it."""
+    file = project.path / "pids"
+    yield lambda: [int(pid) for pid in wait_for(lambda: file.exists() and file.read_text()).split()]
+    for pid in file.read_text().split()[:2] if file.exists() else ():
+        end(int(pid))
+
+
+def test_faulty_drivers_in_one_file(project, pids):
+    project.ops(*map(scale, FAULTS))
+    project.tests(
+        "import ops",
+        STRAY,
+        *(
+            f"def test_{name}():\n    {fault}\n    ops.{name}(torch.ones(256))"
+            for name, (fault, _, _) in FAULTS.items()
+        ),
+    )
+    source = project.path / "test_ops.py"
+    mark = '@pytest.mark.triton_sim("_hangs", timeout=8)\ndef test_hangs'
+    source.write_text(source.read_text().replace("def test_hangs", mark))
+    result = project.run()
+    assert result.statuses == {f"_{name}": status for name, (_, status, _) in FAULTS.items()}
+    for name, (_, _, words) in FAULTS.items():
+        assert words in result.row(f"_{name}")["reason"]
+    assert not any(map(is_alive, pids()))
+    assert "[1" in result.text or result.pytest.duration < 12  # A long wait shows what is running.
+    logs = list(project.path.glob(".triton-sim/recordings/*/*/driver-*.log"))
+    assert 2**20 < max(log.stat().st_size for log in logs) < 10 * 2**20
+
+
+def test_a_crash_on_import_costs_that_file_alone(project):
+    project.ops(scale("a"), scale("b"))
+    marked = "@pytest.mark.triton_sim\ndef test_it(): ops.{}(torch.ones(8))"
+    project.tests("import os, ops; os.abort()", marked.format("a"), name="test_a.py")
+    project.tests("import ops", marked.format("b"), name="test_b.py")
+    result = project.run()
+    assert result.statuses == {"_a": "failed", "_b": "estimated"}
+    assert "SIGABRT" in result.row("_a")["reason"]
+
+
+@pytest.fixture
+def stuck(project):
+    """The first kernel is measured, and the second's driver hangs."""
+    project.ops(scale("a"), scale("b"))
+    project.tests(driver("a", size=16384), name="test_a.py")
+    hang = "import ops\ndef test_b():\n    stray()\n    time.sleep(600)\n    ops.b(0)"
+    project.tests(STRAY, hang, name="test_b.py")
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM], ids=["ctrl-c", "sigterm"])
+@pytest.mark.parametrize("workers", ["-n0", "-n1"])
+def test_an_interrupted_run_writes_its_partial_report(project, stuck, pids, number, workers):
+    with project.start(workers) as run:
+        started = pids()
+        (os.killpg if number == signal.SIGINT else os.kill)(run.pid, number)
+        run.communicate(timeout=120)
+    report = project.report()
+    assert run.returncode == pytest.ExitCode.INTERRUPTED
+    assert [row["status"] for row in report["kernels"]] == ["estimated", "missing"]
+    assert all(conclusion["withheld"] for conclusion in report["conclusions"])
+    wait_for(lambda: not any(map(is_alive, started)), 20)
+
+
+def test_a_run_that_is_killed_leaves_no_process_no_lock_and_no_green_report(project, stuck, pids):
+    project.report_path.write_text("an earlier, green report")
+    with project.start() as run:
+        started = pids()
+        run.kill()
+        run.communicate(timeout=60)
+    wait_for(lambda: not any(map(is_alive, started)), 20)
+    assert not project.report()["gate"]["passed"]
+    project.tests(driver("b"), name="test_b.py")
+    assert project.run().ret == 0
+
+
+def test_a_lost_worker_is_a_missing_row(project, stuck, pids):
+    with project.start("-n1") as run:
+        *started, worker = pids()
+        os.kill(worker, signal.SIGKILL)
+        run.communicate(timeout=120)
+    assert run.returncode == 1
+    rows = project.report()["kernels"]
+    assert [row["status"] for row in rows] == ["estimated", "missing"]
+    assert "crashed" in rows[1]["reason"]
+    wait_for(lambda: not any(map(is_alive, started)), 20)
+
+
+def test_pytest_timeout(project, stuck, pids):
+    project.write(
+        "conftest.py",
+        """
+        import os, signal, threading, time
+
+        def pytest_runtest_call(item):
+            def ring_once_the_driver_hangs():
+                while not os.path.exists("pids"):
+                    time.sleep(0.1)
+                os.kill(os.getpid(), signal.SIGALRM)
+
+            if item.name == "_b":
+                threading.Thread(target=ring_once_the_driver_hangs, daemon=True).start()
+        """,
+    )
+    result = project.run("--timeout=500")
+    assert (result.ret, result.statuses) == (1, {"_a": "estimated", "_b": "missing"})
+    assert "Timeout" in result.row("_b")["reason"]
+    assert not any(map(is_alive, pids()))
+
+
+@pytest.mark.parametrize(
+    ("argument", "fix"),
+    [
+        ("--triton-sim-dir=/proc/version/sim", "--triton-sim-dir"),
+        ("--triton-sim-report=html:/proc/version/sim.html", "cannot write the html report"),
+        ("--triton-sim-report=markdown:/dev/full", "No space left on device"),
+    ],
+)
+def test_a_place_that_cannot_be_written_is_a_usage_error(project, argument, fix):
+    project.ops(scale())
+    result = project.run(argument)
+    assert result.ret == pytest.ExitCode.USAGE_ERROR
+    assert fix in result.text
+    assert "Traceback" not in result.text
+
+
+@pytest.mark.parametrize("mount", ["-t tmpfs -o size=40k none .triton-sim", "--bind -o ro . ."])
+def test_a_full_disk_or_a_read_only_rootdir(project, mount, tmp_path):
+    if subprocess.run(["sh", "-c", "unshare -rm true"], check=False).returncode:
+        pytest.skip("needs a mount namespace")
+    project.ops(scale())
+    project.tests(driver("scale", size=2**20).replace("npu()", "int()"))
+    project.report_path = tmp_path / "report.json"
+    (project.path / ".triton-sim").mkdir()
+    script = f'mount {mount} && cd "$PWD" && exec "$@"'
+    command = ["unshare", "-rm", "sh", "-c", script, "sh", *project.command()]
+    result = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert result.returncode == pytest.ExitCode.USAGE_ERROR, result.stdout
+    assert "--triton-sim-dir" in result.stdout + result.stderr
+
+
+def test_awkward_files_and_paths_give_the_clean_result(project, monkeypatch, tmp_path):
+    source = HEADER + "# 缩放\n" + scale().replace("offsets < n)\n", "offsets < n)  # 读取\n", 1)
+    forms = {
+        "clean": source.encode(),
+        "bom": source.encode("utf-8-sig"),
+        "crlf": source.replace("\n", "\r\n").encode(),
+        "gbk": source.replace("import torch_npu", "# coding: gbk").encode("gbk"),
+    }
+    forms["gbk"] = b"# coding: gbk\n" + forms["gbk"].replace(b"# coding: gbk\n", b"")
+    root = project.path / "my 项目 [v2], final"
+    folder = "算子 [a], b"
+    project.write(f"{root.name}/pytest.ini", "[pytest]")
+    for name, data in forms.items():
+        project.tests(driver("scale", module=name), name=f"{root.name}/{folder}/test_{name}.py")
+        (root / folder / f"{name}.py").write_bytes(data)
+    (tmp_path / "link").symlink_to(root)
+    monkeypatch.chdir(tmp_path / "link")
+    for name, value in {"LANG": "C", "LC_ALL": "C", "PWD": str(tmp_path / "link")}.items():
+        monkeypatch.setenv(name, value)
+    result = project.run(f"--rootdir={tmp_path / 'link'}")
+
+    def essence(name):
+        case = result.case(f"{folder}/{name}.py::_scale")
+        assert {hot["file"] for hot in case["hot_lines"]} == {f"{folder}/{name}.py"}
+        return case["cycles"], [(hot["line"], hot["text"]) for hot in case["hot_lines"]]
+
+    assert result.ret == 0
+    assert any("读取" in text for _, text in essence("clean")[1])
+    assert all(essence(name) == essence("clean") for name in forms)

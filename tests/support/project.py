@@ -1,0 +1,140 @@
+"""Small Triton projects in a pytester folder, and runs of the plugin on them."""
+
+import json
+import os
+import subprocess
+import sys
+import textwrap
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+from support import schema
+
+HEADER = "import torch\nimport torch_npu\nimport triton\nimport triton.language as tl\n"
+TEST_HEADER = "import pytest\nimport torch\nimport torch_npu\n"
+
+
+def scale(name="scale", factor="2", block=128):
+    """The source of a kernel `_<name>` and its wrapper `<name>`."""
+    return textwrap.dedent(f"""
+        @triton.jit
+        def _{name}(X, Y, n, BLOCK: tl.constexpr):
+            offsets = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+            x = tl.load(X + offsets, mask=offsets < n)
+            tl.store(Y + offsets, x * {factor}, mask=offsets < n)
+
+        def {name}(x):
+            y = torch.empty_like(x)
+            _{name}[(triton.cdiv(x.numel(), {block}),)](x, y, x.numel(), BLOCK={block})
+            return y
+    """)
+
+
+def driver(*names, module="ops", size=256):
+    """The source of one test for each wrapper."""
+    return f"import {module}\n" + "".join(
+        f"\ndef test_{name}():\n    {module}.{name}(torch.ones({size}).npu())\n" for name in names
+    )
+
+
+@dataclass
+class Result:
+    pytest: object
+    report: dict
+
+    @property
+    def ret(self):
+        return self.pytest.ret
+
+    @property
+    def text(self):
+        """All output, with wrapped lines joined."""
+        return " ".join((self.pytest.stdout.str() + "\n" + self.pytest.stderr.str()).split())
+
+    @property
+    def statuses(self):
+        return {row["name"]: row["status"] for row in self.report["kernels"]}
+
+    def row(self, name):
+        (row,) = (row for row in self.report["kernels"] if name in (row["name"], row["id"]))
+        return row
+
+    def case(self, name):
+        (case,) = self.row(name)["cases"]
+        return case
+
+    def rules(self, name):
+        return [finding["rule"] for finding in self.case(name)["findings"]]
+
+
+class Project:
+    def __init__(self, pytester):
+        self.pytester = pytester
+        self.path = pytester.path
+        self.report_path = self.path / "report.json"
+        pytester.makeini("[pytest]")
+
+    def write(self, name, *parts):
+        path = self.path / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text("\n".join(map(textwrap.dedent, parts)), encoding="utf-8")
+        return path
+
+    def ops(self, *parts, name="ops.py"):
+        return self.write(name, HEADER, *parts)
+
+    def tests(self, *parts, name="test_ops.py"):
+        return self.write(name, TEST_HEADER, *parts)
+
+    def line_of(self, text, name="ops.py"):
+        lines = (self.path / name).read_text(encoding="utf-8").splitlines()
+        (number,) = (number for number, line in enumerate(lines, 1) if text in line)
+        return number
+
+    def command(self, *arguments):
+        plugin = ("--triton-sim", "--triton-sim-backend=offline")
+        report = f"--triton-sim-report=json:{self.report_path}"
+        return [sys.executable, "-m", "pytest", *plugin, report, *map(str, arguments)]
+
+    def run(self, *arguments):
+        self.report_path.unlink(missing_ok=True)
+        return Result(self.pytester.run(*self.command(*arguments), timeout=600), self.report())
+
+    def start(self, *arguments):
+        return subprocess.Popen(
+            self.command(*arguments),
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+            start_new_session=True,
+        )
+
+    def report(self):
+        if not self.report_path.exists():
+            return None
+        report = json.loads(self.report_path.read_text(encoding="utf-8"))
+        schema.validate(report)
+        return report
+
+
+def wait_for(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "waited in vain"
+        time.sleep(0.05)
+    return value
+
+
+def is_alive(pid):
+    try:
+        state = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()[0]
+    except (FileNotFoundError, ProcessLookupError):
+        return False
+    return state != b"Z"
+
+
+def end(pid):
+    """For a test's own strays, should the product fail to end them."""
+    if is_alive(pid):
+        os.kill(pid, 9)
