@@ -14,7 +14,7 @@ _DECLARATIONS = frozenset(
 )
 
 
-@dataclass
+@dataclass(slots=True)
 class Names:
     """An attribute of something that has no name, as in `f().x`, is the path `("", "x")`."""
 
@@ -25,7 +25,7 @@ class Names:
     declares: bool = False  # There is a `def`, `class`, `import` or `global`; it was not read.
 
     def may_jit_or_import(self) -> bool:
-        words = self.loaded.union(path[-1] for path in self.paths)
+        words = self.loaded.union([path[-1] for path in self.paths])
         return not words.isdisjoint(_IMPORTERS) or "jit" in " ".join(words).lower()
 
 
@@ -84,7 +84,8 @@ def names_in(nodes: list[Any]) -> Names:
         elif kind is ast.Constant:
             pass
         elif kind is ast.BinOp:
-            pending += (node.left, node.right)
+            pending.append(node.left)
+            pending.append(node.right)
         elif kind is ast.Attribute:
             if type(node.value) is ast.Name:
                 names.paths.add((node.value.id, node.attr))
@@ -95,11 +96,12 @@ def names_in(nodes: list[Any]) -> Names:
                 pending.append(node.value)
         elif kind is ast.Call:
             names.calls.append(node)
-            pending += (node.func, *node.args, *node.keywords)
-            if _literal_getattr(node) and (path := dotted(node)):
-                names.paths.add(path)
+            pending.append(node.func)
+            pending += node.args
+            pending += node.keywords
         elif kind is ast.Assign:
-            pending += (node.value, *node.targets)
+            pending.append(node.value)
+            pending += node.targets
         elif kind is ast.keyword or kind is ast.Expr:
             pending.append(node.value)
         elif kind is ast.Subscript:
@@ -108,6 +110,10 @@ def names_in(nodes: list[Any]) -> Names:
             pending += node.elts
         elif kind is ast.Compare:
             pending += (node.left, *node.comparators)
+        elif kind is ast.If:
+            pending += (node.test, *node.body, *node.orelse)
+        elif kind is ast.Return:
+            pending.append(node.value)
         elif kind is list:
             pending += node
         elif kind is ast.comprehension:  # Its target hides nothing outside it.
@@ -116,4 +122,6 @@ def names_in(nodes: list[Any]) -> Names:
             names.declares = True
         elif isinstance(node, ast.AST):
             pending += filter(None, map(vars(node).get, node._fields))
+    if "getattr" in names.loaded:
+        names.paths.update(filter(None, map(dotted, names.calls)))
     return names

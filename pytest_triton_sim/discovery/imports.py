@@ -52,7 +52,10 @@ class Project:
 
     def spell(self, path: Path) -> Path:
         """The absolute path, through `root` if it leads there by way of a link."""
-        path = Path(os.path.abspath(path))
+        absolute = os.path.abspath(path)
+        if absolute == str(path) and absolute.startswith(f"{self.root}{os.sep}"):
+            return path  # The usual case, and pathlib is slow.
+        path = Path(absolute)
         if not path.is_relative_to(self.root):
             real = Path(os.path.realpath(path))
             if real.is_relative_to(self._real_root):

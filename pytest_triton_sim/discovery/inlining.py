@@ -12,6 +12,7 @@ from pytest_triton_sim.discovery.names import Resolver
 from pytest_triton_sim.discovery.outline import Import, Outline, Reference, Scope
 from pytest_triton_sim.discovery.sources import SourceError, read
 
+_FEW = 50  # Searching for each of so many names is quicker than splitting a text into words.
 _WORD = re.compile(r"\w+")
 _COMMENT_LINE = re.compile(r"\n[ \t]*#.*")
 
@@ -77,9 +78,12 @@ class _Usage:
 
 def _mentions(file: Path, names: set[str]) -> bool:
     try:
-        return not names.isdisjoint(_WORD.findall(_COMMENT_LINE.sub("", read(file))))
+        text = _COMMENT_LINE.sub("", read(file))
     except SourceError:
         return False
+    if len(names) < _FEW and not any(name in text for name in names):
+        return False
+    return not names.isdisjoint(_WORD.findall(text))
 
 
 class _Aliases:

@@ -3,12 +3,13 @@
     python tests/benchmarks/discovery.py CHECKOUT [FOLDER...]
 
 FOLDERs are relative to the checkout; the default is all of it. Each side is a fresh process. They
-take turns, and the least CPU time of each counts.
+take turns, and each round gives a ratio of CPU times, as a machine's speed drifts between rounds.
 """
 
 import argparse
 import json
 import resource
+import statistics
 import subprocess
 import sys
 from pathlib import Path
@@ -42,7 +43,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("checkout", type=Path)
     parser.add_argument("folders", nargs="*", default=["."])
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--rounds", type=int, default=5)
     options = parser.parse_args()
     checkout = options.checkout.resolve()
     files = [str(file) for file in python_files(checkout / each for each in options.folders)]
@@ -57,8 +58,10 @@ def main():
     kernels = json.loads(output)
     inlined = sum(kernel["inlined"] for kernel in kernels)
     print(f"{len(files)} files, {len(kernels)} jit functions, {inlined} inlined")
-    print(f"ast.parse {min(bare):.2f} s, triton-sim kernels {min(ours):.2f} s")
-    print(f"ratio {min(ours) / min(bare):.2f}")
+    ratios = [mine / theirs for mine, theirs in zip(ours, bare, strict=True)]
+    for theirs, mine, ratio in zip(bare, ours, ratios, strict=True):
+        print(f"ast.parse {theirs:.2f} s, triton-sim kernels {mine:.2f} s, ratio {ratio:.2f}")
+    print(f"median ratio {statistics.median(ratios):.2f}")
 
 
 if __name__ == "__main__":
