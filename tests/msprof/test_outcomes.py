@@ -30,7 +30,7 @@ def profile(cann, tmp_path_factory):
         function = Function(symbol, "/src/op.py", 1, "def k():\n    pass\n")
         launch = Launch((function,), symbol, (1, 1, 1), (), {}, {}, (), (), "cpu")
         receipt, arguments = folder / "receipt", ("-m", injection.__name__, *(kernels or [symbol]))
-        environment = os.environ | {"RECEIPT": str(receipt)}
+        environment = {"RECEIPT": str(receipt)}
         rerun = Rerun(arguments, environment, folder, symbol, receipt, lambda: None)
         tools = toolchain.Toolchain(cann.home, toolchain.find_msprof(cann.home), soc, {})
         request = Request(launch, folder / "launch.json", folder, timeout, lambda: rerun)

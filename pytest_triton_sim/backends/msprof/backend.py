@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from dataclasses import replace
 
 from pytest_triton_sim.backends.msprof import replay
@@ -68,7 +67,7 @@ class MsprofBackend:
         }
         symbol = request.launch.symbol
         application = Application(
-            ("-m", replay.__name__), os.environ | variables, folder, symbol, folder / replay.RECEIPT
+            ("-m", replay.__name__), variables, folder, symbol, folder / replay.RECEIPT
         )
         simulation = self._simulator.run(application, folder, request.timeout)
         progress = replay.read_progress(folder)

@@ -28,13 +28,21 @@ _CLEARED = (
     *("TRITON_INTERPRET", "TRITON_COMPILE_ONLY", "TRITON_REGISTER_TENSOR_MSPROF", "TRITON_DEBUG"),
     *("TRITON_ASCEND_ARCH", "TRITON_ENABLE_SANITIZER", "TRITON_KERNEL_OVERRIDE"),
 )
+# Set for this pytest, and for the stand-in that it has in place of torch_npu.
+_OF_THIS_SESSION = (
+    *("PYTEST_ADDOPTS", "PYTEST_CURRENT_TEST", "PYTEST_XDIST_", "COV_CORE_"),
+    "TORCH_DEVICE_BACKEND_AUTOLOAD",
+)
 # From this length the tool knows a kernel by the start of its name and a hash.
 _HASHED_FROM, _KEPT_BEFORE_HASH = 255, 72
 
 
 @dataclass(frozen=True)
 class Application:
-    """A Python program that launches `symbol`, and creates `receipt` once that has returned."""
+    """A Python program that launches `symbol`, and creates `receipt` once that has returned.
+
+    `environment` is added to this process's.
+    """
 
     python_arguments: tuple[str, ...]
     environment: Mapping[str, str]
@@ -121,8 +129,9 @@ class Simulator:
         returned = returned or (application.receipt.exists() and not ended.timed_out)
         return Simulation(ended, returned, output, log)
 
-    def _environment(self, base: Mapping[str, str]) -> dict[str, str]:
-        environment = {name: value for name, value in base.items() if name not in _CLEARED}
+    def _environment(self, added: Mapping[str, str]) -> dict[str, str]:
+        inherited = {k: v for k, v in os.environ.items() if not k.startswith(_OF_THIS_SESSION)}
+        environment = {k: v for k, v in (inherited | dict(added)).items() if k not in _CLEARED}
         environment.setdefault("ASCEND_TOOLKIT_HOME", str(self._toolchain.home))
         if entries := environment.get("PYTHONPATH"):  # The application starts in another folder.
             absolute = (str(Path(entry).absolute()) for entry in entries.split(os.pathsep))

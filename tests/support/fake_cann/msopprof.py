@@ -2,7 +2,8 @@
 
 The scenario's `tool` may be one of: `refuse-folder`, `cannot-mkdir`, `no-events`, `no-line-info`,
 `truncate`, `lose-core`, `rename:NAME`, `deadlock`, `deadlock-silently`, `own-timeout`, `segfault`,
-`exit-0`, `segfault-parsing`, `slow-parse`, and `unruly` (reads stdin, floods, leaves a grandchild).
+`exit-0`, `segfault-parsing`, `slow-parse`, `hang` (with a grandchild), and `unruly` (reads stdin,
+floods stdout and leaves a grandchild).
 """
 
 import json
@@ -102,6 +103,9 @@ def _run(application, flags, scratch):
         sys.stdin.read()
         injection.flood()
         injection.leave_grandchild()
+    if FAULT == "hang":
+        injection.leave_grandchild()
+        time.sleep(300)
     if FAULT == "segfault":
         os.kill(os.getpid(), signal.SIGSEGV)
     if FAULT == "exit-0":
@@ -110,8 +114,9 @@ def _run(application, flags, scratch):
     deadline = time.monotonic() + 60 * int(flags.get("timeout", 2880))
     while child.poll() is None and not interrupts:
         time.sleep(0.01)
-        started = (scratch / "events").stat().st_size
-        if time.monotonic() > deadline or (FAULT == "own-timeout" and started):
+        if time.monotonic() > deadline or (
+            FAULT == "own-timeout" and _is_stuck(scratch / "events")
+        ):
             say("INFO", "The timeout has reached and the application will be forcibly killed.")
             child.send_signal(signal.SIGINT)
             interrupts.append(True)
@@ -120,6 +125,12 @@ def _run(application, flags, scratch):
     except subprocess.TimeoutExpired:
         child.kill()
     return child.wait(), bool(interrupts)
+
+
+def _is_stuck(events):
+    """Whether a launch has run for a second: the tool's shortest timeout is a minute."""
+    started = events.read_bytes().count(b"\n") % 2
+    return started and time.time() - events.stat().st_mtime > 1
 
 
 def _select(events, flags):

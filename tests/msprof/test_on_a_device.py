@@ -1,0 +1,71 @@
+"""Recording on the fake NPU, where Triton's own launch code runs."""
+
+import pytest
+from support import needs
+
+pytestmark = needs.compiler
+
+TUNED = "@triton.autotune([triton.Config({'BLOCK': n}) for n in (16, 128, 32)], key=[])"
+DRIVERS = """
+    def tensors(n=128):
+        return torch.arange(n, device="npu", dtype=torch.int32), torch.zeros(n, dtype=torch.int32).npu()
+
+    def test_tuned():
+        source, target = (tensor.float() for tensor in tensors())
+        tuned[lambda meta: (128 // meta["BLOCK"],)](source, target)
+
+    def test_warmed():
+        source, target = tensors()
+        compiled = warmed.warmup(source, target, BLOCK=64, grid=(1,))
+        entered[(2,)](source, target, BLOCK=64)
+        entered[(2,)](target, source, BLOCK=64)
+        compiled[(2, 1, 1)](source, target)
+"""
+
+
+@pytest.fixture(autouse=True)
+def device(cann, monkeypatch):
+    monkeypatch.setenv("TRITON_SIM_NPU", "1")
+
+
+def test_launches_are_recorded_as_the_device_made_them(cann, project):
+    kernels = [
+        "from triton.runtime.libentry import libentry\n",
+        project.kernel("tuned", decorator=TUNED),
+        project.kernel("entered", "x * 10", "@libentry()"),
+        project.kernel("warmed"),
+    ]
+    project.write("test_op.py", *kernels, DRIVERS)
+
+    project.run().assert_outcomes(passed=3)
+
+    assert (project.report["soc"], project.report["drivers"]["device"]) == ("Ascend910B3", True)
+    tuned, entered, warmed = (
+        project.case(f"test_op.py::{n}") for n in ("tuned", "entered", "warmed")
+    )
+    trials = [it for it in cann.launches(simulated=False) if it["name"] == "tuned"]
+    assert {it["scalars"]["BLOCK"] for it in trials} == {16, 32, 128}
+    assert (tuned["config"], tuned["grid"], tuned["launches"]) == ("BLOCK=128", [1, 1, 1], 1)
+    assert (entered["launches"], warmed["launches"], warmed["grid"]) == (2, 1, [2, 1, 1])
+    assert {case["inputs"] for case in (tuned, entered, warmed)} == {"device"}
+
+    replayed = {it["name"]: it for it in cann.launches(simulated=True)}
+    assert len(cann.launches(simulated=True)) == 3
+    assert replayed["tuned"]["scalars"] == {"BLOCK": 128}
+    assert replayed["warmed"]["heads"]["source"] == [0, 100, 200, 300]  # Computed on the device.
+    assert cann.journal("copy")
+
+
+def test_the_winner_is_pinned_in_driver_mode_and_a_failing_driver_fails_the_gate(cann, project):
+    drivers = DRIVERS[: DRIVERS.index("    def test_warmed")] + "        assert target.sum() < 0\n"
+    project.write("test_op.py", project.kernel("tuned", decorator=TUNED), drivers)
+
+    result = project.run("--triton-sim-mode=driver", "--triton-sim-soc=Ascend910B1")
+
+    assert project.case("test_op.py::tuned")["config"] == "BLOCK=128"
+    simulated = [it for it in cann.launches(simulated=True) if it["name"].startswith("tuned")]
+    assert [it["scalars"] for it in simulated] == [{"BLOCK": 128}]
+    assert result.ret == 1
+    assert project.report["gate"]["reasons"] == [
+        "1 driver failed on the NPU: test_op.py::test_tuned"
+    ]
