@@ -158,3 +158,94 @@ def iterate(x, out, steps, BLOCK: tl.constexpr):
     for _ in range(steps):
         value = value * value + 0.25  # iterate
     tl.store(out + offsets, value)
+
+
+@triton.jit
+def masked_gather(x, index, out, n, BLOCK: tl.constexpr):
+    offsets = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    where = tl.load(index + offsets, mask=offsets < n, other=0)
+    values = tl.load(x + where, mask=offsets < n, other=0.0)  # masked_gather
+    tl.store(out + offsets, values, mask=offsets < n)
+
+
+@triton.jit
+def copy_if_chosen(x, chosen, out, BLOCK: tl.constexpr):
+    row = tl.program_id(0)
+    if tl.load(chosen + row) == 0:  # copy_if_chosen
+        return
+    offsets = row * BLOCK + tl.arange(0, BLOCK)
+    tl.store(out + offsets, tl.load(x + offsets))
+
+
+@triton.jit
+def copy_counted(x, lengths, out, limit, ROWS: tl.constexpr, BLOCK: tl.constexpr):
+    over = tl.where(tl.load(lengths + tl.arange(0, ROWS)) > limit, 1, 0)
+    for step in range(tl.sum(over, 0)):
+        offsets = step * BLOCK + tl.arange(0, BLOCK)
+        tl.store(out + offsets, tl.load(x + offsets))
+
+
+@triton.jit
+def copy_while_halving(x, out, start, BLOCK: tl.constexpr):
+    offsets = tl.arange(0, BLOCK)
+    while start > 1.0:
+        tl.store(out + offsets, tl.load(x + offsets) + start)
+        start = start * 0.5
+
+
+@triton.jit
+def copy_as_stored(x, scratch, out, steps, FROM_DATA: tl.constexpr, BLOCK: tl.constexpr):
+    if FROM_DATA:
+        steps = tl.sum(tl.load(x + tl.arange(0, BLOCK)), 0).to(tl.int32)
+    tl.store(scratch, steps)
+    for step in range(tl.load(scratch + tl.program_id(0))):  # copy_as_stored
+        offsets = step * BLOCK + tl.arange(0, BLOCK)
+        tl.store(out + offsets, tl.load(x + offsets))
+
+
+@triton.jit
+def copy_triangle(x, out, BLOCK: tl.constexpr):
+    for step in range(tl.program_id(0)):
+        offsets = step * BLOCK + tl.arange(0, BLOCK)
+        tl.store(out + offsets, tl.load(x + offsets))
+
+
+@triton.jit(do_not_specialize=["kept"])
+def specialized(x, absent, one, kept, wide: tl.int64, out, BLOCK: tl.constexpr):
+    offsets = tl.arange(0, BLOCK)
+    if absent is None:
+        for _ in range(one + kept + wide):
+            tl.store(out + offsets, tl.load(x + offsets))
+            offsets += BLOCK
+
+
+@triton.jit(options={"multibuffer": False})
+def copy_with_one_buffer(x, out, steps, BLOCK: tl.constexpr):
+    for step in range(steps):
+        offsets = step * BLOCK + tl.arange(0, BLOCK)
+        tl.store(out + offsets, tl.load(x + offsets))
+
+
+@triton.jit
+def in_assembly(x, out, BLOCK: tl.constexpr):
+    values = tl.load(x + tl.arange(0, BLOCK))
+    result = tl.inline_asm_elementwise("", "=l,l", [values], tl.int64, True, 1)  # in_assembly
+    tl.store(out + tl.arange(0, BLOCK), result)
+
+
+@triton.jit
+def mismatched(a):
+    return a + tl.arange(0, 3 * a.shape[0])  # mismatched
+
+
+@triton.jit
+def calls_mismatched(x, BLOCK: tl.constexpr):
+    tl.static_assert(BLOCK < 1024, "the block is too large")  # static_assert
+    tl.store(x + tl.arange(0, BLOCK), mismatched(tl.load(x + tl.arange(0, BLOCK))))
+
+
+@triton.jit
+def crashes_the_adapter(x, BLOCK: tl.constexpr):
+    square = tl.arange(0, BLOCK)[:, None] * BLOCK + tl.arange(0, BLOCK)[None, :]
+    values = tl.load(x + square)
+    tl.store(x + square, tl.inline_asm_elementwise("", "=l,l", [values], tl.int64, True, 1))

@@ -68,4 +68,4 @@ def on_grid(walked: Walked, blocks: int, cores: int, looped: bool) -> Iterator[s
             f"{_LARGEST_GRID + 1}, or set TRITON_ALL_BLOCKS_PARALLEL=1"
         )
     elif blocks >= _MANY_BLOCKS_PER_CORE * cores and not looped:
-        yield f"{blocks} blocks share {cores} {kind} cores; the cost of starting them is not counted"
+        yield f"{blocks} blocks share {cores} {kind} cores; starting them is not counted"

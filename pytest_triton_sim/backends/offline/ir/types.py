@@ -9,12 +9,11 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class MemRef:
-    """None stands for a size or stride that is known only at run time."""
+    """None stands for a size that is known only at run time."""
 
     shape: tuple[int | None, ...]
     element: str
     space: str
-    strides: tuple[int | None, ...] | None
 
 
 @functools.cache
@@ -23,10 +22,8 @@ def memref(text: str) -> MemRef | None:
     if found is None:
         return None
     space = re.search(r"address_space<(\w+)>", text)
-    strides = re.search(r"strided<\[(.*?)\]", text)
-    return MemRef(
-        _extents(found[1]), found[2], space[1] if space else "", strides and _extents(strides[1])
-    )
+    shape = tuple(None if size == "?" else int(size) for size in found[1].split("x")[:-1])
+    return MemRef(shape, found[2], space[1] if space else "")
 
 
 @functools.cache
@@ -37,7 +34,3 @@ def bits(scalar: str) -> int:
 
 def is_float(scalar: str) -> bool:
     return scalar.startswith(("f", "bf"))
-
-
-def _extents(text: str) -> tuple[int | None, ...]:
-    return tuple(None if word == "?" else int(word) for word in re.findall(r"-?\d+|\?", text))

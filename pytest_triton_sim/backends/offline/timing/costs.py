@@ -42,7 +42,7 @@ L0C_OUT = Path("FIX_L0C_TO_DST", "FIXP", 128, 248)
 #: [model] UB is addressed in blocks of this many bytes, so a shorter burst costs as much.
 BURST_BYTES = 32
 
-#: [model] One step multiplies 16 rows by 16 columns over 32 bytes of depth, in a cycle; fp32 in two.
+#: [model] A step multiplies 16 rows by 16 columns over 32 bytes of depth in a cycle; fp32 in two.
 FRACTAL, FRACTAL_BYTES, FP32_STEP = 16, 32, 2
 #: [sim] 85 for 64 x 64 x 64 in fp16, which is 64 steps.
 MMAD_LATENCY = 21

@@ -22,6 +22,7 @@ from pytest_triton_sim.backends.offline.timing.trace import (
 
 _CUBE_PIPES = ("MTE2", "MTE1", "CUBE", "FIXP")
 _PIPES = ("SCALAR", "VECTOR", "MTE3", *_CUBE_PIPES)
+_BETWEEN_CORES = (Kind.SIGNAL_PARTNER, Kind.AWAIT_SIGNAL)
 #: A loop whose pace has not settled after this many rounds goes on at its latest pace.
 _ROUNDS_TO_SETTLE = 24
 
@@ -51,6 +52,20 @@ def play(traces: Sequence[Trace], spend: Callable[[int], None]) -> list[Played]:
         if before == (sum(core.signals_passed for core in cores), len(running)):
             next(iter(running)).give_up = True
     return [Played(core.finish(), core.stalls, core.unanswered) for core in cores]
+
+
+def length(trace: Trace) -> int:
+    """About how many events playing a trace takes."""
+    repeats = [each for each in trace if isinstance(each, Repeat)]
+    return len(trace) + sum(length(r.body) * (r.times if _is_coupled(r) else 3) for r in repeats)
+
+
+def _is_coupled(repeat: Repeat) -> bool:
+    """A loop that signals another core or waits for it has no pace of its own."""
+    return any(
+        _is_coupled(each) if isinstance(each, Repeat) else each.kind in _BETWEEN_CORES
+        for each in repeat.body
+    )
 
 
 class _Core:
@@ -135,8 +150,7 @@ class _Core:
         self.free["SCALAR"] = max(self.free["SCALAR"], arrival)
 
     def _repeat(self, repeat: Repeat) -> Iterator[None]:
-        between_cores = (Kind.SIGNAL_PARTNER, Kind.AWAIT_SIGNAL)
-        if self.partners and any(event.kind in between_cores for event in count(repeat.body)):
+        if self.partners and _is_coupled(repeat):
             for _ in range(repeat.times):
                 yield from self.run(repeat.body)
             return

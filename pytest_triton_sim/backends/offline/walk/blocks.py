@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from pytest_triton_sim.backends.offline.ir import types
 from pytest_triton_sim.backends.offline.ir.reader import Module, Op
 from pytest_triton_sim.backends.offline.spread import spread
+from pytest_triton_sim.backends.offline.timing import schedule
 from pytest_triton_sim.backends.offline.timing.trace import Trace
 from pytest_triton_sim.backends.offline.walk import scalars
 from pytest_triton_sim.backends.offline.walk.machine import Machine
@@ -24,6 +25,8 @@ from pytest_triton_sim.model import CoreKind
 
 #: All blocks are walked if that takes no more steps than this. It is also what a sample may take.
 _CHEAP_STEPS = 250_000
+#: Past this many steps no further block is walked: the nearest one stands for it.
+_ENOUGH_STEPS = 1_500_000
 _FEWEST_SAMPLES, _MOST_SAMPLES = 6, 256
 #: A block on Cube brings this many Vector cores with it.
 _SUB_BLOCKS = 2
@@ -72,7 +75,7 @@ def walk_grid(
     else:
         for block in (0, total // 2, total - 1):
             walker.variant(block)
-        affordable = _CHEAP_STEPS * len(walker.walked) // machine.steps
+        affordable = _CHEAP_STEPS * len(walker.walked) // walker.cost
         samples = total if affordable >= total else min(affordable, _MOST_SAMPLES)
         axes = [size for size in launched if size > 1]
         variant_of = _expand(_survey(walker, axes, 0, samples))
@@ -112,8 +115,15 @@ class _Walker:
         self.cores = tuple(kind for kind in entries for _ in range(self._copies(kind)))
         self.variants: dict[tuple[Trace, ...], int] = {}
         self.walked: dict[int, int] = {}
+        self._to_schedule = 0
+
+    @property
+    def cost(self) -> int:
+        return self.machine.steps + self._to_schedule
 
     def variant(self, block: int) -> int:
+        if self.cost > _ENOUGH_STEPS:
+            block = min(self.walked, key=lambda walked: abs(walked - block))
         if block not in self.walked:
             machine, traces = self.machine, []
             machine.block, machine.sub_blocks = block, self.sub_blocks
@@ -123,7 +133,10 @@ class _Walker:
                     program(arguments)
                     traces.append(tuple(machine.trace))
                     machine.end_core()
-            self.walked[block] = self.variants.setdefault(tuple(traces), len(self.variants))
+            new = len(self.variants)
+            self.walked[block] = self.variants.setdefault(tuple(traces), new)
+            if self.walked[block] == new:
+                self._to_schedule += sum(map(schedule.length, traces))
         return self.walked[block]
 
     def _copies(self, kind: CoreKind) -> int:

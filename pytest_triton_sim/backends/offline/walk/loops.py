@@ -12,13 +12,16 @@ from pytest_triton_sim.backends.offline.timing.trace import Repeat, Trace
 from pytest_triton_sim.backends.offline.walk.machine import Machine
 from pytest_triton_sim.backends.offline.walk.values import Unknown, blur, doubt
 
-#: Rounds are taken in groups of this many, after which rotating buffers are back where they were.
-_GROUP = 4
+#: After this many rounds, rotating buffers and flags are back where they were. Rounds that use
+#: them are taken in groups of that size.
+_ROTATION = 4
 #: The groups walked before anything is decided, and the fewest that are worth summarising.
-_LEAD_IN, _FEWEST_GROUPS = 2, 6
+_LEAD_IN, _FEWEST_GROUPS = 2, 5
 #: A loop whose rounds may differ is walked in full up to this many steps. If a summary would lose
 #: recorded data, it is worth more.
 _CHEAP_STEPS, _STEPS_FOR_DATA = 60_000, 1_000_000
+#: Once a launch has taken this many such budgets, they shrink by as much.
+_THRIFT = 5
 _SAMPLES = 12
 
 #: Runs a region on its arguments, and gives what it yields.
@@ -40,10 +43,13 @@ class Loop:
             rounds = range(start, stop, step) if step > 0 else range(start, stop)[:1]
             if step <= 0 and rounds:
                 self.machine.guess(self.op, "loop bound", Unknown.VALUE)
-            short = not rounds[_FEWEST_GROUPS * _GROUP :]
+            short = not rounds[_FEWEST_GROUPS * self._group :]
             carried = self._walk(rounds, carried) if short else self._summarise(rounds, carried)
-        for result, value in zip(self.op.results, carried, strict=True):
-            values[result] = value
+        self.machine.assign(self.op, carried)
+
+    @functools.cached_property
+    def _group(self) -> int:
+        return _ROTATION if self.machine.steering.rotates_flags(self.op) else 1
 
     @functools.cached_property
     def _rounds_differ(self) -> bool:
@@ -64,17 +70,19 @@ class Loop:
         return carried
 
     def _summarise(self, rounds: range, carried: list[Any]) -> list[Any]:
-        machine = self.machine
+        machine, size = self.machine, self._group
         steps, known_writes = machine.steps, machine.known_writes
         with machine.watching_writes() as forget:
             states = [carried]
             for group in range(_LEAD_IN):
-                states.append(self._walk(rounds[group * _GROUP :][:_GROUP], states[-1]))
-            rest = rounds[_LEAD_IN * _GROUP :]
-            groups = len(rest) // _GROUP
+                states.append(self._walk(rounds[group * size :][:size], states[-1]))
+            rest = rounds[_LEAD_IN * size :]
+            groups = len(rest) // size
             cost = (machine.steps - steps) // _LEAD_IN * groups
             loses_data = self._reads_data or machine.known_writes > known_writes
             budget = _STEPS_FOR_DATA if loses_data else _CHEAP_STEPS if self._rounds_differ else 0
+            if machine.steps > _THRIFT * budget:
+                budget //= _THRIFT
             foresee = self._foresight(states) if cost > budget else None
             if foresee is None:
                 return self._walk(rest, states[-1])
@@ -82,7 +90,7 @@ class Loop:
             def probe(group: int) -> Trace:
                 forget()
                 outer, machine.trace = machine.trace, []
-                self._walk(rest[group * _GROUP :][:_GROUP], foresee(group))
+                self._walk(rest[group * size :][:size], foresee(group))
                 inner, machine.trace = machine.trace, outer
                 return tuple(inner)
 
@@ -91,7 +99,7 @@ class Loop:
             runs = spread(groups, _SAMPLES, probe) if self._rounds_differ else [(groups, probe(0))]
             machine.trace += [Repeat(times, trace) for times, trace in runs]
             forget()
-            return self._walk(rest[groups * _GROUP :], foresee(groups))
+            return self._walk(rest[groups * size :], foresee(groups))
 
     def _foresight(self, states: list[list[Any]]) -> Callable[[int], list[Any]] | None:
         """Gives the carried values so many groups on; None if one that matters cannot be told."""

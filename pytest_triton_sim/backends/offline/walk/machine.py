@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, Literal
 
@@ -17,7 +17,7 @@ from pytest_triton_sim.launch import spec
 from pytest_triton_sim.launch.spec import Launch, Storage
 
 #: The most IR operations and scheduled instructions that one launch may take.
-MAX_STEPS = 20_000_000
+MAX_STEPS = 10_000_000
 #: Storages get addresses that no recorded pointer can have, this far apart.
 _FIRST_ADDRESS, _ADDRESS_STEP = 1 << 60, 1 << 48
 
@@ -52,6 +52,10 @@ class Machine:
                 f"estimating: the launch takes over {MAX_STEPS:,} IR steps, the limit of the "
                 "offline back end; drive it with a smaller shape"
             )
+
+    def assign(self, op: Op, results: Sequence[Any]) -> None:
+        for slot, value in zip(op.results, results, strict=True):
+            self.values[slot] = value
 
     def guess(self, op: Op, what: Guess, why: Unknown) -> None:
         if self.guesses.get((op, what)) is not Unknown.UNRELIABLE:

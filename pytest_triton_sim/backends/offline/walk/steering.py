@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from pytest_triton_sim.backends.offline.ir import types
 from pytest_triton_sim.backends.offline.ir.reader import Module, Op
 
-_LOADS = ("memref.load", "hivm.hir.load_scalar")
+_LOAD = "memref.load"
 _FLAGS = ("set_flag", "wait_flag", "sync_block_set", "sync_block_wait")
 _ADDITIVE = ("arith.addi", "arith.subi", "arith.index_cast", "affine.apply", "arith.constant")
 
@@ -31,8 +31,12 @@ class Steering:
                 self._sources[op.results[0]] += stored[op.results[0]]
         steering = self._behind(value for op in ops for value in self._controls(op))
         makers = [self._makers[value] for value in steering if value in self._makers]
-        spaces = {self._space(op) for op in makers if op.name in _LOADS}
-        self.reads_tiles = "ub" in spaces
+        loads = [op for op in makers if op.name == _LOAD]
+        spaces = {self._space(op) for op in loads}
+        stores = [op for op in ops if op.word("callee").startswith("store_ubuf")]
+        read = self._memory_behind(op.operands[0] for op in loads)
+        reads_own_stores = read & self._memory_behind(op.operands[1] for op in stores)
+        self.reads_tiles = "ub" in spaces or bool(reads_own_stores)
         self.reads_memory = self.reads_tiles or "gm" in spaces
         self.varies_by_block = self.reads_tiles or any(
             op.name == "hivm.hir.get_block_idx" for op in makers
@@ -40,18 +44,32 @@ class Steering:
         flags = (value for op in ops if op.name.endswith(_FLAGS) for value in op.operands)
         #: The walk cannot do without these values.
         self.needed = steering | self._behind(flags)
+        # Whether a tile is aligned in UB decides how it is stored.
+        self._evaluated = self.needed | self._behind(op.operands[0] for op in stores)
+
+    def matters(self, op: Op) -> bool:
+        """Whether a scalar result is worth computing. Through memory, any of them may steer."""
+        return self.reads_memory or not self._evaluated.isdisjoint(op.results)
+
+    def rotates_flags(self, loop: Op) -> bool:
+        """Whether a loop takes its flags in turn, as it does for double buffers."""
+        return any(
+            op.word("callee").startswith("mma_tile")
+            or (op.name.endswith(_FLAGS) and "static_" not in op.attributes)
+            for op in loop.inside()
+        )
 
     def rounds_differ(self, loop: Op) -> bool:
         """Whether one round of a loop may do other work than the next."""
         body = list(loop.inside())
         steering = self._behind(value for op in body for value in self._controls(op))
         changing = {*loop.regions[0][0].arguments}
-        changing.update(op.results[0] for op in body if op.name in _LOADS)
+        changing.update(op.results[0] for op in body if op.name == _LOAD)
         return not steering.isdisjoint(changing)
 
     def reads_data(self, loop: Op) -> bool:
         """Whether a loop loads values that steer."""
-        return any(op.name in _LOADS and op.results[0] in self.needed for op in loop.inside())
+        return any(op.name == _LOAD and op.results[0] in self.needed for op in loop.inside())
 
     def advances_evenly(self, loop: Op, position: int) -> bool:
         """Whether a carried value is only added to, as a pointer is, and so can be foreseen."""
@@ -72,10 +90,15 @@ class Steering:
                     pending.append(body.ops[-1].operands[body.arguments.index(value) - 1])
         return True
 
-    def _behind(self, values: Iterable[int]) -> set[int]:
+    def _memory_behind(self, views: Iterable[int]) -> set[int]:
+        return self._behind(views, kind="memref")
+
+    def _behind(self, values: Iterable[int], kind: str = "") -> set[int]:
+        """All that the values are computed from, through values whose type starts with `kind`."""
         found, pending = set(), list(values)
         while pending:
-            if (value := pending.pop()) not in found:
+            value = pending.pop()
+            if value not in found and self._module.types[value].startswith(kind):
                 found.add(value)
                 pending += self._sources[value]
         return found

@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from pytest_triton_sim.backends.offline.walk.library import model, result_position
+from pytest_triton_sim.backends.offline.walk.library import model
+from pytest_triton_sim.backends.offline.walk.library.vector import result_position
 from pytest_triton_sim.backends.offline.walk.memory import Contents, contents_of
 from pytest_triton_sim.backends.offline.walk.values import Unknown, View, unknown
 

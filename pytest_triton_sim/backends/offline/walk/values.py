@@ -18,6 +18,8 @@ class Unknown(enum.Enum):
     #: It rests on a tensor that a skipped launch should have filled.
     UNRELIABLE = 2
 
+    __hash__ = object.__hash__  # Enum's own is slow.
+
     def __bool__(self) -> bool:
         raise TypeError("an unknown value is neither true nor false")
 
@@ -33,7 +35,7 @@ def doubt(values: Iterable[Any]) -> Unknown | None:
 
 def unknown(values: Iterable[Any]) -> Unknown:
     """The result of a computation on `values` that could not be made."""
-    return Unknown.UNRELIABLE if doubt(values) is Unknown.UNRELIABLE else Unknown.VALUE
+    return Unknown.UNRELIABLE if Unknown.UNRELIABLE in values else Unknown.VALUE
 
 
 class View(NamedTuple):

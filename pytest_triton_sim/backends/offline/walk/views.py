@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import functools
 import json
 import math
 import operator
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, cast
 
 from pytest_triton_sim.backends.offline.ir import types
 from pytest_triton_sim.backends.offline.ir.reader import Op
@@ -56,10 +57,9 @@ def element_at(view: View, indices: Sequence[Any]) -> View:
 
 
 def _advance(view: View, indices: Sequence[Any]) -> int | Unknown:
-    try:
-        return view.offset + sum(map(operator.mul, indices, view.strides))  # type: ignore[no-any-return]
-    except TypeError:
-        return unknown((view.offset, *indices))
+    if (why := doubt((view.offset, *indices))) is not None:
+        return why
+    return cast("int", view.offset) + int(sum(map(operator.mul, indices, view.strides)))
 
 
 def _result(op: Op, machine: Machine) -> MemRef:
@@ -95,13 +95,15 @@ def _settle(sizes: Any, largest: Sequence[int], op: Op, machine: Machine) -> tup
 
 
 def _pointer_cast(op: Op, machine: Machine) -> Make:
+    """Most tiles have a fixed shape and one of a few addresses, and are made only once."""
     memref, values = _result(op, machine), machine.values
     addresses, dynamic = op.segments()
     shape, space = _mixed(memref.shape, dynamic, machine), machine.space(memref.space)
     ones = (1,) * len(memref.shape)
 
-    def make() -> View:
-        address, sizes = values[addresses[0]], _settle(shape(), ones, op, machine)
+    @functools.lru_cache(maxsize=16)
+    def place(address: int | Unknown, given: tuple[Any, ...]) -> View:
+        sizes = _settle(given, ones, op, machine)
         if isinstance(address, Unknown):
             return View(space, _NOWHERE, address, sizes, dense_strides(sizes), memref.element)
         buffer, base = machine.at_address(address) if memref.space == "gm" else (space, address)
@@ -110,7 +112,7 @@ def _pointer_cast(op: Op, machine: Machine) -> Make:
             space.extents[base] = max(size, space.extents.get(base, 0))
         return View(buffer, base, 0, sizes, dense_strides(sizes), memref.element)
 
-    return make
+    return lambda: place(values[addresses[0]], shape())
 
 
 def _alloca(op: Op, machine: Machine) -> Make:
@@ -231,8 +233,7 @@ def _metadata(op: Op, machine: Machine) -> Step:
         view = machine.values[op.operands[0]]
         start = view._replace(offset=view.offset if isinstance(view.offset, Unknown) else 0)
         parts = (start._replace(sizes=(), strides=()), view.offset, *view.sizes, *view.strides)
-        for result, part in zip(op.results, parts, strict=True):
-            machine.values[result] = part
+        machine.assign(op, parts)
 
     return step
 
