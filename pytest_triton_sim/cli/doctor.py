@@ -96,7 +96,7 @@ def _check_whole(name: str, soc: str | None, timeout: float) -> bool:
 
 
 def _profile(backend: Backend, folder: Path, timeout: float) -> str:
-    launch, path = _tiny_launch(folder), folder / "launch.json"
+    launch, path = tiny_launch(folder), folder / "launch.json"
     spec.save(launch, path)
     (attempt := folder / "attempt").mkdir(mode=0o700)
     started = time.monotonic()
@@ -112,7 +112,7 @@ def _profile(backend: Backend, folder: Path, timeout: float) -> str:
     )
 
 
-def _tiny_launch(folder: Path) -> spec.Launch:
+def tiny_launch(folder: Path) -> spec.Launch:
     (source := folder / "doctor_kernel.py").write_text(_KERNEL, encoding="utf-8")
     language = {"kind": "triton", "module": "triton.language", "text": ""}
     # msprof's parser hangs at one core count, which depends on the host.

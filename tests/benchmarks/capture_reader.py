@@ -28,7 +28,7 @@ CORES = [f"core{n}.{kind}" for n in range(24) for kind in ("cubecore0", "veccore
 
 def random_rows(count):
     return [
-        Instr(*random.choice(KINDS), random.randrange(9000), 8, (f"/src/op.py:{1 + n % 60}",))
+        Instr(*random.choice(KINDS), random.randrange(9000), 1, (f"/src/op.py:{1 + n % 60}",))
         for n in range(count)
     ]
 

@@ -8,7 +8,7 @@ import sys
 import time
 
 import pytest
-from support import needs
+from support import fake_cann, needs
 
 pytestmark = needs.compiler
 
@@ -46,7 +46,8 @@ def test_each_kernel_gets_its_own_capture(cann, project, mode):
     """
     project.write("test_ops.py", TENSORS, test)
 
-    result = project.run(f"--triton-sim-mode={mode}", "-n2")
+    # One process compiles both copies of `foo`; two workers contend for the simulator's slot.
+    result = project.run(f"--triton-sim-mode={mode}", "-n2" if mode == "driver" else "-n0")
 
     result.assert_outcomes(passed=4)
     assert (project.report["backend"], project.report["toolchain"]["mode"]) == ("msprof", mode)
@@ -156,14 +157,20 @@ def test_a_timeout_is_retried_at_a_smaller_shape(cann, project):
         ("library", "*libruntime_camodel.so of Ascend910B1 is not in*"),
         ("chip", "*Set --triton-sim-soc to one of*"),
         ("folder", "*Set --triton-sim-dir to a folder of your own*"),
+        ("torch_npu", "*no kernel can run under the simulator*libhccl.so*"),
     ],
 )
-def test_a_broken_toolchain_is_a_usage_error_and_not_a_column_of_xfails(cann, project, fault, fix):
+def test_a_broken_toolchain_is_a_usage_error_and_not_a_column_of_xfails(
+    cann, project, monkeypatch, fault, fix
+):
     one_kernel(project)
     if fault == "library":
         shutil.rmtree(cann.home / "tools/simulator/Ascend910B1/lib")
     cann.act(tool="refuse-folder" if fault == "folder" else "")
-    result = project.run(*["--triton-sim-soc=Ascend999"] * (fault == "chip"))
+    if fault == "torch_npu":
+        fake_cann.break_torch_npu(cann.home, monkeypatch)
+    soc = "Ascend999" if fault == "chip" else "Ascend910B1"
+    result = project.run(f"--triton-sim-soc={soc}", "--triton-sim-mode=driver")
     assert result.ret == pytest.ExitCode.USAGE_ERROR
     printed = pytest.LineMatcher(result.outlines + result.errlines)
     printed.fnmatch_lines([fix])

@@ -8,7 +8,8 @@ pytestmark = needs.compiler
 TUNED = "@triton.autotune([triton.Config({'BLOCK': n}) for n in (16, 128, 32)], key=[])"
 DRIVERS = """
     def tensors(n=128):
-        return torch.arange(n, device="npu", dtype=torch.int32), torch.zeros(n, dtype=torch.int32).npu()
+        source = torch.arange(n, device="npu", dtype=torch.int32)
+        return source, torch.zeros_like(source)
 
     def test_tuned():
         source, target = (tensor.float() for tensor in tensors())

@@ -1,5 +1,7 @@
 """Output of the real tool, and the right answers for it. Skipped where that data is absent."""
 
+import shutil
+
 import pytest
 from support import needs
 
@@ -103,6 +105,13 @@ def test_each_of_several_launches_is_a_case(diagnose):
 def test_partial_captures_get_no_diagnosis(diagnose, name, status):
     (case,) = diagnose(TOOL / "scripted" / name)
     assert (case["status"], case["cycles"], case["rules"]) == (status, None, [])
+
+
+def test_a_table_cut_between_two_rows_is_caught_by_its_trace(tmp_path, refusal):
+    shutil.copytree(TOOL / "export/triton_950", tmp_path / "copy", copy_function=shutil.copyfile)
+    (table,) = tmp_path.rglob("*instr_exe*.csv")
+    table.write_bytes(b"".join(table.read_bytes().splitlines(keepends=True)[:20]))
+    assert f"{table}, line 20: the table is cut short" in refusal(tmp_path)
 
 
 def test_every_log_is_read_for_its_outcome():

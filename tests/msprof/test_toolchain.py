@@ -105,7 +105,7 @@ def test_doctor_lists_every_missing_part(cann, capsys, monkeypatch):
 
 
 def test_doctor_shows_the_log_when_torch_npu_is_broken(cann, capsys, monkeypatch, tmp_path):
-    monkeypatch.setenv("FAKE_NPU_BROKEN", "1")
+    fake_cann.break_torch_npu(tmp_path, monkeypatch)
     monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
     assert main(["doctor"]) == 1
     printed = capsys.readouterr().out

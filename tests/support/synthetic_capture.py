@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 MHZ = 1850
 _FIRST_ADDRESS, _FIRST_CYCLE = 0x10000000, 1000
+_CALLS_TRACED = 4
 _PIDS = {"SCALAR": 10, "VECTOR": 30, "CUBE": 40, "MTE1": 50, "MTE2": 60, "MTE3": 70, "FIXP": 80}
 _PIDS |= {"FLOWCTRL": 90, "ALL": 100, "USERMARK": 120}
 
@@ -48,9 +49,11 @@ def trace_events(rows, elapsed=None, core=None, mhz=MHZ):
     for index, row in enumerate(rows):
         arguments = {"code": "\n".join(row.stack), "pc_addr": hex(_FIRST_ADDRESS + 4 * index)}
         lane = (core, row.pipe) if core else (_PIDS.get(row.pipe, 0), 1)
-        event = {"args": arguments, "dur": row.cycles * scale, "name": row.name, "ph": "X"}
-        events.append(event | {"pid": lane[0], "tid": lane[1], "ts": now})
-        now += row.cycles * scale
+        calls = min(row.calls, _CALLS_TRACED)
+        event = {"args": arguments, "dur": row.cycles * scale / calls, "name": row.name, "ph": "X"}
+        for _ in range(calls):
+            events.append(event | {"pid": lane[0], "tid": lane[1], "ts": now})
+            now += event["dur"]
     return events
 
 

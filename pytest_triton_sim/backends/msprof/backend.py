@@ -9,7 +9,6 @@ from pytest_triton_sim.backends.msprof.simulator import Application, Simulator, 
 from pytest_triton_sim.backends.msprof.toolchain import Toolchain
 from pytest_triton_sim.backends.msprof.verdict import Account, judge
 from pytest_triton_sim.backends.protocol import Mode, NoProfile, Request
-from pytest_triton_sim.errors import UserError
 from pytest_triton_sim.model import Profile
 
 _UNRELIABLE = "its integer inputs may be owed to a launch that recording skipped"
@@ -67,20 +66,17 @@ class MsprofBackend:
         }
         symbol = request.launch.symbol
         application = Application(
-            ("-m", replay.__name__), variables, folder, symbol, folder / replay.RECEIPT
+            ("-m", replay.__name__),
+            variables,
+            folder,
+            symbol,
+            folder / replay.RECEIPT,
+            folder / replay.READY,
         )
         simulation = self._simulator.run(application, folder, request.timeout)
         progress = replay.read_progress(folder)
-        try:
-            account = Account(progress.stage, progress.error)
-            return _noted(judge(simulation, account, request, symbol, self.soc), *progress.notes)
-        except NoProfile as failure:
-            if progress.stage == replay.SETTING_UP and progress.error:
-                raise UserError(
-                    f"no kernel can run under the simulator: {failure}\nCheck that torch, "
-                    f"torch_npu, triton-ascend and CANN match. Log: {simulation.log}"
-                ) from None
-            raise
+        account = Account(progress.stage, progress.error)
+        return _noted(judge(simulation, account, request, symbol, self.soc), *progress.notes)
 
     def _drive(self, request: Request) -> Profile:
         if request.rerun is None:

@@ -20,7 +20,8 @@ from pytest_triton_sim.launch import rebuild, spec
 # msprof cuts its application's arguments at every space, so paths travel in the environment.
 LAUNCH_VARIABLE = "TRITON_SIM_REPLAY_LAUNCH"
 FOLDER_VARIABLE = "TRITON_SIM_REPLAY_FOLDER"
-RECEIPT = "returned"
+#: Files that appear just before the launch, and once it has returned.
+READY, RECEIPT = "ready", "returned"
 #: The stage whose failure is the toolchain's, and no fault of the launch.
 SETTING_UP = "starting torch_npu and Triton"
 _PROGRESS = "progress.json"
@@ -65,9 +66,11 @@ def main() -> int:
         arguments |= _known_options(compiler, rebuilt.options, progress.notes)
 
         enter("compiling")
-        rebuilt.kernel.run(grid=launch.grid, warmup=True, **arguments)
+        compiled = rebuilt.kernel.run(grid=launch.grid, warmup=True, **arguments)
+        compiled[launch.grid]  # Builds the launcher and loads the binary, without launching.
 
         enter("simulating")
+        (folder / READY).touch()
         rebuilt.kernel[launch.grid](**arguments)
         torch.npu.synchronize()
     except Exception as error:

@@ -41,7 +41,7 @@ _HASHED_FROM, _KEPT_BEFORE_HASH = 255, 72
 class Application:
     """A Python program that launches `symbol`, and creates `receipt` once that has returned.
 
-    `environment` is added to this process's.
+    `environment` is added to this process's. It may create `ready` just before the launch.
     """
 
     python_arguments: tuple[str, ...]
@@ -49,6 +49,7 @@ class Application:
     cwd: Path
     symbol: str
     receipt: Path
+    ready: Path | None = None
 
 
 @dataclass(frozen=True)
@@ -87,7 +88,7 @@ class Simulator:
         self._scratch: tempfile.TemporaryDirectory[str] | None = None
 
     def run(self, application: Application, folder: Path, timeout: float) -> Simulation:
-        """`timeout` runs until the launch returns. Then the tool has as long again to parse."""
+        """Getting ready, the launch and the tool's parsing each have `timeout` seconds."""
         output, log = private_folder(folder / "capture"), folder / "msprof.log"
         # Its own --timeout counts in minutes, leaves grandchildren and does not cover parsing.
         # --aic-metrics could only drop rows.
@@ -101,14 +102,12 @@ class Simulator:
             self._interpreter(),
             *application.python_arguments,
         ]
-        returned = False
+        awaited = {application.receipt, *filter(None, [application.ready])}
 
-        def time_to_parse() -> float | None:
-            nonlocal returned
-            if returned or not application.receipt.exists():
-                return None
-            returned = True
-            return timeout
+        def restart_clock() -> float | None:
+            reached = {file for file in awaited if file.exists()}
+            awaited.difference_update(reached)
+            return timeout if reached else None
 
         with slots.hold(self._slot_count):
             try:
@@ -118,7 +117,7 @@ class Simulator:
                     cwd=application.cwd,
                     env=self._environment(application.environment),
                     log=log,
-                    extend=time_to_parse,
+                    extend=restart_clock,
                     grace=min(GRACE_SECONDS, timeout),
                 )
             except OSError as error:
@@ -126,7 +125,9 @@ class Simulator:
                     f"cannot start {command[0]}: {error.strerror}. Check that this CANN was built "
                     "for this host's processor."
                 ) from None
-        returned = returned or (application.receipt.exists() and not ended.timed_out)
+        if not ended.timed_out:  # A receipt from after the interrupt would prove nothing.
+            restart_clock()
+        returned = application.receipt not in awaited
         return Simulation(ended, returned, output, log)
 
     def _environment(self, added: Mapping[str, str]) -> dict[str, str]:

@@ -10,33 +10,13 @@ import os
 import re
 from dataclasses import dataclass, replace
 
+from pytest_triton_sim.backends.msprof import faults
 from pytest_triton_sim.backends.msprof.capture import layout, log, sources
+from pytest_triton_sim.backends.msprof.replay import SETTING_UP
 from pytest_triton_sim.backends.msprof.simulator import Simulation, is_named
 from pytest_triton_sim.backends.protocol import NoProfile, Request
-from pytest_triton_sim.errors import UserError
 from pytest_triton_sim.model import Overflow, Profile
 
-_REINSTALL = "Install the full CANN toolkit, and source its set_env.sh."
-_OTHER_FOLDER = "Set --triton-sim-dir to a folder of your own, on a file system that keeps modes."
-#: What the tool prints for a fault that every launch would meet, and the fix.
-_ENVIRONMENT_FAULTS = {
-    "Cannot find msopprof": _REINSTALL,
-    "get simulators from ascend path failed": _REINSTALL,
-    "Failed to load simulator so": _REINSTALL,
-    "'libruntime_camodel.so' from LD_PRELOAD cannot be preloaded": _REINSTALL,
-    "'libmsopprof_injection.so' from LD_PRELOAD cannot be preloaded": _REINSTALL,
-    "error while loading shared libraries": _REINSTALL,
-    "--soc-version is invalid": "Set --triton-sim-soc to a chip that this CANN simulates.",
-    "application to be profiled is not exist": "Check that Python has its owner's execute bit.",
-    "soft link is not supported": _OTHER_FOLDER,
-    "is writable by any other users or group users": _OTHER_FOLDER,
-    "have inconsistent permission": _OTHER_FOLDER,
-    "output dir is not writable": _OTHER_FOLDER,
-    "--output parameter": _OTHER_FOLDER,
-    "Mkdir [": _OTHER_FOLDER,
-    "No space left on device": "Free some disk space, or choose another --triton-sim-dir.",
-}
-_REFUSED = "Use msprof op --help"
 _OVERFLOW = re.compile(r"(\w+) overflow, requires (\d+) bits while (\d+) bits available")
 _PLACE = re.compile(r'loc\((?:[\w"]+\()*"([^"]+)":(\d+):\d+')
 
@@ -57,7 +37,8 @@ def judge(
         _check_it_ended(simulation, said, account, request)
         profile = _read(simulation, said, request, symbol, soc)
     except NoProfile as failure:
-        _check_environment(simulation)
+        in_set_up = account.stage == SETTING_UP and account.error is not None
+        faults.check(simulation, failure, in_set_up)
         failure.log = simulation.log
         raise
     notes = profile.notes
@@ -148,24 +129,6 @@ def _why_empty(said: log.Log, symbol: str) -> str:
         return f"msprof saw {symbol} start, but {cause}"
     seen = f"; it saw only {', '.join(dict.fromkeys(said.skipped[-5:]))}" if said.skipped else ""
     return f"the launch returned, but msprof captured no kernel named {symbol}{seen}"
-
-
-def _check_environment(simulation: Simulation) -> None:
-    output = simulation.exit.output
-    lines = output.splitlines()
-    faults = [
-        (line, fix)
-        for fragment, fix in _ENVIRONMENT_FAULTS.items()
-        if fragment in output
-        for line in lines
-        if fragment in line
-    ]
-    if not faults and _REFUSED in output:
-        complaint = next((line for line in lines if "[ERROR]" in line), "it refused its arguments")
-        faults = [(complaint, "This needs the msprof of CANN 9.0 (26.0) or later.")]
-    if faults:
-        line, fix = faults[0]
-        raise UserError(f"msprof cannot run: {line.strip():.300}\n{fix} Log: {simulation.log}")
 
 
 def _gist(error: str) -> str:

@@ -79,6 +79,11 @@ def install(home, monkeypatch):
     return cann
 
 
+def break_torch_npu(folder, monkeypatch):
+    _write(folder / "torch_npu" / "__init__.py", "raise ImportError('libhccl.so: no such file')")
+    monkeypatch.setenv("PYTHONPATH", str(folder), prepend=os.pathsep)
+
+
 def _write(path, text):
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(text, encoding="utf-8")

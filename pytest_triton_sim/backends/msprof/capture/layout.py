@@ -89,11 +89,11 @@ def find_log(launch: CapturedLaunch, capture: Path, only_run: bool) -> Path | No
     if (run := launch.run) is not None:
         nearby = [path for up in (run, *run.parents[:2]) for path in logs_in(up, below=False)]
         for path in dict.fromkeys(inside + nearby):
-            if run.name in peek(path).runs:
+            if run.name in peek(path):
                 return path
     if not only_run:
         return None
-    said = {path: peek(path) for path in inside}
+    said = {path: log.parse(peek(path)) for path in inside}
     unnamed = [path for path, it in said.items() if not it.runs and it != log.Log()]
     return unnamed[0] if len(unnamed) == 1 else None
 
@@ -105,11 +105,12 @@ def logs_in(folder: Path, below: bool = True) -> Iterator[Path]:
             yield from (path for path in found if path.suffix in _LOG_SUFFIXES and path.is_file())
 
 
-def peek(path: Path) -> log.Log:
+def peek(path: Path) -> str:
+    """The text of a file that may be a log."""
     try:
-        return log.read(path)
+        return log.text_of(path)
     except OSError:
-        return log.Log()
+        return ""
 
 
 def _csv_files(folder: Path) -> list[Path]:

@@ -76,12 +76,16 @@ def parse(text: str) -> Log:
 
 
 def read(path: Path) -> Log:
+    return parse(text_of(path))
+
+
+def text_of(path: Path) -> str:
     with path.open("rb") as file:
         data = file.read(MAX_END_BYTES)
         file.seek(max(len(data), path.stat().st_size - MAX_END_BYTES))
         data += file.read(MAX_END_BYTES)
     wide = data.startswith((b"\xff\xfe", b"\xfe\xff"))
-    return parse(data.decode("utf-16" if wide else "utf-8-sig", "replace"))
+    return data.decode("utf-16" if wide else "utf-8-sig", "replace")
 
 
 def _crash(text: str) -> str | None:

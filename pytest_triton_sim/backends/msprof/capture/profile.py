@@ -100,12 +100,13 @@ def _survey(files: CoreFiles, timeline: trace.Timeline | None, logged: float | N
 
 
 def _check_no_row_is_lost(files: CoreFiles, frame: pd.DataFrame, timeline: trace.Timeline) -> None:
-    """A table cut between two rows looks whole, but the trace lists the same instructions."""
-    listed = set(tables.addresses(frame[frame["pipe"] != "USERMARK"]))
-    if listed < timeline.stacks.keys():
+    """A table cut between two rows looks whole, but its trace has the same calls and more."""
+    rows = frame[frame["pipe"] != "USERMARK"]
+    listed = set(zip(tables.addresses(rows), rows["call_count"].tolist(), strict=True))
+    if listed < timeline.calls.items():
         raise CaptureError(
             f"{files.instructions}, line {len(frame) + 1}: the table is cut short: it ends after "
-            f"{len(listed)} of the {len(timeline.stacks)} instructions in the core's trace.json. "
+            f"{len(listed)} of the {len(timeline.calls)} instructions in the core's trace.json. "
             "Use the file as msprof wrote it, or profile again."
         )
 

@@ -109,7 +109,7 @@ def _shown(path: Path, root: Path) -> str:
 def _nothing_in(capture: Path) -> str:
     message = f"{capture} holds no instr_exe table of `msprof op simulator`."
     for path in layout.logs_in(capture):
-        if kernels := ", ".join(dict.fromkeys(layout.peek(path).kernels)):
+        if kernels := ", ".join(dict.fromkeys(log.parse(layout.peek(path)).kernels)):
             message += f" {path.name} is the log of a run that profiled {kernels}."
             break
     return f"{message} Name the OPPROF_* folder that the tool wrote, or one *_instr_exe.csv."

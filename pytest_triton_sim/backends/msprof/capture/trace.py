@@ -6,7 +6,8 @@ import codecs
 import json
 import math
 import re
-from collections import defaultdict
+import sys
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -30,11 +31,12 @@ class DamagedTrace(Exception):
 
 @dataclass
 class Timeline:
-    """One core, in microseconds. `stacks` are `path:line` frames, innermost first, or empty."""
+    """One core, in microseconds. `stacks` are `path:line` frames, innermost first."""
 
     start: float = math.inf
     end: float = -math.inf
     stacks: dict[int, str] = field(default_factory=dict)
+    calls: Counter[int] = field(default_factory=Counter)
 
 
 def read(path: Path) -> dict[str | None, Timeline]:
@@ -53,7 +55,7 @@ def _timelines(path: Path) -> dict[str | None, Timeline]:
     timelines: dict[str | None, Timeline] = defaultdict(Timeline)
     for events in _batches(path):
         for event in events:
-            if event.get("ph") not in ("X", "B", "E"):
+            if (phase := event.get("ph")) not in ("X", "B", "E"):
                 continue
             pid = event.get("pid")
             if pid in _NOT_INSTRUCTION_PIDS or event.get("tid") in _NOT_INSTRUCTIONS:
@@ -66,10 +68,11 @@ def _timelines(path: Path) -> dict[str | None, Timeline]:
             if end > timeline.end:
                 timeline.end = end
             arguments = event.get("args")
-            if arguments and (written := arguments.get("pc_addr")):
+            if phase != "E" and arguments and (written := arguments.get("pc_addr")):
                 address = int(written, 16)
-                if not timeline.stacks.get(address):
-                    timeline.stacks[address] = str(arguments.get("code") or "")
+                timeline.calls[address] += 1
+                if address not in timeline.stacks and (stack := arguments.get("code")):
+                    timeline.stacks[address] = sys.intern(stack)
     if not all(0 <= timeline.end - timeline.start < 1e15 for timeline in timelines.values()):
         raise ValueError
     return dict(timelines)

@@ -4,7 +4,6 @@
 unchanged, over the driver in `runtime`.
 """
 
-import os
 import sys
 import types
 
@@ -14,9 +13,6 @@ from support.synthetic_capture import Instr
 from torch.overrides import TorchFunctionMode
 
 from torch_npu import runtime
-
-if os.environ.get("FAKE_NPU_BROKEN"):
-    raise ImportError("libhccl.so: cannot open shared object file")
 
 __version__ = "0+fake"
 _FILLS = {"zeros", "ones", "full", "zeros_like", "ones_like", "rand", "randn", "arange"}

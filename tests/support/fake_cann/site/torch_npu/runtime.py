@@ -10,6 +10,7 @@ import os
 import pickle
 import re
 import subprocess
+import sys
 import types
 
 import torch
@@ -39,6 +40,8 @@ def chip():
 
 def install():
     backends["ascend"].compiler.add_stages = _add_stages
+    # Hashing all of Triton takes a second, and these caches live for one test.
+    sys.modules["triton.compiler.compiler"].triton_key = lambda: "fake"
     driver.set_active(_Driver())
 
 
