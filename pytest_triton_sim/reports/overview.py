@@ -154,7 +154,7 @@ def _top_pipe(case: Case, core: CoreSummary | None) -> str:
 
 
 def percent(case: Case, share: float) -> str:
-    return wording.tilde(case) + ("<1%" if 0 < share < 0.005 else f"{share:.0%}")
+    return wording.tilde(case) + (f"{share:.1%}" if 0 < share < 0.005 else f"{share:.0%}")
 
 
 def place(file: str | None, line: int | None, short: bool = False) -> str:
