@@ -64,7 +64,7 @@ def test_cube_waits_for_the_slower_vector_core():
     vectors = [(AWAIT, run("VECTOR", busy), signal("VECTOR")) for busy in (300, 900)]
     cube, _, slower = played((run("CUBE", 100), signal("CUBE"), AWAIT, run("CUBE", 10)), *vectors)
     assert (cube.elapsed, slower.stalls[AWAIT], cube.unanswered) == (1010, 100, False)
-    assert cube.stalls[AWAIT] == 100 + 4 * 900
+    assert cube.stalls[AWAIT] == 3 * 1000 + 900
 
 
 def test_a_wait_that_nothing_answers_is_reported():

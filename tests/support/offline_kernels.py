@@ -249,3 +249,15 @@ def crashes_the_adapter(x, BLOCK: tl.constexpr):
     square = tl.arange(0, BLOCK)[:, None] * BLOCK + tl.arange(0, BLOCK)[None, :]
     values = tl.load(x + square)
     tl.store(x + square, tl.inline_asm_elementwise("", "=l,l", [values], tl.int64, True, 1))
+
+
+@triton.jit
+def matmul_then_relu(a, b, c, M, K, TILE: tl.constexpr):
+    lanes = tl.arange(0, TILE)
+    for first in range(tl.program_id(0) * TILE, M, tl.num_programs(0) * TILE):
+        total = tl.zeros((TILE, TILE), tl.float32)
+        for start in range(0, K, TILE):
+            left = tl.load(a + (first + lanes)[:, None] * K + (start + lanes)[None, :])
+            right = tl.load(b + (start + lanes)[:, None] * TILE + lanes[None, :])
+            total = tl.dot(left, right, total)
+        tl.store(c + (first + lanes)[:, None] * TILE + lanes[None, :], tl.maximum(total, 0.0) * 2)

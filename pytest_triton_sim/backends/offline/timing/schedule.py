@@ -143,10 +143,9 @@ class _Core:
         self.give_up = False
         self.signals_passed += 1
         arrival = max((queue.popleft() for queue in queues if queue), default=0)
-        self.stalls[event] += max(0, arrival - self.free["SCALAR"])
-        if self.is_cube:
-            # Work is summed over Cube's pipes, so time in which they all starve is summed likewise.
-            self.stalls[event] += max(0, arrival - self.finish()) * (len(_CUBE_PIPES) - 1)
+        # Work is summed over pipes, so Cube's wait is too: it counts on each pipe that runs dry.
+        starved = [max(0, arrival - self._drained(pipe)) for pipe in _CUBE_PIPES if self.is_cube]
+        self.stalls[event] += max(0, arrival - self.free["SCALAR"], sum(starved))
         self.free["SCALAR"] = max(self.free["SCALAR"], arrival)
 
     def _repeat(self, repeat: Repeat) -> Iterator[None]:

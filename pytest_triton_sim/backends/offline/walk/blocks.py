@@ -24,7 +24,7 @@ from pytest_triton_sim.launch.spec import Tensor
 from pytest_triton_sim.model import CoreKind
 
 #: All blocks are walked if that takes no more steps than this. It is also what a sample may take.
-_CHEAP_STEPS = 250_000
+_CHEAP_STEPS = 150_000
 #: Past this many steps no further block is walked: the nearest one stands for it.
 _ENOUGH_STEPS = 1_500_000
 _FEWEST_SAMPLES, _MOST_SAMPLES = 6, 256

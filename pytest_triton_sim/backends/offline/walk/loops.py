@@ -20,8 +20,8 @@ _LEAD_IN, _FEWEST_GROUPS = 2, 5
 #: A loop whose rounds may differ is walked in full up to this many steps. If a summary would lose
 #: recorded data, it is worth more.
 _CHEAP_STEPS, _STEPS_FOR_DATA = 60_000, 1_000_000
-#: Once a launch has taken this many such budgets, they shrink by as much.
-_THRIFT = 5
+#: Once a launch has taken this many such budgets, every loop that can be is summarised.
+_THRIFT = 4
 _SAMPLES = 12
 
 #: Runs a region on its arguments, and gives what it yields.
@@ -82,7 +82,7 @@ class Loop:
             loses_data = self._reads_data or machine.known_writes > known_writes
             budget = _STEPS_FOR_DATA if loses_data else _CHEAP_STEPS if self._rounds_differ else 0
             if machine.steps > _THRIFT * budget:
-                budget //= _THRIFT
+                budget = 0
             foresee = self._foresight(states) if cost > budget else None
             if foresee is None:
                 return self._walk(rest, states[-1])

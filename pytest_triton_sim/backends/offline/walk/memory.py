@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import struct
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from pytest_triton_sim.backends.offline.ir.types import bits
-from pytest_triton_sim.backends.offline.walk.values import Unknown, View
+from pytest_triton_sim.backends.offline.walk.values import Unknown, View, advance
 
 #: The doubt of a known value. Others are those of `Unknown`, and the larger is the worse.
 KNOWN = 0
@@ -18,6 +20,8 @@ DTYPES: dict[str, np.dtype[Any]] = {
     name: np.dtype(code)
     for name, code in {**_INTEGERS, "index": "<i8", "f16": "<f2", "f32": "<f4", "i1": "?"}.items()
 }
+_CODES = {"i8": "b", "i16": "h", "i32": "i", "i64": "q", "index": "q", "f16": "e", "f32": "f"}
+_PACKINGS = {name: struct.Struct(f"<{code}") for name, code in _CODES.items()}
 
 
 class Contents(NamedTuple):
@@ -107,14 +111,37 @@ class Buffer:
         unreliable = self.doubts.find(Unknown.UNRELIABLE.value, span.start, span.stop) >= 0
         return Unknown.UNRELIABLE if unreliable else Unknown.VALUE
 
-    def load(self, view: View) -> Any:
-        """The one element of a view without axes."""
-        if (why := self.wholly_unknown(view)) is not None:
-            return why
-        values, doubts = self.read(view)
-        if doubts.any():
-            return Unknown(int(doubts.max()))
-        return int(values.item()) if view.element == "i1" else values.item()
+    def load(self, view: View, indices: Sequence[Any]) -> Any:
+        offset = advance(view, indices)
+        if (start := self._start(view, offset)) is None:
+            values, doubts = self.read(view._replace(offset=offset, sizes=(), strides=()))
+            return Unknown(doubts.item()) if doubts else +values.item()
+        packing = _PACKINGS[view.element]
+        if worst := max(self.doubts[start : start + packing.size]):
+            return Unknown(worst)
+        return packing.unpack_from(self.data, start)[0]
+
+    def store(self, view: View, indices: Sequence[Any], value: Any) -> None:
+        offset = advance(view, indices)
+        if (start := self._start(view, offset)) is None:
+            self.write(view._replace(offset=offset, sizes=(), strides=()), contents_of(value))
+            return
+        self.written.add(view)
+        packing, doubt = _PACKINGS[view.element], KNOWN
+        if isinstance(value, Unknown):
+            doubt = value.value
+        else:
+            packing.pack_into(self.data, start, value)
+            self.known_writes += 1
+        self.doubts[start : start + packing.size] = bytes([doubt]) * packing.size
+
+    def _start(self, view: View, offset: int | Unknown) -> int | None:
+        """Where an element lies, if it can be reached without numpy, which is slow for one."""
+        if isinstance(offset, Unknown) or view.element not in _PACKINGS:
+            return None
+        size = _PACKINGS[view.element].size
+        start = view.base + offset * size
+        return start if 0 <= start <= len(self.data) - size else None
 
     def _tile(self, view: View) -> slice:
         size = len(self.data)

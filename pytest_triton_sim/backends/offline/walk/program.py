@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import operator
 from collections.abc import Sequence
 from typing import Any
 
@@ -17,10 +19,9 @@ from pytest_triton_sim.backends.offline.walk.library.common import (
 )
 from pytest_triton_sim.backends.offline.walk.loops import Body
 from pytest_triton_sim.backends.offline.walk.machine import Machine, Step
-from pytest_triton_sim.backends.offline.walk.memory import contents_of
 from pytest_triton_sim.backends.offline.walk.sync import compile_sync
 from pytest_triton_sim.backends.offline.walk.values import Unknown, View, doubt, unknown
-from pytest_triton_sim.backends.offline.walk.views import compile_view, element_at, placeholder
+from pytest_triton_sim.backends.offline.walk.views import compile_view, placeholder
 
 #: These only rename a value.
 _RENAMES = ("memref.cast", "memref.memory_space_cast")
@@ -40,7 +41,7 @@ _POSITIONS = {
     "hivm.hir.get_sub_block_num": "sub_blocks",
 }
 #: Following the contents of tiles takes about as long as this many plain steps.
-_TILE_STEPS, _ELEMENT_STEPS = 20, 6
+_TILE_STEPS, _ELEMENT_STEPS = 20, 2
 
 
 def compile_region(region: list[Block], machine: Machine) -> Body:
@@ -112,9 +113,11 @@ def _compile(op: Op, machine: Machine) -> tuple[Step | None, int]:
 
 def _scalar(op: Op, function: scalars.Function, machine: Machine) -> Step:
     values, operands, (result, *more) = machine.values, op.operands, op.results
+    # The getter gives a tuple only for two or more, and this is the walk's innermost loop.
+    fetch = operator.itemgetter(*operands) if operands[1:] else None
 
     def step() -> None:
-        given = [values[operand] for operand in operands]
+        given = fetch(values) if fetch else [values[each] for each in operands]
         try:
             values[result] = function(*given)
         except (TypeError, ValueError, ArithmeticError):
@@ -125,7 +128,7 @@ def _scalar(op: Op, function: scalars.Function, machine: Machine) -> Step:
     def step_with_two_results() -> None:
         step()
         both = values[result]
-        values[result], values[more[0]] = both if type(both) is tuple else (both, both)
+        machine.assign(op, both if type(both) is tuple else (both, both))
 
     return step_with_two_results if more else step
 
@@ -149,11 +152,11 @@ def _access(op: Op, machine: Machine) -> Step:
         buffer = view.buffer
         if buffer.data and not (machine.locked and buffer.space == "gm" and not stores):
             machine.steps += _ELEMENT_STEPS
-            element = element_at(view, [values[index] for index in indices])
+            where = [values[index] for index in indices]
             if stores:
-                buffer.write(element, contents_of(values[op.operands[0]]))
+                buffer.store(view, where, values[op.operands[0]])
             else:
-                values[op.results[0]] = buffer.load(element)
+                values[op.results[0]] = buffer.load(view, where)
         elif not stores:
             values[op.results[0]] = buffer.otherwise
 
@@ -164,13 +167,14 @@ def _call(op: Op, machine: Machine) -> Step:
     name = op.word("callee").removeprefix("_mlir_ciface_")
     if (model := library.model(name)) is None or op.results:
         return _unknown(op, name, machine)
-    values, operands, site = machine.values, op.operands, op.index
+    values, operands = machine.values, op.operands
+    issue = functools.lru_cache(maxsize=16)(functools.partial(model, op.index))
     effect = tiles.effect(name) if machine.steering.reads_memory else None
     locks = {"sync_block_lock": True, "sync_block_unlock": False}.get(name.partition("_with")[0])
 
     def step() -> None:
-        args = [values[operand] for operand in operands]
-        machine.trace += model(site, args)
+        args = tuple([values[operand] for operand in operands])
+        machine.trace += issue(args)
         if name.startswith("mma_tile") and (why := doubt(args[3:6])) is not None:
             machine.guess(op, "size", why)
         if locks is not None:

@@ -42,7 +42,6 @@ _SIGNED: dict[str, Function] = {
     "absi": abs,
     "fptosi": int,
     "fptoui": int,
-    **dict.fromkeys(("index_cast", "extsi", "trunci"), operator.pos),
 }
 _UNSIGNED: dict[str, Function] = {
     "divui": operator.floordiv,
@@ -121,14 +120,16 @@ def function(op: Op, module: Module) -> Function | None:
     if name in _UNSIGNED:
         mask, unsigned = (1 << bits(source)) - 1, _UNSIGNED[name]
         return lambda *operands: narrow(unsigned(*(each & mask for each in operands)))
-    if (apply := _SIGNED.get(name) or _FLOAT.get(name)) is None:
-        return None
     if source == "i1" and name in ("extsi", "index_cast", "sitofp"):
         return lambda a: narrow(-a)
     if source == "i1" and name == "ori":
         return lambda a, b: 1 if a == 1 or b == 1 else a | b
-    if len(op.operands) == 1:
-        return lambda a: narrow(apply(a))
+    if name in ("index_cast", "extsi", "trunci"):
+        return narrow
+    if (apply := _SIGNED.get(name) or _FLOAT.get(name)) is None:
+        return None
+    if len(op.operands) == 2:
+        return lambda a, b: narrow(apply(a, b))
     return lambda *operands: narrow(apply(*operands))
 
 

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import enum
 import math
+import operator
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 if TYPE_CHECKING:
     from pytest_triton_sim.backends.offline.walk.memory import Buffer
@@ -54,6 +55,15 @@ class View(NamedTuple):
     @property
     def elements(self) -> int:
         return math.prod(self.sizes)
+
+
+def advance(view: View, indices: Sequence[Any]) -> int | Unknown:
+    """The offset of the element at `indices`."""
+    offset: Any = view.offset
+    try:
+        return cast("int", offset + sum(map(operator.mul, indices, view.strides)))
+    except TypeError:
+        return unknown((offset, *indices))
 
 
 def dense_strides(sizes: Sequence[int]) -> tuple[int, ...]:

@@ -7,7 +7,7 @@ import json
 import math
 import operator
 from collections.abc import Callable, Sequence
-from typing import Any, cast
+from typing import Any
 
 from pytest_triton_sim.backends.offline.ir import types
 from pytest_triton_sim.backends.offline.ir.reader import Op
@@ -16,6 +16,7 @@ from pytest_triton_sim.backends.offline.walk.machine import Machine, Step
 from pytest_triton_sim.backends.offline.walk.values import (
     Unknown,
     View,
+    advance,
     dense_strides,
     doubt,
     unknown,
@@ -50,16 +51,6 @@ def placeholder(kind: str, machine: Machine) -> Any:
     sizes = tuple(1 if size is None else size for size in memref.shape)
     buffer = machine.space(memref.space)
     return View(buffer, _NOWHERE, Unknown.VALUE, sizes, dense_strides(sizes), memref.element)
-
-
-def element_at(view: View, indices: Sequence[Any]) -> View:
-    return View(view.buffer, view.base, _advance(view, indices), (), (), view.element)
-
-
-def _advance(view: View, indices: Sequence[Any]) -> int | Unknown:
-    if (why := doubt((view.offset, *indices))) is not None:
-        return why
-    return cast("int", view.offset) + int(sum(map(operator.mul, indices, view.strides)))
 
 
 def _result(op: Op, machine: Machine) -> MemRef:
@@ -143,7 +134,7 @@ def _subview(op: Op, machine: Machine) -> Make:
 
     def make() -> View:
         view = values[source]
-        offset, shape = _advance(view, offsets()), _settle(sizes(), view.sizes, op, machine)
+        offset, shape = advance(view, offsets()), _settle(sizes(), view.sizes, op, machine)
         try:
             steps = tuple(map(operator.mul, view.strides, strides()))
         except TypeError:

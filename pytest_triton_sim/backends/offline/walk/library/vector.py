@@ -90,6 +90,13 @@ def _repeats(view: View, width: int) -> int:
     return ceil(blocks * costs.BURST_BYTES, costs.REPEAT_BYTES)
 
 
+def _in_turn(site: int, events: list[Event]) -> list[Event]:
+    """Each step of a template sets its own length, and needs the result of the step before."""
+    *earlier, last = events
+    steps = [*(each._replace(busy=each.busy + each.latency, latency=0) for each in earlier), last]
+    return [event for step in steps for event in (_set_mask(site), step)]
+
+
 def _elementwise(
     instructions: tuple[str, ...], result_at: int, site: int, args: Sequence[Any]
 ) -> list[Event]:
@@ -99,10 +106,14 @@ def _elementwise(
         return []
     width = max([bits(view.element) for view in tiles])
     repeats = _repeats(tile, width)
-    return [_set_mask(site)] + [
+    events = [
         _vector(site, instr, repeats, width, 0 if position else elements)
         for position, instr in enumerate(instructions)
     ]
+    if result_at > 1 and tile.sizes[-1] > 1:  # A column is first spread over whole blocks.
+        columns = [view for view in tiles if view.sizes[-1] == 1]
+        events[:0] = [_vector(site, "VBRCB", _repeats(each, width), width, 0) for each in columns]
+    return _in_turn(site, events)
 
 
 def _reduce(
@@ -113,13 +124,13 @@ def _reduce(
         return []
     width = bits(source.element)
     repeats = _repeats(source, width)
-    events = [_set_mask(site), _vector(site, fold, repeats, width, source.elements)]
+    events = [_vector(site, fold, repeats, width, source.elements)]
     if with_index:
         events += [_vector(site, instr, repeats, width, 0) for instr in ("VCMPV", "VSEL")]
     if along_rows:  # Each row is folded to one repeat, which is then reduced across its lanes.
         rows = source.elements // source.sizes[-1]
         events.append(_vector(site, "VCADD" if fold == "VADD" else "VCMAX", rows, width, 0))
-    return events
+    return _in_turn(site, events)
 
 
 def _scan(instr: str, site: int, args: Sequence[Any]) -> list[Event]:
