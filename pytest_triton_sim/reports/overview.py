@@ -129,7 +129,7 @@ def shortlist(
     return trouble[:room] + others[:rest], trouble[room:] + others[rest:]
 
 
-def cells(row: KernelResult) -> Cells:
+def cells(row: KernelResult, terse: bool = False) -> Cells:
     case = leading_case(row)
     if case is None or case.status not in MEASURED:
         found = overflow(case) if case else None
@@ -137,13 +137,22 @@ def cells(row: KernelResult) -> Cells:
     hot = case.hot_lines[0] if case.hot_lines else None
     cube = _top_pipe(case, case.cube)
     if case.cube and case.cube.wait_share >= _LARGE_WAITS:
-        cube += f" waits {percent(case, case.cube.wait_share)}"
+        cube += (" w" if terse else " waits ") + percent(case, case.cube.wait_share)
     return Cells(
-        wording.cycles(case) + "?" * (not case.reliable) + "*" * case.shrunk,
+        (_rounded(case) if terse else wording.cycles(case))
+        + "?" * (not case.reliable)
+        + "*" * case.shrunk,
         cube,
         _top_pipe(case, case.vector),
         place(hot.file, hot.line, short=True) + " (incl.)" * hot.inclusive if hot else "-",
     )
+
+
+def _rounded(case: Case) -> str:
+    for unit, size in (("G", 10**9), ("M", 10**6), ("k", 10**3)):
+        if case.cycles and case.cycles >= max(size, 10_000):
+            return f"{wording.tilde(case)}{case.cycles / size:.1f}{unit}"
+    return wording.cycles(case)
 
 
 def _top_pipe(case: Case, core: CoreSummary | None) -> str:

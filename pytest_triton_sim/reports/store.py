@@ -13,7 +13,7 @@ from pytest_triton_sim import codec
 from pytest_triton_sim.errors import UserError
 from pytest_triton_sim.model import SCHEMA, Report
 
-#: A thousand kernels with their sources take about 20 MB.
+#: A kernel takes 10 to 40 kB.
 MAX_BYTES = 256 * 2**20
 
 _REMEDY = "write it again with --triton-sim-report=json:PATH"

@@ -46,33 +46,45 @@ def _paragraph(text: str, width: int, style: Style = None, indent: str = "") -> 
 
 
 def _table(report: Report, rows: Sequence[KernelResult], width: int) -> Iterator[Line]:
+    """Long names get their room from the other columns, which turn terse."""
     names = overview.labels([row.id for row in report.kernels])
-    table = [
-        [visible(cell) for cell in (names[row.id], row.status, *astuple(overview.cells(row)))]
-        for row in rows
-    ]
-    widths = _widths(table, width)
-    yield from (Line(line, "bold") for line in _row(HEADINGS, widths, width))
+    for terse in (False, True):
+        headings = (*HEADINGS[:-1], "line") if terse else HEADINGS
+        table = [
+            [*map(visible, (names[row.id], row.status, *astuple(overview.cells(row, terse))))]
+            for row in rows
+        ]
+        widths = _widths(headings, table, width)
+        if all(columns(name) <= widths[0] for name, _, *figures in table if any(figures)):
+            break
+    yield from (Line(line, "bold") for line in _row(headings, widths, width))
     yield Line(clip(_GAP.join("-" * each for each in widths), width))
     for row, cells in zip(rows, table, strict=True):
         yield from (Line(line, _style(row)) for line in _row(cells, widths, width))
+    if terse and any(" w" in cube for *_, cube, _, _ in table):
+        yield Line("w is the share of Cube's cycles that it waits for Vector")
 
 
-def _widths(table: list[list[str]], width: int) -> list[int]:
+def _widths(headings: Sequence[str], table: list[list[str]], width: int) -> list[int]:
     """When room is short, the hot line's file name gives way before the kernel's name."""
     # A status with nothing after it, such as `not-triggered`, may run into the next column.
     sized = [row if any(row[2:]) else [row[0], "", *row[2:]] for row in table]
-    name, *middle, hot = (max(map(columns, cells)) for cells in zip(HEADINGS, *sized, strict=True))
-    room = width - sum(middle) - len(_GAP) * (len(HEADINGS) - 1)
-    name = max(min(name, room - len(HEADINGS[-1])), len(HEADINGS[0]))
-    return [name, *middle, max(min(hot, room - name), len(HEADINGS[-1]))]
+    name, *middle, hot = (max(map(columns, cells)) for cells in zip(headings, *sized, strict=True))
+    least = max(columns(_without_file(row[-1])) for row in (headings, *table))
+    room = width - sum(middle) - len(_GAP) * (len(headings) - 1)
+    name = max(min(name, room - least), len(headings[0]))
+    return [name, *middle, max(min(hot, room - name), least)]
+
+
+def _without_file(place: str) -> str:
+    return "".join(place.rpartition(":")[1:])
 
 
 def _row(cells: Sequence[str], widths: list[int], width: int) -> Iterator[str]:
     """A name too long for its column keeps its status beside it, and the figures go below."""
     name, status, cycles, cube, vector, hot = cells
     if columns(hot) > widths[-1]:
-        hot = f":{hot.rpartition(':')[2]}"
+        hot = _without_file(hot)
     if columns(name) > widths[0]:
         *above, last = wrap(name, width - len(_GAP + status))
         yield from (*above, last + _GAP + status)

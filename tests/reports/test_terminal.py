@@ -77,8 +77,15 @@ def test_a_capture_alone():
 def test_a_long_name_stays_whole_beside_its_status(name):
     shown = lines(report(row(name, case(10**9, "cube-waits-for-vector")), row("b", case())))
     assert any(line.split()[:2] == [name, "estimated"] for line in shown)
-    assert any("waits ~85%" in line and line.endswith(":14") for line in shown)
+    assert any("~85%" in line and line.endswith(":14") for line in shown)
     assert max(map(columns, shown)) <= 100
+
+
+def test_the_figures_turn_terse_before_a_row_takes_two_lines():
+    name = "chunk_kda_fwd_kernel_inter_solve_fused_npu"
+    shown = lines(report(row(name, case(12_730_693, "cube-waits-for-vector"))))
+    assert " ".join(shown[5].split()) == f"{name} estimated ~12.7M MTE2 ~13% w~85% VECTOR ~90% :14"
+    assert shown[6].startswith("w is the share")
 
 
 def test_wide_characters_keep_the_columns_aligned():
