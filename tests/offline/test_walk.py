@@ -156,3 +156,15 @@ def test_a_moved_kernel_gives_the_same_profile(bench, kernels, empty, monkeypatc
     rows = tuple(replace(row, file=odd, line=row.line + 1000) for row in here.vector.rows)
     assert there.vector == replace(here.vector, rows=rows)
     assert there.work == here.work
+
+
+def test_a_scatter_is_said_to_move_single_elements(bench, kernels, empty, line_of):
+    x = empty(1000)
+    case = bench(kernels.scatter, (4,), x, empty(1000, dtype="int32"), x, 1000, 256)
+    assert "one element at a time" in notes_at(case, line_of("scatter"))[0]
+    assert case.findings[0].line == line_of("scatter")
+
+
+def test_a_long_loop_that_carries_pointers_and_a_count(bench, kernels, empty):
+    case = bench(kernels.copy_by_pointer, (1,), empty(128), empty(128), 5_000_000, 128, 128)
+    assert (case.work.bytes_written, case.reliable) == (5_000_000 * TILE - 5 * 4, True)

@@ -261,3 +261,21 @@ def matmul_then_relu(a, b, c, M, K, TILE: tl.constexpr):
             right = tl.load(b + (start + lanes)[:, None] * TILE + lanes[None, :])
             total = tl.dot(left, right, total)
         tl.store(c + (first + lanes)[:, None] * TILE + lanes[None, :], tl.maximum(total, 0.0) * 2)
+
+
+@triton.jit
+def scatter(x, index, out, n, BLOCK: tl.constexpr):
+    offsets = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    where = tl.load(index + offsets, mask=offsets < n, other=0)
+    tl.store(out + where, tl.load(x + offsets), mask=offsets < n)  # scatter
+
+
+@triton.jit
+def copy_by_pointer(x, out, steps, stride, BLOCK: tl.constexpr):
+    source, target, left = x + tl.arange(0, BLOCK), out + tl.arange(0, BLOCK), steps * BLOCK - 5
+    for _ in range(steps):
+        mask = tl.arange(0, BLOCK) < left
+        tl.store(target, tl.load(source, mask=mask), mask=mask)
+        source += stride
+        target += stride
+        left -= BLOCK

@@ -84,6 +84,7 @@ def estimate(
         reliable=notes.is_reliable(machine),
         notes=(
             *notes.on_walk(machine, places, unanswered),
+            *notes.on_transfers((core.events for variant in timed for core in variant), places),
             *notes.on_options(lowered.dropped_options),
             *compiled.notes,
             *notes.on_grid(walked, blocks, cores, looped),

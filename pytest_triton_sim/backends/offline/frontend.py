@@ -36,7 +36,7 @@ _FLAGS = {
 }
 #: With this flag, one block per core loops over the grid.
 BLOCKS_IN_A_LOOP = "--enable-auto-blockify-loop"
-_ONLY_FOR_950 = ("compile_on_910_95", "compile_mode", "force_simt_only", "force_simt_template")
+_ONLY_FOR_950 = {"compile_on_910_95": True, "compile_mode": "simt_only", "force_simt_only": True}
 
 
 @dataclass(frozen=True)
@@ -82,7 +82,8 @@ def lower(launch: Launch, soc: str) -> Lowered:
         raise tool_limit("bundling", f"{type(error).__name__}: {error}") from error
     given = {**rebuilt.options, **(rebuilt.kernel.bishengir_option or {})}
     values = {name: given.pop(name, value) for name, value in rebuilt.scalars.items()}
-    known = ascend.NPUOptions.__dataclass_fields__.keys() - _ONLY_FOR_950
+    foreign = {key for key, value in _ONLY_FOR_950.items() if given.get(key) == value}
+    known = ascend.NPUOptions.__dataclass_fields__.keys() - foreign
     backend = ascend.AscendBackend(GPUTarget("npu", soc, 0))
     options = backend.parse_options({key: given[key] for key in given if key in known})
     metadata = {"target": backend.target, "hash": "", **vars(options)}

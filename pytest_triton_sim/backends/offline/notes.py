@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator
 
 from pytest_triton_sim.backends.offline.failures import spell
 from pytest_triton_sim.backends.offline.ir.locations import Place
+from pytest_triton_sim.backends.offline.timing.trace import Event
 from pytest_triton_sim.backends.offline.walk.blocks import Walked
 from pytest_triton_sim.backends.offline.walk.machine import Guess, Machine
 from pytest_triton_sim.backends.offline.walk.values import Unknown
@@ -23,6 +25,7 @@ _CAUSES = {
 _LARGEST_GRID = 65_535
 #: From this many blocks per core, the cost of starting them is worth a word.
 _MANY_BLOCKS_PER_CORE = 8
+_ELEMENT_BYTES, _MANY_TRANSFERS = 8, 64
 
 
 def is_reliable(machine: Machine) -> bool:
@@ -46,6 +49,19 @@ def on_walk(machine: Machine, places: dict[int, Place | None], unanswered: bool)
     if unanswered:
         found.append("a wait between Cube and Vector found no signal, and was not timed")
     return list(dict.fromkeys(found))
+
+
+def on_transfers(blocks: Iterable[Counter[Event]], places: dict[int, Place | None]) -> list[str]:
+    """The rules see these as transfers, but the cure is that of a scalar loop."""
+    found = {
+        places[event.site]: None
+        for events in blocks
+        for event, times in events.items()
+        if event.pipe in ("MTE2", "MTE3")
+        and 0 < event.amount <= _ELEMENT_BYTES
+        and times >= _MANY_TRANSFERS
+    }
+    return [f"{spell(place)}a loop moves one element at a time here" for place in found]
 
 
 def on_options(dropped: tuple[str, ...]) -> Iterator[str]:
