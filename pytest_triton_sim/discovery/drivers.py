@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -11,6 +12,7 @@ from typing import Literal
 
 from pytest_triton_sim.discovery.imports import Project
 from pytest_triton_sim.discovery.reach import SCRIPT, Reach, Unit
+from pytest_triton_sim.files import relative
 from pytest_triton_sim.marker import resembles
 from pytest_triton_sim.model import Kernel
 
@@ -61,14 +63,17 @@ class Eligible:
 def plan(
     kernels: Sequence[Kernel], files: Sequence[Path], eligible: Eligible, project: Project
 ) -> Plan:
-    finder = _Finder(Reach(files), eligible, project)
+    finder = _Finder(Reach(files), eligible, project, _common_words(kernels))
     marked = tuple(str(file) for file in sorted(eligible.tests) if finder.may_be_marked(file))
     return Plan({k.id: finder.candidates(k) for k in kernels if not k.inlined}, marked)
 
 
 class _Finder:
-    def __init__(self, reach: Reach, eligible: Eligible, project: Project) -> None:
+    def __init__(
+        self, reach: Reach, eligible: Eligible, project: Project, common_words: set[str]
+    ) -> None:
         self._reach = reach
+        self._common_words = common_words
         self._eligible = eligible
         self._project = project
         self._loaded = functools.cache(self._find_loaded)
@@ -81,7 +86,7 @@ class _Finder:
         """One more than `MAX_CANDIDATES` if there are more, so that a reason can say so."""
         home = self._project.spell(self._project.root / kernel.file)
         found: dict[tuple[Path, Kind], Candidate] = {}
-        rings_left = 2  # To hear of the other tests in the files found so far.
+        rings_left = 4  # A file further out may still rank higher, by its name.
         for distance, ring in enumerate(self._reach.rings(home, kernel.name)):
             for unit in ring:
                 if (kind := self._kind(unit)) and self._can_load(unit.file, home):
@@ -93,7 +98,10 @@ class _Finder:
                 break
         for file, kind in self._importers(home, direct_only=bool(found)):
             found.setdefault((file, kind), Candidate(str(file), kind, None))
-        ranked = sorted(found.values(), key=lambda candidate: _rank(candidate, kernel))
+        telling = _words(kernel.id) - self._common_words
+        ranked = sorted(
+            found.values(), key=lambda c: _rank(c, relative(c.file, self._project.root), telling)
+        )
         return tuple(map(self._with_task, ranked[: MAX_CANDIDATES + 1]))
 
     def may_be_marked(self, file: Path) -> bool:
@@ -160,11 +168,24 @@ class _Finder:
             yield tasks[0]
 
 
-def _rank(candidate: Candidate, kernel: Kernel) -> tuple[object, ...]:
-    def words(text: str) -> set[str]:
-        return set(re.split(r"[\W_]+", text.lower())) - {"", "py", "test", "tests"}
+def _rank(candidate: Candidate, file: str, telling: set[str]) -> tuple[object, ...]:
+    """Near in names is likely, and so is a path that resembles the kernel's."""
 
-    own = words(Path(candidate.file).name)
-    likeness = len(own & words(kernel.id)) / (len(own) or 1)
-    distance = candidate.distance
-    return distance is None, -likeness, distance, candidate.file, _KINDS.index(candidate.kind)
+    def likeness(text: str) -> float:
+        words = _words(text) - {"test", "tests", "py"}
+        alike = [w for w in words if any(w.startswith(t) or t.startswith(w) for t in telling)]
+        return len(alike) / (len(words) or 1)
+
+    path = Path(file)
+    score = (candidate.distance or 0) - 5 * likeness(path.name) - likeness(str(path.parent))
+    return candidate.distance is None, score, len(path.name), file, _KINDS.index(candidate.kind)
+
+
+def _common_words(kernels: Sequence[Kernel]) -> set[str]:
+    """Words in the ids of most of a large project's kernels, such as `backends`, tell nothing."""
+    counts = Counter(word for kernel in kernels for word in _words(kernel.id))
+    return {word for word, count in counts.items() if count > max(20, 0.8 * len(kernels))}
+
+
+def _words(text: str) -> set[str]:
+    return {word for word in re.split(r"[\W_]+", text.lower()) if len(word) > 1}

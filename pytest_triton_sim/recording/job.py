@@ -87,10 +87,18 @@ class Target:
 
 
 @dataclass(frozen=True)
+class Wanted:
+    """`owners` are the tests that seem to lead to a kernel. `eagerly` varies their flags."""
+
+    owners: tuple[str, ...]
+    eagerly: bool
+
+
+@dataclass(frozen=True)
 class Job:
     """Survey the markers of `files`, or record one file; with `step`, only that step.
 
-    `wanted` maps the place of each kernel that the file may reach to the tests that seem to.
+    `wanted` has each kernel that the file may reach, by its place.
     `only` holds the node ids to which the user restricted the file. `task_file` has a generated
     operator's inputs. With a `target` nothing is recorded: the step runs for the simulator.
     """
@@ -99,7 +107,7 @@ class Job:
     kind: Literal["survey", "test", "script", "generated"]
     files: tuple[str, ...]
     folder: str = ""
-    wanted: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    wanted: dict[str, Wanted] = field(default_factory=dict)
     only: tuple[str, ...] = ()
     task_file: str | None = None
     step: Step | None = None

@@ -14,11 +14,14 @@ from pytest_triton_sim.files import folder_name, relative
 from pytest_triton_sim.marker import Marker
 from pytest_triton_sim.model import Kernel
 from pytest_triton_sim.recording import supervise
-from pytest_triton_sim.recording.job import Job, Setup, Target, distance, place_key
+from pytest_triton_sim.recording.job import Job, Setup, Target, Wanted, distance, place_key
 from pytest_triton_sim.recording.journal import Journal, Recorded, Run
 
-#: Files as near to a kernel as the one that launched it, searched for a better size.
-_MAX_RIVALS = 3
+#: Up to this many files that lead to a kernel are all searched for the best size. Where there are
+#: more, the first that launches it will do.
+_FEW_FILES = 3
+#: The first few files of a kernel try several variants of each test to reach it.
+_EAGER_FILES = 2
 
 
 @dataclass(frozen=True)
@@ -88,15 +91,14 @@ class Recordings:
             return Search(tuple(marked), tuple(recordings))
         candidates = self._candidates(kernel)
         found: list[Origin] = []
-        rivals = 0
+        few = sum(candidate.distance is not None for candidate in candidates) <= _FEW_FILES
         for candidate in candidates[:MAX_CANDIDATES]:
-            if found:
-                first = found[0].recording.candidate
-                if rivals == _MAX_RIVALS or not min(map(_fitness, found))[1]:
-                    break
-                if candidate.distance != first.distance or candidate.file == first.file:
-                    continue
-                rivals += 1
+            if found and (
+                not few or candidate.distance is None or min(map(_fitness, found)) == (0, 0)
+            ):
+                break
+            if any(origin.recording.candidate.file == candidate.file for origin in found):
+                continue  # Its tests launched the kernel, so it need not run as a script too.
             recordings.append(self._record(candidate))
             found += launches(recordings[-1], place)
         unique = {recording.job.folder: recording for recording in recordings}
@@ -184,12 +186,13 @@ class Recordings:
         return {Path(file).resolve(): file for file in self._plan.marked}
 
     @functools.cached_property
-    def _wanted(self) -> dict[tuple[str, str], dict[str, tuple[str, ...]]]:
+    def _wanted(self) -> dict[tuple[str, str], dict[str, Wanted]]:
         """By driver. It covers unselected kernels too, so that selection changes no case."""
-        wanted: dict[tuple[str, str], dict[str, tuple[str, ...]]] = {}
+        wanted: dict[tuple[str, str], dict[str, Wanted]] = {}
         for kernel in (kernel for kernel in self._kernels if not kernel.inlined):
-            for each in self._plan.candidates[kernel.id][:MAX_CANDIDATES]:
-                wanted.setdefault((each.file, each.kind), {})[self.place(kernel)] = each.owners
+            for rank, each in enumerate(self._plan.candidates[kernel.id][:MAX_CANDIDATES]):
+                entry = Wanted(each.owners, rank < _EAGER_FILES and each.distance is not None)
+                wanted.setdefault((each.file, each.kind), {})[self.place(kernel)] = entry
         return wanted
 
     def _record(self, candidate: Candidate) -> Recording:

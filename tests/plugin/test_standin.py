@@ -145,7 +145,7 @@ def test_wrapped_kernels_and_launches_of_compiled_ones(project):
         def _tuned{body}
         @triton.autotune([], ["n"], hints={{"enable_ascend_autotune": True}})
         @triton.jit
-        def _tiled{body}
+        def _tiled{body.replace(", EVEN: tl.constexpr = True", "")}
         def run(x):
             for n in (512, 16384):
                 _entry[(n // 128,)](x[:n], n, 128)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import gc
 import os
 import sys
 from pathlib import Path
@@ -21,6 +22,9 @@ from pytest_triton_sim.recording.standin.imports import when_imported
 def main() -> None:
     job = jobs.load(Path(os.environ.pop(jobs.JOB_VARIABLE)))
     os.environ.pop("PYTEST_ADDOPTS", None)
+    gc.set_threshold(
+        50_000
+    )  # Importing torch is much of this process's time, and makes no garbage.
     journal = Journal(Path(job.folder))
     host = job.setup.host
     if not host.device:
@@ -31,6 +35,7 @@ def main() -> None:
     when_imported("triton", lambda _: hooks.install(observer))
     if job.kind != "survey":
         import torch  # noqa: F401 - before the first step, whose time is limited
+        import torch_npu  # noqa: F401 - torch before 2.5 does not load it by itself
         import triton  # noqa: F401
 
     with contextlib.ExitStack() as stack:

@@ -56,6 +56,8 @@ class Observer(abc.ABC):
         except BaseException as error:
             traceback.print_exc()
             outcome, reason = self.explain(error)
+        if outcome == "failed" and self.launches and not self.job.setup.host.device:
+            reason += " (after a launch, whose results the stand-in may not have computed)"
         self.journal.write(ended=Ending(outcome, reason, dict(self.launches)))
         return self.journal.runs[-1]
 

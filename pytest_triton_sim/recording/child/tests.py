@@ -55,12 +55,12 @@ class Tests:
                     run = self._run_marked(test, variant, index, shrunk=0)
                     if run is None or run.outcome != "skipped":
                         break
-        named = {owner for owners in self._job.wanted.values() for owner in owners}
+        named = {owner for wanted in self._job.wanted.values() for owner in wanted.owners}
         # Tests that name the way to a kernel go first; the others may yet reach it unseen.
         for test in sorted(tests, key=lambda test: _owner(test[0]) not in named):
-            self._explore(test, _owner(test[0]) in named)
+            self._explore(test)
 
-    def _explore(self, test: Test, is_named: bool) -> None:
+    def _explore(self, test: Test) -> None:
         journal = self._observer.journal
         settled = {
             launch.place
@@ -70,11 +70,14 @@ class Tests:
         }
         launched = variants.largest_launches(journal.runs)
         owner = _owner(test[0])
-        own = [place for place, owners in self._job.wanted.items() if owner in owners or not owners]
+        own = {
+            place: wanted for place, wanted in self._job.wanted.items() if owner in wanted.owners
+        }
         unmarked = [variant for variant in test if not variant.get_closest_marker("triton_sim")]
         if any(place not in settled for place in own):
-            variants.explore(unmarked, own, journal, self._run_unmarked)
-        elif not is_named and any(place not in launched for place in self._job.wanted):
+            sought = [place for place, wanted in own.items() if wanted.eagerly]
+            variants.explore(unmarked, sought, journal, self._run_unmarked)
+        elif any(place not in launched for place in self._job.wanted):
             variants.explore(unmarked, (), journal, self._run_unmarked)
 
     def _run_again(self, tests: list[Test], step: Step) -> None:

@@ -1,4 +1,4 @@
-"""Runs one launch in Triton's interpreter: the one place that reaches into it.
+"""Runs one launch in Triton's interpreter.
 
 It patches `triton.language` for good, so it is for a process that is about to end. The repairs
 are for triton-ascend 3.2.0; where another version refuses them, the launch is simply skipped.
@@ -6,10 +6,8 @@ are for triton-ascend 3.2.0; where another version refuses them, the launch is s
 
 from __future__ import annotations
 
-import functools
 import itertools
 import math
-import sys
 from typing import Any
 
 from pytest_triton_sim.launch.describe import Call
@@ -28,15 +26,15 @@ def interpret(call: Call) -> None:
     from torch.utils._python_dispatch import _disable_current_modes
     from triton.runtime import interpreter
 
+    from pytest_triton_sim.recording.standin import interpreter_repairs
+
     spent = _meter(interpreter)
-    _patch_language(interpreter)
+    interpreter_repairs.apply(interpreter)
     with _disable_current_modes(), torch.no_grad():
         widened = _widen_bfloat16(call)
         given = call.arguments | {name: wide for name, (wide, _) in widened.items()}
         arguments = {
-            p.name: _constant(given[p.name])
-            if p.is_constexpr
-            else interpreter._implicit_cvt(given[p.name])
+            p.name: given[p.name] if p.is_constexpr else interpreter._implicit_cvt(given[p.name])
             for p in call.jit.params
         }
         interpreter.interpreter_builder.set_grid_dim(*call.grid)
@@ -77,52 +75,3 @@ def _widen_bfloat16(call: Call) -> dict[str, tuple[Any, Any]]:
             view = copy.as_strided(tensor.shape, tensor.stride(), tensor.storage_offset())
             widened[name] = (view, whole)
     return widened
-
-
-def _constant(value: Any) -> Any:
-    import triton.language as tl
-
-    value = getattr(value, "value", value) if isinstance(value, tl.constexpr) else value
-    return tl.float32 if isinstance(value, tl.dtype) and value.is_bf16() else value
-
-
-def _patch_language(interpreter: Any) -> None:
-    import numpy as np
-    import triton.language as tl
-    from triton.runtime import JITFunction
-
-    builder = interpreter.interpreter_builder
-    for name, module in list(sys.modules.items()):
-        if name.startswith(("triton.language", "triton.triton_patch.language")):
-            interpreter._patch_builtin(module, builder)
-    interpreter._patch_builtin(tl.tensor, builder)
-    interpreter._patch_lang_tensor(tl.tensor)
-    for language in (tl, tl.core):
-        interpreter._patch_lang_core(language)
-    tl.bfloat16 = tl.float32
-    tl.parallel = tl.range
-    tl.compile_hint = tl.multibuffer = tl.debug_barrier = lambda *args, **kwargs: None
-
-    @functools.cache
-    def rewritten(function: Any) -> Any:
-        names = function.__globals__
-        for name, value in list(names.items()):  # As after `from triton.language import exp`.
-            if callable(value) and tl.core.is_builtin(value) is True:
-                names[name] = functools.partial(value, _builder=builder)
-        return interpreter.FunctionRewriter(function).rewrite_ast()
-
-    JITFunction.__call__ = lambda jit, /, *args, **kwargs: rewritten(jit.fn)(*args, **kwargs)
-
-    # Ascend's `max` and `min` bring combiners of their own, which would run element by element.
-    real_reduce = interpreter.ReduceOps.apply_impl
-
-    def reduce(operation: Any, operands: Any) -> Any:
-        name = getattr(operation.combine_fn, "__name__", "")
-        for kind, value, index in (("max", np.max, np.argmax), ("min", np.min, np.argmin)):
-            if name.startswith(f"_elementwise_{kind}"):
-                return operation.min_max(operands[0], value)
-            if name.startswith(f"_arg{kind}_combine"):
-                return operation.min_max(operands[0], value, index)
-        return real_reduce(operation, operands)
-
-    interpreter.ReduceOps.apply_impl = reduce
