@@ -156,4 +156,6 @@ def _front_end_error(error: BaseException, launch: Launch) -> Refusal:
     message = getattr(cause, "error_message", None) or f"{type(cause).__name__}: {cause}"
     if type(cause).__name__ == "CompileTimeAssertionFailure":
         message = f"static_assert failed: {getattr(cause, 'error_message', '')}".rstrip(": ")
+    if "NotImplemented" in message:  # A gap in this release of Triton, not a fault in the kernel.
+        return tool_limit("compiling", f"{spell(place)}{message}")
     return Refusal(f"compiling: {spell(place)}{brief(message)}")

@@ -78,9 +78,7 @@ class Steering:
         pending, seen = [body.ops[-1].operands[position]], set()
         while pending:
             value = pending.pop()
-            if value == body.arguments[0] or (
-                value in inner and inner[value].name not in _ADDITIVE
-            ):
+            if value == body.arguments[0] or (value in inner and not self._adds(inner[value])):
                 return False
             if value not in seen:
                 seen.add(value)
@@ -89,6 +87,10 @@ class Steering:
                 elif value in body.arguments:
                     pending.append(body.ops[-1].operands[body.arguments.index(value) - 1])
         return True
+
+    def _adds(self, op: Op) -> bool:
+        formula = self._module.aliases.get(op.attribute("map") or "", "")
+        return op.name in _ADDITIVE and "mod" not in formula and "div" not in formula
 
     def _memory_behind(self, views: Iterable[int]) -> set[int]:
         return self._behind(views, kind="memref")
