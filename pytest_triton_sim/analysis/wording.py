@@ -9,6 +9,7 @@ from collections.abc import Mapping, Sequence
 from pytest_triton_sim.analysis.points import cite
 from pytest_triton_sim.model import Case, Change, Finding, TensorInfo
 
+_LIST_LENGTH = 130
 _SHARE = re.compile(r"(?<![~\d.])\d+(\.\d+)?%")
 
 
@@ -99,6 +100,11 @@ def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}" + ("" if number == 1 else "s")
 
 
-def some(names: Sequence[str], limit: int = 3) -> str:
+def some(names: Sequence[str], limit: int | None = 3) -> str:
+    """The first few, and fewer when they are long. A limit of None keeps them all."""
+    if limit is None:
+        return ", ".join(names)
+    while limit > 1 and sum(map(len, names[:limit])) > _LIST_LENGTH:
+        limit -= 1
     rest = f" and {len(names) - limit:,} more" if len(names) > limit else ""
     return ", ".join(names[:limit]) + rest

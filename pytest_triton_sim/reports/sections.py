@@ -94,7 +94,7 @@ def _grouped(
     for lines, names in groups.items():
         said[tuple(names)] += lines
     for group, text in said.items():
-        yield Entry(wording.some(group, len(group) if full else 4), (*map(Detail, text),), style)
+        yield Entry(wording.some(group, None if full else 4), (*map(Detail, text),), style)
 
 
 def _unmeasured(rows: Named, full: bool) -> Iterator[Entry]:
@@ -224,7 +224,7 @@ def _changes(rows: Named, full: bool) -> Iterator[Entry]:
     yield from (entry for _, entry in sorted(moved, key=lambda pair: pair[0]))
     yield from _grouped(apart, full)
     if unchanged:
-        yield Entry(f"unchanged: {wording.some(unchanged, len(unchanged) if full else 4)}")
+        yield Entry(f"unchanged: {wording.some(unchanged, None if full else 4)}")
 
 
 def _notes(rows: Named, full: bool) -> Iterator[Entry]:
@@ -282,7 +282,7 @@ def _conclusion(conclusion: Conclusion, names: dict[str, str], full: bool) -> It
         yield f"shape: {next(iter(by_shape))}"
     elif by_shape:
         yield "shapes: " + "; ".join(
-            f"{shape} for {wording.some(kernels, len(kernels) if full else 2)}"
+            f"{shape} for {wording.some(kernels, None if full else 2)}"
             for shape, kernels in by_shape.items()
         )
     if unmeasured := [names.get(kernel, kernel) for kernel in conclusion.unmeasured]:
