@@ -127,7 +127,6 @@ class Runner:
                 findings=tuple(located(finding, locate) for finding in found),
                 log=self._kept(failure.log),
             )
-        profile = replace(profile, capture=self._kept(profile.capture), log=self._kept(profile.log))
         return replace(diagnose(case, profile, locate), cached=cached)
 
     def _profile(
@@ -136,7 +135,7 @@ class Runner:
         """The profile, and whether it came from the cache."""
         key = cache.key(kernel.id, launch, self.backend)
         if self.use_cache and (known := cache.get(self.workspace.cache, key, launch)):
-            return known, True
+            return self._with_kept_paths(known), True
         marker = origin.run.step.marker
         self.announce(
             f"profiling with {self.backend.name}" + (f", {launch.config}" if launch.config else "")
@@ -151,6 +150,7 @@ class Runner:
                     rerun=lambda: self.recordings.rerun(origin, launch.symbol, launch.config),
                 )
             )
+        profile = self._with_kept_paths(profile)
         if self.use_cache:
             cache.put(self.workspace.cache, key, launch, profile)
         return profile, False
@@ -160,8 +160,12 @@ class Runner:
         text = function.source.split("\n")[line - function.line].strip() if function else ""
         return self._shown(file), text
 
+    def _with_kept_paths(self, profile: Profile) -> Profile:
+        return replace(profile, capture=self._kept(profile.capture), log=self._kept(profile.log))
+
     def _kept(self, path: str | Path | None) -> str | None:
-        return self._shown(str(path)) if path and Path(path).exists() else None
+        """A cache may outlive the captures, or move to another checkout without them."""
+        return self._shown(str(self.root / path)) if path and (self.root / path).exists() else None
 
     def _shown(self, path: str) -> str:
         return relative(Path(path).resolve(), self.root.resolve())

@@ -35,7 +35,11 @@ jobs:
           python-version: "3.11" # triton-ascend has no wheel for 3.12 or later.
       - name: Install
         # Add your own project and what its tests import.
-        run: pip install "pytest-triton-sim[offline] @ ${TRITON_SIM_SOURCE:?}" pytest-xdist
+        run: |
+          pip install "pytest-triton-sim[offline] @ ${TRITON_SIM_SOURCE:?}" pytest-xdist
+          # torch's CUDA build brings upstream Triton, whose files overwrite triton-ascend's.
+          pip uninstall -y triton
+          pip install --force-reinstall --no-deps triton-ascend==3.2.0
       - name: Restore the profile cache
         uses: actions/cache/restore@v4
         with:

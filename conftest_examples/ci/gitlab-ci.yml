@@ -60,6 +60,9 @@ triton-sim-offline:
   before_script:
     # Add your own project and what its tests import.
     - pip install "pytest-triton-sim[offline] @ ${TRITON_SIM_SOURCE:?}"
+    # torch's CUDA build brings upstream Triton, whose files overwrite triton-ascend's.
+    - pip uninstall -y triton
+    - pip install --force-reinstall --no-deps triton-ascend==3.2.0
 
 # Measurements, on a runner that has CANN, triton-ascend, torch and torch_npu.
 triton-sim-msprof:

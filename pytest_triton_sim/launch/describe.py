@@ -134,7 +134,7 @@ def _store(memory: Any, folder: Path) -> str:
     data = raw_bytes(on_host)
     name = f"{hashlib.sha256(data).hexdigest()[:32]}.bin"
     if not (folder / name).exists():
-        write_atomically(folder / name, bytes(data))
+        write_atomically(folder / name, data)
     return name
 
 

@@ -11,7 +11,7 @@ from typing import Any, Literal
 from pytest_triton_sim import codec
 from pytest_triton_sim.recording.job import Step
 
-Outcome = Literal["passed", "skipped", "failed", "timeout"]
+Outcome = Literal["passed", "skipped", "xfailed", "failed", "timeout"]
 
 
 @dataclass(frozen=True)

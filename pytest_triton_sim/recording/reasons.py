@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import textwrap
 from collections import Counter
 from pathlib import Path
 
@@ -19,20 +20,23 @@ def of_run(run: Run) -> Verdict:
         return "timeout", f"timeout: recording: {run.step.id} {run.reason}"
     if run.outcome == "failed":
         return "failed", f"failed: recording: {run.step.id} broke before the launch: {run.reason}"
-    how = f"was skipped ({run.reason})" if run.outcome == "skipped" else "ran without launching it"
+    how = "ran without launching it" if run.outcome == "passed" else f"{run.outcome} ({run.reason})"
     return "not-triggered", f"not-triggered: recording: {run.step.id} {how}"
 
 
 def of_search(kernel: Kernel, search: Search, root: Path) -> Verdict:
     if kernel.inlined:
         return "inlined", "inlined: a device function, measured within the kernels that call it"
+    # Only its likeliest driver is blamed: what breaks further away is not the cause.
     for recording in search.recordings:
+        if (recording.candidate.distance or 0) > (search.recordings[0].candidate.distance or 0):
+            break
         runs = _runs_towards(recording)
         passed = {run.step.owner for run in runs if run.outcome == "passed"}
         if culprit := next((r for r in runs if r.broke and r.step.owner not in passed), None):
             return of_run(culprit)
         if passed:
-            break  # Its likeliest driver works. What breaks further away is not the cause.
+            break
     parts = [_account(recording, root) for recording in search.recordings]
     parts = parts or ["no test, script or ModelNew reaches it"]
     if search.cut_short:
@@ -65,11 +69,13 @@ def _runs_towards(recording: Recording) -> list[Run]:
 def _account(recording: Recording, root: Path) -> str:
     name = relative(recording.candidate.file, root)
     runs = [r for r in recording.journal.runs if r.step.kind != "import" or r.outcome != "passed"]
+    runs = [run for run in runs if run.step.owner in recording.candidate.owners] or runs
     if not runs:
         return f"{name} has no test that leads to it"
     counts = Counter(run.outcome for run in runs)
     parts = [f"{counts['passed']} ran without launching it"] if counts["passed"] else []
-    for outcome, word in (("skipped", "skipped"), ("failed", "failed"), ("timeout", "timed out")):
-        if first := next((run for run in runs if run.outcome == outcome), None):
-            parts.append(f"{counts[first.outcome]} {word} ({first.reason[:120]})")
+    for outcome in sorted(counts.keys() - {"passed"}):
+        first = next(run for run in runs if run.outcome == outcome)
+        word = "timed out" if outcome == "timeout" else outcome
+        parts.append(f"{counts[outcome]} {word} ({textwrap.shorten(first.reason, 120)})")
     return f"{name}: {', '.join(parts)}"

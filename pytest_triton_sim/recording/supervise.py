@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import os
 import re
 import shutil
@@ -20,6 +19,7 @@ from pytest_triton_sim.recording.journal import Ending, Journal
 CHILD_ARGUMENTS = ("-m", "pytest_triton_sim.recording.child")
 #: Starting Python, torch and Triton is not the driver's fault, however short its timeout.
 _STARTUP_SECONDS = 120.0
+_ERROR_LINE = re.compile(r"^(?:E +|\S+: )?([\w.]*(?:Error|error|ERROR): .*)", re.MULTILINE)
 _FOREIGN_VARIABLES = ("PYTEST_ADDOPTS", "PYTEST_CURRENT_TEST", "PYTEST_XDIST_", "COV_CORE_")
 
 
@@ -50,6 +50,7 @@ def _run(job: Job, announce: Callable[[str], None]) -> Journal:
     inherited = {k: v for k, v in os.environ.items() if not k.startswith(_FOREIGN_VARIABLES)}
     environment = inherited | child_environment(job)
     journal = Journal(folder)
+    startup = max(job.setup.timeout, _STARTUP_SECONDS)
 
     def limit(step: Step) -> float:
         return (step.marker and step.marker.timeout) or job.setup.timeout
@@ -58,7 +59,7 @@ def _run(job: Job, announce: Callable[[str], None]) -> Journal:
         if not any(event.started or event.ended for event in journal.refresh()):
             return None
         if journal.running is None:
-            return max(job.setup.timeout, _STARTUP_SECONDS)
+            return startup
         announce(f"running {journal.running.step.id}")
         return limit(journal.running.step)
 
@@ -70,7 +71,7 @@ def _run(job: Job, announce: Callable[[str], None]) -> Journal:
             [sys.executable, *CHILD_ARGUMENTS],
             cwd=Path(job.setup.cwd),
             env=environment,
-            timeout=max(job.setup.timeout, _STARTUP_SECONDS),
+            timeout=startup,
             log=folder / f"driver-{attempt}.log",
             extend=extend,
         )
@@ -81,18 +82,14 @@ def _run(job: Job, announce: Callable[[str], None]) -> Journal:
             # It broke outside any step, so another process would get no further.
             for file in job.files:
                 journal.write(started=Step(relative(file, Path(job.setup.root)), "import"))
-                journal.write(ended=_ending(ended, max(job.setup.timeout, _STARTUP_SECONDS)))
+                journal.write(ended=_ending(ended, startup, quote=True))
             journal.write(done=True)
     return journal
 
 
-def _ending(ended: process.Exit, seconds: float) -> Ending:
+def _ending(ended: process.Exit, seconds: float, *, quote: bool = False) -> Ending:
+    """Within a step, the last error in the output would be an earlier step's: do not `quote` it."""
     if ended.timed_out:
         return Ending("timeout", f"did not finish in {seconds:g} s")
-    reason = f"its process {ended.describe()}"
-    with contextlib.suppress(IndexError):
-        reason += (
-            ": "
-            + re.findall(r"^(?:E +|\S+: )?(\w*(?:Error|error|ERROR): .*)", ended.output, re.M)[-1]
-        )
-    return Ending("failed", reason[:400])
+    errors = _ERROR_LINE.findall(ended.output)[-1:] if quote else []
+    return Ending("failed", ": ".join([f"its process {ended.describe()}", *errors])[:400])

@@ -45,6 +45,18 @@ def test_flags_are_varied_until_each_kernel_is_reached(project):
     assert len(result.report["drivers"]["ran"]) == 2
 
 
+def test_a_kernel_behind_a_size_threshold_is_reached(project):
+    project.ops(scale("a"), scale("b"), "def op(x): return a(x) if x.shape[1] <= 2048 else b(x)")
+    project.tests("""
+        from ops import op
+
+        @pytest.mark.parametrize("shape", [(128, n) for n in range(128, 148)] + [(8, 4096)])
+        def test_op(shape):
+            op(torch.ones(shape).npu())
+    """)
+    assert project.run().case("_b")["shape"] == {"shape": [8, 4096]}
+
+
 def test_markers_win_and_each_is_a_case(project):
     project.ops(scale("a"), scale("b"))
     project.tests(driver("a", "b", size=16384), name="test_plain.py")
@@ -183,7 +195,7 @@ def test_a_back_end_that_is_swapped_in_at_run_time_is_reached(project):
 
 def test_reasons_for_no_launch(project):
     project.ops(
-        *map(scale, ("skipped", "broken", "refused", "native", "flagged")),
+        *map(scale, ("skipped", "broken", "refused", "native", "flagged", "sharded")),
         """
         def checked(x):
             assert x.ndim == 2, "wants a matrix"
@@ -206,11 +218,13 @@ def test_reasons_for_no_launch(project):
         def test_broken(): ops.broken({}["key"])
         def test_refused(): ops.checked(torch.ones(1))
         def test_native(): ops.native(npu_rms_norm(torch.ones(1)))
+        def test_sharded(): torch.multiprocessing.spawn(ops.sharded, nprocs=8)
         def test_flagged(): ops.optional(torch.ones(1))
     """)
     result = project.run()
     for name, status, words in (
         ("skipped", "not-triggered", "needs 8 cards"),
+        ("sharded", "not-triggered", "spawns a process"),
         ("flagged", "not-triggered", "test_ops.py"),
         (
             "broken",

@@ -1,7 +1,9 @@
 """Small Triton projects in a pytester folder, and runs of the plugin on them."""
 
+import contextlib
 import json
 import os
+import signal
 import subprocess
 import sys
 import textwrap
@@ -101,14 +103,21 @@ class Project:
         self.report_path.unlink(missing_ok=True)
         return Result(self.pytester.run(*self.command(*arguments), timeout=600), self.report())
 
+    @contextlib.contextmanager
     def start(self, *arguments):
-        return subprocess.Popen(
+        with subprocess.Popen(
             self.command(*arguments),
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             text=True,
             start_new_session=True,
-        )
+            # A job in a shell's background inherits SIGINT as ignored.
+            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+        ) as run:
+            try:
+                yield run
+            finally:
+                run.kill()
 
     def report(self):
         if not self.report_path.exists():

@@ -6,6 +6,7 @@ import abc
 import random
 import sys
 import traceback
+import unittest
 from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
@@ -66,7 +67,7 @@ class Observer(abc.ABC):
             error = error.__cause__
         if isinstance(error, SystemExit) and not error.code:
             return "passed", ""
-        if isinstance(error, pytest.skip.Exception | pytest.xfail.Exception):
+        if isinstance(error, pytest.skip.Exception | unittest.SkipTest):
             return "skipped", str(error)
         if memory.ran_out(error) and not self.job.setup.host.device:
             return "failed", (

@@ -153,7 +153,7 @@ class Tests:
             if isinstance(report.longrepr, tuple):
                 self._verdict = "skipped", report.longrepr[2].removeprefix("Skipped: ")
             else:
-                self._verdict = "skipped", f"xfailed: {getattr(report, 'wasxfail', '')}"
+                self._verdict = "xfailed", getattr(report, "wasxfail", "")
 
 
 def _collectable(file: Path) -> str:

@@ -15,8 +15,10 @@ from pytest_triton_sim.recording.journal import Journal, Run
 MAX_VARIANTS = 8
 #: Variants in a row that may reach no new kernel before the search for one is given up.
 _PATIENCE = 3
-#: Once a variant has run, none is tried that looks this many times as costly as the cheapest.
-_MAX_COST_RATIO = 4096
+#: The search tries no variant that looks this many times as costly as the cheapest, unless it
+#: is cheap anyway.
+_MAX_COST_RATIO = 64
+_ALWAYS_AFFORDABLE = 2**22
 _MAX_SKIPS = 200
 
 
@@ -63,17 +65,17 @@ def largest_launches(runs: Iterable[Run]) -> dict[str, int]:
 
 def cost(variant: pytest.Function) -> int:
     """A guess at a variant's work: the product of the sizes among its parameters."""
-    return math.prod(_size(value) for value in parameters(variant).values())
+    return math.prod(n for value in parameters(variant).values() for n in _dimensions(value))
 
 
-def _size(value: Any) -> int:
+def _dimensions(value: Any) -> list[int]:
     if isinstance(value, dict):
         value = list(value.values())
     if not isinstance(value, list | tuple):
-        return max(1, value) if type(value) is int else 1
-    if len(value) > 1 and type(value[0]) is int and value[0] == 0:  # Offsets, not dimensions.
-        return max(map(_size, value))
-    return math.prod(map(_size, value))
+        return [value] if type(value) is int and value > 0 else []
+    found = [n for item in value for n in _dimensions(item)]
+    is_offsets = len(value) > 1 and type(value[0]) is int and value[0] == 0
+    return found[-1:] if is_offsets else found
 
 
 def _could_grow(journal: Journal, tried: list[pytest.Function], sizes: dict[str, int]) -> bool:
@@ -86,13 +88,20 @@ def _could_grow(journal: Journal, tried: list[pytest.Function], sizes: dict[str,
 def _most_different(
     waiting: list[pytest.Function], tried: list[pytest.Function]
 ) -> pytest.Function | None:
-    """The cheapest variant with the most untried flags, else the cheapest with an untried size."""
+    """Wrappers choose kernels by flags and by width. Among equals, the cheapest wins."""
     seen = {(key, repr(value)) for variant in tried for key, value in parameters(variant).items()}
-    ceiling = cost(tried[0]) * _MAX_COST_RATIO
+    ceiling = max(cost(tried[0]) * _MAX_COST_RATIO, _ALWAYS_AFFORDABLE)
+    widest_tried = max(map(_width, tried))
 
-    def novelty(variant: pytest.Function) -> tuple[int, bool]:
+    def novelty(variant: pytest.Function) -> tuple[int, int, bool]:
         new = [v for key, v in parameters(variant).items() if (key, repr(v)) not in seen]
-        return sum(value is None or isinstance(value, bool | str) for value in new), bool(new)
+        width = _width(variant)
+        flags = sum(not _dimensions(value) for value in new)
+        return width.bit_length() if width >= 2 * widest_tried else 0, flags, bool(new)
 
     best = max((v for v in waiting if cost(v) <= ceiling), key=novelty, default=None)
-    return best if best is not None and novelty(best)[1] else None
+    return best if best is not None and novelty(best)[2] else None
+
+
+def _width(variant: pytest.Function) -> int:
+    return max((n for value in parameters(variant).values() for n in _dimensions(value)), default=1)

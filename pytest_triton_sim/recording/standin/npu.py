@@ -6,6 +6,7 @@ import functools
 import importlib.machinery
 import sys
 import types
+import unittest
 from typing import Any
 
 from pytest_triton_sim.chips import Chip
@@ -70,6 +71,7 @@ def install(torch: Any, chip: Chip, soc: str) -> None:
         "mem_get_info": (memory, memory),
     }
     inert = ("Event", "Stream", "current_stream", "default_stream", "device", "stream")
+    torch.multiprocessing.spawn = _refuse_to_spawn
     torch.npu = _module(
         "torch.npu",
         **{name: functools.partial(_answer, value) for name, value in answers.items()},
@@ -109,6 +111,11 @@ def fill_tbe(module: Any, chip: Chip) -> None:
     if module.__name__ == "tbe.common.platform":
         module.get_soc_spec = specification.__getitem__
         module.set_current_compile_soc_info = functools.partial(_answer, None)
+
+
+def _refuse_to_spawn(*args: Any, **kwargs: Any) -> None:
+    """The processes would start without the stand-in, and wait for each other until the timeout."""
+    raise unittest.SkipTest("it spawns a process for each of several devices")
 
 
 def _answer(value: Any, /, *args: Any, **kwargs: Any) -> Any:
