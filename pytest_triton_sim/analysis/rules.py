@@ -17,6 +17,8 @@ class Thresholds:
     scalar: float = 0.30
     busy_mmad: float = 0.50
     # The rest are this project's own, and provisional.
+    #: An estimate's rows hold no queueing, which gives the same multiplies a larger share.
+    idle_mmad_in_estimates: float = 0.15
     transfers: float = 0.50
     barriers: float = 0.25
     scalar_in_loops: float = 0.50
@@ -40,7 +42,7 @@ def find(cores: Cores, evidence: Evidence) -> tuple[Finding, ...]:
         advice = "drive it with a shape and inputs that give it work to do"
         return (Finding("degenerate-launch", message=message, advice=advice),)
     return (
-        *_cube_waits_for_vector(cores),
+        *_cube_waits_for_vector(cores, evidence),
         *_scalar_lowering(cores),
         *_compute_bound(cores, evidence),
         *_memory_bound(cores),
@@ -64,11 +66,12 @@ def overflow_finding(overflow: Overflow) -> Finding:
     )
 
 
-def _cube_waits_for_vector(cores: Cores) -> Iterator[Finding]:
+def _cube_waits_for_vector(cores: Cores, evidence: Evidence) -> Iterator[Finding]:
     if (cube := cores.get("cube")) is None:
         return
     waits, mmad = share(cycles(cube.waits), cube.total), share(cycles(_mmad(cube)), cube.total)
-    if waits > LIMITS.cube_waits and mmad < LIMITS.idle_mmad:
+    idle = LIMITS.idle_mmad if evidence == "simulator" else LIMITS.idle_mmad_in_estimates
+    if waits > LIMITS.cube_waits and mmad < idle:
         message = f"Cube waits for {waits:.0%} of its cycles and multiplies for {mmad:.1%}"
         # The line to change is the one that keeps Vector busy, not the one that waits for it.
         place = _hottest(cube, cube.waits)

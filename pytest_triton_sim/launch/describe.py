@@ -17,9 +17,9 @@ from pytest_triton_sim.launch.spec import Launch, Storage, Tensor
 
 #: The most tensor data that one launch may keep for replay.
 MAX_TENSOR_BYTES = 2 * 1024**3
-#: Without `keep_all`, only what can steer a kernel is kept: indices, and tiny float tensors.
+#: Without `keep_all`, only what can steer a kernel is kept: indices, and small float tensors.
 MAX_INTEGER_BYTES = 16 * 1024**2
-MAX_FLOAT_BYTES = 256
+MAX_FLOAT_BYTES = 4096
 
 _COMPILER_VARIABLES = (
     "TRITON_ALL_BLOCKS_PARALLEL",

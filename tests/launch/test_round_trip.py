@@ -134,6 +134,6 @@ def test_what_cannot_be_bundled_or_kept_is_said(kernels, tmp_path, monkeypatch):
 
     assert stored(kernels.foreign, tmp_path, torch.ones(1)).unbundled == "it uses SIZES (dict)"
     monkeypatch.setattr(describe, "MAX_TENSOR_BYTES", 4096)
-    launch = stored(kernels.pair, tmp_path, torch.ones(1024), torch.ones(1024), 0)
-    assert "8192 bytes, over the limit of 4096" in launch.unreplayable
+    launch = stored(kernels.pair, tmp_path, torch.ones(2048), torch.ones(2048), 0)
+    assert "16384 bytes, over the limit of 4096" in launch.unreplayable
     assert [storage.blob for storage in launch.storages] == [None, None]
