@@ -33,6 +33,7 @@ _FIXES = {
     "No space left on device": "Free some disk space, or choose another --triton-sim-dir.",
 }
 _IMPORTING_TORCH_NPU = re.compile(r'/torch_npu/__init__\.py(?:", line \d+,|:\d+:) in <module>')
+_PYTHON_ERROR = re.compile(r"^(?:E +)?(\w+Error: .+)", re.MULTILINE)
 _REFUSED = "Use msprof op --help"
 
 
@@ -56,7 +57,8 @@ def check(simulation: Simulation, failure: NoProfile, in_set_up: bool) -> None:
     if failure.timed_out:
         return
     if in_set_up or _IMPORTING_TORCH_NPU.search(output):
+        *_, cause = (failure, *_PYTHON_ERROR.findall(output))
         raise UserError(
-            f"no kernel can run under the simulator: {failure}\nCheck that torch, torch_npu, "
+            f"no kernel can run under the simulator: {cause}\nCheck that torch, torch_npu, "
             f"triton-ascend and CANN match. Log: {simulation.log}"
         )

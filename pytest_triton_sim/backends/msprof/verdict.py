@@ -133,10 +133,8 @@ def _why_empty(said: log.Log, symbol: str) -> str:
 
 def _gist(error: str) -> str:
     """One line of an error that may hold a compiler's whole output."""
-    lines = [line.strip() for line in error.strip().splitlines()]
-    telling = [line for line in lines if _OVERFLOW.search(line)]
-    telling += [line for line in lines[1:] if "error:" in line]
-    return (telling[0].rpartition("error: ")[2] if telling else " ".join(lines))[:400]
+    telling = _OVERFLOW.search(error) or re.search(r"(?<=\berror: ).+", error)
+    return (telling[0] if telling else " ".join(error.split()))[:400]
 
 
 def _overflow(text: str, request: Request) -> Overflow | None:
