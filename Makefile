@@ -5,6 +5,9 @@ BIN := $(abspath $(VENV))/bin
 REQUIREMENT ?= .[offline,dev]
 EDITABLE := $(if $(findstring .whl,$(REQUIREMENT)),,-e)
 
+# The tests start Python hundreds of times.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test lint setup install
 
 demo: setup

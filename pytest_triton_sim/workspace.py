@@ -16,7 +16,7 @@ from typing import TypeVar
 from filelock import FileLock
 
 from pytest_triton_sim import cache, codec
-from pytest_triton_sim.errors import UserError
+from pytest_triton_sim.errors import unwritable
 from pytest_triton_sim.files import write_atomically
 
 MAX_PROFILE_BYTES = 8 * 1024**3
@@ -87,13 +87,6 @@ class Workspace:
                     shutil.rmtree(folder, ignore_errors=True)
         prune(self.cache, cache.MAX_BYTES, spare_after=float("inf"))
         prune(self.root / "profiles", MAX_PROFILE_BYTES, spare_after=started)
-
-
-def unwritable(folder: Path, error: OSError) -> UserError:
-    return UserError(
-        f"cannot write to {folder}: {error.strerror or error}. "
-        "Free some space there, or choose another folder with --triton-sim-dir."
-    )
 
 
 def prune(folder: Path, limit: int, spare_after: float) -> None:

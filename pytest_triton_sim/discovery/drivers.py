@@ -112,21 +112,16 @@ class _Finder:
             return "script" if unit.file in self._eligible.scripts else None
         if unit.name == "ModelNew" and unit.file in self._eligible.generated:
             return "generated"
-        is_test = "test" in unit.name.lower() or "TestCase" in unit.names | unit.members
-        if unit.file in self._eligible.tests:
-            return "test"
         # An operator module may hold its own tests, whatever it is called.
-        return "test" if is_test and self._has_tests(unit.file) else None
+        holds_its_own = unit.file in self._eligible.scripts and self._is_test(unit)
+        return "test" if holds_its_own or unit.file in self._eligible.tests else None
 
-    def _has_tests(self, file: Path) -> bool:
-        """A function with parameters that no fixture gives is a script's helper, not a test."""
-        words = self._reach.words.get(file, frozenset())
-        return file in self._eligible.scripts and any(
-            (unit.name.startswith("test") and (not unit.parameters or "pytest" in words))
-            or unit.name.startswith("Test")
-            or "TestCase" in unit.names | unit.members
-            for unit in self._reach.contents(file).units
-        )
+    def _is_test(self, unit: Unit) -> bool:
+        """A `test_*` with parameters that pytest could not supply is a script's helper."""
+        supplied = "parametrize" in unit.members or "fixture" in self._reach.words[unit.file]
+        if unit.name.startswith("test"):
+            return supplied or not unit.parameters
+        return unit.name.startswith("Test") or "TestCase" in unit.names | unit.members
 
     def _can_load(self, driver: Path, home: Path) -> bool:
         loaded, is_dynamic = self._loaded(driver)

@@ -2,20 +2,18 @@
 
 from __future__ import annotations
 
-import errno
 import itertools
 from collections.abc import Callable, Generator
 
 import pytest
 
 from pytest_triton_sim import codec
-from pytest_triton_sim.errors import UserError
+from pytest_triton_sim.errors import DISK_FAULTS, UserError, unwritable
 from pytest_triton_sim.model import MEASURED
 from pytest_triton_sim.plugin.items import KernelItem, OperatorModule
 from pytest_triton_sim.plugin.measuring import Measuring
 from pytest_triton_sim.plugin.outcome import REPORT_ATTRIBUTE, Outcome
 from pytest_triton_sim.plugin.scope import Scope
-from pytest_triton_sim.workspace import unwritable
 
 _OUTCOME = pytest.StashKey[Outcome]()
 
@@ -89,7 +87,7 @@ class Running:
             try:
                 return measuring.outcome(item.kernel)
             except OSError as error:
-                if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EROFS, errno.EACCES):
+                if error.errno not in DISK_FAULTS:
                     raise
                 raise unwritable(measuring.workspace.root, error) from None
         except UserError as error:

@@ -86,10 +86,11 @@ class Recordings:
     def search(self, kernel: Kernel) -> Search:
         """Each marker that claims the kernel gives a case. With none, the best launch does."""
         place = self.place(kernel)
-        recordings = [self._record(candidate) for candidate in self._marked_files(kernel)]
-        if marked := [o for each in recordings for o in _claims(each, kernel, place)]:
-            return Search(tuple(marked), tuple(recordings))
+        marked = [self._record(candidate) for candidate in self._marked_files(kernel)]
+        if claims := [origin for each in marked for origin in _claims(each, kernel, place)]:
+            return Search(tuple(claims), tuple(marked))
         candidates = self._candidates(kernel)
+        recordings = []
         found: list[Origin] = []
         few = sum(candidate.distance is not None for candidate in candidates) <= _FEW_FILES
         for candidate in candidates[:MAX_CANDIDATES]:
@@ -101,7 +102,7 @@ class Recordings:
                 continue  # Its tests launched the kernel, so it need not run as a script too.
             recordings.append(self._record(candidate))
             found += launches(recordings[-1], place)
-        unique = {recording.job.folder: recording for recording in recordings}
+        unique = {recording.job.folder: recording for recording in (*recordings, *marked)}
         best = (min(found, key=_fitness),) if found else ()
         return Search(best, tuple(unique.values()), len(candidates) > MAX_CANDIDATES)
 

@@ -165,8 +165,10 @@ def test_a_place_that_cannot_be_written_is_a_usage_error(project, argument, fix)
     assert "Traceback" not in result.text
 
 
-@pytest.mark.parametrize("mount", ["-t tmpfs -o size=40k none .triton-sim", "--bind -o ro . ."])
-def test_a_full_disk_or_a_read_only_rootdir(project, mount, tmp_path):
+@pytest.mark.parametrize(
+    ("mount", "code"), [("-t tmpfs -o size=40k none .triton-sim", 1), ("--bind -o ro . .", 4)]
+)
+def test_a_full_disk_or_a_read_only_rootdir(project, mount, code, tmp_path):
     if subprocess.run(["sh", "-c", "unshare -rm true"], check=False).returncode:
         pytest.skip("needs a mount namespace")
     project.ops(scale())
@@ -176,7 +178,7 @@ def test_a_full_disk_or_a_read_only_rootdir(project, mount, tmp_path):
     script = f'mount {mount} && cd "$PWD" && exec "$@"'
     command = ["unshare", "-rm", "sh", "-c", script, "sh", *project.command()]
     result = subprocess.run(command, capture_output=True, text=True, check=False)
-    assert result.returncode == pytest.ExitCode.USAGE_ERROR, result.stdout
+    assert result.returncode == code, result.stdout
     assert "--triton-sim-dir" in result.stdout + result.stderr
 
 

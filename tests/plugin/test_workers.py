@@ -13,14 +13,7 @@ pytestmark = needs.compiler
 
 COUNTED = "with open('imports.txt', 'a') as log:\n    log.write('.')\n"
 #: execnet's own server, on a port of loopback that the system picks.
-SERVER = """
-import execnet
-from execnet.script import socketserver
-model = execnet.gateway_base.get_execmodel("thread")
-listener = socketserver.bind_and_listen("127.0.0.1:0", model)
-print("port", listener.getsockname()[1], flush=True)
-socketserver.startserver(listener, loop=False)
-"""
+SERVER = [sys.executable, "-u", "-m", "execnet.script.socketserver", "127.0.0.1:0"]
 
 
 def write(project):
@@ -49,12 +42,9 @@ def test_remote_workers_with_no_folder_in_common(project, tmp_path):
     with contextlib.ExitStack() as stack:
         specs = []
         for host in hosts:
-            command = [sys.executable, "-c", SERVER]
-            server = stack.enter_context(
-                subprocess.Popen(command, cwd=host, stdout=subprocess.PIPE)
-            )
+            server = stack.enter_context(subprocess.Popen(SERVER, cwd=host, stdout=subprocess.PIPE))
             stack.callback(server.kill)
-            port = next(m[1] for line in server.stdout if (m := re.match(rb"port (\d+)", line)))
+            port = next(m[1] for line in server.stdout if (m := re.search(rb"1', (\d+)", line)))
             specs += ["--tx", f"socket=127.0.0.1:{port.decode()}//chdir={host}"]
         remote = project.run(
             "--triton-sim-no-cache", "--triton-sim-baseline=baseline.json", "--dist=load", *specs

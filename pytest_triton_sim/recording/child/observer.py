@@ -14,6 +14,7 @@ from typing import Any
 
 import pytest
 
+from pytest_triton_sim.errors import UserError
 from pytest_triton_sim.files import relative
 from pytest_triton_sim.launch.describe import Call
 from pytest_triton_sim.launch.functions import place
@@ -57,8 +58,6 @@ class Observer(abc.ABC):
         except BaseException as error:
             traceback.print_exc()
             outcome, reason = self.explain(error)
-        if outcome == "failed" and self.launches and not self.job.setup.host.device:
-            reason += " (after a launch, whose results the stand-in may not have computed)"
         self.journal.write(ended=Ending(outcome, reason, dict(self.launches)))
         return self.journal.runs[-1]
 
@@ -69,13 +68,23 @@ class Observer(abc.ABC):
             return "passed", ""
         if isinstance(error, pytest.skip.Exception | unittest.SkipTest):
             return "skipped", str(error)
+        if isinstance(error, UserError):
+            return "failed", str(error)
+        if isinstance(error, pytest.FixtureLookupError):
+            return "failed", f"fixture {error.argname!r} not found"
         if memory.ran_out(error) and not self.job.setup.host.device:
             return "failed", (
                 f"it needs more than the {self.job.setup.memory_bytes / 1024**3:g} GiB of memory "
                 "that a driver may use; use smaller inputs, or raise --triton-sim-driver-memory"
             )
         message = " ".join(str(error).split())[:300]
-        return "failed", f"{type(error).__name__}{self._where(error)}: {message}".rstrip(": ")
+        reason = f"{type(error).__name__}{self._where(error)}: {message}".rstrip(": ")
+        is_about_values = isinstance(
+            error, ArithmeticError | IndexError | RuntimeError | ValueError
+        )
+        if is_about_values and self.launches and not self.job.setup.host.device:
+            reason += " (after a launch, whose results the stand-in may not have computed)"
+        return "failed", reason
 
     def _where(self, error: BaseException) -> str:
         """The innermost line of the project's own code."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from typing import Any
 
+from pytest_triton_sim.errors import DISK_FAULTS, unwritable
 from pytest_triton_sim.launch import spec
 from pytest_triton_sim.launch.describe import Call, describe, symbol
 from pytest_triton_sim.recording.child.observer import Alternatives, Execute, Observer, place_of
@@ -24,7 +25,12 @@ class Recorder(Observer):
 
     def launch(self, call: Call, execute: Execute, alternatives: Alternatives) -> Any:
         if 0 not in call.grid and self.job.kind != "survey" and os.getpid() == self._process:
-            self._record(call, alternatives)
+            try:
+                self._record(call, alternatives)
+            except OSError as error:
+                if error.errno not in DISK_FAULTS:
+                    raise
+                raise unwritable(self.journal.folder.parents[2], error) from None
         if self.job.setup.host.device:
             return execute()
         execution.stand_in_for(call)

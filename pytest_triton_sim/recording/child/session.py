@@ -20,7 +20,13 @@ def run_session(job: Job, observer: Observer) -> None:
         *job.setup.pytest_arguments,
         *job.files,
         *("-o", "addopts=", "-o", "log_cli=false", "-o", "log_file=", "-o", "filterwarnings="),
-        *("-o", f"cache_dir={scratch / 'cache'}", f"--basetemp={scratch / 'tmp'}"),
+        *(
+            "-o",
+            "python_files=*.py",
+            "-o",
+            f"cache_dir={scratch / 'cache'}",
+            f"--basetemp={scratch / 'tmp'}",
+        ),
         # Assertions are left to `lenient`, and output to the parent, which bounds it.
         *("--assert=plain", "--capture=no", "--tb=short", "-p", "no:randomly"),
     ]

@@ -33,7 +33,7 @@ class Tests:
         tests: dict[str, Test] = {}
 
         def body() -> tuple[Outcome, str] | None:
-            self._file, self._verdict = file, None
+            self._file, self._verdict = file.resolve(), None
             for item in self._session.perform_collect([_collectable(file)]):
                 if isinstance(item, pytest.Function) and self._is_selected(item):
                     tests.setdefault(_test_id(item), []).append(item)

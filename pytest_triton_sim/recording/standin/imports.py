@@ -13,7 +13,7 @@ from typing import Any
 Action = Callable[[Any], None]
 
 
-class MissingOperator(NotImplementedError):
+class MissingOperator(Exception):
     """Native code was called, which the stand-in does not have."""
 
 
