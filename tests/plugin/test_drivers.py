@@ -161,6 +161,27 @@ def test_unittest_scripts_and_generated_operators(project):
     assert project.run("train.py").statuses["_unnamed"] == "estimated"
 
 
+def test_benchmarks_and_endless_loops_in_scripts_are_cut_short(project):
+    project.ops(
+        scale("swept"),
+        scale("looped"),
+        """
+        @triton.testing.perf_report(
+            triton.testing.Benchmark(["n"], [256, 2**40], "how", ["triton"], ["Triton"], "plot", {})
+        )
+        def benchmark(n, how):
+            return triton.testing.do_bench(lambda: swept(torch.ones(n)))
+
+        benchmark.run(show_plots=True)
+        while True:
+            looped(torch.ones(8))
+        """,
+    )
+    result = project.run("--triton-sim-timeout=100")
+    assert set(result.statuses.values()) == {"estimated"}
+    assert result.report["drivers"]["failed"] == []
+
+
 def test_a_back_end_that_is_swapped_in_at_run_time_is_reached(project):
     project.ops(scale("fast"), name="lib/npu.py")
     project.write(

@@ -15,6 +15,7 @@ from pytest_triton_sim.recording.standin import execution, owed
 
 #: Past this many sizes of one kernel in a step, only a launch nearer the ideal size is kept.
 _SIZES_KEPT = 4
+_SCRIPT_LAUNCHES = 1000
 
 
 class Recorder(Observer):
@@ -31,10 +32,20 @@ class Recorder(Observer):
                 if error.errno not in DISK_FAULTS:
                     raise
                 raise unwritable(self.journal.folder.parents[2], error) from None
+        if self._has_shown_all():
+            raise SystemExit(0)
         if self.job.setup.host.device:
             return execute()
         execution.stand_in_for(call)
         return None
+
+    def _has_shown_all(self) -> bool:
+        """Whether a script is in a long loop, with every kernel that it can reach recorded."""
+        return (
+            self.job.kind == "script"
+            and self.launches.total() > _SCRIPT_LAUNCHES
+            and all(place in self.launches for place in self.job.wanted)
+        )
 
     def _record(self, call: Call, alternatives: Alternatives) -> None:
         place, name = place_of(call.jit), symbol(call.jit)

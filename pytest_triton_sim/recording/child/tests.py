@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import gc
 import os
+import sys
 from collections.abc import Generator
 from pathlib import Path
 from typing import Any
@@ -121,6 +123,8 @@ class Tests:
             item.ihook.pytest_runtest_protocol(item=item, nextitem=item.getparent(pytest.Module))
         finally:
             os.chdir(self._job.setup.cwd)
+        if self._verdict and self._verdict[0] != "skipped":
+            _release_failure()
         return self._verdict
 
     def _is_selected(self, item: pytest.Function) -> bool:
@@ -154,6 +158,13 @@ class Tests:
                 self._verdict = "skipped", report.longrepr[2].removeprefix("Skipped: ")
             else:
                 self._verdict = "xfailed", getattr(report, "wasxfail", "")
+
+
+def _release_failure() -> None:
+    """pytest keeps the last traceback for a debugger, and with it the test's tensors."""
+    for name in ("last_type", "last_value", "last_traceback", "last_exc"):
+        vars(sys).pop(name, None)
+    gc.collect()
 
 
 def _collectable(file: Path) -> str:

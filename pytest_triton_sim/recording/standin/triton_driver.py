@@ -38,6 +38,7 @@ def install(triton: Any, chip: Chip, soc: str) -> None:
     )
     triton.runtime.driver.set_active(driver)
     triton.testing.do_bench = triton.testing.do_bench_npu = _run_once
+    triton.testing.Mark.run = _run_first_point
 
 
 def _run_once(
@@ -46,3 +47,14 @@ def _run_once(
     """One call shows a benchmark's launches. The time is a dummy that reaches no report."""
     function()
     return [1.0] * len(quantiles) if quantiles and len(quantiles) > 1 else 1.0
+
+
+def _run_first_point(report: Any, *args: Any, **kwargs: Any) -> None:
+    """A `perf_report` would sweep its sizes, and plot times that mean nothing here."""
+    benchmarks = report.benchmarks if isinstance(report.benchmarks, list) else [report.benchmarks]
+    for benchmark in benchmarks:
+        x = benchmark.x_vals[0]
+        values = x if isinstance(x, list | tuple) else [x] * len(benchmark.x_names)
+        point = dict(zip(benchmark.x_names, values, strict=True))
+        for line in benchmark.line_vals:
+            report.fn(**point, **{benchmark.line_arg: line}, **benchmark.args)
