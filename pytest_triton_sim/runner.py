@@ -157,7 +157,7 @@ class Runner:
 
     def _locate(self, launch: Launch, file: str, line: int) -> tuple[str, str]:
         function = next((each for each in launch.functions if each.holds(file, line)), None)
-        text = function.source.split("\n")[line - function.line].strip() if function else ""
+        text = function.statement_at(line) if function else ""
         return self._shown(file), text
 
     def _with_kept_paths(self, profile: Profile) -> Profile:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import ast
+import functools
 import hashlib
 import json
 import math
@@ -28,6 +30,11 @@ class Function:
     globals: dict[str, Value] = field(default_factory=dict)
     annotated_constexpr: tuple[str, ...] = ()
     jit_options: dict[str, Value] = field(default_factory=dict)
+
+    def statement_at(self, line: int) -> str:
+        """The whole of a statement that is spread over lines: `a_ptrs,` alone tells little."""
+        at = line - self.line + 1
+        return _spread_statements(self.source).get(at) or self.source.split("\n")[at - 1].strip()
 
     def holds(self, file: str | None, line: int | None) -> bool:
         last = self.line + self.source.rstrip("\n").count("\n")
@@ -100,6 +107,18 @@ class Launch:
         unplaced = tuple(replace(function, file="", line=0) for function in self.functions)
         text = json.dumps(codec.encode(replace(self, functions=unplaced)), sort_keys=True)
         return hashlib.sha256(text.encode()).hexdigest()
+
+
+@functools.lru_cache(maxsize=32)
+def _spread_statements(source: str) -> dict[int, str]:
+    return {
+        line: ast.unparse(node)
+        for node in ast.walk(ast.parse(source))
+        if isinstance(node, ast.stmt)
+        and not hasattr(node, "body")
+        and node.end_lineno != node.lineno
+        for line in range(node.lineno, (node.end_lineno or 0) + 1)
+    }
 
 
 def save(launch: Launch, path: Path) -> None:

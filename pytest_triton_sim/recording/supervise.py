@@ -42,6 +42,8 @@ def child_environment(job: Job) -> dict[str, str]:
     if not job.setup.host.device:
         # One thread makes forking safe, and lets workers share the machine.
         added |= dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
+        # Reference code makes and drops large tensors; glibc would fault each one in afresh.
+        added |= {"MALLOC_MMAP_THRESHOLD_": str(32 << 20), "MALLOC_TRIM_THRESHOLD_": str(512 << 20)}
     return added
 
 

@@ -113,6 +113,12 @@ def test_rebuilding_needs_neither_the_module_nor_torch(kernels, tmp_path):
     assert printed.split() == ["True", "3", "-inf", "fp16", "set()"]
 
 
+def test_a_line_within_a_statement_reads_as_the_whole_statement():
+    source = "def f(p):\n    if p:  # note\n        x = load(\n            p,\n        )\n"
+    function = spec.Function("f", "f.py", 10, source)
+    assert [function.statement_at(line) for line in (11, 13)] == ["if p:  # note", "x = load(p)"]
+
+
 def test_effects_follow_pointers_but_not_loaded_values(kernels):
     found = effects(kernels.scatter)
     assert found.writes == {"Out", "Total"}
