@@ -61,6 +61,11 @@ def read(args: Sequence[Any], kwargs: Mapping[str, Any]) -> Marker:
     )
 
 
+def names(given: Sequence[str], id: str, name: str) -> bool:
+    """Whether a marker's kernels include this one: by name, by id, or by the end of its id."""
+    return any(each == name or f"/{id}".endswith(f"/{each}") for each in given)
+
+
 def resembles(name: str) -> bool:
     """Whether this is the marker's name, or a slip of the finger away from it."""
     return difflib.SequenceMatcher(None, name, NAME).ratio() >= 0.85
@@ -68,10 +73,10 @@ def resembles(name: str) -> bool:
 
 def suggest(word: object, known: Iterable[str]) -> str:
     """The end of a sentence about a name that matches nothing."""
-    names = sorted(set(known))
-    if close := difflib.get_close_matches(str(word), names, n=1, cutoff=0.5):
+    choices = sorted(set(known))
+    if close := difflib.get_close_matches(str(word), choices, n=1, cutoff=0.5):
         return f"; did you mean {close[0]!r}?"
-    return f"; choose from {', '.join(names)}" if 0 < len(names) <= 12 else ""
+    return f"; choose from {', '.join(choices)}" if 0 < len(choices) <= 12 else ""
 
 
 def _halve(value: Any) -> Any:

@@ -272,6 +272,10 @@ class KernelResult:
     failures: tuple[str, ...] = ()
     sources: tuple[Source, ...] = ()
 
+    @classmethod
+    def of(cls, kernel: Kernel, status: Status, reason: str) -> KernelResult:
+        return cls(kernel.id, kernel.name, kernel.file, kernel.line, status, reason)
+
 
 @dataclass(frozen=True)
 class Conclusion:

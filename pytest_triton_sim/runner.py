@@ -28,7 +28,8 @@ from pytest_triton_sim.model import (
     worst,
 )
 from pytest_triton_sim.recording import reasons
-from pytest_triton_sim.recording.recordings import Origin, Recordings, Search
+from pytest_triton_sim.recording.origins import Origin, Search
+from pytest_triton_sim.recording.recordings import Recordings
 from pytest_triton_sim.workspace import Workspace
 
 MAX_RETRIES = 2
@@ -46,9 +47,8 @@ class Runner:
     announce: Callable[[str], None]
 
     def measure(self, kernel: Kernel, search: Search) -> KernelResult:
-        row = functools.partial(KernelResult, kernel.id, kernel.name, kernel.file, kernel.line)
         if not search.origins:
-            return row(*reasons.of_search(kernel, search, self.root))
+            return KernelResult.of(kernel, *reasons.of_search(kernel, search, self.root))
         cases = [case for o in search.origins for case in self._with_retries(kernel, o, search)]
         status = worst(case.status for case in speakers(cases))
         reason = next(case.reason for case in speakers(cases) if case.status == status)
@@ -58,7 +58,8 @@ class Runner:
             for path in origin.paths[:1]
             for function in spec.load(path).functions
         }
-        return row(status, reason, tuple(cases), sources=tuple(sources))
+        row = KernelResult.of(kernel, status, reason)
+        return replace(row, cases=tuple(cases), sources=tuple(sources))
 
     def _with_retries(self, kernel: Kernel, origin: Origin, search: Search) -> list[Case]:
         first = self._cases(kernel, origin)

@@ -125,7 +125,7 @@ class _Finder:
 
     def _can_load(self, driver: Path, home: Path) -> bool:
         loaded, is_dynamic = self._loaded(driver)
-        return is_dynamic or home in loaded
+        return is_dynamic or home in loaded or not self._reach.contents(driver).parses
 
     def _find_loaded(self, driver: Path) -> tuple[frozenset[Path], bool]:
         """What running a file imports, and whether some of it imports by computed names."""

@@ -44,6 +44,7 @@ class Unit:
 class Contents:
     units: tuple[Unit, ...] = ()
     imported: frozenset[str] = frozenset()
+    parses: bool = True
 
     @functools.cached_property
     def defined(self) -> frozenset[str]:
@@ -103,7 +104,9 @@ def _contents(file: Path) -> Contents:
     try:
         tree = parse(file)
     except SourceError:
-        return Contents()
+        # It may mention anything. As a driver it then fails, and the reason has the cause.
+        words = frozenset(_WORD.findall(file.read_bytes().decode("utf-8", "replace")))
+        return Contents((Unit(file, "test", words, words),), parses=False)
     imported = {
         alias.name
         for node in ast.walk(tree)

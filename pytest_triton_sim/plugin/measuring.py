@@ -16,7 +16,7 @@ from pytest_triton_sim.backends.protocol import Backend
 from pytest_triton_sim.discovery import drivers
 from pytest_triton_sim.discovery.kernels import find_kernels
 from pytest_triton_sim.files import relative
-from pytest_triton_sim.marker import suggest
+from pytest_triton_sim.marker import names, suggest
 from pytest_triton_sim.model import (
     MEASURED,
     Case,
@@ -31,8 +31,8 @@ from pytest_triton_sim.plugin.outcome import Machine, Outcome
 from pytest_triton_sim.plugin.scope import Scope
 from pytest_triton_sim.plugin.settings import Settings
 from pytest_triton_sim.recording.job import Host, Setup
-from pytest_triton_sim.recording.journal import Journal, Run
-from pytest_triton_sim.recording.recordings import Recordings, names
+from pytest_triton_sim.recording.journal import Run
+from pytest_triton_sim.recording.recordings import Recordings
 from pytest_triton_sim.runner import Runner
 from pytest_triton_sim.workspace import Workspace
 
@@ -42,6 +42,7 @@ class Measuring:
     config: pytest.Config
     settings: Settings
     scope: Scope
+    selected: tuple[Kernel, ...]
     backend: Backend
     device: bool
     baseline: Report | None
@@ -51,13 +52,10 @@ class Measuring:
 
     def outcome(self, kernel: Kernel) -> Outcome:
         machine = Machine.of(self.backend, self.device)
-        for glob in self.settings.exclude:
-            if kernel.id == glob or fnmatch.fnmatchcase(kernel.id, glob):
-                reason = f"excluded: matches {glob}"
-                row = KernelResult(
-                    kernel.id, kernel.name, kernel.file, kernel.line, "excluded", reason
-                )
-                return Outcome(row, machine)
+        if (glob := self._exclusion(kernel)) is not None:
+            return Outcome(
+                KernelResult.of(kernel, "excluded", f"excluded: matches {glob}"), machine
+            )
         recordings = self._runner.recordings
         search = recordings.search(kernel)
         row = self._runner.measure(kernel, search)
@@ -83,6 +81,10 @@ class Measuring:
             ),
         )
 
+    def _exclusion(self, kernel: Kernel) -> str | None:
+        globs = self.settings.exclude
+        return next((g for g in globs if kernel.id == g or fnmatch.fnmatchcase(kernel.id, g)), None)
+
     @functools.cached_property
     def _runner(self) -> Runner:
         settings, scope = self.settings, self.scope
@@ -103,10 +105,11 @@ class Measuring:
             memory_bytes=settings.driver_memory,
         )
         folder = self.workspace.recordings
+        wanted = [kernel for kernel in self.selected if self._exclusion(kernel) is None]
         return Runner(
             scope.project.root,
             self.backend,
-            Recordings(setup, folder, scope.kernels, plan, scope.only, self.announce),
+            Recordings(setup, folder, scope.kernels, wanted, plan, scope.only, self.announce),
             self.workspace,
             settings.timeout,
             settings.all_configs,
@@ -116,20 +119,30 @@ class Measuring:
 
     @functools.cached_property
     def _marker_problems(self) -> list[str]:
-        survey: Journal = self._runner.recordings.survey
-        problems = list(survey.problems)
-        for marked in survey.marked:
-            for name in marked.kernels:
-                # A marker may name a kernel outside this run's operator modules.
-                if not any(names([name], kernel) for kernel in self.scope.kernels) and not any(
-                    names([name], kernel) for kernel in self._every_kernel
-                ):
-                    known = (k.id if "::" in name else k.name for k in self._every_kernel)
-                    problems.append(
-                        f"{marked.where}: wrong triton_sim marker: "
-                        f"no kernel is called {name!r}{suggest(name, known)}"
-                    )
-        return problems
+        survey = self._runner.recordings.survey
+        root = self.scope.project.root.resolve()
+        unread = (
+            f"the budgets in {run.step.id} were not checked, as it does not import: {run.reason}"
+            for run in survey.runs
+            if run.broke and b"max_cycles" in (root / run.step.id).read_bytes()
+        )
+        unknown = (
+            f"{marked.where}: wrong triton_sim marker: {complaint}"
+            for marked in survey.marked
+            for name in marked.kernels
+            if (complaint := self._unknown(name))
+        )
+        return [*survey.problems, *unread, *unknown]
+
+    def _unknown(self, name: str) -> str | None:
+        def is_among(kernels: tuple[Kernel, ...]) -> bool:
+            return any(names([name], kernel.id, kernel.name) for kernel in kernels)
+
+        # A marker may name a kernel outside this run's operator modules.
+        if is_among(self.scope.kernels) or is_among(self._every_kernel):
+            return None
+        known = (kernel.id if "::" in name else kernel.name for kernel in self._every_kernel)
+        return f"no kernel is called {name!r}{suggest(name, known)}"
 
     @functools.cached_property
     def _every_kernel(self) -> tuple[Kernel, ...]:

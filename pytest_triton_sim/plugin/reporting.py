@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 
 import pytest
 
@@ -127,15 +126,13 @@ class Reporting:
         outcome = self._outcomes.get(kernel.id, Outcome())
         if outcome.row is not None:
             return outcome.row
-        row = KernelResult(kernel.id, kernel.name, kernel.file, kernel.line, "missing")
         if kernel.id not in self._selected:
             # A device function needs no measuring, so leaving it out withholds no conclusion.
             if kernel.inlined:
-                return replace(row, status="inlined", reason="inlined: a device function")
-            return replace(row, status="deselected", reason="deselected: not part of this run")
+                return KernelResult.of(kernel, "inlined", "inlined: a device function")
+            return KernelResult.of(kernel, "deselected", "deselected: not part of this run")
         stopped = f"missing: {outcome.fatal or 'the run stopped before its result'}"
-        status, reason = self._unmeasured.get(kernel.id, ("missing", stopped))
-        return replace(row, status=status, reason=reason)
+        return KernelResult.of(kernel, *self._unmeasured.get(kernel.id, ("missing", stopped)))
 
     def _kernel_id(self, nodeid: str) -> str:
         """xdist's `loadgroup` appends `@group`."""

@@ -21,6 +21,7 @@ from pytest_triton_sim.backends.protocol import Backend
 from pytest_triton_sim.errors import UserError
 from pytest_triton_sim.model import Report
 from pytest_triton_sim.plugin import forwarding, scope, settings
+from pytest_triton_sim.plugin.items import KernelItem
 from pytest_triton_sim.plugin.measuring import Measuring
 from pytest_triton_sim.plugin.outcome import Machine
 from pytest_triton_sim.plugin.progress import Progress
@@ -94,6 +95,9 @@ class _Session:
                     reporting.write_placeholders()
                     _interrupt_on_sigterm(config)
 
+    def pytest_collection_finish(self, session: pytest.Session) -> None:
+        self._items = session.items
+
     def pytest_report_header(self) -> str:
         return "triton-sim: kernels are the items; tests run only as their drivers"
 
@@ -117,6 +121,7 @@ class _Session:
             self._config,
             self._settings,
             self._scope,
+            tuple(item.kernel for item in self._items if isinstance(item, KernelItem)),
             self._backend,
             host.has_npu(),
             self._baseline,

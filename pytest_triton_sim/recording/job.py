@@ -58,7 +58,7 @@ class Step:
 
     `test` is the variant's node id, and `owner` the top-level function or class that it is part
     of. `marker_index` says which of the test's markers it serves; `shrunk` how often that
-    marker's shape was halved.
+    marker's shape was halved; `widened` is the width that an unmarked test was given.
     """
 
     id: str
@@ -69,6 +69,7 @@ class Step:
     marker: Marker | None = None
     marker_index: int | None = None
     shrunk: int = 0
+    widened: int = 0
     note: str | None = None
 
 

@@ -79,7 +79,8 @@ class Run:
 
     @property
     def broke(self) -> bool:
-        return self.outcome in ("failed", "timeout")
+        """A test owes nobody a pass at a width that it does not list."""
+        return self.outcome in ("failed", "timeout") and not self.step.widened
 
     def launches(self, place: str) -> int:
         counted = self.ending.launches.get(place, 0) if self.ending else 0

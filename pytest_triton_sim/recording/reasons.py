@@ -9,7 +9,7 @@ from pathlib import Path
 from pytest_triton_sim.files import relative
 from pytest_triton_sim.model import Kernel, Status
 from pytest_triton_sim.recording.journal import Run
-from pytest_triton_sim.recording.recordings import Recording, Search
+from pytest_triton_sim.recording.origins import Recording, Search
 
 Verdict = tuple[Status, str]
 
@@ -57,7 +57,7 @@ def of_search(kernel: Kernel, search: Search, root: Path) -> Verdict:
 def _runs_towards(recording: Recording) -> list[Run]:
     """The steps that were on their way to the kernel."""
     owners = recording.candidate.owners
-    runs = recording.journal.runs
+    runs = [run for run in recording.journal.runs if not run.step.widened]
     steps = [run for run in runs if run.step.kind != "import"]
     if owners:
         steps = [run for run in steps if run.step.owner in (*owners, None)] or steps
@@ -69,6 +69,7 @@ def _runs_towards(recording: Recording) -> list[Run]:
 def _account(recording: Recording, root: Path) -> str:
     name = relative(recording.candidate.file, root)
     runs = [r for r in recording.journal.runs if r.step.kind != "import" or r.outcome != "passed"]
+    runs = [run for run in runs if not run.step.widened]
     runs = [run for run in runs if run.step.owner in recording.candidate.owners] or runs
     if not runs:
         return f"{name} has no test that leads to it"

@@ -4,18 +4,28 @@ from __future__ import annotations
 
 import functools
 import uuid
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from pytest_triton_sim.backends.protocol import Rerun
 from pytest_triton_sim.discovery.drivers import MAX_CANDIDATES, Candidate, Plan
 from pytest_triton_sim.files import folder_name, relative
-from pytest_triton_sim.marker import Marker
+from pytest_triton_sim.marker import names
 from pytest_triton_sim.model import Kernel
 from pytest_triton_sim.recording import supervise
-from pytest_triton_sim.recording.job import Job, Setup, Target, Wanted, distance, place_key
-from pytest_triton_sim.recording.journal import Journal, Recorded, Run
+from pytest_triton_sim.recording.job import Job, Setup, Target, Wanted, place_key
+from pytest_triton_sim.recording.journal import Journal
+from pytest_triton_sim.recording.origins import (
+    Origin,
+    Recording,
+    Search,
+    claims,
+    fitness,
+    largest,
+    launches,
+    size,
+)
 
 #: Up to this many files that lead to a kernel are all searched for the best size. Where there are
 #: more, the first that launches it will do.
@@ -24,44 +34,13 @@ _FEW_FILES = 3
 _EAGER_FILES = 2
 
 
-@dataclass(frozen=True)
-class Recording:
-    """One driver file's job, and what came of it."""
-
-    candidate: Candidate
-    job: Job
-    journal: Journal
-
-
-@dataclass(frozen=True)
-class Origin:
-    """Where a case comes from. A marker's step may have failed to make its `launch`."""
-
-    recording: Recording
-    run: Run
-    launch: Recorded | None
-
-    @property
-    def paths(self) -> list[Path]:
-        files = self.launch.files if self.launch else ()
-        return [self.recording.journal.folder / name for name in files]
-
-
-@dataclass(frozen=True)
-class Search:
-    """What looking for one kernel gave. It is `cut_short` if more files might have been tried."""
-
-    origins: tuple[Origin, ...]
-    recordings: tuple[Recording, ...]
-    cut_short: bool = False
-
-
 class Recordings:
     def __init__(
         self,
         setup: Setup,
         folder: Path,
         kernels: Sequence[Kernel],
+        selected: Sequence[Kernel],
         plan: Plan,
         only: Mapping[str, tuple[str, ...]],
         announce: Callable[[str], None],
@@ -73,6 +52,7 @@ class Recordings:
         self._only = only
         self._announce = announce
         self._journals: dict[str, Journal] = {}
+        self._upcoming = self._certain_jobs(selected)
 
     def place(self, kernel: Kernel) -> str:
         return place_key(Path(self._setup.root, kernel.file).resolve(), kernel.line)
@@ -87,23 +67,23 @@ class Recordings:
         """Each marker that claims the kernel gives a case. With none, the best launch does."""
         place = self.place(kernel)
         marked = [self._record(candidate) for candidate in self._marked_files(kernel)]
-        if claims := [origin for each in marked for origin in _claims(each, kernel, place)]:
-            return Search(tuple(claims), tuple(marked))
+        if claimed := [origin for each in marked for origin in claims(each, kernel, place)]:
+            return Search(tuple(claimed), tuple(marked))
         candidates = self._candidates(kernel)
         recordings = []
         found: list[Origin] = []
         few = sum(candidate.distance is not None for candidate in candidates) <= _FEW_FILES
         for candidate in candidates[:MAX_CANDIDATES]:
-            if found and (
-                not few or candidate.distance is None or min(map(_fitness, found)) == (0, 0)
-            ):
+            own = [origin for origin in found if not origin.run.step.widened]
+            is_ideal = any(not any(fitness(origin)) for origin in own)
+            if is_ideal or (own and not (few and candidate.distance is not None)):
                 break
-            if any(origin.recording.candidate.file == candidate.file for origin in found):
+            if any(origin.recording.candidate.file == candidate.file for origin in own):
                 continue  # Its tests launched the kernel, so it need not run as a script too.
             recordings.append(self._record(candidate))
             found += launches(recordings[-1], place)
         unique = {recording.job.folder: recording for recording in (*recordings, *marked)}
-        best = (min(found, key=_fitness),) if found else ()
+        best = (min(found, key=fitness),) if found else ()
         return Search(best, tuple(unique.values()), len(candidates) > MAX_CANDIDATES)
 
     def smaller(self, origin: Origin, kernel: Kernel, search: Search) -> Origin | None:
@@ -114,8 +94,8 @@ class Recordings:
                 others = [o for each in search.recordings for o in launches(each, place)]
             else:
                 others = [o for o in launches(origin.recording, place) if o.run is origin.run]
-            if below := [other for other in others if _size(other) < _size(origin)]:
-                return max(below, key=_size)
+            if below := [other for other in others if size(other) < size(origin)]:
+                return max(below, key=size)
         if (
             step.marker is None
             or not step.marker.shape
@@ -129,7 +109,7 @@ class Recordings:
             folder=str(self._folder / folder_name(name)),
         )
         recording = Recording(origin.recording.candidate, job, self._run(job))
-        return _largest(recording, recording.journal.runs[-1], place)
+        return largest(recording, recording.journal.runs[-1], place)
 
     def rerun(self, origin: Origin, symbol: str, config: str | None) -> Rerun:
         """The command that makes this launch again, for the simulator."""
@@ -178,7 +158,9 @@ class Recordings:
         files = {}
         for marked in self.survey.marked:
             file = Path(marked.file)
-            if names(marked.kernels, kernel) or (not marked.kernels and file in near):
+            if names(marked.kernels, kernel.id, kernel.name) or (
+                not marked.kernels and file in near
+            ):
                 files[file] = near.get(file) or Candidate(self._spelling[file], "test", None)
         return [files[file] for file in sorted(files)]
 
@@ -196,9 +178,14 @@ class Recordings:
                 wanted.setdefault((each.file, each.kind), {})[self.place(kernel)] = entry
         return wanted
 
-    def _record(self, candidate: Candidate) -> Recording:
+    def _certain_jobs(self, kernels: Sequence[Kernel]) -> Iterator[Job]:
+        """Those that some worker will need. From the last, as workers start from the first."""
+        for kernel in reversed(kernels):
+            yield from map(self._job, self._marked_files(kernel) or self._candidates(kernel)[:1])
+
+    def _job(self, candidate: Candidate) -> Job:
         name = f"{relative(candidate.file, Path(self._setup.root))}-{candidate.kind}"
-        job = Job(
+        return Job(
             self._setup,
             candidate.kind,
             (candidate.file,),
@@ -207,69 +194,18 @@ class Recordings:
             only=self._only.get(candidate.file, ()),
             task_file=candidate.task_file,
         )
-        return Recording(candidate, job, self._run(job))
 
-    def _run(self, job: Job) -> Journal:
+    def _record(self, candidate: Candidate) -> Recording:
+        job = self._job(candidate)
+        return Recording(candidate, job, self._run(job, self._upcoming))
+
+    def _run(self, job: Job, meanwhile: Iterable[Job] = ()) -> Journal:
         if job.folder not in self._journals:
             self._announce(f"recording {relative(job.files[0], Path(self._setup.root))}")
-            self._journals[job.folder] = supervise.run_once(job, self._announce)
+            self._journals[job.folder] = supervise.run_once(job, self._announce, iter(meanwhile))
         return self._journals[job.folder]
-
-
-def names(given: Sequence[str], kernel: Kernel) -> bool:
-    """Whether a marker's kernels include this one: by name, by id, or by the end of its id."""
-    return any(name == kernel.name or f"/{kernel.id}".endswith(f"/{name}") for name in given)
-
-
-def launches(recording: Recording, place: str) -> list[Origin]:
-    return [
-        Origin(recording, run, launch)
-        for run in recording.journal.runs
-        for launch in run.recorded
-        if launch.place == place
-    ]
-
-
-def _claims(recording: Recording, kernel: Kernel, place: str) -> list[Origin]:
-    # Skipped variants come before the one that ran, so the last run of each marker counts.
-    runs: dict[tuple[str, int | None], tuple[Run, Marker]] = {}
-    for run in recording.journal.runs:
-        if run.step.marker is not None:
-            runs[(run.step.test or "").partition("[")[0], run.step.marker_index] = (
-                run,
-                run.step.marker,
-            )
-    origins = []
-    for run, marker in runs.values():
-        origin = _largest(recording, run, place)
-        if marker.kernels:
-            # A bare name that several kernels bear means the one that the test reaches.
-            namesake = any(other.name == kernel.name for other in run.recorded)
-            may_reach = place in recording.job.wanted or kernel.name not in marker.kernels
-            elsewhere = kernel.name in marker.kernels and namesake
-            claimed = names(marker.kernels, kernel) and (
-                origin.launch or (may_reach and not elsewhere)
-            )
-        else:
-            claimed = origin.launch or (run.broke and run.step.owner in recording.candidate.owners)
-        if claimed:
-            origins.append(origin)
-    return origins
-
-
-def _largest(recording: Recording, run: Run, place: str) -> Origin:
-    own = [Origin(recording, run, launch) for launch in run.recorded if launch.place == place]
-    return max(own, key=_size, default=Origin(recording, run, None))
 
 
 def _is_generic(symbol: str) -> bool:
     """Whether the name may start one of CANN's own kernels, such as `Add_...` or `aclnn...`."""
     return symbol[0].isupper() or "aclnn".startswith(symbol)
-
-
-def _size(origin: Origin) -> int:
-    return origin.launch.elements if origin.launch else 0
-
-
-def _fitness(origin: Origin) -> tuple[bool, float]:
-    return not (origin.launch and origin.launch.reliable), distance(_size(origin))

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import re
 import shutil
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from filelock import FileLock
+from filelock import FileLock, Timeout
 
 from pytest_triton_sim import process
 from pytest_triton_sim.files import relative
@@ -23,11 +24,20 @@ _ERROR_LINE = re.compile(r"^(?:E +|\S+: )?([\w.]*(?:Error|error|ERROR): .*)", re
 _FOREIGN_VARIABLES = ("PYTEST_ADDOPTS", "PYTEST_CURRENT_TEST", "PYTEST_XDIST_", "COV_CORE_")
 
 
-def run_once(job: Job, announce: Callable[[str], None]) -> Journal:
-    """The job's journal. Whichever worker asks first runs it, and the others wait."""
+def run_once(job: Job, announce: Callable[[str], None], meanwhile: Iterator[Job]) -> Journal:
+    """The job's journal. Whichever worker asks first runs it; the others take on `meanwhile`."""
+    while True:
+        with contextlib.suppress(Timeout):
+            return _run_locked(job, announce, wait=0)
+        if (other := next(meanwhile, None)) is None:
+            return _run_locked(job, announce, wait=-1)
+        with contextlib.suppress(Timeout):
+            _run_locked(other, announce, wait=0)
+
+
+def _run_locked(job: Job, announce: Callable[[str], None], wait: float) -> Journal:
     folder = Path(job.folder)
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    with FileLock(f"{folder}.lock"):
+    with FileLock(f"{folder}.lock", timeout=wait):
         journal = Journal(folder)
         if journal.done:
             return journal
@@ -83,7 +93,9 @@ def _run(job: Job, announce: Callable[[str], None]) -> Journal:
         elif not journal.done and len(journal.runs) == before:
             # It broke outside any step, so another process would get no further.
             for file in job.files:
-                journal.write(started=Step(relative(file, Path(job.setup.root)), "import"))
+                journal.write(
+                    started=Step(relative(Path(file).resolve(), Path(job.setup.root)), "import")
+                )
                 journal.write(ended=_ending(ended, startup, quote=True))
             journal.write(done=True)
     return journal

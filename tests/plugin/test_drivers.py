@@ -57,6 +57,32 @@ def test_a_kernel_behind_a_size_threshold_is_reached(project):
     assert project.run().case("_b")["shape"] == {"shape": [8, 4096]}
 
 
+def test_a_test_is_widened_for_a_kernel_that_none_of_its_shapes_reaches(project):
+    project.ops(
+        *map(scale, ("narrow", "wide", "vast")),
+        """
+        def op(x):
+            return (narrow if x.shape[1] <= 4096 else wide if x.shape[1] < 10**6 else vast)(x)
+        """,
+    )
+    project.tests("""
+        from ops import op
+
+        @pytest.mark.parametrize("rows, columns", [(2, 8), (3, 16)])
+        def test_op(rows, columns):
+            x = op(torch.ones(rows, columns).npu())
+            for _ in range(columns**3 // 512):
+                x = x + 1
+    """)
+    result = project.run()
+    assert result.case("_narrow")["shape"] == {"rows": 3, "columns": 16}
+    wide = result.case("_wide")
+    assert (wide["id"], wide["shape"]["columns"]) == ("test_ops.py::test_op[columns=8192]", 8192)
+    assert "widened to columns=8192" in result.text
+    assert result.statuses["_vast"] == "not-triggered"
+    assert result.report["drivers"]["failed"] == []
+
+
 def test_markers_win_and_each_is_a_case(project):
     project.ops(scale("a"), scale("b"))
     project.tests(driver("a", "b", size=16384), name="test_plain.py")

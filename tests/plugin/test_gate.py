@@ -93,6 +93,18 @@ def test_budgets_and_last_failed(project):
     assert stopped.report["conclusions"][0]["withheld"]
 
 
+def test_a_test_file_that_does_not_import_is_the_reason_and_its_budgets_are_not_lost(project):
+    project.ops(scale("a"), scale("b"))
+    project.tests(driver("a"))
+    project.write("test_typo.py", "from ops import b\ndef test_b(: b()")
+    budget = '@pytest.mark.triton_sim("_a", max_cycles=1)\ndef test_a(): pass'
+    project.tests("import absent_library", budget, name="test_budget.py")
+    result = project.run()
+    assert (result.ret, result.statuses) == (1, {"_a": "estimated", "_b": "failed"})
+    assert "SyntaxError" in result.row("_b")["reason"]
+    assert "budgets in test_budget.py were not checked" in result.report["gate"]["reasons"][0]
+
+
 def test_baseline(project):
     project.ops(scale("same"), scale("slower"), scale("resized"))
     project.tests(driver("same", "slower", "resized"))

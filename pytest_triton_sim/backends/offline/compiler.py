@@ -25,6 +25,7 @@ _ALWAYS = (
     "--enable-debug-info=true",
     "--enable-memory-display",
     "--save-temps=.",
+    "--mlir-disable-threading",  # With threads, its passes race and it crashes now and then.
 )
 _BUFFER_NAMES = {"ub": "UB", "cbuf": "L1", "ca": "L0A", "cb": "L0B", "cc": "L0C"}
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 from pathlib import Path
 
@@ -9,6 +10,7 @@ import pytest
 
 from pytest_triton_sim.files import relative
 from pytest_triton_sim.recording.child import generated, markers, script
+from pytest_triton_sim.recording.child.itinerary import Itinerary
 from pytest_triton_sim.recording.child.observer import Observer
 from pytest_triton_sim.recording.child.tests import Tests
 from pytest_triton_sim.recording.job import Job, Step
@@ -49,15 +51,15 @@ class _Session:
         tests = Tests(session, observer)
         session.config.pluginmanager.register(tests)
         for file in map(Path, job.files):
-            name = relative(file, Path(job.setup.root))
+            name = relative(file.resolve(), Path(job.setup.root))
             os.chdir(job.setup.cwd)
             if job.kind == "script":
-                observer.run(Step(name, "script"), lambda file=file: script.run(file))  # type: ignore[misc]
+                observer.run(Step(name, "script"), functools.partial(script.run, file))
             elif job.kind == "generated":
                 generated.run(file, name, observer)
             elif job.kind == "survey":
                 markers.survey(tests.collect(file, name), observer)
             else:
-                tests.run(tests.collect(file, name))
+                Itinerary(observer, tests.execute).run(tests.collect(file, name))
         observer.journal.write(done=True)
         return True

@@ -6,7 +6,9 @@ the huge matrix products of reference code.
 
 from __future__ import annotations
 
+import contextlib
 import functools
+import math
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -15,6 +17,8 @@ _UNINITIALIZED = ("empty", "empty_like", "empty_strided", "new_empty", "new_empt
 #: The factors of each product are its last two tensors.
 _PRODUCTS = ("mm", "addmm", "bmm", "baddbmm")
 MAX_PRODUCT_MACS = 2**31
+_ELEMENTS_PER_CALL = 10_000
+_allowance = [math.inf]
 
 
 def is_owed(tensor: Any) -> bool:
@@ -23,6 +27,16 @@ def is_owed(tensor: Any) -> bool:
 
 def owe(tensor: Any) -> None:
     setattr(tensor.untyped_storage(), _OWED, True)
+
+
+@contextlib.contextmanager
+def budget(elements: int) -> Iterator[None]:
+    """Stop torch after this much work. Unlike a clock, it stops at the same place every time."""
+    _allowance[0] = elements
+    try:
+        yield
+    finally:
+        _allowance[0] = math.inf
 
 
 def watch() -> Any:
@@ -49,6 +63,10 @@ def watch() -> Any:
         ) -> Any:
             kwargs = kwargs or {}
             name, copies_values = _traits(operator)
+            if _allowance[0] < math.inf:
+                _allowance[0] -= _ELEMENTS_PER_CALL + sum(each.numel() for each in dense(args))
+                if _allowance[0] < 0:
+                    raise TimeoutError("over the budget of work")
             result = _compute(name, operator, args, kwargs)
             if copies_values and any(map(is_owed, dense((*args, *kwargs.values())))):
                 for tensor in dense((result,)):
