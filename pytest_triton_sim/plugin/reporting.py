@@ -29,6 +29,8 @@ class Reporting:
         self._unmeasured: dict[str, tuple[Status, str]] = {}
         self._report: Report | None = None
         self._errors: list[str] = []
+        # Read now: `log_cli` raises the verbosity later, for its own output.
+        self._verbose = config.get_verbosity() > 0
 
     def write_placeholders(self) -> None:
         """If the process is killed outright, an earlier run's report must not pass for its own."""
@@ -73,7 +75,7 @@ class Reporting:
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
         if self._report is not None:
             terminalreporter.section("triton-sim")
-            for line in terminal.render(self._report, verbose=self._config.get_verbosity() > 0):
+            for line in terminal.render(self._report, verbose=self._verbose):
                 terminalreporter.write_line(line.text, **({line.style: True} if line.style else {}))
         for error in self._errors:
             terminalreporter.write_line(f"ERROR: {error}", red=True)

@@ -55,37 +55,40 @@ def _table(report: Report, rows: Sequence[KernelResult], width: int) -> Iterator
             [*map(visible, (names[row.id], row.status, *astuple(overview.cells(row, terse))))]
             for row in rows
         ]
-        widths = _widths(headings, table, width)
+        briefs = [_without_file(cells[-1], row) for cells, row in zip(table, rows, strict=True)]
+        widths = _widths(headings, table, max(map(columns, briefs)), width)
         if all(columns(name) <= widths[0] for name, _, *figures in table if any(figures)):
             break
     yield from (Line(line, "bold") for line in _row(headings, widths, width))
     yield Line(clip(_GAP.join("-" * each for each in widths), width))
-    for row, cells in zip(rows, table, strict=True):
+    for row, (*cells, hot), brief in zip(rows, table, briefs, strict=True):
+        cells.append(hot if columns(hot) <= widths[-1] else brief)
         yield from (Line(line, _style(row)) for line in _row(cells, widths, width))
     if terse and any(" w" in cube for *_, cube, _, _ in table):
         yield Line("w is the share of Cube's cycles that it waits for Vector")
 
 
-def _widths(headings: Sequence[str], table: list[list[str]], width: int) -> list[int]:
+def _widths(headings: Sequence[str], table: list[list[str]], brief: int, width: int) -> list[int]:
     """When room is short, the hot line's file name gives way before the kernel's name."""
     # A status with nothing after it, such as `not-triggered`, may run into the next column.
     sized = [row if any(row[2:]) else [row[0], "", *row[2:]] for row in table]
     name, *middle, hot = (max(map(columns, cells)) for cells in zip(headings, *sized, strict=True))
-    least = max(columns(_without_file(row[-1])) for row in (headings, *table))
+    least = max(brief, len(headings[-1]))
     room = width - sum(middle) - len(_GAP) * (len(headings) - 1)
     name = max(min(name, room - least), len(headings[0]))
     return [name, *middle, max(min(hot, room - name), least)]
 
 
-def _without_file(place: str) -> str:
-    return "".join(place.rpartition(":")[1:])
+def _without_file(place: str, row: KernelResult) -> str:
+    """A bare number would be read as a line of the kernel's own file."""
+    file, colon, line = place.rpartition(":")
+    is_own = not row.line or visible(row.file).endswith(file)
+    return colon + line if is_own else "callee"
 
 
 def _row(cells: Sequence[str], widths: list[int], width: int) -> Iterator[str]:
     """A name too long for its column keeps its status beside it, and the figures go below."""
     name, status, cycles, cube, vector, hot = cells
-    if columns(hot) > widths[-1]:
-        hot = _without_file(hot)
     if columns(name) > widths[0]:
         *above, last = wrap(name, width - len(_GAP + status))
         yield from (*above, last + _GAP + status)

@@ -18,6 +18,12 @@ def test_a_run_that_measured_nothing_fails_unless_that_is_allowed(project):
     assert project.run("--triton-sim-fail-under=0").ret == 0
 
 
+def test_many_rows_are_cut_short_unless_the_user_asks_for_all(project):
+    project.ops(*(scale(f"op{index}") for index in range(60)))
+    assert "see -v" in project.run("-o", "log_cli=true").text
+    assert "see -v" not in project.run("-v").text
+
+
 def test_selecting_excluding_and_coverage(project):
     project.ops(scale("a"), scale("b"))
     project.ops(scale("c"), name="other.py")

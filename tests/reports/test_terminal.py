@@ -81,6 +81,11 @@ def test_a_long_name_stays_whole_beside_its_status(name):
     assert max(map(columns, shown)) <= 100
 
 
+def test_a_line_in_another_file_is_never_shown_as_a_bare_number():
+    shown = lines(report(row("k" * 50, case(file="ops/shared_helpers_of_all_kinds.py"))))
+    assert shown[5].endswith(" callee")
+
+
 def test_the_figures_turn_terse_before_a_row_takes_two_lines():
     name = "chunk_kda_fwd_kernel_inter_solve_fused_npu"
     shown = lines(report(row(name, case(12_730_693, "cube-waits-for-vector"))))
