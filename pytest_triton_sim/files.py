@@ -2,11 +2,23 @@
 
 from __future__ import annotations
 
+import errno
 import hashlib
 import os
 import re
 import uuid
 from pathlib import Path
+
+from pytest_triton_sim.errors import UserError
+
+DISK_FAULTS = (errno.ENOSPC, errno.EDQUOT, errno.EROFS, errno.EACCES)
+
+
+def unwritable(folder: Path, error: OSError) -> UserError:
+    return UserError(
+        f"cannot write to {folder}: {error.strerror or error}. "
+        "Free some space there, or choose another folder with --triton-sim-dir."
+    )
 
 
 def write_atomically(path: Path, content: str | bytes | memoryview) -> None:

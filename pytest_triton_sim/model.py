@@ -6,6 +6,7 @@ never rename or remove one.
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, Literal, get_args
@@ -343,3 +344,7 @@ class Report:
     generated: tuple[GeneratedKernel, ...] = ()
     problems: tuple[str, ...] = ()
     interrupted: bool = False
+
+    @functools.cached_property
+    def rows(self) -> dict[str, KernelResult]:
+        return {row.id: row for row in self.kernels}

@@ -16,8 +16,7 @@ from typing import TypeVar
 from filelock import FileLock
 
 from pytest_triton_sim import cache, codec
-from pytest_triton_sim.errors import unwritable
-from pytest_triton_sim.files import write_atomically
+from pytest_triton_sim.files import unwritable, write_atomically
 
 MAX_PROFILE_BYTES = 8 * 1024**3
 _SESSIONS_KEPT = 3

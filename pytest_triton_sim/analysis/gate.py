@@ -63,8 +63,7 @@ def judge(row: KernelResult, baseline: Report | None, max_regression: float) -> 
     """Of a launch's autotune configs only the best is judged, against the baseline's best."""
     if row.status in ("excluded", "deselected"):
         return replace(row, failures=())
-    known = baseline.kernels if baseline else ()
-    earlier = next((old.cases for old in known if old.id == row.id), ())
+    earlier = baseline.rows[row.id].cases if baseline and row.id in baseline.rows else ()
     if not row.cases:
         was_measured = any(why_unusable(old) is None for old in earlier)
         lost = f"has a baseline but was not measured ({row.status})"

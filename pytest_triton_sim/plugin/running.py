@@ -8,7 +8,8 @@ from collections.abc import Callable, Generator
 import pytest
 
 from pytest_triton_sim import codec
-from pytest_triton_sim.errors import DISK_FAULTS, UserError, unwritable
+from pytest_triton_sim.errors import UserError
+from pytest_triton_sim.files import DISK_FAULTS, unwritable
 from pytest_triton_sim.model import MEASURED
 from pytest_triton_sim.plugin.items import KernelItem, OperatorModule
 from pytest_triton_sim.plugin.measuring import Measuring

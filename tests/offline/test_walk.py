@@ -46,8 +46,9 @@ def test_a_branch_follows_recorded_data(bench, kernels, empty, integers):
 
 @pytest.mark.parametrize(("unreliable", "reliable"), [([], True), (["chosen"], False)])
 def test_an_unknown_branch_counts_the_work(bench, kernels, empty, line_of, unreliable, reliable):
-    x = empty(100, 128)
-    case = bench(kernels.copy_if_chosen, (100,), x, empty(100), x, 128, unreliable=unreliable)
+    x, too_large_to_record = empty(100, 128), empty(4096)
+    arguments = (x, too_large_to_record, x, 128)
+    case = bench(kernels.copy_if_chosen, (100,), *arguments, unreliable=unreliable)
     assert case.work.bytes_written == 100 * TILE
     assert "a branch depends on" in notes_at(case, line_of("copy_if_chosen"))[0]
     assert case.reliable is reliable

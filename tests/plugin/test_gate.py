@@ -155,3 +155,12 @@ def test_shards_merge_into_the_whole(project):
     assert merged.ret == 0
     assert [row["status"] for row in report["kernels"]] == ["estimated", "estimated"]
     assert report["conclusions"][0]["withheld"] is None
+
+
+def test_a_run_in_which_every_kernel_times_out_is_not_green(project):
+    project.ops(scale())
+    project.tests("import ops, time\ndef test_it(): ops.scale(time.sleep(600))")
+    result = project.run("--junitxml=junit.xml", "--triton-sim-timeout=2")
+    result.pytest.assert_outcomes(xfailed=1)
+    assert result.ret == 1
+    assert 'message="timeout: recording: ' in (project.path / "junit.xml").read_text("utf-8")

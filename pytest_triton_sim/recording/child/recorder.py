@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from typing import Any
 
-from pytest_triton_sim.errors import DISK_FAULTS, unwritable
+from pytest_triton_sim.files import DISK_FAULTS, unwritable
 from pytest_triton_sim.launch import spec
 from pytest_triton_sim.launch.describe import Call, describe, symbol
 from pytest_triton_sim.recording.child.observer import Alternatives, Execute, Observer, place_of

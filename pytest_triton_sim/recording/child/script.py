@@ -15,7 +15,7 @@ def run(file: Path) -> None:
     load(file, "__main__")
 
 
-def load(file: Path, name: str, *, seeming_path: Path | None = None) -> types.ModuleType:
+def load(file: Path, name: str) -> types.ModuleType:
     """Run a file of any name as a module, with both its relative and its sibling imports."""
     top = file.parent
     while (top / "__init__.py").is_file() and top != top.parent:
@@ -29,7 +29,7 @@ def load(file: Path, name: str, *, seeming_path: Path | None = None) -> types.Mo
     if package:
         importlib.import_module(package)
     module = types.ModuleType(name)
-    module.__file__, module.__package__ = str(seeming_path or file), package or None
+    module.__file__, module.__package__ = str(file), package or None
     sys.modules[name] = module
     exec(compile_leniently(str(file)), vars(module))
     return module

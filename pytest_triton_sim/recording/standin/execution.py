@@ -7,6 +7,7 @@ launch that writes such a tensor is interpreted if that is affordable, and all o
 from __future__ import annotations
 
 import contextlib
+import faulthandler
 import mmap
 import os
 import traceback
@@ -39,6 +40,7 @@ def _interpret_apart(call: Call, written: list[Any]) -> bool:
     with contextlib.suppress(OSError), mmap.mmap(-1, sum(map(len, memories)) + 1) as shared:
         child = os.fork()
         if child == 0:
+            faulthandler.disable()  # Its dump would read as if the driver had crashed.
             try:
                 interpreter.interpret(call)
                 for memory in memories:
@@ -49,7 +51,8 @@ def _interpret_apart(call: Call, written: list[Any]) -> bool:
                 traceback.print_exc(limit=-3)
             finally:
                 os._exit(0)
-        os.waitpid(child, 0)
+        if os.waitpid(child, 0)[1]:
+            print(f"{call.jit.fn.__name__} was not interpreted: it crashed", flush=True)
         if shared[-1]:
             for memory in memories:
                 memory[:] = shared.read(len(memory))
