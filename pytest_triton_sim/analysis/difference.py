@@ -79,7 +79,7 @@ class Difference:
 
 
 def difference(old: Report, new: Report) -> Difference:
-    before, after = ({row.id: row for row in report.kernels} for report in (old, new))
+    before, after = old.rows, new.rows
     changes = (
         each
         for kernel in {**after, **before}
