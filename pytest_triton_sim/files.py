@@ -35,7 +35,7 @@ def write_atomically(path: Path, content: str | bytes | memoryview) -> None:
 
 def relative(path: Path | str, root: Path) -> str:
     """How reports spell a path: relative to the root, with forward slashes."""
-    return Path(os.path.relpath(path, root)).as_posix()
+    return os.path.relpath(path, root).replace(os.sep, "/")
 
 
 def folder_name(text: str, salt: str = "") -> str:

@@ -10,11 +10,12 @@ import gc
 import json
 import os
 import tempfile
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
 
 from pytest_triton_sim.discovery.imports import Project
 from pytest_triton_sim.discovery.kernels import collector_paused, find_kernels
+from pytest_triton_sim.discovery.parallel import read_ahead
 from pytest_triton_sim.discovery.sources import python_files
 from pytest_triton_sim.errors import UserError
 from pytest_triton_sim.files import relative
@@ -33,7 +34,7 @@ def run(arguments: argparse.Namespace) -> int:
         kernels = _find([_checked(path) for path in arguments.paths])
         gc.freeze()  # We are about to exit: collecting the outlines would add a tenth to the time.
     if arguments.json:
-        print(json.dumps([asdict(kernel) for kernel in kernels], indent=2))
+        print(json.dumps([vars(kernel) for kernel in kernels], indent=2))
         return 0
     for kernel in kernels:
         print(f"{kernel.id}  (line {kernel.line}{', inlined' if kernel.inlined else ''})")
@@ -59,12 +60,13 @@ def _find(paths: list[Path]) -> list[Kernel]:
     kernels: list[Kernel] = []
     errors: list[str] = []
     for root in roots:  # An outer root comes first, and takes the files of those within it.
-        inside = {file: file.is_relative_to(root) for file in files}
-        own, files = [file for file in files if inside[file]], [f for f in files if not inside[f]]
+        own = [file for file in files if file.parts[: len(root.parts)] == root.parts]
+        files = [file for file in files if file.parts[: len(root.parts)] != root.parts]
         if not own:
             continue
         context = python_files([root], os.path.isdir if root in _shared_folders() else None)
-        found = find_kernels(own, Project(root), context)
+        read_ahead(project := Project(root), own)
+        found = find_kernels(own, project, context)
         errors += [_from_here(error, root) for error in found.errors]
         spelled = {file: relative(root / file, here) for file in {k.file for k in found.kernels}}
         for kernel in found.kernels:

@@ -1,7 +1,7 @@
 """Which local modules a file imports."""
 
 # Resolving a link would change how ids are spelled, and Path.is_dir raises without permission.
-# ruff: noqa: PTH100, PTH112, PTH113
+# ruff: noqa: PTH100, PTH112, PTH113, PTH114
 
 from __future__ import annotations
 
@@ -33,7 +33,7 @@ class Project:
         self._search_paths = [self.spell(self.root / path) for path in search_paths]
         self._outlines: dict[str, Outline | SourceError] = {}
         # Cached for this project alone, which a decorator on the methods would not be.
-        self._real_path = cache(os.path.realpath)
+        self._real_path = cache(self._find_real_path)
         self._listing = cache(_listing)
         self._imports = cache(self._find_imports)
         self._closure = cache(self._find_closure)
@@ -65,11 +65,11 @@ class Project:
     def outline(self, file: Path) -> Outline | SourceError:
         real = self._real_path(file)
         if real not in self._outlines:
-            try:
-                self._outlines[real] = outline(file, parse(file))
-            except SourceError as error:
-                self._outlines[real] = SourceError(file, error.line, error.message)  # No frames.
+            self._outlines[real] = outline_or_error(file)
         return self._outlines[real]
+
+    def remember(self, file: Path, found: Outline | SourceError) -> None:
+        self._outlines.setdefault(self._real_path(file), found)
 
     def source_of(self, module: Path) -> Path | None:
         """The file that importing `module` runs. A namespace package has none."""
@@ -103,6 +103,12 @@ class Project:
                 break
             chain.append(module)
         return chain
+
+    def _find_real_path(self, path: Path) -> str:
+        """Each folder is resolved once, for all that it holds."""
+        if path.name in ("", "..") or os.path.islink(path):
+            return os.path.realpath(path)
+        return self._real_path(path.parent).rstrip(os.sep) + os.sep + path.name
 
     def _is_package(self, folder: Path) -> bool:
         return "__init__.py" in self._listing(folder)
@@ -190,6 +196,13 @@ class Project:
                     reached.add(real)
                     pending.append(imported)
         return sorted(pending[1:])
+
+
+def outline_or_error(file: Path) -> Outline | SourceError:
+    try:
+        return outline(file, parse(file))
+    except SourceError as error:
+        return SourceError(file, error.line, error.message)  # Without its frames.
 
 
 def _listing(folder: Path) -> dict[str, bool]:

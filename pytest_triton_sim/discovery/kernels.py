@@ -51,7 +51,7 @@ def find_kernels(
     files = list(dict.fromkeys(map(project.spell, files)))
     modules: dict[Path, Outline] = {}
     errors = []
-    for file in filter(_may_hold_kernels, files):
+    for file in filter(may_hold_kernels, files):
         found = project.outline(file)
         if isinstance(found, SourceError):
             errors.append(f"{relative(file, project.root)}:{found.line}: {found.message}")
@@ -80,12 +80,12 @@ def _kernels(
             yield Kernel(f"{file}::{name}{suffix}", name, file, function.line, function in inlined)
 
 
-def _may_hold_kernels(file: Path) -> bool:
+def may_hold_kernels(file: Path) -> bool:
     """Judged on bytes and in pieces, since the file may be in any encoding and of any size."""
     try:
         with file.open("rb") as stream:
             tail = b""
-            while piece := stream.read(2**20):
+            while piece := stream.read(2**13):
                 text = tail + piece.replace(b"\0", b"").lower()
                 if _SIGN_OF_TRITON.search(text):
                     return True

@@ -50,6 +50,14 @@ class Contents:
     def defined(self) -> frozenset[str]:
         return frozenset(unit.name for unit in self.units if not unit.is_method)
 
+    @functools.cached_property
+    def mentioning(self) -> dict[str, list[Unit]]:
+        units = defaultdict(list)
+        for unit in self.units:
+            for word in unit.names | unit.members | unit.parameters:
+                units[word].append(unit)
+        return units
+
 
 class Reach:
     def __init__(self, files: Sequence[Path]) -> None:
@@ -92,7 +100,7 @@ class Reach:
             is_fixture = file == home or home.name == "conftest.py"
             users += [
                 unit
-                for unit in contents.units
+                for unit in contents.mentioning.get(name, ())
                 if name in unit.members
                 or (visible and name in unit.names)
                 or (is_fixture and name in unit.parameters)

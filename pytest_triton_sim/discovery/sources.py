@@ -8,7 +8,6 @@ from __future__ import annotations
 import ast
 import io
 import os
-import re
 import tokenize
 import warnings
 from collections import deque
@@ -23,7 +22,6 @@ MAX_SOURCE_BYTES = 4 * 2**20
 
 _NORECURSEDIRS = ("*.egg", ".*", "_darcs", "build", "CVS", "dist", "node_modules", "venv", "{arch}")
 _ENVIRONMENT_MARKS = ("pyvenv.cfg", "conda-meta/history")
-_NEWLINE = re.compile(rb"\r\n?")
 
 
 class SourceError(UserError):
@@ -49,35 +47,35 @@ def python_files(paths: Iterable[Path], ignore: Callable[[Path], bool] | None = 
         if real in seen:
             continue
         seen.add(real)
-        if not os.path.isdir(path):
-            if path.suffix == ".py" and os.path.isfile(path):
-                files.append(path)
+        if path.suffix == ".py" and os.path.isfile(path):
+            files.append(path)
             continue
-        for child in _children(path):
-            if ignore(child):
+        for entry in _children(path):
+            if ignore(child := path / entry.name):
                 continue
-            if os.path.islink(child):  # Last, so that a file's own name wins over a link's.
+            if entry.is_symlink():  # Last, so that a file's own name wins over a link's.
                 pending.append((child, os.path.realpath(child)))
             else:
-                pending.appendleft((child, real + os.sep + child.name))
-    return sorted(files)
+                pending.appendleft((child, real + os.sep + entry.name))
+    return sorted(files, key=lambda file: file.parts)  # Comparing paths is slow.
 
 
 def ignored_by_default(path: Path) -> bool:
     """The folders that pytest stays out of unless it is told otherwise."""
-    return os.path.isdir(path) and (
+    return path.suffix != ".py" and (
         path.name == "__pycache__"
         or any(fnmatch(path.name, pattern) for pattern in _NORECURSEDIRS)
         or any(os.path.isfile(path / mark) for mark in _ENVIRONMENT_MARKS)
     )
 
 
-def _children(folder: Path) -> list[Path]:
+def _children(folder: Path) -> list[os.DirEntry[str]]:
     try:
-        children = sorted(folder.iterdir())
+        with os.scandir(folder) as scan:
+            entries = sorted(scan, key=lambda entry: entry.name)
     except OSError:
         return []
-    return [child for child in children if child.suffix == ".py" or os.path.isdir(child)]
+    return [entry for entry in entries if entry.name.endswith(".py") or os.path.isdir(entry)]
 
 
 def read(path: Path) -> str:
@@ -90,7 +88,7 @@ def read(path: Path) -> str:
     if len(data) > MAX_SOURCE_BYTES:
         limit = f"{MAX_SOURCE_BYTES // 2**20} MiB"
         raise SourceError(path, 1, f"is over the limit of {limit} for a source file; split it")
-    data = _NEWLINE.sub(b"\n", data)
+    data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in data else data
     if b"\0" in data:
         line = data.count(b"\n", 0, data.index(b"\0")) + 1
         raise SourceError(path, line, "holds a NUL byte; if it is UTF-16, save it as UTF-8")

@@ -3,7 +3,7 @@
     python tests/benchmarks/discovery.py CHECKOUT [FOLDER...]
 
 FOLDERs are relative to the checkout; the default is all of it. Each side is a fresh process. They
-take turns, and each round gives a ratio of CPU times, as a machine's speed drifts between rounds.
+take turns, and each round gives its own ratios, as a machine's speed drifts between rounds.
 """
 
 import argparse
@@ -12,6 +12,7 @@ import resource
 import statistics
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 from pytest_triton_sim.discovery.sources import python_files
@@ -30,13 +31,14 @@ def cpu_seconds_of_children():
 
 
 def timed(arguments, folder, stdin=""):
-    before = cpu_seconds_of_children()
+    """Seconds on the clock, CPU seconds, and the output."""
+    started, before = time.monotonic(), cpu_seconds_of_children()
     done = subprocess.run(
         [sys.executable, *arguments], cwd=folder, input=stdin, capture_output=True, encoding="utf-8"
     )
     if done.returncode:
         sys.exit(done.stderr)
-    return cpu_seconds_of_children() - before, done.stdout
+    return time.monotonic() - started, cpu_seconds_of_children() - before, done.stdout
 
 
 def main():
@@ -49,19 +51,18 @@ def main():
     files = [str(file) for file in python_files(checkout / each for each in options.folders)]
     command = ["-m", "pytest_triton_sim", "kernels", "--json", *options.folders]
 
-    bare, ours = [], []
+    ratios = []
     for _ in range(options.rounds):
-        bare.append(timed(["-W", "ignore", "-c", BARE_PARSE], checkout, json.dumps(files))[0])
-        seconds, output = timed(command, checkout)
-        ours.append(seconds)
+        bare, bare_cpu, _ = timed(["-W", "ignore", "-c", BARE_PARSE], checkout, json.dumps(files))
+        ours, our_cpu, output = timed(command, checkout)
+        ratios.append((ours / bare, our_cpu / bare_cpu))
+        print(f"ast.parse {bare:.2f} s, triton-sim kernels {ours:.2f} s, ratio {ours / bare:.2f}")
 
     kernels = json.loads(output)
     inlined = sum(kernel["inlined"] for kernel in kernels)
     print(f"{len(files)} files, {len(kernels)} jit functions, {inlined} inlined")
-    ratios = [mine / theirs for mine, theirs in zip(ours, bare, strict=True)]
-    for theirs, mine, ratio in zip(bare, ours, ratios, strict=True):
-        print(f"ast.parse {theirs:.2f} s, triton-sim kernels {mine:.2f} s, ratio {ratio:.2f}")
-    print(f"median ratio {statistics.median(ratios):.2f}")
+    clock, cpu = map(statistics.median, zip(*ratios, strict=True))
+    print(f"median ratio {clock:.2f}; in CPU time {cpu:.2f}")
 
 
 if __name__ == "__main__":

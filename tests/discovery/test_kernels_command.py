@@ -7,6 +7,10 @@ import pytest
 from support.trees import KERNEL, write
 
 from pytest_triton_sim.cli import main
+from pytest_triton_sim.discovery.imports import Project
+from pytest_triton_sim.discovery.kernels import find_kernels
+from pytest_triton_sim.discovery.parallel import FILES_PER_WORKER
+from pytest_triton_sim.discovery.sources import python_files
 
 FILES = {
     "repo/pyproject.toml": "",
@@ -88,3 +92,21 @@ def test_a_bare_process_needs_no_locale_and_imports_nothing_heavy(tmp_path):
         command, cwd=tmp_path, env={**os.environ, "LC_ALL": "C"}, capture_output=True, check=True
     )
     assert [each["id"] for each in json.loads(done.stdout)] == ["算子.py::k"]
+
+
+def test_many_files_give_the_same_on_several_cores(tmp_path):
+    caller = "import triton\nfrom k0 import k\n@triton.jit\ndef outer(): k()"
+    count = 2 * FILES_PER_WORKER
+    write(tmp_path, {f"k{n}.py": KERNEL for n in range(count)} | {"caller.py": caller})
+    command = [sys.executable, "-m", "pytest_triton_sim", "kernels", "--json", "."]
+
+    def run():
+        return subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)
+
+    serial = find_kernels(python_files([tmp_path]), Project(tmp_path)).kernels
+    assert [kernel.id for kernel in serial if kernel.inlined] == ["k0.py::k"]
+    assert json.loads(run().stdout) == [vars(kernel) for kernel in serial]
+    write(tmp_path, {"k7.py": "import triton\ndef ("})
+    broken = run()
+    assert broken.returncode == 2
+    assert "k7.py:2: syntax error" in broken.stderr
