@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Literal
 
 from pytest_triton_sim.discovery.imports import Project
+from pytest_triton_sim.discovery.kernels import collector_paused
 from pytest_triton_sim.discovery.reach import SCRIPT, Reach, Unit
 from pytest_triton_sim.files import relative
 from pytest_triton_sim.marker import resembles
@@ -23,6 +24,7 @@ MAX_CANDIDATES = 6
 
 _KINDS: tuple[Kind, ...] = ("test", "generated", "script")
 _DYNAMIC_IMPORTS = frozenset({"importlib", "__import__", "runpy", "importorskip", "pkgutil"})
+_BENCHMARK = re.compile(r"(?<![a-z])(bench|perf(ormance)?(?![a-z]))")
 _INPUT_FUNCTIONS = frozenset({"get_inputs", "get_input_groups"})
 _IMPLEMENTATION_SUFFIX = re.compile(
     r"_(triton(_ascend)?(_impl|_baseline|_optimized)?|optimized(_code)?|generated(_code)?|impl)$"
@@ -60,6 +62,7 @@ class Eligible:
     generated: frozenset[Path]
 
 
+@collector_paused()
 def plan(
     kernels: Sequence[Kernel], files: Sequence[Path], eligible: Eligible, project: Project
 ) -> Plan:
@@ -78,6 +81,10 @@ class _Finder:
         self._project = project
         self._loaded = functools.cache(self._find_loaded)
         self._importers = functools.cache(self._find_importers)
+        self._imports = functools.cache(lambda file: frozenset(project.imports(file)))
+        self._closure = functools.cache(lambda file: frozenset(project.closure(file)))
+        self._shown = functools.cache(lambda file: relative(file, project.root))
+        self._dynamic = {f for word in _DYNAMIC_IMPORTS for f in reach.files_with.get(word, ())}
         # Loosely, so that a misspelt marker is looked at too.
         words = (word for word in reach.files_with if word.startswith("tr") and resembles(word))
         self._marking = {file for word in words for file in reach.files_with[word]}
@@ -100,7 +107,7 @@ class _Finder:
             found.setdefault((file, kind), Candidate(str(file), kind, None))
         telling = _words(kernel.id) - self._common_words
         ranked = sorted(
-            found.values(), key=lambda c: _rank(c, relative(c.file, self._project.root), telling)
+            found.values(), key=lambda c: _rank(c, self._shown(c.file), telling)
         )
         return tuple(map(self._with_task, ranked[: MAX_CANDIDATES + 1]))
 
@@ -131,16 +138,18 @@ class _Finder:
         """What running a file imports, and whether some of it imports by computed names."""
         conftests = (folder / "conftest.py" for folder in driver.parents)
         starts = [driver, *(file for file in conftests if file in self._reach.words)]
-        loaded = frozenset(starts).union(*map(self._project.closure, starts))
-        return loaded, any(_DYNAMIC_IMPORTS & self._reach.words.get(f, frozenset()) for f in loaded)
+        # Many drivers import the same few modules, whose closures are then found once.
+        imported = {file for start in starts for file in self._imports(start)}
+        loaded = frozenset(starts).union(imported, *map(self._closure, imported))
+        return loaded, not loaded.isdisjoint(self._dynamic)
 
     def _find_importers(self, home: Path, direct_only: bool) -> list[tuple[Path, Kind]]:
         def imports(file: Path) -> bool:
-            if file == home or home in self._project.imports(file):
+            if file == home or home in self._imports(file):
                 return True
             return not direct_only and home in self._loaded(file)[0]
 
-        return [(file, "test") for file in sorted(self._eligible.tests) if imports(file)]
+        return [(file, "test") for file in self._eligible.tests if imports(file)]
 
     def _with_task(self, candidate: Candidate) -> Candidate:
         if candidate.kind != "generated":
@@ -163,7 +172,7 @@ class _Finder:
             yield tasks[0]
 
 
-def _rank(candidate: Candidate, file: str, telling: set[str]) -> tuple[object, ...]:
+def _rank(candidate: Candidate, file: str, telling: frozenset[str]) -> tuple[object, ...]:
     """Near in names is likely, and so is a path that resembles the kernel's."""
 
     def likeness(text: str) -> float:
@@ -171,9 +180,10 @@ def _rank(candidate: Candidate, file: str, telling: set[str]) -> tuple[object, .
         alike = [w for w in words if any(w.startswith(t) or t.startswith(w) for t in telling)]
         return len(alike) / (len(words) or 1)
 
-    path = Path(file)
-    score = (candidate.distance or 0) - 5 * likeness(path.name) - likeness(str(path.parent))
-    return candidate.distance is None, score, len(path.name), file, _KINDS.index(candidate.kind)
+    folder, _, name = file.rpartition("/")
+    score = (candidate.distance or 0) - 5 * likeness(name) - likeness(folder)
+    score += 2 * bool(_BENCHMARK.search(file))  # Its shapes are large, and it repeats them.
+    return candidate.distance is None, score, len(name), file, _KINDS.index(candidate.kind)
 
 
 def _common_words(kernels: Sequence[Kernel]) -> set[str]:
@@ -182,5 +192,6 @@ def _common_words(kernels: Sequence[Kernel]) -> set[str]:
     return {word for word, count in counts.items() if count > max(20, 0.8 * len(kernels))}
 
 
-def _words(text: str) -> set[str]:
-    return {word for word in re.split(r"[\W_]+", text.lower()) if len(word) > 1}
+@functools.lru_cache(maxsize=2**14)
+def _words(text: str) -> frozenset[str]:
+    return frozenset(word for word in re.split(r"[\W_]+", text.lower()) if len(word) > 1)

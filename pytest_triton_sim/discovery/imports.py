@@ -9,14 +9,15 @@ import os
 import re
 import sys
 from collections.abc import Iterator, Sequence
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 
 from pytest_triton_sim.discovery.outline import Import, Outline, outline
-from pytest_triton_sim.discovery.sources import SourceError, parse, read
+from pytest_triton_sim.discovery.sources import SourceError, ignored_by_default, parse, read
 
 # Projects often have a folder named like one of these, as in `ops/triton/`.
 _INSTALLED = sys.stdlib_module_names | {"triton", "torch", "torch_npu", "numpy", "pytest"}
+_PACKAGE_DEPTH = 4
 _CHANGES_PATH = re.compile(r"sys\.path|syspath_prepend|addsitedir")
 _FOLDER_NAME = re.compile(r"""(?<=['"/])[^'"/\n]+(?=['"/])""")
 
@@ -77,6 +78,10 @@ class Project:
             return module
         return module / "__init__.py" if self._is_package(module) else None
 
+    def import_root(self, folder: Path) -> Path:
+        """The first folder from here upwards that is not a package."""
+        return next((f for f in (folder, *folder.parents) if not self._is_package(f)), folder)
+
     def locate(self, file: Path, statement: Import, wanted: Sequence[str] = ()) -> list[Path]:
         """The modules on the way to `statement.module`, itself last; empty if it is not local."""
         if statement.level:
@@ -122,16 +127,30 @@ class Project:
 
     def _find_top_level(self, folder: Path, added: tuple[Path, ...], name: str) -> list[Path]:
         """What `import name` may mean in `folder`, likeliest first."""
-        lineage = [folder, *folder.parents]
-        # pytest's prepend mode puts the first folder that is not a package on sys.path.
-        base = next((each for each in lineage if not self._is_package(each)), folder)
+        base = self.import_root(folder)  # pytest's prepend mode puts it on sys.path.
         ancestors = self._ancestors(folder)
         places = [*added, base, *self._search_paths, self.root, self.root / "src", *ancestors]
         places += [ancestor / "src" for ancestor in ancestors]
         found = [self.submodule(place, name) for place in dict.fromkeys(places)]
         if name == self.root.name:
             found.append(self.root)
+        found.append(self._packages.get(name))  # As in `python/lib/lib/`, once it is installed.
         return sorted(filter(None, found), key=lambda module: not self.source_of(module))
+
+    @cached_property
+    def _packages(self) -> dict[str, Path]:
+        """The outermost packages near the root, by name. The nearest of a name wins."""
+        packages: dict[str, Path] = {}
+        level = [self.root]
+        for _ in range(_PACKAGE_DEPTH):
+            inside = (
+                f / n for f in level for n, is_folder in self._listing(f).items() if is_folder
+            )
+            folders = sorted(folder for folder in inside if not ignored_by_default(folder))
+            for package in filter(self._is_package, folders):
+                packages.setdefault(package.name, package)
+            level = [folder for folder in folders if not self._is_package(folder)]
+        return packages
 
     def _find_ancestors(self, folder: Path) -> list[Path]:
         return [each for each in (folder, *folder.parents) if each.is_relative_to(self.root)]
@@ -195,7 +214,7 @@ class Project:
                 if (real := self._real_path(imported)) not in reached:
                     reached.add(real)
                     pending.append(imported)
-        return sorted(pending[1:])
+        return sorted(pending[1:], key=lambda each: each.parts)
 
 
 def outline_or_error(file: Path) -> Outline | SourceError:

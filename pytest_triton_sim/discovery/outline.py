@@ -89,7 +89,7 @@ def outline(file: Path, tree: ast.Module) -> Outline:
     return _Builder(file).build(tree)
 
 
-_BLOCKS = ("body", "handlers", "cases", "orelse", "finalbody")
+BLOCKS = ("body", "handlers", "cases", "orelse", "finalbody")
 
 
 class _Builder:
@@ -128,8 +128,8 @@ class _Builder:
         self.pending.extend([(node, scope, conditional) for node in reversed(block)])
 
     def other(self, node: Any) -> None:
-        self.scan([getattr(node, name) for name in node._fields if name not in _BLOCKS])
-        for name in reversed(_BLOCKS):
+        self.scan([getattr(node, name) for name in node._fields if name not in BLOCKS])
+        for name in reversed(BLOCKS):
             if name in node._fields:
                 self.schedule(getattr(node, name), self.scope, conditional=True)
 

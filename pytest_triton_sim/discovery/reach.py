@@ -14,6 +14,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from pytest_triton_sim.discovery.expressions import dotted
+from pytest_triton_sim.discovery.outline import BLOCKS
 from pytest_triton_sim.discovery.sources import SourceError, parse, read
 
 #: The name of the code that runs when a file is run.
@@ -38,6 +40,8 @@ class Unit:
     members: frozenset[str]
     parameters: frozenset[str] = frozenset()
     is_method: bool = False
+    is_variable: bool = False
+    bases: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -84,18 +88,32 @@ class Reach:
 
     def _users_of(self, unit: Unit) -> list[Unit]:
         if not unit.is_method:
-            return self._users(unit.file, unit.name)
+            return self._users(unit.file, unit.name) or self._users_of_bases(unit)
         # A back end's method stands in for the library's function of the same name.
         files = (f for f in self.files_with.get(unit.name, ()) if not f.name.startswith("test"))
         units = (each for file in files for each in self.contents(file).units)
         return [each for each in units if each.name == unit.name and not each.is_method]
+
+    def _users_of_bases(self, unit: Unit) -> list[Unit]:
+        """A class that nothing names is registered as a back end of the class that it extends."""
+        return [
+            user
+            for base in unit.bases
+            for file in self.files_with.get(base, ())
+            if base in self.contents(file).defined
+            for user in self._users(file, base)
+            if base not in user.bases
+        ]
 
     def _find_users(self, home: Path, name: str) -> list[Unit]:
         users = []
         for file in self.files_with.get(name, ()):
             contents = self.contents(file)
             if file != home and name in contents.defined and name not in contents.imported:
-                continue  # That file has a thing of its own by this name.
+                # That file has a thing of its own by this name, which may only pass ours on.
+                own = (unit for unit in contents.mentioning.get(name, ()) if unit.name == name)
+                users += [unit for unit in own if unit.is_variable and name in unit.members]
+                continue
             visible = file == home or not contents.imported.isdisjoint((name, "*"))
             is_fixture = file == home or home.name == "conftest.py"
             users += [
@@ -115,19 +133,24 @@ def _contents(file: Path) -> Contents:
         # It may mention anything. As a driver it then fails, and the reason has the cause.
         words = frozenset(_WORD.findall(file.read_bytes().decode("utf-8", "replace")))
         return Contents((Unit(file, "test", words, words),), parses=False)
-    imported = {
-        alias.name
-        for node in ast.walk(tree)
-        if isinstance(node, ast.ImportFrom)
-        for alias in node.names
-    }
-    return Contents(tuple(_units(file, tree.body)), frozenset(imported))
+    return Contents(tuple(_units(file, tree.body)), frozenset(_imported_names(tree)))
+
+
+def _imported_names(tree: ast.Module) -> Iterator[str]:
+    statements: list[ast.AST] = [tree]
+    for statement in statements:  # It grows as we go.
+        if isinstance(statement, ast.ImportFrom):
+            yield from (alias.name for alias in statement.names)
+        for block in BLOCKS:
+            statements += getattr(statement, block, ())
 
 
 def _units(file: Path, statements: Sequence[ast.AST]) -> Iterator[Unit]:
     for statement in statements:
         if isinstance(statement, _DEFINITIONS):
-            yield _unit(file, statement.name, statement)
+            bases = (dotted(base) for base in getattr(statement, "bases", ()))
+            unit = _unit(file, statement.name, statement)
+            yield replace(unit, bases=tuple(base[-1] for base in bases if base))
             for member in statement.body if isinstance(statement, ast.ClassDef) else ():
                 if isinstance(member, _DEFINITIONS) and not _FRAMEWORK_METHODS.match(member.name):
                     yield replace(_unit(file, member.name, member), is_method=True)
@@ -139,7 +162,7 @@ def _units(file: Path, statements: Sequence[ast.AST]) -> Iterator[Unit]:
             targets = statement.targets if isinstance(statement, ast.Assign) else [statement.target]
             for node in (node for target in targets for node in ast.walk(target)):
                 if isinstance(node, ast.Name) and node.id != "__all__":
-                    yield _unit(file, node.id, statement)
+                    yield replace(_unit(file, node.id, statement), is_variable=True)
             yield _script_unit(file, statement)
         elif _is_main_guard(statement):
             yield _unit(file, SCRIPT, statement)

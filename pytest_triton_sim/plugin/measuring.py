@@ -103,6 +103,7 @@ class Measuring:
             all_configs=settings.all_configs,
             timeout=settings.timeout,
             memory_bytes=settings.driver_memory,
+            package_roots=scope.package_roots,
         )
         folder = self.workspace.recordings
         wanted = [kernel for kernel in self.selected if self._exclusion(kernel) is None]

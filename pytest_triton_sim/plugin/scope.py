@@ -36,6 +36,11 @@ class Scope:
     only: dict[str, tuple[str, ...]]
     problems: tuple[str, ...]
 
+    @property
+    def package_roots(self) -> tuple[str, ...]:
+        folders = {file.parent for file in _files_of(self.kernels, self.project)}
+        return tuple(sorted(map(str, set(map(self.project.import_root, folders)) - folders)))
+
 
 @dataclass(frozen=True)
 class _Argument:

@@ -40,7 +40,10 @@ class Host:
 
 @dataclass(frozen=True)
 class Setup:
-    """What all drivers of a session share."""
+    """What all drivers of a session share.
+
+    `package_roots` hold the kernels' packages, for a checkout that is not installed.
+    """
 
     root: str
     cwd: str
@@ -50,6 +53,7 @@ class Setup:
     all_configs: bool
     timeout: float
     memory_bytes: int
+    package_roots: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -38,7 +38,7 @@ def of_search(kernel: Kernel, search: Search, root: Path) -> Verdict:
         if passed:
             break
     parts = [_account(recording, root) for recording in search.recordings]
-    parts = parts or ["no test, script or ModelNew reaches it"]
+    parts = parts or ["no test, script or ModelNew in the rootdir reaches it"]
     if search.cut_short:
         parts.append("less likely files were not run")
     namesakes = {
@@ -68,6 +68,7 @@ def _runs_towards(recording: Recording) -> list[Run]:
 
 def _account(recording: Recording, root: Path) -> str:
     name = relative(recording.candidate.file, root)
+    name += " as a script" if recording.candidate.kind == "script" else ""
     runs = [r for r in recording.journal.runs if r.step.kind != "import" or r.outcome != "passed"]
     runs = [run for run in runs if not run.step.widened]
     runs = [run for run in runs if run.step.owner in recording.candidate.owners] or runs

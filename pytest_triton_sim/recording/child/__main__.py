@@ -22,9 +22,9 @@ from pytest_triton_sim.recording.standin.imports import when_imported
 def main() -> None:
     job = jobs.load(Path(os.environ.pop(jobs.JOB_VARIABLE)))
     os.environ.pop("PYTEST_ADDOPTS", None)
-    gc.set_threshold(
-        50_000
-    )  # Importing torch is much of this process's time, and makes no garbage.
+    # Importing torch is much of this process's time, and makes no garbage.
+    gc.set_threshold(50_000)
+    sys.path += job.setup.package_roots  # Last, so that whatever imported before still does.
     journal = Journal(Path(job.folder))
     host = job.setup.host
     if not host.device:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib
+import re
 import sys
 import types
 from pathlib import Path
@@ -20,8 +21,9 @@ def load(file: Path, name: str) -> types.ModuleType:
     top = file.parent
     while (top / "__init__.py").is_file() and top != top.parent:
         top = top.parent
-    if top == file.parent and _imports_relatively(file):  # A package without `__init__.py`.
-        top = top.parent
+    # Relative imports may reach into packages that have no `__init__.py`.
+    needed = file.parents[min(_deepest_relative_import(file), len(file.parents) - 1)]
+    top = min(top, needed, key=lambda folder: len(folder.parts))
     package = ".".join(file.parent.relative_to(top).parts)
     sys.path.insert(0, str(top))
     # Last inside a package, where a sibling such as `random.py` must not hide the library's.
@@ -35,5 +37,5 @@ def load(file: Path, name: str) -> types.ModuleType:
     return module
 
 
-def _imports_relatively(file: Path) -> bool:
-    return any(line.lstrip().startswith(b"from .") for line in file.read_bytes().splitlines())
+def _deepest_relative_import(file: Path) -> int:
+    return max(map(len, re.findall(rb"(?m)^[ \t]*from +(\.+)", file.read_bytes())), default=0)

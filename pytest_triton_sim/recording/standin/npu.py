@@ -7,6 +7,7 @@ import importlib.machinery
 import sys
 import types
 import unittest
+from collections.abc import Callable
 from typing import Any
 
 from pytest_triton_sim.chips import Chip
@@ -72,6 +73,7 @@ def install(torch: Any, chip: Chip, soc: str) -> None:
     }
     inert = ("Event", "Stream", "current_stream", "default_stream", "device", "stream")
     torch.multiprocessing.spawn = _refuse_to_spawn
+    torch.ops.load_library = functools.partial(_load_if_possible, torch.ops.load_library)
     torch.npu = _module(
         "torch.npu",
         **{name: functools.partial(_answer, value) for name, value in answers.items()},
@@ -116,6 +118,14 @@ def fill_tbe(module: Any, chip: Chip) -> None:
 def _refuse_to_spawn(*args: Any, **kwargs: Any) -> None:
     """The processes would start without the stand-in, and wait for each other until the timeout."""
     raise unittest.SkipTest("it spawns a process for each of several devices")
+
+
+def _load_if_possible(load: Callable[[str], None], path: str) -> None:
+    """A package's native library needs CANN. Without it, each of its operators fails by name."""
+    try:
+        load(path)
+    except OSError as error:
+        print(f"the CPU stand-in goes on without {path}: {error}")
 
 
 def _answer(value: Any, /, *args: Any, **kwargs: Any) -> Any:
