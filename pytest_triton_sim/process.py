@@ -20,6 +20,7 @@ from pytest_triton_sim import reaper
 #: A log keeps this many bytes from each end of the output.
 LOG_END_BYTES = 4 * 1024 * 1024
 _POLL_SECONDS = 0.05
+_OF_THIS_PYTEST = ("PYTEST_ADDOPTS", "PYTEST_CURRENT_TEST", "PYTEST_XDIST_", "COV_CORE_")
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,11 @@ class Exit:
         with contextlib.suppress(ValueError):
             return f"was killed by {signal.Signals(-self.code).name}"
         return f"was killed by signal {-self.code}"
+
+
+def inherited_environment() -> dict[str, str]:
+    """For a child that may run a pytest of its own."""
+    return {k: v for k, v in os.environ.items() if not k.startswith(_OF_THIS_PYTEST)}
 
 
 def run(

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -15,6 +16,7 @@ from pytest_triton_sim.backends.protocol import Backend, NoProfile, Request
 from pytest_triton_sim.files import folder_name, relative
 from pytest_triton_sim.launch import spec, values
 from pytest_triton_sim.launch.spec import Launch
+from pytest_triton_sim.marker import Marker, names
 from pytest_triton_sim.model import (
     MEASURED,
     Attempt,
@@ -49,7 +51,7 @@ class Runner:
     def measure(self, kernel: Kernel, search: Search) -> KernelResult:
         if not search.origins:
             return KernelResult.of(kernel, *reasons.of_search(kernel, search, self.root))
-        cases = [case for o in search.origins for case in self._with_retries(kernel, o, search)]
+        cases = _told_apart(self._with_retries(kernel, o, search) for o in search.origins)
         status = worst(case.status for case in speakers(cases))
         reason = next(case.reason for case in speakers(cases) if case.status == status)
         sources = {
@@ -87,11 +89,14 @@ class Runner:
     def _cases(self, kernel: Kernel, origin: Origin) -> list[Case]:
         """One case, or one for each autotune config."""
         step = origin.run.step
+        marker = step.marker or Marker()
+        # A test's launch serves also for the kernels that its marker does not name.
+        is_budgeted = not marker.kernels or names(marker.kernels, kernel.id, kernel.name)
         blank = Case(
             step.id,
             "missing",
             shape=step.shape,
-            max_cycles=step.marker.max_cycles if step.marker else None,
+            max_cycles=marker.max_cycles if is_budgeted else None,
             launches=origin.run.launches(self.recordings.place(kernel)),
             notes=(step.note,) if step.note else (),
         )
@@ -170,6 +175,16 @@ class Runner:
 
     def _shown(self, path: str) -> str:
         return relative(Path(path).resolve(), self.root.resolve())
+
+
+def _told_apart(groups: Iterable[list[Case]]) -> list[Case]:
+    """Two markers of one test may give the same shape, and only a launch's configs share an id."""
+    counts: Counter[str] = Counter()
+    cases = []
+    for group in groups:
+        counts[id := group[0].id] += 1
+        cases += [replace(c, id=f"{id}#{counts[id]}") if counts[id] > 1 else c for c in group]
+    return cases
 
 
 def _pinned(tried: list[Case]) -> Case:

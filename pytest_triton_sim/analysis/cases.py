@@ -55,6 +55,8 @@ def why_unusable(case: Case) -> str | None:
         return "shrunk after a timeout"
     if not case.reliable:
         return "unreliable inputs"
+    if any(found.rule == "degenerate-launch" for found in case.findings):
+        return "a launch that did no work"
     return "no elapsed cycles" if case.cycles is None else None
 
 

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from dataclasses import replace
 
 from pytest_triton_sim.analysis import wording
 from pytest_triton_sim.analysis.cases import by_launch, speakers, why_unusable
-from pytest_triton_sim.analysis.comparison import change, counterparts
+from pytest_triton_sim.analysis.comparison import change, counterparts, shape_difference
 from pytest_triton_sim.analysis.conclusions import conclusions
 from pytest_triton_sim.model import OUTSIDE_TOTAL, Case, Change, Gate, KernelResult, Report
 
@@ -59,8 +59,13 @@ def _shortfall(gate: Gate) -> Iterator[str]:
         )
 
 
-def judge(row: KernelResult, baseline: Report | None, max_regression: float) -> KernelResult:
-    """Of a launch's autotune configs only the best is judged, against the baseline's best."""
+def judge(
+    row: KernelResult, baseline: Report | None, max_regression: float, stopped: Container[str] = ()
+) -> KernelResult:
+    """Of a launch's autotune configs only the best is judged, against the baseline's best.
+
+    `stopped` has the drivers and files that broke or were skipped.
+    """
     if row.status in ("excluded", "deselected"):
         return replace(row, failures=())
     earlier = baseline.rows[row.id].cases if baseline and row.id in baseline.rows else ()
@@ -76,7 +81,17 @@ def judge(row: KernelResult, baseline: Report | None, max_regression: float) -> 
         for case in judged
         for failure in _failures(case, max_regression)
     )
-    return replace(row, cases=cases, failures=failures)
+    return replace(row, cases=cases, failures=failures or tuple(_lost(judged, earlier, stopped)))
+
+
+def _lost(cases: list[Case], earlier: tuple[Case, ...], stopped: Container[str]) -> Iterator[str]:
+    """Another driver's launch at another shape must not cover for the one that has stopped."""
+    before = speakers(earlier)
+    for old, new in zip(before, counterparts(before, cases), strict=True):
+        is_gone = new is None or (new.id != old.id and shape_difference(old, new))
+        has_stopped = old.id in stopped or old.id.partition("::")[0] in stopped
+        if is_gone and has_stopped and why_unusable(old) is None:
+            yield f"has a baseline but was not measured ({old.id} broke or was skipped)"
 
 
 def _changes(cases: tuple[Case, ...], earlier: tuple[Case, ...]) -> dict[int, Change]:

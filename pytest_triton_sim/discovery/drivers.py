@@ -14,7 +14,7 @@ from pytest_triton_sim.discovery.imports import Project
 from pytest_triton_sim.discovery.kernels import collector_paused
 from pytest_triton_sim.discovery.reach import SCRIPT, Reach, Unit
 from pytest_triton_sim.files import relative
-from pytest_triton_sim.marker import resembles
+from pytest_triton_sim.marker import NAME, resembles
 from pytest_triton_sim.model import Kernel
 
 Kind = Literal["test", "generated", "script"]
@@ -67,7 +67,8 @@ def plan(
     kernels: Sequence[Kernel], files: Sequence[Path], eligible: Eligible, project: Project
 ) -> Plan:
     finder = _Finder(Reach(files), eligible, project, _common_words(kernels))
-    marked = tuple(str(file) for file in sorted(eligible.tests) if finder.may_be_marked(file))
+    drivers = sorted(eligible.tests | eligible.scripts)
+    marked = tuple(str(file) for file in drivers if finder.may_be_marked(file))
     return Plan({k.id: finder.candidates(k) for k in kernels if not k.inlined}, marked)
 
 
@@ -106,13 +107,16 @@ class _Finder:
         for file, kind in self._importers(home, direct_only=bool(found)):
             found.setdefault((file, kind), Candidate(str(file), kind, None))
         telling = _words(kernel.id) - self._common_words
-        ranked = sorted(
-            found.values(), key=lambda c: _rank(c, self._shown(c.file), telling)
-        )
+        ranked = sorted(found.values(), key=lambda c: _rank(c, self._shown(c.file), telling))
         return tuple(map(self._with_task, ranked[: MAX_CANDIDATES + 1]))
 
     def may_be_marked(self, file: Path) -> bool:
-        return bool(self._marking) and not self._marking.isdisjoint(self._loaded(file)[0])
+        if not self._marking or self._marking.isdisjoint(self._loaded(file)[0]):
+            return False
+        return file in self._eligible.tests or (
+            self._reach.contents(file).parses
+            and any(self._is_test(u) for u in self._reach.contents(file).units if not u.is_method)
+        )
 
     def _kind(self, unit: Unit) -> Kind | None:
         if unit.name == SCRIPT:
@@ -126,6 +130,9 @@ class _Finder:
     def _is_test(self, unit: Unit) -> bool:
         """A `test_*` with parameters that pytest could not supply is a script's helper."""
         supplied = "parametrize" in unit.members or "fixture" in self._reach.words[unit.file]
+        supplied = supplied or NAME in unit.members
+        if unit.is_variable:
+            return False
         if unit.name.startswith("test"):
             return supplied or not unit.parameters
         return unit.name.startswith("Test") or "TestCase" in unit.names | unit.members

@@ -41,7 +41,10 @@ class Call:
     @property
     def tensors(self) -> dict[str, Any]:
         """The torch tensors among the arguments, without `triton.reinterpret`'s wrapper."""
-        bases = {name: getattr(value, "base", value) for name, value in self.arguments.items()}
+        bases = {
+            name: value.base if type(value).__name__ == "TensorWrapper" else value
+            for name, value in self.arguments.items()
+        }
         return {name: base for name, base in bases.items() if hasattr(base, "untyped_storage")}
 
 

@@ -6,7 +6,6 @@ import ast
 import functools
 import hashlib
 import json
-import math
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -97,10 +96,6 @@ class Launch:
     @property
     def kernel(self) -> Function:
         return self.functions[0]
-
-    @property
-    def largest_tensor(self) -> int:
-        return max((math.prod(tensor.shape) for tensor in self.tensors.values()), default=0)
 
     def digest(self) -> str:
         """Identifies the content. Where the functions stand in their files is no part of it."""

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import fnmatch
 import functools
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
@@ -14,9 +13,7 @@ from pytest_triton_sim import codec
 from pytest_triton_sim.analysis import gate
 from pytest_triton_sim.backends.protocol import Backend
 from pytest_triton_sim.discovery import drivers
-from pytest_triton_sim.discovery.kernels import find_kernels
 from pytest_triton_sim.files import relative
-from pytest_triton_sim.marker import names, suggest
 from pytest_triton_sim.model import (
     MEASURED,
     Case,
@@ -27,6 +24,7 @@ from pytest_triton_sim.model import (
     KernelResult,
     Report,
 )
+from pytest_triton_sim.plugin.marker_checks import MarkerChecks
 from pytest_triton_sim.plugin.outcome import Machine, Outcome
 from pytest_triton_sim.plugin.scope import Scope
 from pytest_triton_sim.plugin.settings import Settings
@@ -52,19 +50,20 @@ class Measuring:
 
     def outcome(self, kernel: Kernel) -> Outcome:
         machine = Machine.of(self.backend, self.device)
-        if (glob := self._exclusion(kernel)) is not None:
+        if globs := self.settings.exclusions(kernel.id):
             return Outcome(
-                KernelResult.of(kernel, "excluded", f"excluded: matches {glob}"), machine
+                KernelResult.of(kernel, "excluded", f"excluded: matches {globs[0]}"), machine
             )
         recordings = self._runner.recordings
-        search = recordings.search(kernel)
+        search = recordings.search(kernel, self._markers.has_namesake)
         row = self._runner.measure(kernel, search)
-        problems = list(self._marker_problems)
+        problems = [*self._markers.problems, *self._markers.unread_budgets(kernel, row)]
         row = replace(row, cases=tuple(self._with_findings(case, problems) for case in row.cases))
         journals = [recording.journal for recording in search.recordings]
         runs = [run for journal in journals for run in journal.runs]
+        stopped = {r.step.id for r in (*recordings.survey.runs, *runs) if r.outcome != "passed"}
         return Outcome(
-            gate.judge(row, self.baseline, self.settings.max_regression),
+            gate.judge(row, self.baseline, self.settings.max_regression, stopped),
             machine,
             drivers=tuple(
                 r.step.id for r in runs if r.step.kind != "import" and r.outcome != "skipped"
@@ -80,10 +79,6 @@ class Measuring:
                 *(problem for journal in journals for problem in journal.problems),
             ),
         )
-
-    def _exclusion(self, kernel: Kernel) -> str | None:
-        globs = self.settings.exclude
-        return next((g for g in globs if kernel.id == g or fnmatch.fnmatchcase(kernel.id, g)), None)
 
     @functools.cached_property
     def _runner(self) -> Runner:
@@ -106,7 +101,7 @@ class Measuring:
             package_roots=scope.package_roots,
         )
         folder = self.workspace.recordings
-        wanted = [kernel for kernel in self.selected if self._exclusion(kernel) is None]
+        wanted = [kernel for kernel in self.selected if not settings.exclusions(kernel.id)]
         return Runner(
             scope.project.root,
             self.backend,
@@ -119,35 +114,8 @@ class Measuring:
         )
 
     @functools.cached_property
-    def _marker_problems(self) -> list[str]:
-        survey = self._runner.recordings.survey
-        root = self.scope.project.root.resolve()
-        unread = (
-            f"the budgets in {run.step.id} were not checked, as it does not import: {run.reason}"
-            for run in survey.runs
-            if run.broke and b"max_cycles" in (root / run.step.id).read_bytes()
-        )
-        unknown = (
-            f"{marked.where}: wrong triton_sim marker: {complaint}"
-            for marked in survey.marked
-            for name in marked.kernels
-            if (complaint := self._unknown(name))
-        )
-        return [*survey.problems, *unread, *unknown]
-
-    def _unknown(self, name: str) -> str | None:
-        def is_among(kernels: tuple[Kernel, ...]) -> bool:
-            return any(names([name], kernel.id, kernel.name) for kernel in kernels)
-
-        # A marker may name a kernel outside this run's operator modules.
-        if is_among(self.scope.kernels) or is_among(self._every_kernel):
-            return None
-        known = (kernel.id if "::" in name else kernel.name for kernel in self._every_kernel)
-        return f"no kernel is called {name!r}{suggest(name, known)}"
-
-    @functools.cached_property
-    def _every_kernel(self) -> tuple[Kernel, ...]:
-        return find_kernels(self.scope.files, self.scope.project).kernels
+    def _markers(self) -> MarkerChecks:
+        return MarkerChecks(self.scope, self._runner.recordings)
 
     @functools.cached_property
     def _accounted_for(self) -> set[str]:

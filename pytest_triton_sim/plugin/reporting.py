@@ -29,6 +29,7 @@ class Reporting:
         self._unmeasured: dict[str, tuple[Status, str]] = {}
         self._report: Report | None = None
         self._errors: list[str] = []
+        self._warnings: list[str] = []
         # Read now: `log_cli` raises the verbosity later, for its own output.
         self._verbose = config.get_verbosity() > 0
 
@@ -50,8 +51,8 @@ class Reporting:
         if (data := getattr(report, REPORT_ATTRIBUTE, None)) is not None:
             self._outcomes[id] = codec.decode(Outcome, data)
         elif report.skipped:
-            why = report.longrepr[2] if isinstance(report.longrepr, tuple) else "xfail"
-            self._unmeasured[id] = "excluded", f"excluded: {why.removeprefix('Skipped: ')}"
+            why = report.longrepr[2] if isinstance(report.longrepr, tuple) else "excluded: xfail"
+            self._unmeasured[id] = "excluded", why.removeprefix("Skipped: ")
         elif report.failed:
             crash = getattr(getattr(report.longrepr, "reprcrash", None), "message", report.longrepr)
             self._unmeasured[id] = "missing", f"missing: {' '.join(str(crash).split())[:200]}"
@@ -77,12 +78,28 @@ class Reporting:
             terminalreporter.section("triton-sim")
             for line in terminal.render(self._report, verbose=self._verbose):
                 terminalreporter.write_line(line.text, **({line.style: True} if line.style else {}))
+        for warning in (*self._slips(), *self._warnings):
+            terminalreporter.write_line(f"WARNING: {warning}", yellow=True)
         for error in self._errors:
             terminalreporter.write_line(f"ERROR: {error}", red=True)
+
+    def _slips(self) -> Iterator[str]:
+        """Options that did nothing. An ini file's globs are also for runs of other modules."""
+        kernels, option = self._scope.kernels, self._config.option
+        used = {glob for kernel in kernels for glob in self._settings.exclusions(kernel.id)}
+        for glob in (glob for glob in option.triton_sim_exclude or () if glob not in used):
+            yield f"--triton-sim-exclude={glob} matches no item id; ids read path.py::name"
+        if kernels and not self._selected and (option.keyword or option.markexpr):
+            yield "-k and -m select kernels, not tests; to choose a driver, give its path or id"
 
     def _deliver(self, report: Report) -> None:
         self._errors += dict.fromkeys(o.fatal for o in self._outcomes.values() if o.fatal)
         for kind, path in self._settings.reports:
+            if path == self._settings.baseline and not report.gate.passed:
+                if any(row.status == "missing" for row in report.kernels):
+                    self._warnings.append(f"{path} is also the baseline, so it was left as it is")
+                    continue
+                self._warnings.append(f"{path} was the baseline, and now holds this failed run")
             try:
                 reports.write(kind, path, report)
             except UserError as error:

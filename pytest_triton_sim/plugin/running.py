@@ -58,10 +58,17 @@ class Running:
         self, item: pytest.Item, call: pytest.CallInfo[None]
     ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
         report = yield
-        if call.when == "call" and isinstance(item, KernelItem) and _OUTCOME in item.stash:
+        if not isinstance(item, KernelItem):
+            return report
+        if call.when == "call" and _OUTCOME in item.stash:
             setattr(report, REPORT_ATTRIBUTE, codec.encode(item.stash[_OUTCOME]))
-            if isinstance(report.longrepr, tuple):  # A skip would point at this file.
-                report.longrepr = (str(item.path), item.kernel.line, report.longrepr[2])
+        if isinstance(report.longrepr, tuple):
+            why = report.longrepr[2].removeprefix("Skipped: ")
+            if _OUTCOME not in item.stash:  # By a conftest.
+                why = f"excluded: {why}"
+                item.user_properties.append(("triton_sim_status", "excluded"))
+            # A skip would point at this file.
+            report.longrepr = (str(item.path), item.kernel.line, f"Skipped: {why}")
         return report
 
     def _run(self, item: KernelItem) -> None:

@@ -79,7 +79,8 @@ def resolve(session: pytest.Session, settings: Settings) -> Scope:
     restricts = chosen & tests or any(each.path.is_file() for each in driving)
     allowed = frozenset(chosen if restricts else files)
     only = _test_ids(driving)
-    scripts = operators.union(*(each.files for each in narrow)) - set(map(Path, only))
+    with_test_ids = set(map(Path, only))
+    scripts = operators.union(*(each.files for each in narrow)) - with_test_ids
     selecting = [each for each in arguments if each not in driving]
     return Scope(
         project,
@@ -87,9 +88,11 @@ def resolve(session: pytest.Session, settings: Settings) -> Scope:
         frozenset(modules),
         found.kernels,
         _selected(selecting, found.kernels, project, bool(settings.modules)),
-        Eligible(tests=allowed & tests, scripts=allowed & scripts, generated=allowed),
+        Eligible(
+            tests=allowed & (tests | with_test_ids), scripts=allowed & scripts, generated=allowed
+        ),
         only,
-        (*found.errors, *walker.load_conftests(operators)),
+        (*found.errors, *walker.load_conftests(operators, allowed)),
     )
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import fnmatch
 import math
 import os
 import shlex
@@ -38,6 +39,9 @@ class Settings:
     all_configs: bool
     folder: Path
     use_cache: bool
+
+    def exclusions(self, id: str) -> list[str]:
+        return [glob for glob in self.exclude if id == glob or fnmatch.fnmatchcase(id, glob)]
 
 
 def read(config: pytest.Config, namespace: argparse.Namespace) -> Settings:

@@ -11,6 +11,8 @@ from pytest_triton_sim.discovery.imports import Project
 from pytest_triton_sim.discovery.sources import python_files
 from pytest_triton_sim.errors import UserError
 
+_OUR_HOOKS = (b"pytest_triton_sim_findings", b"pytest_triton_sim_report")
+
 
 class Walker:
     def __init__(self, session: pytest.Session, project: Project, workspace: Path) -> None:
@@ -27,9 +29,13 @@ class Walker:
                 raise UserError(f"file or directory not found: {path} (from {given_as})")
         return python_files(spelt, self._is_ignored)
 
-    def load_conftests(self, files: Iterable[Path]) -> list[str]:
-        """Those above operator modules, as pytest would for the files that it collects."""
-        for folder in sorted({file.parent for file in files}):
+    def load_conftests(self, operators: Iterable[Path], drivers: Iterable[Path]) -> list[str]:
+        """Those above operator modules, as pytest would; above drivers, those with our hooks."""
+        above = {
+            folder for parent in {f.parent for f in drivers} for folder in (parent, *parent.parents)
+        }
+        hooked = {folder for folder in above if _conftest_says(folder, _OUR_HOOKS)}
+        for folder in sorted({file.parent for file in operators} | hooked):
             self._load_conftest(folder)
         return list(self._problems)
 
@@ -40,10 +46,7 @@ class Walker:
         ):
             return True
         # Conftests of unrelated tests may import anything, so load only those that ignore files.
-        conftest = path / "conftest.py"
-        if conftest.is_file() and any(
-            w in conftest.read_bytes() for w in (b"collect_ignore", b"ignore_collect")
-        ):
+        if _conftest_says(path, (b"collect_ignore", b"ignore_collect")):
             self._load_conftest(path)
         return False
 
@@ -60,3 +63,11 @@ class Walker:
             pass
         except Exception as error:
             self._problems[f"a conftest does not load: {error}"] = None
+
+
+def _conftest_says(folder: Path, words: tuple[bytes, ...]) -> bool:
+    try:
+        text = (folder / "conftest.py").read_bytes()
+    except OSError:
+        return False
+    return any(word in text for word in words)

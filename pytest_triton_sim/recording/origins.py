@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
 from pytest_triton_sim.discovery.drivers import Candidate
-from pytest_triton_sim.marker import names
+from pytest_triton_sim.marker import Marker, names
 from pytest_triton_sim.model import Kernel
 from pytest_triton_sim.recording.job import Job, distance
 from pytest_triton_sim.recording.journal import Journal, Recorded, Run
@@ -53,7 +54,9 @@ def launches(recording: Recording, place: str) -> list[Origin]:
     ]
 
 
-def claims(recording: Recording, kernel: Kernel, place: str) -> list[Origin]:
+def claims(
+    recording: Recording, kernel: Kernel, place: str, has_namesake: Callable[[Kernel], bool]
+) -> list[Origin]:
     """One origin for each marker that is about this kernel, whether or not it made the launch."""
     # Skipped variants come before the one that ran, so the last run of each marker counts.
     runs = {
@@ -62,20 +65,25 @@ def claims(recording: Recording, kernel: Kernel, place: str) -> list[Origin]:
         if run.step.marker is not None
     }
     origins = (largest(recording, run, place) for run in runs.values())
-    return [origin for origin in origins if _is_about(origin, kernel, place)]
+    return [origin for origin in origins if _is_about(origin, kernel, place, has_namesake)]
 
 
-def _is_about(origin: Origin, kernel: Kernel, place: str) -> bool:
+def _is_about(
+    origin: Origin, kernel: Kernel, place: str, has_namesake: Callable[[Kernel], bool]
+) -> bool:
     run = origin.run
-    named = run.step.marker.kernels if run.step.marker else ()
-    if not named:
-        was_on_its_way = run.broke and run.step.owner in origin.recording.candidate.owners
+    marker = run.step.marker or Marker()
+    if not (named := marker.kernels):
+        # A budget must not lapse because its test was skipped.
+        stopped = run.broke or (run.outcome != "passed" and marker.max_cycles is not None)
+        was_on_its_way = stopped and run.step.owner in origin.recording.candidate.owners
         return origin.launch is not None or was_on_its_way
     if origin.launch is not None or kernel.name not in named:
         return names(named, kernel.id, kernel.name)
     # A bare name that several kernels bear means the one that the test reaches.
-    launched_a_namesake = any(other.name == kernel.name for other in run.recorded)
-    return place in origin.recording.job.wanted and not launched_a_namesake
+    if any(other.name == kernel.name for other in run.recorded):
+        return False
+    return place in origin.recording.job.wanted or not has_namesake(kernel)
 
 
 def largest(recording: Recording, run: Run, place: str) -> Origin:

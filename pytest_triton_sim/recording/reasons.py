@@ -73,7 +73,7 @@ def _account(recording: Recording, root: Path) -> str:
     runs = [run for run in runs if not run.step.widened]
     runs = [run for run in runs if run.step.owner in recording.candidate.owners] or runs
     if not runs:
-        return f"{name} has no test that leads to it"
+        return f"{name}: no test ran, for want of one that leads to it or of a correct marker"
     counts = Counter(run.outcome for run in runs)
     parts = [f"{counts['passed']} ran without launching it"] if counts["passed"] else []
     for outcome in sorted(counts.keys() - {"passed"}):

@@ -63,11 +63,13 @@ class Recordings:
         job = Job(self._setup, "survey", self._plan.marked, str(self._folder / "survey"))
         return self._run(job) if job.files else Journal(Path(job.folder))
 
-    def search(self, kernel: Kernel) -> Search:
+    def search(self, kernel: Kernel, has_namesake: Callable[[Kernel], bool]) -> Search:
         """Each marker that claims the kernel gives a case. With none, the best launch does."""
         place = self.place(kernel)
         marked = [self._record(candidate) for candidate in self._marked_files(kernel)]
-        if claimed := [origin for each in marked for origin in claims(each, kernel, place)]:
+        if claimed := [
+            origin for each in marked for origin in claims(each, kernel, place, has_namesake)
+        ]:
             return Search(tuple(claimed), tuple(marked))
         candidates = self._candidates(kernel)
         recordings = []
@@ -85,6 +87,9 @@ class Recordings:
         unique = {recording.job.folder: recording for recording in (*recordings, *marked)}
         best = (min(found, key=fitness),) if found else ()
         return Search(best, tuple(unique.values()), len(candidates) > MAX_CANDIDATES)
+
+    def may_reach(self, file: Path, kernel: Kernel) -> bool:
+        return any(Path(each.file).resolve() == file for each in self._candidates(kernel))
 
     def smaller(self, origin: Origin, kernel: Kernel, search: Search) -> Origin | None:
         """What to try after a timeout: a smaller launch, else the marker's shape halved."""

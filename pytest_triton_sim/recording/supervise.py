@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import os
 import re
 import shutil
 import sys
@@ -20,8 +19,9 @@ from pytest_triton_sim.recording.journal import Ending, Journal
 CHILD_ARGUMENTS = ("-m", "pytest_triton_sim.recording.child")
 #: Starting Python, torch and Triton is not the driver's fault, however short its timeout.
 _STARTUP_SECONDS = 120.0
-_ERROR_LINE = re.compile(r"^(?:E +|\S+: )?([\w.]*(?:Error|error|ERROR): .*)", re.MULTILINE)
-_FOREIGN_VARIABLES = ("PYTEST_ADDOPTS", "PYTEST_CURRENT_TEST", "PYTEST_XDIST_", "COV_CORE_")
+_ERROR_LINE = re.compile(
+    r"(?m)^(?:E +|\S+[:>] |.*?: (?=error))?([\w.]*(?:Error|Exception|error|ERROR): .*)"
+)
 
 
 def run_once(job: Job, announce: Callable[[str], None], meanwhile: Iterator[Job]) -> Journal:
@@ -59,8 +59,7 @@ def child_environment(job: Job) -> dict[str, str]:
 
 def _run(job: Job, announce: Callable[[str], None]) -> Journal:
     folder = Path(job.folder)
-    inherited = {k: v for k, v in os.environ.items() if not k.startswith(_FOREIGN_VARIABLES)}
-    environment = inherited | child_environment(job)
+    environment = process.inherited_environment() | child_environment(job)
     journal = Journal(folder)
     startup = max(job.setup.timeout, _STARTUP_SECONDS)
 

@@ -11,11 +11,13 @@ from pathlib import Path
 import pytest
 from support.fake_cann import injection
 
-from pytest_triton_sim.backends.msprof import slots, toolchain
+from pytest_triton_sim.backends.msprof import faults, slots, toolchain
 from pytest_triton_sim.backends.msprof.backend import MsprofBackend
+from pytest_triton_sim.backends.msprof.simulator import Simulation
 from pytest_triton_sim.backends.protocol import NoProfile, Request, Rerun
 from pytest_triton_sim.errors import UserError
 from pytest_triton_sim.launch.spec import Function, Launch
+from pytest_triton_sim.process import Exit
 
 releases = pytest.mark.parametrize("release", ["26.0", "26.1"])
 SHORT = 3
@@ -256,3 +258,14 @@ def test_every_user_can_take_a_slot(cann):
             for path in (cann.home / "slots", *cann.home.glob("slots/*"))
         ]
     assert modes == [0o777, 0o666]
+
+
+def test_a_broken_line_lookup_is_no_fault_of_the_whole_run(tmp_path):
+    def check(program):
+        said = f"{program}: error while loading shared libraries: libtinfo.so.5"
+        simulation = Simulation(Exit(0, True, said), False, tmp_path, tmp_path / "log")
+        faults.check(simulation, NoProfile("no result", timed_out=True), in_set_up=False)
+
+    check("llvm-objdump")
+    with pytest.raises(UserError, match="Install the full CANN toolkit"):
+        check("msopprof")

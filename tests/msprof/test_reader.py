@@ -261,3 +261,11 @@ sys.exit(pytest_triton_sim.cli.main(["diagnose", sys.argv[1]]))
     done = subprocess.run(command, capture_output=True, env={"LANG": "C"}, check=False)
     assert (done.returncode, done.stderr) == (0, b"")
     assert b"memory-bound" in done.stdout
+
+
+def test_a_trace_over_the_limit_is_left_out_unread(tmp_path, diagnose):
+    for path in write_launch(tmp_path, {CORE: ROWS}).rglob("trace.json"):
+        with path.open("r+b") as sparse:
+            sparse.truncate(trace.MAX_TRACE_BYTES + 1)
+    (case,) = diagnose(tmp_path)
+    assert "over the limit" in case["notes"][0]

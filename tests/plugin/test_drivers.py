@@ -240,9 +240,71 @@ def test_a_back_end_that_is_swapped_in_at_run_time_is_reached(project):
     assert project.run().report["drivers"]["ran"] == ["test_z.py::test_it"]
 
 
+def test_a_registry_in_a_package_that_is_not_installed_is_reached(project):
+    package = "python/lib/lib"
+    project.ops(scale("fast"), name=f"{package}/kernels/npu.py")
+    project.write(
+        f"{package}/kernels/__init__.py",
+        """
+        import importlib
+
+        fast = getattr(importlib.import_module("." + "npu", __name__), "fast")
+        """,
+    )
+    project.write(
+        f"{package}/__init__.py",
+        """
+        import torch
+        from lib.kernels import fast
+
+        torch.ops.load_library("not_built.so")
+
+        class Norm:
+            def __new__(cls): return object.__new__(cls.__subclasses__()[0])
+
+        class NpuNorm(Norm):
+            def __call__(self, x): return fast(x)
+        """,
+    )
+    test = "from lib import Norm\ndef test_it(): Norm()(torch.ones(16384))"
+    project.tests(test, name="tests/lib/test_norm.py")
+    project.tests(test, name="benchmarks/test_norm.py")
+    assert project.run().report["drivers"]["ran"] == ["tests/lib/test_norm.py::test_it"]
+
+
+def test_scripts_with_deep_relative_imports_arguments_or_refused_inputs(project):
+    project.write("guide/sizes.py", "SIZE = 256")
+    project.ops("from ..sizes import SIZE", scale("a"), "a(torch.ones(SIZE))", name="guide/1/a.py")
+    parse = "import argparse\nparser = argparse.ArgumentParser()\nparser.add_argument('n')"
+    project.ops(scale("b"), parse, "b(torch.ones(parser.parse_args().n))", name="b.py")
+    checked = scale("c").replace("    y =", "    assert x.ndim == 2, 'wants a matrix'\n    y =")
+    project.ops(checked, "c(torch.ones(8))", name="c.py")
+    project.ops(scale("d"), "_d[(1,)](torch.ones(8).numpy(), torch.ones(8), 8, 8)", name="d.py")
+    result = project.run()
+    assert result.statuses["_a"] == "estimated"
+    assert "scripts are run without arguments" in result.row("_b")["reason"]
+    assert "wants a matrix" in result.row("_c")["reason"]
+    assert "X (ndarray)" in result.row("_d")["reason"]
+
+
+def test_a_child_pytest_that_cannot_start_says_why(project):
+    project.ops(scale())
+    project.tests(driver("scale"))
+    refused = project.run("--triton-sim-driver-arg=--bogus").row("_scale")["reason"]
+    assert "status 4: error: unrecognized arguments: --bogus" in refused
+    project.write("conftest.py", "def pytest_triton_sim_setup(): raise RuntimeError('no device')")
+    assert "status 3: RuntimeError: no device" in project.run().row("_scale")["reason"]
+
+
+def test_hooks_beside_the_tests_are_called_when_only_operators_are_named(project):
+    project.ops(scale(), name="ops/norm.py")
+    project.write("checks/conftest.py", "def pytest_triton_sim_report(): print('the hook ran')")
+    assert "the hook ran" in project.run("ops").text
+
+
 def test_reasons_for_no_launch(project):
     project.ops(
-        *map(scale, ("skipped", "broken", "refused", "native", "flagged", "sharded")),
+        *map(scale, ("skipped", "broken", "refused", "native", "flagged", "sharded", "gpu")),
         """
         def checked(x):
             assert x.ndim == 2, "wants a matrix"
@@ -266,6 +328,7 @@ def test_reasons_for_no_launch(project):
         def test_refused(): ops.checked(torch.ones(1))
         def test_native(): ops.native(npu_rms_norm(torch.ones(1)))
         def test_sharded(): torch.multiprocessing.spawn(ops.sharded, nprocs=8)
+        def test_gpu(): ops.gpu(torch.ones(1, device="xpu"))
         def test_flagged(): ops.optional(torch.ones(1))
     """)
     result = project.run()
@@ -278,6 +341,7 @@ def test_reasons_for_no_launch(project):
             "failed",
             f"KeyError at test_ops.py:{project.line_of('def test_broken', 'test_ops.py')}",
         ),
+        ("gpu", "failed", "XPU"),
         ("refused", "failed", "wants a matrix"),
         ("native", "failed", "torch_npu.npu_rms_norm is native code"),
         ("unimportable", "failed", "No module named 'absent_library'"),
@@ -347,11 +411,15 @@ def test_conftests_keep_working(project):
         """,
     )
     project.pytester.makeini(
-        "[pytest]\naddopts = -x --triton-sim --junitxml=junit.xml --strict-config"
+        "[pytest]\naddopts = -x --triton-sim --junitxml=junit.xml -p no:cacheprovider\n"
+        "strict_config = true"
     )
     result = project.run(
         "--rows", "3", "--triton-sim-driver-arg=--wide", "--triton-sim-stub=vendor_native"
     )
     assert result.case("_a")["tensors"]["X"]["shape"] == [768]
     assert result.row("_b")["reason"] == "excluded: not ready"
+    junit = (project.path / "junit.xml").read_text("utf-8")
+    assert 'message="excluded: not ready"' in junit
+    assert 'name="triton_sim_status" value="excluded"' in junit
     assert result.report["drivers"]["failed"] == []

@@ -24,7 +24,7 @@ FAULTS = {
     "segfault": ("import ctypes; ctypes.string_at(0)", "failed", "killed by SIGSEGV"),
     "exits": ("os._exit(0)", "failed", "exited with status 0"),
     "reads": ("input()", "failed", "EOFError"),
-    "greedy": ("torch.ones(6 * 2**30, dtype=torch.uint8)", "failed", "more than the 4 GiB"),
+    "greedy": ("torch.ones(6 * 2**30, dtype=torch.uint8)", "failed", "more than the 3 GiB"),
     "hangs": ("time.sleep(600)", "timeout", "did not finish in 8 s"),
     "floods": ("[print('x' * 2**20) for _ in range(100)]", "estimated", ""),
     "wanders": ("os.chdir('/')", "estimated", ""),
@@ -60,7 +60,7 @@ def test_faulty_drivers_in_one_file(project, pids):
     source = project.path / "test_ops.py"
     mark = '@pytest.mark.triton_sim("_hangs", timeout=8)\ndef test_hangs'
     source.write_text(source.read_text().replace("def test_hangs", mark))
-    result = project.run()
+    result = project.run("--triton-sim-driver-memory=3")
     assert result.statuses == {f"_{name}": status for name, (_, status, _) in FAULTS.items()}
     for name, (_, _, words) in FAULTS.items():
         assert words in result.row(f"_{name}")["reason"]

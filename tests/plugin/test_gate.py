@@ -111,6 +111,69 @@ def test_a_test_file_that_does_not_import_is_the_reason_and_its_budgets_are_not_
     assert "budgets in test_budget.py were not checked" in result.report["gate"]["reasons"][0]
 
 
+def test_a_budget_holds_for_the_kernels_it_names_and_never_lapses(project):
+    kernels = ("skipped", "unreached", "unread", "given", "twice", "bystander")
+    project.ops(*map(scale, kernels))
+    project.tests(driver(*kernels[:4]), name="test_plain.py")
+    project.tests("""
+        import ops
+
+        @pytest.mark.skip
+        @pytest.mark.triton_sim(max_cycles=10**9)
+        def test_a(): ops.skipped(torch.ones(8))
+
+        @pytest.mark.triton_sim("_unreached", max_cycles=10**9)
+        def test_b(): pass
+
+        @pytest.mark.triton_sim("_twice")
+        @pytest.mark.triton_sim("_twice", max_cycles=1)
+        def test_c(): ops.bystander(ops.twice(torch.ones(8)))
+    """)
+    budget = '@pytest.mark.triton_sim("_unread", max_cycles=1)\ndef test_it(): pass'
+    project.tests('pytest.importorskip("absent")', budget, name="test_unread.py")
+    project.tests("import absent", driver("given"), name="sub/test_given.py")
+    project.write(
+        "sub/conftest.py",
+        """
+        import pytest
+
+        def pytest_itemcollected(item):
+            item.add_marker(pytest.mark.triton_sim("_given", max_cycles=1))
+        """,
+    )
+    result = project.run()
+    failing = {row["name"] for row in result.report["kernels"] if row["failures"]}
+    assert failing == {"_skipped", "_unreached", "_twice"}
+    assert [case["id"][-8:] for case in result.row("_twice")["cases"]] == ["::test_c", "test_c#2"]
+    assert result.case("_bystander")["max_cycles"] is None
+    unread, given = result.report["problems"]
+    assert "test_unread.py were not checked, as it is skipped" in unread
+    assert "sub/test_given.py were not checked, as it does not import" in given
+
+
+def test_markers_count_in_a_module_that_holds_its_own_tests(project):
+    project.ops(
+        "import pytest",
+        scale(),
+        """
+        @pytest.mark.triton_sim("_scale", max_cycles=1)
+        @pytest.mark.triton_sim("_scael")
+        def test_it(): scale(torch.ones(8))
+        """,
+    )
+    for arguments in ((), ("ops.py::test_it",)):
+        result = project.run(*arguments)
+        assert "exceed max_cycles=1" in result.row("_scale")["failures"][0]
+        assert "did you mean '_scale'" in result.report["problems"][0]
+
+
+def test_options_that_select_nothing_are_pointed_out(project):
+    project.ops(scale())
+    text = project.run("-k", "test_scale", "--triton-sim-exclude=_scale").text
+    assert "--triton-sim-exclude=_scale matches no item id" in text
+    assert "-k and -m select kernels, not tests" in text
+
+
 def test_baseline(project):
     project.ops(scale("same"), scale("slower"), scale("resized"))
     project.tests(driver("same", "slower", "resized"))
@@ -126,6 +189,13 @@ def test_baseline(project):
     assert "over the baseline" in result.row("_slower")["failures"][0]
     assert result.case("_resized")["baseline"]["percent"] is None
     assert "shape" in result.case("_resized")["baseline"]["note"]
+
+    baseline_text = baseline.read_text("utf-8")
+    rolling = ("--triton-sim-baseline=baseline.json", "--triton-sim-report=json:baseline.json")
+    assert "left as it is" in project.run(*rolling, "-x").text
+    assert baseline.read_text("utf-8") == baseline_text
+    assert project.run(*rolling, "--triton-sim-max-regression=100000").ret == 0
+    assert baseline.read_text("utf-8") != baseline_text
 
     refused = project.run("--triton-sim-baseline=baseline.json", "--triton-sim-soc=Ascend910B4")
     assert (refused.ret, refused.report) == (pytest.ExitCode.USAGE_ERROR, None)

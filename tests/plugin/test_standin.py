@@ -43,6 +43,19 @@ CHECKS = {
     """,
     "histc": "need(torch.histc(torch.tensor([0, 1, 1]), 2, 0, 1).tolist() == [1, 2])",
     "own_comparison": "compare(1, 2)\ntorch.testing.assert_close(torch.ones(1), torch.zeros(1))",
+    "graphs": """
+        with torch.npu.graph(graph := torch.npu.NPUGraph()):
+            graph.replay()
+    """,
+    "written_for_a_gpu": """
+        from torch_npu.contrib import transfer_to_npu
+        need(torch.cuda.is_available() and torch.ones(1, device="cuda:0").cuda().is_cuda)
+        layer = torch.nn.Linear(2, 2).cuda()
+        layer(torch.ones(2).to("cuda")).sum().backward()
+        torch.optim.Adam(layer.parameters()).step()
+        torch.manual_seed(1)
+        torch.cuda.synchronize()
+    """,
 }
 
 

@@ -1,10 +1,12 @@
+from dataclasses import replace
+
 import pytest
 from support.synthetic import case, overflowing, report, row, unmeasured
 
 from pytest_triton_sim.analysis.comparison import check_comparable
 from pytest_triton_sim.analysis.gate import judge
 from pytest_triton_sim.errors import UserError
-from pytest_triton_sim.model import Change, TensorInfo
+from pytest_triton_sim.model import Change, Finding, TensorInfo
 
 BASELINE = report(row("k", case(1000)))
 UNUSABLE = [
@@ -13,6 +15,7 @@ UNUSABLE = [
     case(None),
     unmeasured("timeout"),
     overflowing(),
+    replace(case(2), findings=(Finding("degenerate-launch"),)),
 ]
 
 
@@ -103,6 +106,14 @@ def test_each_case_meets_its_own_baseline():
     assert [each.baseline.percent for each in result.cases] == [None, 100, 0]
     (failure,) = result.failures
     assert failure.endswith(" in small")
+
+
+@pytest.mark.parametrize("stopped", ["test_a.py", "test_a.py::test_it"])
+def test_another_drivers_shape_does_not_cover_for_one_that_stopped(stopped):
+    baseline = report(row("k", case(1000, id="test_a.py::test_it")))
+    now = row("k", case(9000, id="test_b.py::test_it", shape={"M": 1}))
+    assert judge(now, baseline, 5, {"test_c.py"}).failures == ()
+    assert "broke or was skipped" in judge(now, baseline, 5, {stopped}).failures[0]
 
 
 def test_only_the_best_config_is_judged_and_against_the_earlier_best():

@@ -40,7 +40,8 @@ _REFUSED = "Use msprof op --help"
 def check(simulation: Simulation, failure: NoProfile, in_set_up: bool) -> None:
     """Raises `UserError` if the environment, and not the launch, explains a failure."""
     output = simulation.exit.output
-    lines = output.splitlines()
+    # The tool's LLVM helpers only look up source lines.
+    lines = [line for line in output.splitlines() if "llvm-" not in line]
     faults = [
         (line, fix)
         for fragment, fix in _FIXES.items()

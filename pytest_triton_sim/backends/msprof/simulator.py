@@ -28,11 +28,6 @@ _CLEARED = (
     *("TRITON_INTERPRET", "TRITON_COMPILE_ONLY", "TRITON_REGISTER_TENSOR_MSPROF", "TRITON_DEBUG"),
     *("TRITON_ASCEND_ARCH", "TRITON_ENABLE_SANITIZER", "TRITON_KERNEL_OVERRIDE"),
 )
-# Set for this pytest, and for the stand-in that it has in place of torch_npu.
-_OF_THIS_SESSION = (
-    *("PYTEST_ADDOPTS", "PYTEST_CURRENT_TEST", "PYTEST_XDIST_", "COV_CORE_"),
-    "TORCH_DEVICE_BACKEND_AUTOLOAD",
-)
 # From this length the tool knows a kernel by the start of its name and a hash.
 _HASHED_FROM, _KEPT_BEFORE_HASH = 255, 72
 
@@ -131,7 +126,8 @@ class Simulator:
         return Simulation(ended, returned, output, log)
 
     def _environment(self, added: Mapping[str, str]) -> dict[str, str]:
-        inherited = {k: v for k, v in os.environ.items() if not k.startswith(_OF_THIS_SESSION)}
+        inherited = process.inherited_environment()
+        inherited.pop("TORCH_DEVICE_BACKEND_AUTOLOAD", None)  # Set by the CPU stand-in.
         environment = {k: v for k, v in (inherited | dict(added)).items() if k not in _CLEARED}
         environment.setdefault("ASCEND_TOOLKIT_HOME", str(self._toolchain.home))
         if entries := environment.get("PYTHONPATH"):  # The application starts in another folder.

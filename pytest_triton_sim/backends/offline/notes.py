@@ -68,7 +68,7 @@ def on_options(dropped: tuple[str, ...]) -> Iterator[str]:
     if dropped:
         yield (
             f"compiled without {', '.join(dropped)}, which triton-ascend 3.2.0 does not take for "
-            "this chip; buffer use may differ"
+            "this chip: a real launch may refuse it, or use buffers differently"
         )
 
 

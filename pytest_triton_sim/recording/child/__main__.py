@@ -42,12 +42,12 @@ def main() -> None:
         if job.kind != "survey" and not host.device:
             memory.cap(job.setup.memory_bytes)
             stack.enter_context(owed.watch())
-        run_session(job, observer)
+        status = run_session(job, observer)
     if not job.target:
         # Threads and exit handlers that a driver left behind must not hold the run up.
         sys.stdout.flush()
         sys.stderr.flush()
-        os._exit(0)
+        os._exit(status)
 
 
 if __name__ == "__main__":  # `multiprocessing` imports the main module again.

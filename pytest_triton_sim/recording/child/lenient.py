@@ -10,9 +10,11 @@ from __future__ import annotations
 import ast
 import builtins
 import importlib.machinery
+import re
 import sys
 import traceback
 import types
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +25,9 @@ from pytest_triton_sim.recording.standin.imports import when_imported
 
 _FORGIVE = "__triton_sim_forgive__"
 _WRAPPER = f"try: pass\nexcept BaseException:\n    if not {_FORGIVE}(): raise"
+_TORCH_ITSELF = re.compile(r"-packages/torch/(?!testing/|__init__)")
+#: By file and line: an operator's checks, where it shares a file with its driver.
+_input_checks: set[tuple[str, int]] = set()
 
 
 def install(job: Job) -> None:
@@ -48,8 +53,14 @@ def install(job: Job) -> None:
         error = sys.exc_info()[1]
         if not isinstance(error, AssertionError | pytest.fail.Exception):
             return False
-        frames = traceback.walk_tb(error.__traceback__)
-        inside = any(str(Path(f.f_code.co_filename).resolve()) in operators for f, _ in frames)
+        places = [
+            (f.f_code.co_filename, line) for f, line in traceback.walk_tb(error.__traceback__)
+        ]
+        if _TORCH_ITSELF.search(places[-1][0]):  # Such as "Torch not compiled with CUDA enabled".
+            return False
+        inside = places[-1] in _input_checks or any(
+            str(Path(file).resolve()) in operators for file, _ in places
+        )
         return not inside and not isinstance(error, pytest.xfail.Exception)
 
     setattr(builtins, _FORGIVE, forgive)
@@ -61,8 +72,21 @@ def compile_leniently(path: str) -> types.CodeType:
     """Without `install`, this is plain compiling."""
     tree = ast.parse(Path(path).read_bytes(), path)
     if hasattr(builtins, _FORGIVE):
+        _input_checks.update((path, line) for line in _lines_of_input_checks(tree))
         tree = _Forgiving().visit(tree)
     return compile(tree, path, "exec", dont_inherit=True)
+
+
+def _lines_of_input_checks(tree: ast.Module) -> Iterator[int]:
+    """The assertions that a wrapper makes before its first `kernel[grid](...)`."""
+    for function in (node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef)):
+        if function.args.args and not function.name.startswith("test"):
+            nodes = list(ast.walk(function))
+            calls = (node for node in nodes if isinstance(node, ast.Call))
+            launch = min((c.lineno for c in calls if isinstance(c.func, ast.Subscript)), default=0)
+            for node in nodes:
+                if isinstance(node, ast.Assert | ast.Raise) and node.lineno < launch:
+                    yield from range(node.lineno, (node.end_lineno or node.lineno) + 1)
 
 
 class _Forgiving(ast.NodeTransformer):

@@ -66,6 +66,9 @@ class Observer(abc.ABC):
             error = error.__cause__
         if isinstance(error, SystemExit) and not error.code:
             return "passed", ""
+        if isinstance(error, SystemExit) and self.job.kind == "script":
+            exited = f"it exited{self._where(error)} with {error.code!r:.200}"
+            return "failed", f"{exited}; scripts are run without arguments"
         if isinstance(error, pytest.skip.Exception | unittest.SkipTest):
             return "skipped", str(error)
         if isinstance(error, UserError):

@@ -16,23 +16,22 @@ from pytest_triton_sim.recording.child.tests import Tests
 from pytest_triton_sim.recording.job import Job, Step
 
 
-def run_session(job: Job, observer: Observer) -> None:
+def run_session(job: Job, observer: Observer) -> int:
     scratch = Path(job.folder)
+    overrides = (
+        *("addopts=", "log_cli=false", "log_file=", "filterwarnings=", "python_files=*.py"),
+        f"cache_dir={scratch / 'cache'}",
+        "strict_config=false",  # The user may have turned off the plugin that one of these is for.
+    )
     arguments = [
         *job.setup.pytest_arguments,
         *job.files,
-        *("-o", "addopts=", "-o", "log_cli=false", "-o", "log_file=", "-o", "filterwarnings="),
-        *(
-            "-o",
-            "python_files=*.py",
-            "-o",
-            f"cache_dir={scratch / 'cache'}",
-            f"--basetemp={scratch / 'tmp'}",
-        ),
+        *(word for override in overrides for word in ("-o", override)),
+        f"--basetemp={scratch / 'tmp'}",
         # Assertions are left to `lenient`, and output to the parent, which bounds it.
         *("--assert=plain", "--capture=no", "--tb=short", "-p", "no:randomly"),
     ]
-    pytest.main(arguments, plugins=[_Session(job, observer)])
+    return pytest.main(arguments, plugins=[_Session(job, observer)])
 
 
 class _Session:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import inspect
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -65,6 +66,7 @@ class NpuDevice(str):
 
 
 NPU = NpuDevice()
+_NPU_NAMES = {"npu"}
 
 
 def install(torch: Any) -> None:
@@ -86,8 +88,30 @@ def install(torch: Any) -> None:
     torch.nn.Module.npu = lambda self, device=None: self
 
 
+def take_over_cuda(torch: Any) -> None:
+    """What importing `transfer_to_npu` does: code written for a GPU gets the NPU."""
+    _NPU_NAMES.add("cuda")
+    torch.Tensor.cuda, torch.Tensor.is_cuda = torch.Tensor.npu, property(_is_asked_by_user)
+    torch.nn.Module.cuda = torch.nn.Module.npu
+    for name, member in vars(torch.npu).items():
+        if inspect.isfunction(real := getattr(torch.cuda, name, None)):
+            setattr(torch.cuda, name, _unless_torch_asks(member, real))
+    torch.cuda.Event, torch.cuda.Stream = torch.npu.Event, torch.npu.Stream
+    torch.cuda.device = torch.npu.device
+
+
+def _is_asked_by_user(tensor: Any) -> bool:
+    return not _caller_is_torch(1)
+
+
+def _unless_torch_asks(ours: Callable[..., Any], real: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda *args, **kwargs: (real if _caller_is_torch(1) else ours)(*args, **kwargs)
+
+
 def _names_npu(value: object) -> bool:
-    return isinstance(value, NpuDevice) or (type(value) is str and value.split(":")[0] == "npu")
+    return isinstance(value, NpuDevice) or (
+        type(value) is str and value.split(":")[0] in _NPU_NAMES
+    )
 
 
 def _caller_is_torch(depth: int) -> bool:

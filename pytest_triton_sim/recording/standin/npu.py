@@ -11,11 +11,17 @@ from collections.abc import Callable
 from typing import Any
 
 from pytest_triton_sim.chips import Chip
+from pytest_triton_sim.recording.standin import device
 
+_TRANSFER = "torch_npu.contrib.transfer_to_npu"
 _NO_OPS = (
     *("empty_cache", "init", "manual_seed", "manual_seed_all", "reset_max_memory_allocated"),
     *("reset_peak_memory_stats", "set_compile_mode", "set_device", "set_option", "set_rng_state"),
     *("set_rng_state_all", "set_stream", "synchronize"),
+)
+_INERT = (
+    *("Event", "NPUGraph", "Stream", "current_stream", "default_stream"),
+    *("device", "graph", "stream"),
 )
 _ZEROS = (
     *("current_device", "max_memory_allocated", "max_memory_reserved", "memory_allocated"),
@@ -24,7 +30,7 @@ _ZEROS = (
 
 
 class Inert:
-    """Streams, events, device guards and the profiler: whatever is asked, nothing happens."""
+    """Streams, events, graphs, guards and the profiler: whatever is asked, nothing happens."""
 
     npu_stream = 0
 
@@ -71,13 +77,12 @@ def install(torch: Any, chip: Chip, soc: str) -> None:
         },
         "mem_get_info": (memory, memory),
     }
-    inert = ("Event", "Stream", "current_stream", "default_stream", "device", "stream")
     torch.multiprocessing.spawn = _refuse_to_spawn
     torch.ops.load_library = functools.partial(_load_if_possible, torch.ops.load_library)
     torch.npu = _module(
         "torch.npu",
         **{name: functools.partial(_answer, value) for name, value in answers.items()},
-        **dict.fromkeys(inert, Inert),
+        **dict.fromkeys(_INERT, Inert),
         **dict.fromkeys(("config", "conv", "matmul"), Inert()),
         default_generators=(torch.default_generator,),
         get_rng_state=lambda device=None: torch.get_rng_state(),
@@ -99,6 +104,16 @@ def fill_torch_npu(module: Any) -> None:
         module.__version__ = torch.__version__
         module.npu = sys.modules["torch_npu.npu"] = torch.npu
         module.profiler = sys.modules["torch_npu.profiler"] = Inert()  # type: ignore[assignment]
+    elif module.__name__ == "torch_npu.contrib":
+        module.__getattr__ = _contrib_member
+    elif module.__name__ == _TRANSFER:
+        device.take_over_cuda(sys.modules["torch"])
+
+
+def _contrib_member(name: str) -> Any:
+    if f"torch_npu.contrib.{name}" != _TRANSFER:
+        raise AttributeError(name)
+    return importlib.import_module(_TRANSFER)
 
 
 def fill_tbe(module: Any, chip: Chip) -> None:
