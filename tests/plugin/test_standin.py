@@ -189,6 +189,24 @@ def test_wrapped_kernels_and_launches_of_compiled_ones(project):
     assert "ranked by estimates" in searched.text
 
 
+def test_a_tuner_on_either_side_of_libentry_keeps_its_configs(project):
+    tune = '@triton.autotune([triton.Config({"BLOCK": size}) for size in (2**17, 256)], [])'
+    orders = {"inner": f"@libentry()\n{tune}", "outer": f"{tune}\n@libentry()"}
+    project.ops(
+        "from triton.runtime.libentry import libentry",
+        *(
+            scale(name).replace("@triton.jit", f"{order}\n@triton.jit").replace(", BLOCK=128", "")
+            for name, order in orders.items()
+        ),
+        "for n in (512, 16384):\n    inner(outer(torch.ones(n)))",
+    )
+    result = project.run("--triton-sim-timeout=60")
+    for name in orders:
+        case = result.case(f"_{name}")
+        assert (case["status"], case["config"]) == ("estimated", "BLOCK=256")
+        assert case["tensors"]["X"]["shape"] == [16384]
+
+
 def test_kernels_generated_at_run_time_are_listed(project):
     project.ops(
         scale(),

@@ -25,13 +25,13 @@ _ORIGIN = "_triton_sim_call"
 def install(observer: Observer) -> None:
     import triton
     from triton.compiler import CompiledKernel
-    from triton.runtime import Autotuner, JITFunction
+    from triton.runtime import Autotuner, JITFunction, KernelInterface
 
     if not triton.__version__.startswith("3."):
         raise RuntimeError(f"Triton {triton.__version__} is not supported; use triton-ascend 3.x")
     compat.install()
     tuning = Tuning(observer.job)
-    tuning.install(Autotuner)
+    tuning.install(Autotuner, KernelInterface)
     real_run, real_runner = JITFunction.run, CompiledKernel.__getitem__
 
     @functools.wraps(real_run)
@@ -70,7 +70,7 @@ def install(observer: Observer) -> None:
         given = origin.arguments | dict(zip(passed, args, strict=True))
         arguments = {name: given[name] for name in names}
         call = replace(origin, grid=resolve_grid(grid, arguments), arguments=arguments)
-        return observer.launch(call, execute, list)
+        return observer.launch(call, execute, tuning.alternatives)
 
     def runner(compiled: Any, grid: Any) -> Callable[..., Any]:
         real = real_runner(compiled, grid)

@@ -40,8 +40,8 @@ class Tuning:
         self._job = job
         self._tuned: _Tuned | None = None
 
-    def install(self, autotuner: Any) -> None:
-        real_init = autotuner.__init__
+    def install(self, autotuner: Any, interface: Any) -> None:
+        real_init, real_subscript = autotuner.__init__, interface.__getitem__
 
         # Hooking instances catches subclasses that override `run` or `_bench`.
         @functools.wraps(real_init)
@@ -52,7 +52,16 @@ class Tuning:
                 if hasattr(tuner, name):
                     setattr(tuner, name, functools.partial(self._trial, getattr(tuner, name)))
 
+        def subscript(kernel: Any, grid: Any) -> Any:
+            # A cached launch would pass the tuner by, and be recorded without its other configs.
+            if _caches_launches(kernel) and any(isinstance(x, autotuner) for x in _layers(kernel)):
+                for cache in kernel.kernel_cache:
+                    cache.clear()
+            return real_subscript(kernel, grid)
+
         autotuner.__init__ = init
+        if not self._job.setup.host.device:
+            interface.__getitem__ = subscript
 
     @property
     def config(self) -> str | None:
@@ -65,7 +74,7 @@ class Tuning:
             return []
         chosen = tuned.tuner.best_config
         calls: list[Call] = []
-        with self._setting(probed=calls):
+        with self._setting(probed=calls), _past_launch_caches(tuned.tuner):
             for config in self._configs(tuned):
                 if _label(config, tuned.tuner) != _label(chosen, tuned.tuner):
                     # A config that cannot even be called is no candidate for the tuner either.
@@ -118,6 +127,30 @@ class Tuning:
             yield
         finally:
             vars(self).update(before)
+
+
+def _layers(kernel: Any) -> Iterator[Any]:
+    while hasattr(kernel, "fn"):
+        yield kernel
+        kernel = kernel.fn
+
+
+def _caches_launches(layer: Any) -> bool:
+    """As `libentry` does, in Triton-Ascend and in the libraries that have their own."""
+    return isinstance(getattr(layer, "kernel_cache", None), tuple)
+
+
+@contextlib.contextmanager
+def _past_launch_caches(tuner: Any) -> Iterator[None]:
+    """Such a layer holds a lock while it launches, so entering it again would never return."""
+    layers = list(filter(_caches_launches, _layers(tuner)))
+    for layer in layers:
+        layer.run = layer.fn.run
+    try:
+        yield
+    finally:
+        for layer in layers:
+            del layer.run
 
 
 def _call(tuned: _Tuned, config: Any) -> Any:
