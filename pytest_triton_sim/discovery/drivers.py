@@ -86,9 +86,14 @@ class _Finder:
         self._closure = functools.cache(lambda file: frozenset(project.closure(file)))
         self._shown = functools.cache(lambda file: relative(file, project.root))
         self._dynamic = {f for word in _DYNAMIC_IMPORTS for f in reach.files_with.get(word, ())}
-        # Loosely, so that a misspelt marker is looked at too.
+        # A misspelt marker is looked at too, but not a function such as `triton_sum`.
         words = (word for word in reach.files_with if word.startswith("tr") and resembles(word))
-        self._marking = {file for word in words for file in reach.files_with[word]}
+        self._marking = {
+            file
+            for word in words
+            for file in reach.files_with[word]
+            if word == NAME or f"mark.{word}".encode() in file.read_bytes()
+        }
 
     def candidates(self, kernel: Kernel) -> tuple[Candidate, ...]:
         """One more than `MAX_CANDIDATES` if there are more, so that a reason can say so."""

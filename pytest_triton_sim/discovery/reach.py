@@ -22,6 +22,7 @@ from pytest_triton_sim.discovery.sources import SourceError, parse, read
 SCRIPT = "<script>"
 
 _WORD = re.compile(r"[^\W\d]\w*")
+_LIBRARIES = frozenset({"torch", "F", "np", "numpy", "math", "tl", "triton"})
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 #: Methods that frameworks call, whose names say nothing about who uses the class.
 _FRAMEWORK_METHODS = re.compile(r"__|test|(apply|backward|forward|run|setup_context)$")
@@ -31,7 +32,8 @@ _FRAMEWORK_METHODS = re.compile(r"__|test|(apply|backward|forward|run|setup_cont
 class Unit:
     """A top-level function, class or variable, a method, or a file's script code.
 
-    It reads `names`, and `members`: attributes, and strings such as `getattr` takes.
+    It reads `names`, and `members`: attributes, and strings such as `getattr` takes. Those
+    `of_libraries` are read from torch and the like alone.
     """
 
     file: Path
@@ -39,6 +41,7 @@ class Unit:
     names: frozenset[str]
     members: frozenset[str]
     parameters: frozenset[str] = frozenset()
+    of_libraries: frozenset[str] = frozenset()
     is_method: bool = False
     is_variable: bool = False
     bases: tuple[str, ...] = ()
@@ -80,7 +83,8 @@ class Reach:
     def rings(self, file: Path, name: str) -> Iterator[list[Unit]]:
         """The units that mention a name, then those that mention them, and so on outwards."""
         seen: set[Unit] = set()
-        ring = self._users(file, name)
+        # `torch.argsort` may be dispatched to a wrapper of that name, but never to a kernel.
+        ring = [unit for unit in self._users(file, name) if name not in unit.of_libraries]
         while ring := [unit for unit in dict.fromkeys(ring) if unit not in seen]:
             seen.update(ring)
             yield [unit for unit in ring if not unit.is_method]
@@ -173,19 +177,27 @@ def _units(file: Path, statements: Sequence[ast.AST]) -> Iterator[Unit]:
 
 
 def _unit(file: Path, name: str, tree: ast.AST) -> Unit:
-    names, members, parameters = set(), set(), set()
+    names, members, parameters, of_libraries = (set[str]() for _ in range(4))
     for node in ast.walk(tree):
         if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load):
             names.add(node.id)
         elif isinstance(node, ast.alias):
             names.add(node.name)
         elif isinstance(node, ast.Attribute):
-            members.add(node.attr)
+            is_theirs = isinstance(node.value, ast.Name) and node.value.id in _LIBRARIES
+            (of_libraries if is_theirs else members).add(node.attr)
         elif isinstance(node, ast.Constant) and isinstance(node.value, str):
             members.add(node.value[:200])
         elif isinstance(node, ast.arg):
             parameters.add(node.arg)
-    return Unit(file, name, frozenset(names), frozenset(members), frozenset(parameters))
+    return Unit(
+        file,
+        name,
+        frozenset(names),
+        frozenset(members | of_libraries),
+        frozenset(parameters),
+        frozenset(of_libraries - members - names),
+    )
 
 
 def _script_unit(file: Path, statement: ast.AST) -> Unit:

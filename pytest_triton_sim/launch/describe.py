@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import functools
 import hashlib
 import os
 from collections.abc import Callable, Mapping
@@ -38,14 +39,30 @@ class Call:
     options: dict[str, Any] = field(default_factory=dict)
     config: str | None = None
 
-    @property
+    @functools.cached_property
     def tensors(self) -> dict[str, Any]:
-        """The torch tensors among the arguments, without `triton.reinterpret`'s wrapper."""
-        bases = {
-            name: value.base if type(value).__name__ == "TensorWrapper" else value
-            for name, value in self.arguments.items()
-        }
-        return {name: base for name, base in bases.items() if hasattr(base, "untyped_storage")}
+        """The arguments that point into memory, as torch tensors."""
+        found = {name: _as_tensor(value) for name, value in self.arguments.items()}
+        return {name: tensor for name, tensor in found.items() if tensor is not None}
+
+
+def _as_tensor(value: Any) -> Any:
+    if type(value).__name__ == "TensorWrapper":  # From `triton.reinterpret`.
+        value = value.base
+    if not hasattr(value, "untyped_storage"):
+        return None
+    import torch
+
+    if isinstance(value, torch.Tensor):
+        return value
+    # A library's own view. Triton asks only for its address and type, so it may have no more.
+    memory = value.untyped_storage()
+    whole = torch.empty(0, dtype=value.dtype, device=memory.device).set_(memory)
+    rest = whole[(value.data_ptr() - memory.data_ptr()) // whole.element_size() :]
+    try:
+        return rest.as_strided(value.shape, value.stride())
+    except (AttributeError, RuntimeError, TypeError):
+        return rest
 
 
 def bind(jit: Any, grid: Any, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Call:

@@ -29,7 +29,8 @@ def of_search(kernel: Kernel, search: Search, root: Path) -> Verdict:
         return "inlined", "inlined: a device function, measured within the kernels that call it"
     # Only its likeliest driver is blamed: what breaks further away is not the cause.
     for recording in search.recordings:
-        if (recording.candidate.distance or 0) > (search.recordings[0].candidate.distance or 0):
+        distance = recording.candidate.distance
+        if distance is None or distance > (search.recordings[0].candidate.distance or 0):
             break
         runs = _runs_towards(recording)
         passed = {run.step.owner for run in runs if run.outcome == "passed"}

@@ -5,6 +5,7 @@ import math
 import subprocess
 import sys
 import textwrap
+import types
 
 import pytest
 from hypothesis import given, settings
@@ -88,6 +89,23 @@ def test_views_of_one_storage_and_plain_values(kernels, tmp_path_factory, dtype,
     assert len(launch.storages) == 1
     assert tensors["a"].untyped_storage().data_ptr() == tensors["b"].untyped_storage().data_ptr()
     assert repr(values.unpack(launch.scalars["value"], None)) == repr(value)
+
+
+@pytest.mark.parametrize(("stride", "values"), [(2, [3, 5]), (-1, [3, 4, 5, 6, 7])])
+def test_a_librarys_own_view_is_a_pointer_too(kernels, tmp_path, stride, values):
+    import torch
+
+    base = torch.arange(8.0)
+    view = types.SimpleNamespace(
+        dtype=base.dtype,
+        shape=(2,),
+        stride=lambda: (stride,),
+        data_ptr=base[3:].data_ptr,
+        untyped_storage=base.untyped_storage,
+    )
+    launch = stored(kernels.pair, tmp_path, view, base, 0)
+    rebuilt = rebuild.rebuild_tensors(launch, tmp_path / "launch.json", "cpu")["a"]
+    assert (rebuilt.base.tolist(), rebuilt.dtype) == (values, torch.float32)
 
 
 def test_rebuilding_needs_neither_the_module_nor_torch(kernels, tmp_path):

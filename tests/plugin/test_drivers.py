@@ -68,14 +68,14 @@ def test_a_test_is_widened_for_a_kernel_that_none_of_its_shapes_reaches(project)
     project.tests("""
         from ops import op
 
-        @pytest.mark.parametrize("rows, columns", [(2, 8), (3, 16)])
-        def test_op(rows, columns):
+        @pytest.mark.parametrize("rows, columns, axis", [(2, 8, 1), (3, 16, 1)])
+        def test_op(rows, columns, axis):
             x = op(torch.ones(rows, columns).npu())
             for _ in range(columns**3 // 512):
                 x = x + 1
     """)
     result = project.run()
-    assert result.case("_narrow")["shape"] == {"rows": 3, "columns": 16}
+    assert result.case("_narrow")["shape"] == {"rows": 3, "columns": 16, "axis": 1}
     wide = result.case("_wide")
     assert (wide["id"], wide["shape"]["columns"]) == ("test_ops.py::test_op[columns=8192]", 8192)
     assert "widened to columns=8192" in result.text
@@ -285,6 +285,15 @@ def test_scripts_with_deep_relative_imports_arguments_or_refused_inputs(project)
     assert "scripts are run without arguments" in result.row("_b")["reason"]
     assert "wants a matrix" in result.row("_c")["reason"]
     assert "X (ndarray)" in result.row("_d")["reason"]
+
+
+def test_namesakes_in_torch_and_of_the_marker_make_no_file_a_driver(project):
+    project.ops(scale().replace("_scale", "argsort"), "def triton_sum(): pass")
+    project.write("api.py", "import ops")
+    project.tests("import absent, api\ndef test_it(): torch.argsort(torch.ones(2))")
+    result = project.run()
+    assert result.statuses == {"argsort": "not-triggered"}
+    assert not list(project.path.glob(".triton-sim/recordings/*/survey"))
 
 
 def test_a_child_pytest_that_cannot_start_says_why(project):

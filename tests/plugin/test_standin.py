@@ -207,6 +207,35 @@ def test_a_tuner_on_either_side_of_libentry_keeps_its_configs(project):
         assert case["tensors"]["X"]["shape"] == [16384]
 
 
+def test_operators_registered_with_torch_for_the_npu_are_dispatched_to(project):
+    project.ops(
+        *map(scale, ("builtin", "defined", "custom", "withdrawn")),
+        """
+        aten = torch.library.Library("aten", "IMPL")
+        aten.impl("neg", lambda x: builtin(x.neg()), "PrivateUse1")
+        ours = torch.library.Library("ours", "DEF")
+        ours.define("twice(Tensor x) -> Tensor")
+        ours.impl("twice", defined, "PrivateUse1")
+
+        @torch.library.custom_op("ours::again", mutates_args=(), device_types="npu")
+        def again(x: torch.Tensor) -> torch.Tensor:
+            return custom(x)
+
+        gone = torch.library.Library("aten", "IMPL")
+        gone.impl("abs", withdrawn, "PrivateUse1")
+        gone._destroy()
+        """,
+    )
+    project.tests("""
+        import ops
+
+        def test_it(): ops.again(torch.ops.ours.twice(-torch.ones(8).abs()))
+    """)
+    statuses = project.run().statuses
+    assert statuses.pop("_withdrawn") == "not-triggered"
+    assert set(statuses.values()) == {"estimated"}
+
+
 def test_kernels_generated_at_run_time_are_listed(project):
     project.ops(
         scale(),

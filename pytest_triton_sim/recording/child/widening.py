@@ -18,6 +18,7 @@ WIDTHS = (4096, 8192, 16384)
 #: The last size may be one that the work grows with much faster, so each try has a budget.
 MAX_ELEMENTS = 2**29
 _MAX_COST = 2**24
+_SMALLEST_SIZE = 4  # Anything less is likelier an axis or a flag.
 
 
 def shape(variant: pytest.Function, width: int) -> dict[str, Any]:
@@ -27,6 +28,8 @@ def shape(variant: pytest.Function, width: int) -> dict[str, Any]:
         value = values.get(name)
         sizes: list[Any] = list(value) if isinstance(value, list | tuple) else [value]
         if sizes and all(type(size) is int and size > 0 for size in sizes):
+            if sizes[-1] < _SMALLEST_SIZE:
+                continue
             if not (sizes[-1] < width and cost(variant) // sizes[-1] * width <= _MAX_COST):
                 return {}
             return {name: width if type(value) is int else (*sizes[:-1], width)}

@@ -9,7 +9,7 @@ import os
 
 from pytest_triton_sim import chips
 from pytest_triton_sim.recording.job import Host
-from pytest_triton_sim.recording.standin import device, imports, npu, triton_driver
+from pytest_triton_sim.recording.standin import device, imports, npu, overrides, triton_driver
 
 
 def install(host: Host) -> None:
@@ -21,5 +21,6 @@ def install(host: Host) -> None:
     for name in host.stubs:
         imports.provide(name)
     imports.when_imported("torch", device.install)
+    imports.when_imported("torch", overrides.install)
     imports.when_imported("torch", lambda torch: npu.install(torch, chip, host.soc))
     imports.when_imported("triton", lambda triton: triton_driver.install(triton, chip, host.soc))

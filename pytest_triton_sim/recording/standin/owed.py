@@ -1,7 +1,7 @@
 """Follows values that nobody computed, from a skipped launch through torch's operators.
 
 The same watch keeps recordings repeatable, by zeroing fresh memory, and affordable, by skipping
-the huge matrix products of reference code.
+the huge matrix products of reference code. It also hands operators to their NPU overrides.
 """
 
 from __future__ import annotations
@@ -11,6 +11,8 @@ import functools
 import math
 from collections.abc import Iterable, Iterator
 from typing import Any
+
+from pytest_triton_sim.recording.standin import overrides
 
 _OWED = "_triton_sim_owed"
 _UNINITIALIZED = ("empty", "empty_like", "empty_strided", "new_empty", "new_empty_strided")
@@ -54,6 +56,8 @@ def watch() -> Any:
                 yield value
 
     class Watch(TorchDispatchMode):  # type: ignore[misc]
+        in_override = False
+
         @classmethod
         def _should_skip_dynamo(cls) -> bool:
             return False  # Else torch imports dynamo, which takes seconds.
@@ -63,6 +67,14 @@ def watch() -> Any:
         ) -> Any:
             kwargs = kwargs or {}
             name, copies_values = _traits(operator)
+            # What an override asks of torch itself is computed, so that it has real values.
+            if not (self.in_override and name) and (override := overrides.find(operator)):
+                outer, self.in_override = self.in_override, True
+                try:
+                    with self:
+                        return override(*args, **kwargs)
+                finally:
+                    self.in_override = outer
             if _allowance[0] < math.inf:
                 _allowance[0] -= _ELEMENTS_PER_CALL + sum(each.numel() for each in dense(args))
                 if _allowance[0] < 0:

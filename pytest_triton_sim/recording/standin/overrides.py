@@ -1,0 +1,38 @@
+"""Operators registered with torch for the NPU, which CPU tensors would never reach."""
+
+from __future__ import annotations
+
+import functools
+import weakref
+from collections.abc import Callable
+from typing import Any
+
+_NPU_KEY = "PrivateUse1"
+_registered: weakref.WeakKeyDictionary[Any, dict[str, Callable[..., Any]]]
+_registered = weakref.WeakKeyDictionary()
+
+
+def install(torch: Any) -> None:
+    real_impl, real_key = torch.library.Library.impl, torch._C._dispatch_key_for_device
+
+    @functools.wraps(real_impl)
+    def impl(library: Any, op_name: Any, fn: Any, dispatch_key: str = "", **options: Any) -> Any:
+        is_for_npu = (dispatch_key or library.dispatch_key) in (_NPU_KEY, "NPU")
+        if not is_for_npu or options.get("with_keyset"):
+            return real_impl(library, op_name, fn, dispatch_key, **options)
+        name = op_name if isinstance(op_name, str) else op_name.name()
+        name = f"{library.ns}::{name.rpartition('::')[2].removesuffix('.default')}"
+        _registered.setdefault(library, {})[name] = fn
+        return None
+
+    torch.library.Library.impl = impl
+    torch._C._dispatch_key_for_device = lambda kind: _NPU_KEY if kind == "npu" else real_key(kind)
+
+
+def find(operator: Any) -> Callable[..., Any] | None:
+    """The latest registration whose library has not been destroyed."""
+    if not _registered:
+        return None
+    name = operator.name()
+    live = [own[name] for library, own in _registered.items() if name in own and library.m]
+    return live[-1] if live else None
