@@ -40,6 +40,7 @@ def main(words):
     cases = [case for row in report["kernels"] for case in row["cases"] if case["cycles"]]
     print(f"\nstatuses: {dict(Counter(row['status'] for row in report['kernels']))}")
     print(f"measured: {report['gate']['estimated']} of {report['gate']['total']}")
+    print(f"widened: {sum(any('widened' in note for note in case['notes']) for case in cases)}")
     print(f"unreliable: {sum(not case['reliable'] for case in cases)}")
     print(
         f"drivers: {len(report['drivers']['ran'])} ran, {len(report['drivers']['failed'])} failed"

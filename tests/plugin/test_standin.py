@@ -27,6 +27,7 @@ CHECKS = {
         with torch.autocast("npu", torch.bfloat16), torch.npu.device(0):
             need(torch.is_autocast_enabled("npu"))
         torch.npu.current_stream().synchronize()
+        torch_npu.npu.utils.set_device(0)
     """,
     "chip": """
         import triton

@@ -95,6 +95,7 @@ def install(torch: Any, chip: Chip, soc: str) -> None:
             custom_bwd=functools.partial(torch.amp.custom_bwd, device_type="cpu"),
         ),
     )
+    torch.npu.utils = torch.npu.memory = torch.npu  # Where torch_npu defines these functions.
 
 
 def fill_torch_npu(module: Any) -> None:
