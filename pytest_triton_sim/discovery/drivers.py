@@ -20,7 +20,7 @@ from pytest_triton_sim.model import Kernel
 Kind = Literal["test", "generated", "script"]
 
 #: A kernel that this many files did not launch needs a marker more than it needs another try.
-MAX_CANDIDATES = 6
+MAX_CANDIDATES = 4
 
 _KINDS: tuple[Kind, ...] = ("test", "generated", "script")
 _DYNAMIC_IMPORTS = frozenset({"importlib", "__import__", "runpy", "importorskip", "pkgutil"})

@@ -45,6 +45,19 @@ def test_flags_are_varied_until_each_kernel_is_reached(project):
     assert len(result.report["drivers"]["ran"]) == 2
 
 
+def test_an_input_that_is_too_large_costs_one_driver(project):
+    project.ops(scale())
+    project.tests("""
+        import ops
+
+        @pytest.mark.parametrize("flag", "abc")
+        def test_op(flag): ops.scale(torch.ones(6 * 2**30, dtype=torch.uint8))
+    """)
+    result = project.run()
+    assert result.report["drivers"]["ran"] == ["test_ops.py::test_op[a]"]
+    assert "--triton-sim-driver-memory" in result.row("_scale")["reason"]
+
+
 def test_a_kernel_behind_a_size_threshold_is_reached(project):
     project.ops(scale("a"), scale("b"), "def op(x): return a(x) if x.shape[1] <= 2048 else b(x)")
     project.tests("""

@@ -83,7 +83,7 @@ def _inputs(task: Any, listed: _Listed | None, scratch: Path) -> tuple[Any, tupl
     if listed is None:
         raise UserError(
             "ModelNew has no inputs: define get_inputs() or get_input_groups() in its file, "
-            "or in a task file beside it"
+            "or in a task file beside it, or list cases as JSON Lines in the task's .json file"
         )
     return [_make(entry) for entry in listed.case["inputs"]], which
 

@@ -6,6 +6,8 @@ import re
 import resource
 from pathlib import Path
 
+ADVICE = "use smaller inputs, or raise --triton-sim-driver-memory"
+
 
 def cap(allowance: int) -> None:
     """Let the process allocate this many more bytes. Past that, allocations fail at once."""

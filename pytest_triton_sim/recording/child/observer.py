@@ -78,7 +78,7 @@ class Observer(abc.ABC):
         if memory.ran_out(error) and not self.job.setup.host.device:
             return "failed", (
                 f"it needs more than the {self.job.setup.memory_bytes / 1024**3:g} GiB of memory "
-                "that a driver may use; use smaller inputs, or raise --triton-sim-driver-memory"
+                f"that a driver may use; {memory.ADVICE}"
             )
         message = " ".join(str(error).split())[:300]
         reason = f"{type(error).__name__}{self._where(error)}: {message}".rstrip(": ")

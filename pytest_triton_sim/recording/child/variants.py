@@ -8,6 +8,7 @@ from typing import Any
 
 import pytest
 
+from pytest_triton_sim.recording.child import memory
 from pytest_triton_sim.recording.child.markers import parameters
 from pytest_triton_sim.recording.job import IDEAL_ELEMENTS
 from pytest_triton_sim.recording.journal import Journal, Run
@@ -45,14 +46,15 @@ def explore(
         if variant is None:
             return
         waiting.remove(variant)
-        if run(variant).outcome == "skipped":
+        ran = run(variant)
+        if ran.outcome == "timeout" or memory.ADVICE in ran.reason:
+            return  # The rest are no cheaper.
+        if ran.outcome == "skipped":
             skips += 1
         else:
             tried.append(variant)
             gained = largest_launches(journal.runs).keys() - sizes.keys()
             fruitless = 0 if any(place in wanted for place in gained) else fruitless + 1
-        if any(r.outcome == "timeout" and r.step.test == variant.nodeid for r in journal.runs):
-            return  # The rest are no cheaper.
 
 
 def largest_launches(runs: Iterable[Run]) -> dict[str, int]:
