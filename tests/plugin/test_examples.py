@@ -33,6 +33,9 @@ def test_layer_norm(example):
     assert (conclusion["evidence"], conclusion["withheld"]) == ("estimate", None)
     assert "suspected" in result.text
     assert "assertions are not judged" in result.text
+    readme = (needs.CHECKOUT / "README.md").read_text(encoding="utf-8")
+    shown = readme.split("`make demo` ends with:\n\n```\n")[1].partition("```")[0]
+    assert shown in result.pytest.stdout.str()
 
 
 def test_attention(example):
