@@ -60,8 +60,8 @@ def _find(paths: list[Path]) -> list[Kernel]:
     kernels: list[Kernel] = []
     errors: list[str] = []
     for root in roots:  # An outer root comes first, and takes the files of those within it.
-        own = [file for file in files if file.parts[: len(root.parts)] == root.parts]
-        files = [file for file in files if file.parts[: len(root.parts)] != root.parts]
+        inside = {file: file.is_relative_to(root) for file in files}
+        own, files = [file for file in files if inside[file]], [f for f in files if not inside[f]]
         if not own:
             continue
         context = python_files([root], os.path.isdir if root in _shared_folders() else None)

@@ -134,12 +134,11 @@ class _Finder:
 
     def _is_test(self, unit: Unit) -> bool:
         """A `test_*` with parameters that pytest could not supply is a script's helper."""
-        supplied = "parametrize" in unit.members or "fixture" in self._reach.words[unit.file]
-        supplied = supplied or NAME in unit.members
         if unit.is_variable:
             return False
         if unit.name.startswith("test"):
-            return supplied or not unit.parameters
+            marked = not unit.members.isdisjoint(("parametrize", NAME))
+            return marked or "fixture" in self._reach.words[unit.file] or not unit.parameters
         return unit.name.startswith("Test") or "TestCase" in unit.names | unit.members
 
     def _can_load(self, driver: Path, home: Path) -> bool:

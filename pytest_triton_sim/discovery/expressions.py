@@ -76,15 +76,11 @@ def names_in(nodes: list[Any]) -> Names:
     than parsing does: hence the commonest nodes first, by exact type.
     """
     names = Names()
-    load, store = names.loaded.add, names.stored.add
     pending = list(nodes)
     for node in pending:  # It grows as we go.
         kind = type(node)
         if kind is ast.Name:
-            if type(node.ctx) is ast.Load:
-                load(node.id)
-            else:
-                store(node.id)
+            (names.loaded if type(node.ctx) is ast.Load else names.stored).add(node.id)
         elif kind is ast.Constant:
             pass
         elif kind is ast.BinOp:

@@ -88,7 +88,7 @@ def read(path: Path) -> str:
     if len(data) > MAX_SOURCE_BYTES:
         limit = f"{MAX_SOURCE_BYTES // 2**20} MiB"
         raise SourceError(path, 1, f"is over the limit of {limit} for a source file; split it")
-    data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in data else data
+    data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
     if b"\0" in data:
         line = data.count(b"\n", 0, data.index(b"\0")) + 1
         raise SourceError(path, line, "holds a NUL byte; if it is UTF-16, save it as UTF-8")

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import re
-from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -34,6 +33,8 @@ class MarkerChecks:
 
     def unread_budgets(self, kernel: Kernel, row: KernelResult) -> Iterator[str]:
         """A file that is not imported shows no markers, so its text has to tell."""
+        if kernel.inlined:
+            return
         root = self.scope.project.root.resolve()
         has_budget = any(case.max_cycles is not None for case in row.cases)
         for run in self.recordings.survey.runs:
@@ -46,12 +47,12 @@ class MarkerChecks:
             is_given_one = any(
                 "max_cycles" in w and w & {kernel.name, file.stem} for w in conftests
             )
-            if not kernel.inlined and (sets_one or (reaches and is_given_one and not has_budget)):
+            if sets_one or (reaches and is_given_one and not has_budget):
                 how = "does not import" if run.broke else "is skipped"
                 yield f"the budgets in {run.step.id} were not checked, as it {how}: {run.reason}"
 
     def has_namesake(self, kernel: Kernel) -> bool:
-        return self._name_counts[kernel.name] > 1
+        return sum(each.name == kernel.name for each in self._every_kernel) > 1
 
     def _unknown(self, name: str) -> str | None:
         def is_among(kernels: tuple[Kernel, ...]) -> bool:
@@ -66,10 +67,6 @@ class MarkerChecks:
     @functools.cached_property
     def _every_kernel(self) -> tuple[Kernel, ...]:
         return find_kernels(self.scope.files, self.scope.project).kernels
-
-    @functools.cached_property
-    def _name_counts(self) -> Counter[str]:
-        return Counter(kernel.name for kernel in self._every_kernel)
 
 
 @functools.cache
