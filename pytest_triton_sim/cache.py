@@ -19,6 +19,7 @@ from pytest_triton_sim.launch.spec import Function, Launch
 from pytest_triton_sim.model import Core, LineCycles, Profile, Row
 
 MAX_BYTES = 256 * 1024**2
+_PROFILING_CODE = ("backends/**/*.py", "launch/**/*.py", "chips.py", "model.py")
 
 Located = TypeVar("Located", Row, LineCycles)
 
@@ -39,10 +40,7 @@ def key(kernel_id: str, launch: Launch, backend: Backend) -> str:
 def get(folder: Path, key: str, launch: Launch) -> Profile | None:
     path = folder / f"{key}.json"
     try:
-        checksum, _, body = path.read_bytes().partition(b"\n")
-        if checksum != _checksum(key, body):
-            return None
-        entry = codec.decode(_Entry, json.loads(body))
+        entry = codec.decode(_Entry, json.loads(_verified(path)))
     except (OSError, ValueError):
         return None
     with contextlib.suppress(OSError):
@@ -59,16 +57,37 @@ def put(folder: Path, key: str, launch: Launch, profile: Profile) -> None:
         write_atomically(folder / f"{key}.json", _checksum(key, body) + b"\n" + body)
 
 
+def entries(folder: Path) -> list[Path]:
+    """The files that are named as entries are."""
+    return [path for path in folder.glob("*.json") if re.fullmatch("[0-9a-f]{64}", path.stem)]
+
+
+def discard(path: Path) -> None:
+    """Remove an entry. Other tools name files by a hash too, so its checksum must prove it ours."""
+    with contextlib.suppress(OSError, ValueError):
+        _verified(path)
+        path.unlink()
+
+
+def _verified(path: Path) -> bytes:
+    """An entry's body. Raises `ValueError` if the file is damaged, or is no entry."""
+    checksum, _, body = path.read_bytes().partition(b"\n")
+    if checksum != _checksum(path.stem, body):
+        raise ValueError(f"{path} has a wrong checksum")
+    return body
+
+
 def _checksum(key: str, body: bytes) -> bytes:
     return hashlib.sha256(key.encode() + body).hexdigest().encode()
 
 
 @functools.cache
 def _own_code() -> str:
-    """Installs from git share a version number, so the back ends' source stands for it."""
+    """A hash of the code that makes profiles, since installs from git share a version number."""
     digest = hashlib.sha256()
-    for file in sorted(Path(__file__).with_name("backends").rglob("*.py")):
-        digest.update(file.read_bytes())
+    for pattern in _PROFILING_CODE:
+        for file in sorted(Path(__file__).parent.glob(pattern)):
+            digest.update(file.read_bytes())
     return digest.hexdigest()
 
 

@@ -1,4 +1,7 @@
-"""The folder for captures, logs and the cache, kept within bounds."""
+"""The folder for captures, logs and the cache, kept within bounds.
+
+It may hold the user's own files too, so only what is provably the plugin's is ever removed.
+"""
 
 from __future__ import annotations
 
@@ -8,7 +11,7 @@ import os
 import shutil
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
@@ -22,6 +25,8 @@ MAX_PROFILE_BYTES = 8 * 1024**3
 _SESSIONS_KEPT = 3
 #: No session runs this long, so older recordings are not in use even if nobody closed them.
 _ABANDONED_SECONDS = 2 * 24 * 3600
+#: Each folder that the plugin makes for a session or a profile holds a file of this name.
+_STAMP = ".made-by-triton-sim"
 
 T = TypeVar("T")
 
@@ -41,10 +46,16 @@ class Workspace:
     def recordings(self) -> Path:
         return self.root / "recordings" / self.session
 
+    @staticmethod
+    def scratch_folders(root: Path) -> tuple[Path, ...]:
+        """Where drivers and tools write, and so where no source file is looked for."""
+        return root / "recordings", root / "profiles"
+
     def prepare(self) -> None:
         try:
             is_new = not self.root.exists()
             self.recordings.mkdir(parents=True, exist_ok=True)
+            (self.recordings / _STAMP).touch()
             if is_new:
                 write_atomically(self.root / ".gitignore", "*\n")
             with tempfile.TemporaryFile(dir=self.recordings, buffering=0) as probe:
@@ -68,6 +79,7 @@ class Workspace:
         with FileLock(f"{folder}.lock"):
             shutil.rmtree(folder, ignore_errors=True)
             folder.mkdir(mode=0o700)
+            (folder / _STAMP).touch()
             yield folder
 
     def close(self) -> None:
@@ -80,31 +92,36 @@ class Workspace:
 
     def tidy(self, started: float) -> None:
         with contextlib.suppress(OSError):
-            sessions = _oldest_first(self.recordings.parent)
-            for folder in sessions[:-_SESSIONS_KEPT]:
+            for folder in _oldest_first(_stamped(self.recordings.parent))[:-_SESSIONS_KEPT]:
                 if (folder / "closed").exists() or _age(folder) > _ABANDONED_SECONDS:
                     shutil.rmtree(folder, ignore_errors=True)
-        prune(self.cache, cache.MAX_BYTES, spare_after=float("inf"))
-        prune(self.root / "profiles", MAX_PROFILE_BYTES, spare_after=started)
+        with contextlib.suppress(OSError):
+            for entry in _over_limit(cache.entries(self.cache), cache.MAX_BYTES):
+                cache.discard(entry)
+        with contextlib.suppress(OSError):
+            for folder in _over_limit(_stamped(self.root / "profiles"), MAX_PROFILE_BYTES):
+                if folder.stat().st_mtime < started:
+                    shutil.rmtree(folder, ignore_errors=True)
+                    Path(f"{folder}.lock").unlink(missing_ok=True)
 
 
-def prune(folder: Path, limit: int, spare_after: float) -> None:
-    """Remove the oldest entries until the rest fit."""
-    with contextlib.suppress(OSError):
-        sizes = {entry: _size(entry) for entry in _oldest_first(folder)}
-        excess = sum(sizes.values()) - limit
-        for entry, size in sizes.items():
-            if excess <= 0 or entry.stat().st_mtime >= spare_after:
-                return
-            if entry.is_dir():
-                shutil.rmtree(entry, ignore_errors=True)
-            else:
-                entry.unlink(missing_ok=True)
-            excess -= size
+def _stamped(parent: Path) -> list[Path]:
+    return [stamp.parent for stamp in parent.glob(f"*/{_STAMP}")]
 
 
-def _oldest_first(folder: Path) -> list[Path]:
-    return sorted(folder.iterdir(), key=_age, reverse=True)
+def _over_limit(entries: Iterable[Path], limit: int) -> Iterator[Path]:
+    """The oldest entries, without which the rest fit."""
+    sizes = {entry: _size(entry) for entry in _oldest_first(entries)}
+    excess = sum(sizes.values()) - limit
+    for entry, size in sizes.items():
+        if excess <= 0:
+            return
+        yield entry
+        excess -= size
+
+
+def _oldest_first(entries: Iterable[Path]) -> list[Path]:
+    return sorted(entries, key=_age, reverse=True)
 
 
 def _age(path: Path) -> float:

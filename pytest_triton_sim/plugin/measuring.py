@@ -131,7 +131,7 @@ class Measuring:
             file = launch.place.rpartition(":")[0]
             if self._accounted_for.isdisjoint((launch.place, file)):
                 # A file in a scratch folder has no path that outlives the run.
-                is_scratch = Path(file).is_relative_to(self.workspace.root.resolve())
+                is_scratch = Path(file).is_relative_to(self.workspace.recordings.resolve())
                 shown = Path(file).name if is_scratch else relative(file, root)
                 yield GeneratedKernel(launch.name, shown, run.step.id)
 

@@ -36,7 +36,7 @@ class Reporting:
     def write_placeholders(self) -> None:
         """If the process is killed outright, an earlier run's report must not pass for its own."""
         for kind, path in self._settings.reports:
-            if path != self._settings.baseline and (path.is_file() or not path.exists()):
+            if path != self._settings.baseline and not reports.is_stream(path):
                 reports.write(kind, path, self._build(interrupted=True))
 
     def pytest_collection_finish(self, session: pytest.Session) -> None:

@@ -102,6 +102,8 @@ class _Session:
         return "triton-sim: kernels are the items; tests run only as their drivers"
 
     def pytest_unconfigure(self) -> None:
+        if self._config.option.collectonly:
+            return
         if not self._is_worker:
             self._workspace.close()
         self._workspace.tidy(self._started)

@@ -10,6 +10,7 @@ import pytest
 from pytest_triton_sim.discovery.imports import Project
 from pytest_triton_sim.discovery.sources import python_files
 from pytest_triton_sim.errors import UserError
+from pytest_triton_sim.workspace import Workspace
 
 _OUR_HOOKS = (b"pytest_triton_sim_findings", b"pytest_triton_sim_report")
 
@@ -19,7 +20,7 @@ class Walker:
         self._session = session
         self._config = session.config
         self._project = project
-        self._workspace = workspace
+        self._scratch = Workspace.scratch_folders(workspace)
         self._problems: dict[str, None] = {}
 
     def files(self, paths: Iterable[Path], given_as: str) -> list[Path]:
@@ -41,7 +42,7 @@ class Walker:
 
     def _is_ignored(self, path: Path) -> bool:
         hooks = self._session.gethookproxy(path.parent)
-        if path == self._workspace or hooks.pytest_ignore_collect(
+        if path in self._scratch or hooks.pytest_ignore_collect(
             collection_path=path, config=self._config
         ):
             return True

@@ -26,15 +26,23 @@ def destination(text: str) -> tuple[str, Path]:
     kind, _, path = text.partition(":")
     if kind not in KINDS or not path:
         raise UserError(f"{text!r} should be KIND:PATH, where KIND is one of {', '.join(KINDS)}")
+    if path == "-":
+        raise UserError(f"{text!r} needs the path of a file; `-` does not stand for the terminal")
     return kind, Path(os.path.expanduser(path))  # noqa: PTH111 (Path's raises for `~nobody`)
+
+
+def is_stream(path: Path) -> bool:
+    """Whether a path must not be replaced: a pipe, or /dev/stdout, which may lead to a log."""
+    return path.exists() and (not path.is_file() or str(path.parent) in ("/dev", "/dev/fd"))
 
 
 def write(kind: str, path: Path, report: Report) -> None:
     module, function = _RENDERERS[kind]
     text: str = getattr(importlib.import_module(f"{__name__}.{module}"), function)(report)
     try:
-        if path.exists() and not path.is_file():  # A pipe or /dev/stdout must not be replaced.
-            path.write_text(text, encoding="utf-8", errors="backslashreplace")
+        if is_stream(path):
+            with path.open("a", encoding="utf-8", errors="backslashreplace") as stream:
+                stream.write(text)
         else:
             write_atomically(Path(os.path.realpath(path)), text)
     except OSError as error:

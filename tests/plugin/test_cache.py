@@ -1,9 +1,12 @@
 import os
+import shutil
+import subprocess
+import sys
 
 from support import needs
 from support.project import driver, scale
 
-from pytest_triton_sim import workspace
+from pytest_triton_sim import cache, workspace
 
 HELPER = "@triton.jit\ndef helper(x):\n    return x + {}\n"
 
@@ -71,11 +74,60 @@ def test_damaged_entries_are_recomputed_by_sessions_that_run_at_once(project):
     )
 
 
-def test_pruning_drops_the_least_recently_used(tmp_path):
-    for age, name in enumerate("abcd"):
-        (tmp_path / name).write_bytes(bytes(100))
-        os.utime(tmp_path / name, (1000 - age, 1000 - age))
-    workspace.prune(tmp_path, 250, spare_after=float("inf"))
-    assert sorted(path.name for path in tmp_path.iterdir()) == ["a", "b"]
-    workspace.prune(tmp_path, 0, spare_after=1000)
-    assert [path.name for path in tmp_path.iterdir()] == ["a"]
+@needs.compiler
+def test_pruning_drops_the_least_recently_used_and_only_what_the_plugin_wrote(project, monkeypatch):
+    out = project.path / "out"
+    own = [
+        project.write(f"out/{name}", "mine")
+        for name in (
+            *("cache/notes.txt", f"cache/{'a' * 64}.json", "profiles/norm-0123456789/trace.bin"),
+            *(f"recordings/20260101-00000{n}-abcdef/closed" for n in range(5)),
+        )
+    ]
+    os.truncate(own[0], 300 * 2**20)
+    os.truncate(own[2], 9 * 2**30)
+    for path in own:
+        for each in (path, path.parent):
+            os.utime(each, (1, 1))
+    write(project)
+    project.run("--triton-sim-dir=out", "--collect-only")
+    assert project.run("--triton-sim-dir=out").ret == 0
+    assert [path for path in own if not path.exists()] == []
+
+    *older, newest = sorted(set(cache.entries(out / "cache")) - set(own), key=os.path.getmtime)
+    assert len(older) == 2
+    monkeypatch.setattr(cache, "MAX_BYTES", newest.stat().st_size)
+    monkeypatch.setattr(workspace, "MAX_PROFILE_BYTES", 0)
+    for number in range(5):
+        session = workspace.Workspace(out, f"session-{number}")
+        session.prepare()
+        session.close()
+    session.tidy(started=0)
+    assert len(list(out.glob("profiles/*/offline.log"))) == 3  # Those of a run that is going on.
+    session.tidy(started=float("inf"))
+    assert set(cache.entries(out / "cache")) == {own[1], newest}
+    assert list((out / "profiles").iterdir()) == [own[2].parent]
+    assert len(list((out / "recordings").iterdir())) == 5 + 3
+    assert [path for path in own if not path.exists()] == []
+
+
+@needs.compiler
+def test_kernels_in_the_working_folder_are_still_found(project):
+    project.ops(scale(), name="out/ops.py")
+    assert project.run("--triton-sim-dir=out").statuses == {"_scale": "not-triggered"}
+
+
+def test_the_key_follows_the_code_that_makes_profiles(tmp_path):
+    copy = tmp_path / "pytest_triton_sim"
+    shutil.copytree(needs.CHECKOUT / copy.name, copy)
+
+    def after_editing(name):
+        with (copy / name).open("a", encoding="utf-8") as file:
+            file.write("# edited\n")
+        code = "from pytest_triton_sim import cache; print(cache._own_code())"
+        return subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path)
+
+    files = ("cli/merge.py", "chips.py", "launch/rebuild.py", "backends/offline/estimate.py")
+    keys = list(map(after_editing, files))
+    assert len(set(keys)) == len(files)
+    assert after_editing("reports/html.py") == keys[-1]

@@ -161,3 +161,16 @@ def test_the_terminal_and_json_reports_import_nothing_heavy():
         "print(*{'jinja2', 'tabulate', 'pandas', 'numpy', 'pytest'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code]).strip() == b""
+
+
+def test_a_dash_is_no_file_name():
+    with pytest.raises(UserError, match="needs the path of a file"):
+        reports.destination("json:-")
+
+
+def test_a_log_that_stdout_leads_to_is_added_to(tmp_path):
+    log = tmp_path / "job.log"
+    log.write_text("earlier output\n", encoding="utf-8")
+    with log.open("a", encoding="utf-8") as stream:
+        reports.write("markdown", Path(f"/dev/fd/{stream.fileno()}"), everything())
+    assert log.read_text(encoding="utf-8").startswith("earlier output\n## triton-sim")
