@@ -144,6 +144,30 @@ def copy_ragged(x, lengths, out, stride, BLOCK: tl.constexpr):
 
 
 @triton.jit
+def copy_spans(x, starts, out, rows, BLOCK: tl.constexpr):
+    for row in range(tl.program_id(0), rows, tl.num_programs(0)):  # copy_spans
+        for step in range(tl.load(starts + row), tl.load(starts + row + 1)):
+            offsets = step * BLOCK + tl.arange(0, BLOCK)
+            tl.store(out + offsets, tl.load(x + offsets))
+
+
+@triton.jit
+def copy_until(x, lengths, out, most, BLOCK: tl.constexpr):
+    length = tl.load(lengths + tl.program_id(0))
+    for step in range(most):
+        if step < length:
+            offsets = step * BLOCK + tl.arange(0, BLOCK)
+            tl.store(out + offsets, tl.load(x + offsets))
+
+
+@triton.jit
+def copy_summed(x, parts, out, BLOCK: tl.constexpr):
+    for step in range(tl.sum(tl.load(parts + tl.program_id(0) * 8 + tl.arange(0, 8)), 0)):
+        offsets = step * BLOCK + tl.arange(0, BLOCK)
+        tl.store(out + offsets, tl.load(x + offsets))
+
+
+@triton.jit
 def copy_longest(x, lengths, out, ROWS: tl.constexpr, BLOCK: tl.constexpr):
     longest = tl.max(tl.load(lengths + tl.arange(0, ROWS)) * 2 + 1, 0)
     for step in range(longest):

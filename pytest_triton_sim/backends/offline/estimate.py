@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from pytest_triton_sim.backends.offline import notes
 from pytest_triton_sim.backends.offline.compiler import Compiled
-from pytest_triton_sim.backends.offline.failures import Refusal, in_user_code
+from pytest_triton_sim.backends.offline.failures import in_user_code
 from pytest_triton_sim.backends.offline.frontend import BLOCKS_IN_A_LOOP, Lowered
 from pytest_triton_sim.backends.offline.ir.locations import Place
 from pytest_triton_sim.backends.offline.ir.reader import Module, Op
@@ -25,8 +25,6 @@ from pytest_triton_sim.backends.offline.walk.machine import Machine
 from pytest_triton_sim.chips import Chip
 from pytest_triton_sim.launch.spec import Launch
 from pytest_triton_sim.model import Core, CoreKind, Profile, Row, Work
-
-MAX_BLOCKS = 1 << 24
 
 
 @dataclass(frozen=True)
@@ -48,10 +46,6 @@ def estimate(
     blocks = math.prod(launch.grid)
     cores = chip.cube_cores if "cube" in entry_points(module) else chip.vector_cores
     looped = BLOCKS_IN_A_LOOP in lowered.flags
-    if blocks > MAX_BLOCKS and not looped:
-        raise Refusal(
-            f"estimating: the grid has {blocks:,} blocks, over the limit of {MAX_BLOCKS:,}"
-        )
     machine = Machine(module, launch, launch_path, chip.ub_bytes)
     launched = (min(blocks, cores),) if looped else launch.grid
     walked = walk_grid(machine, lowered.arguments, launch.grid, launched)
@@ -81,7 +75,7 @@ def estimate(
         slowest.get("cube"),
         slowest.get("vector"),
         work,
-        reliable=notes.is_reliable(machine),
+        reliable=notes.is_reliable(machine, walked),
         notes=(
             *notes.on_walk(machine, places, unanswered),
             *notes.on_transfers((core.events for variant in timed for core in variant), places),

@@ -19,18 +19,18 @@ _ASSUMED: dict[Guess, str] = {
 }
 _CAUSES = {
     Unknown.VALUE: "values that are not known offline",
-    Unknown.UNRELIABLE: "a tensor that a skipped launch should have filled",
+    Unknown.UNRELIABLE: "a tensor that was made up, or that a skipped launch should have filled",
 }
-#: triton-ascend refuses to launch more blocks than this, unless they loop.
-_LARGEST_GRID = 65_535
+_MAY_DIFFER = "; the rest are steered by data too, and may take far longer"
 #: From this many blocks per core, the cost of starting them is worth a word.
 _MANY_BLOCKS_PER_CORE = 8
 _ELEMENT_BYTES, _MANY_TRANSFERS = 8, 64
 
 
-def is_reliable(machine: Machine) -> bool:
+def is_reliable(machine: Machine, walked: Walked) -> bool:
     guesses = machine.guesses.items()
-    return all(what == "branch" and why is Unknown.VALUE for (_, what), why in guesses)
+    harmless = all(what == "branch" and why is Unknown.VALUE for (_, what), why in guesses)
+    return harmless and walked.representative and not machine.unread_loops
 
 
 def on_walk(machine: Machine, places: dict[int, Place | None], unanswered: bool) -> list[str]:
@@ -44,6 +44,7 @@ def on_walk(machine: Machine, places: dict[int, Place | None], unanswered: bool)
     ]
     found += [
         f"{spell(places[op.index])}this long loop was extrapolated from a spread of its rounds"
+        + _MAY_DIFFER * (op in machine.unread_loops)
         for op in machine.sampled_loops
     ]
     if unanswered:
@@ -75,13 +76,9 @@ def on_options(dropped: tuple[str, ...]) -> Iterator[str]:
 def on_grid(walked: Walked, blocks: int, cores: int, looped: bool) -> Iterator[str]:
     kind = walked.cores[0].title()
     if not walked.exact:
-        yield f"extrapolated from {walked.walked} of {len(walked.variant_of)} blocks"
+        sampled = f"extrapolated from {walked.walked} of {len(walked.variant_of)} blocks"
+        yield sampled + _MAY_DIFFER * (not walked.representative)
     if blocks < cores:
         yield f"the grid keeps {blocks} of {cores} {kind} cores busy"
-    elif blocks > _LARGEST_GRID and not looped:
-        yield (
-            f"triton-ascend refuses a grid of {blocks} blocks on a device: stay under "
-            f"{_LARGEST_GRID + 1}, or set TRITON_ALL_BLOCKS_PARALLEL=1"
-        )
     elif blocks >= _MANY_BLOCKS_PER_CORE * cores and not looped:
         yield f"{blocks} blocks share {cores} {kind} cores; starting them is not counted"

@@ -60,6 +60,10 @@ class Loop:
         return self.machine.steering.reads_data(self.op)
 
     @functools.cached_property
+    def _reads_anew(self) -> bool:
+        return self.machine.steering.reads_anew(self.op)
+
+    @functools.cached_property
     def _even(self) -> list[bool]:
         positions = range(len(self.op.results))
         return [self.machine.steering.advances_evenly(self.op, each) for each in positions]
@@ -71,7 +75,7 @@ class Loop:
 
     def _summarise(self, rounds: range, carried: list[Any]) -> list[Any]:
         machine, size = self.machine, self._group
-        steps, known_writes = machine.steps, machine.known_writes
+        steps, known_writes, known_reads = machine.steps, machine.known_writes, machine.known_reads
         with machine.watching_writes() as forget:
             states = [carried]
             for group in range(_LEAD_IN):
@@ -98,6 +102,8 @@ class Loop:
                 machine.sampled_loops[self.op] = None
             runs = spread(groups, _SAMPLES, probe) if self._rounds_differ else [(groups, probe(0))]
             machine.trace += [Repeat(times, trace) for times, trace in runs]
+            if self._reads_anew and machine.known_reads > known_reads:
+                machine.unread_loops[self.op] = None
             forget()
             return self._walk(rest[groups * size :], foresee(groups))
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, Literal
@@ -28,6 +29,8 @@ Guess = Literal["loop bound", "size", "branch"]
 class Machine:
     def __init__(self, module: Module, launch: Launch, launch_path: Path, ub_bytes: int) -> None:
         self.module = module
+        #: Makes a machine for the same launch, as it was at the start.
+        self.fresh = functools.partial(Machine, module, launch, launch_path, ub_bytes)
         self.steering = Steering(module)
         self.values: list[Any] = [Unknown.VALUE] * len(module.types)
         self.trace: list[Event | Repeat] = []
@@ -38,6 +41,12 @@ class Machine:
         self.guesses: dict[tuple[Op, Guess], Unknown] = {}
         self.unknown_ops: dict[str, Op] = {}
         self.sampled_loops: dict[Op, None] = {}
+        #: Sampled loops whose skipped rounds would have read recorded values that steer.
+        self.unread_loops: dict[Op, None] = {}
+        #: How many known values have been loaded that steer.
+        self.known_reads = 0
+        #: Whether one of them came through UB, or from the kernel's own stores.
+        self.reads_copies = False
         # Contents are followed only where they can change what the kernel does.
         self.storages = [
             _storage(each, launch_path, self.steering.reads_memory) for each in launch.storages
@@ -52,6 +61,11 @@ class Machine:
                 f"estimating: the launch takes over {MAX_STEPS:,} IR steps, the limit of the "
                 "offline back end; drive it with a smaller shape"
             )
+
+    def note_known_read(self, buffer: Buffer) -> None:
+        if buffer.space != "stack":
+            self.known_reads += 1
+            self.reads_copies |= buffer.space != "gm" or bool(buffer.written)
 
     def assign(self, op: Op, results: Sequence[Any]) -> None:
         for slot, value in zip(op.results, results, strict=True):

@@ -58,7 +58,7 @@ def _block(block: Block, machine: Machine) -> Body:
     # Address arithmetic is charged at the start of its block: one event for each source location.
     arithmetic: dict[str, tuple[int, int]] = {}
     for op in ops:
-        step, cycles = _compile(op, machine)
+        step, cycles = compile_op(op, machine)
         if step is not None:
             steps.append(step)
         if cycles:
@@ -79,7 +79,7 @@ def _block(block: Block, machine: Machine) -> Body:
     return run
 
 
-def _compile(op: Op, machine: Machine) -> tuple[Step | None, int]:
+def compile_op(op: Op, machine: Machine) -> tuple[Step | None, int]:
     """An op's step, and the cycles of scalar arithmetic that it stands for."""
     values, module = machine.values, machine.module
     if op.name in ("arith.constant", "llvm.mlir.constant"):
@@ -137,6 +137,7 @@ def _access(op: Op, machine: Machine) -> Step:
     """A scalar load or store."""
     values, stores = machine.values, op.name == "memref.store"
     place, *indices = op.operands[stores:]
+    steers = machine.steering.is_load(op)
     memref = types.memref(machine.module.types[place])
     assert memref is not None
     events = [(scalar_store if stores else scalar_load)(op.index, memref.space)]
@@ -156,7 +157,9 @@ def _access(op: Op, machine: Machine) -> Step:
             if stores:
                 buffer.store(view, where, values[op.operands[0]])
             else:
-                values[op.results[0]] = buffer.load(view, where)
+                values[op.results[0]] = value = buffer.load(view, where)
+                if steers and type(value) is not Unknown:
+                    machine.note_known_read(buffer)
         elif not stores:
             values[op.results[0]] = buffer.otherwise
 

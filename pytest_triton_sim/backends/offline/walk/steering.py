@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
@@ -29,9 +30,10 @@ class Steering:
         for op in ops:
             if op.name == "memref.alloca":
                 self._sources[op.results[0]] += stored[op.results[0]]
-        steering = self._behind(value for op in ops for value in self._controls(op))
+        self._steering = steering = self._behind(v for op in ops for v in self._controls(op))
         makers = [self._makers[value] for value in steering if value in self._makers]
         loads = [op for op in makers if op.name == _LOAD]
+        self._loaded = {op.results[0] for op in loads}
         spaces = {self._space(op) for op in loads}
         stores = [op for op in ops if op.word("callee").startswith("store_ubuf")]
         read = self._memory_behind(op.operands[0] for op in loads)
@@ -50,6 +52,21 @@ class Steering:
     def matters(self, op: Op) -> bool:
         """Whether a scalar result is worth computing. Through memory, any of them may steer."""
         return self.reads_memory or not self._evaluated.isdisjoint(op.results)
+
+    def is_load(self, op: Op) -> bool:
+        """Whether an op loads a value that steers."""
+        return op.name == _LOAD and op.results[0] in self._loaded
+
+    @functools.cached_property
+    def from_data(self) -> set[int]:
+        """The values that steer and are computed from what memory holds."""
+        return {v for v in self._steering if not self._loaded.isdisjoint(self._behind([v]))}
+
+    @functools.cached_property
+    def decisions(self) -> set[int]:
+        """The conditions of branches and the sizes of tiles."""
+        ops = (op for op in self._module.root.inside() if op.name != "scf.for")
+        return {value for op in ops for value in self._controls(op)}
 
     def rotates_flags(self, loop: Op) -> bool:
         """Whether a loop takes its flags in turn, as it does for double buffers."""
@@ -70,6 +87,11 @@ class Steering:
     def reads_data(self, loop: Op) -> bool:
         """Whether a loop loads values that steer."""
         return any(op.name == _LOAD and op.results[0] in self.needed for op in loop.inside())
+
+    def reads_anew(self, loop: Op) -> bool:
+        """Whether a loop loads values that steer from other addresses in each round."""
+        addresses = (value for op in loop.inside() if self.is_load(op) for value in op.operands)
+        return not self._behind(addresses).isdisjoint(loop.regions[0][0].arguments)
 
     def advances_evenly(self, loop: Op, position: int) -> bool:
         """Whether a carried value is only added to, as a pointer is, and so can be foreseen."""
