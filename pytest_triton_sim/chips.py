@@ -35,6 +35,7 @@ CHIPS = {
         Chip("Ascend910B2C", 24),
         Chip("Ascend910B3", 20),
         Chip("Ascend910B4", 20, memory_gib=32),
+        Chip("Ascend910B4-1", 20),
         Chip("Ascend910_9362", 20, memory_gib=32),
         Chip("Ascend910_9372", 20),
         Chip("Ascend910_9381", 24),
@@ -46,6 +47,7 @@ CHIPS = {
     )
 }
 
+_DEFAULT_MHZ = 1850
 _CLOCKS = (
     (r"910B[23]C?", 1800),
     (r"910B4", 1650),
@@ -69,9 +71,14 @@ def nearest_chip(soc: str) -> Chip:
     return CHIPS.get(soc) or CHIPS["Ascend950PR_9589" if "950" in soc else DEFAULT_SOC]
 
 
+def is_known(soc: str) -> bool:
+    """Whether anything is known of a chip: its cores, or its simulator's clock."""
+    return canonical(soc) in CHIPS or simulator_mhz(soc) != _DEFAULT_MHZ
+
+
 def simulator_mhz(soc: str) -> int:
     """The clock by which msprof turns cycles into microseconds; 1850 for chips it does not list."""
     for pattern, mhz in _CLOCKS:
         if re.fullmatch(f"Ascend{pattern}", soc, re.IGNORECASE):
             return mhz
-    return 1850
+    return _DEFAULT_MHZ

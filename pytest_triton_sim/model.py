@@ -31,6 +31,7 @@ OUTSIDE_TOTAL: tuple[Status, ...] = ("inlined", "excluded", "deselected")
 Evidence = Literal["simulator", "estimate"]
 CoreKind = Literal["cube", "vector"]
 Inputs = Literal["device", "cpu", "unreliable"]
+DriverKind = Literal["test", "script", "generated"]
 
 
 def worst(statuses: Iterable[Status]) -> Status:
@@ -205,16 +206,61 @@ class Attempt:
 
 @dataclass(frozen=True)
 class Change:
-    """A case beside its baseline. When `percent` is None, `note` says why they do not compare."""
+    """A case beside its baseline. When `percent` is None, `note` says why they do not compare.
+
+    `cycles` are the baseline's for one launch. `percent` is from `before` to `now`, which are what
+    the driver spends in the kernel, where that is known.
+    """
 
     cycles: int | None
     percent: float | None
     note: str = ""
+    before: int | None = None
+    now: int | None = None
+
+
+@dataclass(frozen=True)
+class Driver:
+    """What made a case's launches: a test function with its `parameters`, a script or a model.
+
+    `digest` is a hash of a test's code. `stopped` says why the driver did not run to its end.
+    """
+
+    id: str
+    kind: DriverKind
+    parameters: dict[str, str] = field(default_factory=dict)
+    digest: str | None = None
+    marked: bool = False
+    stopped: str | None = None
+
+
+@dataclass(frozen=True)
+class LaunchCost:
+    """A launch that a driver made `count` times. Without `cycles`, `reason` says why."""
+
+    count: int
+    cycles: int | None
+    reason: str = ""
+    evidence: Evidence | None = None
+    tensors: dict[str, TensorInfo] = field(default_factory=dict)
+    grid: tuple[int, ...] = ()
+    constexprs: dict[str, Any] = field(default_factory=dict)
+    config: str | None = None
+
+
+@dataclass(frozen=True)
+class Spent:
+    """All of one driver's launches of a kernel. `cycles` is their sum, or `reason` says why not."""
+
+    launches: int
+    cycles: int | None
+    reason: str = ""
+    distinct: tuple[LaunchCost, ...] = ()
 
 
 @dataclass(frozen=True)
 class Case:
-    """One launch of a kernel, and what became of it.
+    """One driver's use of a kernel, shown by one launch. `launches` counts those of its signature.
 
     `id` names the driver. `config` is the autotune config. When every config is a case, those of
     one launch share an `id`, and `rank` orders the measured ones, from 1 for the fastest.
@@ -248,6 +294,8 @@ class Case:
     notes: tuple[str, ...] = ()
     capture: str | None = None
     log: str | None = None
+    driver: Driver | None = None
+    spent: Spent | None = None
 
 
 @dataclass(frozen=True)
@@ -261,7 +309,10 @@ class Source:
 
 @dataclass(frozen=True)
 class KernelResult:
-    """A kernel's row. `failures` say why its item fails: a budget or the baseline."""
+    """A kernel's row. `failures` say why its item fails: a budget, the baseline or `fail_on`.
+
+    `uncompared` has the reason for each of the baseline's cases that was not compared.
+    """
 
     id: str
     name: str
@@ -272,6 +323,7 @@ class KernelResult:
     cases: tuple[Case, ...] = ()
     failures: tuple[str, ...] = ()
     sources: tuple[Source, ...] = ()
+    uncompared: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, kernel: Kernel, status: Status, reason: str) -> KernelResult:
@@ -296,13 +348,54 @@ class Conclusion:
 
 
 @dataclass(frozen=True)
+class BaselineKernel:
+    """What the baseline holds a kernel to. It `was` there under that id, and has `id` now.
+
+    `elsewhere` has the ids of the cases that this run's choice of drivers left out.
+    """
+
+    id: str
+    was: str
+    status: Status
+    cases: tuple[Case, ...] = ()
+    elsewhere: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Baseline:
+    """The obligations of a run, from which `merge` can judge the whole again.
+
+    `other_model` is the baseline's version of the offline model, if that is not the run's.
+    """
+
+    path: str
+    max_regression: float
+    kernels: tuple[BaselineKernel, ...] = ()
+    other_model: str | None = None
+
+    @functools.cached_property
+    def by_id(self) -> dict[str, BaselineKernel]:
+        return {kernel.id: kernel for kernel in self.kernels}
+
+
+@dataclass(frozen=True)
 class Gate:
+    """The verdict. `compared`, `uncompared` and `unselected` count the baseline's measured cases.
+
+    `new` counts the cases that it has no measurement for.
+    """
+
     passed: bool = False
     reasons: tuple[str, ...] = ()
     profiled: int = 0
     estimated: int = 0
     total: int = 0
     fail_under: float | None = None
+    fail_on: tuple[str, ...] = ()
+    compared: int = 0
+    uncompared: int = 0
+    unselected: int = 0
+    new: int = 0
 
 
 @dataclass(frozen=True)
@@ -344,6 +437,9 @@ class Report:
     generated: tuple[GeneratedKernel, ...] = ()
     problems: tuple[str, ...] = ()
     interrupted: bool = False
+    baseline: Baseline | None = None
+    vanished: tuple[str, ...] = ()
+    budgets_off: tuple[str, ...] = ()
 
     @functools.cached_property
     def rows(self) -> dict[str, KernelResult]:

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import functools
+import math
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from pytest_triton_sim import cache
-from pytest_triton_sim.analysis import rules
-from pytest_triton_sim.analysis.cases import overflow, speakers
+from pytest_triton_sim.analysis import configs, rules, spending
+from pytest_triton_sim.analysis.cases import speakers
 from pytest_triton_sim.analysis.diagnosis import diagnose, located
 from pytest_triton_sim.backends.protocol import Backend, NoProfile, Request
 from pytest_triton_sim.files import folder_name, relative
@@ -21,6 +22,7 @@ from pytest_triton_sim.model import (
     MEASURED,
     Attempt,
     Case,
+    Finding,
     Kernel,
     KernelResult,
     Profile,
@@ -30,11 +32,14 @@ from pytest_triton_sim.model import (
     worst,
 )
 from pytest_triton_sim.recording import reasons
-from pytest_triton_sim.recording.origins import Origin, Search
-from pytest_triton_sim.recording.recordings import Recordings
+from pytest_triton_sim.recording.job import LAUNCHES_KEPT
+from pytest_triton_sim.recording.origins import Origin, Search, size
+from pytest_triton_sim.recording.recordings import Recordings, pin_of
 from pytest_triton_sim.workspace import Workspace
 
 MAX_RETRIES = 2
+#: The releases of triton-ascend that do not loop over a large grid unless they are told to.
+_NO_BLOCK_LOOP = ("3.2.0", "3.2.1")
 
 
 @dataclass(frozen=True)
@@ -48,10 +53,11 @@ class Runner:
     use_cache: bool
     announce: Callable[[str], None]
 
-    def measure(self, kernel: Kernel, search: Search) -> KernelResult:
+    def measure(self, kernel: Kernel, search: Search, earlier: Sequence[Case] = ()) -> KernelResult:
+        """`earlier` are the baseline's cases, whose autotune configs go first."""
         if not search.origins:
             return KernelResult.of(kernel, *reasons.of_search(kernel, search, self.root))
-        cases = _told_apart(self._with_retries(kernel, o, search) for o in search.origins)
+        cases = _told_apart(self._of_driver(kernel, o, search, earlier) for o in search.origins)
         status = worst(case.status for case in speakers(cases))
         reason = next(case.reason for case in speakers(cases) if case.status == status)
         sources = {
@@ -63,22 +69,48 @@ class Runner:
         row = KernelResult.of(kernel, status, reason)
         return replace(row, cases=tuple(cases), sources=tuple(sources))
 
-    def _with_retries(self, kernel: Kernel, origin: Origin, search: Search) -> list[Case]:
-        first = self._cases(kernel, origin)
+    def _of_driver(
+        self, kernel: Kernel, origin: Origin, search: Search, earlier: Sequence[Case]
+    ) -> list[Case]:
+        """The case of one driver, with the cost of each distinct launch that it makes."""
+        own = [old for old in earlier if pin_of(old).matches(origin.run.step)]
+        first = self._with_retries(kernel, origin, search, own or earlier)
+        (chosen,) = speakers(first)
+        if origin.launch is None or chosen.status not in MEASURED or chosen.shrunk:
+            return first
+        is_owed = chosen.max_cycles is not None or any(pin_of(old).whole for old in own)
+        others, gap = _worth_measuring(origin, chosen, is_owed)
+        groups, counts = [first], [origin.run.repeats(origin.launch)]
+        for other in others:
+            assert other.launch is not None
+            groups.append(self._cases(kernel, other, own or earlier))
+            counts.append(origin.run.repeats(other.launch))
+            if speakers(groups[-1])[0].status == "timeout":
+                break  # The rest are no smaller.
+        best = [speakers(group)[0] for group in groups]
+        launches = origin.run.launches(origin.launch.place)
+        spent = spending.spent(list(zip(best, counts, strict=True)), launches, gap)
+        shown = groups[best.index(spending.shown(chosen, best[1:]))]
+        return [replace(case, spent=spent) for case in shown]
+
+    def _with_retries(
+        self, kernel: Kernel, origin: Origin, search: Search, earlier: Sequence[Case]
+    ) -> list[Case]:
+        first = self._cases(kernel, origin, earlier)
         (timed_out,) = speakers(first)
         if timed_out.status != "timeout":
             return first
-        attempts = [*timed_out.attempts, _attempt(timed_out)]
+        attempts = [*timed_out.attempts, configs.attempt(timed_out)]
         smaller: Origin | None = origin
         for _ in range(MAX_RETRIES):
             smaller = smaller and self.recordings.smaller(smaller, kernel, search)
             if smaller is None:
                 break
-            cases = self._cases(kernel, smaller)
+            cases = self._cases(kernel, smaller, earlier)
             (best,) = speakers(cases)
             if best.status in MEASURED:
                 return [replace(c, shrunk=True, attempts=(*attempts, *c.attempts)) for c in cases]
-            attempts.append(_attempt(best))
+            attempts.append(configs.attempt(best))
             if best.status != "timeout":
                 break
         retries = [each for each in attempts if each not in (*timed_out.attempts, attempts[0])]
@@ -86,9 +118,14 @@ class Runner:
         kept = replace(timed_out, reason=reason, attempts=tuple(attempts))
         return [kept if case is timed_out else case for case in first]
 
-    def _cases(self, kernel: Kernel, origin: Origin) -> list[Case]:
+    def _cases(self, kernel: Kernel, origin: Origin, earlier: Sequence[Case]) -> list[Case]:
         """One case, or one for each autotune config."""
-        step = origin.run.step
+        run, step = origin.run, origin.run.step
+        alike = [
+            each
+            for each in run.recorded
+            if origin.launch and each.signature == origin.launch.signature
+        ]
         marker = step.marker or Marker()
         # A test's launch serves also for the kernels that its marker does not name.
         is_budgeted = not marker.kernels or names(marker.kernels, kernel.id, kernel.name)
@@ -97,43 +134,65 @@ class Runner:
             "missing",
             shape=step.shape,
             max_cycles=marker.max_cycles if is_budgeted else None,
-            launches=origin.run.launches(self.recordings.place(kernel)),
-            notes=(step.note,) if step.note else (),
+            launches=sum(map(run.repeats, alike)),
+            notes=tuple(_notes(origin)),
+            driver=origin.driver,
         )
         if origin.launch is None:
             status, reason = reasons.of_run(origin.run)
             return [replace(blank, status=status, reason=reason)]
         tried: list[Case] = []
-        for path in origin.paths:
+        for path in _baselines_first(origin.paths, earlier):
             tried.append(self._case(blank, kernel, origin, path))
             if not self.all_configs and tried[-1].status != "failed":
                 break
-        return _ranked(tried) if self.all_configs else [_pinned(tried)]
+        return configs.ranked(tried) if self.all_configs else [configs.pinned(tried)]
 
     def _case(self, blank: Case, kernel: Kernel, origin: Origin, path: Path) -> Case:
         launch = spec.load(path)
         case = replace(
             blank,
-            tensors={name: TensorInfo(t.shape, t.dtype) for name, t in launch.tensors.items()},
+            tensors=_tensors(launch),
             grid=launch.grid,
             constexprs={name: values.display(launch.scalars[name]) for name in launch.constexprs},
             config=launch.config,
             inputs=launch.inputs,
         )
         locate = functools.partial(self._locate, launch)
+        if refusal := self._refused_grid(launch):
+            found = located(refusal, locate)
+            reason = f"failed: launching: {found.rule}: {found.message}"
+            return replace(case, status="failed", reason=reason, findings=(found,))
         try:
             profile, cached = self._profile(kernel, origin, launch, path)
         except NoProfile as failure:
             status: Status = "timeout" if failure.timed_out else "failed"
-            found = [rules.overflow_finding(failure.overflow)] if failure.overflow else []
+            overflows = [rules.overflow_finding(failure.overflow)] if failure.overflow else []
             return replace(
                 case,
                 status=status,
                 reason=f"{status}: {failure}",
-                findings=tuple(located(finding, locate) for finding in found),
+                findings=tuple(located(finding, locate) for finding in overflows),
                 log=self._kept(failure.log),
             )
+        # The offline walk sees where made-up values steer. The simulator just runs on them.
+        is_blind = profile.evidence == "simulator" and launch.inputs == "unreliable"
+        if (origin.launch and origin.launch.guessed) or (origin.run.step.made_up and is_blind):
+            profile = replace(profile, reliable=False)
         return replace(diagnose(case, profile, locate), cached=cached)
+
+    def _refused_grid(self, launch: Launch) -> Finding | None:
+        """The finding for a grid that a device refuses, as nothing loops over its programs."""
+        looping = launch.environment.get("TRITON_ALL_BLOCKS_PARALLEL")
+        if looping is None:
+            loops = not self.backend.toolchain.get("triton-ascend", "").startswith(_NO_BLOCK_LOOP)
+        else:
+            loops = looping.lower() in ("true", "1")
+        if loops or (programs := math.prod(launch.grid)) <= rules.MAX_PROGRAMS:
+            return None
+        lines = launch.kernel.source.split("\n")
+        offset = next((at for at, text in enumerate(lines) if "program_id(" in text), 0)
+        return rules.grid_finding(programs, launch.kernel.file, launch.kernel.line + offset)
 
     def _profile(
         self, kernel: Kernel, origin: Origin, launch: Launch, path: Path
@@ -177,6 +236,46 @@ class Runner:
         return relative(Path(path).resolve(), self.root.resolve())
 
 
+def _worth_measuring(origin: Origin, chosen: Case, is_owed: bool) -> tuple[list[Origin], str]:
+    """A driver's other launches to measure, and why they do not add up to all, if they do not."""
+    assert origin.launch is not None
+    run, others, place = origin.run, origin.others, origin.launch.place
+    cut_short = run.reason if run.outcome == "passed" else ""
+    kept = sum(run.repeats(each) for each in run.recorded if each.place == place)
+    if kept < run.launches(place) or (len(others) >= LAUNCHES_KEPT and not is_owed):
+        return [], "too many of them differ"
+    if chosen.evidence == "simulator" and not is_owed:
+        affordable = [other for other in others if size(other) <= size(origin)]
+        if len(affordable) < len(others):
+            return affordable, "larger ones are simulated only under a budget"
+    return others, cut_short
+
+
+def _baselines_first(paths: list[Path], earlier: Sequence[Case]) -> list[Path]:
+    """The launch under each autotune config, with one that the baseline used in front."""
+    if len(paths) < 2 or not earlier:
+        return paths
+    launches = list(map(spec.load, paths))
+    at = configs.used_before([each.config for each in launches], _tensors(launches[0]), earlier)
+    return [paths[at], *paths[:at], *paths[at + 1 :]]
+
+
+def _tensors(launch: Launch) -> dict[str, TensorInfo]:
+    return {name: TensorInfo(t.shape, t.dtype) for name, t in launch.tensors.items()}
+
+
+def _notes(origin: Origin) -> Iterator[str]:
+    step = origin.run.step
+    if step.note:
+        yield step.note
+    if step.made_up:
+        read = "; host code read them" if origin.launch and origin.launch.guessed else ""
+        yield (
+            f"the values of {', '.join(step.made_up)} are made up: random zeros and ones{read}. "
+            "Define get_inputs() to give real ones"
+        )
+
+
 def _told_apart(groups: Iterable[list[Case]]) -> list[Case]:
     """Two markers of one test may give the same shape, and only a launch's configs share an id."""
     counts: Counter[str] = Counter()
@@ -185,29 +284,6 @@ def _told_apart(groups: Iterable[list[Case]]) -> list[Case]:
         counts[id := group[0].id] += 1
         cases += [replace(c, id=f"{id}#{counts[id]}") if counts[id] > 1 else c for c in group]
     return cases
-
-
-def _pinned(tried: list[Case]) -> Case:
-    """The first config that compiled; if none did, the one that came nearest to fitting."""
-    chosen = tried[-1]
-    if chosen.status == "failed":
-        needs = [(found.value or 0, i) for i, case in enumerate(tried) if (found := overflow(case))]
-        chosen = tried[min(needs)[1] if needs else 0]
-    if len(tried) > 1 and chosen.status == "failed":
-        chosen = replace(
-            chosen, reason=f"{chosen.reason} (all {len(tried)} autotune configs failed)"
-        )
-    return replace(chosen, attempts=tuple(_attempt(c) for c in tried if c.config != chosen.config))
-
-
-def _ranked(cases: list[Case]) -> list[Case]:
-    timed = [case for case in cases if case.cycles is not None and case.config is not None]
-    ranks = {id(c): rank for rank, c in enumerate(sorted(timed, key=lambda c: c.cycles or 0), 1)}
-    return [replace(case, rank=ranks.get(id(case))) for case in cases]
-
-
-def _attempt(case: Case) -> Attempt:
-    return Attempt(case.status, case.reason, case.shape, case.config)
 
 
 def _retold(attempt: Attempt) -> str:

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterable, Sequence
 
+from pytest_triton_sim.analysis.rules import BLOCKERS
 from pytest_triton_sim.model import MEASURED, WORST_FIRST, Case, Finding, KernelResult
 
 
@@ -21,11 +23,11 @@ def speakers(cases: Iterable[Case]) -> list[Case]:
 
 
 def leading_case(row: KernelResult) -> Case | None:
-    """The one case that stands for a row: an overflow, else the heaviest, else the worst."""
+    """The case that stands for a row: one that cannot work, else the heaviest, else the worst."""
     cases = speakers(row.cases)
     reliable = [case for case in cases if case.reliable]
-    if overflows := [case for case in reliable if overflow(case)]:
-        return overflows[0]
+    if blocked := [case for case in reliable if blocker(case)]:
+        return blocked[0]
     for candidates in (reliable, cases):
         if measured := [case for case in candidates if case.status in MEASURED]:
             return max(measured, key=weigher(measured))
@@ -33,18 +35,31 @@ def leading_case(row: KernelResult) -> Case | None:
 
 
 def weigher(cases: Sequence[Case]) -> Callable[[Case], int]:
-    """Cycles x launches. Summed cycles stand in for all of `cases` or none: they are not time."""
+    """Weighs a case. Summed cycles stand in for all of `cases` or none: they are not time."""
     if all(case.cycles is not None for case in cases):
-        return lambda case: (case.cycles or 0) * case.launches
+        return weight
     return lambda case: summed_cycles(case) * case.launches
+
+
+def weight(case: Case) -> int:
+    """The cycles of all its driver's launches that were measured."""
+    distinct = case.spent.distinct if case.spent else ()
+    known = sum(each.count * (each.cycles or 0) for each in distinct)
+    return known or (case.cycles or 0) * case.launches
+
+
+def without_number(id: str) -> str:
+    """A case's id without the `#2` that tells it from another case of the same driver."""
+    return re.sub(r"#\d+$", "", id)
 
 
 def summed_cycles(case: Case) -> int:
     return max((core.summed_cycles for core in (case.cube, case.vector) if core), default=0)
 
 
-def overflow(case: Case) -> Finding | None:
-    return next((found for found in case.findings if found.rule == "ub-overflow"), None)
+def blocker(case: Case) -> Finding | None:
+    """The finding that says why the launch cannot work, if there is one."""
+    return next((found for found in case.findings if found.rule in BLOCKERS), None)
 
 
 def why_unusable(case: Case) -> str | None:
@@ -54,7 +69,7 @@ def why_unusable(case: Case) -> str | None:
     if case.shrunk:
         return "shrunk after a timeout"
     if not case.reliable:
-        return "unreliable inputs"
+        return "unreliable inputs or samples"
     if any(found.rule == "degenerate-launch" for found in case.findings):
         return "a launch that did no work"
     return "no elapsed cycles" if case.cycles is None else None
@@ -68,5 +83,5 @@ def _best_first(case: Case) -> tuple[float, ...]:
         case.shrunk,
         never if case.rank is None else case.rank,
         never if case.cycles is None else case.cycles,
-        overflow(case) is None,
+        blocker(case) is None,
     )

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+import math
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
 
 from pytest_triton_sim import codec
 from pytest_triton_sim.analysis import wording
-from pytest_triton_sim.analysis.cases import why_unusable
+from pytest_triton_sim.analysis.cases import weight, why_unusable, without_number
 from pytest_triton_sim.errors import UserError
-from pytest_triton_sim.model import Case, Change, Report
+from pytest_triton_sim.model import Case, Change, LaunchCost, Report, TensorInfo
 
 
 def check_comparable(baseline: Report, backend: str, soc: str | None) -> None:
@@ -28,22 +30,42 @@ def other_target(report: Report, backend: str, soc: str | None) -> str | None:
     return None
 
 
+def model_of(backend: str, toolchain: Mapping[str, str]) -> str | None:
+    """The version of the offline model. The first release had version 1, and did not write it."""
+    return toolchain.get("model", "1") if backend == "offline" else None
+
+
 def counterparts(cases: Sequence[Case], earlier: Sequence[Case]) -> list[Case | None]:
-    """For each case, its earlier self. Renaming a test does not shake off its baseline."""
+    """For each case, its earlier self. Where several would fit, the worst one takes it."""
     likenesses: list[Callable[[Case, Case], bool]] = [
-        lambda new, old: new.id == old.id and not shape_difference(old, new),
-        lambda new, old: new.id == old.id,
-        lambda new, old: not shape_difference(old, new),
-        lambda new, old: True,
+        lambda old, new: new.id == old.id and is_same_driver(old, new),
+        lambda old, new: _driver_id(old) == _driver_id(new) and is_same_driver(old, new),
+        is_same_driver,
+        lambda old, new: not _launch_difference(old, new),
+        lambda old, new: new.id == old.id,
+        lambda old, new: True,
     ]
     found: list[Case | None] = [None] * len(cases)
-    free = list(earlier)
+    worst_first = sorted(
+        range(len(cases)), key=lambda at: (why_unusable(cases[at]) is None, -weight(cases[at]))
+    )
+    # What the baseline did not measure must not take the place of what it did.
+    free = sorted(earlier, key=lambda old: why_unusable(old) is not None)
     for alike in likenesses:
-        for index, case in enumerate(cases):
-            matches = [at for at, old in enumerate(free) if alike(case, old)]
-            if matches and found[index] is None:
-                found[index] = free.pop(matches[0])
+        for index in worst_first:
+            matches = (at for at, old in enumerate(free) if alike(old, cases[index]))
+            if found[index] is None and (at := next(matches, None)) is not None:
+                found[index] = free.pop(at)
     return found
+
+
+def is_same_driver(old: Case, new: Case) -> bool:
+    """Whether two cases have one driver and parameters. A renamed test is known by its code."""
+    if old.driver is None or new.driver is None:
+        return _driver_id(old) == _driver_id(new) and _shapes_equal(old, new)
+    same_code = old.driver.digest is not None and old.driver.digest == new.driver.digest
+    is_same = old.driver.id == new.driver.id or same_code
+    return is_same and old.driver.parameters == new.driver.parameters
 
 
 def change(old: Case | None, new: Case) -> Change:
@@ -51,23 +73,51 @@ def change(old: Case | None, new: Case) -> Change:
         return Change(None, None, "not in the baseline")
     if reason := why_unusable(old):
         return Change(None, None, f"not measured in the baseline ({reason})")
-    if reason := why_unusable(new):
+    if reason := why_unmeasured(old, new):
         return Change(old.cycles, None, f"not measured now ({reason})")
-    if difference := shape_difference(old, new):
-        return Change(old.cycles, None, f"the shapes differ ({difference})")
-    if old.cycles == new.cycles:
-        return Change(old.cycles, 0.0)
-    if not old.cycles:
+    if difference := why_another_case(old, new):
+        return Change(old.cycles, None, difference)
+    if (figures := _figures(old, new)) is None:
+        return Change(old.cycles, None, "its launches changed, and the baseline lacks their sum")
+    before, now = figures
+    if before != now and not before:
         return Change(old.cycles, None, "the baseline took no cycles")
-    return Change(old.cycles, 100 * ((new.cycles or 0) - old.cycles) / old.cycles)
+    return Change(old.cycles, 100 * (now - before) / (before or 1), "", before, now)
 
 
-def shape_difference(old: Case, new: Case) -> str | None:
-    """Tile sizes, grid and config are what people tune, so they are no part of the shape."""
-    if codec.encode(old.shape) != codec.encode(new.shape):
-        return f"{wording.shape(old)} before, {wording.shape(new)} now"
-    renamed = list(old.tensors.values()) == list(new.tensors.values())
-    if renamed or old.tensors == new.tensors:
+def why_unmeasured(old: Case, new: Case) -> str | None:
+    """Why a case does not show all that its earlier self did."""
+    if new.driver and new.driver.stopped:
+        # On the stand-in, many drivers always break after their launches.
+        ran_through = old.driver is not None and not old.driver.stopped
+        if ran_through or _launches(new) < _launches(old):
+            return f"its driver {new.driver.stopped}"
+    if reason := why_unusable(new):
+        return reason
+    if is_same_driver(old, new) and total(old) is not None and new.spent and total(new) is None:
+        return new.spent.reason
+    return None
+
+
+def why_another_case(old: Case, new: Case) -> str | None:
+    """Why two cases are not the same piece of work, if they are not."""
+    if not is_same_driver(old, new):
+        if (difference := _launch_difference(old, new)) is not None:
+            return f"the shapes differ ({difference})"
+    elif _was_resized(old, new):
+        return f"the test was edited, and its shapes differ ({tensor_difference(old, new)})"
+    return None
+
+
+def total(case: Case) -> int | None:
+    """What its driver spends in the kernel. The first release measured a single launch."""
+    if case.spent is not None:
+        return case.spent.cycles
+    return case.cycles if case.launches == 1 else None
+
+
+def tensor_difference(old: Case, new: Case) -> str | None:
+    if _alike(old.tensors, new.tensors):
         return None
     names = {**old.tensors, **new.tensors}
     name = next(name for name in names if old.tensors.get(name) != new.tensors.get(name))
@@ -76,3 +126,64 @@ def shape_difference(old: Case, new: Case) -> str | None:
         for case in (old, new)
     )
     return f"{before} before, {now} now"
+
+
+def _figures(old: Case, new: Case) -> tuple[int, int] | None:
+    """The cycles to compare: the driver's totals if both are known, else one launch's."""
+    before, now, same_driver = total(old), total(new), is_same_driver(old, new)
+    if same_driver and before is not None and now is not None:
+        return before, now
+    alike = [each.cycles for each in _distinct(new) if _alike(old.tensors, each.tensors)]
+    if not alike and _launches(old) != _launches(new):
+        return None
+    # The first release kept the first launch of each size.
+    before = old.cycles or 0
+    cycles = (alike[0] if alike and old.spent is None else None) or new.cycles or 0
+    if same_driver and now == cycles * _launches(new) and _launches(new) > _launches(old):
+        return before * _launches(old), now
+    return before, cycles
+
+
+def _was_resized(old: Case, new: Case) -> bool:
+    """Whether a test's own code changed, and with it the size of every tensor."""
+
+    def sizes(case: Case) -> set[object]:
+        shapes: set[object] = set()
+        elements: Counter[str] = Counter()
+        for launch in _distinct(case):
+            for name, tensor in launch.tensors.items():
+                shapes.add(tensor.shape)
+                elements[name] += launch.count * math.prod(tensor.shape)
+        return shapes | set(elements.values())
+
+    edited = old.driver and new.driver and old.driver.digest != new.driver.digest
+    return bool(edited and old.tensors and sizes(old).isdisjoint(sizes(new)))
+
+
+def _launch_difference(old: Case, new: Case) -> str | None:
+    """Tile sizes, grid and config are what people tune, so they are no part of it."""
+    if not _shapes_equal(old, new):
+        return f"{wording.shape(old)} before, {wording.shape(new)} now"
+    return tensor_difference(old, new)
+
+
+def _shapes_equal(old: Case, new: Case) -> bool:
+    return bool(codec.encode(old.shape) == codec.encode(new.shape))
+
+
+def _alike(old: Mapping[str, TensorInfo], new: Mapping[str, TensorInfo]) -> bool:
+    """Whether the tensors are equal, though the arguments may be renamed or reordered."""
+    return old == new or list(old.values()) == list(new.values())
+
+
+def _distinct(case: Case) -> tuple[LaunchCost, ...]:
+    own = LaunchCost(case.launches, case.cycles, tensors=case.tensors)
+    return (case.spent.distinct if case.spent else ()) or (own,)
+
+
+def _launches(case: Case) -> int:
+    return case.spent.launches if case.spent else case.launches
+
+
+def _driver_id(case: Case) -> str:
+    return without_number(case.id)

@@ -6,10 +6,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from pytest_triton_sim.analysis import wording
-from pytest_triton_sim.analysis.cases import leading_case, overflow, weigher
+from pytest_triton_sim.analysis.cases import blocker, leading_case, weigher, weight
 from pytest_triton_sim.model import MEASURED, Case, Conclusion, KernelResult
 
 Led = tuple[KernelResult, Case]
+
+_CANNOT = {"ub-overflow": " does not compile", "grid-too-large": " cannot be launched"}
 
 
 def conclusions(rows: Sequence[KernelResult], interrupted: bool) -> tuple[Conclusion, ...]:
@@ -24,17 +26,17 @@ def conclusions(rows: Sequence[KernelResult], interrupted: bool) -> tuple[Conclu
 def _conclusion(operator: str, rows: list[KernelResult], interrupted: bool) -> Conclusion:
     led = [(row, case) for row in rows if (case := leading_case(row)) and case.reliable]
     measured = [(row, case) for row, case in led if case.status in MEASURED]
-    overflows = [(row, case) for row, case in led if overflow(case)]
+    blocked = [(row, case) for row, case in led if blocker(case)]
     whole = {row.id for row, _ in measured if row.status in MEASURED}
     blank = Conclusion(operator, unmeasured=tuple(row.id for row in rows if row.id not in whole))
     if reason := _incomplete(rows, interrupted):
         return replace(blank, withheld=reason)
-    if not measured and not overflows:
+    if not measured and not blocked:
         reliably = " reliably" if any(row.status in MEASURED for row in rows) else ""
         return replace(blank, withheld=f"none of its kernels was measured{reliably}")
-    weight = weigher([case for _, case in measured])
-    row, case = overflows[0] if overflows else max(measured, key=lambda pair: weight(pair[1]))
-    finding = overflow(case) or next(iter(case.findings), None)
+    weigh = weigher([case for _, case in measured])
+    row, case = blocked[0] if blocked else max(measured, key=lambda pair: weigh(pair[1]))
+    finding = blocker(case) or next(iter(case.findings), None)
     if finding:
         seen, step = wording.verdict(case, finding), wording.advice(finding)
         if finding.file and finding.line:
@@ -42,7 +44,7 @@ def _conclusion(operator: str, rows: list[KernelResult], interrupted: bool) -> C
             seen += "" if finding.file == operator else f" of {finding.file}"
     else:
         seen, step = f"no rule fires{wording.top_pipes(case)}", _step_without_finding(case)
-    standing = " does not compile" if overflows else _standing(case, measured)
+    standing = _CANNOT[finding.rule] if blocked and finding else _standing(case, measured)
     return replace(
         blank,
         evidence=case.evidence,
@@ -54,7 +56,7 @@ def _conclusion(operator: str, rows: list[KernelResult], interrupted: bool) -> C
         next_step=step,
         shapes={
             row.id: wording.shape(case) + (" (shrunk)" if case.shrunk else "")
-            for row, case in (*overflows, *measured)
+            for row, case in (*blocked, *measured)
             if case.shape or case.tensors
         },
     )
@@ -72,7 +74,10 @@ def _incomplete(rows: list[KernelResult], interrupted: bool) -> str | None:
 def _standing(case: Case, measured: list[Led]) -> str:
     timed = all(other.cycles is not None for _, other in measured)
     cost = f"{wording.cycles(case)} cycles"
-    if case.launches > 1:
+    if timed and weight(case) != (case.cycles or 0) * case.launches:
+        at_least = "over " if case.spent and case.spent.cycles is None else ""
+        cost = f"{at_least}{wording.tilde(case)}{weight(case):,} cycles in {wording.launches(case)}"
+    elif case.launches > 1:
         cost += f" x {case.launches:,} launches"
     if len(measured) == 1:
         return f" takes {cost}" if timed else ""

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
-from pytest_triton_sim.analysis import wording
-from pytest_triton_sim.analysis.cases import overflow, speakers, why_unusable
-from pytest_triton_sim.analysis.comparison import change, counterparts, shape_difference
+from pytest_triton_sim.analysis import renames, wording
+from pytest_triton_sim.analysis.cases import blocker, speakers, why_unusable
+from pytest_triton_sim.analysis.comparison import change, counterparts, model_of, why_another_case
 from pytest_triton_sim.model import (
     MEASURED,
     SCHEMA,
@@ -28,7 +28,10 @@ Outcome = Literal["slower", "faster", "unchanged", "not-compared", "added", "rem
 
 @dataclass(frozen=True)
 class Side:
-    """A kernel's case in one of the two reports. `finding` is its first."""
+    """A kernel's case in one of the two reports. `finding` is its first.
+
+    `compared` is the figure behind the change: what the driver spends in its `launches`, if known.
+    """
 
     status: Status
     case: str | None = None
@@ -39,6 +42,8 @@ class Side:
     cube_pipe: str | None = None
     vector_pipe: str | None = None
     finding: Finding | None = None
+    launches: int = 1
+    compared: int | None = None
 
 
 @dataclass(frozen=True)
@@ -64,6 +69,7 @@ class KernelChange:
     note: str = ""
     bottleneck_moved: bool | None = None
     lines: tuple[LineChange, ...] = ()
+    was: str | None = None
 
 
 @dataclass(frozen=True)
@@ -79,13 +85,34 @@ class Difference:
 
 
 def difference(old: Report, new: Report) -> Difference:
-    before, after = old.rows, new.rows
-    changes = (
-        each
+    moved, after = _moved(old, new), new.rows
+    before = {moved.get(id, id): row for id, row in old.rows.items()}
+    was = {now: id for id, now in moved.items()}
+    changes = [
+        replace(each, was=was.get(kernel))
         for kernel in {**after, **before}
         for each in _changes(kernel, before.get(kernel), after.get(kernel))
-    )
+    ]
+    models = [model_of(each.backend, each.toolchain) for each in (old, new)]
+    if models[0] != models[1]:
+        note = f"the estimates are from models {models[0]} and {models[1]}"
+        changes = [
+            KernelChange(c.id, "not-compared", c.before, c.after, note=note, was=c.was)
+            if c.before and c.after
+            else c
+            for c in changes
+        ]
     return Difference(SCHEMA, new.backend, new.soc, old.toolchain, new.toolchain, tuple(changes))
+
+
+def _moved(old: Report, new: Report) -> dict[str, str]:
+    """The new ids of kernels that kept their name, or that the new run's baseline followed."""
+    followed = {each.was: each.id for each in new.baseline.kernels} if new.baseline else {}
+    return renames.follow(
+        old.rows.keys() - new.rows.keys(),
+        new.rows.keys() - old.rows.keys(),
+        (lambda id: [followed.get(id)], lambda id: [id]),
+    )
 
 
 def _changes(
@@ -111,7 +138,8 @@ def _alone(kernel: str, old: Case | None, new: Case | None) -> KernelChange:
 
 
 def _pair(kernel: str, old: Case, new: Case) -> KernelChange:
-    before, after, delta = _side(old), _side(new), change(old, new)
+    delta = change(old, new)
+    before, after = _side(old, delta.before), _side(new, delta.now)
     outcome: Outcome = "not-compared"
     if delta.percent is not None:
         outcome = "slower" if delta.percent > 0 else "faster" if delta.percent else "unchanged"
@@ -119,18 +147,20 @@ def _pair(kernel: str, old: Case, new: Case) -> KernelChange:
     if reason := why_unusable(old):
         note = f"not measured {'in either' if why_unusable(new) else 'before'} ({reason})"
     # Rules and lines need no elapsed cycles, so they compare in more cases than cycles do.
-    alike = all(map(_diagnosed, (old, new))) and not shape_difference(old, new)
+    alike = all(map(_diagnosed, (old, new))) and not why_another_case(old, new)
     moved = _bottleneck(before) != _bottleneck(after) if alike else None
     both_ran = alike and old.status in MEASURED and new.status in MEASURED
-    lines = _lines(old.hot_lines, new.hot_lines) if both_ran else ()
+    # Lines are those of one launch, which says little once the work is split another way.
+    same_split = before.launches == after.launches
+    lines = _lines(old.hot_lines, new.hot_lines) if both_ran and same_split else ()
     return KernelChange(kernel, outcome, before, after, delta.percent, note, moved, lines)
 
 
 def _diagnosed(case: Case) -> bool:
-    return case.reliable and (case.status in MEASURED or overflow(case) is not None)
+    return case.reliable and (case.status in MEASURED or blocker(case) is not None)
 
 
-def _side(case: Case) -> Side:
+def _side(case: Case, compared: int | None = None) -> Side:
     return Side(
         case.status,
         case.id or None,
@@ -141,6 +171,8 @@ def _side(case: Case) -> Side:
         case.cube.top_pipe if case.cube else None,
         case.vector.top_pipe if case.vector else None,
         next(iter(case.findings), None),
+        case.spent.launches if case.spent else case.launches,
+        compared,
     )
 
 

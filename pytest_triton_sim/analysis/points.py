@@ -13,6 +13,7 @@ def _point(id: str, title: str, in_25: int, in_33: int) -> Point:
 
 
 TILE = _point("tile-contiguous-axis", "Tile along the contiguous axis", 2, 2)
+FIT_GRID = _point("fit-grid", "Fit the grid to the cores", 3, 3)
 VECTORIZE = _point("scalar-to-vector", "Scalar to vector", 5, 5)
 AVOID_SCALAR = _point("avoid-scalar-lowering", "Avoid scalar lowering", 6, 6)
 MERGE_PASSES = _point("merge-passes", "Merge or remove passes", 7, 7)

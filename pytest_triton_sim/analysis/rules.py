@@ -28,6 +28,16 @@ class Thresholds:
 
 LIMITS = Thresholds()
 
+#: The rules of launches that cannot work. They are facts on every back end.
+BLOCKERS = ("ub-overflow", "grid-too-large")
+IDS = (
+    *BLOCKERS,
+    *("degenerate-launch", "cube-waits-for-vector", "scalar-lowering", "compute-bound"),
+    *("memory-bound", "barrier-overhead"),
+)
+#: The runtime takes the number of programs in 16 bits.
+MAX_PROGRAMS = 65_535
+
 _SCALAR_PIPES = ("SCALAR", "SCALARLDST")
 _TRANSFER_PIPES = ("MTE2", "MTE3")
 _USEFUL_PIPES = ("MTE", "FIXP", "CUBE", "VECTOR", "RVEC")
@@ -63,6 +73,19 @@ def overflow_finding(overflow: Overflow) -> Finding:
             f"and {overflow.available_bytes} are available"
         ),
         advice=points.cite(points.TILE),
+    )
+
+
+def grid_finding(programs: int, file: str, line: int) -> Finding:
+    return Finding(
+        "grid-too-large",
+        value=programs,
+        threshold=MAX_PROGRAMS,
+        file=file,
+        line=line,
+        points=(points.FIT_GRID,),
+        message=f"the grid has {programs:,} programs, and a device refuses over {MAX_PROGRAMS:,}",
+        advice=f"{points.cite(points.FIT_GRID)}, or set TRITON_ALL_BLOCKS_PARALLEL=1",
     )
 
 

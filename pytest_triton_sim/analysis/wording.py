@@ -7,6 +7,7 @@ import re
 from collections.abc import Mapping, Sequence
 
 from pytest_triton_sim.analysis.points import cite
+from pytest_triton_sim.analysis.rules import BLOCKERS
 from pytest_triton_sim.model import Case, Change, Finding, TensorInfo
 
 _LIST_LENGTH = 130
@@ -26,8 +27,8 @@ def cycles(case: Case) -> str:
 
 
 def verdict(case: Case, finding: Finding) -> str:
-    """An overflow is the real compiler's word on either back end, so it is never suspected."""
-    suspected = is_estimate(case) and finding.rule != "ub-overflow"
+    """A finding's rule. That a launch cannot work is no estimate, so it is never suspected."""
+    suspected = is_estimate(case) and finding.rule not in BLOCKERS
     return f"suspected {finding.rule}" if suspected else finding.rule
 
 
@@ -52,8 +53,30 @@ def top_pipes(case: Case) -> str:
 def change(case: Case, against: Change) -> str:
     if against.percent is None:
         return f"not compared: {against.note}"
-    before = f"{tilde(case)}{against.cycles or 0:,}"
-    return f"{before} -> {cycles(case)} cycles ({trend(against.percent, tilde(case))})"
+    before, now = compared(case, against)
+    return f"{before} -> {now} ({trend(against.percent, tilde(case))})"
+
+
+def compared(case: Case, against: Change) -> tuple[str, str]:
+    """The two figures of a comparison. Reports of the first release hold only single launches."""
+    before, now = against.before or against.cycles, against.now or case.cycles
+    several = f" in {launches(case)}" if now != case.cycles else ""
+    return f"{tilde(case)}{before or 0:,}", f"{tilde(case)}{now or 0:,} cycles{several}"
+
+
+def launches(case: Case) -> str:
+    number = case.spent.launches if case.spent else case.launches
+    return f"{number:,} launch" + ("" if number == 1 else "es")
+
+
+def spending(case: Case) -> str:
+    """What the driver spends in the kernel, if it makes other launches than the one shown."""
+    if (spent := case.spent) is None or spent.launches == case.launches:
+        return ""
+    shown = f"this is {case.launches:,} of its driver's {launches(case)}"
+    if spent.cycles is None:
+        return f"{shown}, whose sum is not known: {spent.reason}"
+    return f"{shown}, which take {tilde(case)}{spent.cycles:,} cycles in all"
 
 
 def trend(percent: float, tilde: str) -> str:

@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 from pytest_triton_sim import reports
-from pytest_triton_sim.analysis import wording
+from pytest_triton_sim.analysis import obligations, wording
 from pytest_triton_sim.analysis.comparison import other_target
 from pytest_triton_sim.analysis.merge import merge
 from pytest_triton_sim.errors import UserError
@@ -27,6 +27,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="the coverage that the whole must reach (default: the strictest of the shards')",
     )
     parser.add_argument(
+        "--fail-on",
+        action="append",
+        default=[],
+        metavar="KIND",
+        help="as --triton-sim-fail-on, in addition to what the shards were given",
+    )
+    parser.add_argument(
         "--require-all",
         action="store_true",
         help="count a kernel that every shard deselected as missing, which fails the gate",
@@ -44,7 +51,10 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.fail_under is not None and not 0 <= arguments.fail_under <= 100:
         raise UserError(f"--fail-under is a percentage from 0 to 100, not {arguments.fail_under:g}")
     destinations = [reports.destination(text) for text in arguments.report]
-    whole = merge(_load(arguments.shards), arguments.fail_under, arguments.require_all)
+    shards, fail_on = _load(arguments.shards), obligations.kinds(arguments.fail_on)
+    cases = (case for shard in shards for row in shard.kernels for case in row.cases)
+    obligations.check_kinds("--fail-on", fail_on, {f.rule for case in cases for f in case.findings})
+    whole = merge(shards, arguments.fail_under, arguments.require_all, fail_on)
     for kind, path in destinations:
         reports.write(kind, path, whole)
     if arguments.json:

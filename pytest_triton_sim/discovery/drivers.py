@@ -8,21 +8,18 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Literal
 
 from pytest_triton_sim.discovery.imports import Project
 from pytest_triton_sim.discovery.kernels import collector_paused
 from pytest_triton_sim.discovery.reach import SCRIPT, Reach, Unit
 from pytest_triton_sim.files import relative
 from pytest_triton_sim.marker import NAME, resembles
-from pytest_triton_sim.model import Kernel
-
-Kind = Literal["test", "generated", "script"]
+from pytest_triton_sim.model import DriverKind, Kernel
 
 #: A kernel that this many files did not launch needs a marker more than it needs another try.
 MAX_CANDIDATES = 4
 
-_KINDS: tuple[Kind, ...] = ("test", "generated", "script")
+_KINDS: tuple[DriverKind, ...] = ("test", "generated", "script")
 _DYNAMIC_IMPORTS = frozenset({"importlib", "__import__", "runpy", "importorskip", "pkgutil"})
 _BENCHMARK = re.compile(r"(?<![a-z])(bench|perf(ormance)?(?![a-z]))")
 _INPUT_FUNCTIONS = frozenset({"get_inputs", "get_input_groups"})
@@ -34,13 +31,15 @@ _IMPLEMENTATION_SUFFIX = re.compile(
 @dataclass(frozen=True)
 class Candidate:
     """`distance` counts the names between the file and the kernel, and `owners` are its tests
-    that mention the way. With no distance, the file only imports the kernel's module."""
+    that mention the way. The `leading` ones do more than use another method of a class on that
+    way. With no distance, the file only imports the kernel's module."""
 
     file: str
-    kind: Kind
+    kind: DriverKind
     distance: int | None
     owners: tuple[str, ...] = ()
     task_file: str | None = None
+    leading: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -68,7 +67,7 @@ def plan(
 ) -> Plan:
     finder = _Finder(Reach(files), eligible, project, _common_words(kernels))
     drivers = sorted(eligible.tests | eligible.scripts)
-    marked = tuple(str(file) for file in drivers if finder.may_be_marked(file))
+    marked = tuple(map(str, finder.may_be_marked(drivers)))
     return Plan({k.id: finder.candidates(k) for k in kernels if not k.inlined}, marked)
 
 
@@ -98,9 +97,11 @@ class _Finder:
     def candidates(self, kernel: Kernel) -> tuple[Candidate, ...]:
         """One more than `MAX_CANDIDATES` if there are more, so that a reason can say so."""
         home = self._project.spell(self._project.root / kernel.file)
-        found: dict[tuple[Path, Kind], Candidate] = {}
+        found: dict[tuple[Path, DriverKind], Candidate] = {}
+        units: set[Unit] = set()
         rings_left = 4  # A file further out may still rank higher, by its name.
         for distance, ring in enumerate(self._reach.rings(home, kernel.name)):
+            units.update(ring)
             for unit in ring:
                 if (kind := self._kind(unit)) and self._can_load(unit.file, home):
                     new = Candidate(str(unit.file), kind, distance)
@@ -113,17 +114,39 @@ class _Finder:
             found.setdefault((file, kind), Candidate(str(file), kind, None))
         telling = _words(kernel.id) - self._common_words
         ranked = sorted(found.values(), key=lambda c: _rank(c, self._shown(c.file), telling))
-        return tuple(map(self._with_task, ranked[: MAX_CANDIDATES + 1]))
+        leading = {(str(u.file), u.name) for u in self._reach.leading(home, kernel.name, units)}
+        return tuple(
+            replace(
+                self._with_task(each),
+                leading=tuple(name for name in each.owners if (each.file, name) in leading),
+            )
+            for each in ranked[: MAX_CANDIDATES + 1]
+        )
 
-    def may_be_marked(self, file: Path) -> bool:
-        if not self._marking or self._marking.isdisjoint(self._loaded(file)[0]):
-            return False
+    def may_be_marked(self, drivers: Sequence[Path]) -> list[Path]:
+        """The drivers that load a file with markers. All do, if nothing is seen to load one."""
+        if not self._marking:
+            return []
+        loaders = [f for f in drivers if not self._marking.isdisjoint(self._loaded(f)[0])]
+        unloaded = self._marking.difference(*(self._loaded(file)[0] for file in loaders))
+        return list(
+            filter(self._has_tests, drivers if any(map(self._is_helper, unloaded)) else loaders)
+        )
+
+    def _is_helper(self, file: Path) -> bool:
+        """Whether a file makes markers for the tests of others, as a plugin does."""
+        contents = self._reach.contents(file)
+        makes_markers = any({"mark", NAME} <= u.names | u.members for u in contents.units)
+        has_tests = any(unit.name.lower().startswith("test") for unit in contents.units)
+        return makes_markers and not has_tests and file.name != "conftest.py"
+
+    def _has_tests(self, file: Path) -> bool:
         return file in self._eligible.tests or (
             self._reach.contents(file).parses
             and any(self._is_test(u) for u in self._reach.contents(file).units if not u.is_method)
         )
 
-    def _kind(self, unit: Unit) -> Kind | None:
+    def _kind(self, unit: Unit) -> DriverKind | None:
         if unit.name == SCRIPT:
             return "script" if unit.file in self._eligible.scripts else None
         if unit.name == "ModelNew" and unit.file in self._eligible.generated:
@@ -154,7 +177,7 @@ class _Finder:
         loaded = frozenset(starts).union(imported, *map(self._closure, imported))
         return loaded, not loaded.isdisjoint(self._dynamic)
 
-    def _find_importers(self, home: Path, direct_only: bool) -> list[tuple[Path, Kind]]:
+    def _find_importers(self, home: Path, direct_only: bool) -> list[tuple[Path, DriverKind]]:
         def imports(file: Path) -> bool:
             if file == home or home in self._imports(file):
                 return True

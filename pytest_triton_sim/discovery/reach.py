@@ -10,8 +10,8 @@ import ast
 import functools
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from pytest_triton_sim.discovery.expressions import dotted
@@ -33,7 +33,7 @@ class Unit:
     """A top-level function, class or variable, a method, or a file's script code.
 
     It reads `names`, and `members`: attributes, and strings such as `getattr` takes. Those
-    `of_libraries` are read from torch and the like alone.
+    `of_libraries` are read from torch and the like alone. A class has the words of its `methods`.
     """
 
     file: Path
@@ -45,6 +45,7 @@ class Unit:
     is_method: bool = False
     is_variable: bool = False
     bases: tuple[str, ...] = ()
+    methods: dict[str, frozenset[str]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -64,6 +65,14 @@ class Contents:
             for word in unit.names | unit.members | unit.parameters:
                 units[word].append(unit)
         return units
+
+
+@dataclass(frozen=True)
+class _Way:
+    """The `methods` of a class that lead to a kernel, and its `others`."""
+
+    methods: frozenset[str]
+    others: frozenset[str]
 
 
 class Reach:
@@ -89,6 +98,28 @@ class Reach:
             seen.update(ring)
             yield [unit for unit in ring if not unit.is_method]
             ring = [user for unit in ring for user in self._users_of(unit)]
+
+    def leading(self, file: Path, name: str, found: Collection[Unit]) -> Collection[Unit]:
+        """Those of the `found` units that do more than share a class with the way to a name.
+
+        The way ends at a unit that calls other methods of such a class, and none that lead on.
+        """
+        if not any(len(unit.methods) > 1 for unit in found):
+            return found
+        pending = [(unit, _narrowed(unit, {name})) for unit in self._users(file, name)]
+        seen = set(pending)
+        for unit, way in pending:  # It grows as we go.
+            for user in self._users_of(unit) if unit in found or unit.is_method else ():
+                if way is None or way.methods & user.members:
+                    step = user, _narrowed(user, way.methods if way else {unit.name})
+                elif way.others & user.members:
+                    continue
+                else:
+                    step = user, way
+                if step not in seen:
+                    seen.add(step)
+                    pending.append(step)
+        return {unit for unit, _ in seen}
 
     def _users_of(self, unit: Unit) -> list[Unit]:
         if not unit.is_method:
@@ -130,6 +161,21 @@ class Reach:
         return users
 
 
+def _narrowed(unit: Unit, words: Collection[str]) -> _Way | None:
+    """The way through a class to any of the words. None if any use of the unit may lead there."""
+    methods: set[str] = set()
+    while more := {
+        name
+        for name, own in unit.methods.items()
+        if name not in methods and not (own.isdisjoint(words) and own.isdisjoint(methods))
+    }:
+        methods |= more
+    if not methods or any(_FRAMEWORK_METHODS.match(name) for name in methods):
+        return None
+    others = (name for name in unit.methods.keys() - methods if not _FRAMEWORK_METHODS.match(name))
+    return _Way(frozenset(methods), frozenset(others))
+
+
 def _contents(file: Path) -> Contents:
     try:
         tree = parse(file)
@@ -154,10 +200,16 @@ def _units(file: Path, statements: Sequence[ast.AST]) -> Iterator[Unit]:
         if isinstance(statement, _DEFINITIONS):
             bases = (dotted(base) for base in getattr(statement, "bases", ()))
             unit = _unit(file, statement.name, statement)
-            yield replace(unit, bases=tuple(base[-1] for base in bases if base))
-            for member in statement.body if isinstance(statement, ast.ClassDef) else ():
-                if isinstance(member, _DEFINITIONS) and not _FRAMEWORK_METHODS.match(member.name):
-                    yield replace(_unit(file, member.name, member), is_method=True)
+            body = statement.body if isinstance(statement, ast.ClassDef) else ()
+            methods = [_unit(file, m.name, m) for m in body if isinstance(m, _DEFINITIONS)]
+            yield replace(
+                unit,
+                bases=tuple(base[-1] for base in bases if base),
+                methods={method.name: method.names | method.members for method in methods},
+            )
+            for method in methods:
+                if not _FRAMEWORK_METHODS.match(method.name):
+                    yield replace(method, is_method=True)
         elif isinstance(statement, ast.ImportFrom):
             for alias in statement.names:
                 if alias.asname:

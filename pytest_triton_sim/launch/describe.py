@@ -134,7 +134,7 @@ def describe(
         scalars=scalars,
         constexprs=tuple(p.name for p in call.jit.params if p.is_constexpr and p.name in scalars),
         storages=tuple(storages),
-        inputs="device" if on_device else "unreliable" if doubtful else "cpu",
+        inputs="unreliable" if doubtful else "device" if on_device else "cpu",
         options=options,
         environment={name: os.environ[name] for name in _COMPILER_VARIABLES if name in os.environ},
         config=call.config,

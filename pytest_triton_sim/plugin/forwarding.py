@@ -1,22 +1,24 @@
 """The arguments of the child pytest that runs drivers.
 
-It gets what decides how tests are imported and set up, and the options that conftests added. It
-gets nothing that selects, distributes, stops or reports, such as `-k`, `-n`, `-x` or `--cov`.
+It gets what decides how tests are imported and set up, the options that conftests added, and what
+switches tests off. It gets nothing that distributes, stops or reports, such as `-n` or `--cov`.
 """
 
 from __future__ import annotations
 
 import argparse
+import contextlib
 import os
 import shlex
 from collections.abc import Iterator
 from pathlib import Path
 
 import pytest
+from _pytest.mark.expression import Expression
 
 _FORWARDED = frozenset(
     {"-p", "-o", "--override-ini", "--import-mode", "--confcutdir", "--noconftest"}
-    | {"--asyncio-mode", "--disable-plugin-autoload"}
+    | {"--asyncio-mode", "--disable-plugin-autoload", "--deselect"}
 )
 _BEFORE_CONFTESTS = pytest.StashKey[frozenset[str]]()
 
@@ -26,8 +28,9 @@ def note_options_before_conftests(config: pytest.Config, parser: pytest.Parser) 
 
 
 def child_arguments(config: pytest.Config) -> list[str]:
+    project = list(config.getini("addopts"))
     words = [
-        *config.getini("addopts"),
+        *project,
         *shlex.split(os.environ.get("PYTEST_ADDOPTS", "")),
         *map(str, config.invocation_params.args),
     ]
@@ -43,8 +46,25 @@ def child_arguments(config: pytest.Config) -> list[str]:
         f"--rootdir={config.rootpath}",
         *(["-c", str(config.inipath)] if config.inipath else []),
         *(word for name, group in _options(words, actions) if name in wanted for word in group),
+        *_switches(list(_options(project, actions)), config.option.markexpr),
         *conftests,
     ]
+
+
+def _switches(project: list[tuple[str, list[str]]], markexpr: str) -> Iterator[str]:
+    """The project's own `-k` and `-m`, and a `-m` of this run that only leaves marked tests out.
+
+    Any other `-k` or `-m` of this run is about kernels.
+    """
+    values = {name: group[1] if group[1:] else group[0][2:].lstrip("=") for name, group in project}
+    if keywords := values.get("-k"):
+        yield f"-k={keywords}"
+    markers = [values.get("-m")]
+    with contextlib.suppress(Exception):  # pytest reports a wrong expression itself.
+        if Expression.compile(markexpr).evaluate(lambda name, /, **arguments: False):
+            markers.append(markexpr)
+    if both := " and ".join(f"({each})" for each in markers if each and each.strip()):
+        yield f"-m={both}"
 
 
 def _options(

@@ -1,18 +1,25 @@
-"""What is wrong with the markers that the survey found, or could not read."""
+"""Finds wrong markers, and budgets that would otherwise lapse without a word."""
 
 from __future__ import annotations
 
 import functools
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from pytest_triton_sim.discovery.kernels import find_kernels
+from pytest_triton_sim.files import relative
 from pytest_triton_sim.marker import names, suggest
 from pytest_triton_sim.model import Kernel, KernelResult
 from pytest_triton_sim.plugin.scope import Scope
+from pytest_triton_sim.recording.journal import Marked
+from pytest_triton_sim.recording.origins import on_the_way
 from pytest_triton_sim.recording.recordings import Recordings
+
+#: A budget, or a marker whose arguments come from a mapping.
+_BUDGET = re.compile(r"\bmax_cycles\b|\btriton_sim\((?:[^()]*,)?\s*\*\*")
+_NOT_IMPORTED = "which the chosen tests are not seen to import. Pass it to --triton-sim-modules"
 
 
 @dataclass(frozen=True)
@@ -29,37 +36,86 @@ class MarkerChecks:
             for name in marked.kernels
             if (complaint := self._unknown(name))
         )
-        return [*survey.problems, *unknown]
+        outside = (problem for marked in survey.marked for problem in self._outside(marked))
+        return [*survey.problems, *unknown, *outside]
 
-    def unread_budgets(self, kernel: Kernel, row: KernelResult) -> Iterator[str]:
-        """A file that is not imported shows no markers, so its text has to tell."""
-        if kernel.inlined:
-            return
-        root = self.scope.project.root.resolve()
-        has_budget = any(case.max_cycles is not None for case in row.cases)
+    def unsettled_budgets(self, kernel: Kernel, row: KernelResult) -> Iterator[str]:
+        """The budgets that may be this kernel's, and that no case can answer for."""
+        for marked in self.recordings.markers_for(kernel):
+            if marked.max_cycles is not None and (why := self._unsettled(marked)):
+                yield f"{marked.where}: max_cycles={marked.max_cycles} was not checked, as {why}"
         for run in self.recordings.survey.runs:
-            if run.outcome == "passed":
-                continue
-            file = root / run.step.id
-            own, *conftests = map(_words, (file, *(f / "conftest.py" for f in file.parents)))
-            reaches = self.recordings.may_reach(file, kernel)
-            sets_one = "max_cycles" in own and (reaches or kernel.name in own)
-            is_given_one = any(
-                "max_cycles" in w and w & {kernel.name, file.stem} for w in conftests
-            )
-            if sets_one or (reaches and is_given_one and not has_budget):
+            if run.outcome != "passed" and self._may_have_budget(run.step.id, kernel, row):
                 how = "does not import" if run.broke else "is skipped"
                 yield f"the budgets in {run.step.id} were not checked, as it {how}: {run.reason}"
 
-    def has_namesake(self, kernel: Kernel) -> bool:
-        return sum(each.name == kernel.name for each in self._every_kernel) > 1
+    def namesakes(self, kernel: Kernel) -> list[str]:
+        """The places of the project's other kernels of that name."""
+        others = (k for k in self._every_kernel if k.name == kernel.name and k.id != kernel.id)
+        return list(map(self.recordings.place, others))
+
+    def _unsettled(self, marked: Marked) -> str | None:
+        recording = self.recordings.of_marker(marked)
+        if not (runs := recording.journal.runs_of(marked)):
+            failed = [run.reason for run in recording.journal.runs if run.step.kind == "import"]
+            return ": ".join(["its test did not run", *filter(None, failed[:1])])
+        launched = {each.place: each.name for run in runs for each in run.recorded}
+        for place, name in launched.items():
+            if place not in self._places and (not marked.kernels or name in marked.kernels):
+                file = relative(place.rpartition(":")[0], self.scope.project.root.resolve())
+                if place not in map(self.recordings.place, self._every_kernel):
+                    return (
+                        f"its test launches {name} in {file}, where no kernel was looked for or "
+                        "found. Pass that file to --triton-sim-modules, or name the kernels meant"
+                    )
+                if self.scope.follows_drivers:
+                    return f"its test launches {name} in {file}, {_NOT_IMPORTED}"
+        if not marked.kernels and not launched and not on_the_way(recording, marked):
+            ending = runs[-1].reason and f" ({runs[-1].outcome}: {runs[-1].reason})"
+            return f"its test launches no kernel{ending}"
+        return None
+
+    def _may_have_budget(self, name: str, kernel: Kernel, row: KernelResult) -> bool:
+        """A file that is not imported shows no markers, so its text and its imports' must tell."""
+        project = self.scope.project
+        file = project.spell(project.root / name)
+        loaded = {file, *project.closure(file)}
+        reached = [k for k in self._every_kernel if project.spell(project.root / k.file) in loaded]
+        if holders := list(filter(_has_budget, loaded)):
+            # Only a budget that is plainly for other kernels lets this one off.
+            concerned = {k.id for k in (*reached, *self._named_in(holders))}
+            return not concerned or kernel.id in concerned
+        if kernel.id not in {each.id for each in reached}:
+            return False
+        for conftest in (folder / "conftest.py" for folder in file.parents):
+            given = {conftest, *project.closure(conftest)} if conftest.is_file() else ()
+            for holder in filter(_has_budget, given):
+                tests = {word for word in _words(holder) if word.startswith("test_")}
+                if tests & {file.stem, *_words(file)}:
+                    return True
+                named = [each.id for each in self._named_in([holder])]
+                is_unchecked = all(case.max_cycles is None for case in row.cases)
+                if (kernel.id in named and is_unchecked) or not (named or tests):
+                    return True
+        return False
+
+    def _named_in(self, files: Sequence[Path]) -> list[Kernel]:
+        return [k for k in self._every_kernel if any(k.name in _words(file) for file in files)]
+
+    def _outside(self, marked: Marked) -> Iterator[str]:
+        """A chosen driver's budget is due even if its file does not import the kernel."""
+        for name in marked.kernels if marked.max_cycles and self.scope.follows_drivers else ():
+            if not _is_among(name, self.scope.kernels) and _is_among(name, self._every_kernel):
+                budget = f"{marked.where}: max_cycles={marked.max_cycles}"
+                yield f"{budget} was not checked, as {name} is in a module {_NOT_IMPORTED}"
+
+    @functools.cached_property
+    def _places(self) -> set[str]:
+        return set(map(self.recordings.place, self.scope.kernels))
 
     def _unknown(self, name: str) -> str | None:
-        def is_among(kernels: tuple[Kernel, ...]) -> bool:
-            return any(names([name], kernel.id, kernel.name) for kernel in kernels)
-
         # A marker may name a kernel outside this run's operator modules.
-        if is_among(self.scope.kernels) or is_among(self._every_kernel):
+        if _is_among(name, self.scope.kernels) or _is_among(name, self._every_kernel):
             return None
         known = (kernel.id if "::" in name else kernel.name for kernel in self._every_kernel)
         return f"no kernel is called {name!r}{suggest(name, known)}"
@@ -69,9 +125,22 @@ class MarkerChecks:
         return find_kernels(self.scope.files, self.scope.project).kernels
 
 
+def _is_among(name: str, kernels: Sequence[Kernel]) -> bool:
+    return any(names([name], kernel.id, kernel.name) for kernel in kernels)
+
+
+def _has_budget(file: Path) -> bool:
+    return _BUDGET.search(_text(file)) is not None
+
+
 @functools.cache
 def _words(file: Path) -> set[str]:
+    return set(re.findall(r"\w+", _text(file)))
+
+
+@functools.cache
+def _text(file: Path) -> str:
     try:
-        return set(re.findall(r"\w+", file.read_text("utf-8", "replace")))
+        return file.read_text("utf-8", "replace")
     except OSError:
-        return set()
+        return ""

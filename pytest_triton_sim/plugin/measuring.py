@@ -9,26 +9,27 @@ from pathlib import Path
 
 import pytest
 
-from pytest_triton_sim import codec
-from pytest_triton_sim.analysis import gate
+from pytest_triton_sim import chips, codec
+from pytest_triton_sim.analysis.obligations import judge, owed
 from pytest_triton_sim.backends.protocol import Backend
 from pytest_triton_sim.discovery import drivers
 from pytest_triton_sim.files import relative
 from pytest_triton_sim.model import (
     MEASURED,
+    Baseline,
     Case,
     DriverFailure,
     Finding,
     GeneratedKernel,
     Kernel,
     KernelResult,
-    Report,
 )
+from pytest_triton_sim.plugin.baselines import StoredBaseline
 from pytest_triton_sim.plugin.marker_checks import MarkerChecks
 from pytest_triton_sim.plugin.outcome import Machine, Outcome
 from pytest_triton_sim.plugin.scope import Scope
 from pytest_triton_sim.plugin.settings import Settings
-from pytest_triton_sim.recording.job import Host, Setup
+from pytest_triton_sim.recording.job import Host, Pin, Setup
 from pytest_triton_sim.recording.journal import Run
 from pytest_triton_sim.recording.recordings import Recordings
 from pytest_triton_sim.runner import Runner
@@ -43,7 +44,7 @@ class Measuring:
     selected: tuple[Kernel, ...]
     backend: Backend
     device: bool
-    baseline: Report | None
+    baseline: StoredBaseline | None
     workspace: Workspace
     child_arguments: tuple[str, ...]
     announce: Callable[[str], None]
@@ -55,15 +56,17 @@ class Measuring:
                 KernelResult.of(kernel, "excluded", f"excluded: matches {globs[0]}"), machine
             )
         recordings = self._runner.recordings
-        search = recordings.search(kernel, self._markers.has_namesake)
-        row = self._runner.measure(kernel, search)
-        problems = [*self._markers.problems, *self._markers.unread_budgets(kernel, row)]
-        row = replace(row, cases=tuple(self._with_findings(case, problems) for case in row.cases))
-        journals = [recording.journal for recording in search.recordings]
+        terms = self._terms
+        earlier = owed(terms.by_id.get(kernel.id)) if terms and not terms.other_model else []
+        search = recordings.search(kernel, earlier, self._markers.namesakes)
+        row = self._runner.measure(kernel, search, earlier)
+        problems = [*self._markers.problems, *self._markers.unsettled_budgets(kernel, row)]
+        cases = (self._with_findings(self._with_chip(case), problems) for case in row.cases)
+        row = replace(row, cases=tuple(cases))
+        journals = {r.job.folder: r.journal for r in (*search.recordings, *search.obliged)}.values()
         runs = [run for journal in journals for run in journal.runs]
-        stopped = {r.step.id for r in (*recordings.survey.runs, *runs) if r.outcome != "passed"}
         return Outcome(
-            gate.judge(row, self.baseline, self.settings.max_regression, stopped),
+            judge(row, terms, self.settings.fail_on),
             machine,
             drivers=tuple(
                 r.step.id for r in runs if r.step.kind != "import" and r.outcome != "skipped"
@@ -78,7 +81,26 @@ class Measuring:
                 *problems,
                 *(problem for journal in journals for problem in journal.problems),
             ),
+            moved=self._moved,
+            budgets_off=tuple(id for off in recordings.survey.switched_off for id in off.budgets),
         )
+
+    @functools.cached_property
+    def _terms(self) -> Baseline | None:
+        machine = Machine.of(self.backend, self.device)
+        return self.baseline.terms(machine, self._moved) if self.baseline else None
+
+    @functools.cached_property
+    def _moved(self) -> dict[str, str]:
+        recordings = self._runner.recordings
+        ids = {recordings.place(kernel): kernel.id for kernel in self.scope.kernels}
+
+        def launched_by(pin: Pin) -> list[str]:
+            recording = recordings.of_pin(pin)
+            runs = [r for r in (recording.journal.runs if recording else ()) if pin.matches(r.step)]
+            return [ids[each.place] for run in runs for each in run.recorded if each.place in ids]
+
+        return self.baseline.follow(launched_by) if self.baseline else {}
 
     @functools.cached_property
     def _runner(self) -> Runner:
@@ -102,10 +124,14 @@ class Measuring:
         )
         folder = self.workspace.recordings
         wanted = [kernel for kernel in self.selected if not settings.exclusions(kernel.id)]
+        is_held = self.baseline and not self.baseline.other_model(
+            Machine.of(self.backend, self.device)
+        )
+        pins = self.baseline.pins() if self.baseline and is_held else {}
         return Runner(
             scope.project.root,
             self.backend,
-            Recordings(setup, folder, scope.kernels, wanted, plan, scope.only, self.announce),
+            Recordings(setup, folder, scope.kernels, wanted, plan, pins, scope.only, self.announce),
             self.workspace,
             settings.timeout,
             settings.all_configs,
@@ -134,6 +160,17 @@ class Measuring:
                 is_scratch = Path(file).is_relative_to(self.workspace.recordings.resolve())
                 shown = Path(file).name if is_scratch else relative(file, root)
                 yield GeneratedKernel(launch.name, shown, run.step.id)
+
+    def _with_chip(self, case: Case) -> Case:
+        """Says so if the stand-in had to answer for another chip, whose figures size the launch."""
+        soc = self.backend.soc
+        if self.device or (chip := chips.nearest_chip(soc)).name == soc:
+            return case
+        note = (
+            f"the plugin does not know {soc}, so its driver was told the {chip.name}'s "
+            f"{chip.vector_cores} Vector cores and {chip.ub_bytes // chips.KIB} KiB of UB"
+        )
+        return replace(case, notes=(*case.notes, note))
 
     def _with_findings(self, case: Case, problems: list[str]) -> Case:
         if case.status not in MEASURED:

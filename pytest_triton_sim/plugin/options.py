@@ -36,6 +36,12 @@ OPTIONS = (
     Option("stub", "MODULE", "a native module that the CPU stand-in fakes; repeatable", "list"),
     Option("timeout", "SECONDS", "for one driver or one profiling attempt; default: 600"),
     Option("fail-under", "PERCENT", "fail if a smaller share of the kernels is measured"),
+    Option(
+        "fail-on",
+        "KIND",
+        "also fail on: failed, new-unmeasured, uncompared, vanished or a rule id; repeatable",
+        "list",
+    ),
     Option("report", "KIND:PATH", "write a json, markdown or html report; repeatable", "list"),
     Option("baseline", "REPORT.json", "fail kernels that are slower than in this report"),
     Option("max-regression", "PERCENT", "the slowdown that a baseline allows; default: 5"),

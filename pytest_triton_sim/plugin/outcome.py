@@ -26,7 +26,10 @@ class Machine:
 
 @dataclass(frozen=True)
 class Outcome:
-    """`fatal` is a fault of the set-up that every kernel would meet. Then there is no row."""
+    """`fatal` is a fault of the set-up that every kernel would meet. Then there is no row.
+
+    `moved` has the new id of each of the baseline's kernels that was followed.
+    """
 
     row: KernelResult | None = None
     machine: Machine | None = None
@@ -35,3 +38,5 @@ class Outcome:
     generated: tuple[GeneratedKernel, ...] = ()
     problems: tuple[str, ...] = ()
     fatal: str | None = None
+    moved: dict[str, str] = field(default_factory=dict)
+    budgets_off: tuple[str, ...] = ()

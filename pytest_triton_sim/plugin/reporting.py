@@ -7,9 +7,10 @@ from collections.abc import Iterator, Sequence
 import pytest
 
 from pytest_triton_sim import codec, reports
-from pytest_triton_sim.analysis import gate
+from pytest_triton_sim.analysis import gate, obligations, rules
 from pytest_triton_sim.errors import UserError
 from pytest_triton_sim.model import SCHEMA, Drivers, Gate, Kernel, KernelResult, Report, Status
+from pytest_triton_sim.plugin.baselines import StoredBaseline
 from pytest_triton_sim.plugin.outcome import REPORT_ATTRIBUTE, Machine, Outcome
 from pytest_triton_sim.plugin.scope import Scope
 from pytest_triton_sim.plugin.settings import Settings
@@ -18,11 +19,17 @@ from pytest_triton_sim.reports import terminal
 
 class Reporting:
     def __init__(
-        self, config: pytest.Config, settings: Settings, scope: Scope, machine: Machine | None
+        self,
+        config: pytest.Config,
+        settings: Settings,
+        scope: Scope,
+        baseline: StoredBaseline | None,
+        machine: Machine | None,
     ) -> None:
         self._config = config
         self._settings = settings
         self._scope = scope
+        self._baseline = baseline
         self._machine = machine
         self._selected = set(scope.selected)
         self._outcomes: dict[str, Outcome] = {}
@@ -36,7 +43,7 @@ class Reporting:
     def write_placeholders(self) -> None:
         """If the process is killed outright, an earlier run's report must not pass for its own."""
         for kind, path in self._settings.reports:
-            if path != self._settings.baseline and not reports.is_stream(path):
+            if not self._settings.is_baseline(path) and not reports.is_stream(path):
                 reports.write(kind, path, self._build(interrupted=True))
 
     def pytest_collection_finish(self, session: pytest.Session) -> None:
@@ -89,17 +96,20 @@ class Reporting:
         used = {glob for kernel in kernels for glob in self._settings.exclusions(kernel.id)}
         for glob in (glob for glob in option.triton_sim_exclude or () if glob not in used):
             yield f"--triton-sim-exclude={glob} matches no item id; ids read path.py::name"
+        fail_on, has_baseline = self._settings.fail_on, self._baseline is not None
+        for kind in (k for k in ("uncompared", "vanished") if k in fail_on and not has_baseline):
+            yield f"fail-on={kind} checks nothing without --triton-sim-baseline"
+        for rule in (k for k in fail_on if k not in (*obligations.FAIL_ON, *rules.IDS)):
+            yield f"fail-on={rule} is no rule of the plugin's; only a hook's finding can match it"
         if kernels and not self._selected and (option.keyword or option.markexpr):
             yield "-k and -m select kernels, not tests; to choose a driver, give its path or id"
 
     def _deliver(self, report: Report) -> None:
         self._errors += dict.fromkeys(o.fatal for o in self._outcomes.values() if o.fatal)
         for kind, path in self._settings.reports:
-            if path == self._settings.baseline and not report.gate.passed:
-                if any(row.status == "missing" for row in report.kernels):
-                    self._warnings.append(f"{path} is also the baseline, so it was left as it is")
-                    continue
-                self._warnings.append(f"{path} was the baseline, and now holds this failed run")
+            if self._settings.is_baseline(path) and (why := _why_no_baseline(report)):
+                self._warnings.append(f"{path} is also the baseline, and was left as it is: {why}")
+                continue
             try:
                 reports.write(kind, path, report)
             except UserError as error:
@@ -123,12 +133,15 @@ class Reporting:
             *(problem for outcome in outcomes for problem in outcome.problems),
             *_disagreements(machines),
         )
+        moved = {old: new for outcome in outcomes for old, new in outcome.moved.items()}
+        if self._baseline and not moved:  # Perhaps no item ran.
+            moved = self._baseline.follow(lambda pin: ())
         report = Report(
             schema=SCHEMA,
             backend=machine.backend,
             soc=machine.soc,
             toolchain=machine.toolchain,
-            gate=Gate(fail_under=self._settings.fail_under),
+            gate=Gate(fail_under=self._settings.fail_under, fail_on=self._settings.fail_on),
             kernels=tuple(map(self._row, kernels)),
             drivers=Drivers(
                 device=any(each.device for each in (machine, *machines)),
@@ -138,6 +151,9 @@ class Reporting:
             generated=tuple(generated[key] for key in sorted(generated)),
             problems=tuple(dict.fromkeys(problems)),
             interrupted=interrupted,
+            baseline=self._baseline.terms(machine, moved) if self._baseline else None,
+            vanished=self._baseline.vanished(moved) if self._baseline else (),
+            budgets_off=tuple(sorted({id for outcome in outcomes for id in outcome.budgets_off})),
         )
         return gate.conclude(report)
 
@@ -157,6 +173,18 @@ class Reporting:
         """xdist's `loadgroup` appends `@group`."""
         file, separator, name = nodeid.rpartition("::")
         return file + separator + name.partition("@")[0]
+
+
+def _why_no_baseline(report: Report) -> str | None:
+    """Why a report must not take the place of the baseline that it was held to."""
+    if not report.gate.passed:
+        return "this run failed. To accept it, run again with --triton-sim-baseline="
+    judged = {row.id for row in report.kernels if row.status not in obligations.NOT_JUDGED}
+    for kernel in report.baseline.kernels if report.baseline else ():
+        is_left_out = kernel.id not in judged and kernel.status not in obligations.NOT_JUDGED
+        if is_left_out or kernel.elsewhere:
+            return f"this run left out {kernel.elsewhere[0] if kernel.id in judged else kernel.id}"
+    return None
 
 
 def _disagreements(machines: list[Machine]) -> Iterator[str]:

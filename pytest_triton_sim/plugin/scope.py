@@ -25,7 +25,8 @@ from pytest_triton_sim.plugin.walking import Walker
 @dataclass(frozen=True)
 class Scope:
     """`kernels` are all those of the operator `modules`, and `selected` the ids that the arguments
-    pick. `files` are the whole project's. `only` has the test ids named in each file."""
+    pick. `files` are the whole project's. `only` has the test ids named in each file.
+    If it `follows_drivers`, the modules are just those that the chosen drivers import."""
 
     project: Project
     files: tuple[Path, ...]
@@ -35,6 +36,7 @@ class Scope:
     eligible: Eligible
     only: dict[str, tuple[str, ...]]
     problems: tuple[str, ...]
+    follows_drivers: bool
 
     @property
     def package_roots(self) -> tuple[str, ...]:
@@ -93,6 +95,7 @@ def resolve(session: pytest.Session, settings: Settings) -> Scope:
         ),
         only,
         (*found.errors, *walker.load_conftests(operators, allowed)),
+        follows_drivers=bool(restricts) and not settings.modules and not selecting,
     )
 
 

@@ -15,6 +15,7 @@ from typing import Any
 import pytest
 
 from pytest_triton_sim import reports
+from pytest_triton_sim.analysis import obligations
 from pytest_triton_sim.backends.protocol import Mode
 from pytest_triton_sim.errors import UserError
 from pytest_triton_sim.plugin.options import OPTIONS
@@ -33,12 +34,17 @@ class Settings:
     stubs: tuple[str, ...]
     timeout: float
     fail_under: float | None
+    fail_on: tuple[str, ...]
     reports: tuple[tuple[str, Path], ...]
     baseline: Path | None
     max_regression: float
     all_configs: bool
     folder: Path
     use_cache: bool
+
+    def is_baseline(self, path: Path) -> bool:
+        """Whether a report's path leads to the baseline, by whatever name."""
+        return bool(self.baseline and os.path.realpath(path) == os.path.realpath(self.baseline))
 
     def exclusions(self, id: str) -> list[str]:
         return [glob for glob in self.exclude if id == glob or fnmatch.fnmatchcase(id, glob)]
@@ -63,6 +69,7 @@ def read(config: pytest.Config, namespace: argparse.Namespace) -> Settings:
         fail_under=given.number("fail-under", 0, "from 0 to 100", lambda n: 0 <= n <= 100)
         if given.value("fail-under") not in (None, "")
         else None,
+        fail_on=obligations.kinds(given.value("fail-on")),
         reports=tuple(map(given.destination, given.value("report"))),
         baseline=given.path("baseline", baseline) if baseline else None,
         max_regression=given.number("max-regression", 5, "0 or more", lambda n: n >= 0),

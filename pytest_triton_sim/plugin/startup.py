@@ -15,12 +15,14 @@ from typing import Any
 import pytest
 
 from pytest_triton_sim import backends, chips, codec
+from pytest_triton_sim.analysis import obligations
 from pytest_triton_sim.analysis.comparison import check_comparable
 from pytest_triton_sim.backends import host
 from pytest_triton_sim.backends.protocol import Backend
 from pytest_triton_sim.errors import UserError
 from pytest_triton_sim.model import Report
 from pytest_triton_sim.plugin import forwarding, scope, settings
+from pytest_triton_sim.plugin.baselines import StoredBaseline
 from pytest_triton_sim.plugin.items import KernelItem
 from pytest_triton_sim.plugin.measuring import Measuring
 from pytest_triton_sim.plugin.outcome import Machine
@@ -87,9 +89,12 @@ class _Session:
             measures_here = is_local and not self._is_worker and not config.option.collectonly
             machine = Machine.of(self._backend, host.has_npu()) if measures_here else None
             self._scope = scope.resolve(session, self._settings)
+            stored = self._baseline
+            self._stored = StoredBaseline(stored, self._scope, self._settings) if stored else None
+            self._check_settings()
             config.pluginmanager.register(Running(self._scope, lambda: self._measuring))
             if not self._is_worker:
-                reporting = Reporting(config, self._settings, self._scope, machine)
+                reporting = Reporting(config, self._settings, self._scope, self._stored, machine)
                 config.pluginmanager.register(reporting)
                 if not config.option.collectonly:
                     reporting.write_placeholders()
@@ -107,6 +112,17 @@ class _Session:
         if not self._is_worker:
             self._workspace.close()
         self._workspace.tidy(self._started)
+
+    def _check_settings(self) -> None:
+        """Once conftests are loaded, since their hooks may bring rules of any name."""
+        given = self._settings
+        if not self._config.hook.pytest_triton_sim_findings.get_hookimpls():
+            obligations.check_kinds("--triton-sim-fail-on", given.fail_on)
+        for kind, path in given.reports:
+            if kind != "json" and given.is_baseline(path):
+                raise UserError(
+                    f"the {kind} report would overwrite the baseline {path}; give it another path"
+                )
 
     @functools.cached_property
     def _backend(self) -> Backend:
@@ -126,7 +142,7 @@ class _Session:
             tuple(item.kernel for item in self._items if isinstance(item, KernelItem)),
             self._backend,
             host.has_npu(),
-            self._baseline,
+            self._stored,
             self._workspace,
             self._child_arguments,
             self._progress.announce if self._progress else lambda activity: None,

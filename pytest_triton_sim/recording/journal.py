@@ -18,7 +18,9 @@ Outcome = Literal["passed", "skipped", "xfailed", "failed", "timeout"]
 class Recorded:
     """A launch. `files` hold it under each candidate autotune config, the preferred one first.
 
-    It is `shadowed` if the name of an earlier launch starts with its own.
+    It is `shadowed` if the name of an earlier launch starts with its own. Launches of one run
+    that differ only in their values share a `signature`. It is `guessed` if host code had read
+    made-up values by then.
     """
 
     place: str
@@ -29,24 +31,44 @@ class Recorded:
     shadowed: bool
     reliable: bool
     config: str | None = None
+    signature: int = 0
+    guessed: bool = False
 
 
 @dataclass(frozen=True)
 class Ending:
-    """`launches` counts every launch by place, kept or not."""
+    """`launches` counts every launch by place, kept or not, and `repeats` each recorded one.
+
+    A script that `passed` with a `reason` was cut short.
+    """
 
     outcome: Outcome
     reason: str = ""
     launches: dict[str, int] = field(default_factory=dict)
+    repeats: tuple[int, ...] = ()
 
 
 @dataclass(frozen=True)
 class Marked:
-    """A marker that a survey found in `file`. `where` is the place to name in a message."""
+    """A marker that a survey found in `file`. `where` is the place to name in a message.
+
+    It is the `index`th marker of the test `function`.
+    """
 
     file: str
     where: str
     kernels: tuple[str, ...]
+    function: str
+    index: int
+    max_cycles: int | None
+
+
+@dataclass(frozen=True)
+class SwitchedOff:
+    """A test that the project deselects. `budgets` are the ids of those that go with it."""
+
+    owner: str
+    budgets: tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -57,6 +79,7 @@ class Event:
     recorded: Recorded | None = None
     ended: Ending | None = None
     marked: Marked | None = None
+    switched_off: SwitchedOff | None = None
     problem: str | None = None
     done: bool | None = None
 
@@ -82,6 +105,10 @@ class Run:
         """A test owes nobody a pass at a width that it does not list."""
         return self.outcome in ("failed", "timeout") and not self.step.widened
 
+    def repeats(self, launch: Recorded) -> int:
+        counts = self.ending.repeats if self.ending else ()
+        return counts[self.recorded.index(launch)] if counts else 1
+
     def launches(self, place: str) -> int:
         counted = self.ending.launches.get(place, 0) if self.ending else 0
         return max(counted, Counter(launch.place for launch in self.recorded)[place])
@@ -94,6 +121,7 @@ class Journal:
         self.folder = folder
         self.runs: list[Run] = []
         self.marked: list[Marked] = []
+        self.switched_off: list[SwitchedOff] = []
         self.problems: list[str] = []
         self.done = False
         self._path = folder / "journal.jsonl"
@@ -110,6 +138,12 @@ class Journal:
         return next(
             (r for r in self.runs if (r.step.id, r.step.test, r.step.marker_index) == key), None
         )
+
+    def runs_of(self, marked: Marked) -> list[Run]:
+        """A marker's runs. Skipped variants count only if no other ran."""
+        key = marked.function, marked.index
+        runs = [run for run in self.runs if (run.step.function, run.step.marker_index) == key]
+        return [run for run in runs if run.outcome != "skipped" or run.recorded] or runs[-1:]
 
     def write(self, **event: Any) -> None:
         data = {key: codec.encode(value) for key, value in event.items()}
@@ -144,6 +178,8 @@ class Journal:
             self.runs[-1].ending = event.ended
         elif event.marked:
             self.marked.append(event.marked)
+        elif event.switched_off:
+            self.switched_off.append(event.switched_off)
         elif event.problem:
             self.problems.append(event.problem)
         elif event.done:

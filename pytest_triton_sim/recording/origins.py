@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from pytest_triton_sim.discovery.drivers import Candidate
-from pytest_triton_sim.marker import Marker, names
-from pytest_triton_sim.model import Kernel
-from pytest_triton_sim.recording.job import Job, distance
-from pytest_triton_sim.recording.journal import Journal, Recorded, Run
+from pytest_triton_sim.marker import names
+from pytest_triton_sim.model import Driver, Kernel
+from pytest_triton_sim.recording.job import Job, Pin, distance
+from pytest_triton_sim.recording.journal import Journal, Marked, Recorded, Run
 
 
 @dataclass(frozen=True)
@@ -35,13 +35,38 @@ class Origin:
         files = self.launch.files if self.launch else ()
         return [self.recording.journal.folder / name for name in files]
 
+    @property
+    def driver(self) -> Driver:
+        run, step = self.run, self.run.step
+        how = {"failed": "broke", "skipped": "was skipped", "timeout": "timed out"}
+        stopped = f"{how.get(run.outcome, run.outcome)}: {run.reason}".rstrip(": ")
+        return Driver(
+            step.function or step.id,
+            self.recording.candidate.kind,
+            step.parameters,
+            step.digest,
+            marked=step.marker is not None,
+            stopped=None if run.outcome == "passed" else stopped,
+        )
+
+    @property
+    def others(self) -> list[Origin]:
+        """The run's other distinct launches of the kernel, smallest first."""
+        place = self.launch.place if self.launch else None
+        rest = (each for each in self.run.recorded if each.place == place and each != self.launch)
+        return sorted((replace(self, launch=each) for each in rest), key=size)
+
 
 @dataclass(frozen=True)
 class Search:
-    """What looking for one kernel gave. It is `cut_short` if more files might have been tried."""
+    """What looking for one kernel gave. It is `cut_short` if more files might have been tried.
+
+    `recordings` are those of its candidates, and `obliged` those with markers or a baseline's case.
+    """
 
     origins: tuple[Origin, ...]
     recordings: tuple[Recording, ...]
+    obliged: tuple[Recording, ...] = ()
     cut_short: bool = False
 
 
@@ -55,35 +80,60 @@ def launches(recording: Recording, place: str) -> list[Origin]:
 
 
 def claims(
-    recording: Recording, kernel: Kernel, place: str, has_namesake: Callable[[Kernel], bool]
+    recording: Recording,
+    marked: Marked,
+    kernel: Kernel,
+    place: str,
+    namesakes: Callable[[Kernel], Collection[str]],
 ) -> list[Origin]:
-    """One origin for each marker that is about this kernel, whether or not it made the launch."""
-    # Skipped variants come before the one that ran, so the last run of each marker counts.
-    runs = {
-        ((run.step.test or "").partition("[")[0], run.step.marker_index): run
-        for run in recording.journal.runs
-        if run.step.marker is not None
+    """A marker's origins for this kernel, whether or not they made the launch.
+
+    `namesakes` gives the places of the project's other kernels of that name.
+    """
+    origins = [largest(recording, run, place) for run in recording.journal.runs_of(marked)]
+    launched = any(origin.launch for origin in origins)
+    if not marked.kernels:
+        is_about = launched or place in on_the_way(recording, marked)
+    elif launched or kernel.name not in marked.kernels:
+        is_about = names(marked.kernels, kernel.id, kernel.name)
+    else:
+        # A bare name that several kernels bear means those that the test launches, or reaches.
+        others, wanted = set(namesakes(kernel)), recording.job.wanted
+        is_taken = any(each.place in others for o in origins for each in o.run.recorded)
+        is_about = not is_taken and (place in wanted or others.isdisjoint(wanted))
+    if not is_about:
+        return []
+    return [o for o in origins if o.launch or o.run.outcome != "passed"] or origins[-1:]
+
+
+def on_the_way(recording: Recording, marked: Marked) -> set[str]:
+    """The places of the kernels that a marker's test leads to, if it stopped before its end."""
+    # A budget must not lapse because its test was skipped.
+    stopped = {
+        run.step.owner
+        for run in recording.journal.runs_of(marked)
+        if run.broke or (run.outcome != "passed" and marked.max_cycles is not None)
     }
-    origins = (largest(recording, run, place) for run in runs.values())
-    return [origin for origin in origins if _is_about(origin, kernel, place, has_namesake)]
+    wanted = recording.job.wanted.items()
+    return {place for place, each in wanted if not stopped.isdisjoint(each.leading)}
 
 
-def _is_about(
-    origin: Origin, kernel: Kernel, place: str, has_namesake: Callable[[Kernel], bool]
-) -> bool:
-    run = origin.run
-    marker = run.step.marker or Marker()
-    if not (named := marker.kernels):
-        # A budget must not lapse because its test was skipped.
-        stopped = run.broke or (run.outcome != "passed" and marker.max_cycles is not None)
-        was_on_its_way = stopped and run.step.owner in origin.recording.candidate.owners
-        return origin.launch is not None or was_on_its_way
-    if origin.launch is not None or kernel.name not in named:
-        return names(named, kernel.id, kernel.name)
-    # A bare name that several kernels bear means the one that the test reaches.
-    if any(other.name == kernel.name for other in run.recorded):
-        return False
-    return place in origin.recording.job.wanted or not has_namesake(kernel)
+def pinned(recording: Recording, pin: Pin, place: str) -> Origin | None:
+    """The origin of a baseline's case, or None if its driver is gone."""
+    runs = recording.journal.runs
+    own = sorted((run for run in runs if pin.matches(run.step)), key=lambda r: r.step.id != pin.id)
+    if own and pin.driver and pin.driver.marked:
+        return largest(recording, own[0], place)
+    if own:
+        made = (origin for origin in launches(recording, place) if origin.run is own[0])
+        return min(made, key=fitness, default=Origin(recording, own[0], None))
+    # Its file does not import, or is skipped: that is how the driver itself has ended.
+    for run in (run for run in runs if run.step.kind == "import" and run.outcome != "passed"):
+        step = replace(run.step, id=pin.id)
+        if driver := pin.driver:
+            step = replace(step, function=driver.id, parameters=driver.parameters)
+        return Origin(recording, Run(step, ending=run.ending), None)
+    return None
 
 
 def largest(recording: Recording, run: Run, place: str) -> Origin:

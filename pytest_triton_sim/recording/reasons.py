@@ -28,9 +28,10 @@ def of_search(kernel: Kernel, search: Search, root: Path) -> Verdict:
     if kernel.inlined:
         return "inlined", "inlined: a device function, measured within the kernels that call it"
     # Only its likeliest driver is blamed: what breaks further away is not the cause.
-    for recording in search.recordings:
+    near = [r for r in search.recordings if r.candidate.leading or r.candidate.distance is None]
+    for recording in near:
         distance = recording.candidate.distance
-        if distance is None or distance > (search.recordings[0].candidate.distance or 0):
+        if distance is None or distance > (near[0].candidate.distance or 0):
             break
         runs = _runs_towards(recording)
         passed = {run.step.owner for run in runs if run.outcome == "passed"}
@@ -38,13 +39,13 @@ def of_search(kernel: Kernel, search: Search, root: Path) -> Verdict:
             return of_run(culprit)
         if passed:
             break
-    parts = [_account(recording, root) for recording in search.recordings]
+    parts = [_account(recording, root) for recording in near]
     parts = parts or ["no test, script or ModelNew in the rootdir reaches it"]
     if search.cut_short:
         parts.append("less likely files were not run")
     namesakes = {
         relative(launch.place.rpartition(":")[0], root)
-        for recording in search.recordings
+        for recording in (*search.recordings, *search.obliged)
         for run in recording.journal.runs
         for launch in run.recorded
         if launch.name == kernel.name
@@ -57,11 +58,13 @@ def of_search(kernel: Kernel, search: Search, root: Path) -> Verdict:
 
 def _runs_towards(recording: Recording) -> list[Run]:
     """The steps that were on their way to the kernel."""
-    owners = recording.candidate.owners
+    owners = recording.candidate.leading
     runs = [run for run in recording.journal.runs if not run.step.widened]
     steps = [run for run in runs if run.step.kind != "import"]
     if owners:
-        steps = [run for run in steps if run.step.owner in (*owners, None)] or steps
+        own = [run for run in steps if run.step.owner in (*owners, None)]
+        is_off = any(off.owner in owners for off in recording.journal.switched_off)
+        steps = own or ([] if is_off or owners != recording.candidate.owners else steps)
     return [run for run in runs if run.step.kind == "import" and run.broke] + (
         steps if owners else []
     )
@@ -72,8 +75,11 @@ def _account(recording: Recording, root: Path) -> str:
     name += " as a script" if recording.candidate.kind == "script" else ""
     runs = [r for r in recording.journal.runs if r.step.kind != "import" or r.outcome != "passed"]
     runs = [run for run in runs if not run.step.widened]
-    runs = [run for run in runs if run.step.owner in recording.candidate.owners] or runs
-    if not runs:
+    owners = recording.candidate.leading
+    own = [run for run in runs if run.step.owner in owners]
+    if not own and (off := [o.owner for o in recording.journal.switched_off if o.owner in owners]):
+        return f"{name}: {off[0]} is switched off by -m, -k, --deselect or a conftest"
+    if not (runs := own or runs):
         return f"{name}: no test ran, for want of one that leads to it or of a correct marker"
     counts = Counter(run.outcome for run in runs)
     parts = [f"{counts['passed']} ran without launching it"] if counts["passed"] else []

@@ -3,19 +3,22 @@
 from __future__ import annotations
 
 import functools
+import math
 import uuid
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from pytest_triton_sim.analysis.cases import without_number
+from pytest_triton_sim.analysis.comparison import total
 from pytest_triton_sim.backends.protocol import Rerun
 from pytest_triton_sim.discovery.drivers import MAX_CANDIDATES, Candidate, Plan
 from pytest_triton_sim.files import folder_name, relative
 from pytest_triton_sim.marker import names
-from pytest_triton_sim.model import Kernel
+from pytest_triton_sim.model import Case, Kernel
 from pytest_triton_sim.recording import supervise
-from pytest_triton_sim.recording.job import Job, Setup, Target, Wanted, place_key
-from pytest_triton_sim.recording.journal import Journal
+from pytest_triton_sim.recording.job import Job, Pin, Setup, Target, Wanted, place_key
+from pytest_triton_sim.recording.journal import Journal, Marked
 from pytest_triton_sim.recording.origins import (
     Origin,
     Recording,
@@ -24,6 +27,7 @@ from pytest_triton_sim.recording.origins import (
     fitness,
     largest,
     launches,
+    pinned,
     size,
 )
 
@@ -42,6 +46,7 @@ class Recordings:
         kernels: Sequence[Kernel],
         selected: Sequence[Kernel],
         plan: Plan,
+        pins: Mapping[Candidate, tuple[Pin, ...]],
         only: Mapping[str, tuple[str, ...]],
         announce: Callable[[str], None],
     ) -> None:
@@ -49,6 +54,7 @@ class Recordings:
         self._folder = folder
         self._kernels = kernels
         self._plan = plan
+        self._pins = pins
         self._only = only
         self._announce = announce
         self._journals: dict[str, Journal] = {}
@@ -63,14 +69,53 @@ class Recordings:
         job = Job(self._setup, "survey", self._plan.marked, str(self._folder / "survey"))
         return self._run(job) if job.files else Journal(Path(job.folder))
 
-    def search(self, kernel: Kernel, has_namesake: Callable[[Kernel], bool]) -> Search:
-        """Each marker that claims the kernel gives a case. With none, the best launch does."""
+    def search(
+        self,
+        kernel: Kernel,
+        earlier: Sequence[Case],
+        namesakes: Callable[[Kernel], Collection[str]],
+    ) -> Search:
+        """Each marker and each of the baseline's cases gives a case. Else the best launch does."""
         place = self.place(kernel)
-        marked = [self._record(candidate) for candidate in self._marked_files(kernel)]
-        if claimed := [
-            origin for each in marked for origin in claims(each, kernel, place, has_namesake)
-        ]:
-            return Search(tuple(claimed), tuple(marked))
+        obliged, origins, lost = [], [], []
+        for marked in self.markers_for(kernel):
+            obliged.append(self.of_marker(marked))
+            origins += claims(obliged[-1], marked, kernel, place, namesakes)
+        is_marked = bool(origins)
+        for case in earlier:
+            pin = pin_of(case)
+            if any(pin.matches(origin.run.step) for origin in origins):
+                continue
+            recording = self.of_pin(pin)
+            obliged += [recording] if recording else []
+            if recording and (origin := pinned(recording, pin, place)):
+                origins.append(origin)
+            else:
+                lost.append(case)
+        if is_marked or (origins and not lost):
+            return Search(tuple(origins), (), tuple(obliged))
+        recordings, found = self._explore(kernel)
+        found = [each for each in found if all(each.run is not other.run for other in origins)]
+        origins += sorted(found, key=lambda each: (_unlikeness(each, lost), fitness(each)))[:1]
+        cut_short = len(self._candidates(kernel)) > MAX_CANDIDATES
+        return Search(tuple(origins), tuple(recordings), tuple(obliged), cut_short)
+
+    def markers_for(self, kernel: Kernel) -> list[Marked]:
+        """Those that name the kernel or none. Only running a test shows what it launches."""
+        unique = dict.fromkeys(self.survey.marked)
+        return [m for m in unique if not m.kernels or names(m.kernels, kernel.id, kernel.name)]
+
+    def of_marker(self, marked: Marked) -> Recording:
+        return self._record(Candidate(self._spelling[Path(marked.file)], "test", None))
+
+    def of_pin(self, pin: Pin) -> Recording | None:
+        """The recording of a baseline's driver, unless its file is gone or not to be run."""
+        candidate = self._pinned.get(repr(pin))
+        return self._record(candidate) if candidate else None
+
+    def _explore(self, kernel: Kernel) -> tuple[list[Recording], list[Origin]]:
+        """The candidates that were worth recording, and their launches of the kernel."""
+        place = self.place(kernel)
         candidates = self._candidates(kernel)
         recordings = []
         found: list[Origin] = []
@@ -84,19 +129,15 @@ class Recordings:
                 continue  # Its tests launched the kernel, so it need not run as a script too.
             recordings.append(self._record(candidate))
             found += launches(recordings[-1], place)
-        unique = {recording.job.folder: recording for recording in (*recordings, *marked)}
-        best = (min(found, key=fitness),) if found else ()
-        return Search(best, tuple(unique.values()), len(candidates) > MAX_CANDIDATES)
-
-    def may_reach(self, file: Path, kernel: Kernel) -> bool:
-        return any(Path(each.file).resolve() == file for each in self._candidates(kernel))
+        return recordings, found
 
     def smaller(self, origin: Origin, kernel: Kernel, search: Search) -> Origin | None:
         """What to try after a timeout: a smaller launch, else the marker's shape halved."""
         place, step = self.place(kernel), origin.run.step
         if origin.launch is not None:
             if step.marker is None:
-                others = [o for each in search.recordings for o in launches(each, place)]
+                recordings = search.recordings or (origin.recording,)
+                others = [o for each in recordings for o in launches(each, place)]
             else:
                 others = [o for o in launches(origin.recording, place) if o.run is origin.run]
             if below := [other for other in others if size(other) < size(origin)]:
@@ -158,16 +199,10 @@ class Recordings:
         neighbours = (k for k in self._kernels if k.file == kernel.file and not k.inlined)
         return next((self._plan.candidates[k.id][:1] for k in neighbours), ())
 
-    def _marked_files(self, kernel: Kernel) -> list[Candidate]:
-        near = {Path(c.file).resolve(): c for c in self._candidates(kernel) if c.kind == "test"}
-        files = {}
-        for marked in self.survey.marked:
-            file = Path(marked.file)
-            if names(marked.kernels, kernel.id, kernel.name) or (
-                not marked.kernels and file in near
-            ):
-                files[file] = near.get(file) or Candidate(self._spelling[file], "test", None)
-        return [files[file] for file in sorted(files)]
+    @functools.cached_property
+    def _pinned(self) -> dict[str, Candidate]:
+        """The file to run for each pin, by its text."""
+        return {repr(pin): each for each, pins in self._pins.items() for pin in pins}
 
     @functools.cached_property
     def _spelling(self) -> dict[Path, str]:
@@ -179,14 +214,22 @@ class Recordings:
         wanted: dict[tuple[str, str], dict[str, Wanted]] = {}
         for kernel in (kernel for kernel in self._kernels if not kernel.inlined):
             for rank, each in enumerate(self._plan.candidates[kernel.id][:MAX_CANDIDATES]):
-                entry = Wanted(each.owners, rank < _EAGER_FILES and each.distance is not None)
+                eagerly = rank < _EAGER_FILES and each.distance is not None
+                entry = Wanted(each.owners, each.leading, eagerly)
                 wanted.setdefault((each.file, each.kind), {})[self.place(kernel)] = entry
         return wanted
+
+    @functools.cached_property
+    def _task_files(self) -> dict[str, str]:
+        candidates = (each for found in self._plan.candidates.values() for each in found)
+        return {each.file: each.task_file for each in candidates if each.task_file}
 
     def _certain_jobs(self, kernels: Sequence[Kernel]) -> Iterator[Job]:
         """Those that some worker will need. From the last, as workers start from the first."""
         for kernel in reversed(kernels):
-            yield from map(self._job, self._marked_files(kernel) or self._candidates(kernel)[:1])
+            files = [self._spelling[Path(marked.file)] for marked in self.markers_for(kernel)]
+            marked = [Candidate(file, "test", None) for file in files]
+            yield from map(self._job, marked or self._candidates(kernel)[:1])
 
     def _job(self, candidate: Candidate) -> Job:
         name = f"{relative(candidate.file, Path(self._setup.root))}-{candidate.kind}"
@@ -196,8 +239,9 @@ class Recordings:
             (candidate.file,),
             str(self._folder / folder_name(name)),
             wanted=self._wanted.get((candidate.file, candidate.kind), {}),
+            pins=self._pins.get(Candidate(candidate.file, candidate.kind, None), ()),
             only=self._only.get(candidate.file, ()),
-            task_file=candidate.task_file,
+            task_file=self._task_files.get(candidate.file),
         )
 
     def _record(self, candidate: Candidate) -> Recording:
@@ -209,6 +253,20 @@ class Recordings:
             self._announce(f"recording {relative(job.files[0], Path(self._setup.root))}")
             self._journals[job.folder] = supervise.run_once(job, self._announce, iter(meanwhile))
         return self._journals[job.folder]
+
+
+def pin_of(case: Case) -> Pin:
+    return Pin(without_number(case.id), case.driver, whole=total(case) is not None)
+
+
+def _unlikeness(origin: Origin, lost: Sequence[Case]) -> int:
+    """0 for a baseline's test under a new name, 1 for a launch of such a case's size, else 2."""
+    step = origin.run.step
+    code = [(case.driver.digest, case.driver.parameters) for case in lost if case.driver]
+    if step.digest and (step.digest, step.parameters) in code:
+        return 0
+    sizes = (max((math.prod(t.shape) for t in case.tensors.values()), default=0) for case in lost)
+    return 1 if size(origin) in sizes else 2
 
 
 def _is_generic(symbol: str) -> bool:

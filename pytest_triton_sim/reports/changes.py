@@ -60,7 +60,8 @@ def _is_quiet(change: KernelChange) -> bool:
 
 def _title(change: KernelChange, one_of_several: bool) -> str:
     side = change.after or change.before
-    return change.id + (f" ({side.shape or side.case})" if one_of_several and side else "")
+    name = f"{change.id}, formerly {change.was}" if change.was else change.id
+    return name + (f" ({side.shape or side.case})" if one_of_several and side else "")
 
 
 def _headline(change: KernelChange) -> str:
@@ -74,6 +75,8 @@ def _headline(change: KernelChange) -> str:
 
 
 def _figure(side: Side) -> str:
+    if side.compared not in (None, side.cycles):
+        return f"{_tilde(side)}{side.compared:,} cycles in {side.launches:,} launches"
     return side.status if side.cycles is None else f"{_tilde(side)}{side.cycles:,} cycles"
 
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from pytest_triton_sim.analysis import wording
-from pytest_triton_sim.analysis.cases import leading_case, overflow, summed_cycles
+from pytest_triton_sim.analysis.cases import blocker, leading_case, summed_cycles, weight
 from pytest_triton_sim.analysis.gate import coverage
 from pytest_triton_sim.model import (
     MEASURED,
@@ -44,7 +44,7 @@ def legend(rows: Sequence[KernelResult]) -> list[str]:
     cases = [case for row in rows if (case := leading_case(row)) and case.status in MEASURED]
     marks = {
         ESTIMATE: any(map(wording.is_estimate, cases)),
-        "? rests on unreliable inputs, and stays out of conclusions and baselines": (
+        "? rests on unreliable inputs or samples, and stays out of conclusions and baselines": (
             any(not case.reliable for case in cases)
         ),
         "* was shrunk after a timeout, and satisfies no budget or baseline": (
@@ -59,7 +59,19 @@ def verdict(report: Report) -> str:
     measured = f"{gate.profiled + gate.estimated} of {wording.count(gate.total, 'kernel')} measured"
     required = "" if gate.fail_under is None else f", {gate.fail_under:g}% required"
     outcome = "passed" if gate.passed else "FAILED"
-    return f"gate {outcome}: {measured} ({coverage(gate)}{required})"
+    parts = [f"gate {outcome}: {measured} ({coverage(gate)}{required})"]
+    if report.baseline or gate.compared or gate.uncompared or gate.new:
+        rest = {
+            "not compared": gate.uncompared,
+            "new": gate.new,
+            "not selected": gate.unselected,
+            "vanished": len(report.vanished),
+        }
+        counts = "".join(f", {number:,} {what}" for what, number in rest.items() if number)
+        parts.append(f"baseline: {gate.compared:,} compared{counts}")
+    if report.budgets_off:
+        parts.append(f"{wording.count(len(report.budgets_off), 'budget')} switched off")
+    return "; ".join(parts)
 
 
 def census(rows: Sequence[KernelResult]) -> str:
@@ -106,11 +118,11 @@ def by_urgency(rows: Sequence[KernelResult]) -> list[KernelResult]:
     def urgency(row: KernelResult) -> tuple[int, ...]:
         case = leading_case(row)
         if in_trouble(row) or row.status not in MEASURED or case is None:
-            overflows = bool(case and overflow(case))
+            is_blocked = bool(case and blocker(case))
             status = WORST_FIRST.index(row.status)
-            return (0 if in_trouble(row) else 2, not row.failures, status, not overflows)
-        weight = (case.cycles or summed_cycles(case)) * case.launches
-        return (1, not case.reliable, not case.findings, -weight)
+            return (0 if in_trouble(row) else 2, not row.failures, status, not is_blocked)
+        cost = weight(case) or summed_cycles(case) * case.launches
+        return (1, not case.reliable, not case.findings, -cost)
 
     return sorted(rows, key=urgency)
 
@@ -132,7 +144,7 @@ def shortlist(
 def cells(row: KernelResult, terse: bool = False) -> Cells:
     case = leading_case(row)
     if case is None or case.status not in MEASURED:
-        found = overflow(case) if case else None
+        found = blocker(case) if case else None
         return Cells(hot_line=place(found.file, found.line, short=True)) if found else Cells()
     hot = case.hot_lines[0] if case.hot_lines else None
     cube = _top_pipe(case, case.cube)

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import shlex
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 from pytest_triton_sim.analysis import wording
-from pytest_triton_sim.analysis.cases import by_launch, leading_case, overflow, speakers
+from pytest_triton_sim.analysis.cases import blocker, by_launch, leading_case, speakers
 from pytest_triton_sim.analysis.points import cite
 from pytest_triton_sim.model import MEASURED, Case, Conclusion, Finding, KernelResult, Report
 from pytest_triton_sim.reports import overview
@@ -63,7 +64,8 @@ def sections(report: Report, limit: int | None) -> list[Section]:
         ),
         "Diagnosis": _diagnoses(rows, full or lone_capture),
         "Autotune configs": _rankings(rows, full),
-        _BASELINE: _changes(rows, full),
+        _BASELINE: _changes(rows, report, full),
+        "Budgets not checked, as their tests are switched off": map(Entry, report.budgets_off),
         "Notes": _notes(rows, full),
         "Captures, for MindStudio Insight": _captures(rows),
         _CONCLUSIONS: conclusions(report, full),
@@ -197,8 +199,8 @@ def _rankings(rows: Named, full: bool) -> Iterator[Entry]:
 
 
 def _ranked(case: Case, full: bool) -> str:
-    if found := overflow(case):
-        return f"-  {case.config}: ub-overflow, {found.message}"
+    if found := blocker(case):
+        return f"-  {case.config}: {found.rule}, {found.message}"
     if case.status not in MEASURED:
         reason = case.reason or case.status
         return f"-  {case.config}: " + (reason if full else reason.partition("\n")[0])
@@ -206,14 +208,46 @@ def _ranked(case: Case, full: bool) -> str:
     return f"{rank} {case.config}: " + ", ".join([f"{wording.cycles(case)} cycles", *flags(case)])
 
 
-def _changes(rows: Named, full: bool) -> Iterator[Entry]:
+def obligations(report: Report, full: bool) -> Iterator[Entry]:
+    """What became of the baseline's kernels, beyond what this run's cases show."""
+    if (baseline := report.baseline) is None:
+        return
+    if baseline.other_model is not None:
+        renewal = shlex.quote(f"--triton-sim-report=json:{baseline.path}")
+        yield Entry(
+            f"Nothing was compared: {baseline.path} is from model {baseline.other_model} of the "
+            f"estimates, and this run is from model {report.toolchain.get('model')}",
+            (
+                Detail("to renew it, run this on its branch, with your usual arguments:"),
+                Detail(f"pytest --triton-sim --triton-sim-baseline= {renewal}"),
+            ),
+            "yellow",
+        )
+    if report.vanished:
+        yield Entry(f"vanished: {wording.some(report.vanished, None if full else 4)}", (), "yellow")
+    for kernel in baseline.kernels:
+        if kernel.id != kernel.was:
+            yield Entry(f"{kernel.id} was {kernel.was}")
+    if baseline.other_model is None:
+        names = overview.labels([row.id for row in report.kernels])
+        said = (
+            (names[r.id], (f"not compared: {why}",)) for r in report.kernels for why in r.uncompared
+        )
+        yield from _grouped(said, full, "yellow")
+
+
+def _changes(rows: Named, report: Report, full: bool) -> Iterator[Entry]:
+    if report.baseline and report.baseline.other_model is not None:
+        yield from obligations(report, full)
+        return
     pairs = [(name, row, case) for name, row in rows for case in speakers(row.cases)]
     moved, unchanged, apart = [], [], []
     for name, row, case in pairs:
         if case.baseline is None:
             continue
         if case.baseline.percent is None:
-            apart.append((name, (wording.change(case, case.baseline),)))
+            if case.baseline.cycles is None or not row.uncompared:
+                apart.append((name, (wording.change(case, case.baseline),)))
         elif case.baseline.percent:
             style: Style = "red" if row.failures else "yellow"
             head = f"{name} ({wording.shape(case)}): {wording.change(case, case.baseline)}"
@@ -222,6 +256,7 @@ def _changes(rows: Named, full: bool) -> Iterator[Entry]:
         else:
             unchanged.append(name)
     yield from (entry for _, entry in sorted(moved, key=lambda pair: pair[0]))
+    yield from obligations(report, full)
     yield from _grouped(apart, full)
     if unchanged:
         yield Entry(f"unchanged: {wording.some(unchanged, None if full else 4)}")
@@ -243,6 +278,8 @@ def notes(case: Case, pinned: bool) -> Iterator[str]:
     if case.shrunk:
         yield "\n".join([f"shrunk to {wording.shape(case)} after a timeout", *attempts(case)])
     yield from case.notes
+    if spending := wording.spending(case):
+        yield spending
     if pinned and case.config and not any(case.config in note for note in case.notes):
         refused = () if case.shrunk else attempts(case)
         yield "\n".join([f"autotuning is pinned to {case.config}", *refused])

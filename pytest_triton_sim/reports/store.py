@@ -24,9 +24,10 @@ RANGES = {
     "threshold": _ANY_NUMBER,
     "percent": (-100, math.inf),
     "fail_under": (0, 100),
+    "max_regression": (0, math.inf),
     **dict.fromkeys(("share", "work_share", "wait_share", "unattributed_share"), (0, 1)),
 }
-_USERS_OWN = ("Case.shape", "Case.constexprs", "Attempt.shape")
+_USERS_OWN = ("Case.shape", "Case.constexprs", "Attempt.shape", "LaunchCost.constexprs")
 
 
 def to_json(report: Report) -> str:

@@ -35,7 +35,7 @@ def render(report: Report, verbose: bool = False, width: int = 100) -> list[Line
         lines += [Line(""), *_table(report, shown, width)]
     if hidden:
         lines += _paragraph(f"... and {overview.census(hidden)} ({_ELSEWHERE})", width)
-        lines.append(Line("Trouble comes first, then findings by cycles x launches."))
+        lines.append(Line("Trouble comes first, then findings by the cycles of all launches."))
     limit = None if verbose else _ENTRIES_WHEN_CROWDED if hidden else _ENTRIES
     for section in sections(report, limit):
         lines += [Line(""), *_section(section, width, verbose)]

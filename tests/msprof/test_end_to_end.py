@@ -68,6 +68,7 @@ def test_each_kernel_gets_its_own_capture(cann, project, mode):
         assert sorted(simulated) == ["foo", "foo", "foo_bwd", LONG]
         assert all(it["heads"]["source"] == [0, 1, 2, 3] for it in cann.launches(simulated=True))
     spans = list(zip(cann.journal("run"), cann.journal("end"), strict=True))
+    assert len(spans) == 4
     assert all(end["at"] < run["at"] for (_, end), (run, _) in itertools.pairwise(spans))
 
 

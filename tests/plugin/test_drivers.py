@@ -25,7 +25,7 @@ def test_the_launch_nearest_128_by_128_is_chosen_and_large_variants_never_run(pr
     result = project.run()
     assert result.case("_a")["shape"] == {"n": 20000}
     assert result.case("_b")["tensors"]["X"]["shape"] == [2**13]
-    assert result.case("_b")["launches"] == 4
+    assert (result.case("_b")["launches"], result.case("_b")["spent"]["launches"]) == (1, 4)
     assert not (project.path / "too-large").exists()
     assert not (project.path / "unrelated").exists()
 
@@ -176,7 +176,8 @@ def test_unittest_scripts_and_generated_operators(project):
                 self.weight = torch.nn.Parameter(torch.ones(width))
 
             def forward(self, x):
-                assert not torch.is_grad_enabled() and self.weight.device.type == "npu"
+                with open("seen", "a") as file:
+                    print(torch.is_grad_enabled(), self.weight.device.type, file=file)
                 return {}(x * self.weight)
     """
     inputs = "def get_inputs(): return [torch.ones(640)]\ndef get_init_inputs(): return [640]"
@@ -193,6 +194,7 @@ def test_unittest_scripts_and_generated_operators(project):
         for name in ("unit", "top", "main", "whole", "listed")
     }
     assert grids == {"unit": 2, "top": 2, "main": 3, "whole": 5, "listed": 6}
+    assert (project.path / "seen").read_text("utf-8").splitlines() == ["False npu"] * 2
     assert "ModelNew has no inputs" in result.row("_bare")["reason"]
     assert [failed["id"] for failed in result.report["drivers"]["failed"]] == ["lonely/bare.py"]
     # A script outside the operator modules runs only when it is named.
@@ -400,8 +402,9 @@ def test_conftests_keep_working(project):
         import os, ops
 
         def test_a(size, request):
-            assert os.environ["PREPARED"]
-            assert not request.config.option.triton_sim and not request.config.option.maxfail
+            option = request.config.option
+            with open("seen", "w") as file:
+                print(os.environ["PREPARED"], option.triton_sim, option.maxfail or 0, file=file)
             ops.a(torch.ones(size).npu())
     """)
     project.write(
@@ -440,6 +443,7 @@ def test_conftests_keep_working(project):
         "--rows", "3", "--triton-sim-driver-arg=--wide", "--triton-sim-stub=vendor_native"
     )
     assert result.case("_a")["tensors"]["X"]["shape"] == [768]
+    assert (project.path / "seen").read_text("utf-8").split() == ["1", "False", "0"]
     assert result.row("_b")["reason"] == "excluded: not ready"
     junit = (project.path / "junit.xml").read_text("utf-8")
     assert 'message="excluded: not ready"' in junit

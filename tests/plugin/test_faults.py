@@ -1,6 +1,7 @@
 """A bad day costs one row."""
 
 import os
+import re
 import signal
 import subprocess
 
@@ -65,9 +66,16 @@ def test_faulty_drivers_in_one_file(project, pids):
     for name, (_, _, words) in FAULTS.items():
         assert words in result.row(f"_{name}")["reason"]
     assert not any(map(is_alive, pids()))
-    assert "[1" in result.text or result.pytest.duration < 12  # A long wait shows what is running.
     logs = list(project.path.glob(".triton-sim/recordings/*/*/driver-*.log"))
     assert 2**20 < max(log.stat().st_size for log in logs) < 10 * 2**20
+
+
+def test_a_long_wait_shows_what_is_running(project, stuck, pids):
+    with project.start() as run:
+        # The driver hangs for ten minutes, so the output ends only if no such line comes.
+        said = (re.match(r"\[\d+ s\] ops.py::_b: running (\S+)", line) for line in run.stdout)
+        assert next(filter(None, said))[1] == "test_b.py::test_b"
+        pids()
 
 
 def test_a_crash_on_import_costs_that_file_alone(project):
@@ -99,7 +107,7 @@ def test_an_interrupted_run_writes_its_partial_report(project, stuck, pids, numb
     report = project.report()
     assert run.returncode == pytest.ExitCode.INTERRUPTED
     assert [row["status"] for row in report["kernels"]] == ["estimated", "missing"]
-    assert all(conclusion["withheld"] for conclusion in report["conclusions"])
+    assert [bool(conclusion["withheld"]) for conclusion in report["conclusions"]] == [True]
     wait_for(lambda: not any(map(is_alive, started)), 20)
 
 

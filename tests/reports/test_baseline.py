@@ -1,12 +1,12 @@
 from dataclasses import replace
 
 import pytest
-from support.synthetic import case, overflowing, report, row, unmeasured
+from support.synthetic import case, overflowing, report, row, terms, unmeasured
 
 from pytest_triton_sim.analysis.comparison import check_comparable
-from pytest_triton_sim.analysis.gate import judge
+from pytest_triton_sim.analysis.obligations import judge
 from pytest_triton_sim.errors import UserError
-from pytest_triton_sim.model import Change, Finding, TensorInfo
+from pytest_triton_sim.model import Change, Driver, Finding, LaunchCost, Spent, TensorInfo
 
 BASELINE = report(row("k", case(1000)))
 UNUSABLE = [
@@ -20,7 +20,7 @@ UNUSABLE = [
 
 
 def judged(*cases, baseline=BASELINE, **fields):
-    return judge(row("k", *cases, **fields), baseline, 5)
+    return judge(row("k", *cases, **fields), baseline and terms(baseline))
 
 
 def test_a_budget_may_be_met_exactly():
@@ -33,7 +33,10 @@ def test_a_budget_may_be_met_exactly():
 @pytest.mark.parametrize(("cycles", "percent"), [(500, -50), (1000, 0), (1050, 5)])
 def test_within_the_allowed_regression(cycles, percent):
     result = judged(case(cycles))
-    assert (result.failures, result.cases[0].baseline) == ((), Change(1000, percent))
+    assert (result.failures, result.cases[0].baseline) == (
+        (),
+        Change(1000, percent, "", 1000, cycles),
+    )
 
 
 def test_past_the_allowed_regression():
@@ -74,9 +77,10 @@ def test_a_row_without_cases(status, fails):
         ({"tensors": {}}, "no x_ptr now"),
     ],
 )
-def test_another_shape_is_not_compared(fields, said):
-    result = judged(case(9000, **fields))
+def test_another_driver_at_another_shape_is_not_compared(fields, said):
+    result = judged(case(9000, id="test_other.py::test_it", **fields))
     assert (result.failures, result.cases[0].baseline.percent) == ((), None)
+    assert said in result.uncompared[0]
     assert said in result.cases[0].baseline.note
 
 
@@ -85,6 +89,7 @@ def test_another_shape_is_not_compared(fields, said):
     [
         {"grid": (8, 1, 1), "constexprs": {"BLOCK": 8}, "config": "BLOCK=8"},
         {"id": "test_renamed.py::test_it"},
+        {"tensors": {"scratch": TensorInfo((7,), "float32")}},
         {"tensors": {"renamed": TensorInfo((64, 128), "float32")}},
     ],
 )
@@ -108,12 +113,60 @@ def test_each_case_meets_its_own_baseline():
     assert failure.endswith(" in small")
 
 
-@pytest.mark.parametrize("stopped", ["test_a.py", "test_a.py::test_it"])
-def test_another_drivers_shape_does_not_cover_for_one_that_stopped(stopped):
-    baseline = report(row("k", case(1000, id="test_a.py::test_it")))
-    now = row("k", case(9000, id="test_b.py::test_it", shape={"M": 1}))
-    assert judge(now, baseline, 5, {"test_c.py"}).failures == ()
-    assert "broke or was skipped" in judge(now, baseline, 5, {stopped}).failures[0]
+def spending(*launches, complete=True, **driver):
+    """A case from the (count, cycles, size) of each distinct launch. The first is shown."""
+    distinct = tuple(
+        LaunchCost(count, cycles, tensors={"x": TensorInfo((size,), "float32")})
+        for count, cycles, size in launches
+    )
+    total = sum(count * cycles for count, cycles, _ in launches) if complete else None
+    return case(
+        distinct[0].cycles,
+        tensors=distinct[0].tensors,
+        launches=distinct[0].count,
+        driver=Driver("test_norm.py::test_norm", "test", **{"digest": "a", **driver}),
+        spent=Spent(
+            sum(each.count for each in distinct), total, "" if complete else "why", distinct
+        ),
+    )
+
+
+def first_release(cycles, size, launches):
+    return case(cycles, tensors={"x": TensorInfo((size,), "float32")}, launches=launches)
+
+
+ONE = spending((1, 1000, 64))
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "percent", "fails"),
+    [
+        (ONE, spending((8, 250, 8)), 100, True),
+        (spending((8, 250, 8)), ONE, -50, False),
+        (ONE, spending((1, 1000, 64), (1, 500, 8)), 50, True),
+        # An edited test is the same case while some tensor keeps its shape or its total size.
+        (ONE, spending((8, 250, 8), digest="b"), 100, True),
+        (ONE, spending((2, 1000, 64), digest="b"), 100, True),
+        (ONE, spending((1, 9000, 4096), digest="b"), None, False),
+        (ONE, spending((1, 9000, 4096), parameters={"n": "4096"}), None, False),
+        # What is only a part must not pass for a gain.
+        (ONE, spending((1, 10, 8), complete=False), None, True),
+        (ONE, spending((2, 10, 8), stopped="broke"), None, True),
+        (spending((2, 10, 8), stopped="broke"), spending((1, 10, 8), stopped="broke"), None, True),
+        (spending((2, 10, 8), stopped="broke"), spending((2, 10, 8), stopped="broke"), 0, False),
+        (spending((9, 10, 8), complete=False), spending((9, 20, 8), complete=False), 100, True),
+        # The first release has one launch's cycles, and the number of launches of every size.
+        (first_release(1000, 64, 1), spending((8, 250, 8)), 100, True),
+        (first_release(1000, 64, 3), spending((2, 9000, 4096), (1, 1000, 64)), 0, False),
+        (first_release(1000, 64, 10), spending((1, 2000, 64)), 100, True),
+        (first_release(1000, 64, 2), spending((4, 1000, 64)), 100, True),
+        (first_release(1000, 64, 2), spending((4, 1000, 8)), None, False),
+    ],
+)
+def test_what_the_driver_spends_is_compared(old, new, percent, fails):
+    result = judged(new, baseline=report(row("k", old)))
+    assert (result.cases[0].baseline.percent, bool(result.failures)) == (percent, fails)
+    assert bool(result.uncompared) == (percent is None)
 
 
 def test_only_the_best_config_is_judged_and_against_the_earlier_best():

@@ -9,8 +9,9 @@ from support import schema, synthetic
 
 from pytest_triton_sim import codec
 from pytest_triton_sim.analysis.difference import difference
-from pytest_triton_sim.analysis.gate import conclude, judge
+from pytest_triton_sim.analysis.gate import conclude
 from pytest_triton_sim.analysis.merge import merge
+from pytest_triton_sim.analysis.obligations import FAIL_ON, judge
 from pytest_triton_sim.model import MEASURED, OUTSIDE_TOTAL, WORST_FIRST, Report
 from pytest_triton_sim.reports import changes, markdown, store, terminal
 from pytest_triton_sim.reports.text import columns
@@ -60,8 +61,11 @@ def reports(draw, names=None):
     )
 
 
-def against(whole, baseline):
-    return conclude(replace(whole, kernels=tuple(judge(row, baseline, 5) for row in whole.kernels)))
+def against(whole, baseline, fail_on=()):
+    terms = synthetic.terms(baseline)
+    rows = tuple(judge(row, terms, fail_on) for row in whole.kernels)
+    gate = replace(whole.gate, fail_on=tuple(fail_on))
+    return conclude(replace(whole, gate=gate, kernels=rows, baseline=terms))
 
 
 @seeded
@@ -73,8 +77,9 @@ def test_green_can_be_trusted(run, baseline):
     measured = sum(row.status in MEASURED for row in counted)
     required = whole.gate.fail_under
     covered = measured > 0 if required is None else 100 * measured >= required * (len(counted) or 1)
+    is_related = bool(baseline.kernels)
     sound = not any(row.status == "missing" or row.failures for row in whole.kernels)
-    assert whole.gate.passed == (covered and sound and not whole.interrupted)
+    assert whole.gate.passed == (covered and sound and is_related and not whole.interrupted)
     assert whole.gate.passed != bool(whole.gate.reasons)
 
 
@@ -109,6 +114,29 @@ def test_any_split_merges_back(whole, owners):
     merged = merge([shard(number) for number in range(3)])
     assert (merged.gate, merged.conclusions) == (whole.gate, whole.conclusions)
     assert [row.cases for row in merged.kernels] == [row.cases for row in whole.kernels]
+
+
+@seeded
+@given(reports(), reports(), st.sets(st.sampled_from(FAIL_ON)), st.randoms(use_true_random=False))
+def test_shards_that_split_the_drivers_never_pass_what_the_whole_fails(
+    run, baseline, fail_on, random
+):
+    def named(row):
+        cases = (replace(c, id=f"{c.id}[{n}]", config=None) for n, c in enumerate(row.cases))
+        return synthetic.row(row.name, *cases, file=row.file) if row.cases else row
+
+    def part(row, number):
+        own = [case for case in row.cases if owners[case.id] == number]
+        status = "not-triggered" if row.cases and not own else None if own else row.status
+        return synthetic.row(row.name, *own, file=row.file, status=status)
+
+    run, baseline = (replace(r, kernels=tuple(map(named, r.kernels))) for r in (run, baseline))
+    owners = {case.id: random.randrange(2) for row in run.kernels for case in row.cases}
+    shards = [replace(run, kernels=tuple(part(row, n) for row in run.kernels)) for n in range(2)]
+    whole = against(run, baseline, fail_on)
+    merged = merge([against(shard, baseline, fail_on) for shard in shards])
+    assert merged.gate.passed == whole.gate.passed
+    assert [bool(r.failures) for r in merged.kernels] == [bool(r.failures) for r in whole.kernels]
 
 
 @seeded

@@ -42,7 +42,8 @@ def words(whole, **options):
         "test_norm.py::test_broken KeyError: 'weight'",
         "fused_0 in <generated>",
         "only as drivers: 2 ran on the CPU stand-in, where their assertions are not judged",
-        "gate FAILED: 8 of 11 kernels measured (72.7%) ops/typo.py:3: invalid syntax",
+        "gate FAILED: 8 of 11 kernels measured (72.7%); baseline: 3 compared, 1 not compared, "
+        "4 new, 1 vanished; 1 budget switched off ops/typo.py:3: invalid syntax",
     ],
 )
 def test_it_says(said):

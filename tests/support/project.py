@@ -58,6 +58,10 @@ class Result:
     def statuses(self):
         return {row["name"]: row["status"] for row in self.report["kernels"]}
 
+    @property
+    def failures(self):
+        return {row["name"]: row["failures"] for row in self.report["kernels"] if row["failures"]}
+
     def row(self, name):
         (row,) = (row for row in self.report["kernels"] if name in (row["name"], row["id"]))
         return row
@@ -88,6 +92,11 @@ class Project:
 
     def tests(self, *parts, name="test_ops.py"):
         return self.write(name, TEST_HEADER, *parts)
+
+    def edit(self, name, old, new):
+        text = (self.path / name).read_text(encoding="utf-8")
+        assert old in text
+        (self.path / name).write_text(text.replace(old, new), encoding="utf-8")
 
     def line_of(self, text, name="ops.py"):
         lines = (self.path / name).read_text(encoding="utf-8").splitlines()

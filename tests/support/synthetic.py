@@ -2,13 +2,15 @@
 
 from dataclasses import replace
 
-from pytest_triton_sim.analysis import gate
+from pytest_triton_sim.analysis import gate, obligations
 from pytest_triton_sim.analysis.cases import speakers
 from pytest_triton_sim.analysis.diagnosis import diagnose, located
 from pytest_triton_sim.analysis.rules import overflow_finding
 from pytest_triton_sim.model import (
     SCHEMA,
     Attempt,
+    Baseline,
+    BaselineKernel,
     Case,
     Core,
     DriverFailure,
@@ -98,6 +100,12 @@ def report(*rows, fail_under=None, **fields):
     return gate.conclude(replace(blank, **fields))
 
 
+def terms(baseline, max_regression=5):
+    """The obligations that a report sets for a run of the same kernels."""
+    kernels = tuple(BaselineKernel(r.id, r.id, r.status, r.cases) for r in baseline.kernels)
+    return Baseline("baseline.json", max_regression, kernels)
+
+
 def everything():
     """One of each thing that a report can hold."""
     attention, matmul = "ops/attention.py", "ops/matmul.py"
@@ -133,8 +141,11 @@ def everything():
     )
     ran = ("test_norm.py::test_norm", "test_norm.py::test_broken")
     return report(
-        *(gate.judge(each, baseline, 5) for each in rows),
+        *(obligations.judge(each, terms(baseline)) for each in rows),
         drivers=Drivers(False, ran, (DriverFailure(ran[1], "KeyError: 'weight'"),)),
         generated=(GeneratedKernel("fused_0", "<generated>", ran[0]),),
+        baseline=terms(baseline),
+        vanished=("ops/old.py::_gone",),
+        budgets_off=("test_norm.py::test_manual",),
         problems=("ops/typo.py:3: invalid syntax",),
     )

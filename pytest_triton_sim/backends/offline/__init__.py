@@ -9,7 +9,11 @@ from pytest_triton_sim.backends.offline import toolchain
 from pytest_triton_sim.backends.offline.backend import OfflineBackend
 from pytest_triton_sim.backends.protocol import Backend
 
+#: The version of the estimates. Raise it with any change that moves a healthy launch's cycles:
+#: a baseline from another version is not compared.
+MODEL = "1"
+
 
 def create(soc: str) -> Backend:
     toolchain.check_chip(soc)
-    return OfflineBackend(soc, toolchain.check())
+    return OfflineBackend(soc, {**toolchain.check(), "model": MODEL})

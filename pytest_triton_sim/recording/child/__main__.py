@@ -29,7 +29,8 @@ def main() -> None:
     host = job.setup.host
     if not host.device:
         standin.install(host)
-    if job.target or not host.device:
+    # A generated operator has no checks of results, so each of its assertions counts.
+    if (job.target or not host.device) and job.kind != "generated":
         lenient.install(job)
     observer = SimulatedRun(job, journal) if job.target else Recorder(job, journal)
     when_imported("triton", lambda _: hooks.install(observer))

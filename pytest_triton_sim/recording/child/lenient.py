@@ -20,6 +20,7 @@ from typing import Any
 
 import pytest
 
+from pytest_triton_sim.files import relative
 from pytest_triton_sim.recording.job import Job
 from pytest_triton_sim.recording.standin.imports import when_imported
 
@@ -28,6 +29,10 @@ _WRAPPER = f"try: pass\nexcept BaseException:\n    if not {_FORGIVE}(): raise"
 _TORCH_ITSELF = re.compile(r"-packages/torch/(?!testing/|__init__)")
 #: By file and line: an operator's checks, where it shares a file with its driver.
 _input_checks: set[tuple[str, int]] = set()
+#: For each function that has led to a launch, the first of its lines that did.
+_launching: dict[types.CodeType, int] = {}
+#: The errors passed over in this step that were raised outside driver code: where, and which.
+_passed_over: dict[tuple[types.CodeType, int], str] = {}
 
 
 def install(job: Job) -> None:
@@ -36,10 +41,13 @@ def install(job: Job) -> None:
     operators = {place.rpartition(":")[0] for place in job.wanted} - set(job.files)
     real_get_code = importlib.machinery.SourceFileLoader.get_code
 
+    def is_own(path: Path) -> bool:
+        return path.is_relative_to(root) and "site-packages" not in path.parts
+
     def is_driver_code(path: Path) -> bool:
         if path in drivers:
             return True
-        if str(path) in operators or not path.is_relative_to(root) or "site-packages" in path.parts:
+        if str(path) in operators or not is_own(path):
             return False
         return any(part.startswith(("test", "conftest")) for part in path.relative_to(root).parts)
 
@@ -53,19 +61,40 @@ def install(job: Job) -> None:
         error = sys.exc_info()[1]
         if not isinstance(error, AssertionError | pytest.fail.Exception):
             return False
-        places = [
-            (f.f_code.co_filename, line) for f, line in traceback.walk_tb(error.__traceback__)
-        ]
+        frames = [(frame.f_code, line) for frame, line in traceback.walk_tb(error.__traceback__)]
+        places = [(code.co_filename, line) for code, line in frames]
         if _TORCH_ITSELF.search(places[-1][0]):  # Such as "Torch not compiled with CUDA enabled".
             return False
         inside = places[-1] in _input_checks or any(
-            str(Path(file).resolve()) in operators for file, _ in places
+            code.co_name == "forward" or str(Path(code.co_filename).resolve()) in operators
+            for code, _ in frames
         )
-        return not inside and not isinstance(error, pytest.xfail.Exception)
+        if inside or isinstance(error, pytest.xfail.Exception):
+            return False
+        for code, line in frames:
+            if is_own(path := Path(code.co_filename).resolve()) and not is_driver_code(path):
+                where = f"AssertionError at {relative(path, root)}:{line}"
+                _passed_over.setdefault((code, line), f"{where}: {error!s:.300}".rstrip(": "))
+        return True
 
     setattr(builtins, _FORGIVE, forgive)
     importlib.machinery.SourceFileLoader.get_code = get_code  # type: ignore[assignment,method-assign]
     when_imported("torch.testing", _mute_comparisons)
+
+
+def note_launch() -> None:
+    for frame, line in traceback.walk_stack(sys._getframe()):
+        _launching[frame.f_code] = min(line, _launching.get(frame.f_code, line))
+
+
+def take_refusal() -> str | None:
+    """An error since the last call that was passed over, but came from a wrapper's own check.
+
+    A wrapper outside the kernel's file looks like a comparison helper until it is seen to launch.
+    """
+    found = [why for (code, line), why in _passed_over.items() if line < _launching.get(code, 0)]
+    _passed_over.clear()
+    return found[0] if found else None
 
 
 def compile_leniently(path: str) -> types.CodeType:

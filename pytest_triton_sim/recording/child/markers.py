@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import inspect
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -16,10 +17,12 @@ from pytest_triton_sim.errors import UserError
 from pytest_triton_sim.files import relative
 from pytest_triton_sim.marker import Marker
 from pytest_triton_sim.recording.child.observer import Observer
-from pytest_triton_sim.recording.journal import Marked
+from pytest_triton_sim.recording.child.tests import Test, id_of_test, owner_of
+from pytest_triton_sim.recording.journal import Marked, SwitchedOff
 
 
-def survey(tests: list[list[pytest.Function]], observer: Observer) -> None:
+def survey(tests: list[Test], switched_off: list[Test], observer: Observer) -> None:
+    note_switched_off(tests, switched_off, observer)
     root, journal = Path(observer.job.setup.root), observer.journal
     for variants in tests:
         first = variants[0]
@@ -30,23 +33,49 @@ def survey(tests: list[list[pytest.Function]], observer: Observer) -> None:
                 journal.write(
                     problem=f"{where}: no marker {mark.name!r}; did you mean 'triton_sim'?"
                 )
-        for mark, carriers in marks_of(variants):
+        for index, (mark, carriers) in enumerate(marks_of(variants)):
             try:
                 marker = checked(mark, carriers[0])
             except UserError as error:
                 journal.write(problem=f"{where}: wrong triton_sim marker: {error}")
             else:
-                journal.write(marked=Marked(str(file), where, marker.kernels))
+                test, budget = id_of_test(first), marker.max_cycles
+                journal.write(marked=Marked(str(file), where, marker.kernels, test, index, budget))
 
 
-def marks_of(variants: list[pytest.Function]) -> list[tuple[pytest.Mark, list[pytest.Function]]]:
+def note_switched_off(tests: list[Test], switched_off: list[Test], observer: Observer) -> None:
+    """Tell the parent which tests stay off, and which budgets no other variant carries."""
+    live = {id_of_test(test[0]): _by_marker(test).keys() for test in tests}
+    for test in switched_off:
+        function = id_of_test(test[0])
+        budgets = {
+            key[-1] or function: None
+            for key, (mark, _) in _by_marker(test).items()
+            if mark.kwargs.get("max_cycles") is not None and key not in live.get(function, ())
+        }
+        observer.journal.write(switched_off=SwitchedOff(owner_of(test[0]), tuple(budgets)))
+
+
+def marks_of(variants: Test) -> list[tuple[pytest.Mark, Test]]:
     """Each marker of a test, as read from the top, with the variants that carry it."""
-    found: dict[str, tuple[pytest.Mark, list[pytest.Function]]] = {}
+    return list(_by_marker(variants).values())
+
+
+def _by_marker(variants: Test) -> dict[tuple[str, int, str], tuple[pytest.Mark, Test]]:
+    """Markers go by their text, since a conftest makes a new one for each variant.
+
+    Equal ones are told apart by their order, and those of a `pytest.param` by their variant.
+    """
+    found: dict[tuple[str, int, str], tuple[pytest.Mark, Test]] = {}
     for variant in variants:
+        own = variant.callspec.marks if hasattr(variant, "callspec") else ()
+        seen: Counter[str] = Counter()
         for mark in reversed(list(variant.iter_markers(markers.NAME))):
-            # By text, since a conftest makes a new marker for each variant.
-            found.setdefault(repr(mark), (mark, []))[1].append(variant)
-    return list(found.values())
+            text = repr(mark)
+            seen[text] += 1
+            key = text, seen[text], variant.nodeid * any(mark is each for each in own)
+            found.setdefault(key, (mark, []))[1].append(variant)
+    return found
 
 
 def checked(mark: pytest.Mark, item: pytest.Function) -> Marker:

@@ -18,7 +18,7 @@ from pytest_triton_sim.errors import UserError
 from pytest_triton_sim.files import relative
 from pytest_triton_sim.launch.describe import Call
 from pytest_triton_sim.launch.functions import place
-from pytest_triton_sim.recording.child import memory
+from pytest_triton_sim.recording.child import lenient, memory
 from pytest_triton_sim.recording.job import Job, Step, place_key
 from pytest_triton_sim.recording.journal import Ending, Journal, Outcome, Run
 
@@ -26,6 +26,10 @@ from pytest_triton_sim.recording.journal import Ending, Journal, Outcome, Run
 Execute = Callable[[], Any]
 #: The same launch under the other autotune configs.
 Alternatives = Callable[[], list[Call]]
+
+
+class CutShort(SystemExit):
+    """Ends a script that has shown all that it can. Its message says so."""
 
 
 def place_of(jit: Any) -> str:
@@ -37,6 +41,10 @@ class Observer(abc.ABC):
         self.job = job
         self.journal = journal
         self.launches: Counter[str] = Counter()
+        #: How often the running step made each of its recorded launches.
+        self.repeats: list[int] = []
+        #: Whether the running step's host code has read values that were made up.
+        self.guessed = False
 
     @abc.abstractmethod
     def launch(self, call: Call, execute: Execute, alternatives: Alternatives) -> Any:
@@ -51,6 +59,8 @@ class Observer(abc.ABC):
             body()
             return earlier
         self.launches.clear()
+        self.repeats, self.guessed = [], False
+        lenient.take_refusal()
         self.journal.write(started=step)
         _seed()
         try:
@@ -58,12 +68,16 @@ class Observer(abc.ABC):
         except BaseException as error:
             traceback.print_exc()
             outcome, reason = self.explain(error)
-        self.journal.write(ended=Ending(outcome, reason, dict(self.launches)))
+        if (refusal := lenient.take_refusal()) and outcome == "passed":
+            outcome, reason = "failed", refusal
+        self.journal.write(ended=Ending(outcome, reason, dict(self.launches), tuple(self.repeats)))
         return self.journal.runs[-1]
 
     def explain(self, error: BaseException) -> tuple[Outcome, str]:
         if isinstance(error, pytest.Collector.CollectError) and error.__cause__:
             error = error.__cause__
+        if isinstance(error, CutShort):
+            return "passed", str(error)
         if isinstance(error, SystemExit) and not error.code:
             return "passed", ""
         if isinstance(error, SystemExit) and self.job.kind == "script":

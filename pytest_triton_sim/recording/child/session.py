@@ -20,6 +20,7 @@ def run_session(job: Job, observer: Observer) -> int:
     scratch = Path(job.folder)
     overrides = (
         *("addopts=", "log_cli=false", "log_file=", "filterwarnings=", "python_files=*.py"),
+        "required_plugins=",  # The parent has checked them, and some are turned off here.
         f"cache_dir={scratch / 'cache'}",
         "strict_config=false",  # The user may have turned off the plugin that one of these is for.
     )
@@ -57,8 +58,10 @@ class _Session:
             elif job.kind == "generated":
                 generated.run(file, name, observer)
             elif job.kind == "survey":
-                markers.survey(tests.collect(file, name), observer)
+                markers.survey(tests.collect(file, name), tests.switched_off, observer)
             else:
-                Itinerary(observer, tests.execute).run(tests.collect(file, name))
+                found = tests.collect(file, name)
+                markers.note_switched_off(found, tests.switched_off, observer)
+                Itinerary(observer, tests.execute).run(found)
         observer.journal.write(done=True)
         return True

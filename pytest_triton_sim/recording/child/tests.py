@@ -5,14 +5,14 @@ from __future__ import annotations
 import gc
 import os
 import sys
-from collections.abc import Generator
+from collections.abc import Generator, Iterable
 from pathlib import Path
 from typing import Any
 
 import pytest
 
 from pytest_triton_sim.recording.child.observer import Observer
-from pytest_triton_sim.recording.job import Step
+from pytest_triton_sim.recording.job import Step, is_chosen
 from pytest_triton_sim.recording.journal import Outcome
 
 #: The variants of one test function.
@@ -28,21 +28,26 @@ class Tests:
         self._job = observer.job
         self._file: Path | None = None
         self._verdict: tuple[Outcome, str] | None = None
+        self._collected: list[pytest.Item] = []
+        #: The tests of the latest file that options or conftests deselected.
+        self.switched_off: list[Test] = []
 
     def collect(self, file: Path, name: str) -> list[Test]:
-        tests: dict[str, Test] = {}
+        tests: list[Test] = []
+        self.switched_off = []
 
         def body() -> tuple[Outcome, str] | None:
-            self._file, self._verdict = file.resolve(), None
-            for item in self._session.perform_collect([_collectable(file)]):
-                if isinstance(item, pytest.Function) and self._is_selected(item):
-                    tests.setdefault(id_of_test(item), []).append(item)
-            if self._job.only and not tests and self._verdict is None:
+            self._file, self._verdict, self._collected = file.resolve(), None, []
+            kept = self._session.perform_collect([_collectable(file)])
+            tests.extend(self._grouped(kept))
+            off = set(self._collected) - set(kept)
+            self.switched_off = self._grouped(item for item in self._collected if item in off)
+            if self._job.only and not (tests or self.switched_off) and self._verdict is None:
                 self._observer.journal.write(problem=f"no test matches {name}::{self._job.only[0]}")
             return self._verdict
 
         self._observer.run(Step(name, "import"), body)
-        return list(tests.values())
+        return tests
 
     def execute(self, item: pytest.Function) -> tuple[Outcome, str] | None:
         self._verdict = None
@@ -55,12 +60,15 @@ class Tests:
             _release_failure()
         return self._verdict
 
-    def _is_selected(self, item: pytest.Function) -> bool:
-        inside = item.nodeid.partition("::")[2]
-        return not self._job.only or any(
-            inside == chosen or inside.startswith((f"{chosen}[", f"{chosen}::"))
-            for chosen in self._job.only
-        )
+    def _grouped(self, items: Iterable[object]) -> list[Test]:
+        tests: dict[str, Test] = {}
+        for item in items:
+            if isinstance(item, pytest.Function) and is_chosen(item.nodeid, self._job.only):
+                tests.setdefault(id_of_test(item), []).append(item)
+        return list(tests.values())
+
+    def pytest_itemcollected(self, item: pytest.Item) -> None:
+        self._collected.append(item)
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_ignore_collect(self, collection_path: Path) -> bool | None:
@@ -103,3 +111,8 @@ def _collectable(file: Path) -> str:
 
 def id_of_test(item: pytest.Function) -> str:
     return item.nodeid.removesuffix(item.name) + item.originalname
+
+
+def owner_of(item: pytest.Function) -> str:
+    """The top-level function or class that a test is part of."""
+    return id_of_test(item).split("::")[1]

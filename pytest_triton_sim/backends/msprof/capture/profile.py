@@ -53,6 +53,9 @@ def read_profile(
             cores[kind] = _core(_slowest(peers, notes), soc, user_file, notes)
     if all(core.elapsed is None for core in cores.values()):
         notes.append("elapsed cycles are unknown: there is no trace.json and no logged duration")
+    elif soc and not chips.is_known(soc):
+        mhz = chips.simulator_mhz(soc)
+        notes.append(f"{soc} is an unknown chip, so elapsed cycles assume a clock of {mhz} MHz")
     notes += _gaps_in_lines(cores)
     return Profile(
         "simulator",

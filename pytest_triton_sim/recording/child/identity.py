@@ -1,0 +1,51 @@
+"""Describes a driver's code and parameters in words that are the same in every run."""
+
+from __future__ import annotations
+
+import ast
+import functools
+import hashlib
+import inspect
+import re
+import textwrap
+from collections.abc import Mapping
+from typing import Any
+
+from pytest_triton_sim.analysis.renames import code_of
+
+_LONGEST = 80
+
+
+def parameters(values: Mapping[str, Any]) -> dict[str, str]:
+    texts = {name: _text(value) for name, value in values.items()}
+    return {
+        name: text if len(text) <= _LONGEST else f"{text[: _LONGEST - 15]}...{_hash(text)}"
+        for name, text in texts.items()
+    }
+
+
+@functools.cache
+def digest(function: Any) -> str | None:
+    """A hash of a test's code, which outlives a change of its name, markers or comments."""
+    try:
+        node = ast.parse(textwrap.dedent(inspect.getsource(function))).body[0]
+    except (OSError, SyntaxError, TypeError):
+        return None
+    return _hash(code_of(node)) if isinstance(node, ast.FunctionDef) else None
+
+
+def _text(value: Any) -> str:
+    if isinstance(value, list | tuple):
+        return f"[{', '.join(map(_text, value))}]"
+    if isinstance(value, dict):
+        return f"{{{', '.join(f'{key}: {_text(item)}' for key, item in value.items())}}}"
+    try:
+        if getattr(value, "ndim", 0):
+            return f"{value.dtype}{list(value.shape)}"
+        return str(getattr(value, "__name__", None) or re.sub(r" at 0x\w+", "", repr(value)))
+    except Exception:  # A parameter may be any object.
+        return type(value).__name__
+
+
+def _hash(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:12]

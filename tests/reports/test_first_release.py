@@ -1,0 +1,69 @@
+"""A real report of the first release opens, compares and merges.
+
+Commit 045bc5e wrote `report.json` for the project beside it. Never write it again.
+"""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+from support import needs, schema
+from support.project import Project
+
+from pytest_triton_sim import codec
+from pytest_triton_sim.backends import offline
+from pytest_triton_sim.cli import main
+from pytest_triton_sim.reports import store
+
+FOLDER = Path(__file__).parent / "fixtures" / "first_release"
+REPORT = FOLDER / "report.json"
+
+
+@pytest.fixture
+def project(pytester):
+    shutil.copytree(FOLDER, pytester.path, dirs_exist_ok=True)
+    (pytester.path / "report.json").rename("old.json")
+    return Project(pytester)
+
+
+def holds(whole, part):
+    if isinstance(part, dict):
+        return all(key in whole and holds(whole[key], part[key]) for key in part)
+    if isinstance(part, list):
+        return len(whole) == len(part) and all(map(holds, whole, part))
+    return whole == part
+
+
+def test_it_opens_whole():
+    data = json.loads(REPORT.read_bytes())
+    schema.validate(data)
+    assert len(data["kernels"]) == 6
+    assert holds(codec.encode(store.load(REPORT)), data)
+
+
+def test_it_merges_with_itself_into_the_same_rows(capsys):
+    assert main(["merge", str(REPORT), str(REPORT), "--json"]) == 0
+    merged = json.loads(capsys.readouterr().out)
+    assert holds(merged["kernels"], json.loads(REPORT.read_bytes())["kernels"])
+
+
+@needs.compiler
+def test_it_is_a_baseline_and_compares_and_merges_with_a_new_report(project, capsys):
+    same = project.run("--triton-sim-baseline=old.json", "--triton-sim-fail-on=new-unmeasured")
+    # If these cycles move, the model has changed, and so must its version.
+    assert offline.MODEL == "1"
+    changes = [same.case(name)["baseline"]["percent"] for name in ("scale", "tuned", "product")]
+    assert (same.ret, changes) == (0, [0, 0, 0])
+    capsys.readouterr()
+    assert main(["merge", "old.json", "report.json", "--json"]) == 0
+    merged = json.loads(capsys.readouterr().out)
+    assert (merged["gate"]["estimated"], merged["toolchain"]["model"]) == (3, "1")
+
+    project.edit("ops.py", "twice(tl.load(x + i))", "tl.load(x + i % 1000)")
+    slower = project.run("--triton-sim-baseline=old.json")
+    assert (slower.ret, list(slower.failures)) == (1, ["scale"])
+    capsys.readouterr()
+    assert main(["compare", "old.json", "report.json", "--json"]) == 0
+    outcomes = {k["id"]: k["outcome"] for k in json.loads(capsys.readouterr().out)["kernels"]}
+    assert (outcomes["ops.py::scale"], outcomes["ops.py::tuned"]) == ("slower", "unchanged")
