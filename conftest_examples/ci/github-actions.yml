@@ -18,6 +18,8 @@ env:
   TRITON_SIM_SOURCE: ${{ vars.TRITON_SIM_SOURCE }}
   SOC: Ascend910B1
   FAIL_UNDER: 90
+  # Against the baseline. Add uncompared or vanished, with commas, to refuse those too.
+  FAIL_ON: new-unmeasured
 
 defaults:
   run:
@@ -57,7 +59,9 @@ jobs:
       - name: Gate
         run: |
           baseline=()
-          if [ -f baseline.json ]; then baseline=(--triton-sim-baseline=baseline.json); fi
+          if [ -f baseline.json ]; then
+            baseline=(--triton-sim-baseline=baseline.json --triton-sim-fail-on="$FAIL_ON")
+          fi
           pytest --triton-sim -n auto --triton-sim-backend=offline --triton-sim-soc="$SOC" \
             --triton-sim-fail-under="$FAIL_UNDER" "${baseline[@]}" \
             --triton-sim-report=json:triton-sim-reports/report.json \
@@ -128,7 +132,9 @@ jobs:
           # shellcheck source=/dev/null
           source "$CANN_ENV"
           baseline=()
-          if [ -f baseline.json ]; then baseline=(--triton-sim-baseline=baseline.json); fi
+          if [ -f baseline.json ]; then
+            baseline=(--triton-sim-baseline=baseline.json --triton-sim-fail-on="$FAIL_ON")
+          fi
           python -m pytest --triton-sim --triton-sim-backend=msprof --triton-sim-soc="$SOC" \
             --triton-sim-fail-under="$FAIL_UNDER" "${baseline[@]}" \
             --triton-sim-report=json:triton-sim-reports/report.json \

@@ -8,6 +8,8 @@ workflow:
 variables:
   SOC: Ascend910B1
   FAIL_UNDER: "90"
+  # Against the baseline. Add uncompared or vanished, with commas, to refuse those too.
+  FAIL_ON: new-unmeasured
 
 .triton-sim:
   interruptible: true
@@ -27,7 +29,7 @@ variables:
           --write-out '%{http_code}' \
           "$jobs/$branch/raw/triton-sim-reports/report.json?job=$CI_JOB_NAME&job_token=$CI_JOB_TOKEN")
         case "$answer" in
-          200) baseline=(--triton-sim-baseline=baseline.json) ;;
+          200) baseline=(--triton-sim-baseline=baseline.json --triton-sim-fail-on="$FAIL_ON") ;;
           404) rm -f baseline.json; echo "No baseline, so no regression is looked for." ;;
           *) echo "Cannot fetch the baseline: HTTP $answer"; exit 1 ;;
         esac

@@ -71,6 +71,16 @@ def test_github_fails_a_pull_request_that_is_slower(loop, tmp_path):
 
 
 @needs.compiler
+def test_github_refuses_a_new_kernel_without_a_test_whatever_the_coverage(loop, tmp_path):
+    workflow = pipeline("github-actions.yml")
+    steps = {step.get("name"): step.get("run") for step in workflow["jobs"]["offline"]["steps"]}
+    shutil.copy(loop[0] / "new.json", tmp_path / "baseline.json")
+    untested = f"{FAST}\n@triton.jit\ndef untested(X):\n    tl.store(X, 0)\n"
+    result = bash(tmp_path, untested, steps["Gate"], **{**workflow["env"], "FAIL_UNDER": 0})
+    assert (result.returncode, "fail-on=new-unmeasured" in result.stdout) == (1, True)
+
+
+@needs.compiler
 @pytest.mark.skipif(not shutil.which("curl"), reason="needs curl")
 @pytest.mark.parametrize(
     ("answer", "status", "said"),
