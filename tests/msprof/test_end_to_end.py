@@ -25,6 +25,13 @@ def one_kernel(project):
     project.write("test_op.py", project.kernel("foo"), TENSORS, test)
 
 
+def test_a_chip_that_only_cann_knows_says_whose_figures_its_driver_got(cann, project):
+    one_kernel(project)
+    project.run("--triton-sim-soc=Ascend310P3").assert_outcomes(passed=1)
+    (note,) = project.case("test_op.py::foo")["notes"]
+    assert "does not know Ascend310P3, so its driver was told the Ascend910B1's 48 Vector" in note
+
+
 @pytest.mark.parametrize("mode", ["replay", "driver"])
 def test_each_kernel_gets_its_own_capture(cann, project, mode):
     """Prefixes: https://github.com/triton-lang/triton-ascend/pull/732

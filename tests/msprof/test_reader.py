@@ -85,6 +85,15 @@ def test_a_clock_that_is_only_assumed_says_so(tmp_path, diagnose):
     assert "assume a clock of 1850 MHz" in case["notes"][0]
 
 
+def test_an_unknown_chip_says_which_clock_it_was_given(tmp_path, diagnose):
+    capture = write_launch(tmp_path, {"core0": ROWS})
+    (known,), (unknown,) = (diagnose(capture, "--soc", f"Ascend{n}") for n in ("910B1", "920A"))
+    assert known["notes"] == []
+    assert unknown["notes"] == [
+        "Ascend920A is an unknown chip, so elapsed cycles assume a clock of 1850 MHz"
+    ]
+
+
 @pytest.mark.parametrize("code_exe", ["header only", "missing"])
 def test_without_line_info_the_pipes_are_still_diagnosed(tmp_path, diagnose, code_exe):
     """https://github.com/Ascend/triton-ascend/issues/9"""

@@ -96,10 +96,11 @@ def test_uneven_blocks_are_sampled_fairly(bench, kernels, empty):
     assert f"extrapolated from {case.work.blocks_walked} of 20000 blocks" in case.notes
 
 
-def test_blocks_are_dealt_to_the_chips_cores(bench, kernels, empty):
+@pytest.mark.parametrize("smaller", ["Ascend910B4", "Ascend910B4-1"])
+def test_blocks_are_dealt_to_the_chips_cores(bench, kernels, empty, smaller):
     x = empty(48 * 128)
     launch = bench.launch(kernels.add, (48,), x, x, x, 48 * 128, 128)
-    on_48, on_40 = (bench.profile(launch, soc) for soc in ("Ascend910B1", "Ascend910B4"))
+    on_48, on_40 = (bench.profile(launch, soc) for soc in ("Ascend910B1", smaller))
     assert on_40.vector.elapsed == 2 * on_48.vector.elapsed
     assert {row.calls for row in on_40.vector.rows} == {1}
 

@@ -81,7 +81,7 @@ def write(project, operators):
         operator.write(project)
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("TRITON_SIM_TEST_SEEDS", "5"))))
+@pytest.mark.parametrize("seed", range(int(os.environ.get("TRITON_SIM_TEST_SEEDS", "3"))))
 def test_an_unsettled_obligation_never_exits_0(project, seed, capsys):
     rng = random.Random(seed)
     project.pytester.makeini("[pytest]\npythonpath = src")

@@ -51,6 +51,7 @@ def test_options_that_choose_kernels_leave_tests_on_and_a_driver_argument_overri
     """)
     assert project.run("-k", "not fwd", "-m", "triton_sim").statuses["_bwd"] == "estimated"
     assert project.run("--triton-sim-driver-arg=-mmanual").statuses["_fwd"] == "estimated"
+    assert set(project.run("--triton-sim-driver-arg=-m=").statuses.values()) == {"estimated"}
 
 
 def test_a_required_plugin_that_drivers_do_without_does_not_stop_them(project):
