@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
 
 from pytest_triton_sim import codec
@@ -139,30 +139,47 @@ def _figures(old: Case, new: Case) -> tuple[int, int] | None:
     # The first release kept the first launch of each size.
     before = old.cycles or 0
     cycles = (alike[0] if alike and old.spent is None else None) or new.cycles or 0
-    if same_driver and now == cycles * _launches(new) and _launches(new) > _launches(old):
-        return before * _launches(old), now
+    if same_driver and _launches(new) > _launches(old):
+        if now == cycles * _launches(new):
+            return before * _launches(old), now
+        if old.spent and new.launches > old.launches:
+            return before * old.launches, cycles * new.launches
+        if cycles <= before:
+            return None  # One launch cannot vouch for the others.
     return before, cycles
 
 
 def _was_resized(old: Case, new: Case) -> bool:
-    """Whether a test's own code changed, and with it the size of every tensor."""
+    """Whether a test's own code changed, and neither run has the other's largest tensor.
 
-    def sizes(case: Case) -> set[object]:
-        shapes: set[object] = set()
-        elements: Counter[str] = Counter()
-        for launch in _distinct(case):
-            for name, tensor in launch.tensors.items():
-                shapes.add(tensor.shape)
-                elements[name] += launch.count * math.prod(tensor.shape)
-        return shapes | set(elements.values())
-
+    The largest, since a weight keeps its shape at any size of the input.
+    """
     edited = old.driver and new.driver and old.driver.digest != new.driver.digest
-    return bool(edited and old.tensors and sizes(old).isdisjoint(sizes(new)))
+    if not (edited and old.tensors and new.tensors):
+        return False
+    before, now = _sizes(old), _sizes(new)
+    return not any(
+        largest[0] & each for largest, other in ((before, now), (now, before)) for each in other
+    )
+
+
+def _sizes(case: Case) -> list[set[object]]:
+    """For each tensor argument, largest first: its shapes, and its elements over all launches."""
+    shapes: defaultdict[str, set[object]] = defaultdict(set)
+    elements: Counter[str] = Counter()
+    for launch in _distinct(case):
+        for name, tensor in launch.tensors.items():
+            shapes[name].add(tensor.shape)
+            elements[name] += launch.count * math.prod(tensor.shape)
+    return [shapes[name] | {total} for name, total in elements.most_common()]
 
 
 def _launch_difference(old: Case, new: Case) -> str | None:
     """Tile sizes, grid and config are what people tune, so they are no part of it."""
-    if not _shapes_equal(old, new):
+    before, now = codec.encode(old.shape), codec.encode(new.shape)
+    # A parameter may come, go or be renamed. Then the tensors tell.
+    conflict = any(before[name] != now[name] for name in before.keys() & now.keys())
+    if conflict or (before != now and not old.tensors):
         return f"{wording.shape(old)} before, {wording.shape(new)} now"
     return tensor_difference(old, new)
 

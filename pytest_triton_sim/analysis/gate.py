@@ -36,6 +36,21 @@ def coverage(gate: Gate) -> str:
     return f"{permille / 10:g}%"
 
 
+def why_no_baseline(report: Report) -> str | None:
+    """Why a report must not take the place of the baseline that it was held to."""
+    accept = "To accept it, run again with --triton-sim-baseline="
+    if not report.gate.passed:
+        return f"this run failed. {accept}"
+    judged = {row.id for row in report.kernels if row.status not in NOT_JUDGED}
+    for kernel in report.baseline.kernels if report.baseline else ():
+        is_left_out = kernel.id not in judged and kernel.status not in NOT_JUDGED
+        if is_left_out or kernel.elsewhere:
+            return f"this run left out {kernel.elsewhere[0] if kernel.id in judged else kernel.id}"
+        if kernel.id in judged and owed(kernel) and report.rows[kernel.id].uncompared:
+            return f"{kernel.id} was not compared. {accept}"
+    return None
+
+
 def _faults(report: Report) -> Iterator[str]:
     if report.interrupted:
         yield "the run was interrupted"
@@ -49,6 +64,8 @@ def _faults(report: Report) -> Iterator[str]:
             f"the baseline {report.baseline.path} has no kernel in common with this project: "
             "give this project's report, written from the same rootdir"
         )
+    elif report.baseline and all(each.status == "missing" for each in report.baseline.kernels):
+        yield f"the baseline {report.baseline.path} is from a run that finished no kernel"
     if "vanished" in report.gate.fail_on and (gone := report.vanished):
         some = f"{wording.count(len(gone), 'kernel')} of the baseline vanished"
         yield f"{some}: {wording.some(gone)} (fail-on=vanished)"

@@ -96,6 +96,8 @@ def _compare(
             old = configs.get(case.config)
             changes[id(case)] = comparison.change(old and _alone(old), _alone(case))
     failures, uncompared = [], []
+    if earlier and earlier.status == "missing":
+        uncompared.append("the baseline's run did not finish it")
     for old in owed(earlier):
         new = next((c[0] for c, each in zip(launches, partners, strict=True) if each is old), None)
         if new is None:

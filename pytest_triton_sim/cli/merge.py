@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import argparse
+import os
 import sys
 from pathlib import Path
 
 from pytest_triton_sim import reports
-from pytest_triton_sim.analysis import obligations, wording
+from pytest_triton_sim.analysis import gate, obligations, wording
 from pytest_triton_sim.analysis.comparison import other_target
 from pytest_triton_sim.analysis.merge import merge
 from pytest_triton_sim.errors import UserError
@@ -55,16 +56,34 @@ def run(arguments: argparse.Namespace) -> int:
     cases = (case for shard in shards for row in shard.kernels for case in row.cases)
     obligations.check_kinds("--fail-on", fail_on, {f.rule for case in cases for f in case.findings})
     whole = merge(shards, arguments.fail_under, arguments.require_all, fail_on)
-    for kind, path in destinations:
-        reports.write(kind, path, whole)
+    _write(whole, destinations)
     if arguments.json:
         print(store.to_json(whole), end="")
     else:
         print("\n".join(line.text for line in terminal.render(whole, arguments.verbose)))
     if left := [row.id for row in whole.kernels if row.status == "deselected"]:
-        warning = f"no shard selected {wording.some(left)}; --require-all makes that fail the gate"
-        print(f"triton-sim merge: {visible(warning)}", file=sys.stderr)
+        _warn(f"no shard selected {wording.some(left)}; --require-all makes that fail the gate")
     return 0 if whole.gate.passed else 1
+
+
+def _write(whole: Report, destinations: list[tuple[str, Path]]) -> None:
+    """Writes the reports, but keeps the shards' baseline from one that would lose part of it."""
+    baseline = whole.baseline and os.path.realpath(whole.baseline.path)
+    for kind, path in destinations:
+        if os.path.realpath(path) != baseline:
+            reports.write(kind, path, whole)
+        elif kind != "json":
+            raise UserError(
+                f"the {kind} report would overwrite the baseline {path}; give it another path"
+            )
+        elif why := gate.why_no_baseline(whole):
+            _warn(f"{path} is also the baseline, and was left as it is: {why}")
+        else:
+            reports.write(kind, path, whole)
+
+
+def _warn(text: str) -> None:
+    print(f"triton-sim merge: {visible(text)}", file=sys.stderr)
 
 
 def _load(paths: list[Path]) -> list[Report]:

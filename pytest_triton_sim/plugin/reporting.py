@@ -98,7 +98,7 @@ class Reporting:
             yield f"--triton-sim-exclude={glob} matches no item id; ids read path.py::name"
         fail_on, has_baseline = self._settings.fail_on, self._baseline is not None
         for kind in (k for k in ("uncompared", "vanished") if k in fail_on and not has_baseline):
-            yield f"fail-on={kind} checks nothing without --triton-sim-baseline"
+            yield f"fail-on={kind} has no baseline to check; give --triton-sim-baseline"
         for rule in (k for k in fail_on if k not in (*obligations.FAIL_ON, *rules.IDS)):
             yield f"fail-on={rule} is no rule of the plugin's; only a hook's finding can match it"
         if kernels and not self._selected and (option.keyword or option.markexpr):
@@ -107,7 +107,7 @@ class Reporting:
     def _deliver(self, report: Report) -> None:
         self._errors += dict.fromkeys(o.fatal for o in self._outcomes.values() if o.fatal)
         for kind, path in self._settings.reports:
-            if self._settings.is_baseline(path) and (why := _why_no_baseline(report)):
+            if self._settings.is_baseline(path) and (why := gate.why_no_baseline(report)):
                 self._warnings.append(f"{path} is also the baseline, and was left as it is: {why}")
                 continue
             try:
@@ -173,18 +173,6 @@ class Reporting:
         """xdist's `loadgroup` appends `@group`."""
         file, separator, name = nodeid.rpartition("::")
         return file + separator + name.partition("@")[0]
-
-
-def _why_no_baseline(report: Report) -> str | None:
-    """Why a report must not take the place of the baseline that it was held to."""
-    if not report.gate.passed:
-        return "this run failed. To accept it, run again with --triton-sim-baseline="
-    judged = {row.id for row in report.kernels if row.status not in obligations.NOT_JUDGED}
-    for kernel in report.baseline.kernels if report.baseline else ():
-        is_left_out = kernel.id not in judged and kernel.status not in obligations.NOT_JUDGED
-        if is_left_out or kernel.elsewhere:
-            return f"this run left out {kernel.elsewhere[0] if kernel.id in judged else kernel.id}"
-    return None
 
 
 def _disagreements(machines: list[Machine]) -> Iterator[str]:

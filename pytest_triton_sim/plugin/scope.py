@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import fnmatch
+import glob
 import importlib.util
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -61,7 +62,11 @@ def resolve(session: pytest.Session, settings: Settings) -> Scope:
     arguments = [_argument(text, config, project, walker) for text in given]
     configured = walker.files(settings.modules, "--triton-sim-modules")
     named = sorted({file for argument in arguments for file in argument.files})
-    files = sorted({*walker.files([project.root], "rootdir"), *named, *configured})
+    # pytest enters `testpaths` even where `norecursedirs` would keep it out.
+    patterns = (str(Path(glob.escape(str(project.root)), p)) for p in config.getini("testpaths"))
+    testpaths = (Path(p) for each in patterns for p in glob.glob(each, recursive=True))  # noqa: PTH207
+    entered = [path for path in testpaths if path.is_dir() or path.suffix == ".py"]
+    files = sorted({*walker.files([project.root, *entered], "rootdir"), *named, *configured})
     tests = {file for file in files if _is_test(file, config)}
 
     own = find_kernels(named, project, files)

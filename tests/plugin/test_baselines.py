@@ -253,3 +253,106 @@ def test_a_generated_operator_keeps_the_baselines_inputs(project):
     result = project.run(HELD)
     assert result.case("_scale")["id"] == "ops.py::ModelNew[case 3]"
     assert "over the baseline's" in result.failures["_scale"][0]
+
+
+BIASED = """
+    @triton.jit
+    def _biased(X, Bias):
+        i = tl.arange(0, 64)
+        tl.store(X + tl.program_id(0) * 64 + i, tl.load(Bias + i))
+
+    def biased(rows): _biased[(rows,)](torch.ones(rows, 64), torch.ones(64))
+"""
+
+
+def test_a_test_that_is_resized_is_not_compared_though_a_weight_keeps_its_shape(project):
+    tests = """
+        import ops
+        SIZE = {}
+        def test_body(): ops.biased({})
+        def test_constant(): ops.scale(torch.ones(SIZE))
+    """
+    project.ops(BIASED, scale())
+    project.tests(tests.format(2**16, 48))
+    keep(project)
+    project.tests(tests.format(256, 4096))
+    result = project.run(HELD)
+    assert (result.ret, result.report["gate"]["uncompared"]) == (0, 2)
+
+
+def test_a_launch_is_compared_however_its_test_spells_the_parameters(project):
+    names = ("added", "renamed", "objects", "lambdas")
+    tests = """
+        import ops
+
+        class Size:
+            def __init__(self, n): self.n = n
+
+        {added}
+        def test_added({argument}): ops.added(torch.ones(512))
+
+        @pytest.mark.parametrize("{name}", [512])
+        def test_renamed({name}): ops.renamed(torch.ones({name}))
+
+        @pytest.mark.parametrize("size", [{objects}Size(512)])
+        def test_objects(size): ops.objects(torch.ones(size.n))
+
+        @pytest.mark.parametrize("make", [{lambdas}lambda: torch.ones(512)])
+        def test_lambdas(make): ops.lambdas(make())
+    """
+    project.ops(*map(scale, names))
+    project.tests(tests.format(added="", argument="", name="n", objects="", lambdas=""))
+    keep(project)
+    project.tests(
+        tests.format(
+            added='@pytest.mark.parametrize("n", [512])',
+            argument="n",
+            name="size",
+            objects="Size(2**16), ",
+            lambdas="lambda: torch.ones(2**16), ",
+        )
+    )
+    result = project.run(HELD)
+    assert (result.ret, result.report["gate"]["compared"]) == (0, 4)
+
+
+def test_more_launches_do_not_pass_for_unchanged_when_the_sum_is_unknown(project):
+    wrappers = """
+        def again(x): [repeated(x) for _ in range({})]
+        def more(x): [added(x[:n]) for n in {}]
+    """
+    kernels = scale("repeated"), scale("added")
+    project.ops(*kernels, wrappers.format(1, "[None]"))
+    test = "def test_{0}(): [ops.{0}(torch.ones(n)) for n in range(100, 140)]"
+    project.tests("import ops", test.format("again"), test.format("more"))
+    assert keep(project)["kernels"][0]["cases"][0]["spent"]["cycles"] is None
+    project.ops(*kernels, wrappers.format(10, "[None, 7]"))
+    result = project.run(HELD)
+    assert list(result.failures) == ["_repeated"]
+    assert "the baseline lacks their sum" in result.row("_added")["uncompared"][0]
+
+
+def test_what_the_baselines_run_did_not_finish_is_not_compared(project):
+    project.ops(scale("a"), scale("b"))
+    project.tests(driver("a", "b"))
+    whole, unfinished = keep(project), keep(project, "--setup-plan")
+    result = project.run(HELD)
+    assert (result.ret, "is from a run that finished no kernel" in result.text) == (1, True)
+    kernels = [whole["kernels"][0], unfinished["kernels"][1]]
+    project.write("base.json", json.dumps(whole | {"kernels": kernels}))
+    assert list(project.run(HELD, "--triton-sim-fail-on=uncompared").failures) == ["_b"]
+
+
+def test_neither_merge_nor_an_uncompared_case_erases_a_baseline(project, capsys):
+    project.ops(scale("a"), scale("b"))
+    project.tests(driver("a", "b"))
+    keep(project)
+    before = (project.path / "base.json").read_bytes()
+    project.run(HELD, "-k_a")
+    assert main(["merge", "report.json", "--report=json:base.json"]) == 0
+    assert "was left as it is: this run left out ops.py::_b" in capsys.readouterr().err
+    assert main(["merge", "report.json", "--report=html:base.json"]) == 2
+    project.tests(driver("a", "b", size=8))
+    result = project.run(HELD, "--triton-sim-report=json:base.json")
+    assert (result.ret, "ops.py::_a was not compared" in result.text) == (0, True)
+    assert (project.path / "base.json").read_bytes() == before

@@ -110,7 +110,7 @@ def test_a_budget_fails_when_its_driver_stops_at_any_point(project):
         "skips": "ops.skips(SMALL); pytest.skip('no more')",
         "crashes": "ops.crashes(SMALL); os.abort()",
         "checks": "api.checked(ops.checks, SMALL); api.checked(ops.checks, LARGE)",
-        "checks_first": "api.checked(ops.checks_first, LARGE); api.checked(ops.checks_first, SMALL)",
+        "checks_first": "[api.checked(ops.checks_first, x) for x in (LARGE, SMALL)]",
         "compares": "api.run_and_compare(ops.compares, SMALL)",
     }
     project.tests(
@@ -199,3 +199,25 @@ def test_a_chosen_test_answers_for_a_kernel_that_it_no_longer_imports(project):
     assert (result.ret, result.statuses) == (1, {"_other": "estimated"})
     assert "_scale is in a module which the chosen tests" in result.report["problems"][0]
     assert project.run("other.py").ret == 0
+
+
+def test_a_budget_is_not_lost_to_an_exit_or_an_ignored_folder_or_by_coming_late(project):
+    project.pytester.makeini("[pytest]\npythonpath = .\ntestpaths = build/te*")
+    project.ops(scale("exits"), scale("late"), scale("built"))
+    tests = """
+        import sys, ops
+
+        @pytest.mark.triton_sim("_exits", max_cycles=10**6)
+        def test_exits(): ops.exits(torch.ones(8)), sys.exit(0)
+
+        def test_late(request):
+            request.applymarker(pytest.mark.triton_sim(max_cycles=1))
+            ops.late(torch.ones(8))
+    """
+    project.tests(tests)
+    built = "@pytest.mark.triton_sim(max_cycles=1)\ndef test_it(): ops.built(torch.ones(8))"
+    project.tests("import ops", built, name="build/tests/test_built.py")
+    result = project.run()
+    assert list(result.failures) == ["_exits", "_built"]
+    (problem,) = result.report["problems"]
+    assert "test_late got a max_cycles while it ran" in problem

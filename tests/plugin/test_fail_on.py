@@ -45,4 +45,4 @@ def test_a_kind_that_could_never_fail_is_pointed_out(project):
     project.pytester.makeini("[pytest]\ntriton_sim_fail_on = own-rule\n  vanished,new-unmeasured")
     result = project.run()
     assert list(result.failures) == ["_scale", "_untested"]
-    assert "fail-on=vanished checks nothing without --triton-sim-baseline" in result.text
+    assert "fail-on=vanished has no baseline to check" in result.text

@@ -26,12 +26,28 @@ def parameters(values: Mapping[str, Any]) -> dict[str, str]:
 
 @functools.cache
 def digest(function: Any) -> str | None:
-    """A hash of a test's code, which outlives a change of its name, markers or comments."""
+    """A hash of a test's code and constants, but not of its name, markers or comments."""
     try:
         node = ast.parse(textwrap.dedent(inspect.getsource(function))).body[0]
     except (OSError, SyntaxError, TypeError):
         return None
-    return _hash(code_of(node)) if isinstance(node, ast.FunctionDef) else None
+    if not isinstance(node, ast.FunctionDef):
+        return None
+    read = {n.id for line in node.body for n in ast.walk(line) if isinstance(n, ast.Name)}
+    known = getattr(inspect.unwrap(function), "__globals__", {})
+    constants = _literals({name: known[name] for name in sorted(read & known.keys())})
+    return _hash(code_of(node) + constants)
+
+
+def _literals(values: Mapping[str, Any]) -> str:
+    """The numbers and shapes among some values, as text. Other objects may differ between runs."""
+
+    def is_literal(value: Any) -> bool:
+        if isinstance(value, list | tuple):
+            return all(map(is_literal, value))
+        return isinstance(value, int | float)
+
+    return ", ".join(f"{name}={value}" for name, value in values.items() if is_literal(value))
 
 
 def _text(value: Any) -> str:
@@ -42,6 +58,11 @@ def _text(value: Any) -> str:
     try:
         if getattr(value, "ndim", 0):
             return f"{value.dtype}{list(value.shape)}"
+        if getattr(value, "__name__", None) == "<lambda>":
+            constants = dict(enumerate(value.__code__.co_consts))
+            return f"lambda({' '.join(value.__code__.co_names)}; {_literals(constants)})"
+        if type(value).__repr__ is object.__repr__:
+            return f"{type(value).__name__}({_literals(vars(value))})"
         return str(getattr(value, "__name__", None) or re.sub(r" at 0x\w+", "", repr(value)))
     except Exception:  # A parameter may be any object.
         return type(value).__name__

@@ -78,7 +78,7 @@ class Observer(abc.ABC):
             error = error.__cause__
         if isinstance(error, CutShort):
             return "passed", str(error)
-        if isinstance(error, SystemExit) and not error.code:
+        if isinstance(error, SystemExit) and not error.code and self.job.kind == "script":
             return "passed", ""
         if isinstance(error, SystemExit) and self.job.kind == "script":
             exited = f"it exited{self._where(error)} with {error.code!r:.200}"

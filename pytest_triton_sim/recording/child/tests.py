@@ -11,6 +11,7 @@ from typing import Any
 
 import pytest
 
+from pytest_triton_sim import marker
 from pytest_triton_sim.recording.child.observer import Observer
 from pytest_triton_sim.recording.job import Step, is_chosen
 from pytest_triton_sim.recording.journal import Outcome
@@ -50,12 +51,17 @@ class Tests:
         return tests
 
     def execute(self, item: pytest.Function) -> tuple[Outcome, str] | None:
-        self._verdict = None
+        self._verdict, budgets = None, _budgets(item)
         try:
             # With the module as the next item, its fixtures stay up for whichever test follows.
             item.ihook.pytest_runtest_protocol(item=item, nextitem=item.getparent(pytest.Module))
         finally:
             os.chdir(self._job.setup.cwd)
+        if _budgets(item) > budgets:
+            self._observer.journal.write(
+                problem=f"{id_of_test(item)} got a max_cycles while it ran, too late to be "
+                "checked; add the marker as a decorator, or in pytest_collection_modifyitems"
+            )
         if self._verdict and self._verdict[0] != "skipped":
             _release_failure()
         return self._verdict
@@ -94,6 +100,10 @@ class Tests:
                 self._verdict = "skipped", report.longrepr[2].removeprefix("Skipped: ")
             else:
                 self._verdict = "xfailed", getattr(report, "wasxfail", "")
+
+
+def _budgets(item: pytest.Function) -> int:
+    return sum("max_cycles" in mark.kwargs for mark in item.iter_markers(marker.NAME))
 
 
 def _release_failure() -> None:
