@@ -39,7 +39,7 @@ def digest(function: Any) -> str | None:
     return _hash(code_of(node) + constants)
 
 
-def _literals(values: Mapping[str, Any]) -> str:
+def _literals(values: Mapping[Any, Any]) -> str:
     """The numbers and shapes among some values, as text. Other objects may differ between runs."""
 
     def is_literal(value: Any) -> bool:
@@ -61,7 +61,7 @@ def _text(value: Any) -> str:
         if getattr(value, "__name__", None) == "<lambda>":
             constants = dict(enumerate(value.__code__.co_consts))
             return f"lambda({' '.join(value.__code__.co_names)}; {_literals(constants)})"
-        if type(value).__repr__ is object.__repr__:
+        if repr(value) == object.__repr__(value):
             return f"{type(value).__name__}({_literals(vars(value))})"
         return str(getattr(value, "__name__", None) or re.sub(r" at 0x\w+", "", repr(value)))
     except Exception:  # A parameter may be any object.
