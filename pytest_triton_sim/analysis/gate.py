@@ -38,16 +38,13 @@ def coverage(gate: Gate) -> str:
 
 def why_no_baseline(report: Report) -> str | None:
     """Why a report must not take the place of the baseline that it was held to."""
-    accept = "To accept it, run again with --triton-sim-baseline="
     if not report.gate.passed:
-        return f"this run failed. {accept}"
+        return "this run failed. To accept it, run again with --triton-sim-baseline="
     judged = {row.id for row in report.kernels if row.status not in NOT_JUDGED}
     for kernel in report.baseline.kernels if report.baseline else ():
         is_left_out = kernel.id not in judged and kernel.status not in NOT_JUDGED
         if is_left_out or kernel.elsewhere:
             return f"this run left out {kernel.elsewhere[0] if kernel.id in judged else kernel.id}"
-        if kernel.id in judged and owed(kernel) and report.rows[kernel.id].uncompared:
-            return f"{kernel.id} was not compared. {accept}"
     return None
 
 

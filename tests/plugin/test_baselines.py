@@ -343,7 +343,7 @@ def test_what_the_baselines_run_did_not_finish_is_not_compared(project):
     assert list(project.run(HELD, "--triton-sim-fail-on=uncompared").failures) == ["_b"]
 
 
-def test_neither_merge_nor_an_uncompared_case_erases_a_baseline(project, capsys):
+def test_merge_does_not_erase_part_of_its_shards_baseline(project, capsys):
     project.ops(scale("a"), scale("b"))
     project.tests(driver("a", "b"))
     keep(project)
@@ -352,7 +352,4 @@ def test_neither_merge_nor_an_uncompared_case_erases_a_baseline(project, capsys)
     assert main(["merge", "report.json", "--report=json:base.json"]) == 0
     assert "was left as it is: this run left out ops.py::_b" in capsys.readouterr().err
     assert main(["merge", "report.json", "--report=html:base.json"]) == 2
-    project.tests(driver("a", "b", size=8))
-    result = project.run(HELD, "--triton-sim-report=json:base.json")
-    assert (result.ret, "ops.py::_a was not compared" in result.text) == (0, True)
     assert (project.path / "base.json").read_bytes() == before

@@ -110,7 +110,7 @@ def test_a_budget_fails_when_its_driver_stops_at_any_point(project):
         "skips": "ops.skips(SMALL); pytest.skip('no more')",
         "crashes": "ops.crashes(SMALL); os.abort()",
         "checks": "api.checked(ops.checks, SMALL); api.checked(ops.checks, LARGE)",
-        "checks_first": "[api.checked(ops.checks_first, x) for x in (LARGE, SMALL)]",
+        "checks_first": "op = ops.checks_first; api.checked(op, LARGE); api.checked(op, SMALL)",
         "compares": "api.run_and_compare(ops.compares, SMALL)",
     }
     project.tests(

@@ -77,7 +77,7 @@ def test_green_can_be_trusted(run, baseline):
     measured = sum(row.status in MEASURED for row in counted)
     required = whole.gate.fail_under
     covered = measured > 0 if required is None else 100 * measured >= required * (len(counted) or 1)
-    is_related = bool(baseline.kernels)
+    is_related = any(row.status != "missing" for row in baseline.kernels)
     sound = not any(row.status == "missing" or row.failures for row in whole.kernels)
     assert whole.gate.passed == (covered and sound and is_related and not whole.interrupted)
     assert whole.gate.passed != bool(whole.gate.reasons)
