@@ -99,14 +99,39 @@ class Work:
 
 
 @dataclass(frozen=True)
+class Note:
+    """A caveat on a measurement. `diagnosis/notes.py` has the sentence for each `kind`."""
+
+    kind: str
+    figures: dict[str, str | int | float] = field(default_factory=dict)
+    file: str | None = None
+    line: int | None = None
+
+
+@dataclass(frozen=True)
 class Overflow:
     """The compiler's refusal of tiles that do not fit an on-chip buffer."""
 
     needed_bytes: int
     available_bytes: int
     buffer: str = "UB"
+
+
+@dataclass(frozen=True)
+class Reason:
+    """Why a launch gave no profile: the `stage` that stopped, and its `detail` or `overflow`.
+
+    A `tool-limit` is no fault of the kernel. `in_replay` is why replay failed, if this is from
+    the driver mode that followed.
+    """
+
+    stage: str
+    detail: str = ""
+    kind: Literal["error", "timeout", "tool-limit"] = "error"
     file: str | None = None
     line: int | None = None
+    overflow: Overflow | None = None
+    in_replay: Reason | None = None
 
 
 @dataclass(frozen=True)
@@ -121,7 +146,7 @@ class Profile:
     vector: Core | None
     work: Work | None = None
     reliable: bool = True
-    notes: tuple[str, ...] = ()
+    notes: tuple[Note, ...] = ()
     capture: str | None = None
     log: str | None = None
 

@@ -9,15 +9,13 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from pytest_triton_sim import cache
-from pytest_triton_sim.analysis import configs, rules, spending
-from pytest_triton_sim.analysis.cases import speakers
-from pytest_triton_sim.analysis.diagnosis import diagnose, located
 from pytest_triton_sim.backends.protocol import Backend, NoProfile, Request
-from pytest_triton_sim.files import folder_name, relative
+from pytest_triton_sim.diagnosis import configs, rules, spending
+from pytest_triton_sim.diagnosis.cases import speakers
+from pytest_triton_sim.diagnosis.diagnose import diagnose, located
+from pytest_triton_sim.discovery.marker import Marker, names
 from pytest_triton_sim.launch import spec, values
 from pytest_triton_sim.launch.spec import Launch
-from pytest_triton_sim.marker import Marker, names
 from pytest_triton_sim.model import (
     MEASURED,
     Attempt,
@@ -35,7 +33,9 @@ from pytest_triton_sim.recording import reasons
 from pytest_triton_sim.recording.job import LAUNCHES_KEPT
 from pytest_triton_sim.recording.origins import Origin, Search, size
 from pytest_triton_sim.recording.recordings import Recordings, pin_of
-from pytest_triton_sim.workspace import Workspace
+from pytest_triton_sim.system.files import folder_name, relative
+from pytest_triton_sim.workspace import cache
+from pytest_triton_sim.workspace.folders import Workspace
 
 MAX_RETRIES = 2
 #: The releases of triton-ascend that do not loop over a large grid unless they are told to.
@@ -166,8 +166,11 @@ class Runner:
         try:
             profile, cached = self._profile(kernel, origin, launch, path)
         except NoProfile as failure:
-            status: Status = "timeout" if failure.timed_out else "failed"
-            overflows = [rules.overflow_finding(failure.overflow)] if failure.overflow else []
+            why = failure.reason
+            status: Status = "timeout" if why.kind == "timeout" else "failed"
+            overflows = (
+                [rules.overflow_finding(why.overflow, why.file, why.line)] if why.overflow else []
+            )
             return replace(
                 case,
                 status=status,

@@ -19,10 +19,10 @@ def choose(name: str, soc: str | None, mode: Mode = "replay", slots: int = 1) ->
         from pytest_triton_sim.backends import offline
 
         return offline.create(soc or chips.DEFAULT_SOC)
-    from pytest_triton_sim.backends import msprof
+    from pytest_triton_sim.backends import simulator
 
     try:
-        return msprof.create(soc, mode, slots)
+        return simulator.create(soc, mode, slots)
     except UserError as error:
         if not signs:
             raise

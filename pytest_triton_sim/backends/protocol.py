@@ -7,8 +7,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, Protocol
 
+from pytest_triton_sim.diagnosis.notes import word_reason
 from pytest_triton_sim.launch.spec import Launch
-from pytest_triton_sim.model import Overflow, Profile
+from pytest_triton_sim.model import Profile, Reason
 
 Mode = Literal["replay", "driver"]
 
@@ -43,20 +44,15 @@ class Request:
 
 
 class NoProfile(Exception):
-    """This launch gave no profile. The message starts with the stage, such as `compiling: `."""
+    """This launch gave no profile, for this `reason`."""
 
-    def __init__(
-        self,
-        message: str,
-        *,
-        timed_out: bool = False,
-        overflow: Overflow | None = None,
-        log: Path | None = None,
-    ) -> None:
-        super().__init__(message)
-        self.timed_out = timed_out
-        self.overflow = overflow
+    def __init__(self, reason: Reason, log: Path | None = None) -> None:
+        super().__init__(reason)
+        self.reason = reason
         self.log = log
+
+    def __str__(self) -> str:
+        return word_reason(self.reason)
 
 
 class Backend(Protocol):

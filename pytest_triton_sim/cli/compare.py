@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import argparse
-import json
 from pathlib import Path
 
-from pytest_triton_sim import codec
-from pytest_triton_sim.analysis.comparison import check_comparable
-from pytest_triton_sim.analysis.difference import difference
+from pytest_triton_sim.gate.comparison import check_comparable
+from pytest_triton_sim.gate.difference import difference
 from pytest_triton_sim.reports import changes, store
+from pytest_triton_sim.system import codec
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -23,7 +22,7 @@ def run(arguments: argparse.Namespace) -> int:
     check_comparable(old, new.backend, new.soc)
     found = difference(old, new)
     if arguments.json:
-        print(json.dumps(codec.encode(found), indent=1))
+        print(codec.dumps(found, indent=1))
     else:
         print("\n".join(changes.render(found)))
     return 0

@@ -19,7 +19,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from pytest_triton_sim.backends.msprof.capture.report import report_on
+    from pytest_triton_sim.captures.report import report_on
 
     soc = arguments.soc and chips.canonical(arguments.soc)
     if soc and not soc.lower().startswith("ascend"):

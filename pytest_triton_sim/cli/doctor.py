@@ -14,13 +14,13 @@ from collections.abc import Callable
 from pathlib import Path
 
 from pytest_triton_sim import __version__, backends
-from pytest_triton_sim.analysis.diagnosis import diagnose
 from pytest_triton_sim.backends import host
-from pytest_triton_sim.backends.msprof import toolchain, verdict
 from pytest_triton_sim.backends.protocol import Backend, NoProfile, Request
+from pytest_triton_sim.backends.simulator import toolchain, verdict
+from pytest_triton_sim.diagnosis.diagnose import diagnose
 from pytest_triton_sim.errors import UserError
 from pytest_triton_sim.launch import spec
-from pytest_triton_sim.model import Case
+from pytest_triton_sim.model import Case, Reason
 
 _DISTRIBUTIONS = (
     *("pytest", "pandas", "numpy", "torch", "torch_npu"),
@@ -104,7 +104,7 @@ def _profile(backend: Backend, folder: Path, timeout: float) -> str:
     case = diagnose(Case("doctor", "missing"), profile, lambda file, line: (file, ""))
     if case.cycles is None or not case.hot_lines:
         lacking = "source lines" if case.cycles else "elapsed cycles"
-        raise NoProfile(f"the profile has no {lacking}: {'; '.join(case.notes)}")
+        raise NoProfile(Reason(f"the profile has no {lacking}", "; ".join(case.notes)))
     tilde = "~" if profile.evidence == "estimate" else ""
     return (
         f"{case.status} at {tilde}{case.cycles:,} cycles, hottest on line "

@@ -18,8 +18,8 @@ from pytest_triton_sim.discovery.kernels import collector_paused, find_kernels
 from pytest_triton_sim.discovery.parallel import read_ahead
 from pytest_triton_sim.discovery.sources import python_files
 from pytest_triton_sim.errors import UserError
-from pytest_triton_sim.files import relative
 from pytest_triton_sim.model import Kernel
+from pytest_triton_sim.system.files import relative
 
 _PROJECT_MARKS = ("pyproject.toml", "setup.py", "setup.cfg", "pytest.ini", "tox.ini", ".git")
 

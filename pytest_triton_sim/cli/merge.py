@@ -8,10 +8,11 @@ import sys
 from pathlib import Path
 
 from pytest_triton_sim import reports
-from pytest_triton_sim.analysis import gate, obligations, wording
-from pytest_triton_sim.analysis.comparison import other_target
-from pytest_triton_sim.analysis.merge import merge
+from pytest_triton_sim.diagnosis import wording
 from pytest_triton_sim.errors import UserError
+from pytest_triton_sim.gate import obligations, verdict
+from pytest_triton_sim.gate.comparison import other_target
+from pytest_triton_sim.gate.merge import merge
 from pytest_triton_sim.model import Report
 from pytest_triton_sim.reports import store, terminal
 from pytest_triton_sim.reports.text import visible
@@ -76,7 +77,7 @@ def _write(whole: Report, destinations: list[tuple[str, Path]]) -> None:
             raise UserError(
                 f"the {kind} report would overwrite the baseline {path}; give it another path"
             )
-        elif why := gate.why_no_baseline(whole):
+        elif why := verdict.why_no_baseline(whole):
             _warn(f"{path} is also the baseline, and was left as it is: {why}")
         else:
             reports.write(kind, path, whole)

@@ -11,10 +11,10 @@ from pathlib import Path
 
 from pytest_triton_sim.discovery.imports import Project
 from pytest_triton_sim.discovery.kernels import collector_paused
+from pytest_triton_sim.discovery.marker import NAME, resembles
 from pytest_triton_sim.discovery.reach import SCRIPT, Reach, Unit
-from pytest_triton_sim.files import relative
-from pytest_triton_sim.marker import NAME, resembles
 from pytest_triton_sim.model import DriverKind, Kernel
+from pytest_triton_sim.system.files import relative
 
 #: A kernel that this many files did not launch needs a marker more than it needs another try.
 MAX_CANDIDATES = 4

@@ -16,8 +16,8 @@ from pytest_triton_sim.discovery.jit import jit_functions
 from pytest_triton_sim.discovery.names import Resolver
 from pytest_triton_sim.discovery.outline import Outline, Scope
 from pytest_triton_sim.discovery.sources import SourceError
-from pytest_triton_sim.files import relative
 from pytest_triton_sim.model import Kernel
+from pytest_triton_sim.system.files import relative
 
 _SIGN_OF_TRITON = re.compile(rb"triton|jit(?![a-z])|\btl\.")
 

@@ -9,13 +9,7 @@ from pathlib import Path
 
 from pytest_triton_sim.discovery.expressions import Dotted
 from pytest_triton_sim.discovery.imports import Project
-from pytest_triton_sim.discovery.outline import (
-    Binding,
-    Import,
-    Outline,
-    Reference,
-    Scope,
-)
+from pytest_triton_sim.discovery.outline import Binding, Import, Outline, Reference, Scope
 
 # A function or class of the project, or the full name of something outside it.
 Target = Scope | Dotted

@@ -11,10 +11,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from pytest_triton_sim.files import write_atomically
 from pytest_triton_sim.launch.effects import effects
 from pytest_triton_sim.launch.functions import Bundle
 from pytest_triton_sim.launch.spec import Launch, Storage, Tensor
+from pytest_triton_sim.system.files import write_atomically
 
 #: The most tensor data that one launch may keep for replay.
 MAX_TENSOR_BYTES = 2 * 1024**3

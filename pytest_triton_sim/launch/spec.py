@@ -5,14 +5,13 @@ from __future__ import annotations
 import ast
 import functools
 import hashlib
-import json
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from pytest_triton_sim import codec
-from pytest_triton_sim.files import write_atomically
 from pytest_triton_sim.model import Inputs
+from pytest_triton_sim.system import codec
+from pytest_triton_sim.system.files import write_atomically
 
 #: A Python value as JSON data; see `values.py`.
 Value = Any
@@ -100,7 +99,7 @@ class Launch:
     def digest(self) -> str:
         """Identifies the content. Where the functions stand in their files is no part of it."""
         unplaced = tuple(replace(function, file="", line=0) for function in self.functions)
-        text = json.dumps(codec.encode(replace(self, functions=unplaced)), sort_keys=True)
+        text = codec.dumps(replace(self, functions=unplaced), sort_keys=True)
         return hashlib.sha256(text.encode()).hexdigest()
 
 
@@ -117,11 +116,11 @@ def _spread_statements(source: str) -> dict[int, str]:
 
 
 def save(launch: Launch, path: Path) -> None:
-    write_atomically(path, json.dumps(codec.encode(launch)))
+    write_atomically(path, codec.dumps(launch))
 
 
 def load(path: Path) -> Launch:
-    return codec.decode(Launch, json.loads(path.read_bytes()))
+    return codec.loads(Launch, path.read_bytes())
 
 
 def blob_path(launch_path: Path, storage: Storage) -> Path | None:

@@ -9,19 +9,19 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from pytest_triton_sim.analysis import renames
-from pytest_triton_sim.analysis.comparison import model_of
-from pytest_triton_sim.analysis.obligations import owed
 from pytest_triton_sim.discovery import sources
 from pytest_triton_sim.discovery.drivers import Candidate
 from pytest_triton_sim.discovery.kernels import find_kernels
-from pytest_triton_sim.files import relative
+from pytest_triton_sim.gate import renames
+from pytest_triton_sim.gate.comparison import model_of
+from pytest_triton_sim.gate.obligations import owed
 from pytest_triton_sim.model import Baseline, BaselineKernel, Case, DriverKind, Report
 from pytest_triton_sim.plugin.outcome import Machine
 from pytest_triton_sim.plugin.scope import Scope
 from pytest_triton_sim.plugin.settings import Settings
 from pytest_triton_sim.recording.job import Pin, is_chosen
 from pytest_triton_sim.recording.recordings import pin_of
+from pytest_triton_sim.system.files import relative
 
 
 @dataclass(frozen=True)

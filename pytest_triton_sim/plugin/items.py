@@ -9,7 +9,7 @@ from typing import Any
 
 import pytest
 
-from pytest_triton_sim import marker
+from pytest_triton_sim.discovery import marker
 from pytest_triton_sim.model import Kernel
 
 Run = Callable[["KernelItem"], None]

@@ -9,13 +9,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from pytest_triton_sim.discovery.kernels import find_kernels
-from pytest_triton_sim.files import relative
-from pytest_triton_sim.marker import names, suggest
+from pytest_triton_sim.discovery.marker import names, suggest
 from pytest_triton_sim.model import Kernel, KernelResult
 from pytest_triton_sim.plugin.scope import Scope
 from pytest_triton_sim.recording.journal import Marked
 from pytest_triton_sim.recording.origins import on_the_way
 from pytest_triton_sim.recording.recordings import Recordings
+from pytest_triton_sim.system.files import relative
 
 #: A budget, or a marker whose arguments come from a mapping.
 _BUDGET = re.compile(r"\bmax_cycles\b|\btriton_sim\((?:[^()]*,)?\s*\*\*")

@@ -9,11 +9,10 @@ from pathlib import Path
 
 import pytest
 
-from pytest_triton_sim import chips, codec
-from pytest_triton_sim.analysis.obligations import judge, owed
+from pytest_triton_sim import chips
 from pytest_triton_sim.backends.protocol import Backend
 from pytest_triton_sim.discovery import drivers
-from pytest_triton_sim.files import relative
+from pytest_triton_sim.gate.obligations import judge, owed
 from pytest_triton_sim.model import (
     MEASURED,
     Baseline,
@@ -33,7 +32,9 @@ from pytest_triton_sim.recording.job import Host, Pin, Setup
 from pytest_triton_sim.recording.journal import Run
 from pytest_triton_sim.recording.recordings import Recordings
 from pytest_triton_sim.runner import Runner
-from pytest_triton_sim.workspace import Workspace
+from pytest_triton_sim.system import codec
+from pytest_triton_sim.system.files import relative
+from pytest_triton_sim.workspace.folders import Workspace
 
 
 @dataclass(frozen=True)
@@ -178,7 +179,7 @@ class Measuring:
         try:
             results = self.config.hook.pytest_triton_sim_findings(case=codec.encode(case))
             extra = [
-                codec.decode(Finding, codec.encode(finding), "a finding")
+                codec.decode(Finding, codec.encode(finding))
                 for result in results
                 for finding in ([result] if isinstance(result, dict) else result)
             ]

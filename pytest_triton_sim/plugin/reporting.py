@@ -6,15 +6,17 @@ from collections.abc import Iterator, Sequence
 
 import pytest
 
-from pytest_triton_sim import codec, reports
-from pytest_triton_sim.analysis import gate, obligations, rules
+from pytest_triton_sim import reports
+from pytest_triton_sim.diagnosis import rules
 from pytest_triton_sim.errors import UserError
+from pytest_triton_sim.gate import obligations, verdict
 from pytest_triton_sim.model import SCHEMA, Drivers, Gate, Kernel, KernelResult, Report, Status
 from pytest_triton_sim.plugin.baselines import StoredBaseline
 from pytest_triton_sim.plugin.outcome import REPORT_ATTRIBUTE, Machine, Outcome
 from pytest_triton_sim.plugin.scope import Scope
 from pytest_triton_sim.plugin.settings import Settings
 from pytest_triton_sim.reports import terminal
+from pytest_triton_sim.system import codec
 
 
 class Reporting:
@@ -107,7 +109,7 @@ class Reporting:
     def _deliver(self, report: Report) -> None:
         self._errors += dict.fromkeys(o.fatal for o in self._outcomes.values() if o.fatal)
         for kind, path in self._settings.reports:
-            if self._settings.is_baseline(path) and (why := gate.why_no_baseline(report)):
+            if self._settings.is_baseline(path) and (why := verdict.why_no_baseline(report)):
                 self._warnings.append(f"{path} is also the baseline, and was left as it is: {why}")
                 continue
             try:
@@ -155,7 +157,7 @@ class Reporting:
             vanished=self._baseline.vanished(moved) if self._baseline else (),
             budgets_off=tuple(sorted({id for outcome in outcomes for id in outcome.budgets_off})),
         )
-        return gate.conclude(report)
+        return verdict.conclude(report)
 
     def _row(self, kernel: Kernel) -> KernelResult:
         outcome = self._outcomes.get(kernel.id, Outcome())

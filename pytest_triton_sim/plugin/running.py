@@ -7,14 +7,14 @@ from collections.abc import Callable, Generator
 
 import pytest
 
-from pytest_triton_sim import codec
 from pytest_triton_sim.errors import UserError
-from pytest_triton_sim.files import DISK_FAULTS, unwritable
 from pytest_triton_sim.model import MEASURED
 from pytest_triton_sim.plugin.items import KernelItem, OperatorModule
 from pytest_triton_sim.plugin.measuring import Measuring
 from pytest_triton_sim.plugin.outcome import REPORT_ATTRIBUTE, Outcome
 from pytest_triton_sim.plugin.scope import Scope
+from pytest_triton_sim.system import codec
+from pytest_triton_sim.system.files import DISK_FAULTS, unwritable
 
 _OUTCOME = pytest.StashKey[Outcome]()
 

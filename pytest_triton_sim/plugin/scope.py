@@ -15,12 +15,12 @@ import pytest
 from pytest_triton_sim.discovery.drivers import Eligible
 from pytest_triton_sim.discovery.imports import Project
 from pytest_triton_sim.discovery.kernels import find_kernels
+from pytest_triton_sim.discovery.marker import suggest
 from pytest_triton_sim.errors import UserError
-from pytest_triton_sim.files import relative
-from pytest_triton_sim.marker import suggest
 from pytest_triton_sim.model import Kernel
 from pytest_triton_sim.plugin.settings import Settings
 from pytest_triton_sim.plugin.walking import Walker
+from pytest_triton_sim.system.files import relative
 
 
 @dataclass(frozen=True)

@@ -15,9 +15,9 @@ from typing import Any
 import pytest
 
 from pytest_triton_sim import reports
-from pytest_triton_sim.analysis import obligations
 from pytest_triton_sim.backends.protocol import Mode
 from pytest_triton_sim.errors import UserError
+from pytest_triton_sim.gate import obligations
 from pytest_triton_sim.plugin.options import OPTIONS
 
 

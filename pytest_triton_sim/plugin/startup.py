@@ -14,12 +14,12 @@ from typing import Any
 
 import pytest
 
-from pytest_triton_sim import backends, chips, codec
-from pytest_triton_sim.analysis import obligations
-from pytest_triton_sim.analysis.comparison import check_comparable
+from pytest_triton_sim import backends, chips, standin
 from pytest_triton_sim.backends import host
 from pytest_triton_sim.backends.protocol import Backend
 from pytest_triton_sim.errors import UserError
+from pytest_triton_sim.gate import obligations
+from pytest_triton_sim.gate.comparison import check_comparable
 from pytest_triton_sim.model import Report
 from pytest_triton_sim.plugin import forwarding, scope, settings
 from pytest_triton_sim.plugin.baselines import StoredBaseline
@@ -29,10 +29,9 @@ from pytest_triton_sim.plugin.outcome import Machine
 from pytest_triton_sim.plugin.progress import Progress
 from pytest_triton_sim.plugin.reporting import Reporting
 from pytest_triton_sim.plugin.running import Running
-from pytest_triton_sim.recording import standin
-from pytest_triton_sim.recording.job import Host
 from pytest_triton_sim.reports import store
-from pytest_triton_sim.workspace import Workspace
+from pytest_triton_sim.system import codec
+from pytest_triton_sim.workspace.folders import Workspace
 
 
 def before_conftests(config: pytest.Config, parser: pytest.Parser) -> None:
@@ -42,7 +41,7 @@ def before_conftests(config: pytest.Config, parser: pytest.Parser) -> None:
         given = settings.read(config, config.known_args_namespace)
     if not host.has_npu():
         soc = given.soc or os.environ.get("SOC_VERSION") or chips.DEFAULT_SOC
-        standin.install(Host(chips.canonical(soc), device=False, stubs=given.stubs))
+        standin.install(chips.canonical(soc), given.stubs)
 
 
 def configure(config: pytest.Config) -> None:

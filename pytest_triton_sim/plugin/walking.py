@@ -10,7 +10,7 @@ import pytest
 from pytest_triton_sim.discovery.imports import Project
 from pytest_triton_sim.discovery.sources import python_files
 from pytest_triton_sim.errors import UserError
-from pytest_triton_sim.workspace import Workspace
+from pytest_triton_sim.workspace.folders import Workspace
 
 _OUR_HOOKS = (b"pytest_triton_sim_findings", b"pytest_triton_sim_report")
 

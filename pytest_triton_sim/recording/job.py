@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-import json
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
-from pytest_triton_sim import codec
-from pytest_triton_sim.files import write_atomically
-from pytest_triton_sim.marker import Marker
+from pytest_triton_sim.discovery.marker import Marker
 from pytest_triton_sim.model import Driver
+from pytest_triton_sim.system import codec
+from pytest_triton_sim.system.files import write_atomically
 
 #: The job's path travels in the environment, since msprof splits a command line at spaces.
 JOB_VARIABLE = "TRITON_SIM_JOB"
@@ -164,9 +163,9 @@ class Job:
 
     def save(self) -> Path:
         path = Path(self.folder, "job.json")
-        write_atomically(path, json.dumps(codec.encode(self)))
+        write_atomically(path, codec.dumps(self))
         return path
 
 
 def load(path: Path) -> Job:
-    return codec.decode(Job, json.loads(path.read_bytes()))
+    return codec.loads(Job, path.read_bytes())

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import json
 from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
-from pytest_triton_sim import codec
 from pytest_triton_sim.recording.job import Step
+from pytest_triton_sim.system import codec
 
 Outcome = Literal["passed", "skipped", "xfailed", "failed", "timeout"]
 
@@ -146,10 +145,9 @@ class Journal:
         return [run for run in runs if run.outcome != "skipped" or run.recorded] or runs[-1:]
 
     def write(self, **event: Any) -> None:
-        data = {key: codec.encode(value) for key, value in event.items()}
         with self._path.open("ab") as stream:
             # The leading newline keeps this event apart from a line that a crash cut short.
-            stream.write(f"\n{json.dumps(data, default=str)}\n".encode())
+            stream.write(f"\n{codec.dumps(event)}\n".encode())
         self.refresh()
 
     def refresh(self) -> list[Event]:
@@ -163,7 +161,7 @@ class Journal:
         events = []
         for line in filter(None, whole.split(b"\n")):
             try:
-                events.append(codec.decode(Event, json.loads(line)))
+                events.append(codec.loads(Event, line))
             except ValueError:
                 continue
             self._fold(events[-1])

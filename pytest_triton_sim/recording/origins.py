@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from pytest_triton_sim.discovery.drivers import Candidate
-from pytest_triton_sim.marker import names
+from pytest_triton_sim.discovery.marker import names
 from pytest_triton_sim.model import Driver, Kernel
 from pytest_triton_sim.recording.job import Job, Pin, distance
 from pytest_triton_sim.recording.journal import Journal, Marked, Recorded, Run

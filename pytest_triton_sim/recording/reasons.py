@@ -6,10 +6,10 @@ import textwrap
 from collections import Counter
 from pathlib import Path
 
-from pytest_triton_sim.files import relative
 from pytest_triton_sim.model import Kernel, Status
 from pytest_triton_sim.recording.journal import Run
 from pytest_triton_sim.recording.origins import Recording, Search
+from pytest_triton_sim.system.files import relative
 
 Verdict = tuple[Status, str]
 

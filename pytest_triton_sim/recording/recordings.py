@@ -9,12 +9,11 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, S
 from dataclasses import replace
 from pathlib import Path
 
-from pytest_triton_sim.analysis.cases import without_number
-from pytest_triton_sim.analysis.comparison import total
 from pytest_triton_sim.backends.protocol import Rerun
+from pytest_triton_sim.diagnosis.cases import without_number
 from pytest_triton_sim.discovery.drivers import MAX_CANDIDATES, Candidate, Plan
-from pytest_triton_sim.files import folder_name, relative
-from pytest_triton_sim.marker import names
+from pytest_triton_sim.discovery.marker import names
+from pytest_triton_sim.gate.comparison import total
 from pytest_triton_sim.model import Case, Kernel
 from pytest_triton_sim.recording import supervise
 from pytest_triton_sim.recording.job import Job, Pin, Setup, Target, Wanted, place_key
@@ -30,6 +29,7 @@ from pytest_triton_sim.recording.origins import (
     pinned,
     size,
 )
+from pytest_triton_sim.system.files import folder_name, relative
 
 #: Up to this many files that lead to a kernel are all searched for the best size. Where there are
 #: more, the first that launches it will do.

@@ -11,10 +11,10 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from pytest_triton_sim import process
-from pytest_triton_sim.files import relative
 from pytest_triton_sim.recording.job import JOB_VARIABLE, Job, Step
 from pytest_triton_sim.recording.journal import Ending, Journal
+from pytest_triton_sim.system import process
+from pytest_triton_sim.system.files import relative
 
 CHILD_ARGUMENTS = ("-m", "pytest_triton_sim.recording.child")
 #: Starting Python, torch and Triton is not the driver's fault, however short its timeout.

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from pytest_triton_sim.errors import UserError
-from pytest_triton_sim.files import write_atomically
+from pytest_triton_sim.system.files import write_atomically
 
 if TYPE_CHECKING:
     from pytest_triton_sim.model import Report

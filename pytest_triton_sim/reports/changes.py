@@ -8,14 +8,8 @@ from typing import get_args
 
 from tabulate import tabulate
 
-from pytest_triton_sim.analysis import wording
-from pytest_triton_sim.analysis.difference import (
-    Difference,
-    KernelChange,
-    LineChange,
-    Outcome,
-    Side,
-)
+from pytest_triton_sim.diagnosis import wording
+from pytest_triton_sim.gate.difference import Difference, KernelChange, LineChange, Outcome, Side
 from pytest_triton_sim.reports import overview
 from pytest_triton_sim.reports.text import clip, visible, wrap
 

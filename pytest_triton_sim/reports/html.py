@@ -9,7 +9,7 @@ from importlib import resources
 
 import jinja2
 
-from pytest_triton_sim.analysis import cases, points, wording
+from pytest_triton_sim.diagnosis import cases, points, wording
 from pytest_triton_sim.model import MEASURED, Case, HotLine, KernelResult, Report
 from pytest_triton_sim.reports import overview, sections
 from pytest_triton_sim.reports.text import visible

@@ -6,9 +6,9 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from pytest_triton_sim.analysis import wording
-from pytest_triton_sim.analysis.cases import blocker, leading_case, summed_cycles, weight
-from pytest_triton_sim.analysis.gate import coverage
+from pytest_triton_sim.diagnosis import wording
+from pytest_triton_sim.diagnosis.cases import blocker, leading_case, summed_cycles, weight
+from pytest_triton_sim.gate.verdict import coverage
 from pytest_triton_sim.model import (
     MEASURED,
     OUTSIDE_TOTAL,

@@ -8,9 +8,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from pytest_triton_sim.analysis import wording
-from pytest_triton_sim.analysis.cases import blocker, by_launch, leading_case, speakers
-from pytest_triton_sim.analysis.points import cite
+from pytest_triton_sim.diagnosis import wording
+from pytest_triton_sim.diagnosis.cases import blocker, by_launch, leading_case, speakers
+from pytest_triton_sim.diagnosis.points import cite
 from pytest_triton_sim.model import MEASURED, Case, Conclusion, Finding, KernelResult, Report
 from pytest_triton_sim.reports import overview
 

@@ -9,9 +9,9 @@ from collections import Counter
 from pathlib import Path
 from typing import Any
 
-from pytest_triton_sim import codec
 from pytest_triton_sim.errors import UserError
 from pytest_triton_sim.model import SCHEMA, Report
+from pytest_triton_sim.system import codec
 
 #: A kernel takes 10 to 40 kB.
 MAX_BYTES = 256 * 2**20

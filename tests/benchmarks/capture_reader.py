@@ -20,7 +20,7 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 from support import synthetic_capture
 from support.synthetic_capture import Instr
 
-from pytest_triton_sim.backends.msprof.capture.report import report_on
+from pytest_triton_sim.captures.report import report_on
 
 KINDS = (("ADD", "SCALAR"), ("VADD", "VECTOR"), ("MOV_OUT_TO_UB", "MTE2"), ("WAIT_FLAG", "MTE3"))
 CORES = [f"core{n}.{kind}" for n in range(24) for kind in ("cubecore0", "veccore0", "veccore1")]

@@ -8,11 +8,12 @@ import time
 import tracemalloc
 from pathlib import Path
 
-from support.synthetic import case, report, row
+from support.synthetic import case, report, row, terms
 
-from pytest_triton_sim.analysis import gate
-from pytest_triton_sim.analysis.difference import difference
-from pytest_triton_sim.analysis.merge import merge
+from pytest_triton_sim.gate import verdict
+from pytest_triton_sim.gate.difference import difference
+from pytest_triton_sim.gate.merge import merge
+from pytest_triton_sim.gate.obligations import judge
 from pytest_triton_sim.reports import html, markdown, store, terminal
 
 USUAL, LARGE = 500, 5000
@@ -22,9 +23,10 @@ def jobs(kernels, path):
     files = (f"ops/{number // 4}.py" for number in range(kernels))
     whole = report(*(row(f"k{n}", case(n, file=file), file=file) for n, file in enumerate(files)))
     path.write_text(store.to_json(whole), encoding="utf-8")
+    baseline = terms(whole)
     return {
-        "gate": lambda: gate.conclude(whole),
-        "baseline": lambda: [gate.judge(each, whole, 5) for each in whole.kernels],
+        "gate": lambda: verdict.conclude(whole),
+        "baseline": lambda: [judge(each, baseline) for each in whole.kernels],
         "terminal": lambda: terminal.render(whole),
         "terminal -v": lambda: terminal.render(whole, verbose=True),
         "markdown": lambda: markdown.render(whole),

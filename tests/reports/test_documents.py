@@ -12,10 +12,10 @@ import pytest
 from markdown_it import MarkdownIt
 from support.synthetic import case, everything, report, row
 
-from pytest_triton_sim import codec
-from pytest_triton_sim.analysis.difference import difference
+from pytest_triton_sim.gate.difference import difference
 from pytest_triton_sim.model import Report
 from pytest_triton_sim.reports import changes, html, markdown, terminal
+from pytest_triton_sim.system import codec
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 ODD_TEXTS = [

@@ -11,10 +11,10 @@ import pytest
 from support import needs, schema
 from support.project import Project
 
-from pytest_triton_sim import codec
 from pytest_triton_sim.backends import offline
 from pytest_triton_sim.cli import main
 from pytest_triton_sim.reports import store
+from pytest_triton_sim.system import codec
 
 FOLDER = Path(__file__).parent / "fixtures" / "first_release"
 REPORT = FOLDER / "report.json"

@@ -7,14 +7,14 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from support import schema, synthetic
 
-from pytest_triton_sim import codec
-from pytest_triton_sim.analysis.difference import difference
-from pytest_triton_sim.analysis.gate import conclude
-from pytest_triton_sim.analysis.merge import merge
-from pytest_triton_sim.analysis.obligations import FAIL_ON, judge
+from pytest_triton_sim.gate.difference import difference
+from pytest_triton_sim.gate.merge import merge
+from pytest_triton_sim.gate.obligations import FAIL_ON, judge
+from pytest_triton_sim.gate.verdict import conclude
 from pytest_triton_sim.model import MEASURED, OUTSIDE_TOTAL, WORST_FIRST, Report
 from pytest_triton_sim.reports import changes, markdown, store, terminal
 from pytest_triton_sim.reports.text import columns
+from pytest_triton_sim.system import codec
 
 seeded = settings(
     derandomize=True,

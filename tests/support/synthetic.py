@@ -2,10 +2,10 @@
 
 from dataclasses import replace
 
-from pytest_triton_sim.analysis import gate, obligations
-from pytest_triton_sim.analysis.cases import speakers
-from pytest_triton_sim.analysis.diagnosis import diagnose, located
-from pytest_triton_sim.analysis.rules import overflow_finding
+from pytest_triton_sim.diagnosis.cases import speakers
+from pytest_triton_sim.diagnosis.diagnose import diagnose, located
+from pytest_triton_sim.diagnosis.rules import overflow_finding
+from pytest_triton_sim.gate import obligations, verdict
 from pytest_triton_sim.model import (
     SCHEMA,
     Attempt,
@@ -74,7 +74,7 @@ def unmeasured(status, **fields):
 
 
 def overflowing(file=FILE, **fields):
-    finding = located(overflow_finding(Overflow(262144, 196608, "UB", file, 12)), _locate)
+    finding = located(overflow_finding(Overflow(262144, 196608, "UB"), file, 12), _locate)
     reason = f"failed: compile: ub-overflow, {finding.message}"
     return unmeasured("failed", reason=reason, findings=(finding,), **fields)
 
@@ -97,7 +97,7 @@ def report(*rows, fail_under=None, **fields):
         rows,
         drivers=Drivers(ran=("test_norm.py::test_norm",)),
     )
-    return gate.conclude(replace(blank, **fields))
+    return verdict.conclude(replace(blank, **fields))
 
 
 def terms(baseline, max_regression=5):

@@ -5,9 +5,9 @@ Only `backend` and `toolchain` do their work in the pytest process. The rest run
 
 from __future__ import annotations
 
-from pytest_triton_sim.backends.offline import toolchain
 from pytest_triton_sim.backends.offline.backend import OfflineBackend
 from pytest_triton_sim.backends.protocol import Backend
+from pytest_triton_sim.compiler import toolchain
 
 #: The version of the estimates. Raise it with any change that moves a healthy launch's cycles:
 #: a baseline from another version is not compared.

@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-import json
 import os
 import sys
 from dataclasses import dataclass, replace
 
-from pytest_triton_sim import codec, process
 from pytest_triton_sim.backends.offline import outcome
 from pytest_triton_sim.backends.protocol import NoProfile, Request
 from pytest_triton_sim.errors import UserError
-from pytest_triton_sim.model import Profile
+from pytest_triton_sim.model import Profile, Reason
+from pytest_triton_sim.system import codec, process
 
 
 @dataclass(frozen=True)
@@ -23,7 +22,8 @@ class OfflineBackend:
 
     def profile(self, request: Request) -> Profile:
         if request.launch.unbundled:
-            raise NoProfile(f"bundling: the kernel cannot be rebuilt: {request.launch.unbundled}")
+            why = f"the kernel cannot be rebuilt: {request.launch.unbundled}"
+            raise NoProfile(Reason("bundling", why))
         folder = request.folder.absolute()
         folder.mkdir(parents=True, exist_ok=True)
         log = folder / "offline.log"
@@ -36,14 +36,14 @@ class OfflineBackend:
             log=log,
         )
         try:
-            data = json.loads((folder / outcome.FILE).read_bytes())
-            result = codec.decode(outcome.Outcome, data)
+            result = codec.loads(outcome.ChildResult, (folder / outcome.FILE).read_bytes())
         except (OSError, ValueError):
-            raise NoProfile(_silence(ended, request), timed_out=ended.timed_out, log=log) from None
+            raise NoProfile(_no_result_reason(ended, request), log) from None
         if result.broken_toolchain:
-            raise UserError(f"{result.reason} (log: {log})")
-        if result.profile is None:
-            raise NoProfile(result.reason, overflow=result.overflow, log=log)
+            raise UserError(f"{result.broken_toolchain} (log: {log})")
+        if result.reason:
+            raise NoProfile(result.reason, log)
+        assert result.profile is not None
         return replace(result.profile, log=str(log))
 
 
@@ -64,11 +64,11 @@ def _environment(folder: str) -> dict[str, str]:
     }
 
 
-def _silence(ended: process.Exit, request: Request) -> str:
+def _no_result_reason(ended: process.Exit, request: Request) -> Reason:
     """Why a child left no outcome."""
     stage = outcome.last_stage(ended.output)
     if ended.timed_out:
-        return f"{stage}: no result within {request.timeout:g} s"
+        return Reason(stage, f"no result within {request.timeout:g} s", "timeout")
     last = ended.output.strip().rpartition("\n")[2] if ended.code > 0 else ""
     detail = "" if not last or last.startswith(outcome.STAGE) else f": {last:.200}"
-    return f"{stage}: the child process {ended.describe()} and left no result{detail}"
+    return Reason(stage, f"the child process {ended.describe()} and left no result{detail}")

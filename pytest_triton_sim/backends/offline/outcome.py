@@ -4,20 +4,19 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from pytest_triton_sim.model import Overflow, Profile
+from pytest_triton_sim.model import Profile, Reason
 
 FILE = "outcome.json"
 STAGE = "== stage: "
 
 
 @dataclass(frozen=True)
-class Outcome:
-    """A profile, or the reason for none. With `broken_toolchain`, no launch would fare better."""
+class ChildResult:
+    """A profile, or the reason for none. `broken_toolchain` says why no launch would work."""
 
     profile: Profile | None = None
-    reason: str = ""
-    overflow: Overflow | None = None
-    broken_toolchain: bool = False
+    reason: Reason | None = None
+    broken_toolchain: str | None = None
 
 
 def last_stage(log: str) -> str:

@@ -8,15 +8,15 @@ import os
 import sys
 from pathlib import Path
 
+from pytest_triton_sim import standin
 from pytest_triton_sim.recording import job as jobs
-from pytest_triton_sim.recording import standin
 from pytest_triton_sim.recording.child import hooks, lenient, memory
 from pytest_triton_sim.recording.child.recorder import Recorder
 from pytest_triton_sim.recording.child.session import run_session
 from pytest_triton_sim.recording.child.simulated import SimulatedRun
 from pytest_triton_sim.recording.journal import Journal
-from pytest_triton_sim.recording.standin import owed
-from pytest_triton_sim.recording.standin.imports import when_imported
+from pytest_triton_sim.standin import owed
+from pytest_triton_sim.standin.imports import when_imported
 
 
 def main() -> None:
@@ -28,7 +28,7 @@ def main() -> None:
     journal = Journal(Path(job.folder))
     host = job.setup.host
     if not host.device:
-        standin.install(host)
+        standin.install(host.soc, host.stubs)
     # A generated operator has no checks of results, so each of its assertions counts.
     if (job.target or not host.device) and job.kind != "generated":
         lenient.install(job)

@@ -11,12 +11,12 @@ from pathlib import Path
 from typing import Any
 
 from pytest_triton_sim.errors import UserError
-from pytest_triton_sim.files import write_atomically
 from pytest_triton_sim.launch.describe import is_integral
 from pytest_triton_sim.recording.child import identity, script
 from pytest_triton_sim.recording.child.observer import Observer
 from pytest_triton_sim.recording.job import Step
-from pytest_triton_sim.recording.standin import owed
+from pytest_triton_sim.standin import owed
+from pytest_triton_sim.system.files import write_atomically
 
 _DTYPES = {"fp16": "float16", "fp32": "float32", "fp64": "float64", "bf16": "bfloat16"}
 #: How host code gets at the values in a tensor.

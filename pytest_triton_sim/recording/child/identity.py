@@ -11,7 +11,7 @@ import textwrap
 from collections.abc import Mapping
 from typing import Any
 
-from pytest_triton_sim.analysis.renames import code_of
+from pytest_triton_sim.gate.renames import code_of
 
 _LONGEST = 80
 

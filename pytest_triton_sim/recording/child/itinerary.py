@@ -10,14 +10,14 @@ from typing import Any
 
 import pytest
 
+from pytest_triton_sim.discovery.marker import Marker
 from pytest_triton_sim.errors import UserError
-from pytest_triton_sim.marker import Marker
 from pytest_triton_sim.recording.child import identity, markers, variants, widening
 from pytest_triton_sim.recording.child.observer import Observer
 from pytest_triton_sim.recording.child.tests import Test, id_of_test, owner_of
 from pytest_triton_sim.recording.job import IDEAL_ELEMENTS, Pin, Step
 from pytest_triton_sim.recording.journal import Outcome, Run
-from pytest_triton_sim.recording.standin import owed
+from pytest_triton_sim.standin import owed
 
 
 class Itinerary:

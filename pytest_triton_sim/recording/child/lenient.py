@@ -20,9 +20,9 @@ from typing import Any
 
 import pytest
 
-from pytest_triton_sim.files import relative
 from pytest_triton_sim.recording.job import Job
-from pytest_triton_sim.recording.standin.imports import when_imported
+from pytest_triton_sim.standin.imports import when_imported
+from pytest_triton_sim.system.files import relative
 
 _FORGIVE = "__triton_sim_forgive__"
 _WRAPPER = f"try: pass\nexcept BaseException:\n    if not {_FORGIVE}(): raise"

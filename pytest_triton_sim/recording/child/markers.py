@@ -12,13 +12,13 @@ from typing import Any
 
 import pytest
 
-from pytest_triton_sim import marker as markers
+from pytest_triton_sim.discovery import marker as markers
+from pytest_triton_sim.discovery.marker import Marker
 from pytest_triton_sim.errors import UserError
-from pytest_triton_sim.files import relative
-from pytest_triton_sim.marker import Marker
 from pytest_triton_sim.recording.child.observer import Observer
 from pytest_triton_sim.recording.child.tests import Test, id_of_test, owner_of
 from pytest_triton_sim.recording.journal import Marked, SwitchedOff
+from pytest_triton_sim.system.files import relative
 
 
 def survey(tests: list[Test], switched_off: list[Test], observer: Observer) -> None:

@@ -15,12 +15,12 @@ from typing import Any
 import pytest
 
 from pytest_triton_sim.errors import UserError
-from pytest_triton_sim.files import relative
 from pytest_triton_sim.launch.describe import Call
 from pytest_triton_sim.launch.functions import place
 from pytest_triton_sim.recording.child import lenient, memory
 from pytest_triton_sim.recording.job import Job, Step, place_key
 from pytest_triton_sim.recording.journal import Ending, Journal, Outcome, Run
+from pytest_triton_sim.system.files import relative
 
 #: Makes a launch for real, and returns the compiled kernel.
 Execute = Callable[[], Any]

@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 from typing import Any
 
-from pytest_triton_sim.files import DISK_FAULTS, unwritable
 from pytest_triton_sim.launch import spec
 from pytest_triton_sim.launch.describe import Call, describe, symbol
 from pytest_triton_sim.recording.child import lenient, signatures
@@ -18,7 +17,8 @@ from pytest_triton_sim.recording.child.observer import (
 )
 from pytest_triton_sim.recording.job import LAUNCHES_KEPT, Job, distance
 from pytest_triton_sim.recording.journal import Journal, Recorded, Run
-from pytest_triton_sim.recording.standin import execution, owed
+from pytest_triton_sim.standin import execution, owed
+from pytest_triton_sim.system.files import DISK_FAULTS, unwritable
 
 #: In place of `LAUNCHES_KEPT`, where each launch holds all its tensors.
 _KEPT_WITH_DATA = 4

@@ -8,12 +8,12 @@ from pathlib import Path
 
 import pytest
 
-from pytest_triton_sim.files import relative
 from pytest_triton_sim.recording.child import generated, markers, script
 from pytest_triton_sim.recording.child.itinerary import Itinerary
 from pytest_triton_sim.recording.child.observer import Observer
 from pytest_triton_sim.recording.child.tests import Tests
 from pytest_triton_sim.recording.job import Job, Step
+from pytest_triton_sim.system.files import relative
 
 
 def run_session(job: Job, observer: Observer) -> int:

@@ -11,7 +11,7 @@ from typing import Any
 
 import pytest
 
-from pytest_triton_sim import marker
+from pytest_triton_sim.discovery import marker
 from pytest_triton_sim.recording.child.observer import Observer
 from pytest_triton_sim.recording.job import Step, is_chosen
 from pytest_triton_sim.recording.journal import Outcome

@@ -1,1 +1,0 @@
-"""Rules, the gate and comparisons. Pure: no I/O and no pytest."""

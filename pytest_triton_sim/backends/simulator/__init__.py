@@ -1,0 +1,17 @@
+"""The back end that profiles a launch under Huawei's `msprof op simulator`."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from pytest_triton_sim.backends.protocol import Backend, Mode
+
+
+def create(soc: str | None, mode: Mode = "replay", slots: int = 1) -> Backend:
+    """Raises `UserError`, with the fix, unless the toolchain is whole."""
+    # Imported late: the replay application and the capture reader are in this package too.
+    from pytest_triton_sim.backends.simulator import toolchain
+    from pytest_triton_sim.backends.simulator.backend import MsprofBackend
+
+    return MsprofBackend(toolchain.find(soc), mode, slots)

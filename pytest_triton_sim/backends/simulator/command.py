@@ -1,0 +1,173 @@
+"""Runs one application under `msprof op simulator`, to a deadline of our own."""
+
+from __future__ import annotations
+
+import atexit
+import os
+import re
+import sys
+import tempfile
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from pytest_triton_sim.backends.simulator import slots
+from pytest_triton_sim.backends.simulator.toolchain import Toolchain
+from pytest_triton_sim.errors import UserError
+from pytest_triton_sim.system import process
+
+#: After SIGINT, msprof has this long to parse what it has.
+GRACE_SECONDS = 10.0
+
+# msprof sets the first group for its application, where a value of ours would win. The second
+# hides lines of its log. The third stops Triton from launching, or changes what it compiles.
+_CLEARED = (
+    *("TASK_QUEUE_ENABLE", "IS_SIMULATOR_ENV", "GE_INIT_DISABLE", "MSOP_SOCKET_PATH"),
+    *("CAMODEL_SOC_VERSION", "CAMODEL_LOG_PATH", "CAMODEL_CONFIG_PATH", "ENABLE_CA_LOG_TRANS"),
+    *("MSOPT_LOG_LEVEL", "INJ_LOG_LEVEL"),
+    *("TRITON_INTERPRET", "TRITON_COMPILE_ONLY", "TRITON_REGISTER_TENSOR_MSPROF", "TRITON_DEBUG"),
+    *("TRITON_ASCEND_ARCH", "TRITON_ENABLE_SANITIZER", "TRITON_KERNEL_OVERRIDE"),
+)
+# From this length the tool knows a kernel by the start of its name and a hash.
+_HASHED_FROM, _KEPT_BEFORE_HASH = 255, 72
+
+
+@dataclass(frozen=True)
+class Application:
+    """A Python program that launches `symbol`, and creates `receipt` once that has returned.
+
+    `environment` is added to this process's. It may create `ready` just before the launch.
+    """
+
+    python_arguments: tuple[str, ...]
+    environment: Mapping[str, str]
+    cwd: Path
+    symbol: str
+    receipt: Path
+    ready: Path | None = None
+
+
+@dataclass(frozen=True)
+class Simulation:
+    """`returned` is whether the launch returned before the deadline."""
+
+    exit: process.Exit
+    returned: bool
+    output: Path
+    log: Path
+
+
+def is_named(captured: str, symbol: str) -> bool:
+    """Whether a captured kernel is `symbol`, and not a sibling that the tool matched by prefix."""
+    if re.fullmatch(rf"{re.escape(symbol)}(_mix_ai[cv]|_\d+)?", captured):
+        return True
+    may_be_hashed = len(f"{symbol}_mix_aic".encode()) >= _HASHED_FROM
+    return may_be_hashed and captured.rpartition("_")[0] == symbol[:_KEPT_BEFORE_HASH]
+
+
+def private_folder(path: Path) -> Path:
+    """The 26.0 line refuses a folder that others can write, or one behind a symbolic link."""
+    try:
+        path.mkdir(parents=True, exist_ok=True)
+        path.chmod(0o700)
+    except OSError as error:
+        raise UserError(
+            f"cannot make the folder {path}: {error.strerror}. Choose another --triton-sim-dir."
+        ) from None
+    return path.resolve()
+
+
+class Simulator:
+    def __init__(self, toolchain: Toolchain, slot_count: int) -> None:
+        self._toolchain, self._slot_count = toolchain, slot_count
+        self._scratch: tempfile.TemporaryDirectory[str] | None = None
+
+    def run(self, application: Application, folder: Path, timeout: float) -> Simulation:
+        """Getting ready, the launch and the tool's parsing each have `timeout` seconds."""
+        output, log = private_folder(folder / "capture"), folder / "msprof.log"
+        # Its own --timeout counts in minutes, leaves grandchildren and does not cover parsing.
+        # --aic-metrics could only drop rows.
+        command = [
+            *self._toolchain.command,
+            "simulator",
+            f"--output={output}",
+            f"--soc-version={self._toolchain.soc}",
+            f"--kernel-name={_name_filter(application.symbol)}",
+            "--launch-count=1",
+            self._interpreter(),
+            *application.python_arguments,
+        ]
+        awaited = {application.receipt, *filter(None, [application.ready])}
+
+        def restart_clock() -> float | None:
+            reached = {file for file in awaited if file.exists()}
+            awaited.difference_update(reached)
+            return timeout if reached else None
+
+        with slots.hold(self._slot_count):
+            try:
+                ended = process.run(
+                    command,
+                    timeout=timeout,
+                    cwd=application.cwd,
+                    env=self._environment(application.environment),
+                    log=log,
+                    extend=restart_clock,
+                    grace=min(GRACE_SECONDS, timeout),
+                )
+            except OSError as error:
+                raise UserError(
+                    f"cannot start {command[0]}: {error.strerror}. Check that this CANN was built "
+                    "for this host's processor."
+                ) from None
+        if not ended.timed_out:  # A receipt from after the interrupt would prove nothing.
+            restart_clock()
+        returned = application.receipt not in awaited
+        return Simulation(ended, returned, output, log)
+
+    def _environment(self, added: Mapping[str, str]) -> dict[str, str]:
+        inherited = process.inherited_environment()
+        inherited.pop("TORCH_DEVICE_BACKEND_AUTOLOAD", None)  # Set by the CPU stand-in.
+        environment = {k: v for k, v in (inherited | dict(added)).items() if k not in _CLEARED}
+        environment.setdefault("ASCEND_TOOLKIT_HOME", str(self._toolchain.home))
+        if entries := environment.get("PYTHONPATH"):  # The application starts in another folder.
+            absolute = (str(Path(entry).absolute()) for entry in entries.split(os.pathsep))
+            environment["PYTHONPATH"] = os.pathsep.join(absolute)
+        return environment | {
+            "ASCEND_HOME_PATH": str(self._toolchain.home),
+            "TRITON_DISABLE_LINE_INFO": "0",
+            # A cached binary may name another copy of the source, so kernels always compile. The
+            # cache spares later runs the launcher's precompiled header, which is slow to build.
+            "TRITON_ALWAYS_COMPILE": "1",
+            "TRITON_CACHE_DIR": str(self._scratch_folder() / "triton-cache"),
+        }
+
+    def _interpreter(self) -> str:
+        """msprof cuts its application at every space, even inside the program's path."""
+        if " " not in sys.executable:
+            return sys.executable
+        # A link to the whole environment, since Python finds its packages from its own path.
+        python, link = Path(sys.executable), self._scratch_folder() / "python"
+        if not link.is_symlink():
+            link.symlink_to(python.parents[1])
+        if " " in (linked := str(link / python.parent.name / python.name)):
+            raise UserError(
+                f"msprof cannot start {sys.executable}, because its path has a space. "
+                "Set TMPDIR to a folder without one, or move the Python environment."
+            )
+        return linked
+
+    def _scratch_folder(self) -> Path:
+        """This process's own, removed when it ends."""
+        if self._scratch is None:
+            self._scratch = tempfile.TemporaryDirectory(prefix="triton-sim-")
+            atexit.register(self._scratch.cleanup)
+        return Path(self._scratch.name)
+
+
+def _name_filter(symbol: str) -> str:
+    """The tool matches by prefix, and refuses all but letters, digits and underscores."""
+    if len(f"{symbol}_mix_aic".encode()) >= _HASHED_FROM:
+        symbol = symbol[:_KEPT_BEFORE_HASH]
+    pattern = re.sub(r"[^A-Za-z0-9_]+", "*", symbol)
+    return pattern if pattern == symbol else f"{pattern}*"

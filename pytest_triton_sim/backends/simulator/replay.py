@@ -1,0 +1,102 @@
+"""The application that replays one Launch under the simulator.
+
+The simulator executes every kernel that its application starts, so tensors are made on the host
+and copied. msprof discards the exit status, so the application records its own progress.
+"""
+
+from __future__ import annotations
+
+import os
+import sys
+import traceback
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from pytest_triton_sim.launch import rebuild, spec
+from pytest_triton_sim.model import Note
+from pytest_triton_sim.system import codec
+from pytest_triton_sim.system.files import write_atomically
+
+# msprof cuts its application's arguments at every space, so paths travel in the environment.
+LAUNCH_VARIABLE = "TRITON_SIM_REPLAY_LAUNCH"
+FOLDER_VARIABLE = "TRITON_SIM_REPLAY_FOLDER"
+#: Files that appear just before the launch, and once it has returned.
+READY, RECEIPT = "ready", "returned"
+#: The stage whose failure is the toolchain's, and no fault of the launch.
+SETTING_UP = "starting torch_npu and Triton"
+_PROGRESS = "progress.json"
+
+
+@dataclass
+class Progress:
+    stage: str = "starting the application"
+    error: str | None = None
+    notes: list[Note] = field(default_factory=list)
+
+
+def read_progress(folder: Path) -> Progress:
+    try:
+        return codec.loads(Progress, (folder / _PROGRESS).read_bytes())
+    except FileNotFoundError:
+        return Progress()
+
+
+def main() -> int:
+    folder, progress = Path(os.environ[FOLDER_VARIABLE]), Progress()
+
+    def enter(stage: str) -> None:
+        progress.stage = stage
+        write_atomically(folder / _PROGRESS, codec.dumps(progress))
+
+    try:
+        enter(SETTING_UP)
+        import torch
+        import torch_npu  # noqa: F401
+        from triton.compiler import make_backend
+        from triton.runtime import driver
+
+        torch.npu.set_device(0)
+        compiler = make_backend(driver.active.get_current_target())
+
+        enter("rebuilding the launch")
+        path = Path(os.environ[LAUNCH_VARIABLE])
+        launch = spec.load(path)
+        rebuilt = rebuild.rebuild(launch)
+        arguments = rebuilt.scalars | rebuild.rebuild_tensors(launch, path, "npu")
+        arguments |= _known_options(compiler, rebuilt.options, progress.notes)
+
+        enter("compiling")
+        compiled = rebuilt.kernel.run(grid=launch.grid, warmup=True, **arguments)
+        compiled[launch.grid]  # Builds the launcher and loads the binary, without launching.
+
+        enter("simulating")
+        (folder / READY).touch()
+        rebuilt.kernel[launch.grid](**arguments)
+        torch.npu.synchronize()
+    except Exception as error:
+        traceback.print_exc()
+        progress.error = _explain(error)
+        enter(progress.stage)
+        return 1
+    (folder / RECEIPT).touch()
+    return 0
+
+
+def _known_options(compiler: Any, options: dict[str, Any], notes: list[Note]) -> dict[str, Any]:
+    """The stand-in accepts any launch option, but Triton refuses one that it does not know."""
+    known = vars(compiler.parse_options({}))
+    if unknown := sorted(options.keys() - known.keys()):
+        notes.append(Note("options-unknown", {"options": ", ".join(unknown)}))
+    return {name: value for name, value in options.items() if name in known}
+
+
+def _explain(error: BaseException) -> str:
+    """Triton wraps an error once per jit call, and the innermost says what is wrong."""
+    while error.__cause__ is not None and type(error).__name__ == "CompilationError":
+        error = error.__cause__
+    return f"{type(error).__name__}: {getattr(error, 'error_message', None) or error}"
+
+
+if __name__ == "__main__":
+    sys.exit(main())

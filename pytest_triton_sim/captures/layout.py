@@ -1,0 +1,205 @@
+"""Finds the launches, cores and logs in a capture, whichever way it is laid out.
+
+One launch:    OPPROF_*/simulator/<core>/<core>_instr_exe.csv
+Several:       OPPROF_*/<kernel>/<index>/simulator/<core>/<core>_instr_exe_<stamp>.csv
+Tool killed:   OPPROF_*/device0/<kernel>/<index>/...
+
+People also copy the tables out, flatten the folders and rename the files.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from pytest_triton_sim.captures import log
+from pytest_triton_sim.errors import UserError
+
+_CORE = re.compile(r"(?:core\d+\.)?(?:vec|cube|mix)core\d+|core\d+")
+_LOG_SUFFIXES = (".log", ".stdout", ".out", ".txt")
+
+
+class CaptureError(UserError):
+    """A capture that cannot be read whole."""
+
+
+@dataclass(frozen=True)
+class CoreFiles:
+    name: str
+    instructions: Path
+    lines: Path | None
+    trace: Path | None
+
+
+@dataclass(frozen=True)
+class CapturedLaunch:
+    """`folder` is what MindStudio Insight opens. `kernel` is None where the files do not name it.
+
+    `completed` is whether the tool marked the launch as ended, and None if its `dump` is gone.
+    """
+
+    folder: Path
+    cores: tuple[CoreFiles, ...]
+    kernel: str | None = None
+    index: int = 0
+    merged_trace: Path | None = None
+    completed: bool | None = None
+
+    @property
+    def run(self) -> Path | None:
+        """The OPPROF_* folder that it is in."""
+        places = (self.folder, *self.folder.parents[:3])
+        return next((place for place in places if place.name.startswith("OPPROF_")), None)
+
+    @property
+    def tool_was_killed(self) -> bool:
+        """Before it ends, the tool moves its results out of `device0`."""
+        return self.run is not None and self.folder.is_relative_to(self.run / "device0")
+
+
+def find_launches(capture: Path) -> list[CapturedLaunch]:
+    """The launches under a folder, or the one that a single table is part of."""
+    capture = capture.resolve()
+    if capture.is_file():
+        return [_launch(_launch_folder(capture), [_instructions_beside(capture)])]
+    tables = _csv_files(capture)
+    named = [table for table in tables if "instr_exe" in table.name.lower()]
+    groups: dict[tuple[Path, str], list[Path]] = {}
+    for table in named or filter(_starts_like_instructions, tables):
+        # Nothing says that tables without a core's name belong to one launch.
+        alone = "" if _core_name(table) else table.name
+        groups.setdefault((_launch_folder(table), alone), []).append(table)
+    launches = [_launch(folder, group) for (folder, _), group in groups.items()]
+    for launch in launches:
+        _check_cores(launch, capture)
+    return sorted(launches, key=lambda launch: _natural(str(launch.cores[0].instructions)))
+
+
+def find_log(launch: CapturedLaunch, capture: Path, only_run: bool) -> Path | None:
+    """The tool writes no log file, so look for output that someone saved.
+
+    A log nearby counts if it names this run. One inside `capture` need not, if it names no other.
+    """
+    capture = capture.resolve()
+    inside = list(logs_in(capture)) if capture.is_dir() else []
+    if (run := launch.run) is not None:
+        nearby = [path for up in (run, *run.parents[:2]) for path in logs_in(up, below=False)]
+        for path in dict.fromkeys(inside + nearby):
+            if run.name in peek(path):
+                return path
+    if not only_run:
+        return None
+    said = {path: log.parse(peek(path)) for path in inside}
+    unnamed = [path for path, it in said.items() if not it.runs and it != log.Log()]
+    return unnamed[0] if len(unnamed) == 1 else None
+
+
+def logs_in(folder: Path, below: bool = True) -> Iterator[Path]:
+    for pattern in ("*", "*/*") if below else ("*",):
+        with contextlib.suppress(OSError):
+            found = sorted(folder.glob(pattern))
+            yield from (path for path in found if path.suffix in _LOG_SUFFIXES and path.is_file())
+
+
+def peek(path: Path) -> str:
+    """The text of a file that may be a log."""
+    try:
+        return log.text_of(path)
+    except OSError:
+        return ""
+
+
+def _csv_files(folder: Path) -> list[Path]:
+    def refuse(error: OSError) -> None:
+        raise CaptureError(f"cannot read {error.filename}: {error.strerror}")
+
+    return [
+        Path(parent, name)
+        for parent, _, names in os.walk(folder, onerror=refuse)
+        for name in sorted(names)
+        # Archives from macOS and open spreadsheets leave such twins.
+        if name.lower().endswith(".csv") and not name.startswith((".", "~$"))
+    ]
+
+
+def _starts_like_instructions(table: Path) -> bool:
+    with contextlib.suppress(OSError), table.open("rb") as file:
+        head = file.read(256).replace(b"\0", b"").lower()
+        return all(column in head for column in (b"instr", b"pipe", b"cycles"))
+    return False
+
+
+def _launch_folder(table: Path) -> Path:
+    folder = table.parent
+    if _CORE.fullmatch(folder.name):
+        folder = folder.parent
+    return folder.parent if folder.name == "simulator" else folder
+
+
+def _launch(folder: Path, tables: list[Path]) -> CapturedLaunch:
+    cores = sorted(map(_core_files, tables), key=lambda core: _natural(core.name))
+    numbered = folder.name.isdecimal() and (folder / "simulator").is_dir()
+    kernel = folder.parent.name if numbered else None
+    completed = False if (folder / "dump" / "pc_start_addr.txt").exists() else None
+    with contextlib.suppress(OSError):
+        marker = (folder / "dump" / "object_dump.txt").read_text("utf-8", "replace").splitlines()
+        completed = True
+        kernel = "".join(marker[1:2]).strip() or kernel
+    traces = (folder / "simulator" / "trace.json", folder / "trace.json")
+    merged = next((trace for trace in traces if trace.is_file()), None)
+    index = int(folder.name) if numbered else 0
+    return CapturedLaunch(folder, tuple(cores), kernel, index, merged, completed)
+
+
+def _core_name(table: Path) -> str | None:
+    found = _CORE.fullmatch(table.parent.name) or _CORE.search(table.name)
+    return found[0] if found else None
+
+
+def _core_files(table: Path) -> CoreFiles:
+    trace = table.with_name("trace.json")
+    has_own_trace = _CORE.fullmatch(table.parent.name) and trace.is_file()
+    lines = _twin(table, "instr_exe", "code_exe")
+    return CoreFiles(
+        _core_name(table) or table.stem, table, lines, trace if has_own_trace else None
+    )
+
+
+def _instructions_beside(table: Path) -> Path:
+    return _twin(table, "code_exe", "instr_exe") or table
+
+
+def _twin(table: Path, own: str, other: str) -> Path | None:
+    """The same core's other table. Their time stamps differ."""
+    prefix, found, _ = table.name.partition(own)
+    if not found:
+        return None
+    if (same := table.with_name(table.name.replace(own, other))).is_file():
+        return same
+    twins = [path for path in table.parent.glob("*.csv") if path.name.startswith(prefix + other)]
+    return twins[0] if len(twins) == 1 else None
+
+
+def _check_cores(launch: CapturedLaunch, capture: Path) -> None:
+    seen: dict[str, Path] = {}
+    for core in launch.cores:
+        if (first := seen.setdefault(core.name, core.instructions)) != core.instructions:
+            raise CaptureError(
+                f"{first} and {core.instructions.name} are both tables of {core.name}. "
+                "Remove one, or name the one to read."
+            )
+    for folder in sorted((launch.folder / "simulator").glob("core*")):
+        wanted = folder.is_relative_to(capture) and _CORE.fullmatch(folder.name)
+        if wanted and folder.name not in seen:
+            raise CaptureError(
+                f"{folder} has no instr_exe table, so the capture is incomplete and its slowest "
+                "core is unknown. Profile again, or name one core's table."
+            )
+
+
+def _natural(text: str) -> list[str]:
+    return [part.zfill(20) if part.isdecimal() else part for part in re.split(r"(\d+)", text)]

@@ -1,0 +1,183 @@
+"""Turns one captured launch into a Profile, by the slowest core of each kind."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+import pandas as pd
+
+from pytest_triton_sim import chips
+from pytest_triton_sim.captures import sources, tables, trace
+from pytest_triton_sim.captures.layout import CapturedLaunch, CaptureError, CoreFiles
+from pytest_triton_sim.model import Core, CoreKind, LineCycles, Note, Profile, Row
+
+_KINDS: tuple[CoreKind, ...] = ("cube", "vector")
+_CUBE_PIPES = ("CUBE", "MTE1", "FIXP")
+#: Every clock that the simulator has, in MHz, from its default down.
+_CLOCKS = (1850, 1800, 1650, 1224, 1060, 800, 550, 500)
+#: Under this share, cycles without a line are the usual prologue.
+_UNATTRIBUTED_WORTH_A_NOTE = 0.10
+
+
+@dataclass(frozen=True)
+class _Survey:
+    """Enough of a core to tell whether it is the slowest."""
+
+    files: CoreFiles
+    kind: CoreKind
+    summed_cycles: int
+    microseconds: float | None
+    stacks: Mapping[int, str]
+
+
+def read_profile(
+    launch: CapturedLaunch,
+    *,
+    soc: str | None = None,
+    durations: Mapping[str, float] | None = None,
+    user_file: sources.UserFile = sources.outside_libraries,
+) -> Profile:
+    """Raises `CaptureError` unless every table is whole. `durations` are the log's, per core."""
+    notes: list[Note] = []
+    timelines = _timelines(launch, notes)
+    surveys = [
+        _survey(files, timelines.get(files.name), (durations or {}).get(files.name))
+        for files in launch.cores
+    ]
+    user_file = functools.cache(user_file)
+    cores: dict[CoreKind, Core] = {}
+    for kind in _KINDS:
+        if peers := [survey for survey in surveys if survey.kind == kind]:
+            cores[kind] = _core(_slowest(peers, notes), soc, user_file, notes)
+    if all(core.elapsed is None for core in cores.values()):
+        notes.append(Note("no-elapsed-time"))
+    elif soc and not chips.is_known(soc):
+        notes.append(Note("unknown-chip", {"soc": soc, "mhz": chips.simulator_mhz(soc)}))
+    notes += _gaps_in_lines(cores)
+    return Profile(
+        "simulator",
+        cores.get("cube"),
+        cores.get("vector"),
+        notes=tuple(notes),
+        capture=str(launch.folder),
+    )
+
+
+def _timelines(launch: CapturedLaunch, notes: list[Note]) -> dict[str, trace.Timeline]:
+    """From each core's own trace; the merged one is as large as all of them, and a last resort."""
+    found: dict[str, trace.Timeline] = {}
+    traces = [(core.name, core.trace) for core in launch.cores]
+    only_core = launch.cores[0].name if len(launch.cores) == 1 else ""
+    for owner, path in [*traces, (only_core, launch.merged_trace)]:
+        if path is None or all(core.name in found for core in launch.cores):
+            continue
+        try:
+            for name, timeline in trace.read(path).items():
+                found.setdefault(name or owner, timeline)
+        except trace.DamagedTrace as error:
+            shown = str(path.relative_to(launch.folder))
+            notes.append(Note("damaged-trace", {"path": shown, "damage": str(error)}))
+    return found
+
+
+def _survey(files: CoreFiles, timeline: trace.Timeline | None, logged: float | None) -> _Survey:
+    frame = tables.read_instructions(files.instructions)
+    if files.lines is not None:
+        tables.read_lines(files.lines)
+    if timeline is not None:
+        _check_no_row_is_lost(files, frame, timeline)
+    pipes = frame["pipe"].to_numpy()
+    # A 310P core does both kinds of work, and a renamed table names no core.
+    is_cube = "cubecore" in files.name or (
+        "veccore" not in files.name and not set(pipes).isdisjoint(_CUBE_PIPES)
+    )
+    return _Survey(
+        files,
+        "cube" if is_cube else "vector",
+        int(frame["cycles"].to_numpy()[pipes != "USERMARK"].sum()),
+        timeline.end - timeline.start if timeline else logged,
+        timeline.stacks if timeline else {},
+    )
+
+
+def _check_no_row_is_lost(files: CoreFiles, frame: pd.DataFrame, timeline: trace.Timeline) -> None:
+    """A table cut between two rows looks whole, but its trace has the same calls and more."""
+    rows = frame[frame["pipe"] != "USERMARK"]
+    listed = set(zip(tables.addresses(rows), rows["call_count"].tolist(), strict=True))
+    if listed < timeline.calls.items():
+        raise CaptureError(
+            f"{files.instructions}, line {len(frame) + 1}: the table is cut short: it ends after "
+            f"{len(listed)} of the {len(timeline.calls)} instructions in the core's trace.json. "
+            "Use the file as msprof wrote it, or profile again."
+        )
+
+
+def _slowest(peers: list[_Survey], notes: list[Note]) -> _Survey:
+    if all(peer.microseconds is not None for peer in peers):
+        # Rounded to under a cycle, so that single-precision noise does not break a tie.
+        return max(peers, key=lambda peer: (round(peer.microseconds or 0, 4), peer.summed_cycles))
+    if len(peers) > 1:
+        notes.append(Note("untimed-cores", {"core": peers[0].kind}))
+    return max(peers, key=lambda peer: peer.summed_cycles)
+
+
+def _core(survey: _Survey, soc: str | None, user_file: sources.UserFile, notes: list[Note]) -> Core:
+    frame = tables.read_instructions(survey.files.instructions)
+    innermost = {stack: _innermost(stack, user_file) for stack in {"", *survey.stacks.values()}}
+    columns = (frame[name].tolist() for name in ("instr", "pipe", "call_count", "cycles"))
+    rows = tuple(
+        Row(instr, pipe, calls, cycles, *innermost[survey.stacks.get(address, "")])
+        for address, instr, pipe, calls, cycles in zip(
+            tables.addresses(frame), *columns, strict=True
+        )
+    )
+    inclusive: tuple[LineCycles, ...] = ()
+    if survey.files.lines is not None and not any(row.file for row in rows):
+        inclusive = tuple(
+            LineCycles(own, line, cycles)
+            for file, line, cycles in tables.read_lines(survey.files.lines)
+            if line and cycles and (own := user_file(file, line))
+        )
+    elapsed = None
+    if survey.microseconds is not None:
+        mhz = chips.simulator_mhz(soc) if soc else _clock_of(frame, notes)
+        elapsed = round(survey.microseconds * mhz)
+    return Core(survey.files.name, rows, elapsed, inclusive)
+
+
+def _innermost(stack: str, user_file: sources.UserFile) -> tuple[str | None, int | None]:
+    for frame in stack.splitlines():
+        file, _, line = frame.strip().rpartition(":")
+        number = int(line) if line.isdecimal() and len(line) < 10 else 0
+        if number and (own := user_file(file, number)):
+            return own, number
+    return None, None
+
+
+def _clock_of(frame: pd.DataFrame, notes: list[Note]) -> int:
+    """A row that ran once gives the same span in cycles and in microseconds, to 0.01."""
+    once = frame[frame["call_count"] == 1]
+    error = {mhz: (once["cycles"] / mhz - once["running_time(us)"]).abs() for mhz in _CLOCKS}
+    fitting = [mhz for mhz in _CLOCKS if (error[mhz] <= 0.00501).all()]
+    mhz = (fitting or _CLOCKS)[0]
+    if len(fitting) != 1:
+        notes.append(Note("unnamed-chip", {"mhz": mhz}))
+    return mhz
+
+
+def _gaps_in_lines(cores: Mapping[CoreKind, Core]) -> Iterator[Note]:
+    if not any(core.inclusive_lines or any(r.file for r in core.rows) for core in cores.values()):
+        yield Note("no-lines")
+        return
+    for kind, core in cores.items():
+        rows = [row for row in core.rows if row.pipe != "USERMARK"]
+        total = sum(row.cycles for row in rows)
+        placed = sum(row.cycles for row in rows if row.file)
+        placed += sum(line.cycles for line in core.inclusive_lines)
+        if core.inclusive_lines:
+            yield Note("inclusive-lines")
+        if total - placed > _UNATTRIBUTED_WORTH_A_NOTE * total:
+            how = "unattributed-at-least" if core.inclusive_lines else "unattributed"
+            yield Note(how, {"share": 1 - placed / total, "core": kind.title()})

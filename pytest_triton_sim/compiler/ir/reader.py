@@ -1,0 +1,188 @@
+"""Reads the text that `bishengir-opt --mlir-print-op-generic` prints: one operation a line.
+
+Values are numbered across the module. Attributes stay text until they are asked for.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from pytest_triton_sim.compiler.ir import locations
+from pytest_triton_sim.compiler.ir.locations import Place
+
+_ALIAS = re.compile(r"([#!][\w.]+) = (.*)")
+_HEAD = re.compile(r'(?:(%[^=]*) = )?"([\w.]+)"\(([^)]*)\)(?:\[([^\]]*)\])?(.*)')
+_TAIL = re.compile(r"(.*) -> (.*?)(?: loc\((.*)\))?")
+_STRING = re.compile(locations.STRING)
+
+
+class ReadError(ValueError):
+    """The text is not what the printer writes."""
+
+
+@dataclass(eq=False)
+class Block:
+    label: str = ""
+    arguments: tuple[int, ...] = ()
+    ops: list[Op] = field(default_factory=list)
+
+
+@dataclass(eq=False)
+class Op:
+    """`index` is its position in the module. A region is a list of blocks."""
+
+    index: int
+    name: str
+    operands: tuple[int, ...]
+    results: tuple[int, ...]
+    successors: tuple[str, ...] = ()
+    attributes: str = ""
+    location: str = ""
+    regions: list[list[Block]] = field(default_factory=list)
+
+    def attribute(self, name: str) -> str | None:
+        """The value's text, without its type."""
+        value = r"(\[\[.*?\]\]|array<[^>]*>|[^,} ]+)"
+        found = re.search(rf"[{{ ]{re.escape(name)} = {value}", self.attributes)
+        return found[1] if found else None
+
+    def word(self, name: str) -> str:
+        """`PIPE_V` of `#hivm.pipe<PIPE_V>`, `f` of `@f` or `"f"`; empty if there is none."""
+        return (self.attribute(name) or "").rpartition("<")[2].strip('>@"')
+
+    def integers(self, name: str) -> list[int]:
+        numbers = (self.attribute(name) or "").rpartition(":")[2]
+        return [int(number) for number in re.findall(r"-?\d+", numbers)]
+
+    def segments(self) -> list[tuple[int, ...]]:
+        """The operands in their groups."""
+        rest = iter(self.operands)
+        sizes = self.integers("operandSegmentSizes")
+        return [tuple(next(rest) for _ in range(size)) for size in sizes]
+
+    def blocks(self) -> Iterator[Block]:
+        for region in self.regions:
+            yield from region
+
+    def inside(self) -> Iterator[Op]:
+        for block in self.blocks():
+            for op in block.ops:
+                yield op
+                if op.regions:
+                    yield from op.inside()
+
+
+@dataclass
+class Module:
+    """`types` has the type of each value, by its number."""
+
+    root: Op
+    types: list[str]
+    aliases: dict[str, str]
+
+    def functions(self) -> list[Op]:
+        return [op for op in self.root.inside() if op.name == "func.func" and any(op.blocks())]
+
+    def frames(self, op: Op) -> list[Place]:
+        return locations.frames(op.location, self.aliases)
+
+
+def read(text: str) -> Module:
+    reader = _Reader()
+    for number, line in enumerate(text.split("\n"), 1):
+        try:
+            reader.take(line.strip())
+        except (ValueError, LookupError) as error:
+            raise ReadError(f"cannot read line {number} of the IR: {line.strip():.80}") from error
+    if len(reader.open) != 1 or not reader.top.ops:
+        raise ReadError("the IR is cut short")
+    return Module(reader.top.ops[0], reader.types, reader.aliases)
+
+
+class _Reader:
+    def __init__(self) -> None:
+        self.top = Block()
+        self.open = [Op(-1, "", (), (), regions=[[self.top]])]
+        self.types: list[str] = []
+        self.aliases: dict[str, str] = {}
+        self.values: dict[str, int] = {}
+        self.count = 0
+
+    def take(self, line: str) -> None:
+        if not line or line.startswith("//"):
+            return
+        if alias := _ALIAS.fullmatch(line):
+            self.aliases[alias[1]] = alias[2]
+            return
+        # Users' text, in paths and messages, could pass for syntax.
+        line = _STRING.sub(lambda s: s[0] if re.fullmatch(r"[\w.]*", s[1]) else '""', line)
+        if line.startswith("^"):
+            self._start_block(line)
+        elif line == "}, {":
+            self.open[-1].regions.append([])
+        elif line.startswith("})"):
+            self._finish(self.open.pop(), line[2:])
+        else:
+            self._start_op(line)
+
+    def _start_block(self, line: str) -> None:
+        label, _, rest = line.partition("//")[0].rstrip(": ").partition("(")
+        arguments = []
+        for declaration in rest[:-1].split("%")[1:]:
+            name, _, kind = declaration.partition(": ")
+            arguments.append(self._define(f"%{name}", kind.partition(" loc(")[0].rstrip(", ")))
+        self.open[-1].regions[-1].append(Block(label, tuple(arguments)))
+
+    def _start_op(self, line: str) -> None:
+        head = _HEAD.fullmatch(line)
+        if head is None:
+            raise ValueError(line)
+        defined, name, used, successors, rest = head.groups("")
+        operands = tuple(self.values[each.removesuffix("#0")] for each in _split(used))
+        results = []
+        for group in _split(defined):
+            value, _, count = group.partition(":")
+            results += [
+                self._define(f"{value}#{i}" if i else value) for i in range(int(count or 1))
+            ]
+        op = Op(self.count, name, operands, tuple(results), tuple(_split(successors)))
+        self.count += 1
+        region = self.open[-1].regions[-1]
+        if not region:
+            region.append(Block())
+        region[-1].ops.append(op)
+        if rest.endswith("({"):
+            op.attributes, op.regions = rest[:-2], [[]]
+            self.open.append(op)
+        else:
+            self._finish(op, rest)
+
+    def _finish(self, op: Op, rest: str) -> None:
+        tail = _TAIL.fullmatch(rest)
+        if tail is None:
+            raise ValueError(rest)
+        attributes, returned, op.location = tail.groups("")
+        op.attributes += attributes.rpartition(" : (")[0]
+        kinds = _split(returned[1:-1]) if returned.startswith("(") else [returned]
+        for value, kind in zip(op.results, kinds, strict=True):
+            self.types[value] = kind
+
+    def _define(self, name: str, kind: str = "") -> int:
+        self.values[name] = len(self.types)
+        self.types.append(kind)
+        return self.values[name]
+
+
+def _split(text: str) -> list[str]:
+    """At the commas that no bracket encloses."""
+    parts: list[str] = []
+    depth = 0
+    for piece in text.split(", ") if text else ():
+        if depth:
+            parts[-1] += f", {piece}"
+        else:
+            parts.append(piece)
+        depth += piece.count("<") - piece.count(">")
+    return parts

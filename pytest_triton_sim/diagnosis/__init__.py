@@ -1,0 +1,1 @@
+"""Turns a Profile into findings, and rows into conclusions. Pure."""

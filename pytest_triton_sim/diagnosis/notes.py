@@ -1,0 +1,91 @@
+"""The sentence for each kind of note, and for the reason why a launch gave no profile."""
+
+from __future__ import annotations
+
+from pytest_triton_sim.model import Note, Overflow, Reason
+
+_MAY_DIFFER = "; the rest are steered by data too, and may take far longer"
+_UNRELIABLE = "its integer inputs may be owed to a launch that recording skipped"
+_UNKNOWN = "depends on values that are not known offline"
+_MADE_UP = "depends on a tensor that was made up, or that a skipped launch should have filled"
+_SAMPLED_LOOP = "this long loop was extrapolated from a spread of its rounds"
+_SAMPLED_GRID = "extrapolated from {walked} of {blocks} blocks"
+_UNATTRIBUTED = (
+    "{share:.0%} of {core}'s cycles are unattributed: the compiler drops the lines of "
+    "folded operations, so a line that is not listed may still cost"
+)
+
+SENTENCES = {
+    # The compiler's.
+    "options-dropped": (
+        "compiled without {options}, which triton-ascend 3.2.0 does not take for this chip: "
+        "a real launch may refuse it, or use buffers differently"
+    ),
+    "feature-turned-off": "to fit {buffer}, the compiler turned off {feature}",
+    # The estimator's.
+    "unknown-loop-bound": f"a loop bound {_UNKNOWN}; one round was counted",
+    "unknown-size": f"a size {_UNKNOWN}; the whole tile was counted",
+    "unknown-branch": f"a branch {_UNKNOWN}; the side with more work was counted",
+    "unreliable-loop-bound": f"a loop bound {_MADE_UP}; one round was counted",
+    "unreliable-size": f"a size {_MADE_UP}; the whole tile was counted",
+    "unreliable-branch": f"a branch {_MADE_UP}; the side with more work was counted",
+    "unknown-op": "{op} has no cost model; it was charged as a scalar pass",
+    "sampled-loop": _SAMPLED_LOOP,
+    "sampled-uneven-loop": _SAMPLED_LOOP + _MAY_DIFFER,
+    "sampled-grid": _SAMPLED_GRID,
+    "sampled-uneven-grid": _SAMPLED_GRID + _MAY_DIFFER,
+    "wait-without-signal": "a wait between Cube and Vector found no signal, and was not timed",
+    "element-transfers": "a loop moves one element at a time here",
+    "few-blocks": "the grid keeps {blocks} of {cores} {core} cores busy",
+    "many-blocks": "{blocks} blocks share {cores} {core} cores; starting them is not counted",
+    # A capture's.
+    "no-elapsed-time": "elapsed cycles are unknown: there is no trace.json and no logged duration",
+    "unknown-chip": "{soc} is an unknown chip, so elapsed cycles assume a clock of {mhz} MHz",
+    "unnamed-chip": "the chip is unknown, so elapsed cycles assume a clock of {mhz} MHz",
+    "damaged-trace": "{path} {damage}, and was not used",
+    "untimed-cores": (
+        "not every {core} core has an elapsed time, so the one with most summed cycles is shown"
+    ),
+    "no-lines": (
+        "no source lines: the capture has no line info for the kernel's own code "
+        "(Triton-Ascend compiles it in only with TRITON_DISABLE_LINE_INFO=0)"
+    ),
+    "inclusive-lines": (
+        "line cycles are inclusive, from code_exe: a call is charged for its callee too"
+    ),
+    "unattributed": _UNATTRIBUTED,
+    "unattributed-at-least": f"at least {_UNATTRIBUTED}",
+    "crash-after-capture": (
+        "the application {crash} after this launch had ended; the capture is complete"
+    ),
+    # The simulator's.
+    "unclean-exit": "the application {how} after the launch had returned; the capture is complete",
+    "options-unknown": "left out launch options that this Triton lacks: {options}",
+    "driver-mode-after-replay": "profiled in driver mode ({failure})",
+    "driver-mode-for-inputs": f"profiled in driver mode, as {_UNRELIABLE}",
+    "replayed-unreliable-inputs": _UNRELIABLE + ", and driver mode gave no profile ({failure})",
+}
+
+
+def word_note(note: Note) -> str:
+    return _place(note) + SENTENCES[note.kind].format_map(note.figures)
+
+
+def word_reason(reason: Reason) -> str:
+    """The reason on one line that starts with its stage."""
+    limit = "tool limit: " if reason.kind == "tool-limit" else ""
+    detail = f"ub-overflow: {word_overflow(reason.overflow)}" if reason.overflow else reason.detail
+    before = f"{word_reason(reason.in_replay)}; then in driver mode, " if reason.in_replay else ""
+    return f"{before}{reason.stage}: {limit}{_place(reason)}{detail}"
+
+
+def word_overflow(overflow: Overflow) -> str:
+    return (
+        f"needs {overflow.needed_bytes} bytes of {overflow.buffer}, "
+        f"and {overflow.available_bytes} are available"
+    )
+
+
+def _place(fact: Note | Reason) -> str:
+    """`file.py:12: `, to stand before a sentence."""
+    return f"{fact.file.rpartition('/')[2]}:{fact.line}: " if fact.file else ""

@@ -1,0 +1,193 @@
+"""The diagnosis rules. Both back ends go through the same ones."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+from pytest_triton_sim.diagnosis import points
+from pytest_triton_sim.diagnosis.notes import word_overflow
+from pytest_triton_sim.diagnosis.tally import Tally, by_line, cycles, lines_of, share
+from pytest_triton_sim.model import CoreKind, Evidence, Finding, Overflow, Point, Row
+
+
+@dataclass(frozen=True)
+class Thresholds:
+    cube_waits: float = 0.50
+    idle_mmad: float = 0.05
+    scalar: float = 0.30
+    busy_mmad: float = 0.50
+    # The rest are this project's own, and provisional.
+    #: An estimate's rows hold no queueing, which gives the same multiplies a larger share.
+    idle_mmad_in_estimates: float = 0.15
+    transfers: float = 0.50
+    barriers: float = 0.25
+    scalar_in_loops: float = 0.50
+    scalar_loop_calls: int = 64
+    barrier_calls: int = 8
+
+
+LIMITS = Thresholds()
+
+#: The rules of launches that cannot work. They are facts on every back end.
+BLOCKERS = ("ub-overflow", "grid-too-large")
+IDS = (
+    *BLOCKERS,
+    *("degenerate-launch", "cube-waits-for-vector", "scalar-lowering", "compute-bound"),
+    *("memory-bound", "barrier-overhead"),
+)
+#: The runtime takes the number of programs in 16 bits.
+MAX_PROGRAMS = 65_535
+
+_SCALAR_PIPES = ("SCALAR", "SCALARLDST")
+_TRANSFER_PIPES = ("MTE2", "MTE3")
+_USEFUL_PIPES = ("MTE", "FIXP", "CUBE", "VECTOR", "RVEC")
+
+Cores = dict[CoreKind, Tally]
+
+
+def find(cores: Cores, evidence: Evidence) -> tuple[Finding, ...]:
+    """A launch's findings, most pressing first."""
+    if not any(row.pipe.startswith(_USEFUL_PIPES) for c in cores.values() for row in c.work):
+        message = "no transfer, vector or cube work ran, so there is nothing to diagnose"
+        advice = "drive it with a shape and inputs that give it work to do"
+        return (Finding("degenerate-launch", message=message, advice=advice),)
+    return (
+        *_cube_waits_for_vector(cores, evidence),
+        *_scalar_lowering(cores),
+        *_compute_bound(cores, evidence),
+        *_memory_bound(cores),
+        *_barrier_overhead(cores),
+    )
+
+
+def overflow_finding(overflow: Overflow, file: str | None, line: int | None) -> Finding:
+    return Finding(
+        "ub-overflow",
+        value=overflow.needed_bytes,
+        threshold=overflow.available_bytes,
+        file=file,
+        line=line,
+        points=(points.TILE,),
+        message=word_overflow(overflow),
+        advice=points.cite(points.TILE),
+    )
+
+
+def grid_finding(programs: int, file: str, line: int) -> Finding:
+    return Finding(
+        "grid-too-large",
+        value=programs,
+        threshold=MAX_PROGRAMS,
+        file=file,
+        line=line,
+        points=(points.FIT_GRID,),
+        message=f"the grid has {programs:,} programs, and a device refuses over {MAX_PROGRAMS:,}",
+        advice=f"{points.cite(points.FIT_GRID)}, or set TRITON_ALL_BLOCKS_PARALLEL=1",
+    )
+
+
+def _cube_waits_for_vector(cores: Cores, evidence: Evidence) -> Iterator[Finding]:
+    if (cube := cores.get("cube")) is None:
+        return
+    waits, mmad = share(cycles(cube.waits), cube.total), share(cycles(_mmad(cube)), cube.total)
+    idle = LIMITS.idle_mmad if evidence == "simulator" else LIMITS.idle_mmad_in_estimates
+    if waits > LIMITS.cube_waits and mmad < idle:
+        message = f"Cube waits for {waits:.0%} of its cycles and multiplies for {mmad:.1%}"
+        # The line to change is the one that keeps Vector busy, not the one that waits for it.
+        place = _hottest(cube, cube.waits)
+        if (vector := cores.get("vector")) and (pipe := vector.top_pipe):
+            busy = share(vector.work_by_pipe[pipe], vector.work_by_pipe.total())
+            message += f"; Vector is busy with {pipe} ({busy:.0%} of its work)"
+            place = _hottest(vector, _on(vector, (pipe,))) or place
+        advice = (points.DECOUPLE_STAGES, points.WORKSPACE)
+        yield _finding(
+            "cube-waits-for-vector", "cube", waits, LIMITS.cube_waits, place, message, advice
+        )
+
+
+def _scalar_lowering(cores: Cores) -> Iterator[Finding]:
+    if (vector := cores.get("vector")) is None:
+        return
+    scalar = _on(vector, _SCALAR_PIPES)
+    looped = [row for row in scalar if row.calls >= LIMITS.scalar_loop_calls]
+    value = share(cycles(scalar), vector.total)
+    if value > LIMITS.scalar and share(cycles(looped), cycles(scalar)) > LIMITS.scalar_in_loops:
+        message = f"scalar instructions take {value:.0%} of Vector's cycles, mostly in loops"
+        advice = (points.AVOID_SCALAR, points.VECTORIZE, points.DROP_BOUNDARY)
+        place = _hottest(vector, looped)
+        yield _finding("scalar-lowering", "vector", value, LIMITS.scalar, place, message, advice)
+
+
+def _compute_bound(cores: Cores, evidence: Evidence) -> Iterator[Finding]:
+    if (cube := cores.get("cube")) is None:
+        return
+    mmad = _mmad(cube)
+    if (value := share(cycles(mmad), cube.total)) > LIMITS.busy_mmad:
+        message = f"matrix multiplies take {value:.0%} of Cube's cycles"
+        advice = "a larger tile, or bf16 inputs"
+        if evidence == "simulator":
+            advice += "; failing that, this is the hardware limit"
+        place = _hottest(cube, mmad)
+        yield _finding("compute-bound", "cube", value, LIMITS.busy_mmad, place, message, (), advice)
+
+
+def _memory_bound(cores: Cores) -> Iterator[Finding]:
+    for kind, core in _busiest_first(cores):
+        transfers = _on(core, _TRANSFER_PIPES)
+        if (value := share(cycles(transfers), cycles(core.work))) > LIMITS.transfers:
+            message = f"transfers are {value:.0%} of {kind.title()}'s work"
+            advice = (points.MERGE_PASSES, points.WORKSPACE, points.HOIST)
+            place = _hottest(core, transfers)
+            yield _finding("memory-bound", kind, value, LIMITS.transfers, place, message, advice)
+            return
+
+
+def _barrier_overhead(cores: Cores) -> Iterator[Finding]:
+    for kind, core in _busiest_first(cores):
+        repeated = [row for row in core.barriers if row.calls >= LIMITS.barrier_calls]
+        value = share(cycles(repeated), cycles(core.work) + cycles(core.barriers))
+        if value > LIMITS.barriers:
+            message = f"barriers in loops are {value:.0%} of {kind.title()}'s work and barriers"
+            advice = (points.DECOUPLE_STAGES,) if "cube" in cores else ()
+            place = _hottest(core, repeated)
+            yield _finding(
+                "barrier-overhead", kind, value, LIMITS.barriers, place, message, advice,
+                "a larger tile, so that each barrier guards more work",
+            )  # fmt: skip
+            return
+
+
+def _finding(
+    rule: str,
+    core: CoreKind,
+    value: float,
+    threshold: float,
+    place: tuple[str, int] | None,
+    message: str,
+    suggested: tuple[Point, ...],
+    otherwise: str = "",
+) -> Finding:
+    file, line = place or (None, None)
+    advice = points.cite(suggested[0]) if suggested else otherwise
+    return Finding(rule, value, threshold, file, line, suggested, core, message, advice)
+
+
+def _hottest(core: Tally, rows: Iterable[Row]) -> tuple[str, int] | None:
+    """The line with most cycles among `rows`, else the core's hottest if only that is known."""
+    lines = by_line(rows)
+    if not lines and core.core.inclusive_lines:
+        lines = lines_of(core)[0]
+    return lines.most_common(1)[0][0] if lines else None
+
+
+def _on(core: Tally, pipes: tuple[str, ...]) -> list[Row]:
+    return [row for row in core.work if row.pipe in pipes]
+
+
+def _mmad(core: Tally) -> list[Row]:
+    return [row for row in core.work if row.instr.upper().startswith("MMAD")]
+
+
+def _busiest_first(cores: Cores) -> list[tuple[CoreKind, Tally]]:
+    return sorted(cores.items(), key=lambda item: -item[1].work_by_pipe.total())

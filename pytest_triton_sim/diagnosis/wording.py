@@ -1,0 +1,133 @@
+"""Phrases that conclusions, failures and reports share. An estimate always carries a `~`."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Mapping, Sequence
+
+from pytest_triton_sim.diagnosis.points import cite
+from pytest_triton_sim.diagnosis.rules import BLOCKERS
+from pytest_triton_sim.model import Case, Change, Finding, TensorInfo
+
+_LIST_LENGTH = 130
+_SHARE = re.compile(r"(?<![~\d.])\d+(\.\d+)?%")
+
+
+def is_estimate(case: Case) -> bool:
+    return case.status == "estimated" or case.evidence == "estimate"
+
+
+def tilde(case: Case) -> str:
+    return "~" if is_estimate(case) else ""
+
+
+def cycles(case: Case) -> str:
+    return "-" if case.cycles is None else f"{tilde(case)}{case.cycles:,}"
+
+
+def verdict(case: Case, finding: Finding) -> str:
+    """A finding's rule. That a launch cannot work is no estimate, so it is never suspected."""
+    suspected = is_estimate(case) and finding.rule not in BLOCKERS
+    return f"suspected {finding.rule}" if suspected else finding.rule
+
+
+def message(case: Case, finding: Finding) -> str:
+    return _SHARE.sub(r"~\g<0>", finding.message) if is_estimate(case) else finding.message
+
+
+def advice(finding: Finding) -> str:
+    """A hook's finding may have points and no advice."""
+    return finding.advice or (cite(finding.points[0]) if finding.points else "")
+
+
+def top_pipes(case: Case) -> str:
+    tops = [
+        f"{core.top_pipe} ({tilde(case)}{pipe.work_share:.0%} of {kind}'s work)"
+        for kind, core in (("Cube", case.cube), ("Vector", case.vector))
+        if core and (pipe := core.pipes.get(core.top_pipe or ""))
+    ]
+    return f"; the top pipe is {' and '.join(tops)}" if tops else ""
+
+
+def change(case: Case, against: Change) -> str:
+    if against.percent is None:
+        return f"not compared: {against.note}"
+    before, now = compared(case, against)
+    return f"{before} -> {now} ({trend(against.percent, tilde(case))})"
+
+
+def compared(case: Case, against: Change) -> tuple[str, str]:
+    """The two figures of a comparison. Reports of the first release hold only single launches."""
+    before, now = against.before or against.cycles, against.now or case.cycles
+    several = f" in {launches(case)}" if now != case.cycles else ""
+    return f"{tilde(case)}{before or 0:,}", f"{tilde(case)}{now or 0:,} cycles{several}"
+
+
+def launches(case: Case) -> str:
+    number = case.spent.launches if case.spent else case.launches
+    return f"{number:,} launch" + ("" if number == 1 else "es")
+
+
+def spending(case: Case) -> str:
+    """What the driver spends in the kernel, if it makes other launches than the one shown."""
+    if (spent := case.spent) is None or spent.launches == case.launches:
+        return ""
+    shown = f"this is {case.launches:,} of its driver's {launches(case)}"
+    if spent.cycles is None:
+        return f"{shown}, whose sum is not known: {spent.reason}"
+    return f"{shown}, which take {tilde(case)}{spent.cycles:,} cycles in all"
+
+
+def trend(percent: float, tilde: str) -> str:
+    size = "<0.1%" if abs(percent) < 0.05 else f"{abs(percent):.1f}%"
+    return f"{'up' if percent > 0 else 'down'} {tilde}{size}" if percent else "unchanged"
+
+
+def work(case: Case) -> str:
+    if (done := case.work) is None:
+        return ""
+    # Blocks that were not walked are extrapolated from those that were.
+    about = "~" if done.blocks_walked < done.blocks else ""
+    counts = {
+        "bytes read": done.bytes_read,
+        "bytes written": done.bytes_written,
+        "MACs": done.macs,
+        "scalar accesses": done.scalar_accesses,
+        "waits": done.waits,
+    }
+    parts = [f"{about}{number:,} {what}" for what, number in counts.items() if number]
+    if done.ub_bytes is not None:
+        parts.append(f"{done.ub_bytes:,} of {done.ub_capacity:,} bytes of UB")
+    return ", ".join(parts)
+
+
+def shape(case: Case) -> str:
+    """The marker's shape, else that of the largest tensor."""
+    if case.shape:
+        return assignments(case.shape)
+    if not case.tensors:
+        return "no tensors"
+    return tensor(*max(case.tensors.items(), key=lambda item: math.prod(item[1].shape)))
+
+
+def assignments(values: Mapping[str, object]) -> str:
+    return ", ".join(f"{name}={value}" for name, value in values.items())
+
+
+def tensor(name: str, info: TensorInfo) -> str:
+    return f"{name} {info.dtype.removeprefix('torch.')}[{'x'.join(map(str, info.shape))}]"
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}" + ("" if number == 1 else "s")
+
+
+def some(names: Sequence[str], limit: int | None = 3) -> str:
+    """The first few, and fewer when they are long. A limit of None keeps them all."""
+    if limit is None:
+        return ", ".join(names)
+    while limit > 1 and sum(map(len, names[:limit])) > _LIST_LENGTH:
+        limit -= 1
+    rest = f" and {len(names) - limit:,} more" if len(names) > limit else ""
+    return ", ".join(names[:limit]) + rest

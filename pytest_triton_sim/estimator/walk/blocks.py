@@ -1,0 +1,237 @@
+"""Walks the blocks of a grid: all of them where that is cheap, else a sample."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pytest_triton_sim.compiler.failures import Refusal
+from pytest_triton_sim.compiler.ir import types
+from pytest_triton_sim.compiler.ir.reader import Block, Module, Op
+from pytest_triton_sim.estimator import schedule
+from pytest_triton_sim.estimator.spread import spread
+from pytest_triton_sim.estimator.trace import Trace
+from pytest_triton_sim.estimator.walk import scalars
+from pytest_triton_sim.estimator.walk.loops import Body
+from pytest_triton_sim.estimator.walk.machine import Machine
+from pytest_triton_sim.estimator.walk.program import compile_region
+from pytest_triton_sim.estimator.walk.skim import Skim
+from pytest_triton_sim.estimator.walk.values import Unknown, View
+from pytest_triton_sim.estimator.walk.views import placeholder
+from pytest_triton_sim.launch.spec import Tensor
+from pytest_triton_sim.model import CoreKind
+
+#: All blocks are walked if that takes no more steps than this. It is also what a sample may take.
+_CHEAP_STEPS = 150_000
+#: Past this many steps no further block is walked: the nearest one stands for it.
+_ENOUGH_STEPS = 1_500_000
+#: Where only a walk can tell what the data makes of a block, all are walked up to this many.
+_STEPS_FOR_DATA = 4_000_000
+#: Distances between skimmed blocks: the one to aim for, and the most that a stand-in may be off.
+_NEAR, _FAR = 0.15, 0.5
+_FEWEST_SAMPLES, _MOST_SAMPLES = 6, 256
+#: A block on Cube brings this many Vector cores with it.
+_SUB_BLOCKS = 2
+
+
+@dataclass(frozen=True)
+class Walked:
+    """`variants` are the different things that blocks do, each a trace for each of `cores`.
+
+    `variant_of` has an entry for every block. It is `exact` unless some were extrapolated, and
+    `representative` unless recorded values may steer those in ways that the sample lacks.
+    """
+
+    cores: tuple[CoreKind, ...]
+    variants: list[tuple[Trace, ...]]
+    variant_of: NDArray[Any]
+    walked: int
+    exact: bool
+    representative: bool = True
+
+
+def entry_points(module: Module) -> dict[CoreKind, Op]:
+    """The kernel's function for each kind of core, Cube first."""
+    entries = {
+        function.word("hivm.func_core_type"): function
+        for function in module.functions()
+        if "hacc.entry" in function.attributes
+    }
+    kinds: dict[str, CoreKind] = {"AIC": "cube", "AIV": "vector"}
+    if not entries or not entries.keys() <= kinds.keys():
+        raise ValueError(f"the IR has entry points for {sorted(entries) or 'no core'}")
+    return {kinds[name]: entries[name] for name in sorted(entries)}
+
+
+def walk_grid(
+    machine: Machine,
+    arguments: Sequence[Tensor | int | float],
+    grid: tuple[int, ...],
+    launched: tuple[int, ...],
+) -> Walked:
+    """`launched` is the grid of blocks that really start, which may loop over the user's `grid`."""
+    given = [*arguments, *grid]
+    walker = _Walker(machine, given)
+    machine.blocks = total = math.prod(launched)
+    if not total:
+        return Walked(walker.cores, [], np.zeros(0, np.int32), 0, True)
+    if not machine.steering.varies_by_block:
+        variant_of = np.full(total, walker.variant(0), np.int32)
+        return Walked(walker.cores, list(walker.variants), variant_of, 1, True)
+    for block in (0, total // 2, total - 1):
+        walker.variant(block)
+    if machine.reads_copies and walker.affords(_STEPS_FOR_DATA) >= total:
+        walker.enough = _STEPS_FOR_DATA
+        affordable = total
+    else:
+        affordable = walker.affords(_CHEAP_STEPS)
+    features, representative = None, True
+    if affordable < total and any(storage.data for storage in machine.storages):
+        try:
+            features = _skim(machine.fresh(), given, total)
+        except Refusal:
+            representative = False
+    if features is None:
+        samples = total if affordable >= total else min(affordable, _MOST_SAMPLES)
+        axes = [size for size in launched if size > 1]
+        variant_of = _expand(_survey(walker, axes, 0, samples))
+        representative &= not machine.known_reads
+    else:
+        variant_of, distance = _by_likeness(walker, features)
+        representative = distance <= _FAR and not machine.reads_copies
+    exact = len(walker.walked) == total
+    variants = list(walker.variants)
+    return Walked(
+        walker.cores, variants, variant_of, len(walker.walked), exact, exact or representative
+    )
+
+
+def _skim(
+    machine: Machine, given: Sequence[Tensor | int | float], blocks: int
+) -> NDArray[Any] | None:
+    """The features of every block, or None if no recorded value steers any."""
+    skim = Skim(machine, blocks)
+    walker = _Walker(machine, given, skim.compile)
+    machine.blocks = blocks
+    for block in range(blocks):
+        walker.run(block)
+    return skim.features() if machine.known_reads else None
+
+
+def _by_likeness(walker: _Walker, features: NDArray[Any]) -> tuple[NDArray[Any], float]:
+    """Each block's variant, and how far the worst-served block is from the one that stands for it.
+
+    The block least like any that has been walked goes next, so outliers go first.
+    """
+    kinds, first, kind_of = np.unique(features, axis=0, return_index=True, return_inverse=True)
+    distances, variants = np.full(len(kinds), np.inf), np.zeros(len(kinds), np.int32)
+
+    def walk(block: int) -> None:
+        apart = np.abs(kinds - features[block]).max(axis=1)
+        variants[apart < distances] = walker.variant(block)
+        np.minimum(distances, apart, out=distances)
+
+    for block in list(walker.walked):
+        walk(block)
+    while (distance := float(distances.max())) and len(walker.walked) < _MOST_SAMPLES:
+        if walker.cost > (walker.enough if distance > _NEAR else _CHEAP_STEPS):
+            break
+        walk(int(first[distances.argmax()]))
+    return variants[kind_of.ravel()], distance
+
+
+def _survey(walker: _Walker, axes: list[int], first: int, samples: int) -> Any:
+    """A block's variant, or runs of (length, survey) along the first axis.
+
+    Each axis is sampled apart from the others, as each has a masked tail of its own.
+    """
+    if not axes:
+        return walker.variant(first)
+    size, stride = axes[0], math.prod(axes[1:])
+    share = max(round(samples ** (1 / len(axes))), -(-samples // stride))
+    here = min(size, max(share, _FEWEST_SAMPLES if len(axes) == 1 else 4))
+    below = -(-samples // here)
+    return tuple(spread(size, here, lambda i: _survey(walker, axes[1:], first + i * stride, below)))
+
+
+def _expand(survey: Any) -> NDArray[Any]:
+    if isinstance(survey, int):
+        return np.array([survey], np.int32)
+    return np.concatenate([np.tile(_expand(inner), length) for length, inner in survey])
+
+
+class _Walker:
+    def __init__(
+        self,
+        machine: Machine,
+        given: Sequence[Tensor | int | float],
+        compile: Callable[[list[Block]], Body] | None = None,
+    ) -> None:
+        compile = compile or functools.partial(compile_region, machine=machine)
+        self.machine = machine
+        self.enough = _ENOUGH_STEPS
+        entries = entry_points(machine.module)
+        self.sub_blocks = _SUB_BLOCKS if len(entries) > 1 else 1
+        self.programs = [
+            (kind, compile(function.regions[0]), self._bind(function, given))
+            for kind, function in entries.items()
+        ]
+        self.cores = tuple(kind for kind in entries for _ in range(self._copies(kind)))
+        self.variants: dict[tuple[Trace, ...], int] = {}
+        self.walked: dict[int, int] = {}
+        self._to_schedule = 0
+
+    @property
+    def cost(self) -> int:
+        return self.machine.steps + self._to_schedule
+
+    def affords(self, steps: int) -> int:
+        """How many blocks like those walked so far fit in so many steps."""
+        return steps * len(self.walked) // self.cost
+
+    def variant(self, block: int) -> int:
+        if self.cost > self.enough:
+            block = min(self.walked, key=lambda walked: abs(walked - block))
+        if block not in self.walked:
+            traces, new = self.run(block), len(self.variants)
+            self.walked[block] = self.variants.setdefault(traces, new)
+            if self.walked[block] == new:
+                self._to_schedule += sum(map(schedule.length, traces))
+        return self.walked[block]
+
+    def run(self, block: int) -> tuple[Trace, ...]:
+        machine, traces = self.machine, []
+        machine.block, machine.sub_blocks = block, self.sub_blocks
+        for kind, program, arguments in self.programs:
+            for machine.sub_block in range(self._copies(kind)):
+                machine.trace = []
+                program(arguments)
+                traces.append(tuple(machine.trace))
+                machine.end_core()
+        return tuple(traces)
+
+    def _copies(self, kind: CoreKind) -> int:
+        return self.sub_blocks if kind == "vector" else 1
+
+    def _bind(self, function: Op, given: Sequence[Tensor | int | float]) -> list[Any]:
+        """The compiler's own parameters come first, then the user's, then the grid."""
+        kinds = [self.machine.module.types[slot] for slot in function.regions[0][0].arguments]
+        own = function.attributes.count("hacc.arg_type = ")
+        if len(kinds) != own + len(given):
+            raise ValueError(f"the IR takes {len(kinds) - own} arguments, not {len(given)}")
+        values = [placeholder(kind, self.machine) for kind in kinds[:own]]
+        return values + [self._argument(*pair) for pair in zip(given, kinds[own:], strict=True)]
+
+    def _argument(self, value: Tensor | int | float, kind: str) -> Any:
+        if not isinstance(value, Tensor):
+            return scalars.fit(kind)(value if types.is_float(kind) else int(value))
+        if (memref := types.memref(kind)) is None:
+            return Unknown.VALUE
+        buffer, base = self.machine.storages[value.storage], value.offset * value.itemsize
+        return View(buffer, base, 0, (math.prod(value.shape),), (1,), memref.element)

@@ -1,0 +1,1 @@
+"""Decides whether a run passes: obligations, baselines, compare and merge. Pure."""

@@ -1,0 +1,60 @@
+"""Decides what becomes of a launch on the stand-in: skipped, or interpreted for its results.
+
+Host code and later launches are steered by integers and booleans: counts, indices, masks. So a
+launch that writes such a tensor is interpreted if that is affordable, and all others are skipped.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import faulthandler
+import mmap
+import os
+import traceback
+from typing import Any
+
+from pytest_triton_sim.launch.describe import Call, is_integral, raw_bytes
+from pytest_triton_sim.launch.effects import effects
+from pytest_triton_sim.standin import interpreter, owed
+
+_refused: set[tuple[Any, tuple[int, ...]]] = set()
+
+
+def stand_in_for(call: Call) -> None:
+    tensors, does = call.tensors, effects(call.jit)
+    written = [tensor for name, tensor in tensors.items() if name in does.writes and tensor.numel()]
+    from_owed = any(owed.is_owed(tensor) for name, tensor in tensors.items() if name in does.reads)
+    computed = False
+    if any(map(is_integral, written)) and (call.jit, call.grid) not in _refused:
+        computed = _interpret_apart(call, written)
+        if not computed:
+            _refused.add((call.jit, call.grid))
+    if from_owed or not computed:
+        for tensor in written:
+            owed.owe(tensor)
+
+
+def _interpret_apart(call: Call, written: list[Any]) -> bool:
+    """In a forked process: the interpreter patches Triton for good, and a stray store crashes."""
+    memories = [raw_bytes(tensor.untyped_storage()) for tensor in written]
+    with contextlib.suppress(OSError), mmap.mmap(-1, sum(map(len, memories)) + 1) as shared:
+        child = os.fork()
+        if child == 0:
+            faulthandler.disable()  # Its dump would read as if the driver had crashed.
+            try:
+                interpreter.interpret(call)
+                for memory in memories:
+                    shared.write(memory)
+                shared.write(b"\1")
+            except BaseException:
+                print(f"{call.jit.fn.__name__} was not interpreted:", flush=True)
+                traceback.print_exc(limit=-3)
+            finally:
+                os._exit(0)
+        if os.waitpid(child, 0)[1]:
+            print(f"{call.jit.fn.__name__} was not interpreted: it crashed", flush=True)
+        if shared[-1]:
+            for memory in memories:
+                memory[:] = shared.read(len(memory))
+            return True
+    return False

@@ -1,0 +1,60 @@
+"""The stand-in's Triton driver, which answers questions about the device and runs nothing."""
+
+from __future__ import annotations
+
+import types
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from pytest_triton_sim.chips import Chip
+from pytest_triton_sim.launch import compat
+from pytest_triton_sim.standin.device import NPU
+
+
+def install(triton: Any, chip: Chip, soc: str) -> None:
+    from triton.backends.compiler import GPUTarget
+
+    compat.install()
+    properties = {
+        "max_shared_mem": 1,  # As the real driver answers.
+        "num_aicore": chip.cube_cores,
+        "num_vectorcore": chip.vector_cores,
+    }
+    utils = types.SimpleNamespace(
+        get_device_properties=lambda device=None: dict(properties),
+        get_arch=lambda: soc,
+        get_aicore_num=lambda: chip.cube_cores,
+        get_aivector_core_num=lambda: chip.vector_cores,
+    )
+    driver = types.SimpleNamespace(
+        utils=utils,
+        get_current_target=lambda: GPUTarget("npu", soc, 0),
+        get_current_device=lambda: 0,
+        set_current_device=lambda device: None,
+        get_current_stream=lambda device=None: 0,
+        get_active_torch_device=lambda: NPU,
+        get_device_interface=lambda: __import__("torch").npu,
+        get_benchmarker=lambda: _run_once,
+    )
+    triton.runtime.driver.set_active(driver)
+    triton.testing.do_bench = triton.testing.do_bench_npu = _run_once
+    triton.testing.Mark.run = _run_first_point
+
+
+def _run_once(
+    function: Callable[[], Any], *args: Any, quantiles: Sequence[float] | None = None, **kwargs: Any
+) -> float | list[float]:
+    """One call shows a benchmark's launches. The time is a dummy that reaches no report."""
+    function()
+    return [1.0] * len(quantiles) if quantiles and len(quantiles) > 1 else 1.0
+
+
+def _run_first_point(report: Any, *args: Any, **kwargs: Any) -> None:
+    """A `perf_report` would sweep its sizes, and plot times that mean nothing here."""
+    benchmarks = report.benchmarks if isinstance(report.benchmarks, list) else [report.benchmarks]
+    for benchmark in benchmarks:
+        x = benchmark.x_vals[0]
+        values = x if isinstance(x, list | tuple) else [x] * len(benchmark.x_names)
+        point = dict(zip(benchmark.x_names, values, strict=True))
+        for line in benchmark.line_vals:
+            report.fn(**point, **{benchmark.line_arg: line}, **benchmark.args)

@@ -1,0 +1,1 @@
+"""Helpers for child processes, files and JSON. Nothing here knows about kernels."""

@@ -1,0 +1,125 @@
+"""Profiles by the content of their launch. Entries are whole or absent, and all are disposable."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import hashlib
+import json
+import os
+import re
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TypeVar
+
+from pytest_triton_sim.backends.protocol import Backend
+from pytest_triton_sim.launch.spec import Function, Launch
+from pytest_triton_sim.model import Core, LineCycles, Note, Profile, Row
+from pytest_triton_sim.system import codec
+from pytest_triton_sim.system.files import write_atomically
+
+MAX_BYTES = 256 * 1024**2
+_PROFILING_CODE = (
+    "backends",
+    "captures",
+    "compiler",
+    "estimator",
+    "launch",
+    "chips.py",
+    "model.py",
+)
+
+Located = TypeVar("Located", Row, LineCycles, Note)
+
+
+@dataclass(frozen=True)
+class _Entry:
+    """`functions` say where the source stood then, since an edit above a kernel moves its lines."""
+
+    profile: Profile
+    functions: tuple[Function, ...]
+
+
+def key(kernel_id: str, launch: Launch, backend: Backend) -> str:
+    parts = [kernel_id, launch.digest(), backend.name, backend.soc, backend.toolchain, _own_code()]
+    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()
+
+
+def get(folder: Path, key: str, launch: Launch) -> Profile | None:
+    path = folder / f"{key}.json"
+    try:
+        entry = codec.loads(_Entry, _verified(path))
+    except (OSError, ValueError):
+        return None
+    with contextlib.suppress(OSError):
+        os.utime(path)  # Pruning drops the least recently used.
+    return _moved(entry, launch)
+
+
+def put(folder: Path, key: str, launch: Launch, profile: Profile) -> None:
+    incomplete = launch.unbundled or launch.unreplayable or launch.inputs == "unreliable"
+    if incomplete and profile.evidence == "simulator":
+        return  # The driver was simulated, so the profile depends on more than the launch holds.
+    body = codec.dumps(_Entry(profile, launch.functions)).encode()
+    with contextlib.suppress(OSError):  # A full disk costs only the next run's time.
+        write_atomically(folder / f"{key}.json", _checksum(key, body) + b"\n" + body)
+
+
+def entries(folder: Path) -> list[Path]:
+    """The files that are named as entries are."""
+    return [path for path in folder.glob("*.json") if re.fullmatch("[0-9a-f]{64}", path.stem)]
+
+
+def discard(path: Path) -> None:
+    """Remove an entry. Other tools name files by a hash too, so its checksum must prove it ours."""
+    with contextlib.suppress(OSError, ValueError):
+        _verified(path)
+        path.unlink()
+
+
+def _verified(path: Path) -> bytes:
+    """An entry's body. Raises `ValueError` if the file is damaged, or is no entry."""
+    checksum, _, body = path.read_bytes().partition(b"\n")
+    if checksum != _checksum(path.stem, body):
+        raise ValueError(f"{path} has a wrong checksum")
+    return body
+
+
+def _checksum(key: str, body: bytes) -> bytes:
+    return hashlib.sha256(key.encode() + body).hexdigest().encode()
+
+
+@functools.cache
+def _own_code() -> str:
+    """A hash of the code that makes profiles, since installs from git share a version number."""
+    digest = hashlib.sha256()
+    package = Path(__file__).parents[1]
+    for file in sorted(package.rglob("*.py")):
+        if file.relative_to(package).parts[0] in _PROFILING_CODE:
+            digest.update(file.read_bytes())
+    return digest.hexdigest()
+
+
+def _moved(entry: _Entry, launch: Launch) -> Profile:
+    pairs = list(zip(entry.functions, launch.functions, strict=True))
+
+    def move(item: Located) -> Located:
+        for old, new in pairs:
+            if item.line is not None and old.holds(item.file, item.line):
+                return replace(item, file=new.file, line=item.line + new.line - old.line)
+        return item
+
+    def move_core(core: Core | None) -> Core | None:
+        return core and replace(
+            core,
+            rows=tuple(map(move, core.rows)),
+            inclusive_lines=tuple(map(move, core.inclusive_lines)),
+        )
+
+    profile = entry.profile
+    return replace(
+        profile,
+        cube=move_core(profile.cube),
+        vector=move_core(profile.vector),
+        notes=tuple(map(move, profile.notes)),
+    )

@@ -1,0 +1,134 @@
+"""The folder for captures, logs and the cache, kept within bounds.
+
+It may hold the user's own files too, so only what is provably the plugin's is ever removed.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import shutil
+import tempfile
+import time
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeVar
+
+from filelock import FileLock
+
+from pytest_triton_sim.system import codec
+from pytest_triton_sim.system.files import unwritable, write_atomically
+from pytest_triton_sim.workspace import cache
+
+MAX_PROFILE_BYTES = 8 * 1024**3
+_SESSIONS_KEPT = 3
+#: No session runs this long, so older recordings are not in use even if nobody closed them.
+_ABANDONED_SECONDS = 2 * 24 * 3600
+#: Each folder that the plugin makes for a session or a profile holds a file of this name.
+_STAMP = ".made-by-triton-sim"
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Workspace:
+    """Workers on one host share it, and so may sessions that run at once."""
+
+    root: Path
+    session: str
+
+    @property
+    def cache(self) -> Path:
+        return self.root / "cache"
+
+    @property
+    def recordings(self) -> Path:
+        return self.root / "recordings" / self.session
+
+    @staticmethod
+    def scratch_folders(root: Path) -> tuple[Path, ...]:
+        """Where drivers and tools write, and so where no source file is looked for."""
+        return root / "recordings", root / "profiles"
+
+    def prepare(self) -> None:
+        try:
+            is_new = not self.root.exists()
+            self.recordings.mkdir(parents=True, exist_ok=True)
+            (self.recordings / _STAMP).touch()
+            if is_new:
+                write_atomically(self.root / ".gitignore", "*\n")
+            with tempfile.TemporaryFile(dir=self.recordings, buffering=0) as probe:
+                probe.write(b"\0")
+        except OSError as error:
+            raise unwritable(self.root, error) from None
+
+    def once(self, name: str, kind: type[T], compute: Callable[[], T]) -> T:
+        """Whichever worker asks first computes the value for all."""
+        path = self.recordings / f"{name}.json"
+        with FileLock(f"{path}.lock"):
+            if not path.exists():
+                write_atomically(path, codec.dumps(compute()))
+        return codec.loads(kind, path.read_bytes())
+
+    @contextlib.contextmanager
+    def profile_folder(self, name: str) -> Iterator[Path]:
+        """An empty private folder. Its name repeats from run to run, and so do reports."""
+        folder = self.root / "profiles" / name
+        folder.parent.mkdir(exist_ok=True)
+        with FileLock(f"{folder}.lock"):
+            shutil.rmtree(folder, ignore_errors=True)
+            folder.mkdir(mode=0o700)
+            (folder / _STAMP).touch()
+            yield folder
+
+    def close(self) -> None:
+        """When no worker needs the recordings any more: keep their logs, but not large tensors."""
+        with contextlib.suppress(OSError):
+            for blob in self.recordings.glob("*/*.bin"):
+                if blob.stat().st_size > 1024**2:
+                    blob.unlink()
+            (self.recordings / "closed").touch()
+
+    def tidy(self, started: float) -> None:
+        with contextlib.suppress(OSError):
+            for folder in _oldest_first(_stamped(self.recordings.parent))[:-_SESSIONS_KEPT]:
+                if (folder / "closed").exists() or _age(folder) > _ABANDONED_SECONDS:
+                    shutil.rmtree(folder, ignore_errors=True)
+        with contextlib.suppress(OSError):
+            for entry in _over_limit(cache.entries(self.cache), cache.MAX_BYTES):
+                cache.discard(entry)
+        with contextlib.suppress(OSError):
+            for folder in _over_limit(_stamped(self.root / "profiles"), MAX_PROFILE_BYTES):
+                if folder.stat().st_mtime < started:
+                    shutil.rmtree(folder, ignore_errors=True)
+                    Path(f"{folder}.lock").unlink(missing_ok=True)
+
+
+def _stamped(parent: Path) -> list[Path]:
+    return [stamp.parent for stamp in parent.glob(f"*/{_STAMP}")]
+
+
+def _over_limit(entries: Iterable[Path], limit: int) -> Iterator[Path]:
+    """The oldest entries, without which the rest fit."""
+    sizes = {entry: _size(entry) for entry in _oldest_first(entries)}
+    excess = sum(sizes.values()) - limit
+    for entry, size in sizes.items():
+        if excess <= 0:
+            return
+        yield entry
+        excess -= size
+
+
+def _oldest_first(entries: Iterable[Path]) -> list[Path]:
+    return sorted(entries, key=_age, reverse=True)
+
+
+def _age(path: Path) -> float:
+    return time.time() - path.stat().st_mtime
+
+
+def _size(path: Path) -> int:
+    if not path.is_dir():
+        return path.stat().st_size
+    return sum(Path(top, name).lstat().st_size for top, _, names in os.walk(path) for name in names)

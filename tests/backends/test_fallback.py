@@ -1,0 +1,53 @@
+"""When replay mode runs the driver instead."""
+
+from dataclasses import replace
+
+import pytest
+from support import needs
+from support.fake_cann import injection
+
+from pytest_triton_sim.backends import simulator
+from pytest_triton_sim.backends.protocol import NoProfile, Request, Rerun
+from pytest_triton_sim.cli.doctor import tiny_launch
+from pytest_triton_sim.diagnosis.notes import word_note
+from pytest_triton_sim.launch import spec
+
+pytestmark = needs.compiler
+
+
+@pytest.fixture
+def profile(cann, tmp_path):
+    def run(driver_launches="doctor_double", **changes):
+        launch, path = replace(tiny_launch(tmp_path), **changes), tmp_path / "launch.json"
+        spec.save(launch, path)
+        receipt, arguments = tmp_path / "receipt", ("-m", injection.__name__, driver_launches)
+        added = {"RECEIPT": str(receipt)}
+        rerun = Rerun(arguments, added, tmp_path, launch.symbol, receipt, lambda: None)
+        return simulator.create(None).profile(Request(launch, path, tmp_path, 120, lambda: rerun))
+
+    return run
+
+
+@pytest.mark.parametrize(
+    ("changes", "why"),
+    [
+        ({"unbundled": "it uses SETTINGS (Namespace)"}, "it uses SETTINGS"),
+        ({"unreplayable": "its tensors are too large"}, "too large"),
+        ({"inputs": "unreliable"}, "integer inputs"),
+    ],
+)
+def test_a_launch_that_replay_would_get_wrong_is_not_replayed(cann, profile, changes, why):
+    result = profile(**changes)
+    assert (result.vector.elapsed, result.reliable, len(cann.journal("run"))) == (1000, True, 1)
+    assert why in word_note(result.notes[-1])
+
+
+def test_unreliable_inputs_are_replayed_as_a_last_resort_and_say_so(profile):
+    result = profile("another", inputs="unreliable")
+    assert (result.vector.elapsed, result.reliable) == (701, False)
+    assert result.notes[-1].kind == "replayed-unreliable-inputs"
+
+
+def test_the_reason_tells_of_both_modes(profile):
+    with pytest.raises(NoProfile, match=r"it uses X; then in driver mode, capturing: .* another"):
+        profile("another", unbundled="it uses X")

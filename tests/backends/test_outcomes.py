@@ -1,0 +1,273 @@
+"""Each outcome of the tool, acted out around an application that needs no Triton."""
+
+import os
+import shutil
+import subprocess
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+from support.fake_cann import injection
+
+from pytest_triton_sim.backends.protocol import NoProfile, Request, Rerun
+from pytest_triton_sim.backends.simulator import faults, slots, toolchain
+from pytest_triton_sim.backends.simulator.backend import MsprofBackend
+from pytest_triton_sim.backends.simulator.command import Simulation
+from pytest_triton_sim.diagnosis.notes import word_note
+from pytest_triton_sim.errors import UserError
+from pytest_triton_sim.launch.spec import Function, Launch
+from pytest_triton_sim.model import Note, Reason
+from pytest_triton_sim.system.process import Exit
+
+releases = pytest.mark.parametrize("release", ["26.0", "26.1"])
+SHORT = 3
+
+
+@pytest.fixture
+def profile(cann, tmp_path_factory):
+    """Profiles `symbol` in an application that launches `kernels`."""
+
+    def run(*kernels, symbol="foo", timeout=60, soc="Ascend910B1", slots=1, folder=None):
+        folder = folder or tmp_path_factory.mktemp("attempt")
+        function = Function(symbol, "/src/op.py", 1, "def k():\n    pass\n")
+        launch = Launch((function,), symbol, (1, 1, 1), (), {}, {}, (), (), "cpu")
+        receipt, arguments = folder / "receipt", ("-m", injection.__name__, *(kernels or [symbol]))
+        environment = {"RECEIPT": str(receipt)}
+        rerun = Rerun(arguments, environment, folder, symbol, receipt, lambda: None)
+        tools = toolchain.Toolchain(cann.home, toolchain.find_msprof(cann.home), soc, {})
+        request = Request(launch, folder / "launch.json", folder, timeout, lambda: rerun)
+        return MsprofBackend(tools, "driver", slots).profile(request)
+
+    return run
+
+
+def failure(profile, *kernels, **settings):
+    with pytest.raises(NoProfile) as raised:
+        profile(*kernels, **settings)
+    assert raised.value.log.is_file()
+    return raised.value
+
+
+@releases
+@pytest.mark.parametrize("soc", ["Ascend910B1", "Ascend310P3", "Ascend950PR_9599"])
+def test_a_good_run_keeps_its_capture_and_log(cann, profile, release, soc):
+    cann.act(release=release)
+    result = profile("ZerosLike", "my_foo", "foo_mix_aiv", soc=soc)
+    assert (result.vector.elapsed, result.cube, result.notes) == (1000, None, ())
+    assert {(row.file, row.line) for row in result.vector.rows} == {("/src/op.py", 2)}
+    assert (Path(result.capture) / "simulator" / "trace.json").is_file()
+    assert "Start profiling on kernel: foo_mix_aiv" in Path(result.log).read_text(encoding="utf-8")
+
+
+def test_the_tool_gets_line_info_and_none_of_the_variables_that_would_mislead_it(
+    cann, profile, monkeypatch
+):
+    misleading = ("TASK_QUEUE_ENABLE", "MSOPT_LOG_LEVEL", "CAMODEL_LOG_PATH", "TRITON_DEBUG")
+    for name in (*misleading, "TRITON_DISABLE_LINE_INFO"):
+        monkeypatch.setenv(name, "1")
+    profile()
+    (run,) = cann.journal("run")
+    assert run["environment"].keys().isdisjoint(misleading)
+    assert run["environment"]["TRITON_DISABLE_LINE_INFO"] == "0"
+    assert run["environment"]["TRITON_CACHE_DIR"] != os.environ["TRITON_CACHE_DIR"]
+    assert run["flags"].keys() == {"output", "soc-version", "kernel-name", "launch-count"}
+
+
+def test_the_strict_release_accepts_a_shared_folder_behind_a_link(cann, profile, tmp_path):
+    """https://github.com/Ascend/msopprof/commit/2c1e2bb2f84ec9e33a8b2b10976978f5060b053a"""
+    cann.act(release="26.0")
+    (shared := tmp_path / "算子 [a], b").mkdir()
+    shared.chmod(0o777)
+    (tmp_path / "link").symlink_to(shared)
+    earlier = os.umask(0o002)
+    try:
+        capture = Path(profile(folder=tmp_path / "link").capture)
+    finally:
+        os.umask(earlier)
+    assert capture.is_relative_to(shared)
+    assert capture.parent.stat().st_mode & 0o777 == 0o700
+
+
+@pytest.mark.parametrize(
+    ("tool", "removed", "soc", "message"),
+    [
+        ("refuse-folder", None, "Ascend910B1", "writable by any other.*--triton-sim-dir"),
+        ("cannot-mkdir", None, "Ascend910B1", "Mkdir.*--triton-sim-dir"),
+        ("", None, "Ascend999", "--soc-version is invalid.*--triton-sim-soc"),
+        ("", "tools/msopprof", "Ascend910B1", "Cannot find msopprof.*Install"),
+        ("", "tools/simulator", "Ascend910B1", "get simulators.*Install"),
+        ("", "tools/simulator/Ascend910B1/lib", "Ascend910B1", "cannot be preloaded.*Install"),
+    ],
+)
+def test_a_fault_of_the_environment_is_a_usage_error(cann, profile, tool, removed, soc, message):
+    cann.act(tool=tool)
+    if removed:
+        shutil.rmtree(cann.home / removed)
+    with pytest.raises(UserError, match=f"(?s){message}"):
+        profile(soc=soc)
+
+
+def test_without_the_wrapper_the_tool_itself_is_run(cann, profile):
+    shutil.rmtree(cann.home / "bin")
+    if shutil.which("msprof"):
+        pytest.skip("a real msprof is on PATH")
+    assert profile().vector.elapsed == 1000
+
+
+def test_an_interpreter_whose_path_has_a_space(cann, profile, tmp_path, monkeypatch):
+    python = Path(sys.executable)
+    (tmp_path / "my env").symlink_to(python.parents[1])
+    monkeypatch.setattr(
+        sys, "executable", str(tmp_path / "my env" / python.parent.name / python.name)
+    )
+    assert profile().vector.elapsed == 1000
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path / "my tmp"))
+    (tmp_path / "my tmp").mkdir()
+    with pytest.raises(UserError, match="has a space"):
+        profile()
+
+
+@releases
+@pytest.mark.parametrize(
+    ("fault", "note"),
+    [
+        ("abort-at-exit", "was killed by SIGABRT after"),
+        ("exit-3-at-exit", "exited with status 3 after"),
+    ],
+)
+def test_a_crash_after_the_launch_is_a_success(cann, profile, release, fault, note):
+    cann.act(release=release, kernels={"foo": fault})
+    result = profile()
+    assert result.vector.elapsed == 1000
+    assert note in word_note(result.notes[-1])
+
+
+@pytest.mark.parametrize(
+    ("scenario", "reason"),
+    [
+        ({"kernels": {"foo": "segfault"}}, "application was killed by SIGSEGV before the launch"),
+        ({"kernels": {"foo": "out-of-memory"}, "release": "26.0"}, "was killed by SIGKILL before"),
+        ({"kernels": {"foo": "exit-0"}}, "the application ended before the launch returned"),
+        ({"tool": "segfault"}, "msprof ended early"),
+        ({"tool": "exit-0"}, "msprof ended early"),
+        ({"tool": "segfault-parsing"}, "msprof died before it had written the whole capture"),
+        ({"tool": "no-events"}, "recorded no instructions"),
+        ({"tool": "truncate"}, "core1.veccore0_instr_exe.csv, line 2: the row is cut short"),
+        ({"tool": "lose-core"}, "core1.veccore0 ran, but the capture has no table of it"),
+        ({"tool": "rename:k_tiled"}, "captured k_tiled instead of foo"),
+    ],
+)
+def test_tables_and_success_lines_prove_nothing(cann, profile, scenario, reason):
+    cann.act(**scenario)
+    error = failure(profile)
+    assert reason in str(error)
+    assert error.reason.kind != "timeout"
+
+
+@releases
+def test_no_match_is_a_failure_though_the_tool_reports_success(cann, profile, release):
+    cann.act(release=release)
+    assert "captured no kernel named foo; it saw only bar" in str(failure(profile, "bar"))
+
+
+def test_a_sibling_matched_by_prefix_never_passes(profile):
+    """https://github.com/triton-lang/triton-ascend/pull/732"""
+    assert "captured k_tiled instead of k" in str(failure(profile, "k_tiled", "k", symbol="k"))
+
+
+@pytest.mark.parametrize(
+    "symbol", ["k" * 49 + "z", "k" * 300, "核_kernel"], ids=["50", "300", "cjk"]
+)
+def test_long_and_foreign_names(profile, symbol):
+    assert profile(symbol=symbol).vector.elapsed == 1000
+
+
+@pytest.mark.parametrize(
+    "scenario", [{"tool": "unruly"}, {"kernels": {"foo": "flood read-stdin chdir grandchild"}}]
+)
+def test_unruly_processes_cost_nothing_and_do_not_survive(cann, profile, scenario):
+    cann.act(**scenario)
+    assert profile().vector.elapsed == 1000
+
+
+@pytest.mark.parametrize("fault", ["grandchild hang", "hang-natively"])
+def test_a_hang_is_a_timeout_whatever_tables_it_leaves(cann, profile, fault):
+    """https://github.com/tenstorrent/tt-metal/pull/56252"""
+    cann.act(kernels={"foo": fault})
+    error = failure(profile, timeout=SHORT)
+    assert error.reason.kind == "timeout"
+    assert "no result in 3 s" in str(error)
+
+
+def test_the_tools_own_timeout_leaves_no_profile(cann, profile):
+    cann.act(tool="own-timeout", kernels={"foo": "hang"})
+    error = failure(profile)
+    assert error.reason.kind == "timeout"
+    assert "partial" in str(error)
+    assert list(error.log.parent.rglob("*_instr_exe.csv"))
+
+
+def test_a_hang_after_the_launch_is_a_success(cann, profile):
+    cann.act(kernels={"foo": "hang-at-exit"})
+    assert profile(timeout=SHORT).notes[-1] == Note("unclean-exit", {"how": "hung"})
+
+
+@pytest.mark.parametrize(
+    ("fault", "reason"),
+    [("deadlock", "parser deadlocked"), ("deadlock-silently", "may be its parser's deadlock")],
+)
+def test_the_parser_deadlock_is_named(cann, profile, monkeypatch, fault, reason):
+    cann.act(tool=fault)
+    monkeypatch.setattr(os, "cpu_count", lambda: 80)
+    error = failure(profile, timeout=SHORT)
+    assert error.reason.kind == "timeout"
+    assert reason in str(error)
+    assert "number exactly 48" in str(error)
+
+
+@pytest.mark.parametrize("count", [1, 2])
+def test_slots_limit_the_simulators_at_once(cann, profile, count, tmp_path):
+    cann.act(tool="slow-parse")
+    folders = [tmp_path / name for name in "ab"]
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(lambda it: it.mkdir() or profile(slots=count, folder=it), folders))
+    second_start, first_end = cann.journal("run")[1]["at"], cann.journal("end")[0]["at"]
+    assert (second_start < first_end) == (count == 2)
+
+
+def test_waiting_for_a_slot_is_not_timed_and_a_killed_holder_frees_it(cann, profile):
+    program = f"import {slots.__name__} as s\nwith s.hold(1): print(flush=True); input()"
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with (
+        ThreadPoolExecutor() as pool,
+        subprocess.Popen([sys.executable, "-c", program], **pipes) as holder,
+    ):
+        holder.stdout.readline()
+        waiting = pool.submit(profile, timeout=3)
+        time.sleep(3.2)
+        started_early = cann.journal("run")
+        holder.kill()
+        assert waiting.result().vector.elapsed == 1000
+    assert started_early == []
+
+
+def test_every_user_can_take_a_slot(cann):
+    with slots.hold(1):
+        modes = [
+            path.stat().st_mode & 0o7777
+            for path in (cann.home / "slots", *cann.home.glob("slots/*"))
+        ]
+    assert modes == [0o777, 0o666]
+
+
+def test_a_broken_line_lookup_is_no_fault_of_the_whole_run(tmp_path):
+    def check(program):
+        said = f"{program}: error while loading shared libraries: libtinfo.so.5"
+        simulation = Simulation(Exit(0, True, said), False, tmp_path, tmp_path / "log")
+        faults.check(simulation, NoProfile(Reason("simulating", kind="timeout")), in_set_up=False)
+
+    check("llvm-objdump")
+    with pytest.raises(UserError, match="Install the full CANN toolkit"):
+        check("msopprof")

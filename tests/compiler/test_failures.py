@@ -1,0 +1,127 @@
+"""A launch that gives no profile gets a true reason."""
+
+from dataclasses import replace
+
+import pytest
+from support import needs
+
+from pytest_triton_sim.backends.protocol import NoProfile
+from pytest_triton_sim.errors import UserError
+
+pytestmark = needs.compiler
+
+
+def refusal(bench, launch, **changes):
+    with pytest.raises(NoProfile) as caught:
+        bench.profile(launch, **changes)
+    return caught.value
+
+
+@pytest.fixture
+def add(bench, kernels, empty):
+    x = empty(128)
+    return bench.launch(kernels.add, (1,), x, x, x, 128, 128)
+
+
+@pytest.fixture
+def in_the_child(tmp_path, monkeypatch):
+    """Runs code in the child, where it would read the IR."""
+
+    def plant(code):
+        (tmp_path / "sitecustomize.py").write_text(
+            "import os, signal, time\n"
+            "from pytest_triton_sim.compiler.ir import reader\n"
+            f"def read(text):\n    {code}\n"
+            "reader.read = read\n",
+            encoding="utf-8",
+        )
+        monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+
+    return plant
+
+
+def test_a_tile_too_large_for_ub(bench, kernels, empty):
+    x = empty(128)
+    launch = bench.launch(kernels.add, (1,), x, x, x, 128, 65536)
+    kernel = replace(launch.kernel, file='/算子 "a", [b].py')
+    error = refusal(bench, launch, functions=(kernel,))
+    overflow = error.reason.overflow
+    assert (overflow.needed_bytes, overflow.available_bytes) == (2 * 65536 * 4, 192 * 1024)
+    assert overflow.buffer == "UB"
+    assert kernel.holds(error.reason.file, error.reason.line)
+    assert error.reason.line > kernel.line
+    assert str(error).startswith("compiling: ")
+    assert all(word in str(error) for word in ("ub-overflow", "524288", "196608"))
+    assert "ub overflow" in error.log.read_text(encoding="utf-8")
+
+
+def test_a_tile_too_large_for_l0c(bench, kernels, empty):
+    x = empty(512, 512, dtype="float16")
+    launch = bench.launch(kernels.matmul, (1, 1), x, x, x, 512, 512, 512, 512, 512, 64)
+    overflow = refusal(bench, launch).reason.overflow
+    assert (overflow.buffer, overflow.needed_bytes) == ("L0C", 512 * 512 * 4)
+
+
+@pytest.mark.parametrize(
+    ("block", "mark", "words"),
+    [(128, "mismatched", "incompatible dimensions"), (1024, "static_assert", "block is too large")],
+)
+def test_a_front_end_error_names_the_line(bench, kernels, empty, line_of, block, mark, words):
+    reason = str(refusal(bench, bench.launch(kernels.calls_mismatched, (1,), empty(1024), block)))
+    assert reason.startswith(f"compiling: offline_kernels.py:{line_of(mark)}: ")
+    assert words in reason
+    assert "tool limit" not in reason
+
+
+def test_a_compiler_crash_is_a_tool_limit(bench, kernels, empty):
+    launch = bench.launch(kernels.crashes_the_adapter, (1,), empty(16, dtype="int64"), 4)
+    reason = str(refusal(bench, launch))
+    assert reason.startswith("compiling: tool limit: triton-adapter-opt was killed by SIGABRT")
+
+
+def test_an_unbundled_kernel_starts_no_child(bench, add):
+    error = refusal(bench, add, unbundled="it uses table (dict)")
+    assert str(error).startswith("bundling: ")
+    assert "table (dict)" in str(error)
+    assert error.log is None
+
+
+@pytest.mark.parametrize(
+    ("code", "words"),
+    [
+        ("os.kill(os.getpid(), signal.SIGSEGV)", "was killed by SIGSEGV"),
+        ("os.kill(os.getpid(), signal.SIGKILL)", "out of memory?"),
+        ("os._exit(0)", "exited with status 0 and left no result"),
+        ("raise MemoryError", "out of memory"),
+        ("raise KeyError('new op')", "tool limit: KeyError: 'new op'"),
+    ],
+)
+def test_a_child_that_breaks(bench, add, in_the_child, code, words):
+    in_the_child(code)
+    error = refusal(bench, add)
+    assert str(error).startswith("estimating: ")
+    assert words in str(error)
+    assert error.reason.kind != "timeout"
+
+
+def test_a_child_that_runs_out_of_time(bench, add):
+    error = refusal(bench, add, timeout=0.01)
+    assert error.reason.kind == "timeout"
+    assert "no result within 0.01 s" in str(error)
+
+
+def test_the_limit_on_steps(bench, kernels, empty, tmp_path, monkeypatch):
+    (tmp_path / "sitecustomize.py").write_text(
+        "from pytest_triton_sim.estimator.walk import machine\nmachine.MAX_STEPS = 20_000\n",
+        encoding="utf-8",
+    )
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    endless = bench.launch(kernels.copy_while_halving, (1,), empty(128), empty(128), 1e999, 128)
+    assert str(refusal(bench, endless)).startswith("estimating: the launch takes over 20,000 IR")
+
+
+def test_a_triton_that_does_not_import_stops_the_run(bench, add, tmp_path, monkeypatch):
+    (tmp_path / "pybind11.py").write_text("raise ImportError('damaged')", encoding="utf-8")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    with pytest.raises(UserError, match=r"triton-ascend does not import .*damaged"):
+        bench.profile(add)

@@ -1,0 +1,65 @@
+"""Interpreted launches give the values that the device would."""
+
+import importlib.util
+
+import pytest
+from support import needs
+
+from pytest_triton_sim.launch.describe import bind
+from pytest_triton_sim.standin import execution, owed
+
+pytestmark = needs.compiler
+
+TEMPLATE = """
+import triton
+import triton.language as tl
+from triton.language.math import tanh
+
+@triton.jit
+def twice(x):
+    return x * 2
+
+@triton.jit
+def kernel(X, Out):
+    i = tl.arange(0, 6)
+    x = tl.load(X + i)
+    tl.store(Out + i, ({}).to(tl.int32), mask=i < 6)
+"""
+X = [3.0, -1.0, 7.0, 2.0, 7.5, -4.0]
+
+
+def interpreted(expression, dtype, folder):
+    import torch
+
+    (folder / "kernel.py").write_text(TEMPLATE.format(expression))
+    spec = importlib.util.spec_from_file_location("kernel", folder / "kernel.py")
+    spec.loader.exec_module(module := importlib.util.module_from_spec(spec))
+    out = torch.zeros(6, dtype=torch.int32)
+    x = torch.tensor([0.0, *X], dtype=getattr(torch, dtype))[1:]
+    execution.stand_in_for(bind(module.kernel, (1,), (x, out), {}))
+    return None if owed.is_owed(out) else out.tolist()
+
+
+@pytest.mark.parametrize(
+    ("expression", "dtype", "expected"),
+    [
+        ("twice(x)", "float32", [6, -2, 14, 4, 15, -8]),
+        ("twice(x) + 1", "bfloat16", [7, -1, 15, 5, 16, -7]),
+        ("x.to(tl.bfloat16) * x.to(tl.bfloat16)", "float16", [9, 1, 49, 4, 56, 16]),
+        ("x >= tl.max(x, axis=0)", "bfloat16", [0, 0, 0, 0, 1, 0]),
+        ("i * 0 + tl.argmin(x, axis=0)", "float32", [5] * 6),
+        ("tl.cumsum(x, axis=0)", "int32", [3, 2, 9, 11, 18, 14]),
+        ("tl.sort(x, descending=True)", "float32", [7, 7, 3, 2, -1, -4]),
+        ("tanh(x) * 10", "float32", [9, -7, 9, 9, 9, -9]),
+        ("x % 2.0", "float32", [1, -1, 1, 0, 1, 0]),
+        ("x + tl.get_element(x, (2,))", "int32", [10, 6, 14, 9, 14, 3]),
+        (
+            "tl.insert_slice(x, tl.extract_slice(x, (4,), (2,), (1,)), (0,), (2,), (1,))",
+            "int32",
+            [7, -4, 7, 2, 7, -4],
+        ),
+        ("tl.load(X + i + 2**40)", "float32", None),
+    ],
+)
+def test_values(tmp_path, expression, dtype, expected):
+    assert interpreted(expression, dtype, tmp_path) == expected

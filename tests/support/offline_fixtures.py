@@ -1,0 +1,79 @@
+"""Fixtures that take kernels through the offline back end."""
+
+import itertools
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+from pytest_triton_sim.backends import offline
+from pytest_triton_sim.backends.protocol import Request
+from pytest_triton_sim.diagnosis.diagnose import diagnose
+from pytest_triton_sim.launch import spec
+from pytest_triton_sim.launch.describe import bind, describe
+from pytest_triton_sim.model import Case
+
+
+class Bench:
+    """Takes calls of kernels through the real back end."""
+
+    def __init__(self, folder):
+        self.folder = folder
+        self.numbers = itertools.count()
+
+    def launch(self, kernel, grid, *args, unreliable=(), **kwargs):
+        call = bind(kernel, grid, args, kwargs)
+        return describe(
+            call, self.folder, keep_all=False, is_reliable=lambda name: name not in unreliable
+        )
+
+    def profile(self, launch, soc="Ascend910B1", timeout=120, **changes):
+        launch = replace(launch, **changes)
+        number = next(self.numbers)
+        path = self.folder / f"{number}.json"
+        spec.save(launch, path)
+        return offline.create(soc).profile(
+            Request(launch, path, self.folder / f"{number}", timeout)
+        )
+
+    def __call__(self, *args, **kwargs):
+        profile = self.profile(self.launch(*args, **kwargs))
+        return diagnose(Case("case", "estimated"), profile, lambda file, line: (file, ""))
+
+
+@pytest.fixture
+def bench(tmp_path):
+    return Bench(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def kernels():
+    from support import offline_kernels
+
+    return offline_kernels
+
+
+@pytest.fixture(scope="session")
+def line_of(kernels):
+    """The number of the kernels' line that ends in `# mark`."""
+    lines = Path(kernels.__file__).read_text(encoding="utf-8").splitlines()
+    return lambda mark: next(n for n, text in enumerate(lines, 1) if text.endswith(f"# {mark}"))
+
+
+@pytest.fixture(scope="session")
+def empty():
+    """Makes tensors by the name of their type. Large ones are never touched, and cost nothing."""
+    import torch
+
+    def make(*shape, dtype="float32"):
+        maker = torch.empty if "float" in dtype and shape[0] > 64 else torch.zeros
+        return maker(*shape, dtype=getattr(torch, dtype))
+
+    return make
+
+
+@pytest.fixture(scope="session")
+def integers():
+    import torch
+
+    return lambda values, dtype="int32": torch.tensor(values, dtype=getattr(torch, dtype))
