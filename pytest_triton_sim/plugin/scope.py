@@ -16,6 +16,7 @@ from pytest_triton_sim.discovery.drivers import Eligible
 from pytest_triton_sim.discovery.imports import Project
 from pytest_triton_sim.discovery.kernels import find_kernels
 from pytest_triton_sim.discovery.marker import suggest
+from pytest_triton_sim.discovery.testnames import may_be_test_id
 from pytest_triton_sim.errors import UserError
 from pytest_triton_sim.model import Kernel
 from pytest_triton_sim.plugin.settings import Settings
@@ -125,7 +126,7 @@ def _names_drivers(
     known = [kernel.id.partition("::")[2] for kernel in kernels if kernel.file == file]
     if argument.inside in known:
         return False
-    if argument.path in tests or "test" in argument.inside.lower():
+    if argument.path in tests or may_be_test_id(argument.inside):
         return True
     raise UserError(f"{file} has no kernel {argument.inside!r}{suggest(argument.inside, known)}")
 

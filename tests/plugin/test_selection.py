@@ -51,6 +51,7 @@ def test_a_nested_conftest_can_ignore_files(project, collected):
     ("argument", "message"),
     [
         ("ops.py::_scael", "has no kernel '_scael'; did you mean '_scale'?"),
+        ("ops.py::_latest_fwd", "has no kernel '_latest_fwd'"),
         ("nowhere.py", "file or directory not found"),
         ("--triton-sim-modules=nowhere", "from --triton-sim-modules"),
         ("--triton-sim-backend=fast", "must be one of auto, msprof, offline"),
