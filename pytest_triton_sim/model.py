@@ -9,9 +9,15 @@ from __future__ import annotations
 import functools
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Any, Literal, get_args
+from typing import Annotated, Any, Literal, get_args
+
+from msgspec import Meta
 
 SCHEMA = 1
+
+# The ranges are checked when a report is read, and stand in its schema.
+Count = Annotated[int, Meta(ge=0, le=2**63 - 1)]
+Share = Annotated[float, Meta(ge=0, le=1)]
 
 Status = Literal[
     "missing",
@@ -85,16 +91,16 @@ class Core:
 class Work:
     """What a whole launch does, counted from the IR. Bytes are to and from global memory."""
 
-    bytes_read: int
-    bytes_written: int
-    macs: int
-    vector_elements: int
-    scalar_accesses: int
-    waits: int
-    ub_bytes: int | None
-    ub_capacity: int
-    blocks: int
-    blocks_walked: int
+    bytes_read: Count
+    bytes_written: Count
+    macs: Count
+    vector_elements: Count
+    scalar_accesses: Count
+    waits: Count
+    ub_bytes: Count | None
+    ub_capacity: Count
+    blocks: Count
+    blocks_walked: Count
     unknown_ops: tuple[str, ...] = ()
 
 
@@ -156,7 +162,7 @@ class Profile:
         return {kind: core for kind, core in both.items() if core is not None}
 
 
-# What a report holds. Paths are relative to the rootdir, and shares run from 0 to 1.
+# What a report holds. Paths are relative to the rootdir.
 
 
 @dataclass(frozen=True)
@@ -165,30 +171,34 @@ class Point:
 
     id: str
     title: str
-    numbers: dict[str, int]
+    numbers: dict[str, Count]
 
 
 @dataclass(frozen=True)
 class Finding:
-    """`message` says what was seen, `advice` what to try first, and `text` is the source line."""
+    """What a rule saw. `message` words its `figures`, and `advice` says what to try first.
+
+    `text` is the source line.
+    """
 
     rule: str
     value: float | None = None
     threshold: float | None = None
     file: str | None = None
-    line: int | None = None
+    line: Count | None = None
     points: tuple[Point, ...] = ()
     core: CoreKind | None = None
     message: str = ""
     advice: str = ""
     text: str = ""
+    figures: dict[str, str | int | float] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
 class PipeShare:
-    summed_cycles: int
-    share: float
-    work_share: float
+    summed_cycles: Count
+    share: Share
+    work_share: Share
 
 
 @dataclass(frozen=True)
@@ -196,26 +206,26 @@ class CoreSummary:
     top_pipe: str | None
     pipes: dict[str, PipeShare]
     name: str = ""
-    cycles: int | None = None
-    summed_cycles: int = 0
-    wait_share: float = 0.0
-    unattributed_share: float = 0.0
+    cycles: Count | None = None
+    summed_cycles: Count = 0
+    wait_share: Share = 0.0
+    unattributed_share: Share = 0.0
 
 
 @dataclass(frozen=True)
 class HotLine:
     core: CoreKind
     file: str
-    line: int
-    summed_cycles: int
-    share: float
+    line: Count
+    summed_cycles: Count
+    share: Share
     inclusive: bool = False
     text: str = ""
 
 
 @dataclass(frozen=True)
 class TensorInfo:
-    shape: tuple[int, ...]
+    shape: tuple[Count, ...]
     dtype: str
 
 
@@ -237,11 +247,11 @@ class Change:
     the driver spends in the kernel, where that is known.
     """
 
-    cycles: int | None
-    percent: float | None
+    cycles: Count | None
+    percent: Annotated[float, Meta(ge=-100)] | None
     note: str = ""
-    before: int | None = None
-    now: int | None = None
+    before: Count | None = None
+    now: Count | None = None
 
 
 @dataclass(frozen=True)
@@ -263,8 +273,8 @@ class Driver:
 class LaunchCost:
     """A launch that a driver made `count` times. Without `cycles`, `reason` says why."""
 
-    count: int
-    cycles: int | None
+    count: Count
+    cycles: Count | None
     reason: str = ""
     evidence: Evidence | None = None
     tensors: dict[str, TensorInfo] = field(default_factory=dict)
@@ -277,8 +287,8 @@ class LaunchCost:
 class Spent:
     """All of one driver's launches of a kernel. `cycles` is their sum, or `reason` says why not."""
 
-    launches: int
-    cycles: int | None
+    launches: Count
+    cycles: Count | None
     reason: str = ""
     distinct: tuple[LaunchCost, ...] = ()
 
@@ -287,9 +297,11 @@ class Spent:
 class Case:
     """One driver's use of a kernel, shown by one launch. `launches` counts those of its signature.
 
-    `id` names the driver. `config` is the autotune config. When every config is a case, those of
-    one launch share an `id`, and `rank` orders the measured ones, from 1 for the fastest.
-    `hot_lines` has every line that has cycles, hottest first.
+    `id` names the driver, and `hot_lines` has every line that has cycles, hottest first.
+
+    `config` is the autotune config. When all are profiled, the case is the best one and holds the
+    `other_configs`, of which `position` were tried before it. `rank` is 1 for the fastest. The
+    JSON report has neither field: it lists the configs side by side, under one `id`.
     """
 
     id: str
@@ -301,15 +313,15 @@ class Case:
     grid: tuple[int, ...] = ()
     constexprs: dict[str, Any] = field(default_factory=dict)
     config: str | None = None
-    rank: int | None = None
+    rank: Count | None = None
     inputs: Inputs | None = None
     reliable: bool = True
     shrunk: bool = False
-    launches: int = 1
+    launches: Count = 1
     attempts: tuple[Attempt, ...] = ()
     cached: bool = False
-    cycles: int | None = None
-    max_cycles: int | None = None
+    cycles: Count | None = None
+    max_cycles: Annotated[int, Meta(ge=0)] | None = None
     baseline: Change | None = None
     cube: CoreSummary | None = None
     vector: CoreSummary | None = None
@@ -321,6 +333,13 @@ class Case:
     log: str | None = None
     driver: Driver | None = None
     spent: Spent | None = None
+    other_configs: tuple[Case, ...] = ()
+    position: int = 0
+
+    @property
+    def launches_in_all(self) -> int:
+        """How often its driver launches the kernel, with any signature."""
+        return self.spent.launches if self.spent else self.launches
 
 
 @dataclass(frozen=True)
@@ -328,7 +347,7 @@ class Source:
     """The text of a jit function, from its `def` at `line`."""
 
     file: str
-    line: int
+    line: Count
     text: str
 
 
@@ -342,7 +361,7 @@ class KernelResult:
     id: str
     name: str
     file: str
-    line: int
+    line: Count
     status: Status
     reason: str = ""
     cases: tuple[Case, ...] = ()
@@ -394,7 +413,7 @@ class Baseline:
     """
 
     path: str
-    max_regression: float
+    max_regression: Annotated[float, Meta(ge=0)]
     kernels: tuple[BaselineKernel, ...] = ()
     other_model: str | None = None
 
@@ -412,15 +431,15 @@ class Gate:
 
     passed: bool = False
     reasons: tuple[str, ...] = ()
-    profiled: int = 0
-    estimated: int = 0
-    total: int = 0
-    fail_under: float | None = None
+    profiled: Count = 0
+    estimated: Count = 0
+    total: Count = 0
+    fail_under: Annotated[float, Meta(ge=0, le=100)] | None = None
     fail_on: tuple[str, ...] = ()
-    compared: int = 0
-    uncompared: int = 0
-    unselected: int = 0
-    new: int = 0
+    compared: Count = 0
+    uncompared: Count = 0
+    unselected: Count = 0
+    new: Count = 0
 
 
 @dataclass(frozen=True)

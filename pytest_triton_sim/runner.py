@@ -11,13 +11,14 @@ from pathlib import Path
 
 from pytest_triton_sim.backends.protocol import Backend, NoProfile, Request
 from pytest_triton_sim.diagnosis import configs, rules, spending
-from pytest_triton_sim.diagnosis.cases import speakers
+from pytest_triton_sim.diagnosis.configs import map_configs
 from pytest_triton_sim.diagnosis.diagnose import diagnose, located
 from pytest_triton_sim.discovery.marker import Marker, names
 from pytest_triton_sim.launch import spec, values
 from pytest_triton_sim.launch.spec import Launch
 from pytest_triton_sim.model import (
     MEASURED,
+    WORST_FIRST,
     Attempt,
     Case,
     Finding,
@@ -27,7 +28,6 @@ from pytest_triton_sim.model import (
     Source,
     Status,
     TensorInfo,
-    worst,
 )
 from pytest_triton_sim.recording import reasons
 from pytest_triton_sim.recording.job import LAUNCHES_KEPT
@@ -58,68 +58,63 @@ class Runner:
         if not search.origins:
             return KernelResult.of(kernel, *reasons.of_search(kernel, search, self.root))
         cases = _told_apart(self._of_driver(kernel, o, search, earlier) for o in search.origins)
-        status = worst(case.status for case in speakers(cases))
-        reason = next(case.reason for case in speakers(cases) if case.status == status)
+        worst = min(cases, key=lambda case: WORST_FIRST.index(case.status))
         sources = {
             Source(self._shown(function.file), function.line, function.source): None
             for origin in search.origins
             for path in origin.paths[:1]
             for function in spec.load(path).functions
         }
-        row = KernelResult.of(kernel, status, reason)
+        row = KernelResult.of(kernel, worst.status, worst.reason)
         return replace(row, cases=tuple(cases), sources=tuple(sources))
 
     def _of_driver(
         self, kernel: Kernel, origin: Origin, search: Search, earlier: Sequence[Case]
-    ) -> list[Case]:
+    ) -> Case:
         """The case of one driver, with the cost of each distinct launch that it makes."""
         own = [old for old in earlier if pin_of(old).matches(origin.run.step)]
-        first = self._with_retries(kernel, origin, search, own or earlier)
-        (chosen,) = speakers(first)
+        chosen = self._with_retries(kernel, origin, search, own or earlier)
         if origin.launch is None or chosen.status not in MEASURED or chosen.shrunk:
-            return first
+            return chosen
         is_owed = chosen.max_cycles is not None or any(pin_of(old).whole for old in own)
         others, gap = _worth_measuring(origin, chosen, is_owed)
-        groups, counts = [first], [origin.run.repeats(origin.launch)]
+        cases, counts = [chosen], [origin.run.repeats(origin.launch)]
         for other in others:
             assert other.launch is not None
-            groups.append(self._cases(kernel, other, own or earlier))
+            cases.append(self._of_launch(kernel, other, own or earlier))
             counts.append(origin.run.repeats(other.launch))
-            if speakers(groups[-1])[0].status == "timeout":
+            if cases[-1].status == "timeout":
                 break  # The rest are no smaller.
-        best = [speakers(group)[0] for group in groups]
         launches = origin.run.launches(origin.launch.place)
-        spent = spending.spent(list(zip(best, counts, strict=True)), launches, gap)
-        shown = groups[best.index(spending.shown(chosen, best[1:]))]
-        return [replace(case, spent=spent) for case in shown]
+        spent = spending.spent(list(zip(cases, counts, strict=True)), launches, gap)
+        return map_configs(lambda c: replace(c, spent=spent), spending.shown(chosen, cases[1:]))
 
     def _with_retries(
         self, kernel: Kernel, origin: Origin, search: Search, earlier: Sequence[Case]
-    ) -> list[Case]:
-        first = self._cases(kernel, origin, earlier)
-        (timed_out,) = speakers(first)
-        if timed_out.status != "timeout":
+    ) -> Case:
+        first = self._of_launch(kernel, origin, earlier)
+        if first.status != "timeout":
             return first
-        attempts = [*timed_out.attempts, configs.attempt(timed_out)]
+        attempts = [*first.attempts, configs.attempt(first)]
         smaller: Origin | None = origin
         for _ in range(MAX_RETRIES):
             smaller = smaller and self.recordings.smaller(smaller, kernel, search)
             if smaller is None:
                 break
-            cases = self._cases(kernel, smaller, earlier)
-            (best,) = speakers(cases)
-            if best.status in MEASURED:
-                return [replace(c, shrunk=True, attempts=(*attempts, *c.attempts)) for c in cases]
-            attempts.append(configs.attempt(best))
-            if best.status != "timeout":
+            case = self._of_launch(kernel, smaller, earlier)
+            if case.status in MEASURED:
+                return map_configs(
+                    lambda c: replace(c, shrunk=True, attempts=(*attempts, *c.attempts)), case
+                )
+            attempts.append(configs.attempt(case))
+            if case.status != "timeout":
                 break
-        retries = [each for each in attempts if each not in (*timed_out.attempts, attempts[0])]
-        reason = timed_out.reason + "".join(f"; then {_retold(each)}" for each in retries)
-        kept = replace(timed_out, reason=reason, attempts=tuple(attempts))
-        return [kept if case is timed_out else case for case in first]
+        retries = [each for each in attempts if each not in (*first.attempts, attempts[0])]
+        reason = first.reason + "".join(f"; then {_retold(each)}" for each in retries)
+        return replace(first, reason=reason, attempts=tuple(attempts))
 
-    def _cases(self, kernel: Kernel, origin: Origin, earlier: Sequence[Case]) -> list[Case]:
-        """One case, or one for each autotune config."""
+    def _of_launch(self, kernel: Kernel, origin: Origin, earlier: Sequence[Case]) -> Case:
+        """The case of one launch, under its first autotune config that works or under all."""
         run, step = origin.run, origin.run.step
         alike = [
             each
@@ -140,13 +135,13 @@ class Runner:
         )
         if origin.launch is None:
             status, reason = reasons.of_run(origin.run)
-            return [replace(blank, status=status, reason=reason)]
+            return replace(blank, status=status, reason=reason)
         tried: list[Case] = []
         for path in _baselines_first(origin.paths, earlier):
             tried.append(self._case(blank, kernel, origin, path))
             if not self.all_configs and tried[-1].status != "failed":
                 break
-        return configs.ranked(tried) if self.all_configs else [configs.pinned(tried)]
+        return configs.ranked(tried) if self.all_configs else configs.pinned(tried)
 
     def _case(self, blank: Case, kernel: Kernel, origin: Origin, path: Path) -> Case:
         launch = spec.load(path)
@@ -279,14 +274,15 @@ def _notes(origin: Origin) -> Iterator[str]:
         )
 
 
-def _told_apart(groups: Iterable[list[Case]]) -> list[Case]:
-    """Two markers of one test may give the same shape, and only a launch's configs share an id."""
+def _told_apart(cases: Iterable[Case]) -> list[Case]:
+    """Numbers the cases that share an id, as two markers of one test may give the same shape."""
     counts: Counter[str] = Counter()
-    cases = []
-    for group in groups:
-        counts[id := group[0].id] += 1
-        cases += [replace(c, id=f"{id}#{counts[id]}") if counts[id] > 1 else c for c in group]
-    return cases
+    numbered = []
+    for case in cases:
+        counts[case.id] += 1
+        id = f"{case.id}#{counts[case.id]}" if counts[case.id] > 1 else case.id
+        numbered.append(map_configs(functools.partial(replace, id=id), case))
+    return numbered
 
 
 def _retold(attempt: Attempt) -> str:

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from pytest_triton_sim import reports
 from pytest_triton_sim.diagnosis import wording
+from pytest_triton_sim.diagnosis.configs import flatten
 from pytest_triton_sim.errors import UserError
 from pytest_triton_sim.gate import obligations, verdict
 from pytest_triton_sim.gate.comparison import other_target
@@ -54,7 +55,7 @@ def run(arguments: argparse.Namespace) -> int:
         raise UserError(f"--fail-under is a percentage from 0 to 100, not {arguments.fail_under:g}")
     destinations = [reports.destination(text) for text in arguments.report]
     shards, fail_on = _load(arguments.shards), obligations.kinds(arguments.fail_on)
-    cases = (case for shard in shards for row in shard.kernels for case in row.cases)
+    cases = (case for shard in shards for row in shard.kernels for case in flatten(row.cases))
     obligations.check_kinds("--fail-on", fail_on, {f.rule for case in cases for f in case.findings})
     whole = merge(shards, arguments.fail_under, arguments.require_all, fail_on)
     _write(whole, destinations)

@@ -1,41 +1,28 @@
-"""Which of a kernel's cases speak for it, in its status, its conclusion and every report."""
+"""Weighs cases, picks the one that stands for a kernel, and says which can be trusted."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 
 from pytest_triton_sim.diagnosis.rules import BLOCKERS
 from pytest_triton_sim.model import MEASURED, WORST_FIRST, Case, Finding, KernelResult
 
 
-def by_launch(cases: Iterable[Case]) -> list[list[Case]]:
-    """The autotune configs of each launch, best first. Most launches have one."""
-    launches: dict[object, list[Case]] = {}
-    for index, case in enumerate(cases):
-        launches.setdefault(index if case.config is None else case.id, []).append(case)
-    return [sorted(configs, key=_best_first) for configs in launches.values()]
-
-
-def speakers(cases: Iterable[Case]) -> list[Case]:
-    """The best config of each launch. A kernel's status is the worst of theirs."""
-    return [configs[0] for configs in by_launch(cases)]
-
-
 def leading_case(row: KernelResult) -> Case | None:
     """The case that stands for a row: one that cannot work, else the heaviest, else the worst."""
-    cases = speakers(row.cases)
+    cases = row.cases
     reliable = [case for case in cases if case.reliable]
     if blocked := [case for case in reliable if blocker(case)]:
         return blocked[0]
     for candidates in (reliable, cases):
         if measured := [case for case in candidates if case.status in MEASURED]:
-            return max(measured, key=weigher(measured))
+            return max(measured, key=cost_key(measured))
     return min(cases, key=lambda case: WORST_FIRST.index(case.status), default=None)
 
 
-def weigher(cases: Sequence[Case]) -> Callable[[Case], int]:
-    """Weighs a case. Summed cycles stand in for all of `cases` or none: they are not time."""
+def cost_key(cases: Sequence[Case]) -> Callable[[Case], int]:
+    """A sort key for these cases by cost. Summed cycles are not time, so all use them or none."""
     if all(case.cycles is not None for case in cases):
         return weight
     return lambda case: summed_cycles(case) * case.launches
@@ -73,15 +60,3 @@ def why_unusable(case: Case) -> str | None:
     if any(found.rule == "degenerate-launch" for found in case.findings):
         return "a launch that did no work"
     return "no elapsed cycles" if case.cycles is None else None
-
-
-def _best_first(case: Case) -> tuple[float, ...]:
-    never = float("inf")
-    return (
-        case.status not in MEASURED,
-        not case.reliable,
-        case.shrunk,
-        never if case.rank is None else case.rank,
-        never if case.cycles is None else case.cycles,
-        blocker(case) is None,
-    )

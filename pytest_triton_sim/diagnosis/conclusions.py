@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from pytest_triton_sim.diagnosis import wording
-from pytest_triton_sim.diagnosis.cases import blocker, leading_case, weigher, weight
+from pytest_triton_sim.diagnosis.cases import blocker, cost_key, leading_case, weight
 from pytest_triton_sim.model import MEASURED, Case, Conclusion, KernelResult
 
 Led = tuple[KernelResult, Case]
@@ -34,7 +34,7 @@ def _conclusion(operator: str, rows: list[KernelResult], interrupted: bool) -> C
     if not measured and not blocked:
         reliably = " reliably" if any(row.status in MEASURED for row in rows) else ""
         return replace(blank, withheld=f"none of its kernels was measured{reliably}")
-    weigh = weigher([case for _, case in measured])
+    weigh = cost_key([case for _, case in measured])
     row, case = blocked[0] if blocked else max(measured, key=lambda pair: weigh(pair[1]))
     finding = blocker(case) or next(iter(case.findings), None)
     if finding:

@@ -1,13 +1,14 @@
-"""Chooses among the autotune configs of one launch."""
+"""Ranks the autotune configs of one launch, and keeps them together in one case."""
 
 from __future__ import annotations
 
+import math
 import operator
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from pytest_triton_sim.diagnosis.cases import blocker
-from pytest_triton_sim.model import Attempt, Case, LaunchCost, TensorInfo
+from pytest_triton_sim.model import MEASURED, Attempt, Case, LaunchCost, TensorInfo
 
 
 def used_before(
@@ -40,11 +41,57 @@ def pinned(tried: list[Case]) -> Case:
     return replace(chosen, attempts=tuple(attempt(c) for c in tried if c.config != chosen.config))
 
 
-def ranked(cases: list[Case]) -> list[Case]:
-    timed = [case for case in cases if case.cycles is not None and case.config is not None]
-    ranks = {id(c): rank for rank, c in enumerate(sorted(timed, key=lambda c: c.cycles or 0), 1)}
-    return [replace(case, rank=ranks.get(id(case))) for case in cases]
+def ranked(tried: Sequence[Case]) -> Case:
+    """The best config, holding the others. Each one that has cycles gets its rank."""
+    timed = [at for at, case in enumerate(tried) if case.cycles is not None and case.config]
+    ranks = {at: n for n, at in enumerate(sorted(timed, key=lambda at: tried[at].cycles or 0), 1)}
+    return _best_of([replace(case, rank=ranks.get(at)) for at, case in enumerate(tried)])
+
+
+def best_first(case: Case) -> list[Case]:
+    """A case and its other configs, in the order of a ranking."""
+    return [case, *sorted(case.other_configs, key=_merit)]
+
+
+def map_configs(change: Callable[[Case], Case], case: Case) -> Case:
+    """Applies a change to a case and to each of its other configs."""
+    return replace(change(case), other_configs=tuple(map(change, case.other_configs)))
+
+
+def flatten(cases: Iterable[Case]) -> tuple[Case, ...]:
+    """Every config as a case of its own, in the order tried, as the JSON report lists them."""
+    flat: list[Case] = []
+    for case in cases:
+        others, at = case.other_configs, case.position
+        alone = replace(case, other_configs=(), position=0) if others else case
+        flat += [*others[:at], alone, *others[at:]]
+    return tuple(flat)
+
+
+def nest(flat: Iterable[Case]) -> tuple[Case, ...]:
+    """The reverse of `flatten`: configs that share an id become one case."""
+    groups: dict[object, list[Case]] = {}
+    for index, case in enumerate(flat):
+        groups.setdefault(index if case.config is None else case.id, []).append(case)
+    return tuple(map(_best_of, groups.values()))
 
 
 def attempt(case: Case) -> Attempt:
     return Attempt(case.status, case.reason, case.shape, case.config)
+
+
+def _best_of(configs: list[Case]) -> Case:
+    at = configs.index(min(configs, key=_merit))
+    others = (*configs[:at], *configs[at + 1 :])
+    return replace(configs[at], other_configs=others, position=at) if others else configs[at]
+
+
+def _merit(case: Case) -> tuple[float, ...]:
+    return (
+        case.status not in MEASURED,
+        not case.reliable,
+        case.shrunk,
+        case.rank or math.inf,
+        math.inf if case.cycles is None else case.cycles,
+        blocker(case) is None,
+    )

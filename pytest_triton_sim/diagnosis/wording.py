@@ -65,7 +65,7 @@ def compared(case: Case, against: Change) -> tuple[str, str]:
 
 
 def launches(case: Case) -> str:
-    number = case.spent.launches if case.spent else case.launches
+    number = case.launches_in_all
     return f"{number:,} launch" + ("" if number == 1 else "es")
 
 

@@ -90,7 +90,7 @@ def why_unmeasured(old: Case, new: Case) -> str | None:
     if new.driver and new.driver.stopped:
         # On the stand-in, many drivers always break after their launches.
         ran_through = old.driver is not None and not old.driver.stopped
-        if ran_through or _launches(new) < _launches(old):
+        if ran_through or new.launches_in_all < old.launches_in_all:
             return f"its driver {new.driver.stopped}"
     if reason := why_unusable(new):
         return reason
@@ -134,14 +134,14 @@ def _figures(old: Case, new: Case) -> tuple[int, int] | None:
     if same_driver and before is not None and now is not None:
         return before, now
     alike = [each.cycles for each in _distinct(new) if _alike(old.tensors, each.tensors)]
-    if not alike and _launches(old) != _launches(new):
+    if not alike and old.launches_in_all != new.launches_in_all:
         return None
     # The first release kept the first launch of each size.
     before = old.cycles or 0
     cycles = (alike[0] if alike and old.spent is None else None) or new.cycles or 0
-    if same_driver and _launches(new) > _launches(old):
-        if now == cycles * _launches(new):
-            return before * _launches(old), now
+    if same_driver and new.launches_in_all > old.launches_in_all:
+        if now == cycles * new.launches_in_all:
+            return before * old.launches_in_all, now
         if old.spent and new.launches > old.launches:
             return before * old.launches, cycles * new.launches
         if cycles <= before:
@@ -196,10 +196,6 @@ def _alike(old: Mapping[str, TensorInfo], new: Mapping[str, TensorInfo]) -> bool
 def _distinct(case: Case) -> tuple[LaunchCost, ...]:
     own = LaunchCost(case.launches, case.cycles, tensors=case.tensors)
     return (case.spent.distinct if case.spent else ()) or (own,)
-
-
-def _launches(case: Case) -> int:
-    return case.spent.launches if case.spent else case.launches
 
 
 def _driver_id(case: Case) -> str:

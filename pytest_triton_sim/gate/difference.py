@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from pytest_triton_sim.diagnosis import wording
-from pytest_triton_sim.diagnosis.cases import blocker, speakers, why_unusable
+from pytest_triton_sim.diagnosis.cases import blocker, why_unusable
 from pytest_triton_sim.gate import renames
 from pytest_triton_sim.gate.comparison import change, counterparts, model_of, why_another_case
 from pytest_triton_sim.model import (
@@ -130,7 +130,7 @@ def _changes(
 
 def _cases(row: KernelResult | None) -> list[Case]:
     """A row without cases stands as one, so that it has a side in the comparison."""
-    return [] if row is None else speakers(row.cases) or [Case("", row.status)]
+    return [] if row is None else list(row.cases) or [Case("", row.status)]
 
 
 def _alone(kernel: str, old: Case | None, new: Case | None) -> KernelChange:
@@ -172,7 +172,7 @@ def _side(case: Case, compared: int | None = None) -> Side:
         case.cube.top_pipe if case.cube else None,
         case.vector.top_pipe if case.vector else None,
         next(iter(case.findings), None),
-        case.spent.launches if case.spent else case.launches,
+        case.launches_in_all,
         compared,
     )
 

@@ -8,9 +8,10 @@ from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import TypeVar
 
-from pytest_triton_sim.diagnosis.cases import by_launch, speakers, weight, why_unusable
+from pytest_triton_sim.diagnosis.cases import weight, why_unusable
+from pytest_triton_sim.diagnosis.configs import flatten, nest
 from pytest_triton_sim.gate.comparison import model_of
-from pytest_triton_sim.gate.obligations import NOT_JUDGED, judge, owed
+from pytest_triton_sim.gate.obligations import NOT_JUDGED, judge, required_cases
 from pytest_triton_sim.gate.verdict import conclude
 from pytest_triton_sim.model import (
     MEASURED,
@@ -83,11 +84,11 @@ def _baseline(parts: list[Baseline]) -> Baseline | None:
         versions[kernel.id].append(kernel)
     kernels = []
     for same in versions.values():
-        cases = {(case.id, case.config): case for each in same for case in each.cases}
+        cases = {(case.id, case.config): case for each in same for case in flatten(each.cases)}
         taken = {case.id for each in same for case in each.cases if case.id not in each.elsewhere}
         elsewhere = tuple(id for id in _union(each.elsewhere for each in same) if id not in taken)
         told = min(same, key=lambda each: (not each.cases, each.status in NOT_JUDGED))
-        kernels.append(replace(told, cases=tuple(cases.values()), elsewhere=elsewhere))
+        kernels.append(replace(told, cases=nest(cases.values()), elsewhere=elsewhere))
     return Baseline(
         parts[0].path,
         min(part.max_regression for part in parts),
@@ -109,7 +110,7 @@ def _left_to_no_shard(rows: dict[str, KernelResult], baseline: Baseline) -> Iter
         row = rows.get(kernel.id) or KernelResult.of(
             absent, "missing", "missing: merge: in no shard"
         )
-        lost = [old.id for old in owed(kernel) if old.id in kernel.elsewhere]
+        lost = [old.id for old in required_cases(kernel) if old.id in kernel.elsewhere]
         if lost and row.status not in NOT_JUDGED:
             failures = (f"has a baseline but was not measured (no shard ran {id})" for id in lost)
             yield replace(row, failures=(*row.failures, *failures))
@@ -123,23 +124,23 @@ def _still_off(shards: Sequence[Report]) -> tuple[str, ...]:
 
 
 def _merged_row(versions: list[KernelResult]) -> KernelResult:
-    """Shards that split the drivers each hold some of a kernel's cases, and all of them count."""
-    tries: dict[str, list[tuple[KernelResult, list[Case]]]] = defaultdict(list)
+    """One row from the shards' rows. Shards that split the drivers each hold some of its cases."""
+    tries: dict[str, list[tuple[KernelResult, Case]]] = defaultdict(list)
     for row in versions:
-        for configs in by_launch(row.cases):
-            if _is_a_launch_or_obligation(configs[0]):
-                tries[configs[0].id].append((row, configs))
+        for case in filter(_is_a_launch_or_obligation, row.cases):
+            tries[case.id].append((row, case))
     failures = _union(each.failures for each in versions)
     is_measured = any(case.status in MEASURED for row in versions for case in row.cases)
     worst_row = min(versions, key=lambda row: WORST_FIRST.index(row.status))
     if not tries or (not is_measured and worst_row.status == "missing"):
         return replace(worst_row, failures=failures)
     kept = [pair for pairs in tries.values() for pair in _best_try(pairs)]
-    owners = list({id(row): row for row, _ in kept}.values())
-    cases = tuple(case for _, configs in kept for case in configs)
+    rows = [row for row, _ in kept]
+    owners = [row for at, row in enumerate(rows) if row not in rows[:at]]
+    cases = tuple(case for _, case in kept)
     if len(owners) == 1 and len(cases) == len(owners[0].cases):
         return owners[0] if is_measured else replace(owners[0], failures=failures)
-    worst = min(speakers(cases), key=lambda case: WORST_FIRST.index(case.status))
+    worst = min(cases, key=lambda case: WORST_FIRST.index(case.status))
     return replace(
         owners[0],
         status=worst.status,
@@ -156,13 +157,11 @@ def _is_a_launch_or_obligation(case: Case) -> bool:
     return case.status in MEASURED or marked or bool(case.grid) or case.driver is not None
 
 
-def _best_try(
-    pairs: list[tuple[KernelResult, list[Case]]],
-) -> list[tuple[KernelResult, list[Case]]]:
+def _best_try(pairs: list[tuple[KernelResult, Case]]) -> list[tuple[KernelResult, Case]]:
     """When shards ran the same case, a measurement wins; of two, the one nearer to failing."""
 
-    def merit(pair: tuple[KernelResult, list[Case]]) -> tuple[int, ...]:
-        row, (case, *_) = pair
+    def merit(pair: tuple[KernelResult, Case]) -> tuple[int, ...]:
+        row, case = pair
         return case.status in MEASURED, why_unusable(case) is None, bool(row.failures), weight(case)
 
     winner, _ = max(pairs, key=merit)

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 
 from pytest_triton_sim.diagnosis import rules, wording
-from pytest_triton_sim.diagnosis.cases import by_launch, speakers, why_unusable
+from pytest_triton_sim.diagnosis.cases import why_unusable
+from pytest_triton_sim.diagnosis.configs import map_configs
 from pytest_triton_sim.discovery.marker import suggest
 from pytest_triton_sim.errors import UserError
 from pytest_triton_sim.gate import comparison
@@ -43,9 +45,9 @@ def check_kinds(option: str, given: Collection[str], more_rules: Collection[str]
             )
 
 
-def owed(kernel: BaselineKernel | None) -> list[Case]:
-    """The baseline's cases that a run must measure again: the best config of each."""
-    return [old for old in speakers(kernel.cases if kernel else ()) if why_unusable(old) is None]
+def required_cases(kernel: BaselineKernel | None) -> list[Case]:
+    """The baseline's cases that a run must measure again."""
+    return [old for old in (kernel.cases if kernel else ()) if why_unusable(old) is None]
 
 
 def judge(
@@ -55,11 +57,12 @@ def judge(
     if row.status in NOT_JUDGED:
         return replace(row, failures=(), uncompared=())
     earlier = baseline.by_id.get(row.id) if baseline else None
-    failures = [_in(case, row, text) for case in speakers(row.cases) for text in _over_budget(case)]
+    failures = [_in(case, row, text) for case in row.cases for text in _over_budget(case)]
     if baseline is not None and baseline.other_model is not None:
         note = f"the baseline is from model {baseline.other_model}"
-        cases = tuple(replace(case, baseline=Change(None, None, note)) for case in row.cases)
-        row = replace(row, cases=cases, uncompared=(note,) * len(owed(earlier)))
+        uncompared = functools.partial(replace, baseline=Change(None, None, note))
+        cases = tuple(map_configs(uncompared, case) for case in row.cases)
+        row = replace(row, cases=cases, uncompared=(note,) * len(required_cases(earlier)))
     elif baseline is not None:
         row, regressions = _compare(row, earlier, baseline.max_regression)
         failures += regressions
@@ -85,38 +88,41 @@ def _over_budget(case: Case) -> Iterator[str]:
 def _compare(
     row: KernelResult, earlier: BaselineKernel | None, max_regression: float
 ) -> tuple[KernelResult, list[str]]:
-    """Goes through the baseline's cases, so that one that is no longer made cannot go unseen."""
-    old_launches = by_launch(earlier.cases if earlier else ())
-    launches = by_launch(row.cases)
-    partners = comparison.counterparts(speakers(row.cases), [each[0] for each in old_launches])
-    changes: dict[int, Change] = {}
-    for (best, *others), partner in zip(launches, partners, strict=True):
-        changes[id(best)] = comparison.change(partner, best)
-        configs = {c.config: c for each in old_launches if each[0] is partner for c in each}
-        for case in others:
-            old = configs.get(case.config)
-            changes[id(case)] = comparison.change(old and _alone(old), _alone(case))
+    """The row with its changes, and the failures among them.
+
+    It goes through the baseline's cases, so that one that is no longer made cannot go unseen.
+    """
+    partners = comparison.counterparts(row.cases, earlier.cases if earlier else ())
+    cases = tuple(map(_with_changes, row.cases, partners))
     failures, uncompared = [], []
     if earlier and earlier.status == "missing":
         uncompared.append("the baseline's run did not finish it")
-    for old in owed(earlier):
-        new = next((c[0] for c, each in zip(launches, partners, strict=True) if each is old), None)
-        if new is None:
+    for old in required_cases(earlier):
+        new = next((c for c, each in zip(cases, partners, strict=True) if each is old), None)
+        if new is None or (change := new.baseline) is None:
             left_out = earlier is not None and old.id in earlier.elsewhere
             how = "is not among this run's drivers" if left_out else "is gone or switched off"
             uncompared.append(f"its driver, {old.id}, {how}")
             if not row.cases:
                 failures.append(f"has a baseline but was not measured ({row.status})")
             continue
-        change = changes[id(new)]
         if change.percent is None:
             uncompared.append(_in(new, row, change.note))
         if reason := comparison.why_unmeasured(old, new):
             failures.append(_in(new, row, f"has a baseline but was not measured ({reason})"))
         elif change.percent is not None and change.percent > max_regression:
             failures.append(_in(new, row, _regression(old, new, change, max_regression)))
-    cases = tuple(replace(case, baseline=changes[id(case)]) for case in row.cases)
     return replace(row, cases=cases, uncompared=tuple(uncompared)), failures
+
+
+def _with_changes(case: Case, old: Case | None) -> Case:
+    """The case with its change since the baseline, and each other config with its own."""
+    before = {each.config: _alone(each) for each in (old, *old.other_configs)} if old else {}
+    others = tuple(
+        replace(each, baseline=comparison.change(before.get(each.config), _alone(each)))
+        for each in case.other_configs
+    )
+    return replace(case, baseline=comparison.change(old, case), other_configs=others)
 
 
 def _alone(config: Case) -> Case:
@@ -136,7 +142,7 @@ def _regression(old: Case, new: Case, change: Change, allowed: float) -> str:
 def _forbidden(
     row: KernelResult, earlier: BaselineKernel | None, has_baseline: bool, fail_on: Collection[str]
 ) -> Iterator[str]:
-    statuses = {row.status, *(case.status for case in speakers(row.cases))}
+    statuses = {row.status, *(case.status for case in row.cases)}
     if "failed" in fail_on and not statuses.isdisjoint(("failed", "timeout")):
         yield f"{'timed out' if 'failed' not in statuses else 'failed'} (fail-on=failed)"
     is_new = row.status in _UNMEASURED and not (earlier and earlier.status in _UNMEASURED)
@@ -148,10 +154,10 @@ def _forbidden(
         yield f"is not measured ({row.status}), and {then} (fail-on=new-unmeasured)"
     if "uncompared" in fail_on:
         yield from (f"not compared: {why} (fail-on=uncompared)" for why in row.uncompared)
-    for case in speakers(row.cases):
+    for case in row.cases:
         for found in (found for found in case.findings if found.rule in fail_on):
             yield _in(case, row, f"{wording.verdict(case, found)} (fail-on={found.rule})")
 
 
 def _in(case: Case, row: KernelResult, text: str) -> str:
-    return f"{text} in {case.id}" if len(speakers(row.cases)) > 1 else text
+    return f"{text} in {case.id}" if len(row.cases) > 1 else text

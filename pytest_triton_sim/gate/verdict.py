@@ -7,9 +7,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from pytest_triton_sim.diagnosis import wording
-from pytest_triton_sim.diagnosis.cases import speakers
 from pytest_triton_sim.diagnosis.conclusions import conclusions
-from pytest_triton_sim.gate.obligations import NOT_JUDGED, owed
+from pytest_triton_sim.gate.obligations import NOT_JUDGED, required_cases
 from pytest_triton_sim.model import MEASURED, OUTSIDE_TOTAL, Gate, Report
 
 
@@ -92,7 +91,7 @@ def _counted(gate: Gate, report: Report) -> Gate:
     judged = {row.id: row for row in report.kernels if row.status not in NOT_JUDGED}
     compared = uncompared = new = 0
     for row in judged.values():
-        cases = [(case, case.baseline) for case in speakers(row.cases) if case.baseline]
+        cases = [(case, case.baseline) for case in row.cases if case.baseline]
         apart = [(case, change) for case, change in cases if change.percent is None]
         compared += len(cases) - len(apart)
         # Rows of the first release say it only in their cases.
@@ -100,5 +99,5 @@ def _counted(gate: Gate, report: Report) -> Gate:
         uncompared += missed
         new += max(0, sum(case.status in MEASURED for case, _ in apart) - missed)
     earlier = report.baseline.kernels if report.baseline else ()
-    unselected = sum(len(owed(kernel)) for kernel in earlier if kernel.id not in judged)
+    unselected = sum(len(required_cases(kernel)) for kernel in earlier if kernel.id not in judged)
     return replace(gate, compared=compared, uncompared=uncompared, unselected=unselected, new=new)

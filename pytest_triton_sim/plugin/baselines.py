@@ -9,12 +9,13 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from pytest_triton_sim.diagnosis.configs import map_configs
 from pytest_triton_sim.discovery import sources
 from pytest_triton_sim.discovery.drivers import Candidate
 from pytest_triton_sim.discovery.kernels import find_kernels
 from pytest_triton_sim.gate import renames
 from pytest_triton_sim.gate.comparison import model_of
-from pytest_triton_sim.gate.obligations import owed
+from pytest_triton_sim.gate.obligations import required_cases
 from pytest_triton_sim.model import Baseline, BaselineKernel, Case, DriverKind, Report
 from pytest_triton_sim.plugin.outcome import Machine
 from pytest_triton_sim.plugin.scope import Scope
@@ -77,7 +78,7 @@ class StoredBaseline:
     def pins(self) -> dict[Candidate, tuple[Pin, ...]]:
         """The cases to measure again, by driver file. Selecting kernels changes none of them."""
         found: dict[Candidate, dict[str, Pin]] = defaultdict(dict)
-        for pin in (pin_of(case) for kernel in self._kernels for case in owed(kernel)):
+        for pin in (pin_of(case) for kernel in self._kernels for case in required_cases(kernel)):
             file = self._file_of(pin)
             if kind := self._kind(pin, file):
                 found[Candidate(str(file), kind, None)][repr(pin)] = pin
@@ -85,8 +86,9 @@ class StoredBaseline:
 
     @functools.cached_property
     def _kernels(self) -> list[BaselineKernel]:
+        stripped = functools.partial(map_configs, _without_diagnosis)
         return [
-            BaselineKernel(row.id, row.id, row.status, tuple(map(_without_diagnosis, row.cases)))
+            BaselineKernel(row.id, row.id, row.status, tuple(map(stripped, row.cases)))
             for row in self.report.kernels
             if row.status != "inlined"
         ]
@@ -118,7 +120,7 @@ class StoredBaseline:
     def _elsewhere(self, id: str, kernel: BaselineKernel) -> Iterator[str]:
         """The ids of the cases that only the choice of drivers keeps out of this run."""
         scope = self.scope
-        for case in owed(kernel):
+        for case in required_cases(kernel):
             file = self._file_of(pin_of(case))
             is_allowed = file in scope.eligible.generated
             is_named = is_allowed and is_chosen(case.id, scope.only.get(str(file), ()))

@@ -11,8 +11,9 @@ import pytest
 
 from pytest_triton_sim import chips
 from pytest_triton_sim.backends.protocol import Backend
+from pytest_triton_sim.diagnosis.configs import map_configs
 from pytest_triton_sim.discovery import drivers
-from pytest_triton_sim.gate.obligations import judge, owed
+from pytest_triton_sim.gate.obligations import judge, required_cases
 from pytest_triton_sim.model import (
     MEASURED,
     Baseline,
@@ -31,6 +32,7 @@ from pytest_triton_sim.plugin.settings import Settings
 from pytest_triton_sim.recording.job import Host, Pin, Setup
 from pytest_triton_sim.recording.journal import Run
 from pytest_triton_sim.recording.recordings import Recordings
+from pytest_triton_sim.reports import store
 from pytest_triton_sim.runner import Runner
 from pytest_triton_sim.system import codec
 from pytest_triton_sim.system.files import relative
@@ -58,11 +60,16 @@ class Measuring:
             )
         recordings = self._runner.recordings
         terms = self._terms
-        earlier = owed(terms.by_id.get(kernel.id)) if terms and not terms.other_model else []
+        earlier = (
+            required_cases(terms.by_id.get(kernel.id)) if terms and not terms.other_model else []
+        )
         search = recordings.search(kernel, earlier, self._markers.namesakes)
         row = self._runner.measure(kernel, search, earlier)
         problems = [*self._markers.problems, *self._markers.unsettled_budgets(kernel, row)]
-        cases = (self._with_findings(self._with_chip(case), problems) for case in row.cases)
+        cases = (
+            map_configs(lambda each: self._with_findings(self._with_chip(each), problems), case)
+            for case in row.cases
+        )
         row = replace(row, cases=tuple(cases))
         journals = {r.job.folder: r.journal for r in (*search.recordings, *search.obliged)}.values()
         runs = [run for journal in journals for run in journal.runs]
@@ -177,7 +184,7 @@ class Measuring:
         if case.status not in MEASURED:
             return case
         try:
-            results = self.config.hook.pytest_triton_sim_findings(case=codec.encode(case))
+            results = self.config.hook.pytest_triton_sim_findings(case=store.case_data(case))
             extra = [
                 codec.decode(Finding, codec.encode(finding))
                 for result in results

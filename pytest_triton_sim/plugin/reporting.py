@@ -15,7 +15,7 @@ from pytest_triton_sim.plugin.baselines import StoredBaseline
 from pytest_triton_sim.plugin.outcome import REPORT_ATTRIBUTE, Machine, Outcome
 from pytest_triton_sim.plugin.scope import Scope
 from pytest_triton_sim.plugin.settings import Settings
-from pytest_triton_sim.reports import terminal
+from pytest_triton_sim.reports import store, terminal
 from pytest_triton_sim.system import codec
 
 
@@ -117,7 +117,7 @@ class Reporting:
             except UserError as error:
                 self._errors.append(str(error))
         try:
-            self._config.hook.pytest_triton_sim_report(report=codec.encode(report))
+            self._config.hook.pytest_triton_sim_report(report=store.report_data(report))
         except Exception as error:
             self._errors.append(f"pytest_triton_sim_report failed: {type(error).__name__}: {error}")
 

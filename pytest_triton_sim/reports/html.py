@@ -9,7 +9,7 @@ from importlib import resources
 
 import jinja2
 
-from pytest_triton_sim.diagnosis import cases, points, wording
+from pytest_triton_sim.diagnosis import cases, configs, points, wording
 from pytest_triton_sim.model import MEASURED, Case, HotLine, KernelResult, Report
 from pytest_triton_sim.reports import overview, sections
 from pytest_triton_sim.reports.text import visible
@@ -54,6 +54,7 @@ def render(report: Report) -> str:
         rows=overview.by_urgency(report.kernels),
         names=overview.labels(ids),
         anchors={kernel: f"kernel-{number}" for number, kernel in enumerate(ids, 1)},
+        best_first=configs.best_first,
         cases=cases,
         cite=points.cite,
         facts=_facts,

@@ -9,7 +9,8 @@ from dataclasses import dataclass
 from typing import Literal
 
 from pytest_triton_sim.diagnosis import wording
-from pytest_triton_sim.diagnosis.cases import blocker, by_launch, leading_case, speakers
+from pytest_triton_sim.diagnosis.cases import blocker, leading_case
+from pytest_triton_sim.diagnosis.configs import best_first
 from pytest_triton_sim.diagnosis.points import cite
 from pytest_triton_sim.model import MEASURED, Case, Conclusion, Finding, KernelResult, Report
 from pytest_triton_sim.reports import overview
@@ -101,11 +102,10 @@ def _grouped(
 
 def _unmeasured(rows: Named, full: bool) -> Iterator[Entry]:
     def why(row: KernelResult) -> Iterator[str]:
-        broken = [case for case in speakers(row.cases) if case.status not in MEASURED]
+        broken = [case for case in row.cases if case.status not in MEASURED]
         reasons = dict.fromkeys(filter(None, [row.reason, *(case.reason for case in broken)]))
         for reason in reasons or [row.status]:
-            if not any(reason in other for other in reasons if other != reason):
-                yield from reason_lines(reason, full)
+            yield from reason_lines(reason, full)
         for case in broken:
             yield from attempts(case)
             if case.log:
@@ -124,7 +124,7 @@ def attempts(case: Case) -> Iterator[str]:
         shape = wording.assignments(attempt.shape)
         tried = ", ".join(filter(None, [shape, attempt.config]))
         reason = (attempt.reason or attempt.status).partition("\n")[0]
-        if tried or reason not in case.reason:
+        if tried or not case.reason:  # Else the case's reason tells of it.
             yield f"tried {tried or 'as recorded'}: {reason}"
 
 
@@ -132,7 +132,7 @@ def _diagnoses(rows: Named, full: bool) -> Iterator[Entry]:
     for name, row in rows:
         leading = leading_case(row)
         told = set()
-        for case in sorted(speakers(row.cases), key=lambda case: case is not leading):
+        for case in sorted(row.cases, key=lambda case: case is not leading):
             rules = tuple(finding.rule for finding in case.findings)
             if (case.status in MEASURED or rules) and (full or rules not in told):
                 told.add(rules)
@@ -191,7 +191,7 @@ def _breakdown(case: Case) -> Iterator[Detail]:
 
 def _rankings(rows: Named, full: bool) -> Iterator[Entry]:
     for name, row in rows:
-        for configs in by_launch(row.cases):
+        for configs in map(best_first, row.cases):
             if len(configs) > 1:
                 basis = "estimates" if any(map(wording.is_estimate, configs)) else "cycles"
                 lines = [Detail(_ranked(case, full)) for case in configs]
@@ -240,7 +240,7 @@ def _changes(rows: Named, report: Report, full: bool) -> Iterator[Entry]:
     if report.baseline and report.baseline.other_model is not None:
         yield from obligations(report, full)
         return
-    pairs = [(name, row, case) for name, row in rows for case in speakers(row.cases)]
+    pairs = [(name, row, case) for name, row in rows for case in row.cases]
     moved, unchanged, apart = [], [], []
     for name, row, case in pairs:
         if case.baseline is None:
@@ -266,13 +266,13 @@ def _notes(rows: Named, full: bool) -> Iterator[Entry]:
     said = (
         (name, reason_lines(note, full))
         for name, row in rows
-        for configs in by_launch(row.cases)
-        for note in notes(configs[0], pinned=len(configs) == 1)
+        for case in row.cases
+        for note in notes(case)
     )
     return _grouped(said, full)
 
 
-def notes(case: Case, pinned: bool) -> Iterator[str]:
+def notes(case: Case) -> Iterator[str]:
     if case.status not in MEASURED:
         return
     if case.shrunk:
@@ -280,14 +280,14 @@ def notes(case: Case, pinned: bool) -> Iterator[str]:
     yield from case.notes
     if spending := wording.spending(case):
         yield spending
-    if pinned and case.config and not any(case.config in note for note in case.notes):
+    if case.config and not case.other_configs:
         refused = () if case.shrunk else attempts(case)
         yield "\n".join([f"autotuning is pinned to {case.config}", *refused])
 
 
 def _captures(rows: Named) -> Iterator[Entry]:
     for name, row in rows:
-        for case in speakers(row.cases):
+        for case in row.cases:
             if case.capture:
                 log = [Detail(f"log: {case.log}")] if case.log else []
                 yield Entry(name, (Detail(case.capture), *log))

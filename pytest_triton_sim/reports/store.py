@@ -2,37 +2,53 @@
 
 from __future__ import annotations
 
-import dataclasses
 import json
 import math
 from collections import Counter
+from collections.abc import Callable, Iterable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from pytest_triton_sim.diagnosis import configs
 from pytest_triton_sim.errors import UserError
-from pytest_triton_sim.model import SCHEMA, Report
+from pytest_triton_sim.model import SCHEMA, Case, Report
 from pytest_triton_sim.system import codec
 
 #: A kernel takes 10 to 40 kB.
 MAX_BYTES = 256 * 2**20
 
 _REMEDY = "write it again with --triton-sim-report=json:PATH"
-_ANY_NUMBER = (-math.inf, math.inf)
-_COUNT = (0, 2**63)
-RANGES = {
-    "value": _ANY_NUMBER,
-    "threshold": _ANY_NUMBER,
-    "percent": (-100, math.inf),
-    "fail_under": (0, 100),
-    "max_regression": (0, math.inf),
-    **dict.fromkeys(("share", "work_share", "wait_share", "unattributed_share"), (0, 1)),
-}
-_USERS_OWN = ("Case.shape", "Case.constexprs", "Attempt.shape", "LaunchCost.constexprs")
+NOT_IN_JSON = ("other_configs", "position")
 
 
 def to_json(report: Report) -> str:
-    """ASCII, so that no locale or editor can change what it says."""
-    return json.dumps(_finite(codec.encode(report)), indent=1, default=repr) + "\n"
+    """The report's text. It is ASCII, so that no locale or editor can change what it says."""
+    return json.dumps(_finite(report_data(report)), indent=1) + "\n"
+
+
+def report_data(report: Report) -> Any:
+    """The report as JSON data, with a case for each autotune config."""
+    data = codec.encode(_with_cases(report, configs.flatten))
+    for row in (*data["kernels"], *(data["baseline"] or {}).get("kernels", ())):
+        row["cases"] = list(map(_public, row["cases"]))
+    return data
+
+
+def case_data(case: Case) -> Any:
+    return _public(codec.encode(case))
+
+
+def _public(case: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in case.items() if key not in NOT_IN_JSON}
+
+
+def _with_cases(report: Report, change: Callable[[Iterable[Case]], tuple[Case, ...]]) -> Report:
+    rows = tuple(replace(row, cases=change(row.cases)) for row in report.kernels)
+    if baseline := report.baseline:
+        held = tuple(replace(each, cases=change(each.cases)) for each in baseline.kernels)
+        baseline = replace(baseline, kernels=held)
+    return replace(report, kernels=rows, baseline=baseline)
 
 
 def _finite(data: Any, of_finding: bool = False) -> Any:
@@ -51,7 +67,6 @@ def load(path: Path) -> Report:
         data = _parse(_read(path))
         _check_kind(data, path)
         report = codec.decode(Report, data)
-        _check_ranges(report, "$", _COUNT)
         for kernel, rows in Counter(row.id for row in report.kernels).most_common(1):
             if rows > 1:
                 raise ValueError(f"it has {rows} rows for {kernel!r}")
@@ -64,7 +79,7 @@ def load(path: Path) -> Report:
         raise UserError(f"{path} is nested too deeply to be a report; {_REMEDY}") from error
     except ValueError as error:
         raise UserError(f"{path} is damaged: {error}; {_REMEDY}") from error
-    return report
+    return _with_cases(report, configs.nest)
 
 
 def _read(path: Path) -> bytes:
@@ -107,16 +122,3 @@ def _check_kind(data: Any, path: Path) -> None:
         )
     if schema != SCHEMA or not {"backend", "kernels"} <= data.keys():
         raise UserError(f"{path} is not a report of pytest-triton-sim; {_REMEDY}")
-
-
-def _check_ranges(value: Any, where: str, limits: tuple[float, float]) -> None:
-    if isinstance(value, int | float):
-        if not limits[0] <= value <= limits[1]:
-            raise ValueError(f"{where} cannot be {value!r:.30}")
-    elif isinstance(value, dict | tuple):
-        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
-            _check_ranges(item, f"{where}[{key!r}]", limits)
-    elif dataclasses.is_dataclass(value):
-        for name, item in vars(value).items():
-            if item and f"{type(value).__name__}.{name}" not in _USERS_OWN:
-                _check_ranges(item, f"{where}.{name}", RANGES.get(name, _COUNT))

@@ -1,4 +1,4 @@
-"""Dataclasses to JSON and back, checked against their annotations by msgspec.
+"""Converts dataclasses to JSON and back. msgspec checks what is read against the annotations.
 
 The text goes through `json`, which can hold what msgspec's own JSON cannot: infinite constexprs,
 and file names that are not UTF-8.
@@ -15,7 +15,7 @@ T = TypeVar("T")
 
 
 def dumps(value: object, **options: Any) -> str:
-    return json.dumps(msgspec.to_builtins(value, enc_hook=str), **options)
+    return json.dumps(value, default=_fields, **options)
 
 
 def loads(kind: type[T], text: str | bytes) -> T:
@@ -28,5 +28,15 @@ def encode(value: object) -> Any:
 
 
 def decode(kind: type[T], data: object) -> T:
-    """Raises `ValueError`. Unknown keys are ignored, and absent ones take their defaults."""
-    return msgspec.convert(data, kind)
+    """Builds a `kind` from JSON data, or raises `ValueError`.
+
+    Unknown keys are ignored and absent ones take their defaults, so formats can gain keys. It is
+    not strict, since some tools save 1000 as 1000.0.
+    """
+    return msgspec.convert(data, kind, strict=False)
+
+
+def _fields(value: object) -> object:
+    # msgspec's encoder leaves out the fields that its decoder gave their defaults.
+    names = getattr(type(value), "__dataclass_fields__", None)
+    return repr(value) if names is None else {name: getattr(value, name) for name in names}

@@ -3,6 +3,7 @@ from dataclasses import replace
 import pytest
 from support.synthetic import case, overflowing, report, row, terms, unmeasured
 
+from pytest_triton_sim.diagnosis.configs import flatten
 from pytest_triton_sim.errors import UserError
 from pytest_triton_sim.gate.comparison import check_comparable
 from pytest_triton_sim.gate.obligations import judge
@@ -178,7 +179,7 @@ def test_only_the_best_config_is_judged_and_against_the_earlier_best():
         baseline=baseline,
     )
     assert result.failures == ()
-    assert [each.baseline.percent for each in result.cases] == [100, 2, None]
+    assert [each.baseline.percent for each in flatten(result.cases)] == [100, 2, None]
 
 
 def test_another_back_end_or_chip_is_refused():

@@ -133,7 +133,7 @@ def test_summed_cycles_are_never_weighed_against_elapsed_ones():
 def test_the_best_config_speaks_for_the_kernel():
     best = case(500, "compute-bound", config="B=64", rank=1)
     tuned = row("tuned", overflowing(config="B=512"), case(900, config="B=32", rank=2), best)
-    assert (tuned.status, leading_case(tuned)) == ("estimated", best)
+    assert (tuned.status, leading_case(tuned).config) == ("estimated", best.config)
     assert conclusion(tuned).rule == "compute-bound"
 
 

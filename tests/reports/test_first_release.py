@@ -14,7 +14,6 @@ from support.project import Project
 from pytest_triton_sim.backends import offline
 from pytest_triton_sim.cli import main
 from pytest_triton_sim.reports import store
-from pytest_triton_sim.system import codec
 
 FOLDER = Path(__file__).parent / "fixtures" / "first_release"
 REPORT = FOLDER / "report.json"
@@ -39,7 +38,7 @@ def test_it_opens_whole():
     data = json.loads(REPORT.read_bytes())
     schema.validate(data)
     assert len(data["kernels"]) == 6
-    assert holds(codec.encode(store.load(REPORT)), data)
+    assert holds(store.report_data(store.load(REPORT)), data)
 
 
 def test_it_merges_with_itself_into_the_same_rows(capsys):

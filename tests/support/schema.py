@@ -12,14 +12,13 @@ from importlib import resources
 from pathlib import Path
 
 import jsonschema
+import msgspec
 
 from pytest_triton_sim.model import SCHEMA, Report
-from pytest_triton_sim.reports.store import RANGES
+from pytest_triton_sim.reports.store import NOT_IN_JSON
 
 PATH = resources.files("pytest_triton_sim.reports") / "report.schema.json"
 FIRST_RELEASE = Path(__file__).parents[1] / "reports" / "fixtures" / "schema-1.json"
-
-_SCALARS = {bool: "boolean", int: "integer", float: "number", str: "string"}
 
 
 def shipped():
@@ -38,8 +37,14 @@ def _validator():
 
 def from_model():
     """A key that the first release did not write is optional, so its reports stay valid."""
-    definitions = {}
-    _describe(Report, "", definitions)
+    _, definitions = msgspec.json.schema_components([Report])
+    for definition in definitions.values():
+        for key in ("title", "description", "required"):
+            definition.pop(key, None)
+        for described in definition["properties"].values():
+            described.pop("default", None)
+    for key in NOT_IN_JSON:
+        del definitions["Case"]["properties"][key]
     _require(Report, json.loads(FIRST_RELEASE.read_text(encoding="utf-8")), definitions)
     report = definitions.pop("Report")
     report["properties"]["schema"] = {"const": SCHEMA}
@@ -50,29 +55,6 @@ def from_model():
         **report,
         "$defs": definitions,
     }
-
-
-def _describe(kind, key, definitions):
-    origin, arguments = typing.get_origin(kind), typing.get_args(kind)
-    if kind is typing.Any:
-        return {}
-    if origin in (typing.Union, types.UnionType):
-        return {"anyOf": [_describe(arguments[0], key, definitions), {"type": "null"}]}
-    if origin is typing.Literal:
-        return {"enum": list(arguments)}
-    if origin is tuple:
-        return {"type": "array", "items": _describe(arguments[0], key, definitions)}
-    if origin is dict:
-        return {"type": "object", "additionalProperties": _describe(arguments[1], key, definitions)}
-    if kind in (int, float):
-        limits = zip(("minimum", "maximum"), RANGES.get(key, (0,)), strict=False)
-        return {"type": _SCALARS[kind], **{name: n for name, n in limits if type(n) is int}}
-    if kind in _SCALARS:
-        return {"type": _SCALARS[kind]}
-    hints = typing.get_type_hints(kind)
-    properties = {name: _describe(hint, name, definitions) for name, hint in hints.items()}
-    definitions[kind.__name__] = {"type": "object", "properties": properties}
-    return {"$ref": f"#/$defs/{kind.__name__}"}
 
 
 def _require(kind, data, definitions):

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from pytest_triton_sim.diagnosis.cases import speakers
+from pytest_triton_sim.diagnosis.configs import nest
 from pytest_triton_sim.diagnosis.diagnose import diagnose, located
 from pytest_triton_sim.diagnosis.rules import overflow_finding
 from pytest_triton_sim.gate import obligations, verdict
@@ -80,7 +80,8 @@ def overflowing(file=FILE, **fields):
 
 
 def row(name, *cases, file=FILE, status=None, **fields):
-    status = status or worst(each.status for each in speakers(cases))
+    cases = nest(cases)
+    status = status or worst(each.status for each in cases)
     reason = next((each.reason for each in cases if each.status == status), f"{status}: why")
     sources = (Source(file, FIRST_LINE, SOURCE),) if cases else ()
     made = KernelResult(f"{file}::{name}", name, file, FIRST_LINE, status, reason, cases)
