@@ -34,6 +34,7 @@ WORST_FIRST: tuple[Status, ...] = get_args(Status)
 MEASURED: tuple[Status, ...] = ("estimated", "profiled")
 OUTSIDE_TOTAL: tuple[Status, ...] = ("inlined", "excluded", "deselected")
 
+Figures = dict[str, str | int | float]
 Evidence = Literal["simulator", "estimate"]
 CoreKind = Literal["cube", "vector"]
 Inputs = Literal["device", "cpu", "unreliable"]
@@ -109,7 +110,7 @@ class Note:
     """A caveat on a measurement. `diagnosis/notes.py` has the sentence for each `kind`."""
 
     kind: str
-    figures: dict[str, str | int | float] = field(default_factory=dict)
+    figures: Figures = field(default_factory=dict)
     file: str | None = None
     line: int | None = None
 
@@ -176,9 +177,9 @@ class Point:
 
 @dataclass(frozen=True)
 class Finding:
-    """What a rule saw. `message` words its `figures`, and `advice` says what to try first.
+    """What a rule saw. `message` words its `value` and any further `figures`.
 
-    `text` is the source line.
+    `advice` says what to try first, and `text` is the source line.
     """
 
     rule: str
@@ -191,7 +192,7 @@ class Finding:
     message: str = ""
     advice: str = ""
     text: str = ""
-    figures: dict[str, str | int | float] = field(default_factory=dict)
+    figures: Figures = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

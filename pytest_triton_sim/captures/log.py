@@ -11,6 +11,8 @@ import signal
 from dataclasses import dataclass
 from pathlib import Path
 
+from pytest_triton_sim.system.text import decode
+
 #: Of a longer log, only this much of each end is read.
 MAX_END_BYTES = 16 * 1024**2
 
@@ -84,8 +86,7 @@ def text_of(path: Path) -> str:
         data = file.read(MAX_END_BYTES)
         file.seek(max(len(data), path.stat().st_size - MAX_END_BYTES))
         data += file.read(MAX_END_BYTES)
-    wide = data.startswith((b"\xff\xfe", b"\xfe\xff"))
-    return data.decode("utf-16" if wide else "utf-8-sig", "replace")
+    return decode(data)
 
 
 def _crash(text: str) -> str | None:

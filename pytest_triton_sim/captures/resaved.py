@@ -19,7 +19,7 @@ _FIX = "Use the file as msprof wrote it, or profile again."
 
 
 @dataclass(frozen=True)
-class Row:
+class TableRow:
     path: Path
     line: int
     cells: dict[str, str]
@@ -32,8 +32,8 @@ class Row:
             raise _error(self.path, self.line, problem) from None
 
 
-def rows(path: Path, data: bytes, columns: tuple[str, ...]) -> Iterator[Row]:
-    lines = re.split(r"\r*\n|\r", _decode(data))
+def rows(path: Path, text: str, columns: tuple[str, ...]) -> Iterator[TableRow]:
+    lines = re.split(r"\r*\n|\r", text)
     start, delimiter, header = _header(path, lines, columns)
     for number, line in enumerate(lines[start:], start + 1):
         if not line.strip(f'{delimiter} \t"\x1a'):
@@ -51,7 +51,7 @@ def rows(path: Path, data: bytes, columns: tuple[str, ...]) -> Iterator[Row]:
             raise _error(path, number, problem)
         if number == len(lines) and not _ends_whole(line, header[-1], cells[-1]):
             raise _error(path, number, "the file is cut short: its last row has no line end")
-        yield Row(path, number, dict(zip(header, cells, strict=True)))
+        yield TableRow(path, number, dict(zip(header, cells, strict=True)))
 
 
 def name(text: str) -> str:
@@ -96,15 +96,6 @@ def _ends_whole(line: str, column: str, cell: str) -> bool:
     if column == "detail":
         return bool(cell) or line.endswith('"')
     return re.fullmatch(r"[0-9]+\.[0-9]{6}", cell) is not None
-
-
-def _decode(data: bytes) -> str:
-    if data.startswith((b"\xff\xfe", b"\xfe\xff")):
-        return data.decode("utf-16", "replace")
-    try:
-        return data.decode("utf-8-sig")
-    except UnicodeDecodeError:  # Only paths hold other letters, and most are Chinese.
-        return data.decode("gb18030", "replace")
 
 
 def _header(path: Path, lines: list[str], columns: tuple[str, ...]) -> tuple[int, str, list[str]]:

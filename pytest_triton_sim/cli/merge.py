@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-import os
 import sys
 from pathlib import Path
 
@@ -11,7 +10,7 @@ from pytest_triton_sim import reports
 from pytest_triton_sim.diagnosis import wording
 from pytest_triton_sim.diagnosis.configs import flatten
 from pytest_triton_sim.errors import UserError
-from pytest_triton_sim.gate import obligations, verdict
+from pytest_triton_sim.gate import obligations
 from pytest_triton_sim.gate.comparison import other_target
 from pytest_triton_sim.gate.merge import merge
 from pytest_triton_sim.model import Report
@@ -58,7 +57,10 @@ def run(arguments: argparse.Namespace) -> int:
     cases = (case for shard in shards for row in shard.kernels for case in flatten(row.cases))
     obligations.check_kinds("--fail-on", fail_on, {f.rule for case in cases for f in case.findings})
     whole = merge(shards, arguments.fail_under, arguments.require_all, fail_on)
-    _write(whole, destinations)
+    baseline = Path(whole.baseline.path) if whole.baseline else None
+    for kind, path in destinations:
+        if warning := reports.write(kind, path, whole, baseline):
+            _warn(warning)
     if arguments.json:
         print(store.to_json(whole), end="")
     else:
@@ -66,22 +68,6 @@ def run(arguments: argparse.Namespace) -> int:
     if left := [row.id for row in whole.kernels if row.status == "deselected"]:
         _warn(f"no shard selected {wording.some(left)}; --require-all makes that fail the gate")
     return 0 if whole.gate.passed else 1
-
-
-def _write(whole: Report, destinations: list[tuple[str, Path]]) -> None:
-    """Writes the reports, but keeps the shards' baseline from one that would lose part of it."""
-    baseline = whole.baseline and os.path.realpath(whole.baseline.path)
-    for kind, path in destinations:
-        if os.path.realpath(path) != baseline:
-            reports.write(kind, path, whole)
-        elif kind != "json":
-            raise UserError(
-                f"the {kind} report would overwrite the baseline {path}; give it another path"
-            )
-        elif why := verdict.why_no_baseline(whole):
-            _warn(f"{path} is also the baseline, and was left as it is: {why}")
-        else:
-            reports.write(kind, path, whole)
 
 
 def _warn(text: str) -> None:

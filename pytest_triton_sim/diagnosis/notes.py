@@ -1,8 +1,8 @@
-"""The sentence for each kind of note, and for the reason why a launch gave no profile."""
+"""Words the facts: notes, findings, and the reason why a launch gave no profile."""
 
 from __future__ import annotations
 
-from pytest_triton_sim.model import Note, Overflow, Reason
+from pytest_triton_sim.model import Finding, Note, Overflow, Reason
 
 _MAY_DIFFER = "; the rest are steered by data too, and may take far longer"
 _UNRELIABLE = "its integer inputs may be owed to a launch that recording skipped"
@@ -65,6 +65,29 @@ SENTENCES = {
     "driver-mode-for-inputs": f"profiled in driver mode, as {_UNRELIABLE}",
     "replayed-unreliable-inputs": _UNRELIABLE + ", and driver mode gave no profile ({failure})",
 }
+
+_FINDINGS = {
+    "cube-waits-for-vector": (
+        "Cube waits for {tilde}{value:.0%} of its cycles and multiplies for {tilde}{mmad_share:.1%}"
+    ),
+    "scalar-lowering": (
+        "scalar instructions take {tilde}{value:.0%} of Vector's cycles, mostly in loops"
+    ),
+    "compute-bound": "matrix multiplies take {tilde}{value:.0%} of Cube's cycles",
+    "memory-bound": "transfers are {tilde}{value:.0%} of {core}'s work",
+    "barrier-overhead": "barriers in loops are {tilde}{value:.0%} of {core}'s work and barriers",
+}
+_VECTOR_IS_BUSY = "; Vector is busy with {vector_pipe} ({tilde}{vector_share:.0%} of its work)"
+
+
+def word_finding(finding: Finding, tilde: str = "") -> str | None:
+    """A finding's message, with `tilde` before each share. None if its figures do not give one."""
+    figures = {"tilde": tilde, "value": finding.value, "core": (finding.core or "").title()}
+    try:
+        sentence = _FINDINGS[finding.rule] + _VECTOR_IS_BUSY * ("vector_pipe" in finding.figures)
+        return sentence.format_map(finding.figures | figures)
+    except (KeyError, TypeError, ValueError):  # A hook's finding, or one of an earlier release.
+        return None
 
 
 def word_note(note: Note) -> str:

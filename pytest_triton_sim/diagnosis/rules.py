@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from pytest_triton_sim.diagnosis import points
-from pytest_triton_sim.diagnosis.notes import word_overflow
+from pytest_triton_sim.diagnosis.notes import word_finding, word_overflow
 from pytest_triton_sim.diagnosis.tally import Tally, by_line, cycles, lines_of, share
-from pytest_triton_sim.model import CoreKind, Evidence, Finding, Overflow, Point, Row
+from pytest_triton_sim.model import CoreKind, Evidence, Figures, Finding, Overflow, Point, Row
 
 
 @dataclass(frozen=True)
@@ -93,17 +93,15 @@ def _cube_waits_for_vector(cores: Cores, evidence: Evidence) -> Iterator[Finding
     waits, mmad = share(cycles(cube.waits), cube.total), share(cycles(_mmad(cube)), cube.total)
     idle = LIMITS.idle_mmad if evidence == "simulator" else LIMITS.idle_mmad_in_estimates
     if waits > LIMITS.cube_waits and mmad < idle:
-        message = f"Cube waits for {waits:.0%} of its cycles and multiplies for {mmad:.1%}"
+        figures: Figures = {"mmad_share": mmad}
         # The line to change is the one that keeps Vector busy, not the one that waits for it.
         place = _hottest(cube, cube.waits)
         if (vector := cores.get("vector")) and (pipe := vector.top_pipe):
             busy = share(vector.work_by_pipe[pipe], vector.work_by_pipe.total())
-            message += f"; Vector is busy with {pipe} ({busy:.0%} of its work)"
+            figures |= {"vector_pipe": pipe, "vector_share": busy}
             place = _hottest(vector, _on(vector, (pipe,))) or place
-        advice = (points.DECOUPLE_STAGES, points.WORKSPACE)
-        yield _finding(
-            "cube-waits-for-vector", "cube", waits, LIMITS.cube_waits, place, message, advice
-        )
+        found = Finding("cube-waits-for-vector", waits, LIMITS.cube_waits, figures=figures)
+        yield _finished(found, "cube", place, (points.DECOUPLE_STAGES, points.WORKSPACE))
 
 
 def _scalar_lowering(cores: Cores) -> Iterator[Finding]:
@@ -113,10 +111,9 @@ def _scalar_lowering(cores: Cores) -> Iterator[Finding]:
     looped = [row for row in scalar if row.calls >= LIMITS.scalar_loop_calls]
     value = share(cycles(scalar), vector.total)
     if value > LIMITS.scalar and share(cycles(looped), cycles(scalar)) > LIMITS.scalar_in_loops:
-        message = f"scalar instructions take {value:.0%} of Vector's cycles, mostly in loops"
-        advice = (points.AVOID_SCALAR, points.VECTORIZE, points.DROP_BOUNDARY)
-        place = _hottest(vector, looped)
-        yield _finding("scalar-lowering", "vector", value, LIMITS.scalar, place, message, advice)
+        found = Finding("scalar-lowering", value, LIMITS.scalar)
+        suggested = (points.AVOID_SCALAR, points.VECTORIZE, points.DROP_BOUNDARY)
+        yield _finished(found, "vector", _hottest(vector, looped), suggested)
 
 
 def _compute_bound(cores: Cores, evidence: Evidence) -> Iterator[Finding]:
@@ -124,22 +121,20 @@ def _compute_bound(cores: Cores, evidence: Evidence) -> Iterator[Finding]:
         return
     mmad = _mmad(cube)
     if (value := share(cycles(mmad), cube.total)) > LIMITS.busy_mmad:
-        message = f"matrix multiplies take {value:.0%} of Cube's cycles"
         advice = "a larger tile, or bf16 inputs"
         if evidence == "simulator":
             advice += "; failing that, this is the hardware limit"
-        place = _hottest(cube, mmad)
-        yield _finding("compute-bound", "cube", value, LIMITS.busy_mmad, place, message, (), advice)
+        found = Finding("compute-bound", value, LIMITS.busy_mmad, advice=advice)
+        yield _finished(found, "cube", _hottest(cube, mmad))
 
 
 def _memory_bound(cores: Cores) -> Iterator[Finding]:
     for kind, core in _busiest_first(cores):
         transfers = _on(core, _TRANSFER_PIPES)
         if (value := share(cycles(transfers), cycles(core.work))) > LIMITS.transfers:
-            message = f"transfers are {value:.0%} of {kind.title()}'s work"
-            advice = (points.MERGE_PASSES, points.WORKSPACE, points.HOIST)
-            place = _hottest(core, transfers)
-            yield _finding("memory-bound", kind, value, LIMITS.transfers, place, message, advice)
+            found = Finding("memory-bound", value, LIMITS.transfers)
+            suggested = (points.MERGE_PASSES, points.WORKSPACE, points.HOIST)
+            yield _finished(found, kind, _hottest(core, transfers), suggested)
             return
 
 
@@ -148,29 +143,21 @@ def _barrier_overhead(cores: Cores) -> Iterator[Finding]:
         repeated = [row for row in core.barriers if row.calls >= LIMITS.barrier_calls]
         value = share(cycles(repeated), cycles(core.work) + cycles(core.barriers))
         if value > LIMITS.barriers:
-            message = f"barriers in loops are {value:.0%} of {kind.title()}'s work and barriers"
-            advice = (points.DECOUPLE_STAGES,) if "cube" in cores else ()
-            place = _hottest(core, repeated)
-            yield _finding(
-                "barrier-overhead", kind, value, LIMITS.barriers, place, message, advice,
-                "a larger tile, so that each barrier guards more work",
-            )  # fmt: skip
+            advice = "a larger tile, so that each barrier guards more work"
+            found = Finding("barrier-overhead", value, LIMITS.barriers, advice=advice)
+            suggested = (points.DECOUPLE_STAGES,) if "cube" in cores else ()
+            yield _finished(found, kind, _hottest(core, repeated), suggested)
             return
 
 
-def _finding(
-    rule: str,
-    core: CoreKind,
-    value: float,
-    threshold: float,
-    place: tuple[str, int] | None,
-    message: str,
-    suggested: tuple[Point, ...],
-    otherwise: str = "",
+def _finished(
+    found: Finding, core: CoreKind, place: tuple[str, int] | None, suggested: tuple[Point, ...] = ()
 ) -> Finding:
+    """The finding with its core, line and message. Its first point, if any, is its advice."""
     file, line = place or (None, None)
-    advice = points.cite(suggested[0]) if suggested else otherwise
-    return Finding(rule, value, threshold, file, line, suggested, core, message, advice)
+    advice = points.cite(suggested[0]) if suggested else found.advice
+    found = replace(found, core=core, file=file, line=line, points=suggested, advice=advice)
+    return replace(found, message=word_finding(found) or "")
 
 
 def _hottest(core: Tally, rows: Iterable[Row]) -> tuple[str, int] | None:

@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 import math
-import re
 from collections.abc import Mapping, Sequence
 
+from pytest_triton_sim.diagnosis.notes import word_finding
 from pytest_triton_sim.diagnosis.points import cite
 from pytest_triton_sim.diagnosis.rules import BLOCKERS
 from pytest_triton_sim.model import Case, Change, Finding, TensorInfo
 
 _LIST_LENGTH = 130
-_SHARE = re.compile(r"(?<![~\d.])\d+(\.\d+)?%")
 
 
 def is_estimate(case: Case) -> bool:
@@ -33,7 +32,9 @@ def verdict(case: Case, finding: Finding) -> str:
 
 
 def message(case: Case, finding: Finding) -> str:
-    return _SHARE.sub(r"~\g<0>", finding.message) if is_estimate(case) else finding.message
+    """A finding's message, with a `~` on estimated shares. A hook's own words stay as they are."""
+    is_ours = word_finding(finding) == finding.message
+    return (is_ours and word_finding(finding, tilde(case))) or finding.message
 
 
 def advice(finding: Finding) -> str:

@@ -45,7 +45,8 @@ class Reporting:
     def write_placeholders(self) -> None:
         """If the process is killed outright, an earlier run's report must not pass for its own."""
         for kind, path in self._settings.reports:
-            if not self._settings.is_baseline(path) and not reports.is_stream(path):
+            is_baseline = reports.is_baseline(kind, path, self._settings.baseline)
+            if not is_baseline and not reports.is_stream(path):
                 reports.write(kind, path, self._build(interrupted=True))
 
     def pytest_collection_finish(self, session: pytest.Session) -> None:
@@ -109,11 +110,9 @@ class Reporting:
     def _deliver(self, report: Report) -> None:
         self._errors += dict.fromkeys(o.fatal for o in self._outcomes.values() if o.fatal)
         for kind, path in self._settings.reports:
-            if self._settings.is_baseline(path) and (why := verdict.why_no_baseline(report)):
-                self._warnings.append(f"{path} is also the baseline, and was left as it is: {why}")
-                continue
             try:
-                reports.write(kind, path, report)
+                if warning := reports.write(kind, path, report, self._settings.baseline):
+                    self._warnings.append(warning)
             except UserError as error:
                 self._errors.append(str(error))
         try:

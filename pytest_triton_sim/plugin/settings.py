@@ -42,10 +42,6 @@ class Settings:
     folder: Path
     use_cache: bool
 
-    def is_baseline(self, path: Path) -> bool:
-        """Whether a report's path leads to the baseline, by whatever name."""
-        return bool(self.baseline and os.path.realpath(path) == os.path.realpath(self.baseline))
-
     def exclusions(self, id: str) -> list[str]:
         return [glob for glob in self.exclude if id == glob or fnmatch.fnmatchcase(id, glob)]
 

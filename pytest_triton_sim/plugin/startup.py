@@ -14,7 +14,7 @@ from typing import Any
 
 import pytest
 
-from pytest_triton_sim import backends, chips, standin
+from pytest_triton_sim import backends, chips, reports, standin
 from pytest_triton_sim.backends import host
 from pytest_triton_sim.backends.protocol import Backend
 from pytest_triton_sim.errors import UserError
@@ -118,10 +118,7 @@ class _Session:
         if not self._config.hook.pytest_triton_sim_findings.get_hookimpls():
             obligations.check_kinds("--triton-sim-fail-on", given.fail_on)
         for kind, path in given.reports:
-            if kind != "json" and given.is_baseline(path):
-                raise UserError(
-                    f"the {kind} report would overwrite the baseline {path}; give it another path"
-                )
+            reports.is_baseline(kind, path, given.baseline)  # Raises before anything is written.
 
     @functools.cached_property
     def _backend(self) -> Backend:

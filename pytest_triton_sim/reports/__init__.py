@@ -5,13 +5,11 @@ from __future__ import annotations
 import importlib
 import os
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from pytest_triton_sim.errors import UserError
+from pytest_triton_sim.gate.verdict import why_no_baseline
+from pytest_triton_sim.model import Report
 from pytest_triton_sim.system.files import write_atomically
-
-if TYPE_CHECKING:
-    from pytest_triton_sim.model import Report
 
 _RENDERERS = {
     "json": ("store", "to_json"),
@@ -36,7 +34,20 @@ def is_stream(path: Path) -> bool:
     return path.exists() and (not path.is_file() or str(path.parent) in ("/dev", "/dev/fd"))
 
 
-def write(kind: str, path: Path, report: Report) -> None:
+def is_baseline(kind: str, path: Path, baseline: Path | None) -> bool:
+    """Whether a report would replace the baseline, by whatever name. Only a JSON report may."""
+    is_same = baseline is not None and os.path.realpath(path) == os.path.realpath(baseline)
+    if is_same and kind != "json":
+        raise UserError(
+            f"the {kind} report would overwrite the baseline {path}; give it another path"
+        )
+    return is_same
+
+
+def write(kind: str, path: Path, report: Report, baseline: Path | None = None) -> str | None:
+    """Writes a report, or returns a warning if the gate does not let it replace the baseline."""
+    if is_baseline(kind, path, baseline) and (why := why_no_baseline(report)):
+        return f"{path} is also the baseline, and was left as it is: {why}"
     module, function = _RENDERERS[kind]
     text: str = getattr(importlib.import_module(f"{__name__}.{module}"), function)(report)
     try:
@@ -50,3 +61,4 @@ def write(kind: str, path: Path, report: Report) -> None:
             f"cannot write the {kind} report to {path}: {error.strerror or error}; "
             "give a writable file on a disk with free space"
         ) from error
+    return None

@@ -5,7 +5,6 @@ from __future__ import annotations
 import html
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import astuple
 
 from tabulate import tabulate
 
@@ -69,7 +68,7 @@ def _table(report: Report, rows: Sequence[KernelResult]) -> str:
         [
             _code(names[row.id]),
             f"**{row.status}**" if overview.in_trouble(row) else row.status,
-            *map(_cell, astuple(overview.cells(row))),
+            *map(_cell, overview.cells(row).texts),
         ]
         for row in rows
     ]

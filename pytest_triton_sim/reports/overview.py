@@ -27,12 +27,21 @@ _LARGE_WAITS = 0.2
 
 @dataclass(frozen=True)
 class Cells:
-    """A row of the coverage table, after its kernel and status."""
+    """A row of the coverage table, after its kernel and status.
+
+    `brief_line` is `hot_line` without its file, and `waits` whether `cube` shows a wait share.
+    """
 
     cycles: str = ""
     cube: str = ""
     vector: str = ""
     hot_line: str = ""
+    brief_line: str = ""
+    waits: bool = False
+
+    @property
+    def texts(self) -> tuple[str, ...]:
+        return self.cycles, self.cube, self.vector, self.hot_line
 
 
 def header(report: Report) -> str:
@@ -145,19 +154,31 @@ def cells(row: KernelResult, terse: bool = False) -> Cells:
     case = leading_case(row)
     if case is None or case.status not in MEASURED:
         found = blocker(case) if case else None
-        return Cells(hot_line=place(found.file, found.line, short=True)) if found else Cells()
+        return Cells("", "", "", *_hot_line(row, found.file, found.line)) if found else Cells()
     hot = case.hot_lines[0] if case.hot_lines else None
     cube = _top_pipe(case, case.cube)
-    if case.cube and case.cube.wait_share >= _LARGE_WAITS:
-        cube += (" w" if terse else " waits ") + percent(case, case.cube.wait_share)
+    wait_share = case.cube.wait_share if case.cube else 0
+    if waits := wait_share >= _LARGE_WAITS:
+        cube += (" w" if terse else " waits ") + percent(case, wait_share)
     return Cells(
         (_rounded(case) if terse else wording.cycles(case))
         + "?" * (not case.reliable)
         + "*" * case.shrunk,
         cube,
         _top_pipe(case, case.vector),
-        place(hot.file, hot.line, short=True) + " (incl.)" * hot.inclusive if hot else "-",
+        *(_hot_line(row, hot.file, hot.line, " (incl.)" * hot.inclusive) if hot else ("-", "-")),
+        waits,
     )
+
+
+def _hot_line(
+    row: KernelResult, file: str | None, line: int | None, mark: str = ""
+) -> tuple[str, str]:
+    """The place in full and in brief. A bare number would be read as a line of the row's file."""
+    full = place(file, line, short=True) + mark
+    if not file or not line:
+        return full, full
+    return full, f":{line}{mark}" if file == row.file or not row.line else "callee"
 
 
 def _rounded(case: Case) -> str:

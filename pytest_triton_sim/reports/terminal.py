@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import astuple
 from typing import NamedTuple
 
 from pytest_triton_sim.model import MEASURED, KernelResult, Report
@@ -51,11 +50,12 @@ def _table(report: Report, rows: Sequence[KernelResult], width: int) -> Iterator
     names = overview.labels([row.id for row in report.kernels])
     for terse in (False, True):
         headings = (*HEADINGS[:-1], "line") if terse else HEADINGS
+        filled = [overview.cells(row, terse) for row in rows]
         table = [
-            [*map(visible, (names[row.id], row.status, *astuple(overview.cells(row, terse))))]
-            for row in rows
+            [*map(visible, (names[row.id], row.status, *each.texts))]
+            for row, each in zip(rows, filled, strict=True)
         ]
-        briefs = [_without_file(cells[-1], row) for cells, row in zip(table, rows, strict=True)]
+        briefs = [visible(each.brief_line) for each in filled]
         widths = _widths(headings, table, max(map(columns, briefs)), width)
         if all(columns(name) <= widths[0] for name, _, *figures in table if any(figures)):
             break
@@ -64,7 +64,7 @@ def _table(report: Report, rows: Sequence[KernelResult], width: int) -> Iterator
     for row, (*cells, hot), brief in zip(rows, table, briefs, strict=True):
         cells.append(hot if columns(hot) <= widths[-1] else brief)
         yield from (Line(line, _style(row)) for line in _row(cells, widths, width))
-    if terse and any(" w" in cube for *_, cube, _, _ in table):
+    if terse and any(each.waits for each in filled):
         yield Line("w is the share of Cube's cycles that it waits for Vector")
 
 
@@ -77,13 +77,6 @@ def _widths(headings: Sequence[str], table: list[list[str]], brief: int, width: 
     room = width - sum(middle) - len(_GAP) * (len(headings) - 1)
     name = max(min(name, room - least), len(headings[0]))
     return [name, *middle, max(min(hot, room - name), least)]
-
-
-def _without_file(place: str, row: KernelResult) -> str:
-    """A bare number would be read as a line of the kernel's own file."""
-    file, colon, line = place.rpartition(":")
-    is_own = not row.line or visible(row.file).endswith(file)
-    return colon + line if is_own else "callee"
 
 
 def _row(cells: Sequence[str], widths: list[int], width: int) -> Iterator[str]:

@@ -5,18 +5,20 @@ Installing it imports nothing. Each library is adapted if and when user code imp
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterable
 
 from pytest_triton_sim import chips
 from pytest_triton_sim.standin import device, imports, npu, overrides, triton_driver
+from pytest_triton_sim.system import process
 
 
 def install(soc: str, stubs: Iterable[str]) -> None:
     """Plays the chip `soc`, and supplies an empty package for each name in `stubs`."""
     chip = chips.nearest_chip(soc)
     # A real torch_npu must not load itself, and nothing may compile what the stand-in patched.
-    os.environ.update(TORCH_DEVICE_BACKEND_AUTOLOAD="0", TORCHDYNAMO_DISABLE="1", PYTORCH_JIT="0")
+    process.set_privately(
+        TORCH_DEVICE_BACKEND_AUTOLOAD="0", TORCHDYNAMO_DISABLE="1", PYTORCH_JIT="0"
+    )
     imports.provide("torch_npu", npu.fill_torch_npu)
     imports.provide("tbe", lambda module: npu.fill_tbe(module, chip))
     for name in stubs:

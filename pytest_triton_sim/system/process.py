@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import json
 import os
 import select
 import signal
@@ -20,6 +21,7 @@ from pytest_triton_sim.system import reaper
 #: A log keeps this many bytes from each end of the output.
 LOG_END_BYTES = 4 * 1024 * 1024
 _POLL_SECONDS = 0.05
+_ORIGINALS = "TRITON_SIM_ORIGINAL_VARIABLES"
 _OF_THIS_PYTEST = ("PYTEST_ADDOPTS", "PYTEST_CURRENT_TEST", "PYTEST_XDIST_", "COV_CORE_")
 
 
@@ -42,8 +44,18 @@ class Exit:
 
 
 def inherited_environment() -> dict[str, str]:
-    """For a child that may run a pytest of its own."""
-    return {k: v for k, v in os.environ.items() if not k.startswith(_OF_THIS_PYTEST)}
+    """The environment for a child: the user's, without what this pytest or the plugin set."""
+    restored = dict(os.environ) | json.loads(os.environ.get(_ORIGINALS, "{}"))
+    ours = (_ORIGINALS, *_OF_THIS_PYTEST)
+    return {k: v for k, v in restored.items() if v is not None and not k.startswith(ours)}
+
+
+def set_privately(**variables: str) -> None:
+    """Sets environment variables that the children of `run` do not inherit."""
+    # The user's values are kept in the environment too, for xdist's workers to find.
+    originals = {name: os.environ.get(name) for name in variables}
+    originals |= json.loads(os.environ.get(_ORIGINALS, "{}"))
+    os.environ.update(variables, **{_ORIGINALS: json.dumps(originals)})
 
 
 def run(
@@ -62,7 +74,7 @@ def run(
     a command that runs out of time gets SIGINT, and that long to save its work.
     """
     tag = uuid.uuid4().hex
-    environment = dict(os.environ if env is None else env)
+    environment = dict(inherited_environment() if env is None else env)
     environment[reaper.TAG] = f"{os.environ.get(reaper.TAG, '')}:{tag}"
     output = _Output()
     _tell_reaper(f"+{tag} 0")

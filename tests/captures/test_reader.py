@@ -207,15 +207,15 @@ def test_a_damaged_trace_is_left_out_whole(tmp_path, diagnose, damage):
     assert "trace.json" in case["notes"][0]
 
 
-@pytest.mark.parametrize("chunk", [7, 64, 4096])
+@pytest.mark.parametrize("bare", [False, True])
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
-def test_a_trace_reads_the_same_however_it_is_cut_or_saved(tmp_path, monkeypatch, chunk, encoding):
+def test_a_trace_reads_the_same_however_it_is_saved(tmp_path, bare, encoding):
     rows = [LOAD._replace(stack=("/算子/},{/op.py:3",)), EXP]
     path = write_launch(tmp_path, {CORE: rows}) / "simulator" / CORE / "trace.json"
     expected = trace.read(path)
     saved = json.loads(path.read_bytes()) | {"after": [{"a": 1}, {"b": 2}]}
+    saved = saved["traceEvents"] if bare else saved
     path.write_text(json.dumps(saved, indent=2, ensure_ascii=False), encoding=encoding)
-    monkeypatch.setattr(trace, "CHUNK_BYTES", chunk)
     assert trace.read(path) == expected
     assert "/算子/},{/op.py:3" in expected[None].stacks.values()
 

@@ -11,10 +11,9 @@ from pytest_triton_sim.gate.difference import difference
 from pytest_triton_sim.gate.merge import merge
 from pytest_triton_sim.gate.obligations import FAIL_ON, judge
 from pytest_triton_sim.gate.verdict import conclude
-from pytest_triton_sim.model import MEASURED, OUTSIDE_TOTAL, WORST_FIRST, Report
+from pytest_triton_sim.model import MEASURED, OUTSIDE_TOTAL, WORST_FIRST
 from pytest_triton_sim.reports import changes, markdown, store, terminal
 from pytest_triton_sim.reports.text import columns
-from pytest_triton_sim.system import codec
 
 seeded = settings(
     derandomize=True,
@@ -141,11 +140,12 @@ def test_shards_that_split_the_drivers_never_pass_what_the_whole_fails(
 
 @seeded
 @given(reports(), reports())
-def test_no_kernel_without_a_row_in_any_format(run, baseline):
+def test_no_kernel_without_a_row_in_any_format(tmp_path_factory, run, baseline):
     whole = against(run, baseline)
     data = json.loads(store.to_json(whole))
     schema.validate(data)
-    assert codec.decode(Report, data) == whole
+    (path := tmp_path_factory.getbasetemp() / "report.json").write_text(json.dumps(data), "utf-8")
+    assert store.load(path) == whole
     table, comment = (
         [line.text.split()[:2] for line in terminal.render(whole)],
         markdown.render(whole),

@@ -50,7 +50,8 @@ class OfflineBackend:
 def _environment(folder: str) -> dict[str, str]:
     """The launch carries the Triton settings that count. Others would make results vary."""
     settings = ("TRITON_", "MLIR_", "LLVM_IR_")
-    kept = {name: value for name, value in os.environ.items() if not name.startswith(settings)}
+    inherited = process.inherited_environment()
+    kept = {name: value for name, value in inherited.items() if not name.startswith(settings)}
     if "PYTHONPATH" in kept:  # The child works in another folder.
         entries = kept["PYTHONPATH"].split(os.pathsep)
         kept["PYTHONPATH"] = os.pathsep.join(map(os.path.abspath, entries))
