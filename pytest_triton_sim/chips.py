@@ -62,7 +62,7 @@ _CLOCKS = (
 
 
 def canonical(soc: str) -> str:
-    """`SOC_VERSION` is often set in lower case."""
+    """The chip's name in its usual case, since `SOC_VERSION` is often set in lower case."""
     return next((name for name in CHIPS if name.lower() == soc.lower()), soc)
 
 

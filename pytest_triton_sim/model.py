@@ -80,7 +80,10 @@ class LineCycles:
 
 @dataclass(frozen=True)
 class Core:
-    """`inclusive_lines` stand in when rows have no lines: a call is charged for its callee too."""
+    """The instructions of one core, and its elapsed cycles.
+
+    `inclusive_lines` stand in when rows have no lines: a call is charged for its callee too.
+    """
 
     name: str
     rows: tuple[Row, ...]
@@ -143,7 +146,7 @@ class Reason:
 
 @dataclass(frozen=True)
 class Profile:
-    """One launch, by the slowest core of each kind.
+    """What a back end gives for one launch: the slowest core of each kind.
 
     It is not `reliable` when its figures rest on values that nobody computed; `notes` say why.
     """
@@ -215,6 +218,8 @@ class CoreSummary:
 
 @dataclass(frozen=True)
 class HotLine:
+    """A source line's share of a core's summed cycles."""
+
     core: CoreKind
     file: str
     line: Count
@@ -469,7 +474,10 @@ class GeneratedKernel:
 
 @dataclass(frozen=True)
 class Report:
-    """`problems` fail the gate: modules that do not parse, wrong markers, a broken toolchain."""
+    """The result of a run.
+
+    `problems` fail the gate: a wrong marker, a module that does not parse.
+    """
 
     schema: int
     backend: str

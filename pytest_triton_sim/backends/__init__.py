@@ -11,7 +11,10 @@ from pytest_triton_sim.errors import UserError
 
 
 def choose(name: str, soc: str | None, mode: Mode = "replay", slots: int = 1) -> Backend:
-    """A ready back end. `auto` never settles for estimates on a host with signs of Ascend."""
+    """Creates a ready back end.
+
+    `auto` never settles for estimates on a host with signs of Ascend.
+    """
     soc = soc or os.environ.get("SOC_VERSION") or None
     soc = soc and chips.canonical(soc)
     signs = host.signs_of_ascend() if name == "auto" else []

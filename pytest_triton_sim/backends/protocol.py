@@ -34,7 +34,7 @@ class Rerun:
 
 @dataclass(frozen=True)
 class Request:
-    """`folder` is new and private, for this attempt's captures and logs."""
+    """One launch to profile. `folder` is new and private, for this attempt's captures and logs."""
 
     launch: Launch
     launch_path: Path
@@ -56,7 +56,10 @@ class NoProfile(Exception):
 
 
 class Backend(Protocol):
-    """Creating one checks its toolchain and raises `UserError`, without starting a compiler."""
+    """A way to profile a launch.
+
+    Creating one checks its toolchain and raises `UserError`, without starting a compiler.
+    """
 
     @property
     def name(self) -> str: ...
@@ -72,7 +75,7 @@ class Backend(Protocol):
     def needs_tensor_data(self) -> bool: ...
 
     def profile(self, request: Request) -> Profile:
-        """Raises `NoProfile`, or `UserError` for a fault that every launch would meet.
+        """Profiles a launch. Raises `NoProfile`, or `UserError` for a fault that all would meet.
 
         Files in the result are spelled as in the launch's functions.
         """

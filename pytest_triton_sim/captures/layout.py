@@ -37,7 +37,9 @@ class CoreFiles:
 
 @dataclass(frozen=True)
 class CapturedLaunch:
-    """`folder` is what MindStudio Insight opens. `kernel` is None where the files do not name it.
+    """The files of one launch.
+
+    `folder` is what MindStudio Insight opens. `kernel` is None where the files do not name it.
 
     `completed` is whether the tool marked the launch as ended, and None if its `dump` is gone.
     """
@@ -57,7 +59,7 @@ class CapturedLaunch:
 
     @property
     def tool_was_killed(self) -> bool:
-        """Before it ends, the tool moves its results out of `device0`."""
+        """Whether the results are still in `device0`, out of which the tool moves them last."""
         return self.run is not None and self.folder.is_relative_to(self.run / "device0")
 
 
@@ -80,7 +82,7 @@ def find_launches(capture: Path) -> list[CapturedLaunch]:
 
 
 def find_log(launch: CapturedLaunch, capture: Path, only_run: bool) -> Path | None:
-    """The tool writes no log file, so look for output that someone saved.
+    """The run's output, if someone saved it: the tool writes no log file.
 
     A log nearby counts if it names this run. One inside `capture` need not, if it names no other.
     """
@@ -93,8 +95,8 @@ def find_log(launch: CapturedLaunch, capture: Path, only_run: bool) -> Path | No
                 return path
     if not only_run:
         return None
-    said = {path: log.parse(peek(path)) for path in inside}
-    unnamed = [path for path, it in said.items() if not it.runs and it != log.Log()]
+    logged = {path: log.parse(peek(path)) for path in inside}
+    unnamed = [path for path, it in logged.items() if not it.runs and it != log.Log()]
     return unnamed[0] if len(unnamed) == 1 else None
 
 
@@ -121,7 +123,7 @@ def _csv_files(folder: Path) -> list[Path]:
         Path(parent, name)
         for parent, _, names in os.walk(folder, onerror=refuse)
         for name in sorted(names)
-        # Archives from macOS and open spreadsheets leave such twins.
+        # Archives from macOS and open spreadsheets leave such files.
         if name.lower().endswith(".csv") and not name.startswith((".", "~$"))
     ]
 
@@ -163,25 +165,25 @@ def _core_name(table: Path) -> str | None:
 def _core_files(table: Path) -> CoreFiles:
     trace = table.with_name("trace.json")
     has_own_trace = _CORE.fullmatch(table.parent.name) and trace.is_file()
-    lines = _twin(table, "instr_exe", "code_exe")
+    lines = _paired_table(table, "instr_exe", "code_exe")
     return CoreFiles(
         _core_name(table) or table.stem, table, lines, trace if has_own_trace else None
     )
 
 
 def _instructions_beside(table: Path) -> Path:
-    return _twin(table, "code_exe", "instr_exe") or table
+    return _paired_table(table, "code_exe", "instr_exe") or table
 
 
-def _twin(table: Path, own: str, other: str) -> Path | None:
+def _paired_table(table: Path, own: str, other: str) -> Path | None:
     """The same core's other table. Their time stamps differ."""
     prefix, found, _ = table.name.partition(own)
     if not found:
         return None
     if (same := table.with_name(table.name.replace(own, other))).is_file():
         return same
-    twins = [path for path in table.parent.glob("*.csv") if path.name.startswith(prefix + other)]
-    return twins[0] if len(twins) == 1 else None
+    paired = [path for path in table.parent.glob("*.csv") if path.name.startswith(prefix + other)]
+    return paired[0] if len(paired) == 1 else None
 
 
 def _check_cores(launch: CapturedLaunch, capture: Path) -> None:

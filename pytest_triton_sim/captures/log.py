@@ -32,7 +32,9 @@ _CRASH = re.compile(
 
 @dataclass(frozen=True)
 class Log:
-    """`tables` give each core's microseconds, once per captured launch and with no kernel name.
+    """The facts in one run's output.
+
+    `tables` give each core's microseconds, once per captured launch and with no kernel name.
 
     `crash` says how the application failed. With `parsed_after_exit` the tool read raw dumps
     afterwards, and a launch that the application died in left no tables.
@@ -52,7 +54,7 @@ class Log:
 
     @property
     def durations(self) -> dict[str, float]:
-        """The only table. Of several, nothing says which launch each belongs to."""
+        """Each core's microseconds, if there is one table. Of several, none names its launch."""
         return self.tables[0] if len(self.tables) == 1 else {}
 
 

@@ -22,7 +22,7 @@ _UNATTRIBUTED_WORTH_A_NOTE = 0.10
 
 
 @dataclass(frozen=True)
-class _Survey:
+class _CoreTotals:
     """Enough of a core to tell whether it is the slowest."""
 
     files: CoreFiles
@@ -39,17 +39,20 @@ def read_profile(
     durations: Mapping[str, float] | None = None,
     user_file: sources.UserFile = sources.outside_libraries,
 ) -> Profile:
-    """Raises `CaptureError` unless every table is whole. `durations` are the log's, per core."""
+    """Reads a launch, or raises `CaptureError` unless every table is whole.
+
+    `durations` are the log's, for each core.
+    """
     notes: list[Note] = []
     timelines = _timelines(launch, notes)
-    surveys = [
-        _survey(files, timelines.get(files.name), (durations or {}).get(files.name))
+    every_core = [
+        _totals_of(files, timelines.get(files.name), (durations or {}).get(files.name))
         for files in launch.cores
     ]
     user_file = functools.cache(user_file)
     cores: dict[CoreKind, Core] = {}
     for kind in _KINDS:
-        if peers := [survey for survey in surveys if survey.kind == kind]:
+        if peers := [totals for totals in every_core if totals.kind == kind]:
             cores[kind] = _core(_slowest(peers, notes), soc, user_file, notes)
     if all(core.elapsed is None for core in cores.values()):
         notes.append(Note("no-elapsed-time"))
@@ -66,7 +69,7 @@ def read_profile(
 
 
 def _timelines(launch: CapturedLaunch, notes: list[Note]) -> dict[str, trace.Timeline]:
-    """From each core's own trace; the merged one is as large as all of them, and a last resort."""
+    """Each core's timeline. The merged trace is as large as all the others, so it comes last."""
     found: dict[str, trace.Timeline] = {}
     traces = [(core.name, core.trace) for core in launch.cores]
     only_core = launch.cores[0].name if len(launch.cores) == 1 else ""
@@ -82,7 +85,9 @@ def _timelines(launch: CapturedLaunch, notes: list[Note]) -> dict[str, trace.Tim
     return found
 
 
-def _survey(files: CoreFiles, timeline: trace.Timeline | None, logged: float | None) -> _Survey:
+def _totals_of(
+    files: CoreFiles, timeline: trace.Timeline | None, logged: float | None
+) -> _CoreTotals:
     frame = tables.read_instructions(files.instructions)
     if files.lines is not None:
         tables.read_lines(files.lines)
@@ -93,7 +98,7 @@ def _survey(files: CoreFiles, timeline: trace.Timeline | None, logged: float | N
     is_cube = "cubecore" in files.name or (
         "veccore" not in files.name and not set(pipes).isdisjoint(_CUBE_PIPES)
     )
-    return _Survey(
+    return _CoreTotals(
         files,
         "cube" if is_cube else "vector",
         int(frame["cycles"].to_numpy()[pipes != "USERMARK"].sum()),
@@ -103,7 +108,7 @@ def _survey(files: CoreFiles, timeline: trace.Timeline | None, logged: float | N
 
 
 def _check_no_row_is_lost(files: CoreFiles, frame: pd.DataFrame, timeline: trace.Timeline) -> None:
-    """A table cut between two rows looks whole, but its trace has the same calls and more."""
+    """Refuses a table that was cut between two rows, whose trace has more calls."""
     rows = frame[frame["pipe"] != "USERMARK"]
     listed = set(zip(tables.addresses(rows), rows["call_count"].tolist(), strict=True))
     if listed < timeline.calls.items():
@@ -114,7 +119,7 @@ def _check_no_row_is_lost(files: CoreFiles, frame: pd.DataFrame, timeline: trace
         )
 
 
-def _slowest(peers: list[_Survey], notes: list[Note]) -> _Survey:
+def _slowest(peers: list[_CoreTotals], notes: list[Note]) -> _CoreTotals:
     if all(peer.microseconds is not None for peer in peers):
         # Rounded to under a cycle, so that single-precision noise does not break a tie.
         return max(peers, key=lambda peer: (round(peer.microseconds or 0, 4), peer.summed_cycles))
@@ -123,28 +128,30 @@ def _slowest(peers: list[_Survey], notes: list[Note]) -> _Survey:
     return max(peers, key=lambda peer: peer.summed_cycles)
 
 
-def _core(survey: _Survey, soc: str | None, user_file: sources.UserFile, notes: list[Note]) -> Core:
-    frame = tables.read_instructions(survey.files.instructions)
-    innermost = {stack: _innermost(stack, user_file) for stack in {"", *survey.stacks.values()}}
+def _core(
+    totals: _CoreTotals, soc: str | None, user_file: sources.UserFile, notes: list[Note]
+) -> Core:
+    frame = tables.read_instructions(totals.files.instructions)
+    innermost = {stack: _innermost(stack, user_file) for stack in {"", *totals.stacks.values()}}
     columns = (frame[name].tolist() for name in ("instr", "pipe", "call_count", "cycles"))
     rows = tuple(
-        Row(instr, pipe, calls, cycles, *innermost[survey.stacks.get(address, "")])
+        Row(instr, pipe, calls, cycles, *innermost[totals.stacks.get(address, "")])
         for address, instr, pipe, calls, cycles in zip(
             tables.addresses(frame), *columns, strict=True
         )
     )
     inclusive: tuple[LineCycles, ...] = ()
-    if survey.files.lines is not None and not any(row.file for row in rows):
+    if totals.files.lines is not None and not any(row.file for row in rows):
         inclusive = tuple(
             LineCycles(own, line, cycles)
-            for file, line, cycles in tables.read_lines(survey.files.lines)
+            for file, line, cycles in tables.read_lines(totals.files.lines)
             if line and cycles and (own := user_file(file, line))
         )
     elapsed = None
-    if survey.microseconds is not None:
+    if totals.microseconds is not None:
         mhz = chips.simulator_mhz(soc) if soc else _clock_of(frame, notes)
-        elapsed = round(survey.microseconds * mhz)
-    return Core(survey.files.name, rows, elapsed, inclusive)
+        elapsed = round(totals.microseconds * mhz)
+    return Core(totals.files.name, rows, elapsed, inclusive)
 
 
 def _innermost(stack: str, user_file: sources.UserFile) -> tuple[str | None, int | None]:
@@ -157,7 +164,7 @@ def _innermost(stack: str, user_file: sources.UserFile) -> tuple[str | None, int
 
 
 def _clock_of(frame: pd.DataFrame, notes: list[Note]) -> int:
-    """A row that ran once gives the same span in cycles and in microseconds, to 0.01."""
+    """The clock in MHz, from rows that ran once and so give one span in both units."""
     once = frame[frame["call_count"] == 1]
     error = {mhz: (once["cycles"] / mhz - once["running_time(us)"]).abs() for mhz in _CLOCKS}
     fitting = [mhz for mhz in _CLOCKS if (error[mhz] <= 0.00501).all()]

@@ -27,12 +27,12 @@ def report_on(capture: Path, root: Path, soc: str | None, log_path: Path | None)
     socs = set()
     for peers in runs.values():
         found = log_path or layout.find_log(peers[0], capture, only_run=len(runs) == 1)
-        said = log.read(found) if found else log.Log()
-        socs.add(soc or said.soc)
+        logged = log.read(found) if found else log.Log()
+        socs.add(soc or logged.soc)
         for launch in peers:
-            case = _case(launch, said, len(peers) == 1, soc or said.soc, root)
+            case = _case(launch, logged, len(peers) == 1, soc or logged.soc, root)
             case = replace(case, log=_shown(found, root) if found else None)
-            cases.setdefault(_name(launch, said, len(launches) == 1, root), []).append(case)
+            cases.setdefault(_name(launch, logged, len(launches) == 1, root), []).append(case)
     operator = _shown(capture, root)
     rows = tuple(_row(operator, name, own) for name, own in cases.items())
     partial = [case for row in rows for case in row.cases if case.status != "profiled"]
@@ -41,44 +41,46 @@ def report_on(capture: Path, root: Path, soc: str | None, log_path: Path | None)
     return conclude(Report(SCHEMA, "msprof", chip, kernels=rows, problems=problems))
 
 
-def _case(launch: CapturedLaunch, said: log.Log, alone: bool, soc: str | None, root: Path) -> Case:
+def _case(
+    launch: CapturedLaunch, logged: log.Log, alone: bool, soc: str | None, root: Path
+) -> Case:
     folder = _shown(launch.folder, root)
     case = Case(_place(launch, root), "profiled", capture=folder)
-    if cut := _cut_short(launch, said):
+    if cut := _cut_short(launch, logged):
         status, cause = cut
         return replace(case, status=status, reason=f"{status}: {cause}, so its data is partial")
-    durations = said.durations if alone and len(said.kernels) < 2 else {}
+    durations = logged.durations if alone and len(logged.kernels) < 2 else {}
     profile = read_profile(launch, soc=soc, durations=durations)
-    if said.crash:
-        note = Note("crash-after-capture", {"crash": said.crash})
+    if logged.crash:
+        note = Note("crash-after-capture", {"crash": logged.crash})
         profile = replace(profile, notes=(note, *profile.notes))
     return diagnose(case, replace(profile, capture=folder), functools.partial(_locate, root))
 
 
-def _cut_short(launch: CapturedLaunch, said: log.Log) -> tuple[Status, str] | None:
-    """Partial tables look normal, so only the log and the tool's own marks can tell."""
+def _cut_short(launch: CapturedLaunch, logged: log.Log) -> tuple[Status, str] | None:
+    """The status and cause, if the log or the tool's marks show that the tables are partial."""
     if launch.tool_was_killed:
         return "failed", "msprof was killed before it had finished writing"
-    if _another_followed(launch, said):
+    if _another_followed(launch, logged):
         return None
-    if said.stopped:
-        cause = "msprof's timeout" if said.timed_out else "an interrupt"
+    if logged.stopped:
+        cause = "msprof's timeout" if logged.timed_out else "an interrupt"
         return "timeout", f"the log shows that {cause} stopped the application"
-    if said.crash and not (launch.completed or said.parsed_after_exit):
-        return "failed", f"the application {said.crash}, and nothing shows that the launch ended"
+    if logged.crash and not (launch.completed or logged.parsed_after_exit):
+        return "failed", f"the application {logged.crash}, and nothing shows that the launch ended"
     if launch.completed is False:
         return "failed", "the launch has no dump/object_dump.txt, which marks its end"
     return None
 
 
-def _another_followed(launch: CapturedLaunch, said: log.Log) -> bool:
-    """Each launch is waited for, so only the last can have been cut."""
-    return said.kernels[:-1].count(launch.kernel) > launch.index
+def _another_followed(launch: CapturedLaunch, logged: log.Log) -> bool:
+    """Whether a later launch started, which proves that this one ended."""
+    return logged.kernels[:-1].count(launch.kernel) > launch.index
 
 
-def _name(launch: CapturedLaunch, said: log.Log, alone: bool, root: Path) -> str:
-    logged = said.kernels[0] if len(set(said.kernels)) == 1 else None
-    if name := launch.kernel or logged:
+def _name(launch: CapturedLaunch, logged: log.Log, alone: bool, root: Path) -> str:
+    only = logged.kernels[0] if len(set(logged.kernels)) == 1 else None
+    if name := launch.kernel or only:
         return name.removesuffix("_mix_aic").removesuffix("_mix_aiv")
     return "(unnamed)" if alone else _place(launch, root)
 

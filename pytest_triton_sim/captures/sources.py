@@ -20,12 +20,12 @@ _LIBRARY = re.compile(
 
 
 def outside_libraries(file: str, line: int) -> str | None:
-    """With no more than the capture to go by, all but CANN's and Triton's code is the user's."""
+    """The file, unless it is CANN's or Triton's. For a capture whose launch is not known."""
     return None if _LIBRARY.search(file) else file
 
 
 def within(functions: Sequence[Function]) -> UserFile:
-    """Frames count if they are in these functions, however the compiler spelled the folder."""
+    """A `UserFile` that takes the frames in these functions, however their folder is spelled."""
 
     def user_file(file: str, line: int) -> str | None:
         real = os.path.realpath(file) if file.isprintable() else file

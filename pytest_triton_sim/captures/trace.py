@@ -39,7 +39,7 @@ class Timeline:
 
 
 def read(path: Path) -> dict[str | None, Timeline]:
-    """The merged trace gives a timeline per core name, and a core's own trace one under None."""
+    """A timeline for each core name in a merged trace, or one under None in a core's own."""
     try:
         if path.stat().st_size > MAX_TRACE_BYTES:
             raise DamagedTrace(f"is over the limit of {MAX_TRACE_BYTES} bytes")

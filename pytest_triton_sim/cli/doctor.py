@@ -66,7 +66,7 @@ def _describe_host(signs: list[str]) -> None:
 
 
 def _check_msprof_parts() -> bool:
-    """Every part is tried, so that one run lists all that is missing."""
+    """Checks every part of CANN, so that one run lists all that is missing."""
     checks: dict[str, Callable[[], object]] = {
         name: functools.partial(toolchain.check_package, name) for name in toolchain.PACKAGES
     }

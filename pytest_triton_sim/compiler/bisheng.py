@@ -32,7 +32,7 @@ _ALWAYS = (
 
 @dataclass(frozen=True)
 class Compiled:
-    """`ir` is in MLIR's generic form. `ub_bytes` is the end of the highest buffer in UB."""
+    """The final IR, in MLIR's generic form. `ub_bytes` is the end of the highest buffer in UB."""
 
     ir: str
     ub_bytes: int | None
@@ -48,7 +48,10 @@ class _Allocation:
 
 
 def run(lowered: Lowered, launch: Launch, soc: str, folder: Path) -> Compiled:
-    """`folder` must be new: the compiler always exits with 1, and only its files show success."""
+    """Compiles to the final IR, or raises `Refusal`.
+
+    `folder` must be new: the compiler always exits with 1, and only its files show success.
+    """
     (folder / _INPUT).write_text(lowered.linalg, encoding="utf-8")
     arguments = (_INPUT, f"--target={soc}", *lowered.flags, *_ALWAYS, "-o", "kernel")
     code, output = _call("bishengir-compile", arguments, folder)

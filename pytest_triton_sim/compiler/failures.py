@@ -1,4 +1,4 @@
-"""Short, true reasons from the compiler's output."""
+"""Turns the compiler's errors into short reasons."""
 
 from __future__ import annotations
 

@@ -42,7 +42,7 @@ _ONLY_FOR_950 = {"compile_on_910_95": True, "compile_mode": "simt_only", "force_
 
 @dataclass(frozen=True)
 class Lowered:
-    """`arguments` are those left after specialization, in order: a Tensor or a number each."""
+    """The compiler's input. `arguments` are those left after specialization, in order."""
 
     linalg: str
     flags: tuple[str, ...]
@@ -73,6 +73,7 @@ def import_problem() -> str | None:
 
 
 def lower(launch: Launch, soc: str) -> Lowered:
+    """Runs Triton's front end on a launch, or raises `Refusal`."""
     from triton._C.libtriton import ir
     from triton.backends.ascend import compiler as ascend
     from triton.backends.compiler import GPUTarget
@@ -144,7 +145,7 @@ def _specialize(
 
 
 def _front_end_error(error: BaseException, launch: Launch) -> Refusal:
-    """Triton nests one error per call. The innermost in the user's code has the line."""
+    """The refusal for Triton's nested errors, at the innermost line of the user's code."""
     place, cause = None, error
     link: BaseException | None = error
     while link is not None:

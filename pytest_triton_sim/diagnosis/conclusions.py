@@ -9,13 +9,13 @@ from pytest_triton_sim.diagnosis import wording
 from pytest_triton_sim.diagnosis.cases import blocker, cost_key, leading_case, weight
 from pytest_triton_sim.model import MEASURED, Case, Conclusion, KernelResult
 
-Led = tuple[KernelResult, Case]
+RowAndCase = tuple[KernelResult, Case]
 
 _CANNOT = {"ub-overflow": " does not compile", "grid-too-large": " cannot be launched"}
 
 
 def conclusions(rows: Sequence[KernelResult], interrupted: bool) -> tuple[Conclusion, ...]:
-    """A file that holds device functions alone is no operator, and gets none."""
+    """A conclusion for each file, but for those that hold only device functions."""
     modules: dict[str, list[KernelResult]] = {}
     for row in rows:
         if row.status != "inlined":
@@ -24,9 +24,9 @@ def conclusions(rows: Sequence[KernelResult], interrupted: bool) -> tuple[Conclu
 
 
 def _conclusion(operator: str, rows: list[KernelResult], interrupted: bool) -> Conclusion:
-    led = [(row, case) for row in rows if (case := leading_case(row)) and case.reliable]
-    measured = [(row, case) for row, case in led if case.status in MEASURED]
-    blocked = [(row, case) for row, case in led if blocker(case)]
+    leading = [(row, case) for row in rows if (case := leading_case(row)) and case.reliable]
+    measured = [(row, case) for row, case in leading if case.status in MEASURED]
+    blocked = [(row, case) for row, case in leading if blocker(case)]
     whole = {row.id for row, _ in measured if row.status in MEASURED}
     blank = Conclusion(operator, unmeasured=tuple(row.id for row in rows if row.id not in whole))
     if reason := _incomplete(rows, interrupted):
@@ -44,7 +44,7 @@ def _conclusion(operator: str, rows: list[KernelResult], interrupted: bool) -> C
             seen += "" if finding.file == operator else f" of {finding.file}"
     else:
         seen, step = f"no rule fires{wording.top_pipes(case)}", _step_without_finding(case)
-    standing = _CANNOT[finding.rule] if blocked and finding else _standing(case, measured)
+    cost = _CANNOT[finding.rule] if blocked and finding else _cost_phrase(case, measured)
     return replace(
         blank,
         evidence=case.evidence,
@@ -52,7 +52,7 @@ def _conclusion(operator: str, rows: list[KernelResult], interrupted: bool) -> C
         rule=finding.rule if finding else None,
         point=finding.points[0] if finding and finding.points else None,
         case=case.id,
-        summary=f"{row.name}{standing}: {seen}",
+        summary=f"{row.name}{cost}: {seen}",
         next_step=step,
         shapes={
             row.id: wording.shape(case) + (" (shrunk)" if case.shrunk else "")
@@ -71,7 +71,7 @@ def _incomplete(rows: list[KernelResult], interrupted: bool) -> str | None:
     return "; ".join(["the run was interrupted", *gaps] if interrupted else gaps) or None
 
 
-def _standing(case: Case, measured: list[Led]) -> str:
+def _cost_phrase(case: Case, measured: list[RowAndCase]) -> str:
     timed = all(other.cycles is not None for _, other in measured)
     cost = f"{wording.cycles(case)} cycles"
     if timed and weight(case) != (case.cycles or 0) * case.launches:

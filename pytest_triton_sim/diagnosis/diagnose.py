@@ -1,4 +1,4 @@
-"""From a Profile to the measured half of a Case: shares, hot lines and findings."""
+"""Turns a Profile into the measured half of a Case: shares, hot lines and findings."""
 
 from __future__ import annotations
 
@@ -15,6 +15,7 @@ Locate = Callable[[str, int], tuple[str, str]]
 
 
 def diagnose(case: Case, profile: Profile, locate: Locate) -> Case:
+    """The case with the profile's figures, and with the findings of `rules.find`."""
     cores = {kind: tally(core) for kind, core in profile.cores.items()}
     hot_lines = []
     for kind, core in cores.items():
@@ -44,6 +45,7 @@ def diagnose(case: Case, profile: Profile, locate: Locate) -> Case:
 
 
 def located(finding: Finding, locate: Locate) -> Finding:
+    """The finding with the path that reports show, and the text of its line."""
     if finding.file is None or finding.line is None:
         return finding
     file, text = locate(finding.file, finding.line)

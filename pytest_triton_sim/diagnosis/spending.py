@@ -9,7 +9,7 @@ from pytest_triton_sim.model import MEASURED, Case, LaunchCost, Spent
 
 
 def spent(launches: Sequence[tuple[Case, int]], total: int, gap: str = "") -> Spent:
-    """From the distinct launches, each with its count. `gap` says why some may be lacking."""
+    """Sums the distinct launches, each with its count. `gap` says why some may be lacking."""
     distinct = tuple(_cost(case, count) for case, count in launches)
     if reason := next((each.reason for each in distinct if each.cycles is None), gap):
         return Spent(total, None, reason, distinct)

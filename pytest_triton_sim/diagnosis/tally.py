@@ -23,6 +23,7 @@ _BOOKKEEPING = ("MOV_SPR_XN", "MOVEMASK", "VF")
 
 @functools.cache
 def role(instruction: str) -> Role:
+    """Whether an instruction does work, or only waits or keeps books."""
     name = instruction.upper()
     if name.startswith(_WAITS):
         return "wait"
@@ -35,6 +36,8 @@ def role(instruction: str) -> Role:
 
 @dataclass(frozen=True)
 class Tally:
+    """A core's rows, sorted by role, with their sums."""
+
     core: Core
     rows: list[Row]
     work: list[Row]

@@ -38,7 +38,7 @@ def message(case: Case, finding: Finding) -> str:
 
 
 def advice(finding: Finding) -> str:
-    """A hook's finding may have points and no advice."""
+    """What to try: the finding's advice, or its first point if a hook gave no more."""
     return finding.advice or (cite(finding.points[0]) if finding.points else "")
 
 

@@ -36,7 +36,10 @@ def model_of(backend: str, toolchain: Mapping[str, str]) -> str | None:
 
 
 def counterparts(cases: Sequence[Case], earlier: Sequence[Case]) -> list[Case | None]:
-    """For each case, its earlier self. Where several would fit, the worst one takes it."""
+    """For each case, the earlier case to compare it with.
+
+    Of several that fit one, the worst takes it.
+    """
     likenesses: list[Callable[[Case, Case], bool]] = [
         lambda old, new: new.id == old.id and is_same_driver(old, new),
         lambda old, new: _driver_id(old) == _driver_id(new) and is_same_driver(old, new),
@@ -69,6 +72,7 @@ def is_same_driver(old: Case, new: Case) -> bool:
 
 
 def change(old: Case | None, new: Case) -> Change:
+    """How a case's cycles moved since the earlier one, or why they do not compare."""
     if old is None:
         return Change(None, None, "not in the baseline")
     if reason := why_unusable(old):
@@ -86,7 +90,7 @@ def change(old: Case | None, new: Case) -> Change:
 
 
 def why_unmeasured(old: Case, new: Case) -> str | None:
-    """Why a case does not show all that its earlier self did."""
+    """Why a case does not measure all that the earlier one did, if it does not."""
     if new.driver and new.driver.stopped:
         # On the stand-in, many drivers always break after their launches.
         ran_through = old.driver is not None and not old.driver.stopped
@@ -175,7 +179,7 @@ def _sizes(case: Case) -> list[set[object]]:
 
 
 def _launch_difference(old: Case, new: Case) -> str | None:
-    """Tile sizes, grid and config are what people tune, so they are no part of it."""
+    """How two cases' shapes differ. Tiles, grid and config are tuned, so they do not count."""
     before, now = codec.encode(old.shape), codec.encode(new.shape)
     # A parameter may come, go or be renamed. Then the tensors tell.
     conflict = any(before[name] != now[name] for name in before.keys() & now.keys())

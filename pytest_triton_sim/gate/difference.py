@@ -24,7 +24,7 @@ from pytest_triton_sim.model import (
     Status,
 )
 
-Outcome = Literal["slower", "faster", "unchanged", "not-compared", "added", "removed"]
+ChangeKind = Literal["slower", "faster", "unchanged", "not-compared", "added", "removed"]
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,7 @@ class LineChange:
 @dataclass(frozen=True)
 class KernelChange:
     id: str
-    outcome: Outcome
+    outcome: ChangeKind
     before: Side | None
     after: Side | None
     percent: float | None = None
@@ -75,7 +75,7 @@ class KernelChange:
 
 @dataclass(frozen=True)
 class Difference:
-    """A kernel with several cases has an entry for each."""
+    """The whole comparison. A kernel with several cases has an entry for each."""
 
     schema: int
     backend: str
@@ -129,7 +129,7 @@ def _changes(
 
 
 def _cases(row: KernelResult | None) -> list[Case]:
-    """A row without cases stands as one, so that it has a side in the comparison."""
+    """A row's cases, or a blank one so that a row without any has a side in the comparison."""
     return [] if row is None else list(row.cases) or [Case("", row.status)]
 
 
@@ -141,7 +141,7 @@ def _alone(kernel: str, old: Case | None, new: Case | None) -> KernelChange:
 def _pair(kernel: str, old: Case, new: Case) -> KernelChange:
     delta = change(old, new)
     before, after = _side(old, delta.before), _side(new, delta.now)
-    outcome: Outcome = "not-compared"
+    outcome: ChangeKind = "not-compared"
     if delta.percent is not None:
         outcome = "slower" if delta.percent > 0 else "faster" if delta.percent else "unchanged"
     note = delta.note
@@ -182,7 +182,7 @@ def _bottleneck(side: Side) -> tuple[str | None, ...]:
 
 
 def _lines(old: Sequence[HotLine], new: Sequence[HotLine]) -> tuple[LineChange, ...]:
-    """Matched by text, since an edit shifts the numbers of every line below it."""
+    """The lines whose cycles changed, matched by text since an edit shifts their numbers."""
     if not old or not new or {hot.inclusive for hot in old} != {hot.inclusive for hot in new}:
         return ()
     sides: dict[object, tuple[list[HotLine], list[HotLine]]] = defaultdict(lambda: ([], []))

@@ -1,4 +1,4 @@
-"""The reports of shards as one. Each saw only a part, so the whole is judged again."""
+"""Joins the reports of shards. Each saw only a part, so the whole is judged again."""
 
 from __future__ import annotations
 
@@ -36,9 +36,9 @@ def merge(
     require_all: bool = False,
     fail_on: Sequence[str] = (),
 ) -> Report:
-    """`fail_under` defaults to the strictest of the shards', and `fail_on` adds to theirs.
+    """One report from the shards, which share a back end and chip.
 
-    The shards share a back end and chip.
+    `fail_under` defaults to the strictest of the shards', and `fail_on` adds to theirs.
     """
     baseline = _baseline([shard.baseline for shard in shards if shard.baseline])
     fail_on = _union([*(shard.gate.fail_on for shard in shards), fail_on])
@@ -117,7 +117,7 @@ def _left_to_no_shard(rows: dict[str, KernelResult], baseline: Baseline) -> Iter
 
 
 def _still_off(shards: Sequence[Report]) -> tuple[str, ...]:
-    """`--deselect` may split the tests, so a budget is off only if no shard ran its test."""
+    """The budgets that no shard ran, since `--deselect` may split the tests between them."""
     ran = _union(shard.drivers.ran for shard in shards)
     off = _union(shard.budgets_off for shard in shards)
     return tuple(test for test in off if not any(f"{id}[".startswith(f"{test}[") for id in ran))
@@ -152,13 +152,13 @@ def _merged_row(versions: list[KernelResult]) -> KernelResult:
 
 
 def _is_a_launch_or_obligation(case: Case) -> bool:
-    """The rest only say that one shard's drivers did not reach the kernel."""
+    """Whether a case says more than that one shard's drivers did not reach the kernel."""
     marked = bool(case.shape) or case.max_cycles is not None
     return case.status in MEASURED or marked or bool(case.grid) or case.driver is not None
 
 
 def _best_try(pairs: list[tuple[KernelResult, Case]]) -> list[tuple[KernelResult, Case]]:
-    """When shards ran the same case, a measurement wins; of two, the one nearer to failing."""
+    """The result to keep when shards ran one case: a measurement, the one nearer to failing."""
 
     def merit(pair: tuple[KernelResult, Case]) -> tuple[int, ...]:
         row, case = pair

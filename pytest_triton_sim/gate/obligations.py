@@ -1,4 +1,4 @@
-"""Settles what one kernel owes: its budgets, the baseline's cases, and `fail_on`."""
+"""Judges one kernel against its budgets, the baseline's cases and `fail_on`."""
 
 from __future__ import annotations
 
@@ -35,7 +35,7 @@ def kinds(texts: Sequence[str]) -> tuple[str, ...]:
 
 
 def check_kinds(option: str, given: Collection[str], more_rules: Collection[str] = ()) -> None:
-    """A misspelt kind would never fail anything, so it is an error."""
+    """Refuses an unknown kind of `fail-on`, which would never fail anything."""
     known = (*FAIL_ON, *rules.IDS, *more_rules)
     for kind in given:
         if kind not in known:

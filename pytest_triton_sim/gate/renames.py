@@ -25,17 +25,19 @@ def follow(
         left, free = set(gone) - moved.keys(), set(new) - set(moved.values())
         if not left or not free:
             break
-        bearers = defaultdict(set)
+        with_trait = defaultdict(set)
         for id in free:
             for trait in of_new(id):
-                bearers[trait].add(id)
-        matches = {id: {each for t in of_gone(id) for each in bearers[t]} for id in sorted(left)}
-        suitors = defaultdict(list)
+                with_trait[trait].add(id)
+        matches = {id: {each for t in of_gone(id) for each in with_trait[t]} for id in sorted(left)}
+        matched_by = defaultdict(list)
         for id, found in matches.items():
             for each in found:
-                suitors[each].append(id)
+                matched_by[each].append(id)
         moved |= {
-            ids[0]: each for each, ids in suitors.items() if len(ids) == len(matches[ids[0]]) == 1
+            ids[0]: each
+            for each, ids in matched_by.items()
+            if len(ids) == len(matches[ids[0]]) == 1
         }
     return moved
 

@@ -1,4 +1,4 @@
-"""The verdict on the whole run."""
+"""Gives the verdict on the whole run."""
 
 from __future__ import annotations
 
@@ -13,6 +13,7 @@ from pytest_triton_sim.model import MEASURED, OUTSIDE_TOTAL, Gate, Report
 
 
 def conclude(report: Report) -> Report:
+    """The report with its gate's verdict and its conclusions."""
     statuses = Counter(row.status for row in report.kernels)
     gate = Gate(
         profiled=statuses["profiled"],
@@ -21,7 +22,7 @@ def conclude(report: Report) -> Report:
         fail_under=report.gate.fail_under,
         fail_on=report.gate.fail_on,
     )
-    reasons = (*_faults(report), *_shortfall(gate))
+    reasons = (*_faults(report), *_low_coverage(gate))
     return replace(
         report,
         gate=replace(_counted(gate, report), passed=not reasons, reasons=reasons),
@@ -30,7 +31,7 @@ def conclude(report: Report) -> Report:
 
 
 def coverage(gate: Gate) -> str:
-    """Rounded down, so that a near miss never prints as the figure that it missed."""
+    """The measured share, rounded down so that a near miss never prints as the figure it missed."""
     permille = 1000 * (gate.profiled + gate.estimated) // gate.total if gate.total else 0
     return f"{permille / 10:g}%"
 
@@ -74,7 +75,7 @@ def _faults(report: Report) -> Iterator[str]:
         yield from (f"{row.id}: {failure}" for failure in row.failures)
 
 
-def _shortfall(gate: Gate) -> Iterator[str]:
+def _low_coverage(gate: Gate) -> Iterator[str]:
     measured = gate.profiled + gate.estimated
     if gate.fail_under is None:
         if not measured:
@@ -87,7 +88,7 @@ def _shortfall(gate: Gate) -> Iterator[str]:
 
 
 def _counted(gate: Gate, report: Report) -> Gate:
-    """With the numbers of cases that were and were not compared."""
+    """The gate with the numbers of cases that were and were not compared."""
     judged = {row.id: row for row in report.kernels if row.status not in NOT_JUDGED}
     compared = uncompared = new = 0
     for row in judged.values():

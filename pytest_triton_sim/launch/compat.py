@@ -38,7 +38,7 @@ _EXTENSIONS = (
 
 
 class TensorDescriptor:
-    """Libraries import this for their GPU kernels, which they do not launch on an NPU."""
+    """A placeholder that libraries import for GPU kernels, which they do not launch on an NPU."""
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         raise NotImplementedError("this triton-ascend has no host-side TensorDescriptor")

@@ -106,8 +106,8 @@ def describe(
     for index, names in enumerate(sharing.values()):
         memory = tensors[names[0]].untyped_storage()
         integral = any(is_integral(tensors[name]) for name in names)
-        steers = memory.nbytes() <= (MAX_INTEGER_BYTES if integral else MAX_FLOAT_BYTES)
-        keep = (steers or (keep_all and fits)) and not outputs.issuperset(names)
+        is_small = memory.nbytes() <= (MAX_INTEGER_BYTES if integral else MAX_FLOAT_BYTES)
+        keep = (is_small or (keep_all and fits)) and not outputs.issuperset(names)
         blob = _store(memory, folder) if keep else None
         storages.append(Storage(memory.nbytes(), blob, all(map(is_reliable, names))))
         views.update({name: _view(tensors[name], call.arguments[name], index) for name in names})
@@ -116,7 +116,7 @@ def describe(
     scalars = {k: bundle.pack(v, k) for k, v in call.arguments.items() if k not in tensors}
     options = {k: bundle.pack(v, k) for k, v in call.options.items()}
     functions = bundle.functions()
-    doubtful = any(
+    is_unreliable = any(
         is_integral(tensor) and name not in outputs and not is_reliable(name)
         for name, tensor in tensors.items()
     )
@@ -134,7 +134,7 @@ def describe(
         scalars=scalars,
         constexprs=tuple(p.name for p in call.jit.params if p.is_constexpr and p.name in scalars),
         storages=tuple(storages),
-        inputs="unreliable" if doubtful else "device" if on_device else "cpu",
+        inputs="unreliable" if is_unreliable else "device" if on_device else "cpu",
         options=options,
         environment={name: os.environ[name] for name in _COMPILER_VARIABLES if name in os.environ},
         config=call.config,

@@ -19,7 +19,7 @@ _ADDRESSING = frozenset(
 
 @dataclass(frozen=True)
 class Effects:
-    """Parameter names. Both sets err on the large side."""
+    """The parameters that a kernel may read and write. Both sets err on the large side."""
 
     reads: set[str] = field(default_factory=set)
     writes: set[str] = field(default_factory=set)

@@ -18,7 +18,7 @@ from pytest_triton_sim.launch.spec import Function, Launch
 
 @dataclass(frozen=True)
 class Rebuilt:
-    """Launch it as `kernel[grid](**scalars, **tensors, **options)`."""
+    """A kernel to launch as `kernel[grid](**scalars, **tensors, **options)`."""
 
     kernel: Any
     scalars: dict[str, Any]
@@ -26,7 +26,7 @@ class Rebuilt:
 
 
 def rebuild(launch: Launch) -> Rebuilt:
-    """Needs Triton but not torch."""
+    """Defines the kernel again, with its scalars and options. Needs Triton but not torch."""
     os.environ.update(launch.environment)
     compat.install()
     _serve_sources(launch.functions)

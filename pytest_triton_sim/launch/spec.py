@@ -69,7 +69,9 @@ class Tensor:
 
 @dataclass(frozen=True)
 class Launch:
-    """`functions` are the kernel, then the jit functions that it calls.
+    """One call of a kernel, with all that compiling or replaying it needs.
+
+    `functions` are the kernel, then the jit functions that it calls.
 
     Each parameter is in `tensors` or `scalars`, and `constexprs` names the compile-time scalars.
     `symbol` is the compiled kernel's name, `config` the autotune config, and `environment` the
@@ -124,5 +126,5 @@ def load(path: Path) -> Launch:
 
 
 def blob_path(launch_path: Path, storage: Storage) -> Path | None:
-    """Launches in one folder share their blobs, which are named by content."""
+    """The file of a storage's bytes, if kept. Launches in one folder share these files."""
     return None if storage.blob is None else launch_path.parent / storage.blob

@@ -22,7 +22,7 @@ def is_triton_name(module: str | None) -> bool:
 
 
 def pack(value: Any, other: Callable[[Any], Value]) -> Value:
-    """`other` packs what is neither plain data nor part of Triton."""
+    """A value as JSON data. `other` packs what is neither plain data nor part of Triton."""
     import triton.language as tl
 
     if value is None or type(value) in (bool, int, str):
@@ -47,7 +47,10 @@ def pack(value: Any, other: Callable[[Any], Value]) -> Value:
 
 
 def unpack(value: Value, function: Callable[[int], Any]) -> Any:
-    """`function` gives the rebuilt jit function of that index in the launch."""
+    """The reverse of `pack`.
+
+    `function` gives the rebuilt jit function of an index in the launch.
+    """
     if not isinstance(value, dict):
         return value
     import triton.language as tl

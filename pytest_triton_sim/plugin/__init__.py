@@ -37,7 +37,7 @@ def pytest_configure(config: pytest.Config) -> None:
 
 @pytest.hookimpl(trylast=True)
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
-    """Arguments that nothing else supplies take their values from the markers' shapes."""
+    """Parametrizes a test from its markers' shapes, for arguments that nothing else supplies."""
     marks = reversed(list(metafunc.definition.iter_markers(marker.NAME)))
     shapes = [shape for mark in marks if isinstance(shape := mark.kwargs.get("shape"), Mapping)]
     first: dict[str, Any] = {}

@@ -12,11 +12,11 @@ import pytest
 from pytest_triton_sim.discovery import marker
 from pytest_triton_sim.model import Kernel
 
-Run = Callable[["KernelItem"], None]
+RunItem = Callable[["KernelItem"], None]
 
 
 class OperatorModule(pytest.File):
-    def __init__(self, *, kernels: Sequence[Kernel], run: Run, **kwargs: Any) -> None:
+    def __init__(self, *, kernels: Sequence[Kernel], run: RunItem, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self._kernels = kernels
         self._run = run
@@ -28,7 +28,7 @@ class OperatorModule(pytest.File):
 
 
 class KernelItem(pytest.Item):
-    def __init__(self, *, kernel: Kernel, run: Run, **kwargs: Any) -> None:
+    def __init__(self, *, kernel: Kernel, run: RunItem, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.kernel = kernel
         self._run = run

@@ -43,7 +43,7 @@ class Reporting:
         self._verbose = config.get_verbosity() > 0
 
     def write_placeholders(self) -> None:
-        """If the process is killed outright, an earlier run's report must not pass for its own."""
+        """Writes interrupted reports now, so that a killed run leaves no earlier run's report."""
         for kind, path in self._settings.reports:
             is_baseline = reports.is_baseline(kind, path, self._settings.baseline)
             if not is_baseline and not reports.is_stream(path):
@@ -88,13 +88,13 @@ class Reporting:
             terminalreporter.section("triton-sim")
             for line in terminal.render(self._report, verbose=self._verbose):
                 terminalreporter.write_line(line.text, **({line.style: True} if line.style else {}))
-        for warning in (*self._slips(), *self._warnings):
+        for warning in (*self._unused_options(), *self._warnings):
             terminalreporter.write_line(f"WARNING: {warning}", yellow=True)
         for error in self._errors:
             terminalreporter.write_line(f"ERROR: {error}", red=True)
 
-    def _slips(self) -> Iterator[str]:
-        """Options that did nothing. An ini file's globs are also for runs of other modules."""
+    def _unused_options(self) -> Iterator[str]:
+        """Warnings of options that did nothing. An ini file's globs may be for other runs."""
         kernels, option = self._scope.kernels, self._config.option
         used = {glob for kernel in kernels for glob in self._settings.exclusions(kernel.id)}
         for glob in (glob for glob in option.triton_sim_exclude or () if glob not in used):
@@ -171,7 +171,7 @@ class Reporting:
         return KernelResult.of(kernel, *self._unmeasured.get(kernel.id, ("missing", stopped)))
 
     def _kernel_id(self, nodeid: str) -> str:
-        """xdist's `loadgroup` appends `@group`."""
+        """The node id without the `@group` that xdist's `loadgroup` appends."""
         file, separator, name = nodeid.rpartition("::")
         return file + separator + name.partition("@")[0]
 

@@ -47,7 +47,7 @@ class Settings:
 
 
 def read(config: pytest.Config, namespace: argparse.Namespace) -> Settings:
-    given = _Given(config, namespace)
+    given = _Reader(config, namespace)
     baseline = given.value("baseline")
     return Settings(
         backend=given.choice("backend", "auto", "msprof", "offline"),
@@ -76,8 +76,11 @@ def read(config: pytest.Config, namespace: argparse.Namespace) -> Settings:
 
 
 @dataclass(frozen=True)
-class _Given:
-    """An option wins over its ini key. Its paths start at the current folder, not the rootdir."""
+class _Reader:
+    """Reads each setting from its option, else its ini key.
+
+    An option's paths start at the current folder, and a key's at the rootdir.
+    """
 
     config: pytest.Config
     namespace: argparse.Namespace
@@ -91,7 +94,7 @@ class _Given:
             raise UserError(f"{error}; write it as a string") from None
 
     def words(self, name: str) -> list[str]:
-        """In an ini file, a line may hold several values; quote those with spaces."""
+        """A list's values. In an ini file a line may hold several, so quote those with spaces."""
         lines = self.value(name)
         if self._option(name) is not None:
             return list(lines)

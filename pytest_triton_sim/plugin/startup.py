@@ -35,7 +35,7 @@ from pytest_triton_sim.workspace.folders import Workspace
 
 
 def before_conftests(config: pytest.Config, parser: pytest.Parser) -> None:
-    """Conftests run in this process too, and many import `torch_npu` at the top."""
+    """Installs the stand-in, as conftests run here too and many import `torch_npu` at the top."""
     forwarding.note_options_before_conftests(config, parser)
     with _as_usage_error():
         given = settings.read(config, config.known_args_namespace)
@@ -113,7 +113,7 @@ class _Session:
         self._workspace.tidy(self._started)
 
     def _check_settings(self) -> None:
-        """Once conftests are loaded, since their hooks may bring rules of any name."""
+        """Checks what depends on conftests, whose hooks may bring rules of any name."""
         given = self._settings
         if not self._config.hook.pytest_triton_sim_findings.get_hookimpls():
             obligations.check_kinds("--triton-sim-fail-on", given.fail_on)
@@ -146,7 +146,7 @@ class _Session:
 
 
 def _interrupt_on_sigterm(config: pytest.Config) -> None:
-    """A cancelled CI job then ends as after Ctrl-C: children are stopped and reports written."""
+    """Makes a cancelled CI job end as after Ctrl-C: children are stopped and reports written."""
     if threading.current_thread() is threading.main_thread():
         previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
         config.add_cleanup(lambda: _restore(previous))

@@ -9,13 +9,13 @@ from typing import get_args
 from tabulate import tabulate
 
 from pytest_triton_sim.diagnosis import wording
-from pytest_triton_sim.gate.difference import Difference, KernelChange, LineChange, Outcome, Side
+from pytest_triton_sim.gate.difference import ChangeKind, Difference, KernelChange, LineChange, Side
 from pytest_triton_sim.reports import overview
 from pytest_triton_sim.reports.text import clip, visible, wrap
 
 _WIDTH = 100
 _LINES = 6
-_ORDER: tuple[Outcome, ...] = get_args(Outcome)
+_ORDER: tuple[ChangeKind, ...] = get_args(ChangeKind)
 
 
 def render(difference: Difference) -> list[str]:
@@ -32,9 +32,9 @@ def render(difference: Difference) -> list[str]:
         difference.kernels, key=lambda each: (_ORDER.index(each.outcome), -abs(each.percent or 0))
     )
     for each in ordered:
-        if not _is_quiet(each):
+        if not _fits_one_line(each):
             lines += ["", *_entry(each, _title(each, cases[each.id] > 1))]
-    if quiet := [each for each in ordered if _is_quiet(each)]:
+    if quiet := [each for each in ordered if _fits_one_line(each)]:
         lines.append("")
         for each in quiet:
             lines += _wrapped(f"{_title(each, cases[each.id] > 1)}: {_headline(each)}")
@@ -46,7 +46,7 @@ def render(difference: Difference) -> list[str]:
     ]
 
 
-def _is_quiet(change: KernelChange) -> bool:
+def _fits_one_line(change: KernelChange) -> bool:
     return change.outcome not in ("slower", "faster") and not (
         change.bottleneck_moved or change.lines
     )
@@ -80,10 +80,10 @@ def _entry(change: KernelChange, title: str) -> Iterator[str]:
         return
     if change.bottleneck_moved:
         yield "  the bottleneck moved"
-        yield from _wrapped(f"from {_neck(before)}", "    ")
-        yield from _wrapped(f"to   {_neck(after)}", "    ")
+        yield from _wrapped(f"from {_bottleneck(before)}", "    ")
+        yield from _wrapped(f"to   {_bottleneck(after)}", "    ")
     else:
-        yield from _wrapped(f"the bottleneck did not move: {_neck(after)}", "  ")
+        yield from _wrapped(f"the bottleneck did not move: {_bottleneck(after)}", "  ")
     if before.config != after.config:
         yield from _wrapped(f"config: {before.config} -> {after.config}", "  ")
     if change.lines:
@@ -99,7 +99,7 @@ def _entry(change: KernelChange, title: str) -> Iterator[str]:
         yield f"  ... and {len(change.lines) - _LINES} more (see --json)"
 
 
-def _neck(side: Side) -> str:
+def _bottleneck(side: Side) -> str:
     rule = side.finding.rule if side.finding else "no finding"
     suspected = "suspected " if side.finding and _tilde(side) else ""
     cores = (("Cube", side.cube_pipe), ("Vector", side.vector_pipe))

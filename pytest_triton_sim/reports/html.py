@@ -28,7 +28,7 @@ _FAMILIES = {
 
 @dataclass(frozen=True)
 class SourceLine:
-    """`heat` runs from 0 to 1 for the hottest line of its core."""
+    """A line of a listing. `heat` runs from 0 to 1 for the hottest line of its core."""
 
     number: int
     text: str

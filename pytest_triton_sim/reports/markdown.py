@@ -50,7 +50,7 @@ def _blocks(report: Report, rows: int, entries: int) -> Iterator[str]:
     if shown:
         yield _table(report, shown)
     if hidden:
-        yield f"... and {overview.census(hidden)} ({_ELSEWHERE})"
+        yield f"... and {overview.status_counts(hidden)} ({_ELSEWHERE})"
     yield from map(_prose, overview.legend(shown))
     found = sections(report, entries)
     yield from (f"### {each.title}\n\n{_bullets(each)}" for each in found if each.headline)
@@ -105,7 +105,7 @@ def _prose(text: str) -> str:
 
 
 def _code(text: str) -> str:
-    """Renderers disagree on `|` and backticks in a code span, and agree on entities."""
+    """Text as code. Renderers disagree on `|` and backticks in a span, and agree on entities."""
     text = clip(visible(text).strip(), _LONGEST_TEXT)
     if re.search(r"[`|<]", text):
         return f"<code>{_escape(text)}</code>"

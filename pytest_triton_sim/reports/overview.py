@@ -83,7 +83,7 @@ def verdict(report: Report) -> str:
     return "; ".join(parts)
 
 
-def census(rows: Sequence[KernelResult]) -> str:
+def status_counts(rows: Sequence[KernelResult]) -> str:
     statuses = Counter(row.status for row in rows)
     return ", ".join(f"{statuses[status]} {status}" for status in WORST_FIRST if statuses[status])
 
@@ -122,7 +122,7 @@ def in_trouble(row: KernelResult) -> bool:
 
 
 def by_urgency(rows: Sequence[KernelResult]) -> list[KernelResult]:
-    """Trouble, then the heaviest findings, then the rest."""
+    """The rows in order: trouble, then the heaviest findings, then the rest."""
 
     def urgency(row: KernelResult) -> tuple[int, ...]:
         case = leading_case(row)

@@ -25,7 +25,7 @@ _HOT_LINES = 5
 
 @dataclass(frozen=True)
 class Detail:
-    """`code` is a line of the user's source, which follows the text."""
+    """A line under an entry. `code` is a line of the user's source, which follows the text."""
 
     text: str
     code: str = ""
@@ -51,7 +51,7 @@ class Section:
 
 
 def sections(report: Report, limit: int | None) -> list[Section]:
-    """Each section keeps its `limit` most urgent entries. None asks for all, in full."""
+    """The sections, each with its `limit` most urgent entries. None asks for all, in full."""
     full = limit is None
     lone_capture = len(report.kernels) == 1 and not report.drivers.ran
     names = overview.labels([row.id for row in report.kernels])
@@ -89,7 +89,7 @@ def reason_lines(reason: str, full: bool) -> tuple[str, ...]:
 def _grouped(
     pairs: Iterable[tuple[str, tuple[str, ...]]], full: bool, style: Style = None
 ) -> Iterator[Entry]:
-    """Those with the same thing to say share an entry."""
+    """Entries for (name, lines) pairs. Names with the same lines share one."""
     groups: dict[tuple[str, ...], dict[str, None]] = defaultdict(dict)
     for name, lines in pairs:
         groups[lines][name] = None

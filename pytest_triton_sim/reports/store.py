@@ -52,7 +52,7 @@ def _with_cases(report: Report, change: Callable[[Iterable[Case]], tuple[Case, .
 
 
 def _finite(data: Any, of_finding: bool = False) -> Any:
-    """JSON has no infinity or NaN, but a constexpr may, and so may a hook's finding."""
+    """The data without infinity or NaN, which JSON lacks and a constexpr or a hook may give."""
     if isinstance(data, dict):
         return {name: _finite(item, "rule" in data) for name, item in data.items()}
     if isinstance(data, list):
@@ -63,6 +63,7 @@ def _finite(data: Any, of_finding: bool = False) -> Any:
 
 
 def load(path: Path) -> Report:
+    """Reads a report of this or any earlier release, or raises `UserError`."""
     try:
         data = _parse(_read(path))
         _check_kind(data, path)
@@ -103,7 +104,7 @@ def _read(path: Path) -> bytes:
 
 
 def _parse(content: bytes) -> Any:
-    """Given bytes, `json` itself recognises a BOM, UTF-16 and UTF-32."""
+    """Parses JSON. Given bytes, `json` itself recognises a BOM, UTF-16 and UTF-32."""
     return json.loads(content, parse_float=_number, parse_constant=_number)
 
 

@@ -33,7 +33,7 @@ def render(report: Report, verbose: bool = False, width: int = 100) -> list[Line
     if shown:
         lines += [Line(""), *_table(report, shown, width)]
     if hidden:
-        lines += _paragraph(f"... and {overview.census(hidden)} ({_ELSEWHERE})", width)
+        lines += _paragraph(f"... and {overview.status_counts(hidden)} ({_ELSEWHERE})", width)
         lines.append(Line("Trouble comes first, then findings by the cycles of all launches."))
     limit = None if verbose else _ENTRIES_WHEN_CROWDED if hidden else _ENTRIES
     for section in sections(report, limit):
@@ -46,7 +46,7 @@ def _paragraph(text: str, width: int, style: Style = None, indent: str = "") -> 
 
 
 def _table(report: Report, rows: Sequence[KernelResult], width: int) -> Iterator[Line]:
-    """Long names get their room from the other columns, which turn terse."""
+    """The coverage table. Long names get their room from the other columns, which turn terse."""
     names = overview.labels([row.id for row in report.kernels])
     for terse in (False, True):
         headings = (*HEADINGS[:-1], "line") if terse else HEADINGS
@@ -69,7 +69,7 @@ def _table(report: Report, rows: Sequence[KernelResult], width: int) -> Iterator
 
 
 def _widths(headings: Sequence[str], table: list[list[str]], brief: int, width: int) -> list[int]:
-    """When room is short, the hot line's file name gives way before the kernel's name."""
+    """The columns' widths. The hot line's file name gives way before the kernel's name."""
     # A status with nothing after it, such as `not-triggered`, may run into the next column.
     sized = [row if any(row[2:]) else [row[0], "", *row[2:]] for row in table]
     name, *middle, hot = (max(map(columns, cells)) for cells in zip(headings, *sized, strict=True))
@@ -80,7 +80,7 @@ def _widths(headings: Sequence[str], table: list[list[str]], brief: int, width: 
 
 
 def _row(cells: Sequence[str], widths: list[int], width: int) -> Iterator[str]:
-    """A name too long for its column keeps its status beside it, and the figures go below."""
+    """A row's lines. A name too long for its column keeps its status, and the figures go below."""
     name, status, cycles, cube, vector, hot = cells
     if columns(name) > widths[0]:
         *above, last = wrap(name, width - len(_GAP + status))
@@ -124,7 +124,7 @@ def _ending(report: Report, width: int, verbose: bool) -> Iterator[Line]:
         yield from _paragraph(drivers, width)
     style: Style = "green" if report.gate.passed else "red"
     if report.kernels:
-        yield from _paragraph(overview.census(report.kernels), width)
+        yield from _paragraph(overview.status_counts(report.kernels), width)
     yield from _paragraph(overview.verdict(report), width, style)
     reasons = report.gate.reasons if verbose else report.gate.reasons[:_GATE_REASONS]
     for reason in reasons:

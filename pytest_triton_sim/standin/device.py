@@ -28,7 +28,7 @@ _AUTOCAST_FUNCTIONS = (
 
 
 class NpuDevice(str):
-    """As a string it is "cpu", which is what torch's native code reads when it is passed back."""
+    """The device that users see. As a string it is "cpu", which torch's native code reads."""
 
     __slots__ = ()
     type = "npu"
@@ -152,7 +152,7 @@ def _add_tensor_members(torch: Any) -> None:
 
 
 def _device_class(real: Any) -> type:
-    """`torch.device` cannot be subclassed, so this class passes for it."""
+    """A class that passes for `torch.device`, which cannot be subclassed."""
 
     class Meta(type):
         def __call__(cls, *args: Any, **kwargs: Any) -> Any:

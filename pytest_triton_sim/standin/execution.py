@@ -21,12 +21,13 @@ _refused: set[tuple[Any, tuple[int, ...]]] = set()
 
 
 def stand_in_for(call: Call) -> None:
+    """Interprets or skips a launch, and taints the outputs that were not truly computed."""
     tensors, does = call.tensors, effects(call.jit)
     written = [tensor for name, tensor in tensors.items() if name in does.writes and tensor.numel()]
     from_owed = any(owed.is_owed(tensor) for name, tensor in tensors.items() if name in does.reads)
     computed = False
     if any(map(is_integral, written)) and (call.jit, call.grid) not in _refused:
-        computed = _interpret_apart(call, written)
+        computed = _interpret_in_fork(call, written)
         if not computed:
             _refused.add((call.jit, call.grid))
     if from_owed or not computed:
@@ -34,8 +35,11 @@ def stand_in_for(call: Call) -> None:
             owed.owe(tensor)
 
 
-def _interpret_apart(call: Call, written: list[Any]) -> bool:
-    """In a forked process: the interpreter patches Triton for good, and a stray store crashes."""
+def _interpret_in_fork(call: Call, written: list[Any]) -> bool:
+    """Interprets a launch in a fork, and says whether that worked.
+
+    The interpreter patches Triton for good, and a stray store crashes.
+    """
     memories = [raw_bytes(tensor.untyped_storage()) for tensor in written]
     with contextlib.suppress(OSError), mmap.mmap(-1, sum(map(len, memories)) + 1) as shared:
         child = os.fork()

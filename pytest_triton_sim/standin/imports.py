@@ -21,14 +21,14 @@ def when_imported(name: str, action: Action) -> None:
     if name in sys.modules:
         action(sys.modules[name])
     else:
-        _FINDER.waiting.setdefault(name, []).append(action)
-        _FINDER.activate()
+        _HOOK.waiting.setdefault(name, []).append(action)
+        _HOOK.activate()
 
 
 def provide(name: str, fill: Action = lambda module: None) -> None:
     """Serve a package in which any name imports, and fails by name if it is called."""
-    _FINDER.provided[name] = fill
-    _FINDER.activate()
+    _HOOK.provided[name] = fill
+    _HOOK.activate()
 
 
 class Placeholder(types.ModuleType):
@@ -41,7 +41,7 @@ class Placeholder(types.ModuleType):
         raise MissingOperator(f"{self.__name__} is native code, which the CPU stand-in lacks")
 
 
-class _Finder(importlib.abc.MetaPathFinder, importlib.abc.Loader):
+class _ImportHook(importlib.abc.MetaPathFinder, importlib.abc.Loader):
     def __init__(self) -> None:
         self.waiting: dict[str, list[Action]] = {}
         self.provided: dict[str, Action] = {}
@@ -89,4 +89,4 @@ class _Finder(importlib.abc.MetaPathFinder, importlib.abc.Loader):
         return exec_module
 
 
-_FINDER = _Finder()
+_HOOK = _ImportHook()

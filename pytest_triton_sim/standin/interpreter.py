@@ -18,7 +18,7 @@ _ELEMENTS_PER_OPERATION = 2048
 
 
 class TooCostly(BaseException):
-    """Not an `Exception`, which the interpreter would wrap."""
+    """The launch is over its budget. Not an `Exception`, which the interpreter would wrap."""
 
 
 def interpret(call: Call) -> None:
@@ -62,7 +62,7 @@ def _meter(interpreter: Any) -> list[int]:
 
 
 def _widen_bfloat16(call: Call) -> dict[str, tuple[Any, Any]]:
-    """The interpreter's bfloat16 is silently wrong, so such tensors run as float32 copies."""
+    """float32 copies of the bfloat16 tensors, which the interpreter silently gets wrong."""
     import torch
 
     widened = {}

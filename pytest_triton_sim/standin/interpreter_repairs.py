@@ -64,7 +64,7 @@ def _route_language(interpreter: Any) -> None:
 
 
 def _carry_bfloat16_as_float32(interpreter: Any) -> None:
-    """The interpreter would do integer arithmetic on its bits."""
+    """Makes bfloat16 values float32, or the interpreter would do integer arithmetic on them."""
     import triton.language as tl
 
     real_dtype, builder = interpreter._get_np_dtype, interpreter.interpreter_builder
@@ -121,7 +121,7 @@ def _add_ascend_operations(interpreter: Any) -> None:
 
 
 def _accept_literal_offsets(interpreter: Any) -> None:
-    """Ascend's slicing expects constexprs, where the interpreter passes plain integers."""
+    """Lets Ascend's slicing take the interpreter's plain integers, where it expects constexprs."""
     if (semantic := sys.modules.get("triton.triton_patch.language.semantic")) is None:
         return
 
@@ -137,7 +137,7 @@ def _accept_literal_offsets(interpreter: Any) -> None:
 
 
 def _speed_up_extrema(interpreter: Any) -> None:
-    """Ascend's `max` and `min` bring combiners of their own, which would run element by element."""
+    """Runs Ascend's `max` and `min` in numpy, where their combiners would go element by element."""
     real_reduce = interpreter.ReduceOps.apply_impl
 
     def reduce(operation: Any, operands: Any) -> Any:

@@ -132,12 +132,12 @@ def fill_tbe(module: Any, chip: Chip) -> None:
 
 
 def _refuse_to_spawn(*args: Any, **kwargs: Any) -> None:
-    """The processes would start without the stand-in, and wait for each other until the timeout."""
+    """Skips the test: its processes would lack the stand-in, and wait for each other in vain."""
     raise unittest.SkipTest("it spawns a process for each of several devices")
 
 
 def _load_if_possible(load: Callable[[str], None], path: str) -> None:
-    """A package's native library needs CANN. Without it, each of its operators fails by name."""
+    """Loads a native library if it needs no CANN. Otherwise each of its operators fails by name."""
     try:
         load(path)
     except OSError as error:

@@ -42,7 +42,7 @@ def budget(elements: int) -> Iterator[None]:
 
 
 def watch() -> Any:
-    """A context manager. It holds in `backward` too, but not in threads that drivers start."""
+    """A context manager that spreads taint. It holds in `backward`, but not in drivers' threads."""
     import torch
     from torch.utils._python_dispatch import TorchDispatchMode
 

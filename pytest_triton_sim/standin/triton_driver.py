@@ -44,13 +44,13 @@ def install(triton: Any, chip: Chip, soc: str) -> None:
 def _run_once(
     function: Callable[[], Any], *args: Any, quantiles: Sequence[float] | None = None, **kwargs: Any
 ) -> float | list[float]:
-    """One call shows a benchmark's launches. The time is a dummy that reaches no report."""
+    """Calls a benchmark once, to show its launches. The time is a dummy that reaches no report."""
     function()
     return [1.0] * len(quantiles) if quantiles and len(quantiles) > 1 else 1.0
 
 
 def _run_first_point(report: Any, *args: Any, **kwargs: Any) -> None:
-    """A `perf_report` would sweep its sizes, and plot times that mean nothing here."""
+    """Runs the first size of a `perf_report`, whose sweep and plot would mean nothing here."""
     benchmarks = report.benchmarks if isinstance(report.benchmarks, list) else [report.benchmarks]
     for benchmark in benchmarks:
         x = benchmark.x_vals[0]

@@ -22,7 +22,7 @@ def unwritable(folder: Path, error: OSError) -> UserError:
 
 
 def write_atomically(path: Path, content: str | bytes | memoryview) -> None:
-    """Readers see the old file or the whole new one, whatever happens to this process."""
+    """Writes a file so that readers see the old one or the whole new one, even after a crash."""
     data = content.encode("utf-8", "backslashreplace") if isinstance(content, str) else content
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{uuid.uuid4().hex}.draft")

@@ -27,7 +27,7 @@ _OF_THIS_PYTEST = ("PYTEST_ADDOPTS", "PYTEST_CURRENT_TEST", "PYTEST_XDIST_", "CO
 
 @dataclass(frozen=True)
 class Exit:
-    """`code` is negative for a signal. `output` is stdout and stderr together."""
+    """How a command ended. `code` is negative for a signal, and `output` includes stderr."""
 
     code: int
     timed_out: bool

@@ -1,4 +1,4 @@
-"""Profiles by the content of their launch. Entries are whole or absent, and all are disposable."""
+"""Caches profiles by the content of their launch. An entry is whole or absent, and disposable."""
 
 from __future__ import annotations
 
@@ -34,7 +34,7 @@ Located = TypeVar("Located", Row, LineCycles, Note)
 
 @dataclass(frozen=True)
 class _Entry:
-    """`functions` say where the source stood then, since an edit above a kernel moves its lines."""
+    """A profile, and where its `functions` stood then: an edit above a kernel moves its lines."""
 
     profile: Profile
     functions: tuple[Function, ...]
@@ -101,6 +101,7 @@ def _own_code() -> str:
 
 
 def _moved(entry: _Entry, launch: Launch) -> Profile:
+    """The entry's profile, with its lines where the launch's functions stand now."""
     pairs = list(zip(entry.functions, launch.functions, strict=True))
 
     def move(item: Located) -> Located:

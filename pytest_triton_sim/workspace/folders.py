@@ -33,7 +33,7 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class Workspace:
-    """Workers on one host share it, and so may sessions that run at once."""
+    """One session's view of the folder, which other workers and sessions may be using too."""
 
     root: Path
     session: str
@@ -64,7 +64,7 @@ class Workspace:
             raise unwritable(self.root, error) from None
 
     def once(self, name: str, kind: type[T], compute: Callable[[], T]) -> T:
-        """Whichever worker asks first computes the value for all."""
+        """The value of `compute`, which only the first worker to ask calls."""
         path = self.recordings / f"{name}.json"
         with FileLock(f"{path}.lock"):
             if not path.exists():
@@ -83,7 +83,7 @@ class Workspace:
             yield folder
 
     def close(self) -> None:
-        """When no worker needs the recordings any more: keep their logs, but not large tensors."""
+        """Drops this session's large tensors and keeps its logs, once no worker needs them."""
         with contextlib.suppress(OSError):
             for blob in self.recordings.glob("*/*.bin"):
                 if blob.stat().st_size > 1024**2:

@@ -1,4 +1,4 @@
-"""The parent's side: one child per launch, and a true reason when it gives nothing."""
+"""Runs one child process for each launch, and gives its profile or the reason for none."""
 
 from __future__ import annotations
 
@@ -48,7 +48,10 @@ class OfflineBackend:
 
 
 def _environment(folder: str) -> dict[str, str]:
-    """The launch carries the Triton settings that count. Others would make results vary."""
+    """The child's environment, without the `TRITON_*` settings.
+
+    The launch carries those that count, and others would make results vary.
+    """
     settings = ("TRITON_", "MLIR_", "LLVM_IR_")
     inherited = process.inherited_environment()
     kept = {name: value for name, value in inherited.items() if not name.startswith(settings)}

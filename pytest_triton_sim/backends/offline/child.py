@@ -22,6 +22,7 @@ from pytest_triton_sim.system.files import write_atomically
 
 
 def profile(launch_path: Path, soc: str) -> ChildResult:
+    """Compiles the launch, and estimates it from the IR."""
     stage = _enter("compiling")
     if problem := frontend.import_problem():
         return ChildResult(broken_toolchain=problem)

@@ -9,7 +9,7 @@ if TYPE_CHECKING:
 
 
 def create(soc: str | None, mode: Mode = "replay", slots: int = 1) -> Backend:
-    """Raises `UserError`, with the fix, unless the toolchain is whole."""
+    """Creates the back end, or raises `UserError` with the fix if the toolchain is not whole."""
     # Imported late: the replay application and the capture reader are in this package too.
     from pytest_triton_sim.backends.simulator import toolchain
     from pytest_triton_sim.backends.simulator.backend import MsprofBackend

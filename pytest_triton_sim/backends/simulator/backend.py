@@ -8,7 +8,7 @@ from pytest_triton_sim.backends.protocol import Mode, NoProfile, Request
 from pytest_triton_sim.backends.simulator import replay
 from pytest_triton_sim.backends.simulator.command import Application, Simulator, private_folder
 from pytest_triton_sim.backends.simulator.toolchain import Toolchain
-from pytest_triton_sim.backends.simulator.verdict import Account, judge
+from pytest_triton_sim.backends.simulator.verdict import ApplicationState, judge
 from pytest_triton_sim.diagnosis.notes import word_reason
 from pytest_triton_sim.model import Note, Profile, Reason
 
@@ -73,8 +73,8 @@ class MsprofBackend:
         )
         simulation = self._simulator.run(application, folder, request.timeout)
         progress = replay.read_progress(folder)
-        account = Account(progress.stage, progress.error)
-        return _noted(judge(simulation, account, request, symbol, self.soc), *progress.notes)
+        state = ApplicationState(progress.stage, progress.error)
+        return _noted(judge(simulation, state, request, symbol, self.soc), *progress.notes)
 
     def _drive(self, request: Request) -> Profile:
         if request.rerun is None:
@@ -84,8 +84,10 @@ class MsprofBackend:
             rerun.python_arguments, rerun.environment, rerun.cwd, rerun.symbol, rerun.receipt
         )
         simulation = self._simulator.run(application, folder, request.timeout)
-        account = Account("simulating the driver", None if simulation.returned else rerun.failure())
-        return judge(simulation, account, request, rerun.symbol, self.soc)
+        state = ApplicationState(
+            "simulating the driver", None if simulation.returned else rerun.failure()
+        )
+        return judge(simulation, state, request, rerun.symbol, self.soc)
 
 
 def _fails_in_any_mode(failure: NoProfile) -> bool:

@@ -49,7 +49,7 @@ class Application:
 
 @dataclass(frozen=True)
 class Simulation:
-    """`returned` is whether the launch returned before the deadline."""
+    """One run of the tool. `returned` is whether the launch returned before the deadline."""
 
     exit: process.Exit
     returned: bool
@@ -66,7 +66,10 @@ def is_named(captured: str, symbol: str) -> bool:
 
 
 def private_folder(path: Path) -> Path:
-    """The 26.0 line refuses a folder that others can write, or one behind a symbolic link."""
+    """Makes a folder that only its owner can use, and returns its real path.
+
+    The 26.0 line refuses a folder that others can write, or one behind a symbolic link.
+    """
     try:
         path.mkdir(parents=True, exist_ok=True)
         path.chmod(0o700)
@@ -83,7 +86,10 @@ class Simulator:
         self._scratch: tempfile.TemporaryDirectory[str] | None = None
 
     def run(self, application: Application, folder: Path, timeout: float) -> Simulation:
-        """Getting ready, the launch and the tool's parsing each have `timeout` seconds."""
+        """Runs the application.
+
+        Getting ready, the launch and parsing each have `timeout` seconds.
+        """
         output, log = private_folder(folder / "capture"), folder / "msprof.log"
         # Its own --timeout counts in minutes, leaves grandchildren and does not cover parsing.
         # --aic-metrics could only drop rows.
@@ -127,7 +133,6 @@ class Simulator:
 
     def _environment(self, added: Mapping[str, str]) -> dict[str, str]:
         inherited = process.inherited_environment()
-        inherited.pop("TORCH_DEVICE_BACKEND_AUTOLOAD", None)  # Set by the CPU stand-in.
         environment = {k: v for k, v in (inherited | dict(added)).items() if k not in _CLEARED}
         environment.setdefault("ASCEND_TOOLKIT_HOME", str(self._toolchain.home))
         if entries := environment.get("PYTHONPATH"):  # The application starts in another folder.
@@ -143,7 +148,7 @@ class Simulator:
         }
 
     def _interpreter(self) -> str:
-        """msprof cuts its application at every space, even inside the program's path."""
+        """A path to Python without a space, since msprof cuts its application at every one."""
         if " " not in sys.executable:
             return sys.executable
         # A link to the whole environment, since Python finds its packages from its own path.
@@ -158,7 +163,7 @@ class Simulator:
         return linked
 
     def _scratch_folder(self) -> Path:
-        """This process's own, removed when it ends."""
+        """A temporary folder that is removed when this process ends."""
         if self._scratch is None:
             self._scratch = tempfile.TemporaryDirectory(prefix="triton-sim-")
             atexit.register(self._scratch.cleanup)
@@ -166,7 +171,7 @@ class Simulator:
 
 
 def _name_filter(symbol: str) -> str:
-    """The tool matches by prefix, and refuses all but letters, digits and underscores."""
+    """The value of --kernel-name, which is a prefix of letters, digits and underscores."""
     if len(f"{symbol}_mix_aic".encode()) >= _HASHED_FROM:
         symbol = symbol[:_KEPT_BEFORE_HASH]
     pattern = re.sub(r"[^A-Za-z0-9_]+", "*", symbol)

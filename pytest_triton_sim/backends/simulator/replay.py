@@ -29,21 +29,21 @@ _PROGRESS = "progress.json"
 
 
 @dataclass
-class Progress:
+class ReplayProgress:
     stage: str = "starting the application"
     error: str | None = None
     notes: list[Note] = field(default_factory=list)
 
 
-def read_progress(folder: Path) -> Progress:
+def read_progress(folder: Path) -> ReplayProgress:
     try:
-        return codec.loads(Progress, (folder / _PROGRESS).read_bytes())
+        return codec.loads(ReplayProgress, (folder / _PROGRESS).read_bytes())
     except FileNotFoundError:
-        return Progress()
+        return ReplayProgress()
 
 
 def main() -> int:
-    folder, progress = Path(os.environ[FOLDER_VARIABLE]), Progress()
+    folder, progress = Path(os.environ[FOLDER_VARIABLE]), ReplayProgress()
 
     def enter(stage: str) -> None:
         progress.stage = stage
@@ -84,7 +84,7 @@ def main() -> int:
 
 
 def _known_options(compiler: Any, options: dict[str, Any], notes: list[Note]) -> dict[str, Any]:
-    """The stand-in accepts any launch option, but Triton refuses one that it does not know."""
+    """The launch options that this Triton knows. It refuses others; the stand-in takes any."""
     known = vars(compiler.parse_options({}))
     if unknown := sorted(options.keys() - known.keys()):
         notes.append(Note("options-unknown", {"options": ", ".join(unknown)}))
@@ -92,7 +92,7 @@ def _known_options(compiler: Any, options: dict[str, Any], notes: list[Note]) ->
 
 
 def _explain(error: BaseException) -> str:
-    """Triton wraps an error once per jit call, and the innermost says what is wrong."""
+    """The message of the innermost error, since Triton wraps one once for each jit call."""
     while error.__cause__ is not None and type(error).__name__ == "CompilationError":
         error = error.__cause__
     return f"{type(error).__name__}: {getattr(error, 'error_message', None) or error}"

@@ -44,7 +44,7 @@ _ASK_DEVICE_SECONDS = 180
 
 @dataclass(frozen=True)
 class Toolchain:
-    """`command` comes before the word `simulator`."""
+    """A working CANN installation. `command` comes before the word `simulator`."""
 
     home: Path
     command: tuple[str, ...]
@@ -147,7 +147,7 @@ def check_package(name: str) -> Path:
 
 
 def versions(home: Path, command: tuple[str, ...]) -> dict[str, str]:
-    """Read from files: the 26.0 line has no --version."""
+    """The tools' versions, read from files since the 26.0 line has no --version."""
     tool = Path(_executable(home, _TOOLS) or command[0])
     return {
         "cann": _version_in(home, _CANN_VERSION_FILES) or home.resolve().name,

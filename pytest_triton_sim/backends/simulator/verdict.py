@@ -20,27 +20,28 @@ from pytest_triton_sim.model import Note, Profile, Reason
 
 
 @dataclass(frozen=True)
-class Account:
-    """The application's own word: how far it came, and what stopped it."""
+class ApplicationState:
+    """How far the simulated application came by its own record, and what stopped it."""
 
     stage: str
     error: str | None
 
 
 def judge(
-    simulation: Simulation, account: Account, request: Request, symbol: str, soc: str
+    simulation: Simulation, state: ApplicationState, request: Request, symbol: str, soc: str
 ) -> Profile:
-    said = log.parse(simulation.exit.output)
+    """Reads the capture of a finished simulation, or raises `NoProfile` or `UserError`."""
+    logged = log.parse(simulation.exit.output)
     try:
-        _check_it_ended(simulation, said, account, request)
-        profile = _read(simulation, said, request, symbol, soc)
+        _check_it_ended(simulation, logged, state, request)
+        profile = _read(simulation, logged, request, symbol, soc)
     except NoProfile as failure:
-        in_set_up = account.stage == SETTING_UP and account.error is not None
+        in_set_up = state.stage == SETTING_UP and state.error is not None
         faults.check(simulation, failure, in_set_up)
         failure.log = simulation.log
         raise
     notes = profile.notes
-    if how := "hung" if simulation.exit.timed_out else said.crash:
+    if how := "hung" if simulation.exit.timed_out else logged.crash:
         notes += (Note("unclean-exit", {"how": how}),)
     return replace(profile, notes=notes, log=str(simulation.log))
 
@@ -60,64 +61,66 @@ def when_parser_hangs() -> str:
 
 
 def _check_it_ended(
-    simulation: Simulation, said: log.Log, account: Account, request: Request
+    simulation: Simulation, logged: log.Log, state: ApplicationState, request: Request
 ) -> None:
     timed_out, limit = simulation.exit.timed_out, f"{request.timeout:g} s"
-    if said.deadlocked:
+    if logged.deadlocked:
         raise _timeout("parsing", f"msprof's parser deadlocked. {when_parser_hangs()}")
     if not simulation.returned:
         if timed_out:
-            raise _timeout(account.stage, f"no result in {limit}")
-        if said.stopped:
-            raise _timeout(account.stage, "msprof stopped the application, so its data is partial")
-        if account.error:
-            raise NoProfile(_of_error(account.stage, account.error, simulation, request))
-        how = f"the application {said.crash or 'ended'}"
-        if not (said.crash or said.finished):
+            raise _timeout(state.stage, f"no result in {limit}")
+        if logged.stopped:
+            raise _timeout(state.stage, "msprof stopped the application, so its data is partial")
+        if state.error:
+            raise NoProfile(_of_error(state.stage, state.error, simulation, request))
+        how = f"the application {logged.crash or 'ended'}"
+        if not (logged.crash or logged.finished):
             # The wrapper exits 0 whatever became of the tool.
             how = f"msprof {simulation.exit.describe() if simulation.exit.code else 'ended early'}"
-        raise _failed(account.stage, f"{how} before the launch returned")
-    if timed_out and not said.finished:
+        raise _failed(state.stage, f"{how} before the launch returned")
+    if timed_out and not logged.finished:
         # The line that names the deadlock is buffered, and dies with the tool.
         raise _timeout(
             "parsing",
             f"the launch returned, but msprof had not finished {limit} later, "
             f"which may be its parser's deadlock. {when_parser_hangs()}",
         )
-    if said.timed_out:
+    if logged.timed_out:
         raise _timeout("simulating", "msprof's own timeout left partial data")
 
 
 def _read(
-    simulation: Simulation, said: log.Log, request: Request, symbol: str, soc: str
+    simulation: Simulation, logged: log.Log, request: Request, symbol: str, soc: str
 ) -> Profile:
     from pytest_triton_sim.captures.profile import read_profile
 
     try:
         launches = layout.find_launches(simulation.output)
-        names = {*said.kernels, *(launch.kernel for launch in launches if launch.kernel)}
+        names = {*logged.kernels, *(launch.kernel for launch in launches if launch.kernel)}
         if others := sorted(name for name in names if not is_named(name, symbol)):
             raise _failed("capturing", f"msprof captured {', '.join(others)} instead of {symbol}")
         if not launches:
-            raise _failed("capturing", _why_empty(said, symbol))
+            raise _failed("capturing", _why_empty(logged, symbol))
         if not names or len(launches) > 1:
             raise _failed("capturing", f"nothing shows which capture is this launch of {symbol}")
         (launch,) = launches
-        if launch.tool_was_killed or (simulation.exit.code and not said.finished):
+        if launch.tool_was_killed or (simulation.exit.code and not logged.finished):
             raise _failed("parsing", "msprof died before it had written the whole capture")
-        if absent := sorted(said.durations.keys() - {core.name for core in launch.cores}):
+        if absent := sorted(logged.durations.keys() - {core.name for core in launch.cores}):
             raise _failed("parsing", f"{absent[0]} ran, but the capture has no table of it")
         user_file = sources.within(request.launch.functions)
-        return read_profile(launch, soc=soc, durations=said.durations, user_file=user_file)
+        return read_profile(launch, soc=soc, durations=logged.durations, user_file=user_file)
     except layout.CaptureError as error:
         raise _failed("reading the capture", str(error)) from None
 
 
-def _why_empty(said: log.Log, symbol: str) -> str:
-    if said.kernels:
-        cause = "recorded no instructions" if said.finished else "ended without writing tables"
+def _why_empty(logged: log.Log, symbol: str) -> str:
+    if logged.kernels:
+        cause = "recorded no instructions" if logged.finished else "ended without writing tables"
         return f"msprof saw {symbol} start, but {cause}"
-    seen = f"; it saw only {', '.join(dict.fromkeys(said.skipped[-5:]))}" if said.skipped else ""
+    seen = (
+        f"; it saw only {', '.join(dict.fromkeys(logged.skipped[-5:]))}" if logged.skipped else ""
+    )
     return f"the launch returned, but msprof captured no kernel named {symbol}{seen}"
 
 
