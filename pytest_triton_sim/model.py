@@ -299,7 +299,7 @@ class Spent:
     distinct: tuple[LaunchCost, ...] = ()
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Case:
     """One driver's use of a kernel, shown by one launch. `launches` counts those of its signature.
 

@@ -19,12 +19,11 @@ from pytest_triton_sim.system.text import decode
 #: A table has a row per instruction address: real ones are under 1 MiB.
 MAX_TABLE_BYTES = 64 * 1024**2
 
-_INSTRUCTION_HEADER = "instr,addr,pipe,call_count,cycles,running_time(us),detail"
+_INSTRUCTION_HEADER = b"instr,addr,pipe,call_count,cycles,running_time(us),detail"
 _INSTRUCTION_COLUMNS = ("instr", "addr", "pipe", "call_count", "cycles", "running_time(us)")
 _NOT_AN_INSTRUCTION = re.compile(
-    r"\n(?![A-Za-z][\w .]*,(?:0x[0-9a-fA-F]{1,15}|[0-9]{1,18}),[A-Z][A-Z0-9_]*,"
-    r'[0-9]{1,12},[0-9]{1,12},[0-9]+\.[0-9]+,(?:"[^"]*"|[^",\r\n]*)\r?\n)',
-    re.ASCII,
+    rb"\n(?![A-Za-z][\w .]*,(?:0x[0-9a-fA-F]{1,15}|[0-9]{1,18}),[A-Z][A-Z0-9_]*,"
+    rb'[0-9]{1,12},[0-9]{1,12},[0-9]+\.[0-9]+,(?:"[^"]*"|[^",\r\n]*)\r?\n)'
 )
 _LINE_HEADER = "code,call_count,cycles,running_time(us)\n"
 _LINE = re.compile(r'^([^"\n]+):([0-9]{1,9}),[0-9]+,([0-9]{1,12}),[0-9]+\.[0-9]+\n', re.MULTILINE)
@@ -32,14 +31,18 @@ _LINE = re.compile(r'^([^"\n]+):([0-9]{1,9}),[0-9]+,([0-9]{1,12}),[0-9]+\.[0-9]+
 
 def read_instructions(path: Path) -> pd.DataFrame:
     """One row per address. `addr` is as written: see `addresses`."""
-    text = _read(path)
-    if _is_as_written(text):
+    data = _read(path)
+    if _is_as_written(data):
         frame = pd.read_csv(
-            io.StringIO(text), usecols=_INSTRUCTION_COLUMNS, na_filter=False, low_memory=False
+            io.BytesIO(data),
+            usecols=_INSTRUCTION_COLUMNS,
+            na_filter=False,
+            low_memory=False,
+            encoding="latin-1",
         )
-        if len(frame) == text.count("\n") - 1:  # Else a quote ran on into the next line.
+        if len(frame) == data.count(b"\n") - 1:  # Else a quote ran on into the next line.
             return frame
-    rows = [_instruction(row) for row in resaved.rows(path, text, _INSTRUCTION_COLUMNS)]
+    rows = [_instruction(row) for row in resaved.rows(path, decode(data), _INSTRUCTION_COLUMNS)]
     if not rows:
         raise CaptureError(f"{path}, line 1: the table has a header but no rows. Profile again.")
     return pd.DataFrame(rows, columns=_INSTRUCTION_COLUMNS)
@@ -52,7 +55,7 @@ def addresses(instructions: pd.DataFrame) -> list[int]:
 
 def read_lines(path: Path) -> list[tuple[str, int, int]]:
     """File, line and inclusive cycles. Without line info the tool writes only the header."""
-    text = _read(path)
+    text = decode(_read(path))
     if text.startswith(_LINE_HEADER) and text.endswith("\n"):
         found = _LINE.findall(text)
         if len(found) == text.count("\n") - 1:
@@ -61,13 +64,13 @@ def read_lines(path: Path) -> list[tuple[str, int, int]]:
     return [_line(row) for row in resaved.rows(path, text, columns)]
 
 
-def _is_as_written(text: str) -> bool:
-    header, _, _ = text[:100].partition("\n")
-    stop = _NOT_AN_INSTRUCTION.search(text)
+def _is_as_written(data: bytes) -> bool:
+    header, _, _ = data[:100].partition(b"\n")
+    stop = _NOT_AN_INSTRUCTION.search(data)
     return (
-        header.rstrip("\r") == _INSTRUCTION_HEADER
+        header.rstrip(b"\r") == _INSTRUCTION_HEADER
         and stop is not None
-        and len(header) < stop.start() == len(text) - 1
+        and len(header) < stop.start() == len(data) - 1
     )
 
 
@@ -87,7 +90,7 @@ def _line(row: resaved.TableRow) -> tuple[str, int, int]:
     return (*row.get("code", resaved.place), row.get("cycles", resaved.count))
 
 
-def _read(path: Path) -> str:
+def _read(path: Path) -> bytes:
     try:
         if not path.is_file():
             raise CaptureError(f"{path} is not a file")
@@ -96,6 +99,6 @@ def _read(path: Path) -> str:
                 f"{path} has {size} bytes, over the limit of {MAX_TABLE_BYTES} for one table. "
                 "The tool's own are far smaller: check that this is one of them."
             )
-        return decode(path.read_bytes())
+        return path.read_bytes()
     except OSError as error:
         raise CaptureError(f"cannot read {path}: {error.strerror}") from None
