@@ -1,112 +1,132 @@
-"""From the final IR to a Profile: walk the blocks, time them, and deal them to the chip's cores."""
+"""The entry points: `walk_launch` lists a launch's work, and `estimate` makes a Profile of it."""
 
 from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from pytest_triton_sim.chips import Chip
-from pytest_triton_sim.compiler.bisheng import Compiled
 from pytest_triton_sim.compiler.failures import in_user_code
-from pytest_triton_sim.compiler.frontend import BLOCKS_IN_A_LOOP, Lowered
 from pytest_triton_sim.compiler.ir.locations import Place
 from pytest_triton_sim.compiler.ir.reader import Module, Op
 from pytest_triton_sim.estimator import notes
-from pytest_triton_sim.estimator.schedule import Played, play
-from pytest_triton_sim.estimator.trace import Event, Kind, count
-from pytest_triton_sim.estimator.walk.blocks import Walked, entry_points, walk_grid
-from pytest_triton_sim.estimator.walk.machine import Machine
-from pytest_triton_sim.launch.spec import Launch
-from pytest_triton_sim.model import Core, CoreKind, Profile, Row, Work
+from pytest_triton_sim.estimator.costs import CostModel, price
+from pytest_triton_sim.estimator.operations import Operation, count_operations
+from pytest_triton_sim.estimator.schedule import CoreSchedule, schedule_block
+from pytest_triton_sim.estimator.walk.grid import WalkedGrid, entry_points, walk_grid
+from pytest_triton_sim.estimator.walk.machine import IrMachine, ReadStorage, StepCounter
+from pytest_triton_sim.launch.spec import Launch, Tensor
+from pytest_triton_sim.model import Core, CoreKind, Note, Profile, Row, Work
 
 
 @dataclass(frozen=True)
-class _Timed:
-    """What one core does for one variant of a block."""
+class CompiledKernel:
+    """What the compiler made of a launch. With `loops_over_grid`, one block starts on each core."""
 
-    events: Counter[Event]
-    played: Played
+    module: Module
+    arguments: tuple[Tensor | int | float, ...]
+    loops_over_grid: bool = False
+    ub_bytes: int | None = None
+    notes: tuple[Note, ...] = ()
 
 
-def estimate(
-    module: Module,
-    launch: Launch,
-    launch_path: Path,
-    lowered: Lowered,
-    compiled: Compiled,
-    chip: Chip,
-) -> Profile:
-    blocks = math.prod(launch.grid)
+@dataclass(frozen=True)
+class WalkedLaunch:
+    """All that is known of a launch before any price. Blocks are spread over so many `cores`.
+
+    `counts` has the operations of each trace in `grid.variants`.
+    """
+
+    grid: WalkedGrid
+    cores: int
+    counts: list[list[Counter[Operation]]]
+    places: notes.Places
+    work: Work
+    reliable: bool
+    walk_notes: tuple[Note, ...]
+    launch_notes: tuple[Note, ...]
+    steps: int
+
+
+def walk_launch(
+    kernel: CompiledKernel, launch: Launch, chip: Chip, read_storage: ReadStorage
+) -> WalkedLaunch:
+    """Lists the operations of a launch. No cost has a say in them, so any model can price them."""
+    module, looped, blocks = kernel.module, kernel.loops_over_grid, math.prod(launch.grid)
     cores = chip.cube_cores if "cube" in entry_points(module) else chip.vector_cores
-    looped = BLOCKS_IN_A_LOOP in lowered.flags
-    machine = Machine(module, launch, launch_path, chip.ub_bytes)
+    machine = IrMachine(module, launch.storages, read_storage, chip.ub_bytes)
     launched = (min(blocks, cores),) if looped else launch.grid
-    walked = walk_grid(machine, lowered.arguments, launch.grid, launched)
-    timed = [
-        [_Timed(count(t), p) for t, p in zip(traces, play(traces, machine.spend), strict=True)]
-        for traces in walked.variants
+    grid = walk_grid(machine, [*kernel.arguments, *launch.grid], launched)
+    counts = [[count_operations(trace) for trace in traces] for traces in grid.variants]
+    places = _places(module.root, None, module, launch)
+    totals = [
+        (op, times * equal_blocks)
+        for variant, equal_blocks in _tally(grid.variant_of)
+        for core in counts[variant]
+        for op, times in core.items()
     ]
-    places = dict(_places(module.root, None, module, launch))
-    slowest = _slowest_cores(walked, timed, cores, places)
-    totals = _totals(walked, timed)
     work = Work(
-        bytes_read=totals["bytes_read"],
-        bytes_written=totals["bytes_written"],
-        macs=totals["macs"],
-        vector_elements=totals["vector_elements"],
-        scalar_accesses=totals["scalar_accesses"],
-        waits=totals["waits"],
-        ub_bytes=compiled.ub_bytes,
+        bytes_read=sum(op.size * n for op, n in totals if op.route.startswith("gm")),
+        bytes_written=sum(op.size * n for op, n in totals if op.route.endswith("gm")),
+        macs=sum(op.elements * n for op, n in totals if op.kind == "mmad"),
+        vector_elements=sum(op.elements * n for op, n in totals if op.pipe == "VECTOR"),
+        scalar_accesses=sum(op.calls * n for op, n in totals if op.kind in ("load", "store")),
+        waits=sum(n for op, n in totals if op.kind == "wait_signal"),
+        ub_bytes=kernel.ub_bytes,
         ub_capacity=chip.ub_bytes,
         blocks=blocks,
-        blocks_walked=blocks if looped and walked.exact else walked.walked,
+        blocks_walked=blocks if looped and grid.exact else grid.walked,
         unknown_ops=tuple(sorted(machine.unknown_ops)),
     )
-    unanswered = any(core.played.unanswered for variant in timed for core in variant)
-    return Profile(
-        "estimate",
-        slowest.get("cube"),
-        slowest.get("vector"),
-        work,
-        reliable=notes.is_reliable(machine, walked),
-        notes=(
-            *notes.on_walk(machine, places, unanswered),
-            *notes.on_transfers((core.events for variant in timed for core in variant), places),
-            *compiled.notes,
-            *notes.on_grid(walked, blocks, cores, looped),
-        ),
+    on_walk, reliable = tuple(notes.on_walk(machine, places)), notes.is_reliable(machine, grid)
+    on_launch = (
+        *notes.on_transfers((core for variant in counts for core in variant), places),
+        *kernel.notes,
+        *notes.on_grid(grid, blocks, cores, looped),
+    )
+    return WalkedLaunch(
+        grid, cores, counts, places, work, reliable, on_walk, on_launch, machine.steps
     )
 
 
-def _places(
-    parent: Op, around: Place | None, module: Module, launch: Launch
-) -> Iterator[tuple[int, Place | None]]:
+def schedule_launch(walked: WalkedLaunch, costs: CostModel) -> list[list[CoreSchedule]]:
+    """The schedule of each trace in `walked.grid.variants`. Its steps count on from the walk's."""
+    counter = StepCounter(walked.steps)
+    return [schedule_block(traces, costs, counter.count_steps) for traces in walked.grid.variants]
+
+
+def estimate(walked: WalkedLaunch, costs: CostModel) -> Profile:
+    """The Profile of a walked launch under a cost model, by its slowest core of each kind."""
+    schedules = schedule_launch(walked, costs)
+    cores = {}
+    for kind, (elapsed, number, member) in _slowest_cores(walked, schedules).items():
+        own = _tally(walked.grid.variant_of[number :: walked.cores])
+        variants = [(walked.counts[v][member], schedules[v][member].stalls, n) for v, n in own]
+        name = _core_name(walked.grid.cores, number, member)
+        cores[kind] = Core(name, _rows(variants, costs, walked.places), elapsed)
+    unmatched = any(core.has_unmatched_wait for variant in schedules for core in variant)
+    on_schedule = (Note("wait-without-signal"),) if unmatched else ()
+    caveats = walked.walk_notes + on_schedule + walked.launch_notes
+    cube, vector = cores.get("cube"), cores.get("vector")
+    return Profile("estimate", cube, vector, walked.work, walked.reliable, caveats)
+
+
+def _places(parent: Op, around: Place | None, module: Module, launch: Launch) -> notes.Places:
     """Each op's innermost line in the user's code. One without any takes the line around it."""
+    places: notes.Places = {}
     known: dict[str, Place | None] = {}
     for block in parent.blocks():
         for op in block.ops:
             if op.location not in known:
                 known[op.location] = in_user_code(module.frames(op), launch)
-            place = known[op.location] or around
-            yield op.index, place
-            yield from _places(op, place, module, launch)
-
-
-def _totals(walked: Walked, timed: list[list[_Timed]]) -> Counter[str]:
-    totals: Counter[str] = Counter()
-    for variant, blocks in _tally(walked.variant_of):
-        for core in timed[variant]:
-            for event, times in core.events.items():
-                totals[event.measure] += event.amount * times * blocks
-                totals["waits"] += (event.kind is Kind.AWAIT_SIGNAL) * times * blocks
-    return totals
+            places[op.index] = place = known[op.location] or around
+            places |= _places(op, place, module, launch)
+    return places
 
 
 def _tally(variants: NDArray[Any]) -> list[tuple[int, int]]:
@@ -114,48 +134,51 @@ def _tally(variants: NDArray[Any]) -> list[tuple[int, int]]:
 
 
 def _slowest_cores(
-    walked: Walked, timed: list[list[_Timed]], cores: int, places: dict[int, Place | None]
-) -> dict[CoreKind, Core]:
-    """Blocks are dealt in turn. A core starts its next block when its partners have finished."""
-    spans = [max(core.played.elapsed for core in variant) for variant in timed]
+    walked: WalkedLaunch, schedules: list[list[CoreSchedule]]
+) -> dict[CoreKind, tuple[int, int, int]]:
+    """The slowest core of each kind: its cycles, its group's number, and which member it is.
+
+    Blocks go to the groups in turn. A core starts its next block when its partners have finished.
+    """
+    spans = [max(core.elapsed for core in variant) for variant in schedules]
     slowest: dict[CoreKind, tuple[int, int, int]] = {}
-    for number in range(cores):
-        dealt = walked.variant_of[number::cores]
-        total = sum(spans[variant] * blocks for variant, blocks in _tally(dealt))
-        for member, kind in enumerate(walked.cores):
-            idle = spans[dealt[-1]] - timed[dealt[-1]][member].played.elapsed if len(dealt) else 0
+    for number in range(walked.cores):
+        own = walked.grid.variant_of[number :: walked.cores]
+        total = sum(spans[variant] * blocks for variant, blocks in _tally(own))
+        for member, kind in enumerate(walked.grid.cores):
+            idle = spans[own[-1]] - schedules[own[-1]][member].elapsed if len(own) else 0
             if kind not in slowest or total - idle > slowest[kind][0]:
                 slowest[kind] = total - idle, number, member
-    found = {}
-    for kind, (elapsed, number, member) in slowest.items():
-        share = [(timed[v][member], n) for v, n in _tally(walked.variant_of[number::cores])]
-        found[kind] = Core(_name(walked.cores, number, member), _rows(share, places), elapsed)
-    return found
+    return slowest
 
 
-def _name(kinds: tuple[CoreKind, ...], number: int, member: int) -> str:
-    """As the simulator names its cores."""
+def _core_name(kinds: tuple[CoreKind, ...], number: int, member: int) -> str:
+    """The name that the simulator gives a core."""
     if kinds[member] == "cube":
         return f"core{number}.cubecore0"
     group, side = (number, member - 1) if "cube" in kinds else divmod(number, 2)
     return f"core{group}.veccore{side}"
 
 
-def _rows(share: list[tuple[_Timed, int]], places: dict[int, Place | None]) -> tuple[Row, ...]:
-    """Cycles are summed over a core's blocks, but calls are those of one block.
+def _rows(
+    variants: list[tuple[Counter[Operation], Counter[Operation], int]],
+    costs: CostModel,
+    places: notes.Places,
+) -> tuple[Row, ...]:
+    """One core's rows, from the operations, the stalls and the number of each variant's blocks.
 
-    The rules tell loops by their calls, and running many blocks does not make a loop.
+    Cycles are summed over blocks, but calls are those of one block: the rules tell loops by their
+    calls, and running many blocks does not make a loop.
     """
     cycles: Counter[tuple[int, str, str]] = Counter()
     calls: Counter[tuple[int, str, str]] = Counter()
-    for block, blocks in share:
+    for counts, stalls, blocks in variants:
         in_block: Counter[tuple[int, str, str]] = Counter()
-        for event, times in block.events.items():
-            if event.instr:
-                key = event.site, event.instr, event.pipe
-                spent = (event.busy + event.latency) * times + block.played.stalls[event]
-                cycles[key] += spent * blocks
-                in_block[key] += event.calls * times
+        for op, times in counts.items():
+            if op.kind != "global_bytes":
+                key = op.site, op.instr, op.pipe
+                cycles[key] += (sum(price(costs, op)) * times + stalls[op]) * blocks
+                in_block[key] += op.calls * times
         calls |= in_block
     return tuple(
         Row(instr, pipe, calls[site, instr, pipe], spent, *(places[site] or (None, None)))

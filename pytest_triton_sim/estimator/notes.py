@@ -1,4 +1,4 @@
-"""What an estimate has to say for itself: guesses, extrapolation, and how the grid fits."""
+"""The caveats on an estimate: guesses, extrapolation, and how the grid fits."""
 
 from __future__ import annotations
 
@@ -6,56 +6,56 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 
 from pytest_triton_sim.compiler.ir.locations import Place
-from pytest_triton_sim.estimator.trace import Event
-from pytest_triton_sim.estimator.walk.blocks import Walked
-from pytest_triton_sim.estimator.walk.machine import Machine
-from pytest_triton_sim.estimator.walk.values import Unknown
+from pytest_triton_sim.estimator.operations import Operation
+from pytest_triton_sim.estimator.values import Unknown
+from pytest_triton_sim.estimator.walk.grid import WalkedGrid
+from pytest_triton_sim.estimator.walk.machine import IrMachine
 from pytest_triton_sim.model import Note
 
 #: From this many blocks per core, the cost of starting them is worth a word.
 _MANY_BLOCKS_PER_CORE = 8
-_ELEMENT_BYTES, _MANY_TRANSFERS = 8, 64
+_ELEMENT_BYTES, _OFTEN = 8, 64
+
+#: The line in the user's code of each site.
+Places = dict[int, Place | None]
 
 
-def is_reliable(machine: Machine, walked: Walked) -> bool:
+def is_reliable(machine: IrMachine, grid: WalkedGrid) -> bool:
+    """Whether nothing was guessed but branches, and the samples stand for all the rest."""
     guesses = machine.guesses.items()
     harmless = all(what == "branch" and why is Unknown.VALUE for (_, what), why in guesses)
-    return harmless and walked.representative and not machine.unread_loops
+    return harmless and grid.representative and not machine.unread_loops
 
 
-def on_walk(machine: Machine, places: dict[int, Place | None], unanswered: bool) -> Iterator[Note]:
+def on_walk(machine: IrMachine, places: Places) -> Iterator[Note]:
     for (op, what), why in machine.guesses.items():
         cause = "unknown" if why is Unknown.VALUE else "unreliable"
-        yield _at(places[op.index], f"{cause}-{what.replace(' ', '-')}")
+        yield _at(places[op.index], f"{cause}-{what}")
     for name, op in machine.unknown_ops.items():
         yield _at(places[op.index], "unknown-op", op=name)
     for op in machine.sampled_loops:
         uneven = op in machine.unread_loops
         yield _at(places[op.index], "sampled-uneven-loop" if uneven else "sampled-loop")
-    if unanswered:
-        yield Note("wait-without-signal")
 
 
-def on_transfers(blocks: Iterable[Counter[Event]], places: dict[int, Place | None]) -> list[Note]:
-    """The rules see these as transfers, but the cure is that of a scalar loop."""
+def on_transfers(blocks: Iterable[Counter[Operation]], places: Places) -> list[Note]:
+    """Notes loops of one-element transfers. The rules miss that the cure is a scalar loop's."""
     found = {
-        places[event.site]: None
-        for events in blocks
-        for event, times in events.items()
-        if event.pipe in ("MTE2", "MTE3")
-        and 0 < event.amount <= _ELEMENT_BYTES
-        and times >= _MANY_TRANSFERS
+        places[op.site]: None
+        for counts in blocks
+        for op, times in counts.items()
+        if op.pipe in ("MTE2", "MTE3") and 0 < op.size <= _ELEMENT_BYTES and times >= _OFTEN
     }
     return [_at(place, "element-transfers") for place in found]
 
 
-def on_grid(walked: Walked, blocks: int, cores: int, looped: bool) -> Iterator[Note]:
-    if not walked.exact:
-        kind = "sampled-grid" if walked.representative else "sampled-uneven-grid"
-        yield Note(kind, {"walked": walked.walked, "blocks": len(walked.variant_of)})
+def on_grid(grid: WalkedGrid, blocks: int, cores: int, looped: bool) -> Iterator[Note]:
+    if not grid.exact:
+        kind = "sampled-grid" if grid.representative else "sampled-uneven-grid"
+        yield Note(kind, {"walked": grid.walked, "blocks": len(grid.variant_of)})
     if blocks < cores or (blocks >= _MANY_BLOCKS_PER_CORE * cores and not looped):
         kind = "few-blocks" if blocks < cores else "many-blocks"
-        yield Note(kind, {"blocks": blocks, "cores": cores, "core": walked.cores[0].title()})
+        yield Note(kind, {"blocks": blocks, "cores": cores, "core": grid.cores[0].title()})
 
 
 def _at(place: Place | None, kind: str, **figures: str) -> Note:

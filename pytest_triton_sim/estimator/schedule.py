@@ -1,4 +1,4 @@
-"""Plays the traces of one block on its cores, whose pipes wait for each other as the IR says.
+"""Schedules the traces of one block on its cores, whose pipes wait for each other as the IR says.
 
 The scalar unit issues in order and does not wait for the other pipes. Each of them works through
 its own queue.
@@ -6,32 +6,53 @@ its own queue.
 
 from __future__ import annotations
 
+import functools
 from collections import Counter, defaultdict, deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple, cast
 
-from pytest_triton_sim.estimator import costs
-from pytest_triton_sim.estimator.trace import L0_FREE, Event, Kind, Repeat, Trace, count
+from pytest_triton_sim.estimator import operations
+from pytest_triton_sim.estimator.costs import CostModel, price
+from pytest_triton_sim.estimator.operations import Operation, Trace, TraceLoop
 
 _CUBE_PIPES = ("MTE2", "MTE1", "CUBE", "FIXP")
 _PIPES = ("SCALAR", "VECTOR", "MTE3", *_CUBE_PIPES)
-_BETWEEN_CORES = (Kind.SIGNAL_PARTNER, Kind.AWAIT_SIGNAL)
 #: A loop whose pace has not settled after this many rounds goes on at its latest pace.
 _ROUNDS_TO_SETTLE = 24
 
+#: The cycles at which an operation takes its pipe and leaves it.
+BusyInterval = tuple[int, int, Operation]
+PipeIntervals = list["BusyInterval | BusyLoop"]
+
+
+class BusyLoop(NamedTuple):
+    """Equal rounds on one pipe, `period` cycles apart. `body` counts from the start of a round."""
+
+    start: int
+    period: int
+    times: int
+    body: PipeIntervals
+
 
 @dataclass(frozen=True)
-class Played:
-    """`stalls` are the cycles lost at barriers, at waits for another core and in cold loads."""
+class CoreSchedule:
+    """When each pipe of one core is busy, in cycles from the start of its block.
 
+    `stalls` are the cycles lost at barriers, at waits for another core and in cold loads.
+    """
+
+    busy: dict[str, PipeIntervals]
     elapsed: int
-    stalls: Counter[Event]
-    unanswered: bool
+    stalls: Counter[Operation]
+    has_unmatched_wait: bool
 
 
-def play(traces: Sequence[Trace], spend: Callable[[int], None]) -> list[Played]:
-    """With several traces, the first is Cube's and the others are its Vector cores'."""
-    cores = [_Core(spend) for _ in traces]
+def schedule_block(
+    traces: Sequence[Trace], costs: CostModel, count_steps: Callable[[int], None]
+) -> list[CoreSchedule]:
+    """A schedule for each trace. Of several, the first is Cube's and the others its Vectors'."""
+    cores = [_CoreScheduler(costs, count_steps) for _ in traces]
     for vector in cores[1:]:
         vector.partners.append(cores[0])
         cores[0].partners.append(vector)
@@ -43,137 +64,151 @@ def play(traces: Sequence[Trace], spend: Callable[[int], None]) -> list[Played]:
             if next(steps, "finished") == "finished":
                 del running[core]
         if before == (sum(core.signals_passed for core in cores), len(running)):
-            next(iter(running)).give_up = True
-    return [Played(core.finish(), core.stalls, core.unanswered) for core in cores]
+            next(iter(running)).deadlocked = True
+    return [CoreSchedule(dict(c.busy), c.drained("ALL"), c.stalls, c.unmatched) for c in cores]
 
 
-def length(trace: Trace) -> int:
-    """About how many events playing a trace takes."""
-    repeats = [each for each in trace if isinstance(each, Repeat)]
-    return len(trace) + sum(length(r.body) * (r.times if _is_coupled(r) else 3) for r in repeats)
+def unroll(busy: PipeIntervals, origin: int = 0) -> Iterator[BusyInterval]:
+    """Every interval of a pipe, in order. It is lazy, as a loop may have millions of rounds."""
+    for each in busy:
+        if isinstance(each, BusyLoop):
+            for number in range(each.times):
+                yield from unroll(each.body, origin + each.start + number * each.period)
+        else:
+            yield origin + each[0], origin + each[1], each[2]
 
 
-def _is_coupled(repeat: Repeat) -> bool:
-    """A loop that signals another core or waits for it has no pace of its own."""
-    return any(
-        _is_coupled(each) if isinstance(each, Repeat) else each.kind in _BETWEEN_CORES
-        for each in repeat.body
-    )
-
-
-class _Core:
-    def __init__(self, spend: Callable[[int], None]) -> None:
-        self.spend = spend
+class _CoreScheduler:
+    def __init__(self, costs: CostModel, count_steps: Callable[[int], None]) -> None:
+        self.price, self.count_steps = functools.cache(functools.partial(price, costs)), count_steps
+        self.cold_penalty = costs.cold_load_cycles - costs.scalar_load_cycles
         #: When each pipe can start its next instruction, and when all that it started has landed.
-        self.free = dict.fromkeys(_PIPES, 0)
-        self.done = dict.fromkeys(_PIPES, 0)
+        self.free, self.done = dict.fromkeys(_PIPES, 0), dict.fromkeys(_PIPES, 0)
+        #: Each pipe's intervals in the current round, and the time from which they count.
+        self.busy: defaultdict[str, PipeIntervals] = defaultdict(list)
+        self.origin = dict(self.free)
         self.flags: defaultdict[object, deque[tuple[int, str]]] = defaultdict(deque)
-        self.flags[L0_FREE].extend([(0, "CUBE")] * 2)
-        self.stalls: Counter[Event] = Counter()
-        self.warm: set[int] = set()
-        self.partners: list[_Core] = []
-        self.signals: defaultdict[tuple[_Core, object], deque[int]] = defaultdict(deque)
+        self.flags[operations.L0_FREE].extend([(0, "CUBE")] * 2)
+        self.stalls: Counter[Operation] = Counter()
+        self.warm_sites: set[int] = set()
+        self.partners: list[_CoreScheduler] = []
+        self.signals: defaultdict[tuple[_CoreScheduler, object], deque[int]] = defaultdict(deque)
         self.signals_passed = 0
-        self.is_cube = self.give_up = self.unanswered = False
-
-    def finish(self) -> int:
-        return max(*self.free.values(), *self.done.values())
+        self.is_cube = self.deadlocked = self.unmatched = False
 
     def run(self, trace: Trace) -> Iterator[None]:
-        """Yields while it waits for a signal that no partner has sent yet."""
-        self.spend(len(trace))
-        free, done = self.free, self.done
-        for event in trace:
-            if isinstance(event, Repeat):
-                yield from self._repeat(event)
+        """Schedules a trace. It yields while it waits for a signal that no partner has sent yet."""
+        self.count_steps(len(trace))
+        free, done, busy, origin = self.free, self.done, self.busy, self.origin
+        for op in trace:
+            if isinstance(op, TraceLoop):
+                yield from self._loop(op)
                 continue
-            kind, pipe = event.kind, event.pipe
-            if kind is Kind.RUN:
-                free[pipe] = end = max(free[pipe], free["SCALAR"]) + event.busy
-                done[pipe] = max(done[pipe], end + event.latency)
-            elif kind is Kind.SET:
-                self.flags[event.flag].append((self._drained(pipe), pipe))
-            elif kind is Kind.WAIT:
-                if raised := self.flags[event.flag]:
+            kind, pipe = op.kind, op.pipe
+            if kind == "set_flag":
+                self.flags[op.flag].append((self.drained(pipe), pipe))
+            elif kind == "wait_flag":
+                if raised := self.flags[op.flag]:
                     free[pipe] = max(free[pipe], raised.popleft()[0])
-            elif kind is Kind.BARRIER:
-                self._barrier(event)
-            elif kind is Kind.GLOBAL_LOAD:
-                self._load(event)
-            elif kind is Kind.AWAIT_SIGNAL:
-                yield from self._await(event)
-            else:
+            elif kind == "barrier":
+                self._barrier(op)
+            elif kind == "wait_signal":
+                yield from self._wait_signal(op)
+            elif kind in ("signal", "signal_self"):
                 self.signals_passed += 1
-                for core in self.partners if kind is Kind.SIGNAL_PARTNER else [self]:
-                    core.signals[self, event.flag].append(self._drained(pipe))
+                for core in self.partners if kind == "signal" else [self]:
+                    core.signals[self, op.flag].append(self.drained(pipe))
+            else:
+                cycles, latency = self.price(op)
+                free[pipe] = end = max(free[pipe], free["SCALAR"]) + cycles
+                if cycles:
+                    busy[pipe].append((end - cycles - origin[pipe], end - origin[pipe], op))
+                if kind != "load" or op.route != "gm_to_scalar":
+                    done[pipe] = max(done[pipe], end + latency)
+                elif op.site not in self.warm_sites:
+                    self.warm_sites.add(op.site)
+                    self.stalls[op] += self.cold_penalty
+                    free[pipe] += self.cold_penalty
 
-    def _drained(self, pipe: str) -> int:
+    def drained(self, pipe: str) -> int:
+        """When all that has been issued to a pipe will have landed."""
         if pipe == "ALL":
-            return self.finish()
+            return max(*self.free.values(), *self.done.values())
         return max(self.done[pipe], self.free[pipe], self.free["SCALAR"])
 
-    def _barrier(self, event: Event) -> None:
+    def _barrier(self, op: Operation) -> None:
         # A barrier is charged for the overlap that it prevents, not for the work ahead of it.
-        pipes = _PIPES if event.pipe == "ALL" else (event.pipe,)
-        ready = max(self.free["SCALAR"], *(self.free[pipe] for pipe in pipes))
-        drained = self._drained(event.pipe)
-        self.stalls[event] += drained - ready
-        self.free.update(dict.fromkeys(pipes, drained))
+        free, drained = self.free, self.drained(op.pipe)
+        if op.pipe == "ALL":
+            self.stalls[op] += drained - max(free.values())
+            free.update(dict.fromkeys(_PIPES, drained))
+        else:
+            self.stalls[op] += drained - max(free["SCALAR"], free[op.pipe])
+            free[op.pipe] = drained
 
-    def _load(self, event: Event) -> None:
-        self.free["SCALAR"] += event.busy
-        if event.site not in self.warm:
-            self.warm.add(event.site)
-            self.stalls[event] += costs.SCALAR_COLD_LOAD - costs.SCALAR_LOAD
-            self.free["SCALAR"] += costs.SCALAR_COLD_LOAD - costs.SCALAR_LOAD
-
-    def _await(self, event: Event) -> Iterator[None]:
-        own = self.signals[self, event.flag]
-        queues = [own] if own else [self.signals[core, event.flag] for core in self.partners]
-        while not all(queues) and not self.give_up:
+    def _wait_signal(self, op: Operation) -> Iterator[None]:
+        own = self.signals[self, op.flag]
+        queues = [own] if own else [self.signals[core, op.flag] for core in self.partners]
+        while not all(queues) and not self.deadlocked:
             yield
-        self.unanswered |= not all(queues)
-        self.give_up = False
+        self.unmatched |= not all(queues)
+        self.deadlocked = False
         self.signals_passed += 1
         arrival = max((queue.popleft() for queue in queues if queue), default=0)
         # Work is summed over pipes, so Cube's wait is too: it counts on each pipe that runs dry.
-        starved = [max(0, arrival - self._drained(pipe)) for pipe in _CUBE_PIPES if self.is_cube]
-        self.stalls[event] += max(0, arrival - self.free["SCALAR"], sum(starved))
+        starved = [max(0, arrival - self.drained(pipe)) for pipe in _CUBE_PIPES if self.is_cube]
+        self.stalls[op] += max(0, arrival - self.free["SCALAR"], sum(starved))
         self.free["SCALAR"] = max(self.free["SCALAR"], arrival)
 
-    def _repeat(self, repeat: Repeat) -> Iterator[None]:
-        if self.partners and _is_coupled(repeat):
-            for _ in range(repeat.times):
-                yield from self.run(repeat.body)
+    def _loop(self, loop: TraceLoop) -> Iterator[None]:
+        """Schedules rounds until their pace settles, and extrapolates the rest."""
+        if self.partners and operations.couples_cores(loop):
+            for _ in range(loop.times):
+                yield from self._round(loop.body)
             return
-        pace = None
-        for played in range(1, repeat.times + 1):
-            free, done, stalls = dict(self.free), dict(self.done), self.stalls.copy()
-            yield from self.run(repeat.body)
-            previous, pace = pace, (_gains(self.free, free), _gains(self.done, done))
-            if pace == previous or played == _ROUNDS_TO_SETTLE:
-                self._skip(repeat.times - played, *pace, self.stalls - stalls, repeat.body)
+        free, done, pace = self.free, self.done, None
+        for rest in reversed(range(loop.times)):
+            was_free, was_done, stalls = dict(free), dict(done), self.stalls.copy()
+            busy_pipes = yield from self._round(loop.body)
+            previous = pace
+            pace = {p: (free[p] - was_free[p], done[p] - was_done[p]) for p in _PIPES}
+            if pace == previous or loop.times - rest == _ROUNDS_TO_SETTLE:
+                for pipe in busy_pipes:
+                    start, period, times, body = cast("BusyLoop", self.busy[pipe].pop())
+                    self.busy[pipe].append(BusyLoop(start, period, times + rest, body))
+                for op, lost in (self.stalls - stalls).items():
+                    self.stalls[op] += rest * lost
+                self._advance(loop.body, rest, pace)
                 return
 
-    def _skip(
-        self,
-        rounds: int,
-        free: dict[str, int],
-        done: dict[str, int],
-        stalls: Counter[Event],
-        body: Trace,
-    ) -> None:
-        before = {pipe: self._drained(pipe) for pipe in _PIPES}
-        for pipe in _PIPES:
-            self.free[pipe] += rounds * free[pipe]
-            self.done[pipe] += rounds * done[pipe]
-        for event, lost in stalls.items():
-            self.stalls[event] += rounds * lost
-        for flag in {event.flag for event in count(body) if event.kind is Kind.SET}:
+    def _round(self, body: Trace) -> Generator[None, None, list[str]]:
+        """Schedules one round. Returns the pipes that it kept busy, each ending in a `BusyLoop`."""
+        outer, origin, began = self.busy, self.origin, dict(self.free)
+        self.busy, self.origin = defaultdict(list), began
+        yield from self.run(body)
+        inner, self.busy, self.origin = self.busy, outer, origin
+        for pipe, intervals in inner.items():
+            start, period = began[pipe] - origin[pipe], self.free[pipe] - began[pipe]
+            _append_round(outer[pipe], start, period, intervals)
+        return list(inner)
+
+    def _advance(self, body: Trace, rounds: int, pace: dict[str, tuple[int, int]]) -> None:
+        """Moves each pipe's clocks on by so many rounds, and with them the flags of the loop."""
+        before = {pipe: self.drained(pipe) for pipe in _PIPES}
+        for pipe, (free, done) in pace.items():
+            self.free[pipe] += rounds * free
+            self.done[pipe] += rounds * done
+        for flag in {op.flag for op in operations.count_operations(body) if op.kind == "set_flag"}:
             self.flags[flag] = deque(
-                (time + self._drained(pipe) - before[pipe], pipe) for time, pipe in self.flags[flag]
+                (time + self.drained(pipe) - before[pipe], pipe) for time, pipe in self.flags[flag]
             )
 
 
-def _gains(now: dict[str, int], before: dict[str, int]) -> dict[str, int]:
-    return {pipe: now[pipe] - before[pipe] for pipe in now}
+def _append_round(busy: PipeIntervals, start: int, period: int, body: PipeIntervals) -> None:
+    """Appends a round, or counts it with the rounds before if it goes on in the same way."""
+    if busy and isinstance(last := busy[-1], BusyLoop):
+        end = last.start + last.period * last.times
+        if (end, last.period, last.body) == (start, period, body):
+            busy[-1] = BusyLoop(last.start, period, last.times + 1, body)
+            return
+    busy.append(BusyLoop(start, period, 1, body))

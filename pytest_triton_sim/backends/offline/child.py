@@ -1,7 +1,8 @@
-"""`python -m ...child LAUNCH SOC` compiles and walks one launch, in the current folder."""
+"""`python -m ...child LAUNCH SOC` compiles and estimates one launch, in the current folder."""
 
 from __future__ import annotations
 
+import functools
 import gc
 import os
 import sys
@@ -14,7 +15,8 @@ from pytest_triton_sim.backends.offline.outcome import ChildResult
 from pytest_triton_sim.compiler import bisheng, frontend
 from pytest_triton_sim.compiler.failures import Refusal, tool_limit
 from pytest_triton_sim.compiler.ir.reader import read
-from pytest_triton_sim.estimator.estimate import estimate
+from pytest_triton_sim.estimator.costs import cost_model
+from pytest_triton_sim.estimator.estimate import CompiledKernel, estimate, walk_launch
 from pytest_triton_sim.launch import spec
 from pytest_triton_sim.model import Reason
 from pytest_triton_sim.system import codec
@@ -31,10 +33,11 @@ def profile(launch_path: Path, soc: str) -> ChildResult:
         lowered = frontend.lower(launch, soc)
         compiled = bisheng.run(lowered, launch, soc, Path())
         stage = _enter("estimating")
-        module = read(compiled.ir)
-        return ChildResult(
-            estimate(module, launch, launch_path, lowered, compiled, chips.CHIPS[soc])
-        )
+        looped, chip = frontend.BLOCKS_IN_A_LOOP in lowered.flags, chips.CHIPS[soc]
+        module, ub_bytes = read(compiled.ir), compiled.ub_bytes
+        kernel = CompiledKernel(module, lowered.arguments, looped, ub_bytes, compiled.notes)
+        walked = walk_launch(kernel, launch, chip, functools.partial(_read_storage, launch_path))
+        return ChildResult(estimate(walked, cost_model(chip)))
     except Refusal as refusal:
         traceback.print_exc()
         return ChildResult(reason=refusal.reason)
@@ -45,6 +48,11 @@ def profile(launch_path: Path, soc: str) -> ChildResult:
     except Exception as error:
         traceback.print_exc()
         return ChildResult(reason=tool_limit(stage, f"{type(error).__name__}: {error}").reason)
+
+
+def _read_storage(launch_path: Path, storage: spec.Storage) -> bytes | None:
+    blob = spec.blob_path(launch_path, storage)
+    return blob.read_bytes() if blob else None
 
 
 def _enter(stage: str) -> str:

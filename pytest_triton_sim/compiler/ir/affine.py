@@ -1,4 +1,4 @@
-"""Affine maps as functions. Semi-affine ones, which multiply or divide by a symbol, are too."""
+"""Parses affine maps into functions; semi-affine ones too, which multiply or divide by symbols."""
 
 from __future__ import annotations
 

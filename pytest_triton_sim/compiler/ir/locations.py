@@ -1,4 +1,4 @@
-"""Source locations."""
+"""Reads the files and lines out of an MLIR location."""
 
 from __future__ import annotations
 

@@ -19,7 +19,7 @@ _STRING = re.compile(locations.STRING)
 
 
 class ReadError(ValueError):
-    """The text is not what the printer writes."""
+    """Raised for text that is not what the printer writes."""
 
 
 @dataclass(eq=False)
@@ -31,7 +31,7 @@ class Block:
 
 @dataclass(eq=False)
 class Op:
-    """`index` is its position in the module. A region is a list of blocks."""
+    """An MLIR operation. `index` is its position in the module. A region is a list of blocks."""
 
     index: int
     name: str
@@ -43,13 +43,13 @@ class Op:
     regions: list[list[Block]] = field(default_factory=list)
 
     def attribute(self, name: str) -> str | None:
-        """The value's text, without its type."""
+        """The text of an attribute's value, without its type."""
         value = r"(\[\[.*?\]\]|array<[^>]*>|[^,} ]+)"
         found = re.search(rf"[{{ ]{re.escape(name)} = {value}", self.attributes)
         return found[1] if found else None
 
     def word(self, name: str) -> str:
-        """`PIPE_V` of `#hivm.pipe<PIPE_V>`, `f` of `@f` or `"f"`; empty if there is none."""
+        """An attribute's bare word, or "": `PIPE_V` of `#hivm.pipe<PIPE_V>`, `f` of `@f`."""
         return (self.attribute(name) or "").rpartition("<")[2].strip('>@"')
 
     def integers(self, name: str) -> list[int]:
@@ -76,7 +76,7 @@ class Op:
 
 @dataclass
 class Module:
-    """`types` has the type of each value, by its number."""
+    """The whole IR. `types` has the type of each value, by its number."""
 
     root: Op
     types: list[str]
@@ -93,7 +93,7 @@ def read(text: str) -> Module:
     reader = _Reader()
     for number, line in enumerate(text.split("\n"), 1):
         try:
-            reader.take(line.strip())
+            reader.read_line(line.strip())
         except (ValueError, LookupError) as error:
             raise ReadError(f"cannot read line {number} of the IR: {line.strip():.80}") from error
     if len(reader.open) != 1 or not reader.top.ops:
@@ -110,7 +110,7 @@ class _Reader:
         self.values: dict[str, int] = {}
         self.count = 0
 
-    def take(self, line: str) -> None:
+    def read_line(self, line: str) -> None:
         if not line or line.startswith("//"):
             return
         if alias := _ALIAS.fullmatch(line):
@@ -176,7 +176,7 @@ class _Reader:
 
 
 def _split(text: str) -> list[str]:
-    """At the commas that no bracket encloses."""
+    """Splits at the commas that no bracket encloses."""
     parts: list[str] = []
     depth = 0
     for piece in text.split(", ") if text else ():

@@ -1,4 +1,4 @@
-"""Scalar and memref types, from their text."""
+"""Reads scalar and memref types from their text."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class MemRef:
-    """None stands for a size that is known only at run time."""
+    """A memref type. None in `shape` is a size that is known only at run time."""
 
     shape: tuple[int | None, ...]
     element: str

@@ -1,34 +1,145 @@
-"""What the compiler's library calls issue. Their names and arguments are AscendNPU-IR's templates'.
+"""The table of the compiler's library calls: the operations of each, and what it computes.
 
-A template is modelled by its main path: the instructions that it runs over the whole tile.
+Their names and arguments are those of AscendNPU-IR's templates. A template is modelled by its main
+path: the instructions that it runs over the whole tile.
 """
 
 from __future__ import annotations
 
-import functools
-from collections.abc import Sequence
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cache, partial
 from typing import Any
 
-from pytest_triton_sim.estimator import costs
-from pytest_triton_sim.estimator.library import transfers, vector
-from pytest_triton_sim.estimator.library.common import Model, by_scalar, views
-from pytest_triton_sim.estimator.trace import Event, Kind
+import numpy as np
+
+from pytest_triton_sim.estimator.library import effects, transfers, vector
+from pytest_triton_sim.estimator.operations import Operation
+from pytest_triton_sim.estimator.values import View
 
 
-@functools.cache
-def model(name: str) -> Model | None:
-    if name.startswith(("sync_block_lock", "sync_block_unlock", "free_lock_var")):
-        return lambda site, args: by_scalar(site, 1, "gm", "gm")
-    if name.startswith(("init_debug", "finish_debug", "print_", "assert_")):
-        return lambda site, args: by_scalar(site, _largest(args), "ub", "gm")
-    return transfers.model(name) or vector.model(name)
+@dataclass(frozen=True)
+class LibraryCall:
+    """The model of a call. It writes the argument at `result`: sources come before, scratch after.
+
+    `operations` takes the call's site and arguments. Without `compute`, the result is not known.
+    """
+
+    operations: Callable[[int, Sequence[Any]], list[Operation]]
+    compute: effects.Compute | None = None
+    result: int = 1
 
 
-def unknown_call(site: int, args: Sequence[Any]) -> list[Event]:
-    """Charged as the slow way of doing anything: a scalar pass over its largest operand."""
-    busy = _largest(args) * (costs.SCALAR_LOAD + costs.SCALAR_STORE)
-    return [Event(Kind.RUN, site, "UNKNOWN", "SCALAR", busy)]
+def largest_tile(args: Sequence[Any]) -> int:
+    """The number of elements in the largest operand; at least one."""
+    return max([1, *(each.elements for each in args if type(each) is View)])
 
 
-def _largest(args: Sequence[Any]) -> int:
-    return max([1, *(view.elements for view in views(args))])
+def _vector(instrs: str, result: int = 1, compute: effects.Compute | None = None) -> LibraryCall:
+    """A call that passes each element through these instructions."""
+    return LibraryCall(partial(vector.elementwise, instrs.split(), result), compute, result)
+
+
+def _map(instrs: str, sources: int, function: Callable[..., Any]) -> LibraryCall:
+    """A vector call whose result is a numpy function of its sources."""
+    return _vector(instrs, sources, partial(effects.elementwise, function))
+
+
+def _by_scalar(source: str, count: Callable[[Sequence[Any]], int]) -> LibraryCall:
+    return LibraryCall(lambda site, args: transfers.scalar_copy(site, count(args), source, "gm"))
+
+
+#: By the start of the call's name. The first that matches counts.
+_CALLS = {
+    "sync_block_lock|sync_block_unlock|free_lock_var": _by_scalar("gm", lambda args: 1),
+    "init_debug|finish_debug|print_|assert_": _by_scalar("ub", largest_tile),
+    "load_gm_to_ubuf": LibraryCall(transfers.load, effects.copy),
+    "store_ubuf_to_gm": LibraryCall(transfers.store, effects.store),
+    "nd2nz|load_gm_to_cbuf": LibraryCall(partial(transfers.move, "gm_to_l1", 0)),
+    "nz2nd": LibraryCall(partial(transfers.move, "l1_to_gm", 1)),
+    "set_l1_2d": LibraryCall(partial(transfers.move, "fill_l1", 1)),
+    "fixpipe": LibraryCall(transfers.fixpipe),
+    "mma_tile.*hf32": LibraryCall(partial(transfers.multiply, hf32=True)),
+    "mma_tile": LibraryCall(transfers.multiply),
+    "cumsum": LibraryCall(partial(vector.scan, "VADD"), partial(effects.scan, np.add)),
+    "cumprod": LibraryCall(partial(vector.scan, "VMUL"), partial(effects.scan, np.multiply)),
+    "vadd_": _map("VADD", 2, np.add),
+    "vadds_": _map("VADDS", 2, np.add),
+    "vsub_vs_": _map("VADDS", 2, np.subtract),
+    "vsub_sv_": _map("VMULS VADDS", 2, np.subtract),
+    "vsub_": _map("VSUB", 2, np.subtract),
+    "vmul_": _map("VMUL", 2, np.multiply),
+    "vmuls_": _map("VMULS", 2, np.multiply),
+    "vdiv_": _map("VDIV", 2, np.divide),
+    "vmax_": _map("VMAX", 2, np.maximum),
+    "vmaxs_": _map("VMAXS", 2, np.maximum),
+    "vmin_": _map("VMIN", 2, np.minimum),
+    "vmins_": _map("VMINS", 2, np.minimum),
+    "vand_": _map("VAND", 2, np.bitwise_and),
+    "vor_": _map("VOR", 2, np.bitwise_or),
+    "vxor_": _map("VAND VNOT VOR VAND", 2, np.bitwise_xor),
+    "vshls_": _map("VSHL", 2, np.left_shift),
+    "vshrs_": _map("VSHR", 2, np.right_shift),
+    "vcmps?_eq_": _map("VCMPV", 2, np.equal),
+    "vcmps?_ne_": _map("VCMPV", 2, np.not_equal),
+    "vcmps?_lt_": _map("VCMPV", 2, np.less),
+    "vcmps?_le_": _map("VCMPV", 2, np.less_equal),
+    "vcmps?_gt_": _map("VCMPV", 2, np.greater),
+    "vcmps?_ge_": _map("VCMPV", 2, np.greater_equal),
+    "vcmps?_": _vector("VCMPV", 2),
+    "vshl_": _vector("VSHL", 2),
+    "vshr_": _vector("VSHR", 2),
+    "vpow_": _vector("VLN VMUL VEXP", 2),
+    "mul_extended_": _vector("VCONV VMUL VSHR VCONV", 2),
+    "vnot_": _map("VNOT", 1, np.invert),
+    "vabs_": _map("VABS", 1, np.abs),
+    "vrec_": _map("VREC", 1, np.reciprocal),
+    "vrelu_": _map("VRELU", 1, lambda a: np.maximum(a, 0)),
+    **{f"{instr.lower()}_": _vector(instr) for instr in ("VEXP", "VLN", "VSQRT", "VRSQRT")},
+    "vsel_": _vector("VSEL", 3, effects.select),
+    "vcast_": _vector("VCONV"),
+    "arange_": _vector("VADDS", 0, effects.arange),
+    "copy_ubuf_to_ubuf_": _vector("VCOPY", 1, effects.copy),
+    "broadcast_scalar_": _vector("MOVEV", 1, effects.copy),
+    "broadcast_last_axis_": _vector("VBRCB VCOPY", 1, effects.copy),
+    "broadcast_": _vector("VCOPY", 1, effects.copy),
+    "transpose_without_last_axis_": _vector("VCOPY"),
+    "transpose_": _vector("VNCHWCONV"),
+    "gather_|interleave_": _vector("VGATHER", 2),
+    "flip_": _vector("VGATHER"),
+    "deinterleave_": _vector("VREDUCEV2"),
+    "sort_": _vector("VBS32 VMS4V2 VMS4V2 VREDUCEV2"),
+}
+#: Reductions spell their variant in their name: the fold, an index, and the axes (a kept, r not).
+_REDUCTION = re.compile(r"(?:enablevcg?_)?reduce_([a-z]+)(_with_index)?(\w*?)_(a*r\w*?)_")
+_FOLDS: dict[str, tuple[str, np.ufunc]] = {
+    "sum": ("VADD", np.add),
+    "prod": ("VMUL", np.multiply),
+    "max": ("VMAX", np.maximum),
+    "min": ("VMIN", np.minimum),
+    "andi": ("VAND", np.bitwise_and),
+    "ori": ("VOR", np.bitwise_or),
+    "xori": ("VOR", np.bitwise_xor),
+}
+
+
+@cache
+def lookup(name: str) -> LibraryCall | None:
+    """The model of the call of that name, if there is one."""
+    call = _reduction(name) or next((c for p, c in _CALLS.items() if re.match(p, name)), None)
+    if call and name.startswith("vcast"):
+        cast = partial(effects.cast, name.startswith("vcast_uint"), name.endswith("with_mode"))
+        return replace(call, compute=cast)
+    if call and "uint" in name and call.compute not in (effects.copy, effects.store):
+        return replace(call, compute=None)  # The walk keeps integers signed.
+    return call
+
+
+def _reduction(name: str) -> LibraryCall | None:
+    if (found := _REDUCTION.match(name)) is None:
+        return None
+    fold, with_index, variant, axes = found.groups()
+    instr, ufunc = _FOLDS.get(fold, ("VOR", None))
+    compute = partial(effects.reduce, ufunc) if ufunc and not (with_index or variant) else None
+    return LibraryCall(partial(vector.reduce, instr, bool(with_index), axes.endswith("r")), compute)

@@ -1,4 +1,4 @@
-"""Branches and loops, and what is assumed where they cannot be resolved."""
+"""Runs regions, branches and `while` loops, and guesses where their conditions are not known."""
 
 from __future__ import annotations
 
@@ -6,13 +6,42 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from pytest_triton_sim.compiler.ir.reader import Block, Op
-from pytest_triton_sim.estimator.walk.loops import Body, Loop
-from pytest_triton_sim.estimator.walk.machine import Machine, Step
-from pytest_triton_sim.estimator.walk.values import Unknown, blur
+from pytest_triton_sim.estimator.operations import Operation
+from pytest_triton_sim.estimator.values import Unknown, as_unknown
+from pytest_triton_sim.estimator.walk.loops import ForLoop
+from pytest_triton_sim.estimator.walk.machine import IrMachine, OpRunner, RegionRunner
+
+#: The runners of a block's ops, and the operations to list each time that it is entered.
+CompiledOps = tuple[list[OpRunner], list[Operation]]
+CompileOps = Callable[[list[Op], IrMachine], CompiledOps]
 
 
-def with_jumps(region: list[Block], bodies: list[Body], machine: Machine) -> Body:
-    """A region of several blocks, as an early `return` makes."""
+def compile_region(region: list[Block], machine: IrMachine, compile: CompileOps) -> RegionRunner:
+    bodies = [_block(block, machine, compile) for block in region]
+    if len(bodies) > 1:
+        return _jumps(region, bodies, machine)
+    return bodies[0] if bodies else lambda arguments: []
+
+
+def _block(block: Block, machine: IrMachine, compile: CompileOps) -> RegionRunner:
+    *ops, end = block.ops
+    runners, operations = compile(ops, machine)
+    values, slots, yielded, steps = machine.values, block.arguments, end.operands, len(runners) + 1
+
+    def run(arguments: Sequence[Any]) -> list[Any]:
+        machine.count_steps(steps)
+        machine.trace += operations
+        for slot, argument in zip(slots, arguments, strict=True):
+            values[slot] = argument
+        for runner in runners:
+            runner()
+        return [values[slot] for slot in yielded]
+
+    return run
+
+
+def _jumps(region: list[Block], bodies: list[RegionRunner], machine: IrMachine) -> RegionRunner:
+    """Runs a region of several blocks, as an early `return` makes."""
     blocks = {block.label: (block, body) for block, body in zip(region, bodies, strict=True)}
 
     def run(arguments: Sequence[Any]) -> list[Any]:
@@ -23,72 +52,69 @@ def with_jumps(region: list[Block], bodies: list[Body], machine: Machine) -> Bod
                 return passed
             label, arguments = jump.successors[0], passed
             if jump.name == "cf.cond_br":
-                weights = [_weight([blocks[each][0]]) for each in jump.successors]
-                taken = _decide(jump, passed[0], weights[0] >= weights[1], machine)
+                sizes = [_op_count([blocks[each][0]]) for each in jump.successors]
                 split = 1 + len(jump.segments()[1])
-                label, arguments = (
-                    (label, passed[1:split]) if taken else (jump.successors[1], passed[split:])
-                )
+                if _is_taken(jump, passed[0], sizes[0] >= sizes[1], machine):
+                    arguments = passed[1:split]
+                else:
+                    label, arguments = jump.successors[1], passed[split:]
             block, body = blocks[label]
 
     return run
 
 
-def _weight(region: list[Block]) -> int:
+def _op_count(region: list[Block]) -> int:
+    """The size of one side of a branch. The larger is the guess, so no cost has a say in it."""
     return sum(1 + len(list(op.inside())) for block in region for op in block.ops)
 
 
-def _decide(op: Op, condition: Any, otherwise: bool, machine: Machine) -> bool:
+def _is_taken(op: Op, condition: Any, guess: bool, machine: IrMachine) -> bool:
     if type(condition) is not Unknown:
         return bool(condition)
-    machine.guess(op, "branch", condition)
-    return otherwise
+    machine.note_guess(op, "branch", condition)
+    return guess
 
 
-def _if(op: Op, bodies: list[Body], machine: Machine) -> Step:
+def _if(op: Op, bodies: list[RegionRunner], machine: IrMachine) -> OpRunner:
     then, otherwise = bodies
     likely = "hivm.unlikely_condition" not in op.attributes
-    guess = likely and _weight(op.regions[0]) >= _weight(op.regions[1])
+    guess = likely and _op_count(op.regions[0]) >= _op_count(op.regions[1])
 
-    def step() -> None:
+    def run() -> None:
         condition = machine.values[op.operands[0]]
-        results = (then if _decide(op, condition, guess, machine) else otherwise)(())
+        results = (then if _is_taken(op, condition, guess, machine) else otherwise)(())
         if type(condition) is Unknown:
-            results = [blur(each, condition) for each in results]
+            results = [as_unknown(each, condition) for each in results]
         machine.assign(op, results)
 
-    return step
+    return run
 
 
-def _for(op: Op, bodies: list[Body], machine: Machine) -> Step:
-    return Loop(op, bodies[0], machine)
-
-
-def _while(op: Op, bodies: list[Body], machine: Machine) -> Step:
+def _while(op: Op, bodies: list[RegionRunner], machine: IrMachine) -> OpRunner:
     test, body = bodies
 
-    def step() -> None:
-        condition, *carried = test([machine.values[operand] for operand in op.operands])
+    def run() -> None:
+        condition, *carried = test(machine.operands(op))
         rounds = 0
         while type(condition) is not Unknown and condition:
             condition, *carried = test(body(carried))
             rounds += 1
         if type(condition) is Unknown:
-            machine.guess(op, "loop bound", condition)
+            machine.note_guess(op, "loop-bound", condition)
             carried = carried if rounds else test(body(carried))[1:]
-            carried = [blur(each, condition) for each in carried]
+            carried = [as_unknown(each, condition) for each in carried]
         machine.assign(op, carried)
 
-    return step
+    return run
 
 
-def _scope(op: Op, bodies: list[Body], machine: Machine) -> Step:
+def _scope(op: Op, bodies: list[RegionRunner], machine: IrMachine) -> OpRunner:
     (body,) = bodies
     return lambda: machine.assign(op, body(()))
 
 
-OPS: dict[str, Callable[[Op, list[Body], Machine], Step]] = {
-    "scf.for": _for,
+OPS: dict[str, Callable[[Op, list[RegionRunner], IrMachine], OpRunner]] = {
+    "scf.for": ForLoop,
     "scf.if": _if,
     "scf.while": _while,
     "scf.execute_region": _scope,

@@ -1,22 +1,18 @@
-"""Turns a function of the IR into Python closures, once, so that walking each block is quick."""
+"""Compiles the ops of the IR to Python closures, once, so that walking each block is quick."""
 
 from __future__ import annotations
 
 import functools
 import operator
-from collections.abc import Sequence
-from typing import Any
 
 from pytest_triton_sim.compiler.ir import types
-from pytest_triton_sim.compiler.ir.reader import Block, Op
-from pytest_triton_sim.estimator import costs, library
-from pytest_triton_sim.estimator.library.common import scalar_load, scalar_store, scalar_traffic
-from pytest_triton_sim.estimator.trace import Event, Kind, Measure
-from pytest_triton_sim.estimator.walk import control, scalars, tiles
-from pytest_triton_sim.estimator.walk.loops import Body
-from pytest_triton_sim.estimator.walk.machine import Machine, Step
-from pytest_triton_sim.estimator.walk.sync import compile_sync
-from pytest_triton_sim.estimator.walk.values import Unknown, View, doubt, unknown
+from pytest_triton_sim.compiler.ir.reader import Op
+from pytest_triton_sim.estimator import library, operations
+from pytest_triton_sim.estimator.library import effects
+from pytest_triton_sim.estimator.operations import Operation, ceil_div
+from pytest_triton_sim.estimator.values import Unknown, View, unknown_result, worst_unknown
+from pytest_triton_sim.estimator.walk import control, scalars, sync
+from pytest_triton_sim.estimator.walk.machine import IrMachine, OpRunner
 from pytest_triton_sim.estimator.walk.views import compile_view, placeholder
 
 #: These only rename a value.
@@ -30,121 +26,102 @@ _DECLARATIONS = (
 )
 #: One scalar instruction each, with no effect on the walk.
 _SETTINGS = ("set_mask_norm", "set_ffts_base_addr", "set_ctrl", "set_atomic", "dcci", "get_sys_cnt")
-_POSITIONS = {
-    "hivm.hir.get_block_idx": "block",
-    "hivm.hir.get_block_num": "blocks",
-    "hivm.hir.get_sub_block_idx": "sub_block",
-    "hivm.hir.get_sub_block_num": "sub_blocks",
-}
+#: These read the machine's attribute of the same name.
+_POSITIONS = ("get_block_idx", "get_block_num", "get_sub_block_idx", "get_sub_block_num")
 #: Following the contents of tiles takes about as long as this many plain steps.
 _TILE_STEPS, _ELEMENT_STEPS = 20, 2
 
 
-def compile_region(region: list[Block], machine: Machine) -> Body:
-    bodies = [_block(block, machine) for block in region]
-    if len(bodies) > 1:
-        return control.with_jumps(region, bodies, machine)
-    return bodies[0] if bodies else lambda arguments: []
+def compile_ops(ops: list[Op], machine: IrMachine) -> control.CompiledOps:
+    """The runners of a block's ops, and its scalar arithmetic: one operation for each location.
 
-
-def _block(block: Block, machine: Machine) -> Body:
-    *ops, end = block.ops
-    values = machine.values
-    steps: list[Step] = []
-    # Address arithmetic is charged at the start of its block: one event for each source location.
-    arithmetic: dict[str, tuple[int, int]] = {}
+    That arithmetic is mostly for addresses, and is listed at the start of the block.
+    """
+    runners = []
+    by_location: dict[str, Operation] = {}
     for op in ops:
-        step, cycles = compile_op(op, machine)
-        if step is not None:
-            steps.append(step)
-        if cycles:
-            site, earlier = arithmetic.get(op.location, (op.index, 0))
-            arithmetic[op.location] = site, earlier + cycles
-    events = [Event(Kind.RUN, site, "ALU", "SCALAR", busy) for site, busy in arithmetic.values()]
-    slots, yielded, size = block.arguments, end.operands, len(steps) + 1
-
-    def run(arguments: Sequence[Any]) -> list[Any]:
-        machine.spend(size)
-        machine.trace += events
-        for slot, argument in zip(slots, arguments, strict=True):
-            values[slot] = argument
-        for step in steps:
-            step()
-        return [values[slot] for slot in yielded]
-
-    return run
+        runner, is_arithmetic = compile_op(op, machine)
+        if runner is not None:
+            runners.append(runner)
+        if is_arithmetic:
+            alu = by_location.get(op.location) or Operation("arithmetic", op.index, "ALU", "SCALAR")
+            multiplies = alu.multiplies + scalars.uses_multiplier(op)
+            by_location[op.location] = alu._replace(repeats=alu.repeats + 1, multiplies=multiplies)
+    return runners, list(by_location.values())
 
 
-def compile_op(op: Op, machine: Machine) -> tuple[Step | None, int]:
-    """An op's step, and the cycles of scalar arithmetic that it stands for."""
-    values, module = machine.values, machine.module
-    if op.name in ("arith.constant", "llvm.mlir.constant"):
+def compile_op(op: Op, machine: IrMachine) -> tuple[OpRunner | None, bool]:
+    """An op's runner, if it needs one, and whether it takes an instruction of scalar arithmetic."""
+    values, module, name = machine.values, machine.module, op.name.removeprefix("hivm.hir.")
+    if name in ("arith.constant", "llvm.mlir.constant"):
         values[op.results[0]] = scalars.constant(op, module.types[op.results[0]])
-        return None, 0
-    if op.name in _DECLARATIONS:
-        return None, 0
-    if op.name in _RENAMES:
+        return None, False
+    if name in _DECLARATIONS:
+        return None, False
+    if name in _RENAMES:
         source, result = op.operands[0], op.results[0]
-        return lambda: values.__setitem__(result, values[source]), 0
-    if op.name.removeprefix("hivm.hir.") in _SETTINGS or op.name == "llvm.getelementptr":
-        return None, costs.SCALAR_ALU
-    if op.name in _POSITIONS:
-        field = _POSITIONS[op.name]
-        return lambda: values.__setitem__(op.results[0], getattr(machine, field)), costs.SCALAR_ALU
-    if op.name in control.OPS:
-        bodies = [compile_region(region, machine) for region in op.regions]
-        return control.OPS[op.name](op, bodies, machine), costs.SCALAR_ALU
-    if op.name in ("memref.load", "memref.store"):
-        return _access(op, machine), costs.SCALAR_ALU
-    if op.name == "func.call":
-        return _call(op, machine), costs.SCALAR_ALU
+        return lambda: values.__setitem__(result, values[source]), False
+    if name in _SETTINGS or name == "llvm.getelementptr":
+        return None, True
+    if name in _POSITIONS:
+        field = name.removeprefix("get_")
+        return lambda: values.__setitem__(op.results[0], getattr(machine, field)), True
+    if name in control.OPS:
+        bodies = [control.compile_region(region, machine, compile_ops) for region in op.regions]
+        return control.OPS[op.name](op, bodies, machine), True
+    if name in ("memref.load", "memref.store"):
+        return _access(op, machine), True
+    if name == "func.call":
+        return _call(op, machine), True
     if function := scalars.function(op, module):
-        wanted = machine.steering.matters(op) or types.memref(module.types[op.results[0]])
-        return _scalar(op, function, machine) if wanted else None, scalars.cycles(op)
-    if step := compile_view(op, machine):
-        moves = op.name in ("memref.subview", "memref.reinterpret_cast")
-        return step, costs.SCALAR_ALU if moves else 0
-    return compile_sync(op, machine) or _unknown(op, op.name, machine), 0
+        is_view = types.memref(module.types[op.results[0]])
+        wanted = is_view or machine.dataflow.is_worth_computing(op)
+        return _scalar(op, function, machine) if wanted else None, True
+    if runner := compile_view(op, machine):
+        return runner, op.name in ("memref.subview", "memref.reinterpret_cast")
+    if name in sync.OPS:
+        return sync.compile_sync(op, machine), False
+    return _unknown(op, op.name, machine), False
 
 
-def _scalar(op: Op, function: scalars.Function, machine: Machine) -> Step:
+def _scalar(op: Op, function: scalars.ScalarFunction, machine: IrMachine) -> OpRunner:
     values, operands, (result, *more) = machine.values, op.operands, op.results
     # The getter gives a tuple only for two or more, and this is the walk's innermost loop.
     fetch = operator.itemgetter(*operands) if operands[1:] else None
 
-    def step() -> None:
-        given = fetch(values) if fetch else [values[each] for each in operands]
+    def run() -> None:
+        given = fetch(values) if fetch else [values[operands[0]]] if operands else []
         try:
             values[result] = function(*given)
         except (TypeError, ValueError, ArithmeticError):
-            why = unknown(given)
+            why = unknown_result(given)
             # A choice between two buffers still has a shape.
             values[result] = given[-1]._replace(offset=why) if type(given[-1]) is View else why
 
-    def step_with_two_results() -> None:
-        step()
+    def run_with_two_results() -> None:
+        run()
         both = values[result]
         machine.assign(op, both if type(both) is tuple else (both, both))
 
-    return step_with_two_results if more else step
+    return run_with_two_results if more else run
 
 
-def _access(op: Op, machine: Machine) -> Step:
-    """A scalar load or store."""
+def _access(op: Op, machine: IrMachine) -> OpRunner:
+    """Compiles a scalar load or store."""
     values, stores = machine.values, op.name == "memref.store"
     place, *indices = op.operands[stores:]
-    steers = machine.steering.is_load(op)
+    controls = machine.dataflow.is_control_load(op)
     memref = types.memref(machine.module.types[place])
     assert memref is not None
-    events = [(scalar_store if stores else scalar_load)(op.index, memref.space)]
+    access = (operations.scalar_store if stores else operations.scalar_load)(op.index, memref.space)
+    issued = [access]
     if memref.space == "gm":
-        measure: Measure = "bytes_written" if stores else "bytes_read"
-        events.append(scalar_traffic(op.index, measure, -(-types.bits(memref.element) // 8)))
+        issued.append(operations.global_bytes(access, ceil_div(types.bits(memref.element), 8)))
     elif not memref.space:  # A variable, which ends up in a register.
-        events = [Event(Kind.RUN, op.index, "ALU", "SCALAR", costs.SCALAR_ALU)]
+        issued = [Operation("arithmetic", op.index, "ALU", "SCALAR", repeats=1)]
 
-    def step() -> None:
-        machine.trace += events
+    def run() -> None:
+        machine.trace += issued
         view = values[place]
         buffer = view.buffer
         if buffer.data and not (machine.locked and buffer.space == "gm" and not stores):
@@ -154,49 +131,50 @@ def _access(op: Op, machine: Machine) -> Step:
                 buffer.store(view, where, values[op.operands[0]])
             else:
                 values[op.results[0]] = value = buffer.load(view, where)
-                if steers and type(value) is not Unknown:
+                if controls and type(value) is not Unknown:
                     machine.note_known_read(buffer)
         elif not stores:
-            values[op.results[0]] = buffer.otherwise
+            values[op.results[0]] = buffer.default
 
-    return step
+    return run
 
 
-def _call(op: Op, machine: Machine) -> Step:
+def _call(op: Op, machine: IrMachine) -> OpRunner:
     name = op.word("callee").removeprefix("_mlir_ciface_")
-    if (model := library.model(name)) is None or op.results:
+    if (call := library.lookup(name)) is None or op.results:
         return _unknown(op, name, machine)
     values, operands = machine.values, op.operands
-    issue = functools.lru_cache(maxsize=16)(functools.partial(model, op.index))
-    effect = tiles.effect(name) if machine.steering.reads_memory else None
+    issue = functools.lru_cache(maxsize=16)(functools.partial(call.operations, op.index))
+    multiplies, has_effect = name.startswith("mma_tile"), machine.dataflow.reads_memory
     locks = {"sync_block_lock": True, "sync_block_unlock": False}.get(name.partition("_with")[0])
 
-    def step() -> None:
+    def run() -> None:
         args = tuple([values[operand] for operand in operands])
         machine.trace += issue(args)
-        if name.startswith("mma_tile") and (why := doubt(args[3:6])) is not None:
-            machine.guess(op, "size", why)
+        if multiplies and (why := worst_unknown(args[3:6])) is not None:
+            machine.note_guess(op, "size", why)
         if locks is not None:
             machine.locked = locks
-        elif effect:
-            machine.steps += _TILE_STEPS * machine.steering.reads_tiles
-            effect(args, machine.locked)
+        elif has_effect:
+            machine.steps += _TILE_STEPS * machine.dataflow.reads_tiles
+            effects.apply(call.compute, call.result, args, machine.locked)
 
-    return step
+    return run
 
 
-def _unknown(op: Op, name: str, machine: Machine) -> Step:
+def _unknown(op: Op, name: str, machine: IrMachine) -> OpRunner:
     results = [placeholder(machine.module.types[result], machine) for result in op.results]
 
-    def step() -> None:
-        args = [machine.values[operand] for operand in op.operands]
+    def run() -> None:
+        args = machine.operands(op)
         machine.unknown_ops.setdefault(name, op)
-        machine.trace += library.unknown_call(op.index, args)
+        elements = library.largest_tile(args)
+        machine.trace.append(Operation("unknown", op.index, "UNKNOWN", "SCALAR", elements=elements))
         if op.regions:  # How often its body runs is anyone's guess.
-            machine.guess(op, "loop bound", Unknown.VALUE)
+            machine.note_guess(op, "loop-bound", Unknown.VALUE)
         for view in args:
             if type(view) is View:
-                view.buffer.forget(view)
+                view.buffer.invalidate(view)
         machine.assign(op, results)
 
-    return step
+    return run

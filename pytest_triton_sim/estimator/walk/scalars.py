@@ -1,4 +1,4 @@
-"""Scalar arithmetic. Integers are kept signed, except that an i1 is 0 or 1."""
+"""Computes scalar ops. Integers are kept signed, except that an i1 is 0 or 1."""
 
 from __future__ import annotations
 
@@ -11,11 +11,11 @@ from typing import Any
 from pytest_triton_sim.compiler.ir import affine
 from pytest_triton_sim.compiler.ir.reader import Module, Op
 from pytest_triton_sim.compiler.ir.types import bits, is_float
-from pytest_triton_sim.estimator import costs
-from pytest_triton_sim.estimator.walk.values import Unknown
+from pytest_triton_sim.estimator.operations import ceil_div
+from pytest_triton_sim.estimator.values import Unknown
 
-#: It raises TypeError, ArithmeticError or ValueError where the result is not known.
-Function = Callable[..., Any]
+#: Computes an op. It raises TypeError, ArithmeticError or ValueError where the result is not known.
+ScalarFunction = Callable[..., Any]
 
 _PACKING = {"f16": "<e", "f32": "<f", "f64": "<d"}
 
@@ -24,14 +24,14 @@ def _divide(a: int, b: int) -> int:
     return a // b if (a < 0) == (b < 0) else -(-a // b)
 
 
-_SIGNED: dict[str, Function] = {
+_SIGNED: dict[str, ScalarFunction] = {
     "addi": operator.add,
     "subi": operator.sub,
     "muli": operator.mul,
     "divsi": _divide,
     "remsi": lambda a, b: a - b * _divide(a, b),
     "floordivsi": operator.floordiv,
-    "ceildivsi": lambda a, b: -(-a // b),
+    "ceildivsi": ceil_div,
     "maxsi": max,
     "minsi": min,
     "andi": lambda a, b: 0 if a == 0 or b == 0 else a & b,
@@ -43,17 +43,17 @@ _SIGNED: dict[str, Function] = {
     "fptosi": int,
     "fptoui": int,
 }
-_UNSIGNED: dict[str, Function] = {
+_UNSIGNED: dict[str, ScalarFunction] = {
     "divui": operator.floordiv,
     "remui": operator.mod,
-    "ceildivui": lambda a, b: -(-a // b),
+    "ceildivui": ceil_div,
     "maxui": max,
     "minui": min,
     "shrui": operator.rshift,
     "uitofp": float,
     **dict.fromkeys(("index_castui", "extui"), operator.pos),
 }
-_FLOAT: dict[str, Function] = {
+_FLOAT: dict[str, ScalarFunction] = {
     "addf": operator.add,
     "subf": operator.sub,
     "mulf": operator.mul,
@@ -75,9 +75,8 @@ _FLOAT: dict[str, Function] = {
         for name in ("sqrt", "exp", "log", "log2", "floor", "ceil", "sin", "cos", "tanh", "erf")
     },
 }
-_EXTENDED = ("mulsi_extended", "mului_extended")
-_EQUAL: list[Function] = [lambda a, b: a - b == 0, lambda a, b: a - b != 0]
-_ORDER: list[Function] = [operator.lt, operator.le, operator.gt, operator.ge]
+_EQUAL: list[ScalarFunction] = [lambda a, b: a - b == 0, lambda a, b: a - b != 0]
+_ORDER: list[ScalarFunction] = [operator.lt, operator.le, operator.gt, operator.ge]
 _FLOAT_ORDER = (operator.eq, operator.gt, operator.ge, operator.lt, operator.le, operator.ne)
 
 
@@ -86,20 +85,20 @@ def constant(op: Op, kind: str) -> Any:
     if text in ("true", "false"):
         return int(text == "true")
     try:
-        if not is_float(kind):
-            return fit(kind)(int(text, 0))
-        return _from_bits(int(text, 16), kind) if text.startswith("0x") else fit(kind)(float(text))
+        if is_float(kind) and text.startswith("0x"):
+            return _from_bits(int(text, 16), kind)
+        return converter(kind)(float(text) if is_float(kind) else int(text, 0))
     except (ValueError, ArithmeticError):
         return Unknown.VALUE
 
 
-def cycles(op: Op) -> int:
+def uses_multiplier(op: Op) -> bool:
+    """Whether an op multiplies, divides or works on floats."""
     name = op.name.partition(".")[2]
-    slow = name in _FLOAT or name.startswith(("mul", "div", "rem", "floordiv", "ceildiv"))
-    return costs.SCALAR_MULTIPLY if slow else costs.SCALAR_ALU
+    return name in _FLOAT or name.startswith(("mul", "div", "rem", "floordiv", "ceildiv"))
 
 
-def function(op: Op, module: Module) -> Function | None:
+def function(op: Op, module: Module) -> ScalarFunction | None:
     """What a scalar op computes from its operands; None for any other op."""
     dialect, _, name = op.name.partition(".")
     if dialect == "affine" and name in ("apply", "min", "max"):
@@ -112,10 +111,10 @@ def function(op: Op, module: Module) -> Function | None:
     if name in ("cmpi", "cmpf"):
         predicate = op.integers("predicate")[0]
         return _compare(predicate, source) if name == "cmpi" else _compare_floats(predicate)
-    narrow = fit(result)
+    narrow = converter(result)
     if name == "bitcast":
         return lambda a: _from_bits(_to_bits(a, source), result)
-    if name in _EXTENDED:
+    if name in ("mulsi_extended", "mului_extended"):
         return _extended(source, signed=name == "mulsi_extended")
     if name in _UNSIGNED:
         mask, unsigned = (1 << bits(source)) - 1, _UNSIGNED[name]
@@ -133,8 +132,8 @@ def function(op: Op, module: Module) -> Function | None:
     return lambda *operands: narrow(apply(*operands))
 
 
-def fit(kind: str) -> Function:
-    """Rounds or wraps a number to a type."""
+def converter(kind: str) -> ScalarFunction:
+    """A function that rounds or wraps a number to a type."""
     if kind in _PACKING:
         packing = struct.Struct(_PACKING[kind])
         return lambda value: packing.unpack(packing.pack(float(value)))[0]
@@ -146,7 +145,7 @@ def fit(kind: str) -> Function:
     return lambda value: ((value + half) & mask) - half
 
 
-def _affine(text: str, name: str) -> Function:
+def _affine(text: str, name: str) -> ScalarFunction:
     results = affine.parse(text)
     if name == "apply":
         (only,) = results
@@ -155,7 +154,7 @@ def _affine(text: str, name: str) -> Function:
     return lambda *operands: choose([result(operands) for result in results])
 
 
-def _compare(predicate: int, kind: str) -> Function:
+def _compare(predicate: int, kind: str) -> ScalarFunction:
     compare = (_EQUAL + _ORDER + _ORDER)[predicate]
     if predicate < len(_EQUAL + _ORDER):
         return lambda a, b: int(compare(a, b))
@@ -163,7 +162,7 @@ def _compare(predicate: int, kind: str) -> Function:
     return lambda a, b: int(compare(a & mask, b & mask))
 
 
-def _compare_floats(predicate: int) -> Function:
+def _compare_floats(predicate: int) -> ScalarFunction:
     # MLIR numbers them: false, six ordered tests, ord, the six unordered ones, uno, true.
     def compare(a: float, b: float) -> int:
         if math.isnan(a) | math.isnan(b):
@@ -175,8 +174,8 @@ def _compare_floats(predicate: int) -> Function:
     return compare
 
 
-def _extended(kind: str, signed: bool) -> Function:
-    narrow, width = fit(kind), bits(kind)
+def _extended(kind: str, signed: bool) -> ScalarFunction:
+    narrow, width = converter(kind), bits(kind)
     mask = -1 if signed else (1 << width) - 1
 
     def multiply(a: int, b: int) -> tuple[int, int]:
@@ -196,7 +195,7 @@ def _to_bits(value: Any, kind: str) -> int:
 
 def _from_bits(pattern: int, kind: str) -> Any:
     if not is_float(kind):
-        return fit(kind)(pattern)
+        return converter(kind)(pattern)
     if kind == "bf16":
         return _from_bits(pattern << 16, "f32")
     if kind not in _PACKING:

@@ -1,4 +1,4 @@
-"""Learns what many items do from a few of them: the blocks of a grid, or the rounds of a loop."""
+"""Infers what many items do from a few: the blocks of a grid, or the rounds of a loop."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ _GOLDEN = 0.6180339887498949
 _FEW_CHANGES = 3
 
 
-def spread(size: int, samples: int, probe: Callable[[int], T]) -> list[tuple[int, T]]:
+def sample_runs(size: int, samples: int, probe: Callable[[int], T]) -> list[tuple[int, T]]:
     """Runs of (length, result) that cover `range(size)`, from about `samples` calls of `probe`.
 
     Where results change at only a few points, as at a masked tail, bisection finds those points

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import functools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,16 +12,14 @@ from numpy.typing import NDArray
 
 from pytest_triton_sim.compiler.failures import Refusal
 from pytest_triton_sim.compiler.ir import types
-from pytest_triton_sim.compiler.ir.reader import Block, Module, Op
-from pytest_triton_sim.estimator import schedule
-from pytest_triton_sim.estimator.spread import spread
-from pytest_triton_sim.estimator.trace import Trace
-from pytest_triton_sim.estimator.walk import scalars
-from pytest_triton_sim.estimator.walk.loops import Body
-from pytest_triton_sim.estimator.walk.machine import Machine
-from pytest_triton_sim.estimator.walk.program import compile_region
-from pytest_triton_sim.estimator.walk.skim import Skim
-from pytest_triton_sim.estimator.walk.values import Unknown, View
+from pytest_triton_sim.compiler.ir.reader import Module, Op
+from pytest_triton_sim.estimator.operations import Trace, scheduling_steps
+from pytest_triton_sim.estimator.values import Unknown, View
+from pytest_triton_sim.estimator.walk import program, scalars
+from pytest_triton_sim.estimator.walk.control import CompileOps, compile_region
+from pytest_triton_sim.estimator.walk.features import BlockFeatures
+from pytest_triton_sim.estimator.walk.machine import IrMachine, RegionRunner
+from pytest_triton_sim.estimator.walk.sampling import sample_runs
 from pytest_triton_sim.estimator.walk.views import placeholder
 from pytest_triton_sim.launch.spec import Tensor
 from pytest_triton_sim.model import CoreKind
@@ -33,19 +30,22 @@ _CHEAP_STEPS = 150_000
 _ENOUGH_STEPS = 1_500_000
 #: Where only a walk can tell what the data makes of a block, all are walked up to this many.
 _STEPS_FOR_DATA = 4_000_000
-#: Distances between skimmed blocks: the one to aim for, and the most that a stand-in may be off.
+#: Distances between blocks' features: the one to aim for, and the most that a sample may be off.
 _NEAR, _FAR = 0.15, 0.5
 _FEWEST_SAMPLES, _MOST_SAMPLES = 6, 256
 #: A block on Cube brings this many Vector cores with it.
 _SUB_BLOCKS = 2
 
+#: The arguments that are left after specialization, in order, and then the grid.
+_Arguments = Sequence[Tensor | int | float]
+
 
 @dataclass(frozen=True)
-class Walked:
-    """`variants` are the different things that blocks do, each a trace for each of `cores`.
+class WalkedGrid:
+    """The different things that blocks do: `variants`, each with a trace for each of `cores`.
 
     `variant_of` has an entry for every block. It is `exact` unless some were extrapolated, and
-    `representative` unless recorded values may steer those in ways that the sample lacks.
+    `representative` unless recorded values may make those differ from every sample.
     """
 
     cores: tuple[CoreKind, ...]
@@ -69,62 +69,50 @@ def entry_points(module: Module) -> dict[CoreKind, Op]:
     return {kinds[name]: entries[name] for name in sorted(entries)}
 
 
-def walk_grid(
-    machine: Machine,
-    arguments: Sequence[Tensor | int | float],
-    grid: tuple[int, ...],
-    launched: tuple[int, ...],
-) -> Walked:
-    """`launched` is the grid of blocks that really start, which may loop over the user's `grid`."""
-    given = [*arguments, *grid]
-    walker = _Walker(machine, given)
-    machine.blocks = total = math.prod(launched)
-    if not total:
-        return Walked(walker.cores, [], np.zeros(0, np.int32), 0, True)
-    if not machine.steering.varies_by_block:
-        variant_of = np.full(total, walker.variant(0), np.int32)
-        return Walked(walker.cores, list(walker.variants), variant_of, 1, True)
+def walk_grid(machine: IrMachine, given: _Arguments, launched: tuple[int, ...]) -> WalkedGrid:
+    """Walks the blocks that are `launched`. Each may loop over the user's grid."""
+    walker = _BlockWalker(machine, given, program.compile_ops)
+    machine.block_num = total = math.prod(launched)
+    if not (total and machine.dataflow.varies_by_block):
+        variant_of = np.full(total, walker.variant(0) if total else 0, np.int32)
+        return WalkedGrid(walker.cores, list(walker.variants), variant_of, len(walker.walked), True)
     for block in (0, total // 2, total - 1):
         walker.variant(block)
     if machine.reads_copies and walker.affords(_STEPS_FOR_DATA) >= total:
-        walker.enough = _STEPS_FOR_DATA
+        walker.step_budget = _STEPS_FOR_DATA
         affordable = total
     else:
         affordable = walker.affords(_CHEAP_STEPS)
     features, representative = None, True
     if affordable < total and any(storage.data for storage in machine.storages):
         try:
-            features = _skim(machine.fresh(), given, total)
+            features = _features(machine.fresh(), given, total)
         except Refusal:
             representative = False
     if features is None:
         samples = total if affordable >= total else min(affordable, _MOST_SAMPLES)
         axes = [size for size in launched if size > 1]
-        variant_of = _expand(_survey(walker, axes, 0, samples))
+        variant_of = _expand(_sample_axes(walker, axes, 0, samples))
         representative &= not machine.known_reads
     else:
-        variant_of, distance = _by_likeness(walker, features)
+        variant_of, distance = _farthest_first(walker, features)
         representative = distance <= _FAR and not machine.reads_copies
-    exact = len(walker.walked) == total
+    walked, exact = len(walker.walked), len(walker.walked) == total
     variants = list(walker.variants)
-    return Walked(
-        walker.cores, variants, variant_of, len(walker.walked), exact, exact or representative
-    )
+    return WalkedGrid(walker.cores, variants, variant_of, walked, exact, exact or representative)
 
 
-def _skim(
-    machine: Machine, given: Sequence[Tensor | int | float], blocks: int
-) -> NDArray[Any] | None:
-    """The features of every block, or None if no recorded value steers any."""
-    skim = Skim(machine, blocks)
-    walker = _Walker(machine, given, skim.compile)
-    machine.blocks = blocks
+def _features(machine: IrMachine, given: _Arguments, blocks: int) -> NDArray[Any] | None:
+    """The features of every block, or None if no recorded value controls any."""
+    features = BlockFeatures(blocks)
+    walker = _BlockWalker(machine, given, features.compile_ops)
+    machine.block_num = blocks
     for block in range(blocks):
         walker.run(block)
-    return skim.features() if machine.known_reads else None
+    return features.matrix() if machine.known_reads else None
 
 
-def _by_likeness(walker: _Walker, features: NDArray[Any]) -> tuple[NDArray[Any], float]:
+def _farthest_first(walker: _BlockWalker, features: NDArray[Any]) -> tuple[NDArray[Any], float]:
     """Each block's variant, and how far the worst-served block is from the one that stands for it.
 
     The block least like any that has been walked goes next, so outliers go first.
@@ -140,14 +128,14 @@ def _by_likeness(walker: _Walker, features: NDArray[Any]) -> tuple[NDArray[Any],
     for block in list(walker.walked):
         walk(block)
     while (distance := float(distances.max())) and len(walker.walked) < _MOST_SAMPLES:
-        if walker.cost > (walker.enough if distance > _NEAR else _CHEAP_STEPS):
+        if walker.steps > (walker.step_budget if distance > _NEAR else _CHEAP_STEPS):
             break
         walk(int(first[distances.argmax()]))
     return variants[kind_of.ravel()], distance
 
 
-def _survey(walker: _Walker, axes: list[int], first: int, samples: int) -> Any:
-    """A block's variant, or runs of (length, survey) along the first axis.
+def _sample_axes(walker: _BlockWalker, axes: list[int], first: int, samples: int) -> Any:
+    """A block's variant, or nested runs of (length, result) along the first axis.
 
     Each axis is sampled apart from the others, as each has a masked tail of its own.
     """
@@ -156,71 +144,65 @@ def _survey(walker: _Walker, axes: list[int], first: int, samples: int) -> Any:
     size, stride = axes[0], math.prod(axes[1:])
     share = max(round(samples ** (1 / len(axes))), -(-samples // stride))
     here = min(size, max(share, _FEWEST_SAMPLES if len(axes) == 1 else 4))
-    below = -(-samples // here)
-    return tuple(spread(size, here, lambda i: _survey(walker, axes[1:], first + i * stride, below)))
+    inner, below = axes[1:], -(-samples // here)
+    return sample_runs(size, here, lambda i: _sample_axes(walker, inner, first + i * stride, below))
 
 
-def _expand(survey: Any) -> NDArray[Any]:
-    if isinstance(survey, int):
-        return np.array([survey], np.int32)
-    return np.concatenate([np.tile(_expand(inner), length) for length, inner in survey])
+def _expand(runs: Any) -> NDArray[Any]:
+    if isinstance(runs, int):
+        return np.array([runs], np.int32)
+    return np.concatenate([np.tile(_expand(inner), length) for length, inner in runs])
 
 
-class _Walker:
-    def __init__(
-        self,
-        machine: Machine,
-        given: Sequence[Tensor | int | float],
-        compile: Callable[[list[Block]], Body] | None = None,
-    ) -> None:
-        compile = compile or functools.partial(compile_region, machine=machine)
+class _BlockWalker:
+    """Walks single blocks, and numbers their variants in the order that it meets them."""
+
+    def __init__(self, machine: IrMachine, given: _Arguments, compile: CompileOps) -> None:
         self.machine = machine
-        self.enough = _ENOUGH_STEPS
+        self.step_budget = _ENOUGH_STEPS
         entries = entry_points(machine.module)
-        self.sub_blocks = _SUB_BLOCKS if len(entries) > 1 else 1
-        self.programs = [
-            (kind, compile(function.regions[0]), self._bind(function, given))
-            for kind, function in entries.items()
-        ]
-        self.cores = tuple(kind for kind in entries for _ in range(self._copies(kind)))
+        machine.sub_block_num = _SUB_BLOCKS if len(entries) > 1 else 1
+        #: For each core of a block: its kind, its number among those, its code and its arguments.
+        self.programs: list[tuple[CoreKind, int, RegionRunner, list[Any]]] = []
+        for kind, entry in entries.items():
+            code = compile_region(entry.regions[0], machine, compile), self._bind(entry, given)
+            copies = machine.sub_block_num if kind == "vector" else 1
+            self.programs += [(kind, number, *code) for number in range(copies)]
+        self.cores = tuple(kind for kind, *_ in self.programs)
         self.variants: dict[tuple[Trace, ...], int] = {}
         self.walked: dict[int, int] = {}
         self._to_schedule = 0
 
     @property
-    def cost(self) -> int:
+    def steps(self) -> int:
         return self.machine.steps + self._to_schedule
 
     def affords(self, steps: int) -> int:
         """How many blocks like those walked so far fit in so many steps."""
-        return steps * len(self.walked) // self.cost
+        return steps * len(self.walked) // self.steps
 
     def variant(self, block: int) -> int:
-        if self.cost > self.enough:
+        if self.steps > self.step_budget:
             block = min(self.walked, key=lambda walked: abs(walked - block))
         if block not in self.walked:
             traces, new = self.run(block), len(self.variants)
             self.walked[block] = self.variants.setdefault(traces, new)
             if self.walked[block] == new:
-                self._to_schedule += sum(map(schedule.length, traces))
+                self._to_schedule += sum(map(scheduling_steps, traces))
         return self.walked[block]
 
     def run(self, block: int) -> tuple[Trace, ...]:
         machine, traces = self.machine, []
-        machine.block, machine.sub_blocks = block, self.sub_blocks
-        for kind, program, arguments in self.programs:
-            for machine.sub_block in range(self._copies(kind)):
-                machine.trace = []
-                program(arguments)
-                traces.append(tuple(machine.trace))
-                machine.end_core()
+        machine.block_idx = block
+        for _, machine.sub_block_idx, run, arguments in self.programs:
+            machine.trace = []
+            run(arguments)
+            traces.append(tuple(machine.trace))
+            machine.end_core()
         return tuple(traces)
 
-    def _copies(self, kind: CoreKind) -> int:
-        return self.sub_blocks if kind == "vector" else 1
-
-    def _bind(self, function: Op, given: Sequence[Tensor | int | float]) -> list[Any]:
-        """The compiler's own parameters come first, then the user's, then the grid."""
+    def _bind(self, function: Op, given: _Arguments) -> list[Any]:
+        """An entry point's arguments: the compiler's own, then the user's, then the grid."""
         kinds = [self.machine.module.types[slot] for slot in function.regions[0][0].arguments]
         own = function.attributes.count("hacc.arg_type = ")
         if len(kinds) != own + len(given):
@@ -230,7 +212,7 @@ class _Walker:
 
     def _argument(self, value: Tensor | int | float, kind: str) -> Any:
         if not isinstance(value, Tensor):
-            return scalars.fit(kind)(value if types.is_float(kind) else int(value))
+            return scalars.converter(kind)(value if types.is_float(kind) else int(value))
         if (memref := types.memref(kind)) is None:
             return Unknown.VALUE
         buffer, base = self.machine.storages[value.storage], value.offset * value.itemsize
