@@ -37,7 +37,7 @@ class CompiledKernel:
 
 @dataclass(frozen=True)
 class WalkedLaunch:
-    """All that is known of a launch before any price. Blocks are spread over so many `cores`.
+    """All that is known of a launch before any price. Its blocks share so many `cores`.
 
     `counts` has the operations of each trace in `grid.variants`.
     """

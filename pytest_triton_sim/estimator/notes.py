@@ -39,7 +39,7 @@ def on_walk(machine: IrMachine, places: Places) -> Iterator[Note]:
 
 
 def on_transfers(blocks: Iterable[Counter[Operation]], places: Places) -> list[Note]:
-    """Notes loops of one-element transfers. The rules miss that the cure is a scalar loop's."""
+    """Notes loops of one-element transfers. Rules see transfers, but it is a scalar loop."""
     found = {
         places[op.site]: None
         for counts in blocks

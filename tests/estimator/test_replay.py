@@ -23,19 +23,18 @@ CHIP = CHIPS["Ascend910B1"]
 COSTS = cost_model(CHIP)
 
 
-@pytest.fixture
-def attention(bench, kernels, empty):
-    """The back end's profile of a kernel with loops on Cube and Vector, and a walk of its IR."""
-    x = empty(4096, 64, dtype="float16")
-    launch = bench.launch(kernels.attention, (2,), x, x, x, x, 4096, 64, 64, 64)
+def profile_and_walk(bench, kernel, tensors, n, *constexprs):
+    """The back end's profile of a launch, and a walk of the IR that it left."""
+    launch = bench.launch(kernel, (2,), *tensors, n, *constexprs)
     profile = bench.profile(launch)
     module = read((bench.folder / "0" / "kernel.generic.mlir").read_text(encoding="utf-8"))
-    kernel = CompiledKernel(module, (*launch.tensors.values(), 4096))
-    return profile, walk_launch(kernel, launch, CHIP, read_storage=lambda storage: None)
+    compiled = CompiledKernel(module, (*launch.tensors.values(), n))
+    return profile, walk_launch(compiled, launch, CHIP, read_storage=lambda storage: None)
 
 
-def test_one_walk_serves_any_cost_model(attention):
-    profile, walked = attention
+def test_one_walk_serves_any_cost_model(bench, kernels, empty):
+    x = empty(4096, 64, dtype="float16")
+    profile, walked = profile_and_walk(bench, kernels.attention, [x] * 4, 4096, 64, 64, 64)
     slow = estimate(walked, replace(COSTS, gm_to_ub=RouteCost(10, 390)))
     usual = estimate(walked, COSTS)
     assert (usual.cube, usual.vector) == (profile.cube, profile.vector)
@@ -45,10 +44,15 @@ def test_one_walk_serves_any_cost_model(attention):
     assert {a.pipe for a, b in pairs if a != b and a.instr.startswith(("MOV", "V"))} == {"MTE2"}
 
 
-def test_busy_intervals_do_not_overlap_and_add_up(attention):
-    _, walked = attention
-    (counts,), (schedules,) = walked.counts, schedule_launch(walked, COSTS)
-    assert schedules[0].busy.keys() >= {"CUBE", "MTE1", "MTE2", "FIXP"}
+@pytest.mark.parametrize(
+    ("name", "tensors", "numbers"),
+    [("attention", 4, (4096, 64, 64, 64)), ("add_in_a_loop", 3, (1_000_001, 128))],
+)
+def test_busy_intervals_do_not_overlap_and_add_up(bench, kernels, empty, name, tensors, numbers):
+    x = empty(4096, 64, dtype="float16")
+    _, walked = profile_and_walk(bench, getattr(kernels, name), [x] * tensors, *numbers)
+    counts, schedules = walked.counts[0], schedule_launch(walked, COSTS)[0]
+    assert schedules[-1].busy.keys() >= {"SCALAR", "MTE2", "VECTOR", "MTE3"}
     for operations, core in zip(counts, schedules, strict=True):
         for pipe in {op.pipe for op in operations}:
             spans = [(start, end) for start, end, _ in unroll(core.busy.get(pipe, []))]

@@ -90,7 +90,7 @@ class Module:
 
 
 def read(text: str) -> Module:
-    reader = _Reader()
+    reader = _IrReader()
     for number, line in enumerate(text.split("\n"), 1):
         try:
             reader.read_line(line.strip())
@@ -101,7 +101,7 @@ def read(text: str) -> Module:
     return Module(reader.top.ops[0], reader.types, reader.aliases)
 
 
-class _Reader:
+class _IrReader:
     def __init__(self) -> None:
         self.top = Block()
         self.open = [Op(-1, "", (), (), regions=[[self.top]])]

@@ -8,14 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from pytest_triton_sim.estimator.values import (
-    TileValues,
-    Unknown,
-    View,
-    tile_of,
-    unknown_result,
-    worst_unknown,
-)
+from pytest_triton_sim.estimator.values import TileValues, Unknown, View, tile_of, worst_unknown
 
 #: From a call's arguments, and the values of its sources, to the values of its result.
 Compute = Callable[[Sequence[Any], list[TileValues]], TileValues]
@@ -35,9 +28,9 @@ def apply(compute: Compute | None, result: int, args: Sequence[Any], locked: boo
     target = args[result] if result < len(args) else None
     if compute is None or type(target) is not View:
         if written := [v for v in args[min(result, 1) :] if type(v) is View and v.buffer.data]:
-            reason = unknown_result([_unknown_source(args[:1])])
+            why = _unknown_source(args[:1])
             for view in written:
-                view.buffer.invalidate(view, reason)
+                view.buffer.invalidate(view, Unknown.VALUE if why is None else why)
     elif target.buffer.data and target.elements:
         # A select needs only the source that it picks.
         needed = args[: 1 if compute is select else result]

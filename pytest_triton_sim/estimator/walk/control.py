@@ -64,7 +64,7 @@ def _jumps(region: list[Block], bodies: list[RegionRunner], machine: IrMachine) 
 
 
 def _op_count(region: list[Block]) -> int:
-    """The size of one side of a branch. The larger is the guess, so no cost has a say in it."""
+    """The size of one side of a branch. Where the condition is unknown, the larger is taken."""
     return sum(1 + len(list(op.inside())) for block in region for op in block.ops)
 
 

@@ -20,6 +20,8 @@ _ADDITIVE = ("arith.addi", "arith.subi", "arith.index_cast", "affine.apply", "ar
 
 @dataclass(frozen=True)
 class LoopFacts:
+    """What decides whether, and how, a loop can be summarised."""
+
     #: It takes its flags in turn, as it does for double buffers.
     rotates_flags: bool
     #: One round may do other work than the next.

@@ -25,6 +25,8 @@ _SAMPLES = 12
 
 
 class ForLoop:
+    """The runner of an `scf.for`."""
+
     def __init__(self, op: Op, bodies: list[RegionRunner], machine: IrMachine) -> None:
         self.op, self.body, self.machine = op, bodies[0], machine
         self._facts = machine.dataflow.loop_facts(op)
@@ -50,7 +52,7 @@ class ForLoop:
         return carried
 
     def _summarise(self, rounds: range, carried: list[Any]) -> list[Any]:
-        """Walks a few groups of rounds, and lets samples stand for the rest if those are dear."""
+        """Walks a few groups of rounds, and lets samples stand for the rest if that saves much."""
         machine, size, differ = self.machine, self._group, self._facts.rounds_differ
         steps, known_writes, known_reads = machine.steps, machine.known_writes, machine.known_reads
         with machine.watching_writes() as invalidate:

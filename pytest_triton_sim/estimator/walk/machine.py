@@ -46,6 +46,8 @@ class StepCounter:
 
 
 class IrMachine(StepCounter):
+    """What the runners of all ops share. `values` has each SSA value, by its number."""
+
     def __init__(
         self, module: Module, storages: Sequence[Storage], read: ReadStorage, ub_bytes: int
     ) -> None:
