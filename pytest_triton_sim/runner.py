@@ -1,21 +1,22 @@
-"""One kernel, from its drivers to its row: record, cache, profile, retry."""
+"""Measures one kernel: takes its drivers' launches, profiles them, and returns its row."""
 
 from __future__ import annotations
 
 import functools
 import math
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from pytest_triton_sim.backends.protocol import Backend, NoProfile, Request
 from pytest_triton_sim.diagnosis import configs, rules, spending
 from pytest_triton_sim.diagnosis.configs import map_configs
 from pytest_triton_sim.diagnosis.diagnose import diagnose, located
-from pytest_triton_sim.discovery.marker import Marker, names
+from pytest_triton_sim.diagnosis.notes import word_note
 from pytest_triton_sim.launch import spec, values
 from pytest_triton_sim.launch.spec import Launch
+from pytest_triton_sim.launch_source import LaunchSource, StoredLaunch
 from pytest_triton_sim.model import (
     MEASURED,
     WORST_FIRST,
@@ -24,15 +25,12 @@ from pytest_triton_sim.model import (
     Finding,
     Kernel,
     KernelResult,
+    Note,
     Profile,
     Source,
     Status,
     TensorInfo,
 )
-from pytest_triton_sim.recording import reasons
-from pytest_triton_sim.recording.job import LAUNCHES_KEPT
-from pytest_triton_sim.recording.origins import Origin, Search, size
-from pytest_triton_sim.recording.recordings import Recordings, pin_of
 from pytest_triton_sim.system.files import folder_name, relative
 from pytest_triton_sim.workspace import cache
 from pytest_triton_sim.workspace.folders import Workspace
@@ -44,64 +42,60 @@ _NO_BLOCK_LOOP = ("3.2.0", "3.2.1")
 
 @dataclass(frozen=True)
 class Runner:
+    """Profiles one kernel's launches with a back end, or takes their profiles from the cache."""
+
+    kernel: Kernel
     root: Path
     backend: Backend
-    recordings: Recordings
     workspace: Workspace
     timeout: float
     all_configs: bool
     use_cache: bool
     announce: Callable[[str], None]
+    _load: Callable[[Path], Launch] = field(default_factory=lambda: functools.cache(spec.load))
 
-    def measure(self, kernel: Kernel, search: Search, earlier: Sequence[Case] = ()) -> KernelResult:
-        """`earlier` are the baseline's cases, whose autotune configs go first."""
-        if not search.origins:
-            return KernelResult.of(kernel, *reasons.of_search(kernel, search, self.root))
-        cases = _told_apart(self._of_driver(kernel, o, search, earlier) for o in search.origins)
+    def measure(self, sources: Sequence[LaunchSource]) -> KernelResult:
+        """The kernel's row, with a case for each source. There must be at least one."""
+        cases = _with_unique_ids(map(self._of_driver, sources))
         worst = min(cases, key=lambda case: WORST_FIRST.index(case.status))
-        sources = {
+        code = {
             Source(self._shown(function.file), function.line, function.source): None
-            for origin in search.origins
-            for path in origin.paths[:1]
-            for function in spec.load(path).functions
+            for source in sources
+            for stored in source.launches[:1]
+            for function in self._load(stored.files[0]).functions
         }
-        row = KernelResult.of(kernel, worst.status, worst.reason)
-        return replace(row, cases=tuple(cases), sources=tuple(sources))
+        row = KernelResult.of(self.kernel, worst.status, worst.reason)
+        return replace(row, cases=tuple(cases), sources=tuple(code))
 
-    def _of_driver(
-        self, kernel: Kernel, origin: Origin, search: Search, earlier: Sequence[Case]
-    ) -> Case:
+    def _of_driver(self, source: LaunchSource) -> Case:
         """The case of one driver, with the cost of each distinct launch that it makes."""
-        own = [old for old in earlier if pin_of(old).matches(origin.run.step)]
-        chosen = self._with_retries(kernel, origin, search, own or earlier)
-        if origin.launch is None or chosen.status not in MEASURED or chosen.shrunk:
+        chosen = self._with_retries(source)
+        if chosen.status not in MEASURED or chosen.shrunk:
             return chosen
-        is_owed = chosen.max_cycles is not None or any(pin_of(old).whole for old in own)
-        others, gap = _worth_measuring(origin, chosen, is_owed)
-        cases, counts = [chosen], [origin.run.repeats(origin.launch)]
+        (own, *others), gap = source.launches, source.gap
+        is_limited = chosen.evidence == "simulator" and not source.needs_total
+        if is_limited and any(other.elements > own.elements for other in others):
+            others = [other for other in others if other.elements <= own.elements]
+            gap = "larger ones are simulated only under a budget"
+        counted = [(chosen, own.count)]
         for other in others:
-            assert other.launch is not None
-            cases.append(self._of_launch(kernel, other, own or earlier))
-            counts.append(origin.run.repeats(other.launch))
-            if cases[-1].status == "timeout":
+            counted.append((case := self._of_launch(source, other), other.count))
+            if case.status == "timeout":
                 break  # The rest are no smaller.
-        launches = origin.run.launches(origin.launch.place)
-        spent = spending.spent(list(zip(cases, counts, strict=True)), launches, gap)
-        return map_configs(lambda c: replace(c, spent=spent), spending.shown(chosen, cases[1:]))
+        spent = spending.spent(counted, source.total, gap)
+        shown = spending.shown(chosen, [case for case, _ in counted[1:]])
+        return map_configs(lambda c: replace(c, spent=spent), shown)
 
-    def _with_retries(
-        self, kernel: Kernel, origin: Origin, search: Search, earlier: Sequence[Case]
-    ) -> Case:
-        first = self._of_launch(kernel, origin, earlier)
+    def _with_retries(self, source: LaunchSource) -> Case:
+        """The case of a source's own launch, or of a smaller one after a timeout."""
+        first = self._of_launch(source, *source.launches[:1])
         if first.status != "timeout":
             return first
         attempts = [*first.attempts, configs.attempt(first)]
-        smaller: Origin | None = origin
         for _ in range(MAX_RETRIES):
-            smaller = smaller and self.recordings.smaller(smaller, kernel, search)
-            if smaller is None:
+            if (smaller := source.smaller()) is None:
                 break
-            case = self._of_launch(kernel, smaller, earlier)
+            source, case = smaller, self._of_launch(smaller, *smaller.launches[:1])
             if case.status in MEASURED:
                 return map_configs(
                     lambda c: replace(c, shrunk=True, attempts=(*attempts, *c.attempts)), case
@@ -110,41 +104,38 @@ class Runner:
             if case.status != "timeout":
                 break
         retries = [each for each in attempts if each not in (*first.attempts, attempts[0])]
-        reason = first.reason + "".join(f"; then {_retold(each)}" for each in retries)
+        reason = first.reason + "".join(f"; then {_word_retry(each)}" for each in retries)
         return replace(first, reason=reason, attempts=tuple(attempts))
 
-    def _of_launch(self, kernel: Kernel, origin: Origin, earlier: Sequence[Case]) -> Case:
+    def _of_launch(self, source: LaunchSource, stored: StoredLaunch | None = None) -> Case:
         """The case of one launch, under its first autotune config that works or under all."""
-        run, step = origin.run, origin.run.step
-        alike = [
-            each
-            for each in run.recorded
-            if origin.launch and each.signature == origin.launch.signature
-        ]
-        marker = step.marker or Marker()
-        # A test's launch serves also for the kernels that its marker does not name.
-        is_budgeted = not marker.kernels or names(marker.kernels, kernel.id, kernel.name)
-        blank = Case(
-            step.id,
-            "missing",
-            shape=step.shape,
-            max_cycles=marker.max_cycles if is_budgeted else None,
-            launches=sum(map(run.repeats, alike)),
-            notes=tuple(_notes(origin)),
-            driver=origin.driver,
-        )
-        if origin.launch is None:
-            status, reason = reasons.of_run(origin.run)
-            return replace(blank, status=status, reason=reason)
+        notes = [source.note] if source.note else []
+        if source.made_up:
+            read = "-read" if stored and stored.host_read_made_up else ""
+            notes.append(Note(f"made-up-inputs{read}", {"names": ", ".join(source.made_up)}))
+        launches = stored.same_signature if stored else 0
+        blank = replace(source.blank, launches=launches, notes=tuple(map(word_note, notes)))
+        if stored is None:
+            return blank
         tried: list[Case] = []
-        for path in _baselines_first(origin.paths, earlier):
-            tried.append(self._case(blank, kernel, origin, path))
+        for path in self._baseline_config_first(stored.files, source.earlier):
+            tried.append(self._of_config(blank, source, stored, path))
             if not self.all_configs and tried[-1].status != "failed":
                 break
         return configs.ranked(tried) if self.all_configs else configs.pinned(tried)
 
-    def _case(self, blank: Case, kernel: Kernel, origin: Origin, path: Path) -> Case:
-        launch = spec.load(path)
+    def _baseline_config_first(self, paths: Sequence[Path], earlier: Sequence[Case]) -> list[Path]:
+        """A launch's files, with that of an autotune config that the baseline used in front."""
+        if len(paths) < 2 or not earlier:
+            return list(paths)
+        labels = [self._load(path).config for path in paths]
+        at = configs.used_before(labels, _tensors(self._load(paths[0])), earlier)
+        return [paths[at], *paths[:at], *paths[at + 1 :]]
+
+    def _of_config(
+        self, blank: Case, source: LaunchSource, stored: StoredLaunch, path: Path
+    ) -> Case:
+        launch = self._load(path)
         case = replace(
             blank,
             tensors=_tensors(launch),
@@ -159,23 +150,21 @@ class Runner:
             reason = f"failed: launching: {found.rule}: {found.message}"
             return replace(case, status="failed", reason=reason, findings=(found,))
         try:
-            profile, cached = self._profile(kernel, origin, launch, path)
+            profile, cached = self._profile(stored, path, source.timeout or self.timeout)
         except NoProfile as failure:
             why = failure.reason
             status: Status = "timeout" if why.kind == "timeout" else "failed"
-            overflows = (
-                [rules.overflow_finding(why.overflow, why.file, why.line)] if why.overflow else []
-            )
+            overflow = why.overflow and rules.overflow_finding(why.overflow, why.file, why.line)
             return replace(
                 case,
                 status=status,
                 reason=f"{status}: {failure}",
-                findings=tuple(located(finding, locate) for finding in overflows),
+                findings=(located(overflow, locate),) if overflow else (),
                 log=self._kept(failure.log),
             )
         # The offline walk sees where made-up values steer. The simulator just runs on them.
-        is_blind = profile.evidence == "simulator" and launch.inputs == "unreliable"
-        if (origin.launch and origin.launch.guessed) or (origin.run.step.made_up and is_blind):
+        runs_on_unreliable = profile.evidence == "simulator" and launch.inputs == "unreliable"
+        if stored.host_read_made_up or (source.made_up and runs_on_unreliable):
             profile = replace(profile, reliable=False)
         return replace(diagnose(case, profile, locate), cached=cached)
 
@@ -192,28 +181,17 @@ class Runner:
         offset = next((at for at, text in enumerate(lines) if "program_id(" in text), 0)
         return rules.grid_finding(programs, launch.kernel.file, launch.kernel.line + offset)
 
-    def _profile(
-        self, kernel: Kernel, origin: Origin, launch: Launch, path: Path
-    ) -> tuple[Profile, bool]:
-        """The profile, and whether it came from the cache."""
-        key = cache.key(kernel.id, launch, self.backend)
+    def _profile(self, stored: StoredLaunch, path: Path, timeout: float) -> tuple[Profile, bool]:
+        """The profile of the launch in a file, and whether it came from the cache."""
+        launch = self._load(path)
+        key = cache.key(self.kernel.id, launch, self.backend)
         if self.use_cache and (known := cache.get(self.workspace.cache, key, launch)):
             return self._with_kept_paths(known), True
-        marker = origin.run.step.marker
-        self.announce(
-            f"profiling with {self.backend.name}" + (f", {launch.config}" if launch.config else "")
-        )
-        with self.workspace.profile_folder(folder_name(kernel.name, key)) as folder:
-            profile = self.backend.profile(
-                Request(
-                    launch,
-                    path,
-                    folder,
-                    timeout=(marker and marker.timeout) or self.timeout,
-                    rerun=lambda: self.recordings.rerun(origin, launch.symbol, launch.config),
-                )
-            )
-        profile = self._with_kept_paths(profile)
+        config = f", {launch.config}" if launch.config else ""
+        self.announce(f"profiling with {self.backend.name}{config}")
+        with self.workspace.profile_folder(folder_name(self.kernel.name, key)) as folder:
+            request = Request(launch, path, folder, timeout, lambda: stored.rerun(launch))
+            profile = self._with_kept_paths(self.backend.profile(request))
         if self.use_cache:
             cache.put(self.workspace.cache, key, launch, profile)
         return profile, False
@@ -227,54 +205,18 @@ class Runner:
         return replace(profile, capture=self._kept(profile.capture), log=self._kept(profile.log))
 
     def _kept(self, path: str | Path | None) -> str | None:
-        """A cache may outlive the captures, or move to another checkout without them."""
+        """The path as reports show it, or None if it is gone: a cache may outlive its captures."""
         return self._shown(str(self.root / path)) if path and (self.root / path).exists() else None
 
     def _shown(self, path: str) -> str:
         return relative(Path(path).resolve(), self.root.resolve())
 
 
-def _worth_measuring(origin: Origin, chosen: Case, is_owed: bool) -> tuple[list[Origin], str]:
-    """A driver's other launches to measure, and why they do not add up to all, if they do not."""
-    assert origin.launch is not None
-    run, others, place = origin.run, origin.others, origin.launch.place
-    cut_short = run.reason if run.outcome == "passed" else ""
-    kept = sum(run.repeats(each) for each in run.recorded if each.place == place)
-    if kept < run.launches(place) or (len(others) >= LAUNCHES_KEPT and not is_owed):
-        return [], "too many of them differ"
-    if chosen.evidence == "simulator" and not is_owed:
-        affordable = [other for other in others if size(other) <= size(origin)]
-        if len(affordable) < len(others):
-            return affordable, "larger ones are simulated only under a budget"
-    return others, cut_short
-
-
-def _baselines_first(paths: list[Path], earlier: Sequence[Case]) -> list[Path]:
-    """The launch under each autotune config, with one that the baseline used in front."""
-    if len(paths) < 2 or not earlier:
-        return paths
-    launches = list(map(spec.load, paths))
-    at = configs.used_before([each.config for each in launches], _tensors(launches[0]), earlier)
-    return [paths[at], *paths[:at], *paths[at + 1 :]]
-
-
 def _tensors(launch: Launch) -> dict[str, TensorInfo]:
     return {name: TensorInfo(t.shape, t.dtype) for name, t in launch.tensors.items()}
 
 
-def _notes(origin: Origin) -> Iterator[str]:
-    step = origin.run.step
-    if step.note:
-        yield step.note
-    if step.made_up:
-        read = "; host code read them" if origin.launch and origin.launch.guessed else ""
-        yield (
-            f"the values of {', '.join(step.made_up)} are made up: random zeros and ones{read}. "
-            "Define get_inputs() to give real ones"
-        )
-
-
-def _told_apart(cases: Iterable[Case]) -> list[Case]:
+def _with_unique_ids(cases: Iterable[Case]) -> list[Case]:
     """Numbers the cases that share an id, as two markers of one test may give the same shape."""
     counts: Counter[str] = Counter()
     numbered = []
@@ -285,6 +227,6 @@ def _told_apart(cases: Iterable[Case]) -> list[Case]:
     return numbered
 
 
-def _retold(attempt: Attempt) -> str:
+def _word_retry(attempt: Attempt) -> str:
     shape = ",".join(f"{key}={value}" for key, value in attempt.shape.items())
     return f"{shape or 'a smaller launch'}: {attempt.reason}"

@@ -8,6 +8,8 @@ _MAY_DIFFER = "; the rest are steered by data too, and may take far longer"
 _UNRELIABLE = "its integer inputs may be owed to a launch that recording skipped"
 _UNKNOWN = "depends on values that are not known offline"
 _MADE_UP = "depends on a tensor that was made up, or that a skipped launch should have filled"
+_GIVE_INPUTS = "Define get_inputs() to give real ones"
+_INVENTED = "the values of {names} are made up: random zeros and ones"
 _SAMPLED_LOOP = "this long loop was extrapolated from a spread of its rounds"
 _SAMPLED_GRID = "extrapolated from {walked} of {blocks} blocks"
 _UNATTRIBUTED = (
@@ -16,6 +18,14 @@ _UNATTRIBUTED = (
 )
 
 SENTENCES = {
+    # Recording's.
+    "widened": "widened to {shape}, as the test's own shapes do not launch this kernel",
+    "smallest-listed-case": "case {number} of {count} in {where}, the smallest listed",
+    "baseline-listed-case": "case {number} of {count} in {where}, the baseline's",
+    "smallest-input-group": "case {number} of {count} from get_input_groups(), the smallest",
+    "baseline-input-group": "case {number} of {count} from get_input_groups(), the baseline's",
+    "made-up-inputs": f"{_INVENTED}. {_GIVE_INPUTS}",
+    "made-up-inputs-read": f"{_INVENTED}; host code read them. {_GIVE_INPUTS}",
     # The compiler's.
     "options-dropped": (
         "compiled without {options}, which triton-ascend 3.2.0 does not take for this chip: "

@@ -20,8 +20,9 @@ from pytest_triton_sim.model import Baseline, BaselineKernel, Case, DriverKind, 
 from pytest_triton_sim.plugin.outcome import Machine
 from pytest_triton_sim.plugin.scope import Scope
 from pytest_triton_sim.plugin.settings import Settings
-from pytest_triton_sim.recording.job import Pin, is_chosen
-from pytest_triton_sim.recording.recordings import pin_of
+from pytest_triton_sim.recording.job import is_chosen
+from pytest_triton_sim.recording.policy.cases import as_required
+from pytest_triton_sim.recording.steps import RequiredCase
 from pytest_triton_sim.system.files import relative
 
 
@@ -34,7 +35,7 @@ class StoredBaseline:
     settings: Settings
 
     def terms(self, machine: Machine, moved: Mapping[str, str]) -> Baseline:
-        """The obligations. `moved` has the new ids of the kernels that were followed."""
+        """What the baseline holds this run to. `moved` has the new ids of followed kernels."""
         assert self.settings.baseline is not None
         vanished = set(self.vanished(moved))
         kernels = tuple(
@@ -53,7 +54,7 @@ class StoredBaseline:
     def vanished(self, moved: Mapping[str, str]) -> tuple[str, ...]:
         return tuple(id for id in self._gone if id not in moved)
 
-    def follow(self, launched_by: Callable[[Pin], Collection[str]]) -> dict[str, str]:
+    def follow(self, launched_by: Callable[[RequiredCase], Collection[str]]) -> dict[str, str]:
         """The new ids of moved and renamed kernels. `launched_by` gives a driver's kernels now."""
         new = {
             k.id: k for k in self.scope.kernels if k.id not in self.report.rows and not k.inlined
@@ -61,7 +62,7 @@ class StoredBaseline:
 
         def launched_instead(id: str) -> Iterator[str]:
             for case in self.report.rows[id].cases:
-                yield from launched_by(pin_of(case))
+                yield from launched_by(as_required(case))
 
         def code_now(id: str) -> list[str]:
             nodes = ast.walk(sources.parse(self.scope.project.root / new[id].file))
@@ -75,14 +76,14 @@ class StoredBaseline:
             (lambda id: renames.code_in(self.report.rows[id]), code_now),
         )
 
-    def pins(self) -> dict[Candidate, tuple[Pin, ...]]:
+    def cases_by_file(self) -> dict[Candidate, tuple[RequiredCase, ...]]:
         """The cases to measure again, by driver file. Selecting kernels changes none of them."""
-        found: dict[Candidate, dict[str, Pin]] = defaultdict(dict)
-        for pin in (pin_of(case) for kernel in self._kernels for case in required_cases(kernel)):
-            file = self._file_of(pin)
-            if kind := self._kind(pin, file):
-                found[Candidate(str(file), kind, None)][repr(pin)] = pin
-        return {candidate: tuple(pins.values()) for candidate, pins in found.items()}
+        found: dict[Candidate, dict[str, RequiredCase]] = defaultdict(dict)
+        for case in (as_required(old) for each in self._kernels for old in required_cases(each)):
+            file = self._file_of(case.id)
+            if kind := self._kind(case, file):
+                found[Candidate(str(file), kind, None)][repr(case)] = case
+        return {candidate: tuple(cases.values()) for candidate, cases in found.items()}
 
     @functools.cached_property
     def _kernels(self) -> list[BaselineKernel]:
@@ -121,21 +122,21 @@ class StoredBaseline:
         """The ids of the cases that only the choice of drivers keeps out of this run."""
         scope = self.scope
         for case in required_cases(kernel):
-            file = self._file_of(pin_of(case))
+            file = self._file_of(case.id)
             is_allowed = file in scope.eligible.generated
             is_named = is_allowed and is_chosen(case.id, scope.only.get(str(file), ()))
             is_unimported = scope.follows_drivers and id not in self._ids
             if is_unimported or (file in self._files and not is_named):
                 yield case.id
 
-    def _file_of(self, pin: Pin) -> Path:
-        return self.scope.project.spell(self.scope.project.root / pin.file)
+    def _file_of(self, case_id: str) -> Path:
+        return self.scope.project.spell(self.scope.project.root / case_id.partition("::")[0])
 
-    def _kind(self, pin: Pin, file: Path) -> DriverKind | None:
-        """How to run a pin's file, if this run may."""
-        eligible, inside = self.scope.eligible, pin.id.partition("::")[2]
-        if pin.driver is not None:
-            kind = pin.driver.kind
+    def _kind(self, case: RequiredCase, file: Path) -> DriverKind | None:
+        """How to run a case's file, if this run may."""
+        eligible, inside = self.scope.eligible, case.id.partition("::")[2]
+        if case.driver is not None:
+            kind = case.driver.kind
         elif inside.partition("[")[0] == "ModelNew":
             kind = "generated"
         else:
@@ -147,7 +148,7 @@ class StoredBaseline:
 
 
 def _without_diagnosis(case: Case) -> Case:
-    """All that a comparison needs. A finding decides only whether the launch did any work."""
+    """Strips a case to what a comparison needs, which of findings is whether it did any work."""
     findings = tuple(found for found in case.findings if found.rule == "degenerate-launch")
     return replace(
         case,

@@ -10,11 +10,12 @@ from pathlib import Path
 
 from pytest_triton_sim.discovery.kernels import find_kernels
 from pytest_triton_sim.discovery.marker import names, suggest
+from pytest_triton_sim.discovery.testnames import tests_among
 from pytest_triton_sim.model import Kernel, KernelResult
 from pytest_triton_sim.plugin.scope import Scope
-from pytest_triton_sim.recording.journal import Marked
-from pytest_triton_sim.recording.origins import on_the_way
+from pytest_triton_sim.recording.policy.files import Recording
 from pytest_triton_sim.recording.recordings import Recordings
+from pytest_triton_sim.recording.steps import FoundMarker, file_of
 from pytest_triton_sim.system.files import relative
 
 #: A budget, or a marker whose arguments come from a mapping.
@@ -32,37 +33,39 @@ class MarkerChecks:
         survey = self.recordings.survey
         unknown = (
             f"{marked.where}: wrong triton_sim marker: {complaint}"
-            for marked in survey.marked
+            for marked in survey.markers
             for name in marked.kernels
-            if (complaint := self._unknown(name))
+            if (complaint := self._why_unknown(name))
         )
-        outside = (problem for marked in survey.marked for problem in self._outside(marked))
+        outside = (problem for marked in survey.markers for problem in self._out_of_scope(marked))
         return [*survey.problems, *unknown, *outside]
 
-    def unsettled_budgets(self, kernel: Kernel, row: KernelResult) -> Iterator[str]:
-        """The budgets that may be this kernel's, and that no case can answer for."""
-        for marked in self.recordings.markers_for(kernel):
-            if marked.max_cycles is not None and (why := self._unsettled(marked)):
+    def unchecked_budgets(self, kernel: Kernel, row: KernelResult) -> Iterator[str]:
+        """Yields a problem for each budget that may be this kernel's, but that no case checks."""
+        for marked, file in self.recordings.markers_for(kernel).items():
+            if marked.max_cycles is None:
+                continue
+            if why := self._why_unchecked(marked, self.recordings.record(file)):
                 yield f"{marked.where}: max_cycles={marked.max_cycles} was not checked, as {why}"
         for run in self.recordings.survey.runs:
             if run.outcome != "passed" and self._may_have_budget(run.step.id, kernel, row):
                 how = "does not import" if run.broke else "is skipped"
-                yield f"the budgets in {run.step.id} were not checked, as it {how}: {run.reason}"
+                why = f"it {how}: {run.ending.reason}"
+                yield f"the budgets in {run.step.id} were not checked, as {why}"
 
-    def namesakes(self, kernel: Kernel) -> list[str]:
+    def same_named(self, kernel: Kernel) -> list[str]:
         """The places of the project's other kernels of that name."""
         others = (k for k in self._every_kernel if k.name == kernel.name and k.id != kernel.id)
         return list(map(self.recordings.place, others))
 
-    def _unsettled(self, marked: Marked) -> str | None:
-        recording = self.recordings.of_marker(marked)
-        if not (runs := recording.journal.runs_of(marked)):
-            failed = [run.reason for run in recording.journal.runs if run.step.kind == "import"]
+    def _why_unchecked(self, marked: FoundMarker, recording: Recording) -> str | None:
+        if not (runs := recording.runs_of(marked)):
+            failed = [run.ending.reason for run in recording.runs if run.step.kind == "import"]
             return ": ".join(["its test did not run", *filter(None, failed[:1])])
         launched = {each.place: each.name for run in runs for each in run.recorded}
         for place, name in launched.items():
             if place not in self._places and (not marked.kernels or name in marked.kernels):
-                file = relative(place.rpartition(":")[0], self.scope.project.root.resolve())
+                file = relative(file_of(place), self.scope.project.root.resolve())
                 if place not in map(self.recordings.place, self._every_kernel):
                     return (
                         f"its test launches {name} in {file}, where no kernel was looked for or "
@@ -70,13 +73,13 @@ class MarkerChecks:
                     )
                 if self.scope.follows_drivers:
                     return f"its test launches {name} in {file}, {_NOT_IMPORTED}"
-        if not marked.kernels and not launched and not on_the_way(recording, marked):
-            ending = runs[-1].reason and f" ({runs[-1].outcome}: {runs[-1].reason})"
-            return f"its test launches no kernel{ending}"
+        if not marked.kernels and not launched and not recording.interrupted_goals(marked):
+            reason = runs[-1].ending.reason
+            return "its test launches no kernel" + (reason and f" ({runs[-1].outcome}: {reason})")
         return None
 
     def _may_have_budget(self, name: str, kernel: Kernel, row: KernelResult) -> bool:
-        """A file that is not imported shows no markers, so its text and its imports' must tell."""
+        """Whether a file that did not import may budget a kernel, by its text and its imports'."""
         project = self.scope.project
         file = project.spell(project.root / name)
         loaded = {file, *project.closure(file)}
@@ -90,7 +93,7 @@ class MarkerChecks:
         for conftest in (folder / "conftest.py" for folder in file.parents):
             given = {conftest, *project.closure(conftest)} if conftest.is_file() else ()
             for holder in filter(_has_budget, given):
-                tests = {word for word in _words(holder) if word.startswith("test_")}
+                tests = tests_among(_words(holder))
                 if tests & {file.stem, *_words(file)}:
                     return True
                 named = [each.id for each in self._named_in([holder])]
@@ -102,8 +105,8 @@ class MarkerChecks:
     def _named_in(self, files: Sequence[Path]) -> list[Kernel]:
         return [k for k in self._every_kernel if any(k.name in _words(file) for file in files)]
 
-    def _outside(self, marked: Marked) -> Iterator[str]:
-        """A chosen driver's budget is due even if its file does not import the kernel."""
+    def _out_of_scope(self, marked: FoundMarker) -> Iterator[str]:
+        """Yields a problem for a chosen driver's budget on a kernel that it does not import."""
         for name in marked.kernels if marked.max_cycles and self.scope.follows_drivers else ():
             if not _is_among(name, self.scope.kernels) and _is_among(name, self._every_kernel):
                 budget = f"{marked.where}: max_cycles={marked.max_cycles}"
@@ -113,7 +116,7 @@ class MarkerChecks:
     def _places(self) -> set[str]:
         return set(map(self.recordings.place, self.scope.kernels))
 
-    def _unknown(self, name: str) -> str | None:
+    def _why_unknown(self, name: str) -> str | None:
         # A marker may name a kernel outside this run's operator modules.
         if _is_among(name, self.scope.kernels) or _is_among(name, self._every_kernel):
             return None

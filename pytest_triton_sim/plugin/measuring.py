@@ -1,4 +1,4 @@
-"""Gives the Outcome of one kernel, in whichever process runs its item."""
+"""Records, measures and judges one kernel, in whichever process runs its item."""
 
 from __future__ import annotations
 
@@ -29,9 +29,12 @@ from pytest_triton_sim.plugin.marker_checks import MarkerChecks
 from pytest_triton_sim.plugin.outcome import Machine, Outcome
 from pytest_triton_sim.plugin.scope import Scope
 from pytest_triton_sim.plugin.settings import Settings
-from pytest_triton_sim.recording.job import Host, Pin, Setup
-from pytest_triton_sim.recording.journal import Run
+from pytest_triton_sim.recording import reasons
+from pytest_triton_sim.recording.job import DriverSetup
+from pytest_triton_sim.recording.policy.cases import SearchResult
 from pytest_triton_sim.recording.recordings import Recordings
+from pytest_triton_sim.recording.sources import launch_sources
+from pytest_triton_sim.recording.steps import RequiredCase, StepRun, file_of
 from pytest_triton_sim.reports import store
 from pytest_triton_sim.runner import Runner
 from pytest_triton_sim.system import codec
@@ -41,6 +44,8 @@ from pytest_triton_sim.workspace.folders import Workspace
 
 @dataclass(frozen=True)
 class Measuring:
+    """Joins the recordings, the runner and the gate. What they share is made on first use."""
+
     config: pytest.Config
     settings: Settings
     scope: Scope
@@ -53,65 +58,75 @@ class Measuring:
     announce: Callable[[str], None]
 
     def outcome(self, kernel: Kernel) -> Outcome:
-        machine = Machine.of(self.backend, self.device)
         if globs := self.settings.exclusions(kernel.id):
-            return Outcome(
-                KernelResult.of(kernel, "excluded", f"excluded: matches {globs[0]}"), machine
-            )
-        recordings = self._runner.recordings
-        terms = self._terms
+            row = KernelResult.of(kernel, "excluded", f"excluded: matches {globs[0]}")
+            return Outcome(row, self._machine)
+        recordings, terms = self._recordings, self._terms
         earlier = (
-            required_cases(terms.by_id.get(kernel.id)) if terms and not terms.other_model else []
+            required_cases(terms.by_id.get(kernel.id)) if terms and self._is_comparable else []
         )
-        search = recordings.search(kernel, earlier, self._markers.namesakes)
-        row = self._runner.measure(kernel, search, earlier)
-        problems = [*self._markers.problems, *self._markers.unsettled_budgets(kernel, row)]
+        search = recordings.search(kernel, earlier, lambda: self._markers.same_named(kernel))
+        row = self._measure(kernel, search, earlier)
+        problems = [*self._markers.problems, *self._markers.unchecked_budgets(kernel, row)]
         cases = (
             map_configs(lambda each: self._with_findings(self._with_chip(each), problems), case)
             for case in row.cases
         )
         row = replace(row, cases=tuple(cases))
-        journals = {r.job.folder: r.journal for r in (*search.recordings, *search.obliged)}.values()
-        runs = [run for journal in journals for run in journal.runs]
+        files = {each.folder: each for each in (*search.explored, *search.required)}.values()
+        runs = [run for file in files for run in file.runs]
         return Outcome(
             judge(row, terms, self.settings.fail_on),
-            machine,
+            self._machine,
             drivers=tuple(
                 r.step.id for r in runs if r.step.kind != "import" and r.outcome != "skipped"
             ),
             failed_drivers=tuple(
-                DriverFailure(run.step.id, run.reason)
+                DriverFailure(run.step.id, run.ending.reason)
                 for run in (*recordings.survey.runs, *runs)
                 if run.broke
             ),
             generated=tuple(found for run in runs for found in self._generated(run)),
-            problems=(
-                *problems,
-                *(problem for journal in journals for problem in journal.problems),
-            ),
+            problems=(*problems, *(problem for file in files for problem in file.problems)),
             moved=self._moved,
             budgets_off=tuple(id for off in recordings.survey.switched_off for id in off.budgets),
         )
 
+    def _measure(self, kernel: Kernel, search: SearchResult, earlier: list[Case]) -> KernelResult:
+        root, settings = self.scope.project.root, self.settings
+        if not search.choices:
+            return KernelResult.of(kernel, *reasons.of_search(kernel, search, root))
+        options = settings.timeout, settings.all_configs, settings.use_cache
+        runner = Runner(kernel, root, self.backend, self.workspace, *options, self.announce)
+        return runner.measure(launch_sources(self._recordings, kernel, search, earlier))
+
+    @functools.cached_property
+    def _machine(self) -> Machine:
+        return Machine.of(self.backend, self.device)
+
+    @functools.cached_property
+    def _is_comparable(self) -> bool:
+        """Whether there is a baseline, and it is from this run's version of the offline model."""
+        return self.baseline is not None and not self.baseline.other_model(self._machine)
+
     @functools.cached_property
     def _terms(self) -> Baseline | None:
-        machine = Machine.of(self.backend, self.device)
-        return self.baseline.terms(machine, self._moved) if self.baseline else None
+        return self.baseline.terms(self._machine, self._moved) if self.baseline else None
 
     @functools.cached_property
     def _moved(self) -> dict[str, str]:
-        recordings = self._runner.recordings
+        recordings = self._recordings
         ids = {recordings.place(kernel): kernel.id for kernel in self.scope.kernels}
 
-        def launched_by(pin: Pin) -> list[str]:
-            recording = recordings.of_pin(pin)
-            runs = [r for r in (recording.journal.runs if recording else ()) if pin.matches(r.step)]
+        def launched_by(case: RequiredCase) -> list[str]:
+            file = recordings.file_for(case)
+            runs = [r for r in recordings.record(file).runs if case.matches(r.step)] if file else []
             return [ids[each.place] for run in runs for each in run.recorded if each.place in ids]
 
         return self.baseline.follow(launched_by) if self.baseline else {}
 
     @functools.cached_property
-    def _runner(self) -> Runner:
+    def _recordings(self) -> Recordings:
         settings, scope = self.settings, self.scope
         self.announce("finding the drivers")
         plan = self.workspace.once(
@@ -119,12 +134,14 @@ class Measuring:
             drivers.Plan,
             lambda: drivers.plan(scope.kernels, scope.files, scope.eligible, scope.project),
         )
-        setup = Setup(
+        setup = DriverSetup(
             root=str(scope.project.root.resolve()),
             cwd=str(self.config.invocation_params.dir),
-            host=Host(self.backend.soc, self.device, settings.stubs),
+            soc=self.backend.soc,
+            device=self.device,
+            stubs=settings.stubs,
             pytest_arguments=(*self.child_arguments, *settings.driver_arguments),
-            keep_all=self.backend.needs_tensor_data,
+            keep_tensor_data=self.backend.needs_tensor_data,
             all_configs=settings.all_configs,
             timeout=settings.timeout,
             memory_bytes=settings.driver_memory,
@@ -132,24 +149,14 @@ class Measuring:
         )
         folder = self.workspace.recordings
         wanted = [kernel for kernel in self.selected if not settings.exclusions(kernel.id)]
-        is_held = self.baseline and not self.baseline.other_model(
-            Machine.of(self.backend, self.device)
-        )
-        pins = self.baseline.pins() if self.baseline and is_held else {}
-        return Runner(
-            scope.project.root,
-            self.backend,
-            Recordings(setup, folder, scope.kernels, wanted, plan, pins, scope.only, self.announce),
-            self.workspace,
-            settings.timeout,
-            settings.all_configs,
-            settings.use_cache,
-            self.announce,
+        cases = self.baseline.cases_by_file() if self.baseline and self._is_comparable else {}
+        return Recordings(
+            setup, folder, scope.kernels, wanted, plan, cases, scope.only, self.announce
         )
 
     @functools.cached_property
     def _markers(self) -> MarkerChecks:
-        return MarkerChecks(self.scope, self._runner.recordings)
+        return MarkerChecks(self.scope, self._recordings)
 
     @functools.cached_property
     def _accounted_for(self) -> set[str]:
@@ -157,12 +164,12 @@ class Measuring:
         others = {
             str(file.resolve()) for file in self.scope.files if file not in self.scope.modules
         }
-        return others | set(map(self._runner.recordings.place, self.scope.kernels))
+        return others | set(map(self._recordings.place, self.scope.kernels))
 
-    def _generated(self, run: Run) -> Iterator[GeneratedKernel]:
+    def _generated(self, run: StepRun) -> Iterator[GeneratedKernel]:
         root = self.scope.project.root.resolve()
         for launch in run.recorded:
-            file = launch.place.rpartition(":")[0]
+            file = file_of(launch.place)
             if self._accounted_for.isdisjoint((launch.place, file)):
                 # A file in a scratch folder has no path that outlives the run.
                 is_scratch = Path(file).is_relative_to(self.workspace.recordings.resolve())
@@ -170,7 +177,7 @@ class Measuring:
                 yield GeneratedKernel(launch.name, shown, run.step.id)
 
     def _with_chip(self, case: Case) -> Case:
-        """Says so if the stand-in had to answer for another chip, whose figures size the launch."""
+        """Adds a note if the stand-in answered for another chip, whose figures size the launch."""
         soc = self.backend.soc
         if self.device or (chip := chips.nearest_chip(soc)).name == soc:
             return case

@@ -11,10 +11,11 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from pytest_triton_sim.recording.job import JOB_VARIABLE, Job, Step
-from pytest_triton_sim.recording.journal import Ending, Journal
-from pytest_triton_sim.system import process
-from pytest_triton_sim.system.files import relative
+from pytest_triton_sim.recording.job import JOB_VARIABLE, Job
+from pytest_triton_sim.recording.journal import Journal
+from pytest_triton_sim.recording.steps import Ending, Step
+from pytest_triton_sim.system import codec, process
+from pytest_triton_sim.system.files import relative, write_atomically
 
 CHILD_ARGUMENTS = ("-m", "pytest_triton_sim.recording.child")
 #: Starting Python, torch and Triton is not the driver's fault, however short its timeout.
@@ -25,7 +26,7 @@ _ERROR_LINE = re.compile(
 
 
 def run_once(job: Job, announce: Callable[[str], None], meanwhile: Iterator[Job]) -> Journal:
-    """The job's journal. Whichever worker asks first runs it; the others take on `meanwhile`."""
+    """Returns the job's journal. The first worker to ask runs it; others take on `meanwhile`."""
     while True:
         with contextlib.suppress(Timeout):
             return _run_locked(job, announce, wait=0)
@@ -36,20 +37,20 @@ def run_once(job: Job, announce: Callable[[str], None], meanwhile: Iterator[Job]
 
 
 def _run_locked(job: Job, announce: Callable[[str], None], wait: float) -> Journal:
-    folder = Path(job.folder)
-    with FileLock(f"{folder}.lock", timeout=wait):
-        journal = Journal(folder)
+    with FileLock(f"{job.folder}.lock", timeout=wait):
+        journal = Journal(job.folder)
         if journal.done:
             return journal
-        shutil.rmtree(folder, ignore_errors=True)  # Left by a worker that was lost.
+        shutil.rmtree(job.folder, ignore_errors=True)  # Left by a worker that was lost.
         return _run(job, announce)
 
 
-def child_environment(job: Job) -> dict[str, str]:
-    """What to add to the environment of a driver's process."""
-    added = {JOB_VARIABLE: str(job.save()), "PYTHONHASHSEED": "0", "TRITON_INTERPRET": "0"}
+def prepare(job: Job) -> dict[str, str]:
+    """Saves the job for a driver's process, and returns what to add to its environment."""
+    write_atomically(path := Path(job.folder, "job.json"), codec.dumps(job))
+    added = {JOB_VARIABLE: str(path), "PYTHONHASHSEED": "0", "TRITON_INTERPRET": "0"}
     added["PYTEST_TIMEOUT"] = "0"  # The parent keeps the time.
-    if not job.setup.host.device:
+    if not job.setup.device:
         # One thread makes forking safe, and lets workers share the machine.
         added |= dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
         # Reference code makes and drops large tensors; glibc would fault each one in afresh.
@@ -58,16 +59,18 @@ def child_environment(job: Job) -> dict[str, str]:
 
 
 def _run(job: Job, announce: Callable[[str], None]) -> Journal:
-    folder = Path(job.folder)
-    environment = process.inherited_environment() | child_environment(job)
-    journal = Journal(folder)
+    environment = process.inherited_environment() | prepare(job)
+    journal = Journal(job.folder)
     startup = max(job.setup.timeout, _STARTUP_SECONDS)
 
     def limit(step: Step) -> float:
         return (step.marker and step.marker.timeout) or job.setup.timeout
 
     def extend() -> float | None:
-        if not any(event.started or event.ended for event in journal.refresh()):
+        """The seconds to allow from now, if a step has started or ended."""
+        before = len(journal.runs), journal.running is None
+        journal.refresh()
+        if before == (len(journal.runs), journal.running is None):
             return None
         if journal.running is None:
             return startup
@@ -83,7 +86,7 @@ def _run(job: Job, announce: Callable[[str], None]) -> Journal:
             cwd=Path(job.setup.cwd),
             env=environment,
             timeout=startup,
-            log=folder / f"driver-{attempt}.log",
+            log=journal.folder / f"driver-{attempt}.log",
             extend=extend,
         )
         journal.refresh()
@@ -92,16 +95,14 @@ def _run(job: Job, announce: Callable[[str], None]) -> Journal:
         elif not journal.done and len(journal.runs) == before:
             # It broke outside any step, so another process would get no further.
             for file in job.files:
-                journal.write(
-                    started=Step(relative(Path(file).resolve(), Path(job.setup.root)), "import")
-                )
-                journal.write(ended=_ending(ended, startup, quote=True))
+                step = Step(relative(Path(file).resolve(), Path(job.setup.root)), "import")
+                journal.write(started=step, ended=_ending(ended, startup, quote=True))
             journal.write(done=True)
     return journal
 
 
 def _ending(ended: process.Exit, seconds: float, *, quote: bool = False) -> Ending:
-    """Within a step, the last error in the output would be an earlier step's: do not `quote` it."""
+    """How a process ended. Do not `quote` its last error within a step: it is an earlier one's."""
     if ended.timed_out:
         return Ending("timeout", f"did not finish in {seconds:g} s")
     errors = _ERROR_LINE.findall(ended.output)[-1:] if quote else []

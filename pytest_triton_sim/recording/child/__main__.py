@@ -1,38 +1,38 @@
-"""A driver's process: read the job, prepare the host, and let pytest run the steps."""
+"""Starts a driver's process: reads the job, prepares the host, and lets pytest run the steps."""
 
 from __future__ import annotations
 
 import contextlib
 import gc
 import os
+import re
+import resource
 import sys
 from pathlib import Path
 
 from pytest_triton_sim import standin
-from pytest_triton_sim.recording import job as jobs
-from pytest_triton_sim.recording.child import hooks, lenient, memory
+from pytest_triton_sim.recording.child import hooks, suppress_asserts
 from pytest_triton_sim.recording.child.recorder import Recorder
 from pytest_triton_sim.recording.child.session import run_session
 from pytest_triton_sim.recording.child.simulated import SimulatedRun
-from pytest_triton_sim.recording.journal import Journal
+from pytest_triton_sim.recording.job import JOB_VARIABLE, Job
 from pytest_triton_sim.standin import owed
 from pytest_triton_sim.standin.imports import when_imported
+from pytest_triton_sim.system import codec
 
 
 def main() -> None:
-    job = jobs.load(Path(os.environ.pop(jobs.JOB_VARIABLE)))
+    job = codec.loads(Job, Path(os.environ.pop(JOB_VARIABLE)).read_bytes())
     os.environ.pop("PYTEST_ADDOPTS", None)
     # Importing torch is much of this process's time, and makes no garbage.
     gc.set_threshold(50_000)
     sys.path += job.setup.package_roots  # Last, so that whatever imported before still does.
-    journal = Journal(Path(job.folder))
-    host = job.setup.host
-    if not host.device:
-        standin.install(host.soc, host.stubs)
+    if not job.setup.device:
+        standin.install(job.setup.soc, job.setup.stubs)
     # A generated operator has no checks of results, so each of its assertions counts.
-    if (job.target or not host.device) and job.kind != "generated":
-        lenient.install(job)
-    observer = SimulatedRun(job, journal) if job.target else Recorder(job, journal)
+    if (job.target or not job.setup.device) and job.kind != "generated":
+        suppress_asserts.install(job)
+    observer = SimulatedRun(job) if job.target else Recorder(job)
     when_imported("triton", lambda _: hooks.install(observer))
     if job.kind != "survey":
         import torch  # noqa: F401 - before the first step, whose time is limited
@@ -40,15 +40,24 @@ def main() -> None:
         import triton  # noqa: F401
 
     with contextlib.ExitStack() as stack:
-        if job.kind != "survey" and not host.device:
-            memory.cap(job.setup.memory_bytes)
+        if job.kind != "survey" and not job.setup.device:
+            _cap_memory(job.setup.memory_bytes)
             stack.enter_context(owed.watch())
-        status = run_session(job, observer)
+        status = run_session(observer)
     if not job.target:
         # Threads and exit handlers that a driver left behind must not hold the run up.
         sys.stdout.flush()
         sys.stderr.flush()
         os._exit(status)
+
+
+def _cap_memory(allowance: int) -> None:
+    """Lets the process allocate this many more bytes, as on the stand-in tensors take host RAM."""
+    in_use = re.search(rb"VmData:\s+(\d+) kB", Path("/proc/self/status").read_bytes())
+    limit = allowance + (int(in_use[1]) * 1024 if in_use else 0)
+    _, hard = resource.getrlimit(resource.RLIMIT_DATA)
+    if hard == resource.RLIM_INFINITY or limit < hard:
+        resource.setrlimit(resource.RLIMIT_DATA, (limit, hard))
 
 
 if __name__ == "__main__":  # `multiprocessing` imports the main module again.

@@ -1,8 +1,7 @@
-"""The launch hook: the one place that reaches into Triton's `JITFunction` and `CompiledKernel`.
+"""Hands every launch to the observer, by patching Triton's `JITFunction` and `CompiledKernel`.
 
-Checked against triton-ascend 3.2.0 and 3.5.0. Launches arrive in two ways: through
-`JITFunction.run`, or through the compiled kernel that an earlier `run` or `warmup` returned, as
-with `libentry`.
+Launches arrive through `JITFunction.run`, or through the compiled kernel that an earlier `run` or
+`warmup` returned, as with `libentry`. Checked against triton-ascend 3.2.0 and 3.5.0.
 """
 
 from __future__ import annotations
@@ -17,9 +16,9 @@ from typing import Any
 from pytest_triton_sim.launch import compat
 from pytest_triton_sim.launch.describe import Call, bind, resolve_grid
 from pytest_triton_sim.recording.child.observer import Observer
-from pytest_triton_sim.recording.child.tuning import Tuning
+from pytest_triton_sim.recording.child.tuning import TunerHook
 
-_ORIGIN = "_triton_sim_call"
+_FIRST_CALL = "_triton_sim_call"
 
 
 def install(observer: Observer) -> None:
@@ -30,7 +29,7 @@ def install(observer: Observer) -> None:
     if not triton.__version__.startswith("3."):
         raise RuntimeError(f"Triton {triton.__version__} is not supported; use triton-ascend 3.x")
     compat.install()
-    tuning = Tuning(observer.job)
+    tuning = TunerHook(observer.job)
     tuning.install(Autotuner, KernelInterface)
     real_run, real_runner = JITFunction.run, CompiledKernel.__getitem__
 
@@ -43,33 +42,33 @@ def install(observer: Observer) -> None:
             return execute()
         call = replace(bind(jit, (1,) if warmup else grid, args, kwargs), config=tuning.config)
         compiled = None
-        if tuning.probed is not None:
-            tuning.probed.append(call)
+        if tuning.collected is not None:
+            tuning.collected.append(call)
         elif not warmup:
             compiled = observer.launch(call, execute, tuning.alternatives)
-        elif observer.job.setup.host.device:
+        elif observer.job.setup.device:
             compiled = execute()
         compiled = compiled or _Uncompiled(jit.fn.__name__, relaunch)
         # Without its tensors, which must not outlive the driver's own use of them.
         constants = {p.name: call.arguments[p.name] for p in jit.params if p.is_constexpr}
         with contextlib.suppress(AttributeError):
-            setattr(compiled, _ORIGIN, replace(call, arguments=constants))
+            setattr(compiled, _FIRST_CALL, replace(call, arguments=constants))
         return compiled
 
     def relaunch(
         compiled: Any, grid: Any, args: tuple[Any, ...], execute: Callable[[], Any]
     ) -> Any:
-        origin: Call | None = getattr(compiled, _ORIGIN, None)
-        if origin is None or tuning.in_trial:
+        first: Call | None = getattr(compiled, _FIRST_CALL, None)
+        if first is None or tuning.in_trial:
             return execute()
-        names = origin.jit.arg_names
+        names = first.jit.arg_names
         # Triton 3.2 leaves constexprs out of such a call, and later versions pass them.
         passed = (
-            names if len(args) == len(names) else [n for n in names if n not in origin.arguments]
+            names if len(args) == len(names) else [n for n in names if n not in first.arguments]
         )
-        given = origin.arguments | dict(zip(passed, args, strict=True))
+        given = first.arguments | dict(zip(passed, args, strict=True))
         arguments = {name: given[name] for name in names}
-        call = replace(origin, grid=resolve_grid(grid, arguments), arguments=arguments)
+        call = replace(first, grid=resolve_grid(grid, arguments), arguments=arguments)
         return observer.launch(call, execute, tuning.alternatives)
 
     def runner(compiled: Any, grid: Any) -> Callable[..., Any]:
@@ -80,7 +79,7 @@ def install(observer: Observer) -> None:
 
 
 def launch_renamed(call: Call, symbol: str) -> None:
-    """Make a launch under another name, which msprof's prefix match cannot confuse."""
+    """Makes a launch under another name, which msprof's prefix match cannot confuse."""
     from triton.runtime import JITFunction
 
     kept = ("do_not_specialize", "do_not_specialize_on_alignment", "debug", "bishengir_option")

@@ -1,4 +1,4 @@
-"""What the recorder and the run for the simulator have in common: steps and their launches."""
+"""Runs a step and journals how it ended. Subclasses say what becomes of its launches."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ import traceback
 import unittest
 from collections import Counter
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -17,15 +18,17 @@ import pytest
 from pytest_triton_sim.errors import UserError
 from pytest_triton_sim.launch.describe import Call
 from pytest_triton_sim.launch.functions import place
-from pytest_triton_sim.recording.child import lenient, memory
-from pytest_triton_sim.recording.job import Job, Step, place_key
-from pytest_triton_sim.recording.journal import Ending, Journal, Outcome, Run
+from pytest_triton_sim.recording.child import suppress_asserts
+from pytest_triton_sim.recording.job import Job
+from pytest_triton_sim.recording.journal import Journal
+from pytest_triton_sim.recording.steps import Ending, Step, StepRun, earlier_run, place_key
 from pytest_triton_sim.system.files import relative
 
 #: Makes a launch for real, and returns the compiled kernel.
 Execute = Callable[[], Any]
 #: The same launch under the other autotune configs.
 Alternatives = Callable[[], list[Call]]
+_VALUE_ERRORS = (ArithmeticError, IndexError, RuntimeError, ValueError)
 
 
 class CutShort(SystemExit):
@@ -37,74 +40,72 @@ def place_of(jit: Any) -> str:
 
 
 class Observer(abc.ABC):
-    def __init__(self, job: Job, journal: Journal) -> None:
+    def __init__(self, job: Job) -> None:
         self.job = job
-        self.journal = journal
+        self.journal = Journal(job.folder)
         self.launches: Counter[str] = Counter()
         #: How often the running step made each of its recorded launches.
         self.repeats: list[int] = []
         #: Whether the running step's host code has read values that were made up.
-        self.guessed = False
+        self.host_read_made_up = False
 
     @abc.abstractmethod
     def launch(self, call: Call, execute: Execute, alternatives: Alternatives) -> Any:
-        """Handle a launch in the driver's stead. Returns the compiled kernel, if there is one."""
+        """Handles a launch in the driver's stead. Returns the compiled kernel, if there is one."""
 
-    def run(self, step: Step, body: Callable[[], tuple[Outcome, str] | None]) -> Run:
-        """Run a step, unless an earlier process did. Imports are needed again if they worked."""
-        earlier = self.journal.find(step)
-        if earlier is not None and (step.kind != "import" or earlier.broke):
-            return earlier
-        if earlier is not None:
-            body()
+    def run(self, step: Step, body: Callable[[], Ending | None]) -> StepRun:
+        """Runs a step, unless an earlier process did. Imports are needed again if they worked."""
+        if earlier := earlier_run(self.journal.runs, step):
+            if step.kind == "import" and not earlier.broke:
+                body()
             return earlier
         self.launches.clear()
-        self.repeats, self.guessed = [], False
-        lenient.take_refusal()
+        self.repeats, self.host_read_made_up = [], False
+        suppress_asserts.take_input_error()
         self.journal.write(started=step)
         _seed()
         try:
-            outcome, reason = body() or ("passed", "")
+            ending = body() or Ending("passed")
         except BaseException as error:
             traceback.print_exc()
-            outcome, reason = self.explain(error)
-        if (refusal := lenient.take_refusal()) and outcome == "passed":
-            outcome, reason = "failed", refusal
-        self.journal.write(ended=Ending(outcome, reason, dict(self.launches), tuple(self.repeats)))
+            ending = self.explain(error)
+        if (refusal := suppress_asserts.take_input_error()) and ending.outcome == "passed":
+            ending = Ending("failed", refusal)
+        self.journal.write(ended=replace(ending, launches=self.launches, repeats=(*self.repeats,)))
         return self.journal.runs[-1]
 
-    def explain(self, error: BaseException) -> tuple[Outcome, str]:
+    def explain(self, error: BaseException) -> Ending:
+        """The ending of a step that raised this error."""
         if isinstance(error, pytest.Collector.CollectError) and error.__cause__:
             error = error.__cause__
         if isinstance(error, CutShort):
-            return "passed", str(error)
-        if isinstance(error, SystemExit) and not error.code and self.job.kind == "script":
-            return "passed", ""
+            return Ending("passed", str(error))
         if isinstance(error, SystemExit) and self.job.kind == "script":
+            if not error.code:
+                return Ending("passed")
             exited = f"it exited{self._where(error)} with {error.code!r:.200}"
-            return "failed", f"{exited}; scripts are run without arguments"
+            return Ending("failed", f"{exited}; scripts are run without arguments")
         if isinstance(error, pytest.skip.Exception | unittest.SkipTest):
-            return "skipped", str(error)
+            return Ending("skipped", str(error))
         if isinstance(error, UserError):
-            return "failed", str(error)
+            return Ending("failed", str(error))
         if isinstance(error, pytest.FixtureLookupError):
-            return "failed", f"fixture {error.argname!r} not found"
-        if memory.ran_out(error) and not self.job.setup.host.device:
-            return "failed", (
+            return Ending("failed", f"fixture {error.argname!r} not found")
+        is_out_of_memory = isinstance(error, MemoryError) or "can't allocate memory" in str(error)
+        if is_out_of_memory and not self.job.setup.device:
+            reason = (
                 f"it needs more than the {self.job.setup.memory_bytes / 1024**3:g} GiB of memory "
-                f"that a driver may use; {memory.ADVICE}"
+                "that a driver may use; use smaller inputs, or raise --triton-sim-driver-memory"
             )
+            return Ending("failed", reason, out_of_memory=True)
         message = " ".join(str(error).split())[:300]
         reason = f"{type(error).__name__}{self._where(error)}: {message}".rstrip(": ")
-        is_about_values = isinstance(
-            error, ArithmeticError | IndexError | RuntimeError | ValueError
-        )
-        if is_about_values and self.launches and not self.job.setup.host.device:
+        if isinstance(error, _VALUE_ERRORS) and self.launches and not self.job.setup.device:
             reason += " (after a launch, whose results the stand-in may not have computed)"
-        return "failed", reason
+        return Ending("failed", reason)
 
     def _where(self, error: BaseException) -> str:
-        """The innermost line of the project's own code."""
+        """Names the error's innermost line in the project's own code, as ` at file:line`."""
         root = Path(self.job.setup.root)
         for frame in reversed(traceback.extract_tb(error.__traceback__)):
             path = Path(frame.filename)

@@ -1,4 +1,4 @@
-"""Scripts as drivers."""
+"""Runs a script as a driver."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ import sys
 import types
 from pathlib import Path
 
-from pytest_triton_sim.recording.child.lenient import compile_leniently
+from pytest_triton_sim.recording.child.suppress_asserts import compile_driver
 
 
 def run(file: Path) -> None:
@@ -17,12 +17,13 @@ def run(file: Path) -> None:
 
 
 def load(file: Path, name: str) -> types.ModuleType:
-    """Run a file of any name as a module, with both its relative and its sibling imports."""
+    """Runs a file of any name as a module, with both its relative and its sibling imports."""
     top = file.parent
     while (top / "__init__.py").is_file() and top != top.parent:
         top = top.parent
     # Relative imports may reach into packages that have no `__init__.py`.
-    needed = file.parents[min(_deepest_relative_import(file), len(file.parents) - 1)]
+    dots = re.findall(rb"(?m)^[ \t]*from +(\.+)", file.read_bytes())
+    needed = file.parents[min(max(map(len, dots), default=0), len(file.parents) - 1)]
     top = min(top, needed, key=lambda folder: len(folder.parts))
     package = ".".join(file.parent.relative_to(top).parts)
     sys.path.insert(0, str(top))
@@ -33,9 +34,5 @@ def load(file: Path, name: str) -> types.ModuleType:
     module = types.ModuleType(name)
     module.__file__, module.__package__ = str(file), package or None
     sys.modules[name] = module
-    exec(compile_leniently(str(file)), vars(module))
+    exec(compile_driver(str(file)), vars(module))
     return module
-
-
-def _deepest_relative_import(file: Path) -> int:
-    return max(map(len, re.findall(rb"(?m)^[ \t]*from +(\.+)", file.read_bytes())), default=0)

@@ -1,4 +1,4 @@
-"""The child pytest. Every kind of driver runs inside it, so that conftests and ini keys apply."""
+"""Runs a job in a pytest session, so that conftests and ini keys apply to every kind of driver."""
 
 from __future__ import annotations
 
@@ -8,16 +8,14 @@ from pathlib import Path
 
 import pytest
 
-from pytest_triton_sim.recording.child import generated, markers, script
-from pytest_triton_sim.recording.child.itinerary import Itinerary
+from pytest_triton_sim.recording.child import generated, markers, script, tests
 from pytest_triton_sim.recording.child.observer import Observer
-from pytest_triton_sim.recording.child.tests import Tests
-from pytest_triton_sim.recording.job import Job, Step
+from pytest_triton_sim.recording.steps import Step
 from pytest_triton_sim.system.files import relative
 
 
-def run_session(job: Job, observer: Observer) -> int:
-    scratch = Path(job.folder)
+def run_session(observer: Observer) -> int:
+    job, scratch = observer.job, observer.journal.folder
     overrides = (
         *("addopts=", "log_cli=false", "log_file=", "filterwarnings=", "python_files=*.py"),
         "required_plugins=",  # The parent has checked them, and some are turned off here.
@@ -29,15 +27,14 @@ def run_session(job: Job, observer: Observer) -> int:
         *job.files,
         *(word for override in overrides for word in ("-o", override)),
         f"--basetemp={scratch / 'tmp'}",
-        # Assertions are left to `lenient`, and output to the parent, which bounds it.
+        # Assertions are left to `suppress_asserts`, and output to the parent, which bounds it.
         *("--assert=plain", "--capture=no", "--tb=short", "-p", "no:randomly"),
     ]
-    return pytest.main(arguments, plugins=[_Session(job, observer)])
+    return pytest.main(arguments, plugins=[_JobPlugin(observer)])
 
 
-class _Session:
-    def __init__(self, job: Job, observer: Observer) -> None:
-        self._job = job
+class _JobPlugin:
+    def __init__(self, observer: Observer) -> None:
         self._observer = observer
 
     @pytest.hookimpl(tryfirst=True)
@@ -46,10 +43,10 @@ class _Session:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtestloop(self, session: pytest.Session) -> bool:
-        job, observer = self._job, self._observer
+        job, observer = self._observer.job, self._observer
         session.config.hook.pytest_triton_sim_setup.call_historic()
-        tests = Tests(session, observer)
-        session.config.pluginmanager.register(tests)
+        runner = tests.PytestRunner(session, observer)
+        session.config.pluginmanager.register(runner)
         for file in map(Path, job.files):
             name = relative(file.resolve(), Path(job.setup.root))
             os.chdir(job.setup.cwd)
@@ -58,10 +55,8 @@ class _Session:
             elif job.kind == "generated":
                 generated.run(file, name, observer)
             elif job.kind == "survey":
-                markers.survey(tests.collect(file, name), tests.switched_off, observer)
+                markers.survey(runner.collect(file, name), observer)
             else:
-                found = tests.collect(file, name)
-                markers.note_switched_off(found, tests.switched_off, observer)
-                Itinerary(observer, tests.execute).run(found)
+                runner.run(runner.collect(file, name))
         observer.journal.write(done=True)
         return True

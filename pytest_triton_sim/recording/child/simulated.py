@@ -15,6 +15,8 @@ class Captured(BaseException):
 
 
 class SimulatedRun(Observer):
+    """Makes the launches up to the job's target for real, and stops the driver after it."""
+
     def launch(self, call: Call, execute: Execute, alternatives: Alternatives) -> Any:
         import torch
 
@@ -24,12 +26,8 @@ class SimulatedRun(Observer):
         receipt, place = Path(target.receipt), place_of(call.jit)
         if receipt.exists():
             raise Captured
-        if (
-            0 in call.grid
-            or place != target.place
-            or run is None
-            or run.step.id != self.job.step.id
-        ):
+        is_in_step = run is not None and run.step.id == self.job.step.id
+        if 0 in call.grid or place != target.place or not is_in_step:
             return execute()
         self.launches[place] += 1
         if self.launches[place] < target.ordinal:

@@ -1,57 +1,78 @@
-"""Collects and runs pytest and unittest tests."""
+"""Collects pytest and unittest tests, lists them for the policy, and runs the steps it gives."""
 
 from __future__ import annotations
 
+import contextlib
+import functools
 import gc
+import inspect
 import os
 import sys
-from collections.abc import Generator, Iterable
+from collections.abc import Generator, Iterable, Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import pytest
 
 from pytest_triton_sim.discovery import marker
+from pytest_triton_sim.recording.child import markers
+from pytest_triton_sim.recording.child.markers import Items, id_of_test
 from pytest_triton_sim.recording.child.observer import Observer
-from pytest_triton_sim.recording.job import Step, is_chosen
-from pytest_triton_sim.recording.journal import Outcome
+from pytest_triton_sim.recording.job import is_chosen
+from pytest_triton_sim.recording.policy import follow, identity
+from pytest_triton_sim.recording.policy import tests as policy
+from pytest_triton_sim.recording.policy.variants import Variant
+from pytest_triton_sim.recording.steps import Ending, Step, StepRun
+from pytest_triton_sim.standin import owed
 
-#: The variants of one test function.
-Test = list[pytest.Function]
 
-
-class Tests:
-    """A plugin as well, to hear how imports and tests end."""
+class PytestRunner:
+    """Imports test files and runs their tests. It is a plugin as well, to hear how they end."""
 
     def __init__(self, session: pytest.Session, observer: Observer) -> None:
         self._session = session
         self._observer = observer
         self._job = observer.job
         self._file: Path | None = None
-        self._verdict: tuple[Outcome, str] | None = None
+        self._ending: Ending | None = None
         self._collected: list[pytest.Item] = []
-        #: The tests of the latest file that options or conftests deselected.
-        self.switched_off: list[Test] = []
 
-    def collect(self, file: Path, name: str) -> list[Test]:
-        tests: list[Test] = []
-        self.switched_off = []
+    def collect(self, file: Path, name: str) -> list[Items]:
+        """Imports a file, and returns the tests that options and conftests leave switched on."""
+        tests: list[Items] = []
 
-        def body() -> tuple[Outcome, str] | None:
-            self._file, self._verdict, self._collected = file.resolve(), None, []
-            kept = self._session.perform_collect([_collectable(file)])
-            tests.extend(self._grouped(kept))
-            off = set(self._collected) - set(kept)
-            self.switched_off = self._grouped(item for item in self._collected if item in off)
-            if self._job.only and not (tests or self.switched_off) and self._verdict is None:
+        def body() -> Ending | None:
+            self._file, self._ending, self._collected = file.resolve(), None, []
+            kept = set(items := self._session.perform_collect([_collectable(file)]))
+            tests.extend(self._grouped(items))
+            off = self._grouped(item for item in self._collected if item not in kept)
+            markers.note_switched_off(tests, off, self._observer)
+            if self._job.only and not (tests or off) and self._ending is None:
                 self._observer.journal.write(problem=f"no test matches {name}::{self._job.only[0]}")
-            return self._verdict
+            return self._ending
 
         self._observer.run(Step(name, "import"), body)
         return tests
 
-    def execute(self, item: pytest.Function) -> tuple[Outcome, str] | None:
-        self._verdict, budgets = None, _budgets(item)
+    def run(self, tests: list[Items]) -> None:
+        job, listed = self._job, list(map(_listed, tests))
+        items = {item.nodeid: item for test in reversed(tests) for item in reversed(test)}
+        if job.step is None:
+            history, may_widen = self._observer.journal.runs, not job.setup.device
+            steps = policy.file_steps(listed, job.goals, job.required, history, may_widen)
+        else:
+            steps = policy.repeated_step(listed, job.step)
+        follow(steps, lambda step: self._run_step(step, items[step.test or ""]))
+
+    def _run_step(self, step: Step, item: pytest.Function) -> StepRun:
+        step = replace(step, digest=_digest(item.function))
+        budget = owed.budget(policy.MAX_WIDENED_WORK) if step.widened else contextlib.nullcontext()
+        with _reshaped(item, step.shape), budget:
+            return self._observer.run(step, lambda: self._execute(item))
+
+    def _execute(self, item: pytest.Function) -> Ending | None:
+        self._ending, budgets = None, _budgets(item)
         try:
             # With the module as the next item, its fixtures stay up for whichever test follows.
             item.ihook.pytest_runtest_protocol(item=item, nextitem=item.getparent(pytest.Module))
@@ -62,12 +83,12 @@ class Tests:
                 problem=f"{id_of_test(item)} got a max_cycles while it ran, too late to be "
                 "checked; add the marker as a decorator, or in pytest_collection_modifyitems"
             )
-        if self._verdict and self._verdict[0] != "skipped":
+        if self._ending and self._ending.outcome != "skipped":
             _release_failure()
-        return self._verdict
+        return self._ending
 
-    def _grouped(self, items: Iterable[object]) -> list[Test]:
-        tests: dict[str, Test] = {}
+    def _grouped(self, items: Iterable[object]) -> list[Items]:
+        tests: dict[str, Items] = {}
         for item in items:
             if isinstance(item, pytest.Function) and is_chosen(item.nodeid, self._job.only):
                 tests.setdefault(id_of_test(item), []).append(item)
@@ -83,7 +104,7 @@ class Tests:
 
     def pytest_exception_interact(self, call: pytest.CallInfo[Any]) -> None:
         if call.excinfo is not None:
-            self._verdict = self._verdict or self._observer.explain(call.excinfo.value)
+            self._ending = self._ending or self._observer.explain(call.excinfo.value)
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         self._note_skip(report)
@@ -95,11 +116,52 @@ class Tests:
         return report
 
     def _note_skip(self, report: pytest.CollectReport | pytest.TestReport) -> None:
-        if report.skipped and self._verdict is None:
+        if report.skipped and self._ending is None:
             if isinstance(report.longrepr, tuple):
-                self._verdict = "skipped", report.longrepr[2].removeprefix("Skipped: ")
+                self._ending = Ending("skipped", report.longrepr[2].removeprefix("Skipped: "))
             else:
-                self._verdict = "xfailed", getattr(report, "wasxfail", "")
+                self._ending = Ending("xfailed", getattr(report, "wasxfail", ""))
+
+
+def _listed(items: Items) -> policy.CollectedTest:
+    """A test as plain data."""
+    function, owner = id_of_test(items[0]), markers.owner_of(items[0])
+    signature = tuple(inspect.signature(items[0].function).parameters)
+    variants = {}
+    for item in items:
+        arguments, is_marked = markers.arguments(item), bool(item.get_closest_marker(marker.NAME))
+        variants[item] = Variant(item.nodeid, function, owner, arguments, signature, is_marked)
+    valid = {
+        index: (each, [variants[item] for item in bearers])
+        for index, (each, bearers) in enumerate(markers.markers_of(items))
+        if isinstance(each, marker.Marker)  # The survey reports a wrong one.
+    }
+    return policy.CollectedTest(list(variants.values()), valid)
+
+
+@functools.cache
+def _digest(function: Any) -> str | None:
+    with contextlib.suppress(OSError, SyntaxError, TypeError):
+        known = getattr(inspect.unwrap(function), "__globals__", {})
+        return identity.digest(inspect.getsource(function), known)
+    return None
+
+
+@contextlib.contextmanager
+def _reshaped(item: pytest.Function, shape: Mapping[str, Any]) -> Iterator[None]:
+    """Gives a test `shape` in place of its parametrized and defaulted arguments."""
+    values = markers.arguments(item)
+    before = dict(values)
+    values.update({key: value for key, value in shape.items() if key in values})
+    if defaults := {key: value for key, value in shape.items() if key not in values}:
+        function = item.obj
+        item.obj = functools.wraps(function)(lambda *a, **given: function(*a, **(given | defaults)))
+    try:
+        yield
+    finally:
+        values.update(before)
+        if defaults:
+            item.obj = None  # pytest looks the function up again.
 
 
 def _budgets(item: pytest.Function) -> int:
@@ -107,22 +169,13 @@ def _budgets(item: pytest.Function) -> int:
 
 
 def _release_failure() -> None:
-    """pytest keeps the last traceback for a debugger, and with it the test's tensors."""
+    """Frees a failed test's tensors, which pytest keeps in the last traceback for a debugger."""
     for name in ("last_type", "last_value", "last_traceback", "last_exc"):
         vars(sys).pop(name, None)
     gc.collect()
 
 
 def _collectable(file: Path) -> str:
-    """pytest reads brackets in an argument as parameters, so stop at a folder above them."""
+    """The file, or a folder above any brackets in its path, which pytest reads as parameters."""
     path = Path(os.path.relpath(file))
     return str(next(above for above in (path, *path.parents) if "[" not in str(above)))
-
-
-def id_of_test(item: pytest.Function) -> str:
-    return item.nodeid.removesuffix(item.name) + item.originalname
-
-
-def owner_of(item: pytest.Function) -> str:
-    """The top-level function or class that a test is part of."""
-    return id_of_test(item).split("::")[1]

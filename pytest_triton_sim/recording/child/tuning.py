@@ -22,7 +22,7 @@ _TRIAL_METHODS = ("_bench", "_batch_bench", "_profile")
 
 
 @dataclass(frozen=True)
-class _Tuned:
+class _TunerCall:
     """One call of a tuner."""
 
     tuner: Any
@@ -30,15 +30,15 @@ class _Tuned:
     kwargs: dict[str, Any]
 
 
-class Tuning:
-    """What the launch hook needs to know about the tuner that it is being called from."""
+class TunerHook:
+    """Patches the tuners, and tells the launch hook which one it is being called from."""
 
     def __init__(self, job: Job) -> None:
         self.in_trial = False
         #: While this is a list, launches are appended to it and go no further.
-        self.probed: list[Call] | None = None
+        self.collected: list[Call] | None = None
         self._job = job
-        self._tuned: _Tuned | None = None
+        self._tuned: _TunerCall | None = None
 
     def install(self, autotuner: Any, interface: Any) -> None:
         real_init, real_subscript = autotuner.__init__, interface.__getitem__
@@ -60,7 +60,7 @@ class Tuning:
             return real_subscript(kernel, grid)
 
         autotuner.__init__ = init
-        if not self._job.setup.host.device:
+        if not self._job.setup.device:
             interface.__getitem__ = subscript
 
     @property
@@ -74,7 +74,7 @@ class Tuning:
             return []
         chosen = tuned.tuner.best_config
         calls: list[Call] = []
-        with self._setting(probed=calls), _past_launch_caches(tuned.tuner):
+        with self._setting(collected=calls), _without_launch_caches(tuned.tuner):
             for config in self._configs(tuned):
                 if _label(config, tuned.tuner) != _label(chosen, tuned.tuner):
                     # A config that cannot even be called is no candidate for the tuner either.
@@ -84,9 +84,9 @@ class Tuning:
         return calls
 
     def _run(self, tuner: Any, /, *args: Any, **kwargs: Any) -> Any:
-        with self._setting(_tuned=_Tuned(tuner, args, kwargs)):
+        with self._setting(_tuned=_TunerCall(tuner, args, kwargs)):
             assert self._tuned is not None
-            if self._job.setup.host.device and not self._job.target:
+            if self._job.setup.device and not self._job.target:
                 return type(tuner).run(tuner, *args, **kwargs)
             configs = self._configs(self._tuned)
             pins = self._job.target.configs if self._job.target else {}
@@ -100,23 +100,23 @@ class Tuning:
         with self._setting(in_trial=True):
             return method(*args, **kwargs)
 
-    def _configs(self, tuned: _Tuned) -> list[Any]:
+    def _configs(self, tuned: _TunerCall) -> list[Any]:
         tuner = tuned.tuner
         if hasattr(tuner, "generate_key_and_configs"):
             tuner.generate_key_and_configs(*tuned.args, **tuned.kwargs)
-        elif hasattr(tuner, "_gen_tile_configs") and not self._job.setup.host.device:
+        elif hasattr(tuner, "_gen_tile_configs") and not self._job.setup.device:
             self._generate_by_running(tuned)
         tuner.nargs = dict(zip(tuner.arg_names, tuned.args, strict=False))
         pruned = tuner.prune_configs(tuned.kwargs) if len(tuner.configs) > 1 else None
         return list(pruned or tuner.configs)
 
-    def _generate_by_running(self, tuned: _Tuned) -> None:
-        """The tiling tuner of 3.2.0 makes its configs inside `run`."""
+    def _generate_by_running(self, tuned: _TunerCall) -> None:
+        """Runs the tiling tuner of 3.2.0 without launching: it makes its configs inside `run`."""
         tuner = tuned.tuner
         tuner.cache.clear()
         tuner._bench = lambda *args, **kwargs: [0.0]
         tuner._batch_bench = lambda *args, configs, **kwargs: dict.fromkeys(configs, 0.0)
-        with self._setting(probed=[]):
+        with self._setting(collected=[]):
             type(tuner).run(tuner, *tuned.args, **tuned.kwargs)
 
     @contextlib.contextmanager
@@ -136,13 +136,13 @@ def _layers(kernel: Any) -> Iterator[Any]:
 
 
 def _caches_launches(layer: Any) -> bool:
-    """As `libentry` does, in Triton-Ascend and in the libraries that have their own."""
+    """Whether a wrapper caches launches, as Triton-Ascend's `libentry` and its copies do."""
     return isinstance(getattr(layer, "kernel_cache", None), tuple)
 
 
 @contextlib.contextmanager
-def _past_launch_caches(tuner: Any) -> Iterator[None]:
-    """Such a layer holds a lock while it launches, so entering it again would never return."""
+def _without_launch_caches(tuner: Any) -> Iterator[None]:
+    """Bypasses the caching wrappers. One holds a lock while it launches, so it would deadlock."""
     layers = list(filter(_caches_launches, _layers(tuner)))
     for layer in layers:
         layer.run = layer.fn.run
@@ -153,7 +153,7 @@ def _past_launch_caches(tuner: Any) -> Iterator[None]:
             del layer.run
 
 
-def _call(tuned: _Tuned, config: Any) -> Any:
+def _call(tuned: _TunerCall, config: Any) -> Any:
     tuned.tuner.best_config = config
     return tuned.tuner.fn.run(*tuned.args, **(config.all_kwargs() | tuned.kwargs))
 

@@ -20,44 +20,43 @@ from typing import Any
 
 import pytest
 
+from pytest_triton_sim.discovery.testnames import is_test_code, is_test_function
 from pytest_triton_sim.recording.job import Job
+from pytest_triton_sim.recording.steps import file_of
 from pytest_triton_sim.standin.imports import when_imported
 from pytest_triton_sim.system.files import relative
 
-_FORGIVE = "__triton_sim_forgive__"
-_WRAPPER = f"try: pass\nexcept BaseException:\n    if not {_FORGIVE}(): raise"
+_HOOK = "__triton_sim_suppress__"
+_WRAPPER = f"try: pass\nexcept BaseException:\n    if not {_HOOK}(): raise"
 _TORCH_ITSELF = re.compile(r"-packages/torch/(?!testing/|__init__)")
 #: By file and line: an operator's checks, where it shares a file with its driver.
 _input_checks: set[tuple[str, int]] = set()
 #: For each function that has led to a launch, the first of its lines that did.
 _launching: dict[types.CodeType, int] = {}
-#: The errors passed over in this step that were raised outside driver code: where, and which.
-_passed_over: dict[tuple[types.CodeType, int], str] = {}
+#: The errors suppressed in this step that were raised outside driver code: where, and which.
+_suppressed: dict[tuple[types.CodeType, int], str] = {}
 
 
 def install(job: Job) -> None:
     root = Path(job.setup.root)
     drivers = {Path(file) for file in job.files}
-    operators = {place.rpartition(":")[0] for place in job.wanted} - set(job.files)
+    operators = set(map(file_of, job.goals)) - set(job.files)
     real_get_code = importlib.machinery.SourceFileLoader.get_code
 
     def is_own(path: Path) -> bool:
         return path.is_relative_to(root) and "site-packages" not in path.parts
 
     def is_driver_code(path: Path) -> bool:
-        if path in drivers:
-            return True
-        if str(path) in operators or not is_own(path):
-            return False
-        return any(part.startswith(("test", "conftest")) for part in path.relative_to(root).parts)
+        may_be_test = str(path) not in operators and is_own(path)
+        return path in drivers or (may_be_test and is_test_code(path.relative_to(root)))
 
     def get_code(loader: Any, name: str) -> types.CodeType | None:
         path = loader.get_filename(name)
         if is_driver_code(Path(path).resolve()):
-            return compile_leniently(path)
+            return compile_driver(path)
         return real_get_code(loader, name)
 
-    def forgive() -> bool:
+    def is_suppressed() -> bool:
         error = sys.exc_info()[1]
         if not isinstance(error, AssertionError | pytest.fail.Exception):
             return False
@@ -74,10 +73,10 @@ def install(job: Job) -> None:
         for code, line in frames:
             if is_own(path := Path(code.co_filename).resolve()) and not is_driver_code(path):
                 where = f"AssertionError at {relative(path, root)}:{line}"
-                _passed_over.setdefault((code, line), f"{where}: {error!s:.300}".rstrip(": "))
+                _suppressed.setdefault((code, line), f"{where}: {error!s:.300}".rstrip(": "))
         return True
 
-    setattr(builtins, _FORGIVE, forgive)
+    setattr(builtins, _HOOK, is_suppressed)
     importlib.machinery.SourceFileLoader.get_code = get_code  # type: ignore[assignment,method-assign]
     when_imported("torch.testing", _mute_comparisons)
 
@@ -87,29 +86,29 @@ def note_launch() -> None:
         _launching[frame.f_code] = min(line, _launching.get(frame.f_code, line))
 
 
-def take_refusal() -> str | None:
-    """An error since the last call that was passed over, but came from a wrapper's own check.
+def take_input_error() -> str | None:
+    """Returns an error that was suppressed since the last call, but is a wrapper's own check.
 
     A wrapper outside the kernel's file looks like a comparison helper until it is seen to launch.
     """
-    found = [why for (code, line), why in _passed_over.items() if line < _launching.get(code, 0)]
-    _passed_over.clear()
+    found = [why for (code, line), why in _suppressed.items() if line < _launching.get(code, 0)]
+    _suppressed.clear()
     return found[0] if found else None
 
 
-def compile_leniently(path: str) -> types.CodeType:
-    """Without `install`, this is plain compiling."""
+def compile_driver(path: str) -> types.CodeType:
+    """Compiles a file with its assertions suppressed. Without `install`, it is plain compiling."""
     tree = ast.parse(Path(path).read_bytes(), path)
-    if hasattr(builtins, _FORGIVE):
+    if hasattr(builtins, _HOOK):
         _input_checks.update((path, line) for line in _lines_of_input_checks(tree))
-        tree = _Forgiving().visit(tree)
+        tree = _WrapChecks().visit(tree)
     return compile(tree, path, "exec", dont_inherit=True)
 
 
 def _lines_of_input_checks(tree: ast.Module) -> Iterator[int]:
-    """The assertions that a wrapper makes before its first `kernel[grid](...)`."""
+    """Yields the lines of a wrapper's assertions before its first `kernel[grid](...)`."""
     for function in (node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef)):
-        if function.args.args and not function.name.startswith("test"):
+        if function.args.args and not is_test_function(function.name):
             nodes = list(ast.walk(function))
             calls = (node for node in nodes if isinstance(node, ast.Call))
             launch = min((c.lineno for c in calls if isinstance(c.func, ast.Subscript)), default=0)
@@ -118,7 +117,7 @@ def _lines_of_input_checks(tree: ast.Module) -> Iterator[int]:
                     yield from range(node.lineno, (node.end_lineno or node.lineno) + 1)
 
 
-class _Forgiving(ast.NodeTransformer):
+class _WrapChecks(ast.NodeTransformer):
     def visit_With(self, node: ast.With) -> ast.AST:
         expects_failure = any("raises" in ast.unparse(item).lower() for item in node.items)
         return node if expects_failure else self.generic_visit(node)
@@ -138,5 +137,5 @@ class _Forgiving(ast.NodeTransformer):
 
 
 def _mute_comparisons(testing: Any) -> None:
-    """They would fail anyway, and describing the mismatch takes long."""
+    """Turns torch's comparisons off: they would fail anyway, and describing that takes long."""
     testing.assert_close = testing.assert_allclose = lambda *args, **kwargs: None

@@ -1,11 +1,9 @@
-"""Describes a driver's code and parameters in words that are the same in every run."""
+"""Describes a driver's code and parameters in text that is the same in every run."""
 
 from __future__ import annotations
 
 import ast
-import functools
 import hashlib
-import inspect
 import re
 import textwrap
 from collections.abc import Mapping
@@ -24,17 +22,15 @@ def parameters(values: Mapping[str, Any]) -> dict[str, str]:
     }
 
 
-@functools.cache
-def digest(function: Any) -> str | None:
-    """A hash of a test's code and constants, but not of its name, markers or comments."""
-    try:
-        node = ast.parse(textwrap.dedent(inspect.getsource(function))).body[0]
-    except (OSError, SyntaxError, TypeError):
-        return None
+def digest(source: str, known: Mapping[str, Any]) -> str | None:
+    """A hash of a test's code and the `known` constants that it reads, to follow it if renamed.
+
+    Its name, markers and comments are no part of it.
+    """
+    node = ast.parse(textwrap.dedent(source)).body[0]
     if not isinstance(node, ast.FunctionDef):
         return None
     read = {n.id for line in node.body for n in ast.walk(line) if isinstance(n, ast.Name)}
-    known = getattr(inspect.unwrap(function), "__globals__", {})
     constants = _literals({name: known[name] for name in sorted(read & known.keys())})
     return _hash(code_of(node) + constants)
 

@@ -1,0 +1,170 @@
+"""The plain values that the parent, the child and the policy share: steps, goals and results."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from pytest_triton_sim.discovery.marker import Marker, names
+from pytest_triton_sim.model import Driver, Note
+
+StepOutcome = Literal["passed", "skipped", "xfailed", "failed", "timeout"]
+
+
+@dataclass(frozen=True)
+class Step:
+    """One run of one driver, or the import of its file.
+
+    `test` is the variant's node id, and `owner` the top-level function or class that it is part
+    of. `shape` has the sizes to run it with. `marker_index` says which of the test's markers it
+    serves; `shrunk` how often that marker's shape was halved; `widened` is the width that an
+    unmarked test was given. `function`, `parameters` and `digest` identify the driver from one
+    run to the next. `made_up` names the integer inputs whose values the plugin invented.
+    """
+
+    id: str
+    kind: Literal["import", "test", "script", "generated"]
+    test: str | None = None
+    owner: str | None = None
+    shape: dict[str, Any] = field(default_factory=dict)
+    marker: Marker | None = None
+    marker_index: int | None = None
+    shrunk: int = 0
+    widened: int = 0
+    note: Note | None = None
+    function: str | None = None
+    parameters: dict[str, str] = field(default_factory=dict)
+    digest: str | None = None
+    made_up: tuple[str, ...] = ()
+
+    @property
+    def budget(self) -> int | None:
+        return self.marker.max_cycles if self.marker else None
+
+
+@dataclass(frozen=True)
+class KernelGoal:
+    """A kernel that a file's tests should reach. `owners` and `leading` are as in a `Candidate`.
+
+    Only a file that `is_likely` to launch it is worth more variants, and widening.
+    """
+
+    id: str
+    owners: tuple[str, ...]
+    leading: tuple[str, ...]
+    is_likely: bool
+
+
+@dataclass(frozen=True)
+class RequiredCase:
+    """A baseline's case, whose driver must run again. Reports of the first release lack `driver`.
+
+    It `has_total` if the baseline sums the driver's launches, so that all must be recorded.
+    """
+
+    id: str
+    driver: Driver | None = None
+    has_total: bool = False
+
+    def matches(self, step: Step) -> bool:
+        if self.driver is None:
+            return step.id == self.id
+        is_same = (step.function or step.id) == self.driver.id
+        return is_same and step.parameters == self.driver.parameters
+
+
+@dataclass(frozen=True)
+class RecordedLaunch:
+    """A stored launch. `files` hold it under each autotune config, the preferred one first.
+
+    It is `shadowed` if the name of an earlier launch starts with its own. Launches of one run
+    that differ only in their values share a `signature`. `host_read_made_up` says whether host
+    code had read made-up values by then.
+    """
+
+    place: str
+    name: str
+    files: tuple[str, ...]
+    elements: int
+    ordinal: int
+    shadowed: bool
+    reliable: bool
+    config: str | None = None
+    signature: int = 0
+    host_read_made_up: bool = False
+
+
+@dataclass(frozen=True)
+class Ending:
+    """How a step ended. A script that `passed` with a `reason` was cut short.
+
+    `launches` counts every launch by place, stored or not, and `repeats` each stored one.
+    """
+
+    outcome: StepOutcome
+    reason: str = ""
+    out_of_memory: bool = False
+    launches: dict[str, int] = field(default_factory=dict)
+    repeats: tuple[int, ...] = ()
+
+
+@dataclass
+class StepRun:
+    """A step with its launches and its ending. Until it has ended, it counts as failed."""
+
+    step: Step
+    recorded: list[RecordedLaunch] = field(default_factory=list)
+    ending: Ending = field(default_factory=lambda: Ending("failed", "did not finish"))
+
+    @property
+    def outcome(self) -> StepOutcome:
+        return self.ending.outcome
+
+    @property
+    def broke(self) -> bool:
+        """Whether this run counts as a failed driver. A widened run never does."""
+        return self.outcome in ("failed", "timeout") and not self.step.widened
+
+    def launches_of(self, place: str) -> list[RecordedLaunch]:
+        return [launch for launch in self.recorded if launch.place == place]
+
+
+@dataclass(frozen=True)
+class FoundMarker:
+    """The `index`th marker of the test `function` in `file`. `where` names it in a message."""
+
+    file: str
+    where: str
+    kernels: tuple[str, ...]
+    function: str
+    index: int
+    max_cycles: int | None
+
+
+@dataclass(frozen=True)
+class SwitchedOffTest:
+    """A test that the project deselects. `budgets` are the ids of those that go with it."""
+
+    owner: str
+    budgets: tuple[str, ...]
+
+
+def earlier_run(runs: Iterable[StepRun], step: Step) -> StepRun | None:
+    """The run of this step, if there has been one. A step that crashed must not run again."""
+    key = step.id, step.test, step.marker_index
+    return next((r for r in runs if (r.step.id, r.step.test, r.step.marker_index) == key), None)
+
+
+def covers(kernels: Sequence[str], id: str, name: str) -> bool:
+    """Whether a marker with these `kernels` applies to a kernel. With none it applies to all."""
+    return not kernels or names(kernels, id, name)
+
+
+def place_key(file: object, line: int) -> str:
+    """A kernel's *place*: the real path of its file, and the line of its `def`."""
+    return f"{file}:{line}"
+
+
+def file_of(place: str) -> str:
+    return place.rpartition(":")[0]

@@ -1,0 +1,287 @@
+"""The choice of drivers, on plain values: no process is started, and no file is read."""
+
+from collections import Counter
+from dataclasses import replace
+
+import pytest
+
+from pytest_triton_sim.discovery.drivers import Candidate, Plan
+from pytest_triton_sim.discovery.marker import Marker
+from pytest_triton_sim.model import Case, Driver, Kernel
+from pytest_triton_sim.recording.policy import blame, cases, files, follow, launches, tests
+from pytest_triton_sim.recording.policy.files import Recording
+from pytest_triton_sim.recording.policy.launches import IDEAL_ELEMENTS as IDEAL
+from pytest_triton_sim.recording.policy.variants import Variant
+from pytest_triton_sim.recording.steps import (
+    Ending,
+    FoundMarker,
+    KernelGoal,
+    RecordedLaunch,
+    RequiredCase,
+    Step,
+    StepRun,
+    SwitchedOffTest,
+)
+
+KERNEL = Kernel("ops.py::_k", "_k", "ops.py", 1)
+PLACE, OTHER = "/ops.py:1", "/other.py:1"
+GOALS = {PLACE: KernelGoal(KERNEL.id, ("test",), ("test",), is_likely=True)}
+
+
+def launch(elements, place=PLACE, reliable=True):
+    return RecordedLaunch(place, "_k", (), elements, 1, shadowed=False, reliable=reliable)
+
+
+def ran(step, *made, outcome="passed", **ending):
+    return StepRun(step, list(made), Ending(outcome, **ending))
+
+
+def collected(*arguments, marker=None, name="test"):
+    variants = [
+        Variant(f"t.py::{name}[{n}]", f"t.py::{name}", name, each, tuple(each), bool(marker))
+        for n, each in enumerate(arguments)
+    ]
+    return tests.CollectedTest(variants, {0: (marker, variants)} if marker else {})
+
+
+def sized(*sizes, **options):
+    return collected(*({"n": n} for n in sizes), **options)
+
+
+def launching(step):
+    return ran(step, launch(step.shape["n"]))
+
+
+def steps(*listed, host=launching, goals=GOALS, required=(), history=(), may_widen=False):
+    """The steps that a file runs, if `host` says what each gives."""
+    made = []
+    policy = tests.file_steps(listed, goals, required, history, may_widen)
+    follow(policy, lambda step: made.append(step) or host(step))
+    return made
+
+
+def sizes(*listed, **options):
+    return [step.shape["n"] for step in steps(*listed, **options)]
+
+
+def test_variants_grow_from_the_cheapest_until_a_launch_is_large_enough():
+    assert sizes(sized(2**20, IDEAL, 64, 64, 8)) == [8, 64, IDEAL]
+
+
+def test_at_most_eight_variants_run():
+    assert sizes(sized(*range(1, 20))) == [*range(1, 9)]
+
+
+@pytest.mark.parametrize(
+    "ending, expected",
+    [
+        ({"outcome": "timeout"}, [8]),
+        ({"outcome": "failed", "out_of_memory": True}, [8]),
+        ({"outcome": "failed", "reason": "raise --triton-sim-driver-memory"}, [8, 64]),
+    ],
+)
+def test_no_variant_follows_one_that_ran_out_of_time_or_memory(ending, expected):
+    assert sizes(sized(8, 64), host=lambda step: ran(step, **ending)) == expected
+
+
+def test_an_unreached_kernel_gets_the_widest_affordable_variant_and_then_new_flags():
+    shapes = [(8, False), (9, False), (10, True), (512, False), (2**30, False), (11, False)]
+    test = collected(*({"n": n, "flag": flag} for n, flag in shapes))
+    assert sizes(test, host=ran) == [8, 512, 10]
+    assert sizes(test, host=ran, goals={PLACE: replace(GOALS[PLACE], is_likely=False)}) == [8]
+
+
+def test_tests_that_name_the_way_go_first_and_others_only_while_a_kernel_is_unreached():
+    listed = sized(4, name="test_other"), sized(8)
+    assert sizes(*listed) == [8]
+    assert sizes(*listed, host=ran) == [8, 4]
+
+
+def test_a_step_that_an_earlier_process_ran_is_not_run_again():
+    (first,) = steps(sized(8))
+    assert sizes(sized(8, 64), history=[ran(first, outcome="failed")]) == [64]
+
+
+def test_a_test_that_launches_only_other_kernels_is_widened_until_it_reaches_this_one():
+    def host(step):
+        return ran(step, launch(IDEAL, PLACE if step.shape["n"] > 5000 else OTHER))
+
+    *_, last = made = steps(sized(64), host=host, may_widen=True)
+    assert [step.widened for step in made] == [0, 4096, 8192]
+    assert (last.id, last.note.kind) == ("t.py::test[n=8192]", "widened")
+    assert sizes(sized(64), host=host) == [64]
+    assert sizes(sized(64), host=ran, may_widen=True) == [64]
+
+
+def test_a_marker_runs_its_first_variant_that_is_not_skipped_and_a_budget_runs_all():
+    def host(step):
+        return ran(step, outcome="skipped") if step.shape["n"] == 64 else launching(step)
+
+    assert sizes(sized(64, 32, 8, marker=Marker()), host=host) == [64, 32]
+    assert sizes(sized(64, 32, 8, marker=Marker(max_cycles=9)), host=host) == [64, 32, 8]
+
+
+def test_variants_that_a_markers_shape_makes_equal_run_once():
+    arguments = ({"n": n, "flag": flag} for flag in (True, False) for n in (8, 16))
+    made = steps(collected(*arguments, marker=Marker(shape={"n": 4}, max_cycles=9)))
+    assert [step.id for step in made] == ["t.py::test[n=4]", "t.py::test[n=4,flag=False]"]
+
+
+@pytest.mark.parametrize("named, expected", [("_k", [8]), ("ops.py::_k", [8]), ("_x", [8, 64])])
+def test_a_kernel_that_has_a_markers_case_needs_no_unmarked_test(named, expected):
+    assert sizes(sized(8, marker=Marker((named,)), name="test_marked"), sized(64)) == expected
+
+
+@pytest.mark.parametrize("n, widened", [(2**20, 0), (8192, 8192)])
+def test_a_baselines_variant_runs_last(n, widened):
+    case = RequiredCase("t.py::test[x]", Driver("t.py::test", "test", {"n": str(n)}))
+    made = steps(sized(8, IDEAL, 2**20), required=[case])
+    assert [step.shape["n"] for step in made] == [8, IDEAL, n]
+    assert made[-1].widened == widened
+
+
+def test_a_shrunk_step_is_built_from_the_marker_and_keeps_its_identity():
+    test = sized(8, marker=Marker(shape={"n": (256, 8)}))
+    (first,) = steps(test, host=ran)
+    (again,) = tests.repeated_step([test], replace(first, shape={"n": [256, 8]}, shrunk=2))
+    assert again == replace(first, shape={"n": (64, 8)}, shrunk=2)
+
+
+def test_a_generated_operator_takes_its_baselines_inputs_or_else_the_smallest():
+    inputs, elements = [[1], [2], [3]], [0, 9, 5]
+    assert tests.choose_inputs("op.py", inputs, elements, ()) == (2, False)
+    case = RequiredCase("op.py::ModelNew[case 2]")
+    assert tests.choose_inputs("op.py", inputs, elements, [case]) == (1, True)
+
+
+def test_past_the_limit_a_launch_is_stored_only_if_it_is_better_or_required():
+    step, stored = Step("a", "test"), [64] * 32
+    assert launches.should_store(step, 8, stored[1:], (), with_data=False)
+    assert not launches.should_store(step, 8, stored, (), with_data=False)
+    assert launches.should_store(step, 128, stored, (), with_data=False)
+    required = [RequiredCase("a", has_total=True)]
+    assert launches.should_store(step, 8, stored, required, with_data=False)
+
+
+def test_a_script_is_stopped_only_in_a_long_loop_with_every_kernel_recorded():
+    assert launches.script_has_shown_all(Counter({PLACE: 1001}), [PLACE])
+    assert not launches.script_has_shown_all(Counter({PLACE: 1000}), [PLACE])
+    assert not launches.script_has_shown_all(Counter({PLACE: 1001}), [PLACE, OTHER])
+
+
+def candidate(file, distance=1, kind="test"):
+    return Candidate(file, kind, distance, ("test",), leading=("test",))
+
+
+def step_in(file, **fields):
+    return Step(f"{file}::test", "test", owner="test", function=f"{file}::test", **fields)
+
+
+def search(runs, candidates=None, markers=(), baseline=(), same_named=()):
+    """Searches files that give these `runs`, by name."""
+    query = cases.KernelQuery(
+        KERNEL,
+        PLACE,
+        [candidate(file) for file in runs] if candidates is None else candidates,
+        {marker: candidate(marker.file) for marker in markers},
+        baseline,
+        lambda: same_named,
+    )
+    return follow(cases.search(query), lambda file: Recording(file, runs[file.file], goals=GOALS))
+
+
+def launched(**elements):
+    return {file: [ran(step_in(file), *map(launch, each))] for file, each in elements.items()}
+
+
+def explored(result):
+    return "".join(recording.candidate.file for recording in result.explored)
+
+
+def chosen(result):
+    return [choice.size for choice in result.choices]
+
+
+def test_a_few_files_are_all_searched_for_the_launch_nearest_the_ideal():
+    result = search(launched(a=[8], b=[2**20, 2**13], c=[64]))
+    assert (explored(result), chosen(result)) == ("abc", [2**13])
+    assert explored(search(launched(a=[8], b=[IDEAL], c=[64]))) == "ab"
+
+
+def test_of_many_files_the_first_that_launches_will_do_and_four_are_tried():
+    assert explored(search(launched(a=[], b=[8], c=[IDEAL], d=[]))) == "ab"
+    result = search(launched(a=[], b=[], c=[], d=[], e=[8]))
+    assert (explored(result), result.has_untried_files) == ("abcd", True)
+
+
+def test_a_file_whose_tests_launch_the_kernel_does_not_run_as_a_script():
+    candidates = [candidate("a"), candidate("a", kind="script"), candidate("b")]
+    assert explored(search(launched(a=[8], b=[8]), candidates)) == "ab"
+
+
+def test_a_tests_own_shape_and_computed_inputs_count_for_more_than_size():
+    widened = ran(step_in("a", widened=4096), launch(IDEAL))
+    unreliable = ran(step_in("a"), launch(IDEAL // 2, reliable=False))
+    assert chosen(search({"a": [widened, unreliable]})) == [IDEAL // 2]
+    assert chosen(search({"a": [widened, unreliable, ran(step_in("a"), launch(8))]})) == [8]
+
+
+def test_only_the_first_two_files_that_lead_to_a_kernel_are_likely():
+    found = (candidate("a"), candidate("b", distance=None), candidate("c"))
+    goals = files.goals_by_driver(Plan({KERNEL.id: found}), {KERNEL.id: PLACE})
+    assert [goals[file, "test"][PLACE].is_likely for file in "abc"] == [True, False, False]
+
+
+def marker_of(file, *kernels):
+    return FoundMarker(file, "", kernels, f"{file}::test", 0, None)
+
+
+def test_a_marker_is_shown_by_its_largest_launch_and_ends_the_search():
+    runs = {"m": [ran(step_in("m", marker_index=0), launch(IDEAL), launch(2**20))]}
+    result = search(launched(a=[IDEAL]) | runs, markers=[marker_of("m", "_k")])
+    assert (explored(result), chosen(result)) == ("", [2**20])
+
+
+def test_a_bare_name_means_the_kernel_of_that_name_that_the_test_launches():
+    runs = {"m": [ran(step_in("m", marker_index=0), launch(8, OTHER))]}
+    assert chosen(search(runs, [], [marker_of("m", "_k")], same_named=[OTHER])) == []
+    assert chosen(search(runs, [], [marker_of("m", KERNEL.id)], same_named=[OTHER])) == [0]
+
+
+def test_a_baselines_case_wins_and_is_followed_when_its_test_is_renamed():
+    runs = launched(a=[IDEAL // 2]) | {"b": [ran(step_in("b", digest="same"), launch(8))]}
+    old = Case("b::test", "estimated", driver=Driver("b::test", "test"))
+    result = search(runs, baseline=[(old, candidate("b"))])
+    assert (explored(result), chosen(result)) == ("", [8])
+    old = Case("gone", "estimated", driver=Driver("gone", "test", digest="same"))
+    assert chosen(search(runs, baseline=[(old, None)])) == [8]
+
+
+def test_a_timeout_is_followed_by_the_next_smaller_launch_of_any_file():
+    result = search(launched(a=[8, 2**13], b=[64]))
+    smaller = cases.after_timeout(result.choices[0], result.explored)
+    smallest = cases.after_timeout(smaller, result.explored)
+    assert (smaller.size, smallest.size) == (64, 8)
+    assert cases.after_timeout(smallest, result.explored) is None
+
+
+@pytest.mark.parametrize("n, shrunk", [(64, 1), (16, None)])
+def test_a_markers_timeout_is_followed_by_its_shape_halved_while_that_changes_it(n, shrunk):
+    run = ran(step_in("a", marker=Marker(shape={"n": n}), shape={"n": n}), launch(n))
+    recording = Recording(candidate("a"), [run, ran(step_in("a"), launch(4))])
+    step = cases.after_timeout(cases.largest(recording, run, PLACE), ())
+    assert (step and step.shrunk) == shrunk
+
+
+def test_only_the_likeliest_driver_is_blamed():
+    broke, passed = ran(step_in("a"), outcome="failed"), ran(step_in("b"))
+    assert blame.why_not_launched("_k", search({"a": [broke], "b": [passed]})) is broke
+    further = search({"b": [], "a": [broke]}, [candidate("b"), candidate("a", distance=2)])
+    assert [each.runs for each in blame.why_not_launched("_k", further).tried] == [[], [broke]]
+
+
+def test_a_switched_off_test_and_a_kernel_of_the_same_name_are_named():
+    other = ran(replace(step_in("a"), owner="test_other"), launch(8, OTHER), outcome="failed")
+    recording = Recording(candidate("a"), [other], switched_off=[SwitchedOffTest("test", ())])
+    why = blame.why_not_launched("_k", cases.SearchResult([], [], [recording]))
+    assert (why.tried[0].switched_off, why.same_named_files) == ("test", {"/other.py"})
