@@ -1,4 +1,4 @@
-"""What the runner needs to know of a driver. `recording/sources.py` supplies it."""
+"""Describes a driver's launches to the runner, which so needs to know nothing of recording."""
 
 from __future__ import annotations
 

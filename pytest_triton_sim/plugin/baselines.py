@@ -148,7 +148,7 @@ class StoredBaseline:
 
 
 def _without_diagnosis(case: Case) -> Case:
-    """Strips a case to what a comparison needs, which of findings is whether it did any work."""
+    """Strips a case to what a comparison needs. A finding decides only whether it did any work."""
     findings = tuple(found for found in case.findings if found.rule == "degenerate-launch")
     return replace(
         case,

@@ -25,6 +25,8 @@ _NOT_IMPORTED = "which the chosen tests are not seen to import. Pass it to --tri
 
 @dataclass(frozen=True)
 class MarkerChecks:
+    """Checks the surveyed markers against the project's kernels and what the tests launched."""
+
     scope: Scope
     recordings: Recordings
 

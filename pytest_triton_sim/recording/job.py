@@ -1,4 +1,4 @@
-"""What the parent asks of a driver's process."""
+"""Describes what the parent asks of a driver's process."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""What a driver's process tells the parent: one line per entry, so that a crash loses nothing."""
+"""Carries a driver's results to the parent: one line per entry, so that a crash loses nothing."""
 
 from __future__ import annotations
 

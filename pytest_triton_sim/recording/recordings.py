@@ -12,7 +12,7 @@ from pytest_triton_sim.model import Case, Kernel
 from pytest_triton_sim.recording import supervise
 from pytest_triton_sim.recording.job import DriverSetup, Job
 from pytest_triton_sim.recording.journal import Journal
-from pytest_triton_sim.recording.policy import cases, files, follow
+from pytest_triton_sim.recording.policy import carry_out, cases, files
 from pytest_triton_sim.recording.policy.files import Recording
 from pytest_triton_sim.recording.steps import (
     FoundMarker,
@@ -51,7 +51,7 @@ class Recordings:
             [(case, self.file_for(cases.as_required(case))) for case in earlier],
             same_named,
         )
-        return follow(cases.search(query), self.record)
+        return carry_out(cases.search(query), self.record)
 
     def record(self, candidate: Candidate, step: Step | None = None) -> Recording:
         """The recording of a file, or of one shrunk `step` of it."""

@@ -1,4 +1,4 @@
-"""The plain values that the parent, the child and the policy share: steps, goals and results."""
+"""Defines the plain values that the parent, the child and the policy share."""
 
 from __future__ import annotations
 

@@ -102,7 +102,7 @@ def _run(job: Job, announce: Callable[[str], None]) -> Journal:
 
 
 def _ending(ended: process.Exit, seconds: float, *, quote: bool = False) -> Ending:
-    """How a process ended. Do not `quote` its last error within a step: it is an earlier one's."""
+    """How a process ended. Within a step, do not `quote`: the last error is an earlier step's."""
     if ended.timed_out:
         return Ending("timeout", f"did not finish in {seconds:g} s")
     errors = _ERROR_LINE.findall(ended.output)[-1:] if quote else []

@@ -8,7 +8,7 @@ import pytest
 from pytest_triton_sim.discovery.drivers import Candidate, Plan
 from pytest_triton_sim.discovery.marker import Marker
 from pytest_triton_sim.model import Case, Driver, Kernel
-from pytest_triton_sim.recording.policy import blame, cases, files, follow, launches, tests
+from pytest_triton_sim.recording.policy import blame, carry_out, cases, files, launches, tests
 from pytest_triton_sim.recording.policy.files import Recording
 from pytest_triton_sim.recording.policy.launches import IDEAL_ELEMENTS as IDEAL
 from pytest_triton_sim.recording.policy.variants import Variant
@@ -56,7 +56,7 @@ def steps(*listed, host=launching, goals=GOALS, required=(), history=(), may_wid
     """The steps that a file runs, if `host` says what each gives."""
     made = []
     policy = tests.file_steps(listed, goals, required, history, may_widen)
-    follow(policy, lambda step: made.append(step) or host(step))
+    carry_out(policy, lambda step: made.append(step) or host(step))
     return made
 
 
@@ -187,7 +187,9 @@ def search(runs, candidates=None, markers=(), baseline=(), same_named=()):
         baseline,
         lambda: same_named,
     )
-    return follow(cases.search(query), lambda file: Recording(file, runs[file.file], goals=GOALS))
+    return carry_out(
+        cases.search(query), lambda file: Recording(file, runs[file.file], goals=GOALS)
+    )
 
 
 def launched(**elements):

@@ -52,7 +52,7 @@ def main() -> None:
 
 
 def _cap_memory(allowance: int) -> None:
-    """Lets the process allocate this many more bytes, as on the stand-in tensors take host RAM."""
+    """Makes allocations fail after this many more bytes, as the stand-in's tensors take RAM."""
     in_use = re.search(rb"VmData:\s+(\d+) kB", Path("/proc/self/status").read_bytes())
     limit = allowance + (int(in_use[1]) * 1024 if in_use else 0)
     _, hard = resource.getrlimit(resource.RLIMIT_DATA)

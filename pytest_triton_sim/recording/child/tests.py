@@ -20,7 +20,7 @@ from pytest_triton_sim.recording.child import markers
 from pytest_triton_sim.recording.child.markers import Items, id_of_test
 from pytest_triton_sim.recording.child.observer import Observer
 from pytest_triton_sim.recording.job import is_chosen
-from pytest_triton_sim.recording.policy import follow, identity
+from pytest_triton_sim.recording.policy import carry_out, identity
 from pytest_triton_sim.recording.policy import tests as policy
 from pytest_triton_sim.recording.policy.variants import Variant
 from pytest_triton_sim.recording.steps import Ending, Step, StepRun
@@ -63,7 +63,7 @@ class PytestRunner:
             steps = policy.file_steps(listed, job.goals, job.required, history, may_widen)
         else:
             steps = policy.repeated_step(listed, job.step)
-        follow(steps, lambda step: self._run_step(step, items[step.test or ""]))
+        carry_out(steps, lambda step: self._run_step(step, items[step.test or ""]))
 
     def _run_step(self, step: Step, item: pytest.Function) -> StepRun:
         step = replace(step, digest=_digest(item.function))

@@ -1,4 +1,4 @@
-"""Pins autotuning: the one place that reaches into Triton's `Autotuner` and its subclasses.
+"""Pins autotuning. It is the one place that patches Triton's `Autotuner` and its subclasses.
 
 While recording on a device the tuner runs as usual, and only its trials are hidden. Anywhere else
 nothing can be timed, so the tuner's own `run` is bypassed. That also keeps made-up winners out of

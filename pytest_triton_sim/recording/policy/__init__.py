@@ -17,7 +17,7 @@ Reply = TypeVar("Reply")
 T = TypeVar("T")
 
 
-def follow(policy: Generator[Order, Reply, T], perform: Callable[[Order], Reply]) -> T:
+def carry_out(policy: Generator[Order, Reply, T], perform: Callable[[Order], Reply]) -> T:
     """Performs all that a generator of the policy yields, and returns what it returns."""
     reply: Any = None
     while True:
