@@ -10,16 +10,14 @@ import gc
 import json
 import os
 import tempfile
-from dataclasses import replace
 from pathlib import Path
 
 from pytest_triton_sim.discovery.imports import Project
-from pytest_triton_sim.discovery.kernels import collector_paused, find_kernels
-from pytest_triton_sim.discovery.parallel import read_ahead
-from pytest_triton_sim.discovery.sources import python_files
+from pytest_triton_sim.discovery.kernels import find_kernels, gc_paused
+from pytest_triton_sim.discovery.parallel import outline_in_parallel
+from pytest_triton_sim.discovery.sources import ignored_by_default, python_files
 from pytest_triton_sim.errors import UserError
 from pytest_triton_sim.model import Kernel
-from pytest_triton_sim.system.files import relative
 
 _PROJECT_MARKS = ("pyproject.toml", "setup.py", "setup.cfg", "pytest.ini", "tox.ini", ".git")
 
@@ -30,7 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    with collector_paused():
+    with gc_paused():
         kernels = _find([_checked(path) for path in arguments.paths])
         gc.freeze()  # We are about to exit: collecting the outlines would add a tenth to the time.
     if arguments.json:
@@ -64,22 +62,16 @@ def _find(paths: list[Path]) -> list[Kernel]:
         own, files = [file for file in files if inside[file]], [f for f in files if not inside[f]]
         if not own:
             continue
-        context = python_files([root], os.path.isdir if root in _shared_folders() else None)
-        read_ahead(project := Project(root), own)
-        found = find_kernels(own, project, context)
-        errors += [_from_here(error, root) for error in found.errors]
-        spelled = {file: relative(root / file, here) for file in {k.file for k in found.kernels}}
-        for kernel in found.kernels:
-            file = spelled[kernel.file]
-            kernels.append(replace(kernel, file=file, id=file + kernel.id[len(kernel.file) :]))
+        project = Project(root)
+        ignore = os.path.isdir if root in _shared_folders() else ignored_by_default
+        context = python_files([root], ignore, project.listing)
+        outline_in_parallel(project, own)
+        found = find_kernels(own, project, context, base=here)
+        kernels += found.kernels
+        errors += found.errors
     if errors:
         raise UserError("\n".join(errors))
     return kernels
-
-
-def _from_here(error: str, root: Path) -> str:
-    file, separator, rest = error.partition(".py:")
-    return relative(root / file, Path.cwd()) + separator + rest
 
 
 def _shared_folders() -> set[Path]:

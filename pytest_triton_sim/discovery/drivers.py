@@ -1,18 +1,20 @@
-"""The files that may launch each kernel, likeliest first."""
+"""Finds the files that may launch each kernel, and ranks them, likeliest first."""
 
 from __future__ import annotations
 
 import functools
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from pytest_triton_sim.discovery.imports import Project
-from pytest_triton_sim.discovery.kernels import collector_paused
+from pytest_triton_sim.discovery.kernels import gc_paused
 from pytest_triton_sim.discovery.marker import NAME, resembles
-from pytest_triton_sim.discovery.reach import SCRIPT, Reach, Unit
+from pytest_triton_sim.discovery.outline import SCRIPT, Definition, Outline
+from pytest_triton_sim.discovery.reach import Reach
+from pytest_triton_sim.discovery.testnames import is_test_class, is_test_function
 from pytest_triton_sim.model import DriverKind, Kernel
 from pytest_triton_sim.system.files import relative
 
@@ -30,23 +32,19 @@ _IMPLEMENTATION_SUFFIX = re.compile(
 
 @dataclass(frozen=True)
 class Candidate:
-    """`distance` counts the names between the file and the kernel, and `owners` are its tests
-    that mention the way. The `leading` ones do more than use another method of a class on that
-    way. With no distance, the file only imports the kernel's module."""
+    """A file that may launch a kernel."""
 
     file: str
     kind: DriverKind
-    distance: int | None
-    owners: tuple[str, ...] = ()
-    task_file: str | None = None
-    leading: tuple[str, ...] = ()
+    distance: int | None  # The names between it and the kernel. None: it only imports the module.
+    owners: tuple[str, ...] = ()  # Its tests that may lead to the kernel.
+    task_file: str | None = None  # Where a generated operator's inputs are defined.
+    leading: tuple[str, ...] = ()  # The owners that do more than use a class's other methods.
 
 
 @dataclass(frozen=True)
 class Plan:
-    """`candidates` are by id, for all but device functions.
-
-    The files in `marked` may have `triton_sim` markers."""
+    """The candidates of all but device functions, by id, and the files that may have markers."""
 
     candidates: dict[str, tuple[Candidate, ...]] = field(default_factory=dict)
     marked: tuple[str, ...] = ()
@@ -61,21 +59,23 @@ class Eligible:
     generated: frozenset[Path]
 
 
-@collector_paused()
+@gc_paused()
 def plan(
     kernels: Sequence[Kernel], files: Sequence[Path], eligible: Eligible, project: Project
 ) -> Plan:
-    finder = _Finder(Reach(files), eligible, project, _common_words(kernels))
+    """Rank the drivers of `kernels` among the project's `files`."""
+    finder = _CandidateFinder(files, eligible, project, _common_words(kernels))
     drivers = sorted(eligible.tests | eligible.scripts)
     marked = tuple(map(str, finder.may_be_marked(drivers)))
     return Plan({k.id: finder.candidates(k) for k in kernels if not k.inlined}, marked)
 
 
-class _Finder:
+class _CandidateFinder:
     def __init__(
-        self, reach: Reach, eligible: Eligible, project: Project, common_words: set[str]
+        self, files: Sequence[Path], eligible: Eligible, project: Project, common_words: set[str]
     ) -> None:
-        self._reach = reach
+        self._reach = reach = Reach(files, project)
+        self._conftests = {file for file in files if file.name == "conftest.py"}
         self._common_words = common_words
         self._eligible = eligible
         self._project = project
@@ -84,40 +84,42 @@ class _Finder:
         self._imports = functools.cache(lambda file: frozenset(project.imports(file)))
         self._closure = functools.cache(lambda file: frozenset(project.closure(file)))
         self._shown = functools.cache(lambda file: relative(file, project.root))
-        self._dynamic = {f for word in _DYNAMIC_IMPORTS for f in reach.files_with.get(word, ())}
+        self._dynamic = {f for word in _DYNAMIC_IMPORTS for f in reach.files_with(word)}
+        self._with_fixtures = set(reach.files_with("fixture"))
         # A misspelt marker is looked at too, but not a function such as `triton_sum`.
-        words = (word for word in reach.files_with if word.startswith("tr") and resembles(word))
+        words = (word for word in reach.files_by_word if word.startswith("tr") and resembles(word))
         self._marking = {
             file
             for word in words
-            for file in reach.files_with[word]
-            if word == NAME or f"mark.{word}".encode() in file.read_bytes()
+            for file in reach.files_with(word)
+            if word == NAME or f"mark.{word}".encode() in project.source(file).data
         }
 
     def candidates(self, kernel: Kernel) -> tuple[Candidate, ...]:
-        """One more than `MAX_CANDIDATES` if there are more, so that a reason can say so."""
+        """The best candidates: one over `MAX_CANDIDATES` at most, so that a reason can say so."""
         home = self._project.spell(self._project.root / kernel.file)
         found: dict[tuple[Path, DriverKind], Candidate] = {}
-        units: set[Unit] = set()
-        rings_left = 4  # A file further out may still rank higher, by its name.
-        for distance, ring in enumerate(self._reach.rings(home, kernel.name)):
-            units.update(ring)
-            for unit in ring:
-                if (kind := self._kind(unit)) and self._can_load(unit.file, home):
-                    new = Candidate(str(unit.file), kind, distance)
-                    known = found.get((unit.file, kind), new)
-                    found[unit.file, kind] = replace(known, owners=(*known.owners, unit.name))
-            rings_left -= len(found) > MAX_CANDIDATES
-            if not rings_left:
+        users: set[Definition] = set()
+        levels_left = 4  # A file further out may still rank higher, by its name.
+        for distance, level in enumerate(self._reach.users_by_distance(home, kernel.name)):
+            users.update(level)
+            for user in level:
+                if (kind := self._kind(user)) and self._can_load(user.file, home):
+                    new = Candidate(str(user.file), kind, distance)
+                    known = found.get((user.file, kind), new)
+                    found[user.file, kind] = replace(known, owners=(*known.owners, user.name))
+            levels_left -= len(found) > MAX_CANDIDATES
+            if not levels_left:
                 break
-        for file, kind in self._importers(home, direct_only=bool(found)):
-            found.setdefault((file, kind), Candidate(str(file), kind, None))
-        telling = _words(kernel.id) - self._common_words
-        ranked = sorted(found.values(), key=lambda c: _rank(c, self._shown(c.file), telling))
-        leading = {(str(u.file), u.name) for u in self._reach.leading(home, kernel.name, units)}
+        for file in self._importers(home, direct_only=bool(found)):
+            found.setdefault((file, "test"), Candidate(str(file), "test", None))
+        keywords = _words(kernel.id) - self._common_words
+        ranked = sorted(found.values(), key=lambda c: _rank(c, self._shown(c.file), keywords))
+        leading = {(str(u.file), u.name) for u in self._reach.leading(home, kernel.name, users)}
         return tuple(
             replace(
-                self._with_task(each),
+                each,
+                task_file=self._task_file(Path(each.file)) if each.kind == "generated" else None,
                 leading=tuple(name for name in each.owners if (each.file, name) in leading),
             )
             for each in ranked[: MAX_CANDIDATES + 1]
@@ -129,99 +131,91 @@ class _Finder:
             return []
         loaders = [f for f in drivers if not self._marking.isdisjoint(self._loaded(f)[0])]
         unloaded = self._marking.difference(*(self._loaded(file)[0] for file in loaders))
-        return list(
-            filter(self._has_tests, drivers if any(map(self._is_helper, unloaded)) else loaders)
-        )
+        from_plugin = any(map(self._is_marker_plugin, unloaded))
+        return list(filter(self._has_tests, drivers if from_plugin else loaders))
 
-    def _is_helper(self, file: Path) -> bool:
+    def _is_marker_plugin(self, file: Path) -> bool:
         """Whether a file makes markers for the tests of others, as a plugin does."""
-        contents = self._reach.contents(file)
-        makes_markers = any({"mark", NAME} <= u.names | u.members for u in contents.units)
-        has_tests = any(unit.name.lower().startswith("test") for unit in contents.units)
+        definitions = self._reach.definitions(file)
+        makes_markers = any({"mark", NAME} <= d.names | d.attributes for d in definitions)
+        has_tests = any(is_test_function(d.name) or is_test_class(d.name) for d in definitions)
         return makes_markers and not has_tests and file.name != "conftest.py"
 
     def _has_tests(self, file: Path) -> bool:
         return file in self._eligible.tests or (
-            self._reach.contents(file).parses
-            and any(self._is_test(u) for u in self._reach.contents(file).units if not u.is_method)
+            self._parses(file) and any(map(self._is_runnable_test, self._reach.definitions(file)))
         )
 
-    def _kind(self, unit: Unit) -> DriverKind | None:
-        if unit.name == SCRIPT:
-            return "script" if unit.file in self._eligible.scripts else None
-        if unit.name == "ModelNew" and unit.file in self._eligible.generated:
+    def _kind(self, user: Definition) -> DriverKind | None:
+        """The kind of driver that would run a definition, if its file is eligible."""
+        if user.name == SCRIPT:
+            return "script" if user.file in self._eligible.scripts else None
+        if user.name == "ModelNew" and user.file in self._eligible.generated:
             return "generated"
         # An operator module may hold its own tests, whatever it is called.
-        holds_its_own = unit.file in self._eligible.scripts and self._is_test(unit)
-        return "test" if holds_its_own or unit.file in self._eligible.tests else None
+        holds_its_own = user.file in self._eligible.scripts and self._is_runnable_test(user)
+        return "test" if holds_its_own or user.file in self._eligible.tests else None
 
-    def _is_test(self, unit: Unit) -> bool:
-        """A `test_*` with parameters that pytest could not supply is a script's helper."""
-        if unit.is_variable:
+    def _is_runnable_test(self, found: Definition) -> bool:
+        """Whether pytest can run this. One with parameters that nothing supplies is a helper."""
+        if found.kind == "variable":
             return False
-        if unit.name.startswith("test"):
-            marked = not unit.members.isdisjoint(("parametrize", NAME))
-            return marked or "fixture" in self._reach.words[unit.file] or not unit.parameters
-        return unit.name.startswith("Test") or "TestCase" in unit.names | unit.members
+        if is_test_function(found.name):
+            marked = not found.attributes.isdisjoint(("parametrize", NAME))
+            return marked or found.file in self._with_fixtures or not found.parameters
+        return is_test_class(found.name) or "TestCase" in found.names | found.attributes
+
+    def _parses(self, file: Path) -> bool:
+        return isinstance(self._project.outline(file), Outline)
 
     def _can_load(self, driver: Path, home: Path) -> bool:
         loaded, is_dynamic = self._loaded(driver)
-        return is_dynamic or home in loaded or not self._reach.contents(driver).parses
+        return is_dynamic or home in loaded or not self._parses(driver)
 
     def _find_loaded(self, driver: Path) -> tuple[frozenset[Path], bool]:
         """What running a file imports, and whether some of it imports by computed names."""
         conftests = (folder / "conftest.py" for folder in driver.parents)
-        starts = [driver, *(file for file in conftests if file in self._reach.words)]
+        starts = [driver, *self._conftests.intersection(conftests)]
         # Many drivers import the same few modules, whose closures are then found once.
         imported = {file for start in starts for file in self._imports(start)}
         loaded = frozenset(starts).union(imported, *map(self._closure, imported))
         return loaded, not loaded.isdisjoint(self._dynamic)
 
-    def _find_importers(self, home: Path, direct_only: bool) -> list[tuple[Path, DriverKind]]:
-        def imports(file: Path) -> bool:
-            if file == home or home in self._imports(file):
-                return True
-            return not direct_only and home in self._loaded(file)[0]
+    def _find_importers(self, home: Path, direct_only: bool) -> list[Path]:
+        """The eligible test files that import a module, or are it."""
+        imports = self._imports if direct_only else lambda file: self._loaded(file)[0]
+        return [file for file in self._eligible.tests if file == home or home in imports(file)]
 
-        return [(file, "test") for file in self._eligible.tests if imports(file)]
-
-    def _with_task(self, candidate: Candidate) -> Candidate:
-        if candidate.kind != "generated":
-            return candidate
-        task = next(self._task_files(Path(candidate.file)), None)
-        return replace(candidate, task_file=None if task is None else str(task))
-
-    def _task_files(self, file: Path) -> Iterator[Path]:
-        def has_inputs(path: Path) -> bool:
-            return not _INPUT_FUNCTIONS.isdisjoint(self._reach.contents(path).defined)
-
-        if has_inputs(file):
-            yield file
+    def _task_file(self, file: Path) -> str | None:
+        """The file that defines a generated operator's inputs."""
+        defined = self._reach.defined
+        if defined(file) & _INPUT_FUNCTIONS:
+            return str(file)
         stem = _IMPLEMENTATION_SUFFIX.sub("", file.stem)
-        named = (file.with_name(f"{stem}{suffix}.py") for suffix in ("_torch", "", "_task"))
-        yield from (path for path in named if path != file and path.is_file())
-        siblings = [path for path in sorted(file.parent.glob("*.py")) if has_inputs(path)]
-        tasks = [path for path in siblings if "ModelNew" not in self._reach.contents(path).defined]
-        if len(tasks) == 1:
-            yield tasks[0]
+        for path in (file.with_name(f"{stem}{suffix}.py") for suffix in ("_torch", "", "_task")):
+            if path != file and path.is_file():
+                return str(path)
+        with_inputs = (p for p in file.parent.glob("*.py") if defined(p) & _INPUT_FUNCTIONS)
+        tasks = [path for path in with_inputs if "ModelNew" not in defined(path)]
+        return str(tasks[0]) if len(tasks) == 1 else None
 
 
-def _rank(candidate: Candidate, file: str, telling: frozenset[str]) -> tuple[object, ...]:
-    """Near in names is likely, and so is a path that resembles the kernel's."""
+def _rank(candidate: Candidate, file: str, keywords: frozenset[str]) -> tuple[object, ...]:
+    """The sort key of a candidate. Near is likely, and so is a path like the kernel's."""
 
-    def likeness(text: str) -> float:
+    def similarity(text: str) -> float:
         words = _words(text) - {"test", "tests", "py"}
-        alike = [w for w in words if any(w.startswith(t) or t.startswith(w) for t in telling)]
+        alike = [w for w in words if any(w.startswith(t) or t.startswith(w) for t in keywords)]
         return len(alike) / (len(words) or 1)
 
     folder, _, name = file.rpartition("/")
-    score = (candidate.distance or 0) - 5 * likeness(name) - likeness(folder)
+    score = (candidate.distance or 0) - 5 * similarity(name) - similarity(folder)
     score += 2 * bool(_BENCHMARK.search(file))  # Its shapes are large, and it repeats them.
     return candidate.distance is None, score, len(name), file, _KINDS.index(candidate.kind)
 
 
 def _common_words(kernels: Sequence[Kernel]) -> set[str]:
-    """Words in the ids of most of a large project's kernels, such as `backends`, tell nothing."""
+    """The words in most ids of a large project, such as `backends`, which tell nothing."""
     counts = Counter(word for kernel in kernels for word in _words(kernel.id))
     return {word for word, count in counts.items() if count > max(20, 0.8 * len(kernels))}
 

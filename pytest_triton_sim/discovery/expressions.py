@@ -1,4 +1,4 @@
-"""The names in an expression."""
+"""Picks the names out of pieces of a syntax tree."""
 
 from __future__ import annotations
 
@@ -8,7 +8,6 @@ from typing import Any
 
 Dotted = tuple[str, ...]
 
-_IMPORTERS = frozenset({"import_module", "importorskip", "__import__"})
 _DECLARATIONS = frozenset(
     {ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Import, ast.ImportFrom, ast.Global}
 )
@@ -16,21 +15,19 @@ _DECLARATIONS = frozenset(
 
 @dataclass(slots=True)
 class Names:
-    """An attribute of something that has no name, as in `f().x`, is the path `("", "x")`."""
+    """The words in some code. An attribute of a nameless value, as in `f().x`, is `("", "x")`."""
 
     loaded: set[str] = field(default_factory=set)
     stored: set[str] = field(default_factory=set)
     paths: set[Dotted] = field(default_factory=set)
+    strings: set[str] = field(default_factory=set)  # Those that could be names.
+    parameters: set[str] = field(default_factory=set)
     calls: list[ast.Call] = field(default_factory=list)
-    declares: bool = False  # There is a `def`, `class`, `import` or `global`; it was not read.
-
-    def may_jit_or_import(self) -> bool:
-        words = self.loaded.union([path[-1] for path in self.paths])
-        return not words.isdisjoint(_IMPORTERS) or "jit" in " ".join(words).lower()
+    declares: bool = False  # There is a `def`, `class`, `import` or `global`.
 
 
 def dotted(node: ast.expr) -> Dotted | None:
-    """`a.b.c` and `getattr(a.b, "c")` as `("a", "b", "c")`; None for anything else."""
+    """The parts `("a", "b", "c")` of `a.b.c` or `getattr(a.b, "c")`; None for anything else."""
     tail: Dotted = ()
     while True:
         if isinstance(node, ast.Name):
@@ -50,23 +47,11 @@ def callee(node: ast.expr) -> Dotted | None:
     return dotted(node)
 
 
-def imported_by_call(call: ast.Call) -> Dotted | None:
-    """The module of `importlib.import_module("a.b")` or `pytest.importorskip("a.b")`."""
-    text = _text(call.args[0]) if call.args else None
-    if text and (function := dotted(call.func)) and function[-1] in _IMPORTERS:
-        module = tuple(text.split("."))
-        return module if all(part.isidentifier() for part in module) else None
-    return None
-
-
 def _literal_getattr(call: ast.Call) -> str | None:
-    if isinstance(call.func, ast.Name) and call.func.id == "getattr" and len(call.args) > 1:
-        return _text(call.args[1])
+    match call:
+        case ast.Call(ast.Name("getattr"), [_, ast.Constant(str(name)), *_]):
+            return name
     return None
-
-
-def _text(node: ast.expr) -> str | None:
-    return node.value if isinstance(node, ast.Constant) and isinstance(node.value, str) else None
 
 
 def names_in(nodes: list[Any]) -> Names:
@@ -75,17 +60,16 @@ def names_in(nodes: list[Any]) -> Names:
     Nearly every node of every file passes through this loop, and `ast.walk` alone takes longer
     than parsing does: hence the commonest nodes first, by exact type.
     """
-    names = Names()
-    pending = list(nodes)
+    names, pending = Names(), list(nodes)
     for node in pending:  # It grows as we go.
         kind = type(node)
         if kind is ast.Name:
             (names.loaded if type(node.ctx) is ast.Load else names.stored).add(node.id)
         elif kind is ast.Constant:
-            pass
+            if type(node.value) is str and node.value.isidentifier():
+                names.strings.add(node.value)
         elif kind is ast.BinOp:
-            pending.append(node.left)
-            pending.append(node.right)
+            pending += (node.left, node.right)
         elif kind is ast.Attribute:
             if type(node.value) is ast.Name:
                 names.paths.add((node.value.id, node.attr))
@@ -96,31 +80,31 @@ def names_in(nodes: list[Any]) -> Names:
                 pending.append(node.value)
         elif kind is ast.Call:
             names.calls.append(node)
-            pending.append(node.func)
-            pending += node.args
-            pending += node.keywords
+            pending += (node.func, *node.args, *node.keywords)
         elif kind is ast.Assign:
+            pending += (node.value, *node.targets)
+        elif kind is ast.keyword or kind is ast.Expr or kind is ast.Return:
             pending.append(node.value)
-            pending += node.targets
-        elif kind is ast.keyword or kind is ast.Expr:
-            pending.append(node.value)
+        elif kind is ast.arg:
+            names.parameters.add(node.arg)
+            if node.annotation:
+                pending.append(node.annotation)
         elif kind is ast.Subscript:
             pending += (node.value, node.slice)
         elif kind is ast.Tuple:
             pending += node.elts
+        elif kind is list:
+            pending += node
         elif kind is ast.Compare:
             pending += (node.left, *node.comparators)
         elif kind is ast.If:
             pending += (node.test, *node.body, *node.orelse)
-        elif kind is ast.Return:
-            pending.append(node.value)
-        elif kind is list:
-            pending += node
         elif kind is ast.comprehension:  # Its target hides nothing outside it.
             pending += (node.iter, *node.ifs)
-        elif kind in _DECLARATIONS:
-            names.declares = True
+        elif kind is ast.alias:
+            names.loaded.add(node.name)
         elif isinstance(node, ast.AST):
+            names.declares |= kind in _DECLARATIONS
             pending += filter(None, map(vars(node).get, node._fields))
     if "getattr" in names.loaded:
         names.paths.update(filter(None, map(dotted, names.calls)))

@@ -1,29 +1,27 @@
-"""Which local modules a file imports."""
+"""Keeps the outlines of a project's files, and finds the local modules that each imports."""
 
-# Resolving a link would change how ids are spelled, and Path.is_dir raises without permission.
-# ruff: noqa: PTH100, PTH112, PTH113, PTH114
+# Resolving a link would change how ids are spelled, and Path's tests raise without permission.
+# ruff: noqa: PTH100, PTH114
 
 from __future__ import annotations
 
 import os
-import re
 import sys
 from collections.abc import Iterator, Sequence
 from functools import cache, cached_property
 from pathlib import Path
 
-from pytest_triton_sim.discovery.outline import Import, Outline, outline
-from pytest_triton_sim.discovery.sources import SourceError, ignored_by_default, parse, read
+from pytest_triton_sim.discovery.analyser import analyse
+from pytest_triton_sim.discovery.outline import Import, LexicalScope, Outline
+from pytest_triton_sim.discovery.sources import SourceError, ignored_by_default, listing, load
 
 # Projects often have a folder named like one of these, as in `ops/triton/`.
 _INSTALLED = sys.stdlib_module_names | {"triton", "torch", "torch_npu", "numpy", "pytest"}
 _PACKAGE_DEPTH = 4
-_CHANGES_PATH = re.compile(r"sys\.path|syspath_prepend|addsitedir")
-_FOLDER_NAME = re.compile(r"""(?<=['"/])[^'"/\n]+(?=['"/])""")
 
 
 class Project:
-    """The source under `root`. Each file is parsed at most once, so later edits are not seen.
+    """The source under `root`. A file is read and parsed once, so later edits are not seen.
 
     A module is a `.py` file, or the folder of a package. `search_paths` are like `sys.path`.
     """
@@ -34,8 +32,9 @@ class Project:
         self._search_paths = [self.spell(self.root / path) for path in search_paths]
         self._outlines: dict[str, Outline | SourceError] = {}
         # Cached for this project alone, which a decorator on the methods would not be.
+        self.listing = cache(listing)
+        self.source = cache(load)
         self._real_path = cache(self._find_real_path)
-        self._listing = cache(_listing)
         self._imports = cache(self._find_imports)
         self._closure = cache(self._find_closure)
         self._top_level = cache(self._find_top_level)
@@ -66,21 +65,27 @@ class Project:
     def outline(self, file: Path) -> Outline | SourceError:
         real = self._real_path(file)
         if real not in self._outlines:
-            self._outlines[real] = outline_or_error(file)
+            self._outlines[real] = analyse(self.source(file))
         return self._outlines[real]
 
+    def parsed(self, file: Path) -> Outline:
+        """The outline of a file, which is empty if the file does not parse."""
+        found = self.outline(file)
+        return found if isinstance(found, Outline) else Outline(LexicalScope("module", file))
+
     def remember(self, file: Path, found: Outline | SourceError) -> None:
+        """Take an outline that another process made."""
         self._outlines.setdefault(self._real_path(file), found)
 
-    def source_of(self, module: Path) -> Path | None:
+    def module_file(self, module: Path) -> Path | None:
         """The file that importing `module` runs. A namespace package has none."""
         if module.suffix == ".py":
             return module
-        return module / "__init__.py" if self._is_package(module) else None
+        return module / "__init__.py" if self.is_package(module) else None
 
     def import_root(self, folder: Path) -> Path:
         """The first folder from here upwards that is not a package."""
-        return next((f for f in (folder, *folder.parents) if not self._is_package(f)), folder)
+        return next((f for f in (folder, *folder.parents) if not self.is_package(f)), folder)
 
     def locate(self, file: Path, statement: Import, wanted: Sequence[str] = ()) -> list[Path]:
         """The modules on the way to `statement.module`, itself last; empty if it is not local."""
@@ -96,7 +101,7 @@ class Project:
             names = statement.module[1:]
         chains = [self._descend(start, names) for start in starts]
         chains = [chain for chain in chains if len(chain) > len(names)]
-        if chains and not self.source_of(chains[0][-1]):
+        if chains and not self.module_file(chains[0][-1]):
             # A namespace package is spread over folders: take the one that has what is wanted.
             return max(chains, key=lambda chain: len(self._descend(chain[-1], wanted)))
         return chains[0] if chains else []
@@ -110,18 +115,18 @@ class Project:
         return chain
 
     def _find_real_path(self, path: Path) -> str:
-        """Each folder is resolved once, for all that it holds."""
+        """The path without links. Each folder is resolved once, for all that it holds."""
         if path.name in ("", "..") or os.path.islink(path):
             return os.path.realpath(path)
         return self._real_path(path.parent).rstrip(os.sep) + os.sep + path.name
 
-    def _is_package(self, folder: Path) -> bool:
-        return "__init__.py" in self._listing(folder)
+    def is_package(self, folder: Path) -> bool:
+        return "__init__.py" in self.listing(folder)
 
     def _find_submodule(self, folder: Path, name: str) -> Path | None:
-        listing = self._listing(folder)
+        listing = self.listing(folder)
         is_folder = listing.get(name, False)
-        if f"{name}.py" in listing and not (is_folder and self._is_package(folder / name)):
+        if f"{name}.py" in listing and not (is_folder and self.is_package(folder / name)):
             return folder / f"{name}.py"
         return folder / name if is_folder else None
 
@@ -135,7 +140,7 @@ class Project:
         if name == self.root.name:
             found.append(self.root)
         found.append(self._packages.get(name))  # As in `python/lib/lib/`, once it is installed.
-        return sorted(filter(None, found), key=lambda module: not self.source_of(module))
+        return sorted(filter(None, found), key=lambda module: not self.module_file(module))
 
     @cached_property
     def _packages(self) -> dict[str, Path]:
@@ -143,13 +148,11 @@ class Project:
         packages: dict[str, Path] = {}
         level = [self.root]
         for _ in range(_PACKAGE_DEPTH):
-            inside = (
-                f / n for f in level for n, is_folder in self._listing(f).items() if is_folder
-            )
+            inside = (f / n for f in level for n, is_dir in self.listing(f).items() if is_dir)
             folders = sorted(folder for folder in inside if not ignored_by_default(folder))
-            for package in filter(self._is_package, folders):
+            for package in filter(self.is_package, folders):
                 packages.setdefault(package.name, package)
-            level = [folder for folder in folders if not self._is_package(folder)]
+            level = [folder for folder in folders if not self.is_package(folder)]
         return packages
 
     def _find_ancestors(self, folder: Path) -> list[Path]:
@@ -158,51 +161,33 @@ class Project:
     def _find_added_folders(self, file: Path) -> tuple[Path, ...]:
         """Folders that the file or a conftest may put on sys.path: those that its strings name."""
         ancestors = self._ancestors(file.parent)
-        added = self._named_folders(file, ancestors)
-        if file.name != "conftest.py":
-            for folder in ancestors:
-                if "conftest.py" in self._listing(folder):
-                    added += self._added_folders(folder / "conftest.py")
-        return tuple(added)
-
-    def _named_folders(self, file: Path, ancestors: list[Path]) -> list[Path]:
-        try:
-            text = read(file)
-        except SourceError:
-            return []
-        if not _CHANGES_PATH.search(text):
-            return []
-        words = sorted(set(_FOLDER_NAME.findall(text)))
+        words = sorted(self.parsed(file).path_parts)
         reached = {self._real_path(folder): folder for folder in ancestors}
-        pending = list(ancestors)
-        for folder in pending:  # It grows as we go.
-            for child in (folder / word for word in words if self._listing(folder).get(word)):
+        folders = list(ancestors)
+        for folder in folders:  # It grows as we go.
+            for child in (folder / word for word in words if self.listing(folder).get(word)):
                 if reached.setdefault(self._real_path(child), child) is child:
-                    pending.append(child)
-        return pending[len(ancestors) :]
+                    folders.append(child)
+        for folder in ancestors:
+            if file.name != "conftest.py" and "conftest.py" in self.listing(folder):
+                folders += self._added_folders(folder / "conftest.py")
+        return tuple(folders[len(ancestors) :])
 
     def _find_imports(self, file: Path) -> list[Path]:
-        found = self.outline(file)
-        if isinstance(found, SourceError):
-            return []
         files = {
-            self.source_of(module)
-            for statement in set(found.imports)
+            self.module_file(module)
+            for statement in set(self.parsed(file).imports)
             for module in self._modules_run(file, statement)
         }
-        return sorted(
-            each for each in files if each and each != file and each.is_relative_to(self.root)
-        )
+        return sorted(f for f in files if f and f != file and f.is_relative_to(self.root))
 
     def _modules_run(self, file: Path, statement: Import) -> Iterator[Path]:
         if not (chain := self.locate(file, statement, [statement.member or ""])):
             return
         yield from chain
         members = frozenset({statement.member or ""})
-        if statement.member == "*" and self._is_package(chain[-1]):
-            package = self.outline(chain[-1] / "__init__.py")
-            if isinstance(package, Outline) and package.exported:
-                members = package.exported
+        if statement.member == "*" and self.is_package(chain[-1]):
+            members = self.parsed(chain[-1] / "__init__.py").exported or members
         yield from filter(None, (self.submodule(chain[-1], member) for member in members))
 
     def _find_closure(self, file: Path) -> list[Path]:
@@ -215,23 +200,3 @@ class Project:
                     reached.add(real)
                     pending.append(imported)
         return sorted(pending[1:], key=lambda each: each.parts)
-
-
-def outline_or_error(file: Path) -> Outline | SourceError:
-    try:
-        return outline(file, parse(file))
-    except SourceError as error:
-        return SourceError(file, error.line, error.message)  # Without its frames.
-
-
-def _listing(folder: Path) -> dict[str, bool]:
-    """The folders (True) and regular files (False) in a folder."""
-    try:
-        with os.scandir(folder) as entries:
-            return {
-                entry.name: os.path.isdir(entry)
-                for entry in entries
-                if os.path.isdir(entry) or os.path.isfile(entry)
-            }
-    except OSError:
-        return {}

@@ -1,71 +1,88 @@
-"""Find the device functions: jit code uses them, and host code never names them."""
+"""Finds the device functions: those that jit code uses, and host code never names."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Sequence
 from pathlib import Path
 
 from pytest_triton_sim.discovery.expressions import Dotted
 from pytest_triton_sim.discovery.jit import jit_functions
-from pytest_triton_sim.discovery.names import Resolver
-from pytest_triton_sim.discovery.outline import Import, Outline, Reference, Scope
-from pytest_triton_sim.discovery.sources import SourceError, read
+from pytest_triton_sim.discovery.outline import Import, LexicalScope, Outline, Reference
+from pytest_triton_sim.discovery.resolver import Resolver
+from pytest_triton_sim.discovery.sources import as_word, words_in
 
-_FEW = 50  # Searching for each of so many names is quicker than splitting a text into words.
-_WORD = re.compile(r"\w+")
-_COMMENT_LINE = re.compile(r"\n[ \t]*#.*")
+_COMMENT_LINE = re.compile(rb"\n[ \t]*#[^\r\n]*")
 
 
 def device_functions(
-    functions: set[Scope], modules: Sequence[Outline], others: Sequence[Path], resolver: Resolver
-) -> set[Scope]:
+    functions: set[LexicalScope], modules: list[Outline], others: Sequence[Path], resolver: Resolver
+) -> set[LexicalScope]:
     """Which of `functions`, defined in `modules`, only jit code uses, there or in `others`."""
-    usage = _Usage(functions, resolver)
-    aliases = _Aliases()
-    aliases.learn(modules)
-    searched = aliases.of(functions)
-    usage.note(modules, searched)
-    # Parse only the files whose text has a name that is still in question. They may add names.
-    names = aliases.of(usage.unnamed)
-    while names:
-        mentioning = {file for file in others if _mentions(file, names)}
-        others = [file for file in others if file not in mentioning]
-        outlines = map(resolver.project.outline, sorted(mentioning))
-        further = [each for each in outlines if isinstance(each, Outline)]
+    project, usage = resolver.project, _Usage(functions, resolver)
+    usage.add(modules)
+    searched: set[str] = set()
+    # Parse only the files whose text has a name that is still in question. They may add aliases.
+    while words := set(map(as_word, usage.open_names())) - searched:
+        searched |= words
+        found = {file for file in others if _mentions(project.source(file).data, words)}
+        others = [file for file in others if file not in found]
+        further = list(map(project.parsed, sorted(found)))
         usage.jitted.update(*(jit_functions(outline, resolver) for outline in further))
-        aliases.learn(further)
-        names = aliases.of(usage.unnamed) - searched
-        searched |= names
-        usage.note(modules, names)
-        usage.note(further, aliases.of(usage.unnamed))
-        modules = [*modules, *further]
-    return usage.unnamed & usage.used_by_jit
+        usage.add(further)
+    return usage.unused_by_host & usage.used_by_jit
 
 
 class _Usage:
-    def __init__(self, functions: set[Scope], resolver: Resolver) -> None:
+    """Tracks whether jit code and host code use each function, in the files added so far."""
+
+    def __init__(self, functions: set[LexicalScope], resolver: Resolver) -> None:
         self.jitted = set(functions)
-        self.unnamed = set(functions)  # By host code, so far.
-        self.used_by_jit: set[Scope] = set()
+        self.unused_by_host = set(functions)
+        self.used_by_jit: set[LexicalScope] = set()
         self._resolver = resolver
-        self._methods: dict[str, list[Scope]] = {}
+        self._scopes: list[LexicalScope] = []
+        self._followed: set[str] = set()  # The names whose uses in `_scopes` are counted.
+        self._aliases: dict[str, set[str]] = defaultdict(set)
+        self._methods: dict[str, list[LexicalScope]] = defaultdict(list)
         for function in functions:
             if function.parent and function.parent.kind == "class":
-                self._methods.setdefault(function.name, []).append(function)
+                self._methods[function.name].append(function)
 
-    def note(self, outlines: Sequence[Outline], names: set[str]) -> None:
+    def add(self, outlines: list[Outline]) -> None:
+        """Count the uses in more files, and those that their aliases reveal in earlier ones."""
+        scopes = [scope for outline in outlines for scope in outline.scopes]
+        for scope in scopes:
+            for name, bindings in scope.bindings.items():
+                for value in (binding.value for binding in bindings):
+                    if isinstance(value, Import) and value.member:
+                        self._aliases[value.member].add(name)
+                    elif isinstance(value, Reference) and scope.kind != "function":
+                        self._aliases[value.name[-1]].add(name)
+        names = self.open_names()
+        self._follow(scopes, names)
+        self._follow(self._scopes, names - self._followed)
+        self._scopes, self._followed = self._scopes + scopes, names
+
+    def open_names(self) -> set[str]:
+        """The names of the functions that may yet be device functions, and their aliases."""
+        names = new = {function.name for function in self.unused_by_host}
+        while new := {each for name in new for each in self._aliases.get(name, ())} - names:
+            names = names | new
+        return names
+
+    def _follow(self, scopes: list[LexicalScope], names: set[str]) -> None:
         """Follow each use of one of `names` to the function that it means."""
-        for scope in (scope for outline in outlines for scope in outline.scopes):
-            for name in (name for name in scope.uses if not names.isdisjoint(name)):
-                targets = self._resolver.anywhere(scope, name) or self._methods_named(name, scope)
-                used = self.unnamed.intersection(targets) - {scope}
-                if scope in self.jitted:
-                    self.used_by_jit |= used
-                else:
-                    self.unnamed -= used
+        for scope, name in ((s, n) for s in scopes for n in s.uses if not names.isdisjoint(n)):
+            referents = self._resolver.anywhere(scope, name) or self._methods_named(name, scope)
+            used = self.unused_by_host.intersection(referents) - {scope}
+            if scope in self.jitted:
+                self.used_by_jit |= used
+            else:
+                self.unused_by_host -= used
 
-    def _methods_named(self, name: Dotted, scope: Scope) -> list[Scope]:
+    def _methods_named(self, name: Dotted, scope: LexicalScope) -> list[LexicalScope]:
         """What `something.attribute` may be, as we know nothing of objects' types."""
         closure = self._resolver.project.closure
         return [
@@ -76,33 +93,5 @@ class _Usage:
         ]
 
 
-def _mentions(file: Path, names: set[str]) -> bool:
-    try:
-        text = _COMMENT_LINE.sub("", read(file))
-    except SourceError:
-        return False
-    if len(names) < _FEW and not any(name in text for name in names):
-        return False
-    return not names.isdisjoint(_WORD.findall(text))
-
-
-class _Aliases:
-    """The other names that imports and assignments give to a name, in whichever module."""
-
-    def __init__(self) -> None:
-        self._new_names: dict[str, set[str]] = {}
-
-    def learn(self, outlines: Iterable[Outline]) -> None:
-        for scope in (scope for outline in outlines for scope in outline.scopes):
-            for name, bindings in scope.bindings.items():
-                for value in (binding.value for binding in bindings):
-                    if isinstance(value, Import) and value.member:
-                        self._new_names.setdefault(value.member, set()).add(name)
-                    elif isinstance(value, Reference) and scope.kind != "function":
-                        self._new_names.setdefault(value.name[-1], set()).add(name)
-
-    def of(self, functions: Iterable[Scope]) -> set[str]:
-        names = new = {function.name for function in functions}
-        while new := {each for name in new for each in self._new_names.get(name, ())} - names:
-            names = names | new
-        return names
+def _mentions(data: bytes, words: set[str]) -> bool:
+    return not words.isdisjoint(words_in(_COMMENT_LINE.sub(b"", data)))

@@ -1,4 +1,4 @@
-"""The arguments of the `triton_sim` marker, checked."""
+"""Checks the arguments of the `triton_sim` marker, and matches its names to kernels."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ _SMALLEST_HALVED = 16
 
 @dataclass(frozen=True)
 class Marker:
-    """No `kernels` means all that the test launches."""
+    """The arguments of one marker. No `kernels` means all that the test launches."""
 
     kernels: tuple[str, ...] = ()
     shape: dict[str, Any] = field(default_factory=dict)
@@ -34,6 +34,7 @@ class Marker:
 
 
 def read(args: Sequence[Any], kwargs: Mapping[str, Any]) -> Marker:
+    """The marker with these arguments. Raises `UserError` for a wrong one."""
     for keyword in kwargs:
         if keyword not in _KEYWORDS:
             raise UserError(f"it takes no argument {keyword!r}{suggest(keyword, _KEYWORDS)}")
@@ -72,7 +73,7 @@ def resembles(name: str) -> bool:
 
 
 def suggest(word: object, known: Iterable[str]) -> str:
-    """The end of a sentence about a name that matches nothing."""
+    """A "did you mean" or a list of choices, to end a message about an unknown name."""
     choices = sorted(set(known))
     if close := difflib.get_close_matches(str(word), choices, n=1, cutoff=0.5):
         return f"; did you mean {close[0]!r}?"

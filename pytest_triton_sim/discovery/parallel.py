@@ -11,33 +11,32 @@ from collections.abc import Sequence
 from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
 from pathlib import Path
 
-from pytest_triton_sim.discovery.imports import Project, outline_or_error
-from pytest_triton_sim.discovery.kernels import may_hold_kernels
-from pytest_triton_sim.discovery.outline import Outline
-from pytest_triton_sim.discovery.sources import SourceError
+from pytest_triton_sim.discovery.analyser import analyse
+from pytest_triton_sim.discovery.imports import Project
 
 FILES_PER_WORKER = 100
 _MAX_WORKERS = 8  # More would only wait for this process to take their results.
 
 
-def read_ahead(project: Project, files: Sequence[Path]) -> None:
-    """Only a head start: the project reads whatever this leaves out."""
+def outline_in_parallel(project: Project, files: Sequence[Path]) -> None:
+    """Give the project the outlines of likely operator modules. It makes any others itself."""
     workers = min(len(files) // FILES_PER_WORKER, os.cpu_count() or 1, _MAX_WORKERS)
     if workers < 2:
         return
+    sources = [source for source in map(project.source, files) if source.may_hold_kernels]
     with contextlib.suppress(OSError, BrokenExecutor, RecursionError):
         fork = multiprocessing.get_context("fork")
-        pool = ProcessPoolExecutor(workers, fork, _live_with_parent)
+        pool = ProcessPoolExecutor(workers, fork, _tie_to_parent)
         try:
-            for file, found in zip(files, pool.map(_outline, files, chunksize=16), strict=True):
-                if found is not None:
-                    project.remember(file, found)
+            outlines = pool.map(analyse, sources, chunksize=16)
+            for source, found in zip(sources, outlines, strict=True):
+                project.remember(source.path, found)
         finally:
             pool.shutdown(cancel_futures=True)
 
 
-def _live_with_parent() -> None:
-    """Ctrl-C is the parent's to handle, and a parent that is killed must leave no worker."""
+def _tie_to_parent() -> None:
+    """Make a worker leave Ctrl-C to its parent, and end if the parent is killed."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
 
     def end_after_parent() -> None:
@@ -46,7 +45,3 @@ def _live_with_parent() -> None:
             os._exit(1)
 
     threading.Thread(target=end_after_parent, daemon=True).start()
-
-
-def _outline(file: Path) -> Outline | SourceError | None:
-    return outline_or_error(file) if may_hold_kernels(file) else None

@@ -1,4 +1,4 @@
-"""Which code may lead to a kernel, judged by the names that top-level definitions mention.
+"""Finds the code that may lead to a kernel, by the names that top-level definitions mention.
 
 Going by names and not by resolved imports sees through the dispatch layers of real libraries,
 which swap in one back end's function or class for another of the same name at run time.
@@ -6,269 +6,165 @@ which swap in one back end's function or class for another of the same name at r
 
 from __future__ import annotations
 
-import ast
 import functools
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from pytest_triton_sim.discovery.expressions import dotted
-from pytest_triton_sim.discovery.outline import BLOCKS
-from pytest_triton_sim.discovery.sources import SourceError, parse, read
+from pytest_triton_sim.discovery.imports import Project
+from pytest_triton_sim.discovery.outline import Definition
+from pytest_triton_sim.discovery.sources import SourceError, as_word, words_in
+from pytest_triton_sim.discovery.testnames import is_test_code, is_test_function
 
-#: The name of the code that runs when a file is run.
-SCRIPT = "<script>"
-
-_WORD = re.compile(r"[^\W\d]\w*")
 _LIBRARIES = frozenset({"torch", "F", "np", "numpy", "math", "tl", "triton"})
-_DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 #: Methods that frameworks call, whose names say nothing about who uses the class.
-_FRAMEWORK_METHODS = re.compile(r"__|test|(apply|backward|forward|run|setup_context)$")
-
-
-@dataclass(frozen=True, eq=False)
-class Unit:
-    """A top-level function, class or variable, a method, or a file's script code.
-
-    It reads `names`, and `members`: attributes, and strings such as `getattr` takes. Those
-    `of_libraries` are read from torch and the like alone. A class has the words of its `methods`.
-    """
-
-    file: Path
-    name: str
-    names: frozenset[str]
-    members: frozenset[str]
-    parameters: frozenset[str] = frozenset()
-    of_libraries: frozenset[str] = frozenset()
-    is_method: bool = False
-    is_variable: bool = False
-    bases: tuple[str, ...] = ()
-    methods: dict[str, frozenset[str]] = field(default_factory=dict)
+_FRAMEWORK_METHODS = re.compile(r"__|(apply|backward|forward|run|setup_context)$")
 
 
 @dataclass(frozen=True)
-class Contents:
-    units: tuple[Unit, ...] = ()
-    imported: frozenset[str] = frozenset()
-    parses: bool = True
-
-    @functools.cached_property
-    def defined(self) -> frozenset[str]:
-        return frozenset(unit.name for unit in self.units if not unit.is_method)
-
-    @functools.cached_property
-    def mentioning(self) -> dict[str, list[Unit]]:
-        units = defaultdict(list)
-        for unit in self.units:
-            for word in unit.names | unit.members | unit.parameters:
-                units[word].append(unit)
-        return units
-
-
-@dataclass(frozen=True)
-class _Way:
-    """The `methods` of a class that lead to a kernel, and its `others`."""
+class _Route:
+    """A path through a class: the `methods` that lead to a kernel, and the `others`."""
 
     methods: frozenset[str]
     others: frozenset[str]
 
 
 class Reach:
-    def __init__(self, files: Sequence[Path]) -> None:
-        self.words: dict[Path, frozenset[str]] = {}
-        self.files_with: dict[str, list[Path]] = defaultdict(list)
-        self.contents = functools.cache(_contents)
+    """The graph of which definition uses which. Only files that have a wanted word are parsed."""
+
+    def __init__(self, files: Sequence[Path], project: Project) -> None:
+        self._project = project
+        self.files_by_word: dict[str, list[Path]] = defaultdict(list)
+        self.definitions = functools.cache(self._find_definitions)
+        self.defined = functools.cache(lambda file: {each.name for each in self.definitions(file)})
         self._users = functools.cache(self._find_users)
+        self._mentions = functools.cache(self._find_mentions)
+        self._imported = functools.cache(lambda f: {i.member for i in project.parsed(f).imports})
         for file in files:
-            try:
-                self.words[file] = frozenset(_WORD.findall(read(file)))
-            except SourceError:
-                continue
-            for word in self.words[file]:
-                self.files_with[word].append(file)
+            for word in words_in(project.source(file).data):
+                self.files_by_word[word].append(file)
 
-    def rings(self, file: Path, name: str) -> Iterator[list[Unit]]:
-        """The units that mention a name, then those that mention them, and so on outwards."""
-        seen: set[Unit] = set()
+    def files_with(self, name: str) -> Sequence[Path]:
+        """The files whose text may have this name."""
+        return self.files_by_word.get(as_word(name), ())
+
+    def users_by_distance(self, file: Path, name: str) -> Iterator[list[Definition]]:
+        """The definitions that use a name, then those that use them, and so on outwards."""
+        seen: set[Definition] = set()
         # `torch.argsort` may be dispatched to a wrapper of that name, but never to a kernel.
-        ring = [unit for unit in self._users(file, name) if name not in unit.of_libraries]
-        while ring := [unit for unit in dict.fromkeys(ring) if unit not in seen]:
-            seen.update(ring)
-            yield [unit for unit in ring if not unit.is_method]
-            ring = [user for unit in ring for user in self._users_of(unit)]
+        level = [user for user in self._users(file, name) if not _only_from_libraries(user, name)]
+        while level := [each for each in dict.fromkeys(level) if each not in seen]:
+            seen.update(level)
+            yield [each for each in level if each.kind != "method"]
+            level = [user for each in level for user in self._users_of(each)]
 
-    def leading(self, file: Path, name: str, found: Collection[Unit]) -> Collection[Unit]:
-        """Those of the `found` units that do more than share a class with the way to a name.
+    def leading(
+        self, file: Path, name: str, found: Collection[Definition]
+    ) -> Collection[Definition]:
+        """Those of the `found` definitions that do more than share a class with a name's users.
 
-        The way ends at a unit that calls other methods of such a class, and none that lead on.
+        A route ends at one that calls other methods of such a class, and none that lead on.
         """
-        if not any(len(unit.methods) > 1 for unit in found):
+        if not any(len(each.methods) > 1 for each in found):
             return found
-        pending = [(unit, _narrowed(unit, {name})) for unit in self._users(file, name)]
+        pending = [(user, _route(user, {name})) for user in self._users(file, name)]
         seen = set(pending)
-        for unit, way in pending:  # It grows as we go.
-            for user in self._users_of(unit) if unit in found or unit.is_method else ():
-                if way is None or way.methods & user.members:
-                    step = user, _narrowed(user, way.methods if way else {unit.name})
-                elif way.others & user.members:
+        for used, route in pending:  # It grows as we go.
+            for user in self._users_of(used) if used in found or used.kind == "method" else ():
+                if route is None or route.methods & user.attributes:
+                    step = user, _route(user, route.methods if route else {used.name})
+                elif route.others & user.attributes:
                     continue
                 else:
-                    step = user, way
+                    step = user, route
                 if step not in seen:
                     seen.add(step)
                     pending.append(step)
-        return {unit for unit, _ in seen}
+        return {definition for definition, _ in seen}
 
-    def _users_of(self, unit: Unit) -> list[Unit]:
-        if not unit.is_method:
-            return self._users(unit.file, unit.name) or self._users_of_bases(unit)
+    def _users_of(self, used: Definition) -> list[Definition]:
+        if used.kind != "method":
+            return self._users(used.file, used.name) or self._users_of_bases(used)
         # A back end's method stands in for the library's function of the same name.
-        files = (f for f in self.files_with.get(unit.name, ()) if not f.name.startswith("test"))
-        units = (each for file in files for each in self.contents(file).units)
-        return [each for each in units if each.name == unit.name and not each.is_method]
+        files = (file for file in self.files_with(used.name) if not is_test_code(Path(file.name)))
+        return [each for file in files for each in self.definitions(file) if each.name == used.name]
 
-    def _users_of_bases(self, unit: Unit) -> list[Unit]:
-        """A class that nothing names is registered as a back end of the class that it extends."""
+    def _users_of_bases(self, subclass: Definition) -> list[Definition]:
+        """The users of a class's bases. A class that nothing names is a back end of its base."""
         return [
             user
-            for base in unit.bases
-            for file in self.files_with.get(base, ())
-            if base in self.contents(file).defined
+            for base in subclass.bases
+            for file in self.files_with(base)
+            if base in self.defined(file)
             for user in self._users(file, base)
             if base not in user.bases
         ]
 
-    def _find_users(self, home: Path, name: str) -> list[Unit]:
+    def _find_users(self, home: Path, name: str) -> list[Definition]:
+        """The definitions that may use the `name` that is defined in the file `home`."""
         users = []
-        for file in self.files_with.get(name, ()):
-            contents = self.contents(file)
-            if file != home and name in contents.defined and name not in contents.imported:
+        for file in self.files_with(name):
+            mentioning, imported = self._mentions(file).get(name, ()), self._imported(file)
+            if file != home and name in self.defined(file) and name not in imported:
                 # That file has a thing of its own by this name, which may only pass ours on.
-                own = (unit for unit in contents.mentioning.get(name, ()) if unit.name == name)
-                users += [unit for unit in own if unit.is_variable and name in unit.members]
+                own = (each for each in mentioning if each.name == name and each.kind == "variable")
+                users += [each for each in own if name in each.attributes]
                 continue
-            visible = file == home or not contents.imported.isdisjoint((name, "*"))
+            visible = file == home or not imported.isdisjoint((name, "*"))
             is_fixture = file == home or home.name == "conftest.py"
             users += [
-                unit
-                for unit in contents.mentioning.get(name, ())
-                if name in unit.members
-                or (visible and name in unit.names)
-                or (is_fixture and name in unit.parameters)
+                each
+                for each in mentioning
+                if name in each.attributes
+                or (visible and name in each.names)
+                or (is_fixture and name in each.parameters)
             ]
         return users
 
+    def _find_definitions(self, file: Path) -> list[Definition]:
+        outline = self._project.outline(file)
+        if isinstance(outline, SourceError):
+            # It may mention anything. As a driver it then fails, and the reason has the cause.
+            words = tuple(words_in(self._project.source(file).data))
+            return [Definition(file, "test", "code", loaded=words, strings=words)]
+        if outline.module.file != file:  # It was first reached through a link.
+            return [replace(each, file=file) for each in outline.definitions]
+        return outline.definitions
 
-def _narrowed(unit: Unit, words: Collection[str]) -> _Way | None:
-    """The way through a class to any of the words. None if any use of the unit may lead there."""
+    def _find_mentions(self, file: Path) -> dict[str, list[Definition]]:
+        """The definitions and methods of a file, by each word that they use."""
+        mentions = defaultdict(list)
+        for definition in self.definitions(file):
+            methods = (each for each in definition.methods if not _is_framework_method(each.name))
+            for each in (definition, *methods):
+                for word in each.names.union(each.attributes, each.parameters):
+                    mentions[word].append(each)
+        return mentions
+
+
+def _route(definition: Definition, words: Collection[str]) -> _Route | None:
+    """The route through a class to any of the words. None if any use of it may lead there."""
+    uses = {method.name: method.names | method.attributes for method in definition.methods}
     methods: set[str] = set()
     while more := {
         name
-        for name, own in unit.methods.items()
+        for name, own in uses.items()
         if name not in methods and not (own.isdisjoint(words) and own.isdisjoint(methods))
     }:
         methods |= more
-    if not methods or any(_FRAMEWORK_METHODS.match(name) for name in methods):
+    if not methods or any(map(_is_framework_method, methods)):
         return None
-    others = (name for name in unit.methods.keys() - methods if not _FRAMEWORK_METHODS.match(name))
-    return _Way(frozenset(methods), frozenset(others))
+    others = (name for name in uses.keys() - methods if not _is_framework_method(name))
+    return _Route(frozenset(methods), frozenset(others))
 
 
-def _contents(file: Path) -> Contents:
-    try:
-        tree = parse(file)
-    except SourceError:
-        # It may mention anything. As a driver it then fails, and the reason has the cause.
-        words = frozenset(_WORD.findall(file.read_bytes().decode("utf-8", "replace")))
-        return Contents((Unit(file, "test", words, words),), parses=False)
-    return Contents(tuple(_units(file, tree.body)), frozenset(_imported_names(tree)))
+def _only_from_libraries(user: Definition, name: str) -> bool:
+    """Whether a definition has this name only as an attribute of torch and the like."""
+    theirs = [p[0] in _LIBRARIES and name not in p[2:] for p in user.paths if name in p]
+    return bool(theirs) and all(theirs) and name not in user.loaded + user.strings
 
 
-def _imported_names(tree: ast.Module) -> Iterator[str]:
-    statements: list[ast.AST] = [tree]
-    for statement in statements:  # It grows as we go.
-        if isinstance(statement, ast.ImportFrom):
-            yield from (alias.name for alias in statement.names)
-        for block in BLOCKS:
-            statements += getattr(statement, block, ())
-
-
-def _units(file: Path, statements: Sequence[ast.AST]) -> Iterator[Unit]:
-    for statement in statements:
-        if isinstance(statement, _DEFINITIONS):
-            bases = (dotted(base) for base in getattr(statement, "bases", ()))
-            unit = _unit(file, statement.name, statement)
-            body = statement.body if isinstance(statement, ast.ClassDef) else ()
-            methods = [_unit(file, m.name, m) for m in body if isinstance(m, _DEFINITIONS)]
-            yield replace(
-                unit,
-                bases=tuple(base[-1] for base in bases if base),
-                methods={method.name: method.names | method.members for method in methods},
-            )
-            for method in methods:
-                if not _FRAMEWORK_METHODS.match(method.name):
-                    yield replace(method, is_method=True)
-        elif isinstance(statement, ast.ImportFrom):
-            for alias in statement.names:
-                if alias.asname:
-                    yield Unit(file, alias.asname, frozenset({alias.name}), frozenset())
-        elif isinstance(statement, ast.Assign | ast.AnnAssign):
-            targets = statement.targets if isinstance(statement, ast.Assign) else [statement.target]
-            for node in (node for target in targets for node in ast.walk(target)):
-                if isinstance(node, ast.Name) and node.id != "__all__":
-                    yield replace(_unit(file, node.id, statement), is_variable=True)
-            yield _script_unit(file, statement)
-        elif _is_main_guard(statement):
-            yield _unit(file, SCRIPT, statement)
-        else:
-            yield _script_unit(file, statement)
-            if isinstance(statement, ast.stmt | ast.ExceptHandler):
-                yield from _units(file, list(ast.iter_child_nodes(statement)))
-
-
-def _unit(file: Path, name: str, tree: ast.AST) -> Unit:
-    names, members, parameters, of_libraries = (set[str]() for _ in range(4))
-    for node in ast.walk(tree):
-        if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load):
-            names.add(node.id)
-        elif isinstance(node, ast.alias):
-            names.add(node.name)
-        elif isinstance(node, ast.Attribute):
-            is_theirs = isinstance(node.value, ast.Name) and node.value.id in _LIBRARIES
-            (of_libraries if is_theirs else members).add(node.attr)
-        elif isinstance(node, ast.Constant) and isinstance(node.value, str):
-            members.add(node.value[:200])
-        elif isinstance(node, ast.arg):
-            parameters.add(node.arg)
-    return Unit(
-        file,
-        name,
-        frozenset(names),
-        frozenset(members | of_libraries),
-        frozenset(parameters),
-        frozenset(of_libraries - members - names),
-    )
-
-
-def _script_unit(file: Path, statement: ast.AST) -> Unit:
-    """Only what top-level code calls: `op = Function.apply` runs nothing."""
-    names: set[str] = set()
-    members: set[str] = set()
-    pending = [statement]
-    for node in pending:
-        if isinstance(node, ast.Call):
-            callee = _unit(file, SCRIPT, node.func)
-            names |= callee.names
-            members |= callee.members
-        if not isinstance(node, (*_DEFINITIONS, ast.Lambda)):
-            pending.extend(ast.iter_child_nodes(node))
-    return Unit(file, SCRIPT, frozenset(names), frozenset(members))
-
-
-def _is_main_guard(statement: ast.AST) -> bool:
-    return isinstance(statement, ast.If) and any(
-        isinstance(node, ast.Constant) and node.value == "__main__"
-        for node in ast.walk(statement.test)
-    )
+def _is_framework_method(name: str) -> bool:
+    return is_test_function(name) or _FRAMEWORK_METHODS.match(name) is not None

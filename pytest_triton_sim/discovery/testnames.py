@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable
+from fnmatch import fnmatch
 from pathlib import PurePath
 
 _TEST_STARTS_A_WORD = re.compile(r"(?<![a-zA-Z])(test|TEST)|Test")
@@ -17,6 +18,14 @@ def is_test_function(name: str) -> bool:
 def is_test_class(name: str) -> bool:
     """Whether pytest would collect a class of this name, whatever its bases."""
     return name.startswith("Test")
+
+
+def is_test_file(file: PurePath, patterns: Iterable[str]) -> bool:
+    """Whether pytest would collect this file, given the patterns of its `python_files`."""
+    return any(
+        fnmatch(str(file), f"*/{pattern}") if "/" in pattern else fnmatch(file.name, pattern)
+        for pattern in patterns
+    )
 
 
 def is_test_code(path: PurePath) -> bool:

@@ -1,9 +1,8 @@
-"""What the command line means: operator modules, selected kernels and eligible drivers."""
+"""Works out from the command line the operator modules, selected kernels and eligible drivers."""
 
 from __future__ import annotations
 
 import contextlib
-import fnmatch
 import glob
 import importlib.util
 from collections.abc import Sequence
@@ -16,39 +15,39 @@ from pytest_triton_sim.discovery.drivers import Eligible
 from pytest_triton_sim.discovery.imports import Project
 from pytest_triton_sim.discovery.kernels import find_kernels
 from pytest_triton_sim.discovery.marker import suggest
-from pytest_triton_sim.discovery.testnames import may_be_test_id
+from pytest_triton_sim.discovery.testnames import is_test_file, may_be_test_id
 from pytest_triton_sim.errors import UserError
 from pytest_triton_sim.model import Kernel
 from pytest_triton_sim.plugin.settings import Settings
-from pytest_triton_sim.plugin.walking import Walker
+from pytest_triton_sim.plugin.walking import FileWalker
 from pytest_triton_sim.system.files import relative
 
 
 @dataclass(frozen=True)
 class Scope:
-    """`kernels` are all those of the operator `modules`, and `selected` the ids that the arguments
-    pick. `files` are the whole project's. `only` has the test ids named in each file.
-    If it `follows_drivers`, the modules are just those that the chosen drivers import."""
+    """The files and kernels that one run is about."""
 
     project: Project
-    files: tuple[Path, ...]
-    modules: frozenset[Path]
-    kernels: tuple[Kernel, ...]
-    selected: frozenset[str]
+    files: tuple[Path, ...]  # The whole project's.
+    modules: frozenset[Path]  # The operator modules.
+    kernels: tuple[Kernel, ...]  # All those of `modules`.
+    selected: frozenset[str]  # The ids of the kernels that the arguments pick.
     eligible: Eligible
-    only: dict[str, tuple[str, ...]]
+    only: dict[str, tuple[str, ...]]  # The test ids named in each file.
     problems: tuple[str, ...]
-    follows_drivers: bool
+    follows_drivers: bool  # Whether `modules` are just those that the chosen drivers import.
 
     @property
     def package_roots(self) -> tuple[str, ...]:
+        """The folders from which the packages that hold kernels are imported."""
         folders = {file.parent for file in _files_of(self.kernels, self.project)}
-        return tuple(sorted(map(str, set(map(self.project.import_root, folders)) - folders)))
+        packages = filter(self.project.is_package, folders)
+        return tuple(sorted({str(self.project.import_root(package)) for package in packages}))
 
 
 @dataclass(frozen=True)
 class _Argument:
-    """`path::inside`, and the Python files at or below the path."""
+    """One `path::inside` of the command line, with the Python files at or below the path."""
 
     path: Path
     inside: str
@@ -56,19 +55,17 @@ class _Argument:
 
 
 def resolve(session: pytest.Session, settings: Settings) -> Scope:
+    """Find the kernels and the eligible drivers of a session."""
     config = session.config
     project = Project(config.rootpath, config.getini("pythonpath"))
-    walker = Walker(session, project, settings.folder)
+    walker = FileWalker(session, project, settings.folder)
     given = config.args if config.args_source is pytest.Config.ArgsSource.ARGS else []
     arguments = [_argument(text, config, project, walker) for text in given]
     configured = walker.files(settings.modules, "--triton-sim-modules")
     named = sorted({file for argument in arguments for file in argument.files})
-    # pytest enters `testpaths` even where `norecursedirs` would keep it out.
-    patterns = (str(Path(glob.escape(str(project.root)), p)) for p in config.getini("testpaths"))
-    testpaths = (Path(p) for each in patterns for p in glob.glob(each, recursive=True))  # noqa: PTH207
-    entered = [path for path in testpaths if path.is_dir() or path.suffix == ".py"]
-    files = sorted({*walker.files([project.root, *entered], "rootdir"), *named, *configured})
-    tests = {file for file in files if _is_test(file, config)}
+    everywhere = walker.files([project.root, *_testpaths(config, project.root)], "rootdir")
+    files = sorted({*everywhere, *named, *configured})
+    tests = {file for file in files if is_test_file(file, config.getini("python_files"))}
 
     own = find_kernels(named, project, files)
     driving = [each for each in arguments if _names_drivers(each, own.kernels, tests, project)]
@@ -105,7 +102,14 @@ def resolve(session: pytest.Session, settings: Settings) -> Scope:
     )
 
 
-def _argument(text: str, config: pytest.Config, project: Project, walker: Walker) -> _Argument:
+def _testpaths(config: pytest.Config, root: Path) -> list[Path]:
+    """The paths that `testpaths` matches. pytest enters them in spite of `norecursedirs`."""
+    patterns = (str(Path(glob.escape(str(root)), each)) for each in config.getini("testpaths"))
+    paths = (Path(p) for each in patterns for p in glob.glob(each, recursive=True))  # noqa: PTH207
+    return [path for path in paths if path.is_dir() or path.suffix == ".py"]
+
+
+def _argument(text: str, config: pytest.Config, project: Project, walker: FileWalker) -> _Argument:
     name, _, inside = text.partition("::")
     path = config.invocation_params.dir / name
     if config.option.pyargs and not path.exists():
@@ -119,7 +123,7 @@ def _argument(text: str, config: pytest.Config, project: Project, walker: Walker
 def _names_drivers(
     argument: _Argument, kernels: Sequence[Kernel], tests: set[Path], project: Project
 ) -> bool:
-    """Every argument names either drivers or kernels."""
+    """Whether an argument names drivers. Any other names kernels."""
     if not argument.inside:
         return argument.path in tests or _files_of(kernels, project).isdisjoint(argument.files)
     file = relative(argument.path, project.root)
@@ -132,7 +136,7 @@ def _names_drivers(
 
 
 def _test_ids(driving: list[_Argument]) -> dict[str, tuple[str, ...]]:
-    """By file, for the files that are named only through ids."""
+    """The test ids of each file that is named only through ids."""
     entire = {file for argument in driving if not argument.inside for file in argument.files}
     return {
         str(file): tuple(argument.inside for argument in driving if argument.path == file)
@@ -159,12 +163,3 @@ def _selected(
 
 def _files_of(kernels: Sequence[Kernel], project: Project) -> set[Path]:
     return {project.spell(project.root / file) for file in {kernel.file for kernel in kernels}}
-
-
-def _is_test(file: Path, config: pytest.Config) -> bool:
-    return any(
-        fnmatch.fnmatch(str(file), f"*/{pattern}")
-        if "/" in pattern
-        else fnmatch.fnmatch(file.name, pattern)
-        for pattern in config.getini("python_files")
-    )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -15,27 +16,34 @@ from pytest_triton_sim.workspace.folders import Workspace
 _OUR_HOOKS = (b"pytest_triton_sim_findings", b"pytest_triton_sim_report")
 
 
-class Walker:
+class FileWalker:
+    """Walks the folders of one session, listing and judging each only once."""
+
     def __init__(self, session: pytest.Session, project: Project, workspace: Path) -> None:
         self._session = session
         self._config = session.config
         self._project = project
         self._scratch = Workspace.scratch_folders(workspace)
+        self._ignored = functools.cache(self._is_ignored)
         self._problems: dict[str, None] = {}
 
     def files(self, paths: Iterable[Path], given_as: str) -> list[Path]:
+        """The Python files at or below `paths`. `given_as` tells an error where they came from."""
         spelt = [self._project.spell(path) for path in paths]
         for path in spelt:
             if not path.exists():
                 raise UserError(f"file or directory not found: {path} (from {given_as})")
-        return python_files(spelt, self._is_ignored)
+        return python_files(spelt, self._ignored, self._project.listing)
 
     def load_conftests(self, operators: Iterable[Path], drivers: Iterable[Path]) -> list[str]:
-        """Those above operator modules, as pytest would; above drivers, those with our hooks."""
+        """Load the conftests above operator modules, and above drivers those with our hooks.
+
+        Returns a message for each conftest that has failed to load.
+        """
         above = {
             folder for parent in {f.parent for f in drivers} for folder in (parent, *parent.parents)
         }
-        hooked = {folder for folder in above if _conftest_says(folder, _OUR_HOOKS)}
+        hooked = {folder for folder in above if self._conftest_mentions(folder, _OUR_HOOKS)}
         for folder in sorted({file.parent for file in operators} | hooked):
             self._load_conftest(folder)
         return list(self._problems)
@@ -47,7 +55,7 @@ class Walker:
         ):
             return True
         # Conftests of unrelated tests may import anything, so load only those that ignore files.
-        if _conftest_says(path, (b"collect_ignore", b"ignore_collect")):
+        if self._conftest_mentions(path, (b"collect_ignore", b"ignore_collect")):
             self._load_conftest(path)
         return False
 
@@ -65,10 +73,5 @@ class Walker:
         except Exception as error:
             self._problems[f"a conftest does not load: {error}"] = None
 
-
-def _conftest_says(folder: Path, words: tuple[bytes, ...]) -> bool:
-    try:
-        text = (folder / "conftest.py").read_bytes()
-    except OSError:
-        return False
-    return any(word in text for word in words)
+    def _conftest_mentions(self, folder: Path, words: tuple[bytes, ...]) -> bool:
+        return any(word in self._project.source(folder / "conftest.py").data for word in words)
