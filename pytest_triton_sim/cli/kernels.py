@@ -62,10 +62,9 @@ def _find(paths: list[Path]) -> list[Kernel]:
         own, files = [file for file in files if inside[file]], [f for f in files if not inside[f]]
         if not own:
             continue
-        project = Project(root)
         ignore = os.path.isdir if root in _shared_folders() else ignored_by_default
-        context = python_files([root], ignore, project.listing)
-        outline_in_parallel(project, own)
+        context = [] if root in paths else python_files([root], ignore)  # Else `own` has it all.
+        outline_in_parallel(project := Project(root, reach=False), own)
         found = find_kernels(own, project, context, base=here)
         kernels += found.kernels
         errors += found.errors

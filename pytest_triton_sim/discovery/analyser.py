@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterator
+from itertools import chain
 from pathlib import Path
 from typing import Any, Literal
 
@@ -24,19 +25,19 @@ _BLOCKS = ("body", "handlers", "cases", "orelse", "finalbody")
 _CHANGES_PATH = (b"sys.path", b"syspath_prepend", b"addsitedir")
 _IMPORTERS = frozenset({"import_module", "importorskip", "__import__"})
 _DefOrClass = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
-_CALLS_NOTHING = _DefOrClass | ast.Lambda | ast.Import | ast.ImportFrom | ast.Constant | ast.Name
 
 
-def analyse(source: SourceFile) -> Outline | SourceError:
+def analyse(source: SourceFile, with_definitions: bool) -> Outline | SourceError:
     """The outline of a file, or why it has none."""
     try:
         tree = parse(source)
     except SourceError as error:
         return SourceError(source.path, error.line, error.message)  # Without its frames.
-    outline = _OutlineBuilder(source.path).build(tree)
+    builder = _OutlineBuilder(source.path)
+    outline = builder.build(tree)
+    outline.definitions += builder.definitions(tree) if with_definitions else ()
     if any(word in source.data for word in _CHANGES_PATH):
-        strings = (node.value for node in ast.walk(tree) if isinstance(node, ast.Constant))
-        outline.path_parts = {p for s in strings if isinstance(s, str) for p in s.split("/") if p}
+        outline.path_parts = set("/".join(names_in(tree.body).strings).split("/"))
     return outline
 
 
@@ -75,7 +76,6 @@ class _OutlineBuilder:
                 self.schedule(_nested(node), self.scope, conditional=True)
         if ("__all__",) in self.outline.module.uses or "__all__" in self.outline.module.variables:
             self.outline.exported = None  # It is extended or changed further on.
-        self.outline.definitions += self.definitions(tree)
         return self.outline
 
     def schedule(self, block: list[Any], scope: LexicalScope, conditional: bool) -> None:
@@ -127,7 +127,7 @@ class _OutlineBuilder:
                 self.bind(name, meaning)
         if names == ["__all__"] and self.scope.kind == "module":
             once = len(self.scope.bindings.get("__all__", ())) == 1
-            self.outline.exported = _strings(value) if once else None
+            self.outline.exported = _string_list(value) if once else None
 
     def meaning(self, value: ast.expr) -> Import | Reference | None:
         """What a name stands for once it is assigned this value."""
@@ -193,36 +193,42 @@ class _OutlineBuilder:
 
     def definitions(self, tree: ast.Module) -> Iterator[Definition]:
         """The top-level definitions in source order, in whichever branch they stand."""
+        callees: list[ast.expr] = []
         pending: list[Any] = tree.body[::-1]
         while pending:
             node = pending.pop()
             if isinstance(node, _DefOrClass):
-                yield self.definition(node, "code")
+                yield self.describe(node, "code")
             elif isinstance(node, ast.ImportFrom):
                 for alias in node.names:
                     if alias.asname:
-                        yield Definition(self.file, alias.asname, "code", (alias.name,))
+                        yield Definition(self.file, alias.asname, "code", ((alias.name,),))
             elif isinstance(node, ast.If) and "__main__" in names_in([node.test]).strings:
-                yield Definition(self.file, SCRIPT, "code", *_words([names_in([node])]))
-            else:
+                yield Definition(self.file, SCRIPT, "code", *_words(names_in([node])))
+            elif not isinstance(node, ast.Import):
+                head = names_in(_head(node))
                 for name in _assigned(node):
-                    yield Definition(self.file, name, "variable", *_words([names_in([node])]))
+                    yield Definition(self.file, name, "variable", *_words(head))
+                # Only what top-level code calls: `op = Function.apply` runs nothing.
+                deferred = set(names_in(head.lambdas).calls)
+                callees += (call.func for call in head.calls if call not in deferred)
                 pending += reversed(_nested(node))
-        yield Definition(self.file, SCRIPT, "code", *_words([names_in(list(_callees(tree)))]))
+        yield Definition(self.file, SCRIPT, "code", *_words(names_in(callees)))
 
-    def definition(self, node: _DefOrClass, kind: Literal["code", "method"]) -> Definition:
+    def describe(self, node: _DefOrClass, kind: Literal["code", "method"]) -> Definition:
         body = node.body if isinstance(node, ast.ClassDef) else []
-        methods = tuple(self.definition(m, "method") for m in body if isinstance(m, _DefOrClass))
+        methods = tuple(self.describe(m, "method") for m in body if isinstance(m, _DefOrClass))
         for statement in body:
             self.scanned[node] += self.scanned.get(statement) or [names_in([statement])]
         bases = tuple(base[-1] for base in map(dotted, getattr(node, "bases", ())) if base)
-        return Definition(self.file, node.name, kind, *_words(self.scanned[node]), bases, methods)
+        return Definition(self.file, node.name, kind, *_words(*self.scanned[node]), bases, methods)
 
 
-def _words(parts: list[Names]) -> tuple[Any, Any, Any, Any]:
+def _words(*parts: Names) -> tuple[tuple[Dotted, ...], tuple[str, ...], tuple[str, ...]]:
     """The words of a `Definition`, as tuples: sets would add half to a project's memory."""
-    columns = zip(*((p.loaded, p.paths, p.strings, p.parameters) for p in parts), strict=True)
-    return tuple(tuple(set().union(*column)) for column in columns)  # type: ignore[return-value]
+    uses = tuple(chain(*[(*part.paths, *zip(part.loaded)) for part in parts]))
+    strings = tuple(filter(str.isidentifier, chain(*[part.strings for part in parts])))
+    return uses, strings, tuple(chain(*[part.parameters for part in parts]))
 
 
 def _head(statement: ast.AST) -> list[Any]:
@@ -233,15 +239,6 @@ def _head(statement: ast.AST) -> list[Any]:
 def _nested(statement: ast.AST) -> list[Any]:
     """The statements in the blocks of a statement, in source order."""
     return [each for name in _BLOCKS for each in getattr(statement, name, ())]
-
-
-def _callees(tree: ast.AST) -> Iterator[ast.expr]:
-    """What top-level code calls. Naming is not enough: `op = Function.apply` runs nothing."""
-    pending = [tree]
-    for node in pending:  # It grows as we go.
-        if isinstance(node, ast.Call):
-            yield node.func
-        pending += (n for n in ast.iter_child_nodes(node) if not isinstance(n, _CALLS_NOTHING))
 
 
 def _assigned(statement: ast.AST) -> list[str]:
@@ -255,10 +252,10 @@ def _assigned(statement: ast.AST) -> list[str]:
 
 def _imported_by(call: ast.Call) -> Dotted | None:
     """The module of `importlib.import_module("a.b")` or `pytest.importorskip("a.b")`."""
-    match call.args:
-        case [ast.Constant(str(text)), *_] if (dotted(call.func) or ("",))[-1] in _IMPORTERS:
-            module = tuple(text.split("."))
-            return module if all(part.isidentifier() for part in module) else None
+    text = call.args[0].value if call.args and isinstance(call.args[0], ast.Constant) else None
+    if isinstance(text, str) and (function := dotted(call.func)) and function[-1] in _IMPORTERS:
+        module = tuple(text.split("."))
+        return module if all(part.isidentifier() for part in module) else None
     return None
 
 
@@ -267,7 +264,7 @@ def _may_jit_or_import(names: Names) -> bool:
     return not words.isdisjoint(_IMPORTERS) or "jit" in " ".join(words).lower()
 
 
-def _strings(node: ast.expr) -> frozenset[str] | None:
+def _string_list(node: ast.expr) -> frozenset[str] | None:
     if not isinstance(node, (ast.List, ast.Tuple)):
         return None
     names = [str(each.value) for each in node.elts if isinstance(each, ast.Constant)]

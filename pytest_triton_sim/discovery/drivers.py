@@ -71,6 +71,8 @@ def plan(
 
 
 class _CandidateFinder:
+    """Turns the users of a kernel into the eligible drivers that can load it."""
+
     def __init__(
         self, files: Sequence[Path], eligible: Eligible, project: Project, common_words: set[str]
     ) -> None:
@@ -83,6 +85,7 @@ class _CandidateFinder:
         self._importers = functools.cache(self._find_importers)
         self._imports = functools.cache(lambda file: frozenset(project.imports(file)))
         self._closure = functools.cache(lambda file: frozenset(project.closure(file)))
+        self._parses = lambda file: isinstance(project.outline(file), Outline)
         self._shown = functools.cache(lambda file: relative(file, project.root))
         self._dynamic = {f for word in _DYNAMIC_IMPORTS for f in reach.files_with(word)}
         self._with_fixtures = set(reach.files_with("fixture"))
@@ -164,9 +167,6 @@ class _CandidateFinder:
             marked = not found.attributes.isdisjoint(("parametrize", NAME))
             return marked or found.file in self._with_fixtures or not found.parameters
         return is_test_class(found.name) or "TestCase" in found.names | found.attributes
-
-    def _parses(self, file: Path) -> bool:
-        return isinstance(self._project.outline(file), Outline)
 
     def _can_load(self, driver: Path, home: Path) -> bool:
         loaded, is_dynamic = self._loaded(driver)

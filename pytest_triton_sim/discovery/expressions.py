@@ -11,6 +11,12 @@ Dotted = tuple[str, ...]
 _DECLARATIONS = frozenset(
     {ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Import, ast.ImportFrom, ast.Global}
 )
+#: The fields of each kind of node that may hold names.
+_CHILD_FIELDS = {
+    kind: [name for name in kind._fields if name not in ("ctx", "op", "ops", "type_comment")]
+    for kind in vars(ast).values()
+    if isinstance(kind, type) and issubclass(kind, ast.AST)
+} | {ast.comprehension: ["iter", "ifs"]}  # Its target hides nothing outside it.
 
 
 @dataclass(slots=True)
@@ -20,9 +26,10 @@ class Names:
     loaded: set[str] = field(default_factory=set)
     stored: set[str] = field(default_factory=set)
     paths: set[Dotted] = field(default_factory=set)
-    strings: set[str] = field(default_factory=set)  # Those that could be names.
+    strings: set[str] = field(default_factory=set)
     parameters: set[str] = field(default_factory=set)
     calls: list[ast.Call] = field(default_factory=list)
+    lambdas: list[ast.AST] = field(default_factory=list)
     declares: bool = False  # There is a `def`, `class`, `import` or `global`.
 
 
@@ -48,9 +55,9 @@ def callee(node: ast.expr) -> Dotted | None:
 
 
 def _literal_getattr(call: ast.Call) -> str | None:
-    match call:
-        case ast.Call(ast.Name("getattr"), [_, ast.Constant(str(name)), *_]):
-            return name
+    if isinstance(call.func, ast.Name) and call.func.id == "getattr" and len(call.args) > 1:
+        name = call.args[1]
+        return name.value if isinstance(name, ast.Constant) and type(name.value) is str else None
     return None
 
 
@@ -66,7 +73,7 @@ def names_in(nodes: list[Any]) -> Names:
         if kind is ast.Name:
             (names.loaded if type(node.ctx) is ast.Load else names.stored).add(node.id)
         elif kind is ast.Constant:
-            if type(node.value) is str and node.value.isidentifier():
+            if type(node.value) is str:
                 names.strings.add(node.value)
         elif kind is ast.BinOp:
             pending += (node.left, node.right)
@@ -81,31 +88,23 @@ def names_in(nodes: list[Any]) -> Names:
         elif kind is ast.Call:
             names.calls.append(node)
             pending += (node.func, *node.args, *node.keywords)
-        elif kind is ast.Assign:
-            pending += (node.value, *node.targets)
-        elif kind is ast.keyword or kind is ast.Expr or kind is ast.Return:
-            pending.append(node.value)
         elif kind is ast.arg:
             names.parameters.add(node.arg)
-            if node.annotation:
-                pending.append(node.annotation)
-        elif kind is ast.Subscript:
-            pending += (node.value, node.slice)
-        elif kind is ast.Tuple:
-            pending += node.elts
-        elif kind is list:
-            pending += node
-        elif kind is ast.Compare:
-            pending += (node.left, *node.comparators)
-        elif kind is ast.If:
-            pending += (node.test, *node.body, *node.orelse)
-        elif kind is ast.comprehension:  # Its target hides nothing outside it.
-            pending += (node.iter, *node.ifs)
+            pending.append(node.annotation)
+        elif kind is ast.Lambda:
+            names.lambdas.append(node)
+            pending += (node.args, node.body)
         elif kind is ast.alias:
             names.loaded.add(node.name)
-        elif isinstance(node, ast.AST):
+        elif kind in _CHILD_FIELDS:
             names.declares |= kind in _DECLARATIONS
-            pending += filter(None, map(vars(node).get, node._fields))
+            for name in _CHILD_FIELDS[kind]:
+                if type(child := getattr(node, name)) is list:
+                    pending += child
+                elif child:
+                    pending.append(child)
+        elif kind is list:
+            pending += node
     if "getattr" in names.loaded:
         names.paths.update(filter(None, map(dotted, names.calls)))
     return names

@@ -8,7 +8,7 @@ from __future__ import annotations
 import os
 import sys
 from collections.abc import Iterator, Sequence
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from pathlib import Path
 
 from pytest_triton_sim.discovery.analyser import analyse
@@ -24,31 +24,25 @@ class Project:
     """The source under `root`. A file is read and parsed once, so later edits are not seen.
 
     A module is a `.py` file, or the folder of a package. `search_paths` are like `sys.path`.
+    Without `reach`, outlines omit their definitions, which only the search for drivers needs.
     """
 
-    def __init__(self, root: Path, search_paths: Sequence[Path] = ()) -> None:
-        self.root = Path(os.path.abspath(root))
+    def __init__(self, root: Path, search_paths: Sequence[Path] = (), reach: bool = True) -> None:
+        self.root = root = Path(os.path.abspath(root))
         self._real_root = self.root.resolve()
         self._search_paths = [self.spell(self.root / path) for path in search_paths]
         self._outlines: dict[str, Outline | SourceError] = {}
+        self.analyse = partial(analyse, with_definitions=reach)
         # Cached for this project alone, which a decorator on the methods would not be.
         self.listing = cache(listing)
         self.source = cache(load)
         self._real_path = cache(self._find_real_path)
-        self._imports = cache(self._find_imports)
-        self._closure = cache(self._find_closure)
+        self.imports = cache(self._find_imports)
+        self.closure = cache(self._find_closure)
         self._top_level = cache(self._find_top_level)
-        self._ancestors = cache(self._find_ancestors)
+        self._ancestors = cache(lambda f: [p for p in (f, *f.parents) if p.is_relative_to(root)])
         self._added_folders = cache(self._find_added_folders)
         self.submodule = cache(self._find_submodule)
-
-    def imports(self, file: Path) -> list[Path]:
-        """The files under the root that an import anywhere in `file` runs, sorted."""
-        return list(self._imports(self.spell(file)))
-
-    def closure(self, file: Path) -> list[Path]:
-        """What `file` imports, what those import, and so on; sorted, and without `file`."""
-        return list(self._closure(self.spell(file)))
 
     def spell(self, path: Path) -> Path:
         """The absolute path, through `root` if it leads there by way of a link."""
@@ -65,7 +59,7 @@ class Project:
     def outline(self, file: Path) -> Outline | SourceError:
         real = self._real_path(file)
         if real not in self._outlines:
-            self._outlines[real] = analyse(self.source(file))
+            self._outlines[real] = self.analyse(self.source(file))
         return self._outlines[real]
 
     def parsed(self, file: Path) -> Outline:
@@ -124,9 +118,9 @@ class Project:
         return "__init__.py" in self.listing(folder)
 
     def _find_submodule(self, folder: Path, name: str) -> Path | None:
-        listing = self.listing(folder)
-        is_folder = listing.get(name, False)
-        if f"{name}.py" in listing and not (is_folder and self.is_package(folder / name)):
+        entries = self.listing(folder)
+        is_folder = entries.get(name, False)
+        if f"{name}.py" in entries and not (is_folder and self.is_package(folder / name)):
             return folder / f"{name}.py"
         return folder / name if is_folder else None
 
@@ -155,9 +149,6 @@ class Project:
             level = [folder for folder in folders if not self.is_package(folder)]
         return packages
 
-    def _find_ancestors(self, folder: Path) -> list[Path]:
-        return [each for each in (folder, *folder.parents) if each.is_relative_to(self.root)]
-
     def _find_added_folders(self, file: Path) -> tuple[Path, ...]:
         """Folders that the file or a conftest may put on sys.path: those that its strings name."""
         ancestors = self._ancestors(file.parent)
@@ -174,6 +165,8 @@ class Project:
         return tuple(folders[len(ancestors) :])
 
     def _find_imports(self, file: Path) -> list[Path]:
+        """The files under the root that an import anywhere in `file` runs, sorted."""
+        file = self.spell(file)
         files = {
             self.module_file(module)
             for statement in set(self.parsed(file).imports)
@@ -191,11 +184,11 @@ class Project:
         yield from filter(None, (self.submodule(chain[-1], member) for member in members))
 
     def _find_closure(self, file: Path) -> list[Path]:
-        # By real path, or a link to a folder above it would lead on for ever.
-        reached = {self._real_path(file)}
-        pending = [file]
+        """What `file` imports, what those import, and so on; sorted, and without `file`."""
+        pending = [self.spell(file)]
+        reached = {self._real_path(pending[0])}  # Real, or a link upwards would lead on for ever.
         for each in pending:
-            for imported in self._imports(each):
+            for imported in self.imports(each):
                 if (real := self._real_path(imported)) not in reached:
                     reached.add(real)
                     pending.append(imported)

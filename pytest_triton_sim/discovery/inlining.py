@@ -26,7 +26,8 @@ def device_functions(
     # Parse only the files whose text has a name that is still in question. They may add aliases.
     while words := set(map(as_word, usage.open_names())) - searched:
         searched |= words
-        found = {file for file in others if _mentions(project.source(file).data, words)}
+        code = ((file, _COMMENT_LINE.sub(b"", project.source(file).data)) for file in others)
+        found = {file for file, data in code if not words.isdisjoint(words_in(data))}
         others = [file for file in others if file not in found]
         further = list(map(project.parsed, sorted(found)))
         usage.jitted.update(*(jit_functions(outline, resolver) for outline in further))
@@ -91,7 +92,3 @@ class _Usage:
             for method in self._methods.get(attribute, ())
             if method.file == scope.file or method.file in closure(scope.file)
         ]
-
-
-def _mentions(data: bytes, words: set[str]) -> bool:
-    return not words.isdisjoint(words_in(_COMMENT_LINE.sub(b"", data)))

@@ -72,29 +72,25 @@ class LexicalScope:
 
 @dataclass(frozen=True, eq=False)
 class Definition:
-    """A top-level function, class or variable, a method, or script code, and the words it uses.
-
-    The words of a class include those of its methods.
-    """
+    """A top-level function, class or variable, a method, or script code, and the words in it."""
 
     file: Path
     name: str
     kind: Literal["code", "method", "variable"]
-    loaded: tuple[str, ...]
-    paths: tuple[Dotted, ...] = ()
+    uses: tuple[Dotted, ...]
     strings: tuple[str, ...] = ()
     parameters: tuple[str, ...] = ()
     bases: tuple[str, ...] = ()
-    methods: tuple[Definition, ...] = ()
+    methods: tuple[Definition, ...] = ()  # Their words are the class's too.
 
     @cached_property
     def names(self) -> set[str]:
-        return {*self.loaded, *(path[0] for path in self.paths)}
+        return {use[0] for use in self.uses}
 
     @cached_property
     def attributes(self) -> set[str]:
         """The attributes that it reads, and its strings, which `getattr` may take."""
-        return {*self.strings, *(name for path in self.paths for name in path[1:])}
+        return {*self.strings, *(name for use in self.uses for name in use[1:])}
 
 
 @dataclass

@@ -11,7 +11,6 @@ from collections.abc import Sequence
 from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
 from pathlib import Path
 
-from pytest_triton_sim.discovery.analyser import analyse
 from pytest_triton_sim.discovery.imports import Project
 
 FILES_PER_WORKER = 100
@@ -28,7 +27,7 @@ def outline_in_parallel(project: Project, files: Sequence[Path]) -> None:
         fork = multiprocessing.get_context("fork")
         pool = ProcessPoolExecutor(workers, fork, _tie_to_parent)
         try:
-            outlines = pool.map(analyse, sources, chunksize=16)
+            outlines = pool.map(project.analyse, sources, chunksize=16)
             for source, found in zip(sources, outlines, strict=True):
                 project.remember(source.path, found)
         finally:

@@ -128,7 +128,7 @@ class Reach:
         if isinstance(outline, SourceError):
             # It may mention anything. As a driver it then fails, and the reason has the cause.
             words = tuple(words_in(self._project.source(file).data))
-            return [Definition(file, "test", "code", loaded=words, strings=words)]
+            return [Definition(file, "test", "code", uses=tuple(zip(words)), strings=words)]
         if outline.module.file != file:  # It was first reached through a link.
             return [replace(each, file=file) for each in outline.definitions]
         return outline.definitions
@@ -162,8 +162,8 @@ def _route(definition: Definition, words: Collection[str]) -> _Route | None:
 
 def _only_from_libraries(user: Definition, name: str) -> bool:
     """Whether a definition has this name only as an attribute of torch and the like."""
-    theirs = [p[0] in _LIBRARIES and name not in p[2:] for p in user.paths if name in p]
-    return bool(theirs) and all(theirs) and name not in user.loaded + user.strings
+    theirs = [p[0] in _LIBRARIES and name not in p[2:] for p in user.uses if name in p]
+    return bool(theirs) and all(theirs) and name not in user.strings
 
 
 def _is_framework_method(name: str) -> bool:

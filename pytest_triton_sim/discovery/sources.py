@@ -103,8 +103,8 @@ def load(path: Path) -> SourceFile:
     """Read a file. A problem is kept, not raised, as it matters only in an operator module."""
     try:
         with path.open("rb") as stream:
-            if os.fstat(stream.fileno()).st_size <= MAX_SOURCE_BYTES:
-                data = stream.read(MAX_SOURCE_BYTES)
+            if (size := os.fstat(stream.fileno()).st_size) <= MAX_SOURCE_BYTES:
+                data = stream.read(size)
                 return SourceFile(path, data, _has_sign(data))
             has_sign = any(map(_has_sign, iter(lambda: stream.readline(MAX_SOURCE_BYTES), b"")))
     except OSError as error:  # We cannot tell what it holds, so let it be reported.

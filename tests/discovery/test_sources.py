@@ -1,3 +1,4 @@
+import ast
 import os
 import pickle
 import warnings
@@ -6,10 +7,10 @@ import pytest
 from support.trees import write
 
 from pytest_triton_sim.discovery import sources
-from pytest_triton_sim.discovery.sources import SourceError, parse, python_files, read
+from pytest_triton_sim.discovery.sources import SourceError, parse, python_files
 
 
-def listed(root, *paths, ignore=None):
+def listed(root, *paths, ignore=sources.ignored_by_default):
     files = python_files([root / path for path in paths or ["."]], ignore)
     return [file.relative_to(root).as_posix() for file in files]
 
@@ -60,16 +61,16 @@ def test_a_named_pipe_is_not_a_source_file(tmp_path):
 )
 def test_text_is_read_as_python_reads_it(tmp_path, text, encoding, newline):
     write(tmp_path, {"a.py": text.replace("\n", newline).encode(encoding)})
-    assert read(tmp_path / "a.py") == text
-    assert parse(tmp_path / "a.py").body[0].value.value == "核"
+    read, expected = parse(tmp_path / "a.py"), ast.parse(text)
+    assert ast.dump(read, include_attributes=True) == ast.dump(expected, include_attributes=True)
 
 
 @pytest.mark.parametrize(
     ("content", "line", "cause"),
     [
         (b"x = 1\ndef f(:\n", 2, "syntax error"),
-        (b"x = 1\n\ny = '\xba\xcb'\n", 3, "not valid utf-8"),
-        (b"\xef\xbb\xbfx\n\xba\xcb\n", 2, "not valid utf-8"),
+        (b"x = 1\n\ny = '\xba\xcb'\n", 3, "can't decode .* save it as UTF-8"),
+        (b"\xef\xbb\xbfx\n\xba\xcb\n", 2, "can't decode .* save it as UTF-8"),
         (b"# coding: klingon\n", 1, "klingon"),
         (b"# coding: hex\n", 1, "coding line"),
         (b"x = 1\n\0", 2, "NUL"),
@@ -86,9 +87,14 @@ def test_a_bad_file_names_line_and_cause(tmp_path, content, line, cause):
     assert str(pickle.loads(pickle.dumps(caught.value))).startswith(f"{tmp_path}/a.py:{line}: ")
 
 
+def test_a_comment_may_hold_any_bytes_as_on_import(tmp_path):
+    write(tmp_path, {"a.py": "x = 1  # 算子".encode("gbk")})
+    assert len(parse(tmp_path / "a.py").body) == 1
+
+
 def test_a_missing_file_is_a_source_error(tmp_path):
     with pytest.raises(SourceError, match="cannot be read"):
-        read(tmp_path / "a.py")
+        parse(tmp_path / "a.py")
 
 
 def test_warnings_about_the_users_code_stay_inside(tmp_path):

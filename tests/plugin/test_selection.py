@@ -73,3 +73,34 @@ def test_bad_arguments_are_usage_errors(project, argument, message):
 
 def test_no_kernel_is_exit_code_5(project):
     assert project.run("--collect-only").ret == pytest.ExitCode.NO_TESTS_COLLECTED
+
+
+PROBE = """
+import collections, os
+from pytest_triton_sim.plugin import scope
+
+def pytest_configure():
+    resolve, scandir, listed = scope.resolve, os.scandir, collections.Counter()
+
+    def watched(*arguments):
+        os.scandir = lambda folder: listed.update([str(folder)]) or scandir(folder)
+        found = resolve(*arguments)
+        os.scandir = scandir
+        print("most listings:", max(listed.values()))
+        print("root is a package root:", str(found.project.root) in found.package_roots)
+        return found
+
+    scope.resolve = watched
+"""
+
+
+def test_no_folder_is_listed_twice(project, collected):
+    project.write("conftest.py", PROBE)
+    result = project.run("--collect-only", "-s", "-o", "testpaths=tests", "pkg", "tests")
+    assert "most listings: 1" in result.text
+
+
+def test_a_package_root_may_hold_kernels_itself(project, collected):
+    project.write("conftest.py", PROBE)
+    project.ops(scale("d"))
+    assert "root is a package root: True" in project.run("--collect-only", "-s").text

@@ -1,0 +1,67 @@
+"""Which files are candidates to launch a kernel, judged without running any."""
+
+import ast
+from collections import Counter
+from pathlib import Path
+
+import pytest
+from support.trees import KERNEL, write
+
+from pytest_triton_sim.discovery.drivers import Eligible, plan
+from pytest_triton_sim.discovery.imports import Project
+from pytest_triton_sim.discovery.kernels import find_kernels
+from pytest_triton_sim.discovery.sources import python_files
+
+OPS = KERNEL + "def run(): k[1]()\n"
+TEST = "from ops import run\ndef test_a(): run()\n"
+
+
+def candidates(root, sources):
+    """The candidates of the only kernel, as (file name, kind, owners)."""
+    write(root, sources)
+    files, project = python_files([root]), Project(root)
+    kernels = find_kernels(files, project).kernels
+    tests = frozenset(file for file in files if file.name.startswith("test_"))
+    eligible = Eligible(tests, frozenset(files) - tests, frozenset())
+    (found,) = plan(kernels, files, eligible, project).candidates.values()
+    return [(Path(each.file).name, each.kind, each.owners) for each in found]
+
+
+def test_each_file_is_read_and_parsed_once(tmp_path, monkeypatch):
+    write(tmp_path, {"ops.py": OPS, "test_ops.py": TEST})
+    opened, parsed, real_open, real_parse = Counter(), [], Path.open, ast.parse
+    with monkeypatch.context() as patch:
+        patch.setattr(Path, "open", lambda p, *a: opened.update([p.name]) or real_open(p, *a))
+        patch.setattr(ast, "parse", lambda source: parsed.append(source) or real_parse(source))
+        assert candidates(tmp_path, {}) == [("test_ops.py", "test", ("test_a",))]
+    assert (opened, len(parsed)) == ({"ops.py": 1, "test_ops.py": 1}, 2)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "gbk", "shift_jis"])
+def test_names_outside_ascii_are_followed_in_any_encoding(tmp_path, encoding):
+    test = f"# coding: {encoding}\nimport sys\nsys.path.append('算子')\n{TEST}"
+    sources = {
+        "算子/ops.py": OPS.replace("run", "表示"),
+        "test_ops.py": test.replace("run", "表示").encode(encoding),
+    }
+    assert candidates(tmp_path, sources) == [("test_ops.py", "test", ("test_a",))]
+
+
+@pytest.mark.parametrize(
+    ("code", "is_script"),
+    [
+        ("if ready:\n    run()", True),
+        ("if __name__ == '__main__':\n    bench(run)", True),
+        ("op = run", False),
+        ("op = lambda: run()", False),
+    ],
+)
+def test_a_script_is_what_top_level_code_calls(tmp_path, code, is_script):
+    found = candidates(tmp_path, {"ops.py": OPS + code})
+    assert found == ([("ops.py", "script", ("<script>",))] if is_script else [])
+
+
+def test_a_test_first_seen_through_a_link_keeps_its_own_name(tmp_path):
+    write(tmp_path, {"ops.py": "from alias import *\n" + OPS, "test_ops.py": TEST})
+    (tmp_path / "alias.py").symlink_to("test_ops.py")
+    assert candidates(tmp_path, {}) == [("test_ops.py", "test", ("test_a",))]
