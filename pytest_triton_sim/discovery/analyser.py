@@ -48,7 +48,7 @@ class _OutlineBuilder:
         self.file = file
         self.outline = Outline(LexicalScope("module", file))
         self.globals: set[tuple[LexicalScope, str]] = set()
-        self.scanned: dict[ast.AST, list[Names]] = {}  # By function or class, for its definition.
+        self.scanned: dict[ast.AST, list[Names]] = {}  # Kept so that `describe` need not scan.
         # A stack, not recursion: every `elif` is one level deeper.
         self.pending: list[tuple[Any, LexicalScope, bool]] = []
         self.scope, self.position, self.conditional = self.outline.module, 0, False

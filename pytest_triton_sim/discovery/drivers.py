@@ -36,7 +36,7 @@ class Candidate:
 
     file: str
     kind: DriverKind
-    distance: int | None  # The names between it and the kernel. None: it only imports the module.
+    distance: int | None  # How many names lie between them. None: it only imports the module.
     owners: tuple[str, ...] = ()  # Its tests that may lead to the kernel.
     task_file: str | None = None  # Where a generated operator's inputs are defined.
     leading: tuple[str, ...] = ()  # The owners that do more than use a class's other methods.
@@ -85,7 +85,7 @@ class _CandidateFinder:
         self._importers = functools.cache(self._find_importers)
         self._imports = functools.cache(lambda file: frozenset(project.imports(file)))
         self._closure = functools.cache(lambda file: frozenset(project.closure(file)))
-        self._parses = lambda file: isinstance(project.outline(file), Outline)
+        self._parses = functools.cache(lambda file: isinstance(project.outline(file), Outline))
         self._shown = functools.cache(lambda file: relative(file, project.root))
         self._dynamic = {f for word in _DYNAMIC_IMPORTS for f in reach.files_with(word)}
         self._with_fixtures = set(reach.files_with("fixture"))

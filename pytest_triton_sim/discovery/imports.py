@@ -37,12 +37,20 @@ class Project:
         self.listing = cache(listing)
         self.source = cache(load)
         self._real_path = cache(self._find_real_path)
-        self.imports = cache(self._find_imports)
-        self.closure = cache(self._find_closure)
+        self._imports = cache(self._find_imports)
+        self._closure = cache(self._find_closure)
         self._top_level = cache(self._find_top_level)
         self._ancestors = cache(lambda f: [p for p in (f, *f.parents) if p.is_relative_to(root)])
         self._added_folders = cache(self._find_added_folders)
         self.submodule = cache(self._find_submodule)
+
+    def imports(self, file: Path) -> list[Path]:
+        """The files under the root that an import anywhere in `file` runs, sorted."""
+        return list(self._imports(self.spell(file)))
+
+    def closure(self, file: Path) -> list[Path]:
+        """What `file` imports, what those import, and so on; sorted, and without `file`."""
+        return list(self._closure(self.spell(file)))
 
     def spell(self, path: Path) -> Path:
         """The absolute path, through `root` if it leads there by way of a link."""
@@ -165,8 +173,6 @@ class Project:
         return tuple(folders[len(ancestors) :])
 
     def _find_imports(self, file: Path) -> list[Path]:
-        """The files under the root that an import anywhere in `file` runs, sorted."""
-        file = self.spell(file)
         files = {
             self.module_file(module)
             for statement in set(self.parsed(file).imports)
@@ -184,11 +190,10 @@ class Project:
         yield from filter(None, (self.submodule(chain[-1], member) for member in members))
 
     def _find_closure(self, file: Path) -> list[Path]:
-        """What `file` imports, what those import, and so on; sorted, and without `file`."""
-        pending = [self.spell(file)]
-        reached = {self._real_path(pending[0])}  # Real, or a link upwards would lead on for ever.
+        # By real path, or a link to a folder above it would lead on for ever.
+        reached, pending = {self._real_path(file)}, [file]
         for each in pending:
-            for imported in self.imports(each):
+            for imported in self._imports(each):
                 if (real := self._real_path(imported)) not in reached:
                     reached.add(real)
                     pending.append(imported)

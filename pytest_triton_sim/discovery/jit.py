@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 
 from pytest_triton_sim.discovery.expressions import Dotted
 from pytest_triton_sim.discovery.outline import LexicalScope, Outline, Reference
@@ -28,9 +28,7 @@ def jit_functions(outline: Outline, resolver: Resolver) -> Iterator[LexicalScope
 
 
 def _decorated(
-    scopes: Iterable[LexicalScope],
-    jits: Callable[[Reference, LexicalScope], bool],
-    resolver: Resolver,
+    scopes: list[LexicalScope], jits: Callable[[Reference, LexicalScope], bool], resolver: Resolver
 ) -> Iterator[LexicalScope]:
     for scope in scopes:
         if scope.kind == "function" and any(jits(each, scope) for each in scope.decorators[::-1]):

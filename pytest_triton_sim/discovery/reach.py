@@ -60,9 +60,7 @@ class Reach:
             yield [each for each in level if each.kind != "method"]
             level = [user for each in level for user in self._users_of(each)]
 
-    def leading(
-        self, file: Path, name: str, found: Collection[Definition]
-    ) -> Collection[Definition]:
+    def leading(self, file: Path, name: str, found: set[Definition]) -> set[Definition]:
         """Those of the `found` definitions that do more than share a class with a name's users.
 
         A route ends at one that calls other methods of such a class, and none that lead on.
@@ -129,9 +127,8 @@ class Reach:
             # It may mention anything. As a driver it then fails, and the reason has the cause.
             words = tuple(words_in(self._project.source(file).data))
             return [Definition(file, "test", "code", uses=tuple(zip(words)), strings=words)]
-        if outline.module.file != file:  # It was first reached through a link.
-            return [replace(each, file=file) for each in outline.definitions]
-        return outline.definitions
+        # A file that was first reached through a link is outlined under the link's name.
+        return [d if d.file == file else replace(d, file=file) for d in outline.definitions]
 
     def _find_mentions(self, file: Path) -> dict[str, list[Definition]]:
         """The definitions and methods of a file, by each word that they use."""
