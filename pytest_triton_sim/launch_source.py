@@ -1,4 +1,4 @@
-"""Describes a driver's launches to the runner, which so needs to know nothing of recording."""
+"""Describes a driver's launches, so that the runner needs to know nothing of recording."""
 
 from __future__ import annotations
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import pandas as pd
 
 from pytest_triton_sim import chips
-from pytest_triton_sim.captures import sources, tables, trace
+from pytest_triton_sim.captures import tables, trace, user_files
 from pytest_triton_sim.captures.layout import CapturedLaunch, CaptureError, CoreFiles
 from pytest_triton_sim.model import Core, CoreKind, LineCycles, Note, Profile, Row
 
@@ -37,7 +37,7 @@ def read_profile(
     *,
     soc: str | None = None,
     durations: Mapping[str, float] | None = None,
-    user_file: sources.UserFile = sources.outside_libraries,
+    user_file: user_files.UserFile = user_files.outside_libraries,
 ) -> Profile:
     """Reads a launch, or raises `CaptureError` unless every table is whole.
 
@@ -129,7 +129,7 @@ def _slowest(peers: list[_CoreTotals], notes: list[Note]) -> _CoreTotals:
 
 
 def _core(
-    totals: _CoreTotals, soc: str | None, user_file: sources.UserFile, notes: list[Note]
+    totals: _CoreTotals, soc: str | None, user_file: user_files.UserFile, notes: list[Note]
 ) -> Core:
     frame = tables.read_instructions(totals.files.instructions)
     innermost = {stack: _innermost(stack, user_file) for stack in {"", *totals.stacks.values()}}
@@ -154,7 +154,7 @@ def _core(
     return Core(totals.files.name, rows, elapsed, inclusive)
 
 
-def _innermost(stack: str, user_file: sources.UserFile) -> tuple[str | None, int | None]:
+def _innermost(stack: str, user_file: user_files.UserFile) -> tuple[str | None, int | None]:
     for frame in stack.splitlines():
         file, _, line = frame.strip().rpartition(":")
         number = int(line) if line.isdecimal() and len(line) < 10 else 0

@@ -7,7 +7,7 @@ import linecache
 from dataclasses import replace
 from pathlib import Path
 
-from pytest_triton_sim.captures import layout, log, sources
+from pytest_triton_sim.captures import layout, log, user_files
 from pytest_triton_sim.captures.layout import CapturedLaunch, CaptureError
 from pytest_triton_sim.captures.profile import read_profile
 from pytest_triton_sim.diagnosis.diagnose import diagnose
@@ -98,7 +98,7 @@ def _row(operator: str, name: str, cases: list[Case]) -> KernelResult:
 
 
 def _locate(root: Path, file: str, line: int) -> tuple[str, str]:
-    if (own := sources.local_copy(file, root)) is None:
+    if (own := user_files.local_copy(file, root)) is None:
         return file, ""
     return _shown(own, root), linecache.getline(str(own), line).strip()
 

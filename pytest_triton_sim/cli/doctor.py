@@ -16,7 +16,7 @@ from pathlib import Path
 from pytest_triton_sim import __version__, backends
 from pytest_triton_sim.backends import host
 from pytest_triton_sim.backends.protocol import Backend, NoProfile, Request
-from pytest_triton_sim.backends.simulator import toolchain, verdict
+from pytest_triton_sim.backends.simulator import result, toolchain
 from pytest_triton_sim.diagnosis.diagnose import diagnose
 from pytest_triton_sim.errors import UserError
 from pytest_triton_sim.launch import spec
@@ -75,7 +75,7 @@ def _check_msprof_parts() -> bool:
     results = [found_cann, *(_check(name, check) for name, check in checks.items())]
     for program in ("bisheng", "bishengir-compile", "llvm-objdump"):
         _say("info", program, shutil.which(program) or "not on PATH")
-    _say("info", "parser", verdict.when_parser_hangs())
+    _say("info", "parser", result.when_parser_hangs())
     return all(results)
 
 
@@ -116,7 +116,7 @@ def tiny_launch(folder: Path) -> spec.Launch:
     (source := folder / "doctor_kernel.py").write_text(_KERNEL, encoding="utf-8")
     language = {"kind": "triton", "module": "triton.language", "text": ""}
     # msprof's parser hangs at one core count, which depends on the host.
-    blocks = 2 if verdict.parser_threads() == 1 else 1
+    blocks = 2 if result.parser_threads() == 1 else 1
     size = blocks * _ELEMENTS
     return spec.Launch(
         functions=(spec.Function("doctor_double", str(source), 1, _KERNEL, {"tl": language}),),

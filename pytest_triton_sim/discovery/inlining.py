@@ -24,7 +24,7 @@ def device_functions(
     usage.add(modules)
     searched: set[str] = set()
     # Parse only the files whose text has a name that is still in question. They may add aliases.
-    while words := set(map(as_word, usage.open_names())) - searched:
+    while words := set(map(as_word, usage.undecided_names())) - searched:
         searched |= words
         code = ((file, _COMMENT_LINE.sub(b"", project.source(file).data)) for file in others)
         found = {file for file, data in code if not words.isdisjoint(words_in(data))}
@@ -61,12 +61,12 @@ class _Usage:
                         self._aliases[value.member].add(name)
                     elif isinstance(value, Reference) and scope.kind != "function":
                         self._aliases[value.name[-1]].add(name)
-        names = self.open_names()
+        names = self.undecided_names()
         self._follow(scopes, names)
         self._follow(self._scopes, names - self._followed)
         self._scopes, self._followed = self._scopes + scopes, names
 
-    def open_names(self) -> set[str]:
+    def undecided_names(self) -> set[str]:
         """The names of the functions that may yet be device functions, and their aliases."""
         names = new = {function.name for function in self.unused_by_host}
         while new := {each for name in new for each in self._aliases.get(name, ())} - names:

@@ -1,1 +1,1 @@
-"""Decides whether a run passes: obligations, baselines, compare and merge. Pure."""
+"""Decides whether a run passes: `obligations` for each kernel, then the `verdict`. Pure."""

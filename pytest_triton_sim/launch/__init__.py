@@ -1,1 +1,1 @@
-"""One kernel launch as self-contained data: describe it, store it, rebuild it."""
+"""One kernel launch as self-contained data: `describe` it, store it (`spec`), `rebuild` it."""

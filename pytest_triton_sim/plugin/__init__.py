@@ -1,4 +1,7 @@
-"""The pytest plugin. Until `--triton-sim` is given, this is all of it that loads."""
+"""The pytest plugin. Until `--triton-sim` is given, this is all of it that loads.
+
+Read `startup`, which joins the rest, then `scope`, `running`, `measuring` and `reporting`.
+"""
 
 from __future__ import annotations
 

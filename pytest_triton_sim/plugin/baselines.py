@@ -17,7 +17,7 @@ from pytest_triton_sim.gate import renames
 from pytest_triton_sim.gate.comparison import model_of
 from pytest_triton_sim.gate.obligations import required_cases
 from pytest_triton_sim.model import Baseline, BaselineKernel, Case, DriverKind, Report
-from pytest_triton_sim.plugin.outcome import Machine
+from pytest_triton_sim.plugin.item_result import BackendInfo
 from pytest_triton_sim.plugin.scope import Scope
 from pytest_triton_sim.plugin.settings import Settings
 from pytest_triton_sim.recording.job import is_chosen
@@ -34,7 +34,7 @@ class StoredBaseline:
     scope: Scope
     settings: Settings
 
-    def terms(self, machine: Machine, moved: Mapping[str, str]) -> Baseline:
+    def terms(self, info: BackendInfo, moved: Mapping[str, str]) -> Baseline:
         """What the baseline holds this run to. `moved` has the new ids of followed kernels."""
         assert self.settings.baseline is not None
         vanished = set(self.vanished(moved))
@@ -44,12 +44,12 @@ class StoredBaseline:
             if each.was not in vanished and (id := moved.get(each.was, each.was))
         )
         path = relative(self.settings.baseline, self.scope.project.root)
-        return Baseline(path, self.settings.max_regression, kernels, self.other_model(machine))
+        return Baseline(path, self.settings.max_regression, kernels, self.other_model(info))
 
-    def other_model(self, machine: Machine) -> str | None:
+    def other_model(self, info: BackendInfo) -> str | None:
         """The baseline's version of the offline model, if it is not this run's."""
         theirs = model_of(self.report.backend, self.report.toolchain)
-        return None if theirs == model_of(machine.backend, machine.toolchain) else theirs
+        return None if theirs == model_of(info.backend, info.toolchain) else theirs
 
     def vanished(self, moved: Mapping[str, str]) -> tuple[str, ...]:
         return tuple(id for id in self._gone if id not in moved)

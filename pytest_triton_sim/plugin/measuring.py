@@ -25,15 +25,15 @@ from pytest_triton_sim.model import (
     KernelResult,
 )
 from pytest_triton_sim.plugin.baselines import StoredBaseline
+from pytest_triton_sim.plugin.item_result import BackendInfo, ItemResult
 from pytest_triton_sim.plugin.marker_checks import MarkerChecks
-from pytest_triton_sim.plugin.outcome import Machine, Outcome
 from pytest_triton_sim.plugin.scope import Scope
 from pytest_triton_sim.plugin.settings import Settings
 from pytest_triton_sim.recording import reasons
 from pytest_triton_sim.recording.job import DriverSetup
+from pytest_triton_sim.recording.launch_sources import launch_sources
 from pytest_triton_sim.recording.policy.cases import SearchResult
 from pytest_triton_sim.recording.recordings import Recordings
-from pytest_triton_sim.recording.sources import launch_sources
 from pytest_triton_sim.recording.steps import RequiredCase, StepRun, file_of
 from pytest_triton_sim.reports import store
 from pytest_triton_sim.runner import Runner
@@ -57,10 +57,10 @@ class Measuring:
     child_arguments: tuple[str, ...]
     announce: Callable[[str], None]
 
-    def outcome(self, kernel: Kernel) -> Outcome:
+    def result(self, kernel: Kernel) -> ItemResult:
         if globs := self.settings.exclusions(kernel.id):
             row = KernelResult.of(kernel, "excluded", f"excluded: matches {globs[0]}")
-            return Outcome(row, self._machine)
+            return ItemResult(row, self._info)
         recordings, terms = self._recordings, self._terms
         earlier = (
             required_cases(terms.by_id.get(kernel.id)) if terms and self._is_comparable else []
@@ -75,9 +75,9 @@ class Measuring:
         row = replace(row, cases=tuple(cases))
         files = {each.folder: each for each in (*search.explored, *search.required)}.values()
         runs = [run for file in files for run in file.runs]
-        return Outcome(
+        return ItemResult(
             judge(row, terms, self.settings.fail_on),
-            self._machine,
+            self._info,
             drivers=tuple(
                 r.step.id for r in runs if r.step.kind != "import" and r.outcome != "skipped"
             ),
@@ -101,17 +101,17 @@ class Measuring:
         return runner.measure(launch_sources(self._recordings, kernel, search, earlier))
 
     @functools.cached_property
-    def _machine(self) -> Machine:
-        return Machine.of(self.backend, self.device)
+    def _info(self) -> BackendInfo:
+        return BackendInfo.of(self.backend, self.device)
 
     @functools.cached_property
     def _is_comparable(self) -> bool:
         """Whether there is a baseline, and it is from this run's version of the offline model."""
-        return self.baseline is not None and not self.baseline.other_model(self._machine)
+        return self.baseline is not None and not self.baseline.other_model(self._info)
 
     @functools.cached_property
     def _terms(self) -> Baseline | None:
-        return self.baseline.terms(self._machine, self._moved) if self.baseline else None
+        return self.baseline.terms(self._info, self._moved) if self.baseline else None
 
     @functools.cached_property
     def _moved(self) -> dict[str, str]:

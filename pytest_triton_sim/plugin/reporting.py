@@ -1,4 +1,4 @@
-"""Gathers the outcomes, applies the gate and reports. Under xdist, only the controller does."""
+"""Gathers the items' results, applies the gate and reports. Under xdist, the controller does."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from pytest_triton_sim.errors import UserError
 from pytest_triton_sim.gate import obligations, verdict
 from pytest_triton_sim.model import SCHEMA, Drivers, Gate, Kernel, KernelResult, Report, Status
 from pytest_triton_sim.plugin.baselines import StoredBaseline
-from pytest_triton_sim.plugin.outcome import REPORT_ATTRIBUTE, Machine, Outcome
+from pytest_triton_sim.plugin.item_result import REPORT_ATTRIBUTE, BackendInfo, ItemResult
 from pytest_triton_sim.plugin.scope import Scope
 from pytest_triton_sim.plugin.settings import Settings
 from pytest_triton_sim.reports import store, terminal
@@ -26,15 +26,15 @@ class Reporting:
         settings: Settings,
         scope: Scope,
         baseline: StoredBaseline | None,
-        machine: Machine | None,
+        info: BackendInfo | None,
     ) -> None:
         self._config = config
         self._settings = settings
         self._scope = scope
         self._baseline = baseline
-        self._machine = machine
+        self._info = info
         self._selected = set(scope.selected)
-        self._outcomes: dict[str, Outcome] = {}
+        self._results: dict[str, ItemResult] = {}
         self._unmeasured: dict[str, tuple[Status, str]] = {}
         self._report: Report | None = None
         self._errors: list[str] = []
@@ -59,7 +59,7 @@ class Reporting:
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         id = self._kernel_id(report.nodeid)
         if (data := getattr(report, REPORT_ATTRIBUTE, None)) is not None:
-            self._outcomes[id] = codec.decode(Outcome, data)
+            self._results[id] = codec.decode(ItemResult, data)
         elif report.skipped:
             why = report.longrepr[2] if isinstance(report.longrepr, tuple) else "excluded: xfail"
             self._unmeasured[id] = "excluded", why.removeprefix("Skipped: ")
@@ -108,7 +108,7 @@ class Reporting:
             yield "-k and -m select kernels, not tests; to choose a driver, give its path or id"
 
     def _deliver(self, report: Report) -> None:
-        self._errors += dict.fromkeys(o.fatal for o in self._outcomes.values() if o.fatal)
+        self._errors += dict.fromkeys(r.fatal for r in self._results.values() if r.fatal)
         for kind, path in self._settings.reports:
             try:
                 if warning := reports.write(kind, path, report, self._settings.baseline):
@@ -122,52 +122,50 @@ class Reporting:
 
     def _build(self, interrupted: bool) -> Report:
         kernels = self._scope.kernels
-        outcomes = [self._outcomes[kernel.id] for kernel in kernels if kernel.id in self._outcomes]
-        machines = [outcome.machine for outcome in outcomes if outcome.machine]
-        machine = next(iter(machines), self._machine) or Machine(self._settings.backend, None)
-        failed = {each.id: each for outcome in outcomes for each in outcome.failed_drivers}
-        generated = {
-            (g.name, g.file): g for outcome in reversed(outcomes) for g in outcome.generated
-        }
+        results = [self._results[kernel.id] for kernel in kernels if kernel.id in self._results]
+        infos = [result.info for result in results if result.info]
+        info = next(iter(infos), self._info) or BackendInfo(self._settings.backend, None)
+        failed = {each.id: each for result in results for each in result.failed_drivers}
+        generated = {(g.name, g.file): g for result in reversed(results) for g in result.generated}
         problems = (
             *self._scope.problems,
-            *(problem for outcome in outcomes for problem in outcome.problems),
-            *_disagreements(machines),
+            *(problem for result in results for problem in result.problems),
+            *_disagreements(infos),
         )
-        moved = {old: new for outcome in outcomes for old, new in outcome.moved.items()}
+        moved = {old: new for result in results for old, new in result.moved.items()}
         if self._baseline and not moved:  # Perhaps no item ran.
             moved = self._baseline.follow(lambda pin: ())
         report = Report(
             schema=SCHEMA,
-            backend=machine.backend,
-            soc=machine.soc,
-            toolchain=machine.toolchain,
+            backend=info.backend,
+            soc=info.soc,
+            toolchain=info.toolchain,
             gate=Gate(fail_under=self._settings.fail_under, fail_on=self._settings.fail_on),
             kernels=tuple(map(self._row, kernels)),
             drivers=Drivers(
-                device=any(each.device for each in (machine, *machines)),
-                ran=tuple(sorted({id for outcome in outcomes for id in outcome.drivers})),
+                device=any(each.device for each in (info, *infos)),
+                ran=tuple(sorted({id for result in results for id in result.drivers})),
                 failed=tuple(failed[id] for id in sorted(failed)),
             ),
             generated=tuple(generated[key] for key in sorted(generated)),
             problems=tuple(dict.fromkeys(problems)),
             interrupted=interrupted,
-            baseline=self._baseline.terms(machine, moved) if self._baseline else None,
+            baseline=self._baseline.terms(info, moved) if self._baseline else None,
             vanished=self._baseline.vanished(moved) if self._baseline else (),
-            budgets_off=tuple(sorted({id for outcome in outcomes for id in outcome.budgets_off})),
+            budgets_off=tuple(sorted({id for result in results for id in result.budgets_off})),
         )
         return verdict.conclude(report)
 
     def _row(self, kernel: Kernel) -> KernelResult:
-        outcome = self._outcomes.get(kernel.id, Outcome())
-        if outcome.row is not None:
-            return outcome.row
+        result = self._results.get(kernel.id, ItemResult())
+        if result.row is not None:
+            return result.row
         if kernel.id not in self._selected:
             # A device function needs no measuring, so leaving it out withholds no conclusion.
             if kernel.inlined:
                 return KernelResult.of(kernel, "inlined", "inlined: a device function")
             return KernelResult.of(kernel, "deselected", "deselected: not part of this run")
-        stopped = f"missing: {outcome.fatal or 'the run stopped before its result'}"
+        stopped = f"missing: {result.fatal or 'the run stopped before its result'}"
         return KernelResult.of(kernel, *self._unmeasured.get(kernel.id, ("missing", stopped)))
 
     def _kernel_id(self, nodeid: str) -> str:
@@ -176,8 +174,8 @@ class Reporting:
         return file + separator + name.partition("@")[0]
 
 
-def _disagreements(machines: list[Machine]) -> Iterator[str]:
-    if len(kinds := sorted({f"{each.backend} for {each.soc}" for each in machines})) > 1:
+def _disagreements(infos: list[BackendInfo]) -> Iterator[str]:
+    if len(kinds := sorted({f"{each.backend} for {each.soc}" for each in infos})) > 1:
         yield (
             f"workers used {' and '.join(kinds)}; "
             "pin --triton-sim-backend and --triton-sim-soc so that their results compare"

@@ -9,14 +9,14 @@ import pytest
 
 from pytest_triton_sim.errors import UserError
 from pytest_triton_sim.model import MEASURED
+from pytest_triton_sim.plugin.item_result import REPORT_ATTRIBUTE, ItemResult
 from pytest_triton_sim.plugin.items import KernelItem, OperatorModule
 from pytest_triton_sim.plugin.measuring import Measuring
-from pytest_triton_sim.plugin.outcome import REPORT_ATTRIBUTE, Outcome
 from pytest_triton_sim.plugin.scope import Scope
 from pytest_triton_sim.system import codec
 from pytest_triton_sim.system.files import DISK_FAULTS, unwritable
 
-_OUTCOME = pytest.StashKey[Outcome]()
+_RESULT = pytest.StashKey[ItemResult]()
 
 
 class Running:
@@ -60,11 +60,11 @@ class Running:
         report = yield
         if not isinstance(item, KernelItem):
             return report
-        if call.when == "call" and _OUTCOME in item.stash:
-            setattr(report, REPORT_ATTRIBUTE, codec.encode(item.stash[_OUTCOME]))
+        if call.when == "call" and _RESULT in item.stash:
+            setattr(report, REPORT_ATTRIBUTE, codec.encode(item.stash[_RESULT]))
         if isinstance(report.longrepr, tuple):
             why = report.longrepr[2].removeprefix("Skipped: ")
-            if _OUTCOME not in item.stash:  # By a conftest.
+            if _RESULT not in item.stash:  # By a conftest.
                 why = f"excluded: {why}"
                 item.user_properties.append(("triton_sim_status", "excluded"))
             # A skip would point at this file.
@@ -72,15 +72,15 @@ class Running:
         return report
 
     def _run(self, item: KernelItem) -> None:
-        outcome = item.stash[_OUTCOME] = self._outcome(item)
-        if outcome.row is None or outcome.machine is None:
+        result = item.stash[_RESULT] = self._result(item)
+        if result.row is None or result.info is None:
             item.session.shouldfail = "triton-sim cannot go on"
-            pytest.fail(str(outcome.fatal), pytrace=False)
-        row = outcome.row
+            pytest.fail(str(result.fatal), pytrace=False)
+        row = result.row
         item.user_properties += [
             ("triton_sim_status", row.status),
-            ("triton_sim_backend", outcome.machine.backend),
-            ("triton_sim_soc", outcome.machine.soc),
+            ("triton_sim_backend", result.info.backend),
+            ("triton_sim_soc", result.info.soc),
         ]
         if row.failures:
             pytest.fail("\n".join(filter(None, (*row.failures, row.reason))), pytrace=False)
@@ -89,14 +89,14 @@ class Running:
         if row.status not in MEASURED:
             pytest.skip(row.reason)
 
-    def _outcome(self, item: KernelItem) -> Outcome:
+    def _result(self, item: KernelItem) -> ItemResult:
         try:
             measuring = self._measuring()
             try:
-                return measuring.outcome(item.kernel)
+                return measuring.result(item.kernel)
             except OSError as error:
                 if error.errno not in DISK_FAULTS:
                     raise
                 raise unwritable(measuring.workspace.root, error) from None
         except UserError as error:
-            return Outcome(fatal=str(error))
+            return ItemResult(fatal=str(error))

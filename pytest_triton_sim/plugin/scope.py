@@ -18,8 +18,8 @@ from pytest_triton_sim.discovery.marker import suggest
 from pytest_triton_sim.discovery.testnames import is_test_file, may_be_test_id
 from pytest_triton_sim.errors import UserError
 from pytest_triton_sim.model import Kernel
+from pytest_triton_sim.plugin.file_walker import FileWalker
 from pytest_triton_sim.plugin.settings import Settings
-from pytest_triton_sim.plugin.walking import FileWalker
 from pytest_triton_sim.system.files import relative
 
 

@@ -23,9 +23,9 @@ from pytest_triton_sim.gate.comparison import check_comparable
 from pytest_triton_sim.model import Report
 from pytest_triton_sim.plugin import forwarding, scope, settings
 from pytest_triton_sim.plugin.baselines import StoredBaseline
+from pytest_triton_sim.plugin.item_result import BackendInfo
 from pytest_triton_sim.plugin.items import KernelItem
 from pytest_triton_sim.plugin.measuring import Measuring
-from pytest_triton_sim.plugin.outcome import Machine
 from pytest_triton_sim.plugin.progress import Progress
 from pytest_triton_sim.plugin.reporting import Reporting
 from pytest_triton_sim.plugin.running import Running
@@ -86,14 +86,14 @@ class _Session:
                 spec.split("//")[0].endswith("popen") for spec in config.getoption("tx", [])
             )
             measures_here = is_local and not self._is_worker and not config.option.collectonly
-            machine = Machine.of(self._backend, host.has_npu()) if measures_here else None
+            info = BackendInfo.of(self._backend, host.has_npu()) if measures_here else None
             self._scope = scope.resolve(session, self._settings)
             stored = self._baseline
             self._stored = StoredBaseline(stored, self._scope, self._settings) if stored else None
             self._check_settings()
             config.pluginmanager.register(Running(self._scope, lambda: self._measuring))
             if not self._is_worker:
-                reporting = Reporting(config, self._settings, self._scope, self._stored, machine)
+                reporting = Reporting(config, self._settings, self._scope, self._stored, info)
                 config.pluginmanager.register(reporting)
                 if not config.option.collectonly:
                     reporting.write_placeholders()

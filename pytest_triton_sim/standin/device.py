@@ -154,7 +154,7 @@ def _add_tensor_members(torch: Any) -> None:
 def _device_class(real: Any) -> type:
     """A class that passes for `torch.device`, which cannot be subclassed."""
 
-    class Meta(type):
+    class DeviceMeta(type):
         def __call__(cls, *args: Any, **kwargs: Any) -> Any:
             kind = args[0] if args else kwargs.get("type", kwargs.get("device"))
             if _names_npu(kind) or type(kind) is int:
@@ -170,15 +170,15 @@ def _device_class(real: Any) -> type:
         def __hash__(cls) -> int:
             return hash(real)
 
-    return Meta("device", (), {"__module__": "torch"})
+    return DeviceMeta("device", (), {"__module__": "torch"})
 
 
 def _generator_class(real: Any) -> type:
-    class Meta(type(real)):  # type: ignore[misc]
+    class GeneratorMeta(type(real)):  # type: ignore[misc]
         def __call__(cls, *args: Any, **kwargs: Any) -> Any:
             return _translated(real)(*args, **kwargs)
 
         def __instancecheck__(cls, value: object) -> bool:
             return isinstance(value, real)
 
-    return Meta("Generator", (real,), {"__module__": "torch._C"})
+    return GeneratorMeta("Generator", (real,), {"__module__": "torch._C"})

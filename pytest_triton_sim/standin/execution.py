@@ -15,7 +15,7 @@ from typing import Any
 
 from pytest_triton_sim.launch.describe import Call, is_integral, raw_bytes
 from pytest_triton_sim.launch.effects import effects
-from pytest_triton_sim.standin import interpreter, owed
+from pytest_triton_sim.standin import interpreter, taint
 
 _refused: set[tuple[Any, tuple[int, ...]]] = set()
 
@@ -24,15 +24,17 @@ def stand_in_for(call: Call) -> None:
     """Interprets or skips a launch, and taints the outputs that were not truly computed."""
     tensors, does = call.tensors, effects(call.jit)
     written = [tensor for name, tensor in tensors.items() if name in does.writes and tensor.numel()]
-    from_owed = any(owed.is_owed(tensor) for name, tensor in tensors.items() if name in does.reads)
+    from_tainted = any(
+        taint.is_tainted(tensor) for name, tensor in tensors.items() if name in does.reads
+    )
     computed = False
     if any(map(is_integral, written)) and (call.jit, call.grid) not in _refused:
         computed = _interpret_in_fork(call, written)
         if not computed:
             _refused.add((call.jit, call.grid))
-    if from_owed or not computed:
+    if from_tainted or not computed:
         for tensor in written:
-            owed.owe(tensor)
+            taint.mark(tensor)
 
 
 def _interpret_in_fork(call: Call, written: list[Any]) -> bool:

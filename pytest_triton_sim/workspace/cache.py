@@ -33,7 +33,7 @@ Located = TypeVar("Located", Row, LineCycles, Note)
 
 
 @dataclass(frozen=True)
-class _Entry:
+class _CachedProfile:
     """A profile, and where its `functions` stood then: an edit above a kernel moves its lines."""
 
     profile: Profile
@@ -48,7 +48,7 @@ def key(kernel_id: str, launch: Launch, backend: Backend) -> str:
 def get(folder: Path, key: str, launch: Launch) -> Profile | None:
     path = folder / f"{key}.json"
     try:
-        entry = codec.loads(_Entry, _verified(path))
+        entry = codec.loads(_CachedProfile, _verified(path))
     except (OSError, ValueError):
         return None
     with contextlib.suppress(OSError):
@@ -60,7 +60,7 @@ def put(folder: Path, key: str, launch: Launch, profile: Profile) -> None:
     incomplete = launch.unbundled or launch.unreplayable or launch.inputs == "unreliable"
     if incomplete and profile.evidence == "simulator":
         return  # The driver was simulated, so the profile depends on more than the launch holds.
-    body = codec.dumps(_Entry(profile, launch.functions)).encode()
+    body = codec.dumps(_CachedProfile(profile, launch.functions)).encode()
     with contextlib.suppress(OSError):  # A full disk costs only the next run's time.
         write_atomically(folder / f"{key}.json", _checksum(key, body) + b"\n" + body)
 
@@ -100,7 +100,7 @@ def _own_code() -> str:
     return digest.hexdigest()
 
 
-def _moved(entry: _Entry, launch: Launch) -> Profile:
+def _moved(entry: _CachedProfile, launch: Launch) -> Profile:
     """The entry's profile, with its lines where the launch's functions stand now."""
     pairs = list(zip(entry.functions, launch.functions, strict=True))
 

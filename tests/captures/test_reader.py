@@ -8,7 +8,7 @@ import sys
 import pytest
 from support.synthetic_capture import Instr, core_table, instr_table, write_launch
 
-from pytest_triton_sim.captures import log, sources, trace
+from pytest_triton_sim.captures import log, trace, user_files
 from pytest_triton_sim.cli import main
 from pytest_triton_sim.launch.spec import Function
 
@@ -235,7 +235,9 @@ def test_frames_map_to_the_launchs_own_functions(tmp_path):
         path.parent.mkdir()
         path.touch()
     (tmp_path / "link").symlink_to(one.parent)
-    user_file = sources.within([Function("k", str(p), 5, "def k():\n  pass\n") for p in (one, two)])
+    user_file = user_files.within(
+        [Function("k", str(p), 5, "def k():\n  pass\n") for p in (one, two)]
+    )
     assert user_file(str(tmp_path / "link/op.py"), 6) == str(one)
     assert user_file("./b/op.py", 5) == user_file("/build/b/op.py", 5) == str(two)
     assert user_file("op.py", 5) is user_file(str(copy), 5) is user_file(str(one), 7) is None

@@ -6,7 +6,7 @@ import pytest
 from support import needs
 
 from pytest_triton_sim.launch.describe import bind
-from pytest_triton_sim.standin import execution, owed
+from pytest_triton_sim.standin import execution, taint
 
 pytestmark = needs.compiler
 
@@ -37,7 +37,7 @@ def interpreted(expression, dtype, folder):
     out = torch.zeros(6, dtype=torch.int32)
     x = torch.tensor([0.0, *X], dtype=getattr(torch, dtype))[1:]
     execution.stand_in_for(bind(module.kernel, (1,), (x, out), {}))
-    return None if owed.is_owed(out) else out.tolist()
+    return None if taint.is_tainted(out) else out.tolist()
 
 
 @pytest.mark.parametrize(

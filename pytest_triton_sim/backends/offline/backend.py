@@ -6,7 +6,7 @@ import os
 import sys
 from dataclasses import dataclass, replace
 
-from pytest_triton_sim.backends.offline import outcome
+from pytest_triton_sim.backends.offline import child_result as outcome
 from pytest_triton_sim.backends.protocol import NoProfile, Request
 from pytest_triton_sim.errors import UserError
 from pytest_triton_sim.model import Profile, Reason

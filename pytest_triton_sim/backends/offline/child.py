@@ -10,8 +10,8 @@ import traceback
 from pathlib import Path
 
 from pytest_triton_sim import chips
-from pytest_triton_sim.backends.offline import outcome
-from pytest_triton_sim.backends.offline.outcome import ChildResult
+from pytest_triton_sim.backends.offline import child_result as outcome
+from pytest_triton_sim.backends.offline.child_result import ChildResult
 from pytest_triton_sim.compiler import bisheng, frontend
 from pytest_triton_sim.compiler.failures import Refusal, tool_limit
 from pytest_triton_sim.compiler.ir.reader import read

@@ -7,8 +7,8 @@ from dataclasses import replace
 from pytest_triton_sim.backends.protocol import Mode, NoProfile, Request
 from pytest_triton_sim.backends.simulator import replay
 from pytest_triton_sim.backends.simulator.command import Application, Simulator, private_folder
+from pytest_triton_sim.backends.simulator.result import ApplicationState, profile_of
 from pytest_triton_sim.backends.simulator.toolchain import Toolchain
-from pytest_triton_sim.backends.simulator.verdict import ApplicationState, judge
 from pytest_triton_sim.diagnosis.notes import word_reason
 from pytest_triton_sim.model import Note, Profile, Reason
 
@@ -74,7 +74,7 @@ class MsprofBackend:
         simulation = self._simulator.run(application, folder, request.timeout)
         progress = replay.read_progress(folder)
         state = ApplicationState(progress.stage, progress.error)
-        return _noted(judge(simulation, state, request, symbol, self.soc), *progress.notes)
+        return _noted(profile_of(simulation, state, request, symbol, self.soc), *progress.notes)
 
     def _drive(self, request: Request) -> Profile:
         if request.rerun is None:
@@ -87,7 +87,7 @@ class MsprofBackend:
         state = ApplicationState(
             "simulating the driver", None if simulation.returned else rerun.failure()
         )
-        return judge(simulation, state, request, rerun.symbol, self.soc)
+        return profile_of(simulation, state, request, rerun.symbol, self.soc)
 
 
 def _fails_in_any_mode(failure: NoProfile) -> bool:

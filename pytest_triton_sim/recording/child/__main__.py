@@ -16,7 +16,7 @@ from pytest_triton_sim.recording.child.recorder import Recorder
 from pytest_triton_sim.recording.child.session import run_session
 from pytest_triton_sim.recording.child.simulated import SimulatedRun
 from pytest_triton_sim.recording.job import JOB_VARIABLE, Job
-from pytest_triton_sim.standin import owed
+from pytest_triton_sim.standin import taint
 from pytest_triton_sim.standin.imports import when_imported
 from pytest_triton_sim.system import codec
 
@@ -42,7 +42,7 @@ def main() -> None:
     with contextlib.ExitStack() as stack:
         if job.kind != "survey" and not job.setup.device:
             _cap_memory(job.setup.memory_bytes)
-            stack.enter_context(owed.watch())
+            stack.enter_context(taint.watch())
         status = run_session(observer)
     if not job.target:
         # Threads and exit handlers that a driver left behind must not hold the run up.

@@ -17,7 +17,7 @@ from pytest_triton_sim.recording.child import script
 from pytest_triton_sim.recording.child.observer import Observer
 from pytest_triton_sim.recording.policy.tests import choose_inputs, generated_step
 from pytest_triton_sim.recording.steps import Step
-from pytest_triton_sim.standin import owed
+from pytest_triton_sim.standin import taint
 from pytest_triton_sim.system.files import write_atomically
 
 _DTYPES = {"fp16": "float16", "fp32": "float32", "fp64": "float64", "bf16": "bfloat16"}
@@ -55,7 +55,7 @@ def run(file: Path, name: str, observer: Observer) -> None:
         with torch.no_grad(), contextlib.ExitStack() as stack:
             if loaded["step"].made_up:
                 for tensor in filter(_is_integers, inputs):
-                    owed.owe(tensor)
+                    taint.mark(tensor)
                 stack.enter_context(_watch_host_reads(observer))
             model(*inputs)
 
@@ -122,7 +122,7 @@ def _watch_host_reads(observer: Observer) -> Any:
             self, function: Any, types: Any, args: Any = (), kwargs: Any = None
         ) -> Any:
             if getattr(function, "__name__", "") in _READS and args and _is_integers(args[0]):
-                observer.host_read_made_up |= owed.is_owed(args[0])
+                observer.host_read_made_up |= taint.is_tainted(args[0])
             return function(*args, **(kwargs or {}))
 
     return HostReads()

@@ -1,4 +1,4 @@
-"""Reads the markers of collected tests, for the parent's survey and for the policy."""
+"""Reads the markers of collected tests: for the policy, and to list them all in a *survey*."""
 
 from __future__ import annotations
 

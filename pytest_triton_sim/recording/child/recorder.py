@@ -18,7 +18,7 @@ from pytest_triton_sim.recording.child.observer import (
 from pytest_triton_sim.recording.job import Job
 from pytest_triton_sim.recording.policy import launches as policy
 from pytest_triton_sim.recording.steps import RecordedLaunch, StepRun
-from pytest_triton_sim.standin import execution, owed
+from pytest_triton_sim.standin import execution, taint
 from pytest_triton_sim.system.files import DISK_FAULTS, unwritable
 
 
@@ -102,5 +102,5 @@ class Recorder(Observer):
             self.journal.folder,
             keep_all=setup.keep_tensor_data,
             on_device=setup.device,
-            is_reliable=lambda parameter: not owed.is_owed(tensors[parameter]),
+            is_reliable=lambda parameter: not taint.is_tainted(tensors[parameter]),
         )

@@ -24,7 +24,7 @@ from pytest_triton_sim.recording.policy import carry_out, identity
 from pytest_triton_sim.recording.policy import tests as policy
 from pytest_triton_sim.recording.policy.variants import Variant
 from pytest_triton_sim.recording.steps import Ending, Step, StepRun
-from pytest_triton_sim.standin import owed
+from pytest_triton_sim.standin import taint
 
 
 class PytestRunner:
@@ -67,7 +67,7 @@ class PytestRunner:
 
     def _run_step(self, step: Step, item: pytest.Function) -> StepRun:
         step = replace(step, digest=_digest(item.function))
-        budget = owed.budget(policy.MAX_WIDENED_WORK) if step.widened else contextlib.nullcontext()
+        budget = taint.budget(policy.MAX_WIDENED_WORK) if step.widened else contextlib.nullcontext()
         with _reshaped(item, step.shape), budget:
             return self._observer.run(step, lambda: self._execute(item))
 

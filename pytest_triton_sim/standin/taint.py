@@ -1,7 +1,8 @@
-"""Follows values that nobody computed, from a skipped launch through torch's operators.
+"""Tracks tainted tensors, whose values nobody computed, through torch's operators.
 
-The same watch keeps recordings repeatable, by zeroing fresh memory, and affordable, by skipping
-the huge matrix products of reference code. It also hands operators to their NPU overrides.
+A skipped launch is their usual source. The same watch keeps recordings repeatable, by zeroing
+fresh memory, and affordable, by skipping the huge matrix products of reference code. It also hands
+operators to their NPU overrides.
 """
 
 from __future__ import annotations
@@ -14,7 +15,7 @@ from typing import Any
 
 from pytest_triton_sim.standin import overrides
 
-_OWED = "_triton_sim_owed"
+_TAINTED = "_triton_sim_tainted"
 _UNINITIALIZED = ("empty", "empty_like", "empty_strided", "new_empty", "new_empty_strided")
 #: The factors of each product are its last two tensors.
 _PRODUCTS = ("mm", "addmm", "bmm", "baddbmm")
@@ -23,12 +24,12 @@ _ELEMENTS_PER_CALL = 10_000
 _allowance = [math.inf]
 
 
-def is_owed(tensor: Any) -> bool:
-    return getattr(tensor.untyped_storage(), _OWED, False)
+def is_tainted(tensor: Any) -> bool:
+    return getattr(tensor.untyped_storage(), _TAINTED, False)
 
 
-def owe(tensor: Any) -> None:
-    setattr(tensor.untyped_storage(), _OWED, True)
+def mark(tensor: Any) -> None:
+    setattr(tensor.untyped_storage(), _TAINTED, True)
 
 
 @contextlib.contextmanager
@@ -80,9 +81,9 @@ def watch() -> Any:
                 if _allowance[0] < 0:
                     raise TimeoutError("over the budget of work")
             result = _compute(name, operator, args, kwargs)
-            if copies_values and any(map(is_owed, dense((*args, *kwargs.values())))):
+            if copies_values and any(map(is_tainted, dense((*args, *kwargs.values())))):
                 for tensor in dense((result,)):
-                    owe(tensor)
+                    mark(tensor)
             return result
 
     return Watch()
@@ -104,7 +105,7 @@ def _compute(name: str, operator: Any, args: Any, kwargs: dict[str, Any]) -> Any
         left, right = args[-2:]
         if left.numel() * right.shape[-1] > MAX_PRODUCT_MACS:
             skipped = left.new_zeros((*left.shape[:-1], right.shape[-1]))
-            owe(skipped)
+            mark(skipped)
             return skipped
         if left.dtype.is_floating_point and left.element_size() < 4:  # Slow on most CPUs.
             return operator(*(tensor.float() for tensor in args), **kwargs).to(left.dtype)

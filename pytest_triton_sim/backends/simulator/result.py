@@ -14,7 +14,7 @@ from pytest_triton_sim.backends.protocol import NoProfile, Request
 from pytest_triton_sim.backends.simulator import faults
 from pytest_triton_sim.backends.simulator.command import Simulation, is_named
 from pytest_triton_sim.backends.simulator.replay import SETTING_UP
-from pytest_triton_sim.captures import layout, log, sources
+from pytest_triton_sim.captures import layout, log, user_files
 from pytest_triton_sim.compiler import overflow
 from pytest_triton_sim.model import Note, Profile, Reason
 
@@ -27,7 +27,7 @@ class ApplicationState:
     error: str | None
 
 
-def judge(
+def profile_of(
     simulation: Simulation, state: ApplicationState, request: Request, symbol: str, soc: str
 ) -> Profile:
     """Reads the capture of a finished simulation, or raises `NoProfile` or `UserError`."""
@@ -108,7 +108,7 @@ def _read(
             raise _failed("parsing", "msprof died before it had written the whole capture")
         if absent := sorted(logged.durations.keys() - {core.name for core in launch.cores}):
             raise _failed("parsing", f"{absent[0]} ran, but the capture has no table of it")
-        user_file = sources.within(request.launch.functions)
+        user_file = user_files.within(request.launch.functions)
         return read_profile(launch, soc=soc, durations=logged.durations, user_file=user_file)
     except layout.CaptureError as error:
         raise _failed("reading the capture", str(error)) from None
@@ -128,7 +128,7 @@ def _of_error(stage: str, error: str, simulation: Simulation, request: Request) 
     """The reason for an exception in the application, which may hold a compiler's whole output."""
     if parsed := overflow.parse(f"{error}\n{simulation.exit.output}"):
         found, frames = parsed
-        user_file = sources.within(request.launch.functions)
+        user_file = user_files.within(request.launch.functions)
         own = ((file, frame.line) for frame in frames if (file := user_file(*frame)))
         file, line = next(own, (None, None))
         return Reason(stage, file=file, line=line, overflow=found)

@@ -11,7 +11,7 @@ REPORT_ATTRIBUTE = "triton_sim"
 
 
 @dataclass(frozen=True)
-class Machine:
+class BackendInfo:
     """What measured a kernel. Remote workers may have what the controller lacks."""
 
     backend: str
@@ -20,19 +20,19 @@ class Machine:
     device: bool = False
 
     @classmethod
-    def of(cls, backend: Backend, device: bool) -> Machine:
+    def of(cls, backend: Backend, device: bool) -> BackendInfo:
         return cls(backend.name, backend.soc, backend.toolchain, device)
 
 
 @dataclass(frozen=True)
-class Outcome:
-    """`fatal` is a fault of the set-up that every kernel would meet. Then there is no row.
+class ItemResult:
+    """A kernel's row, or the `fatal` fault of the set-up that every kernel would meet.
 
     `moved` has the new id of each of the baseline's kernels that was followed.
     """
 
     row: KernelResult | None = None
-    machine: Machine | None = None
+    info: BackendInfo | None = None
     drivers: tuple[str, ...] = ()
     failed_drivers: tuple[DriverFailure, ...] = ()
     generated: tuple[GeneratedKernel, ...] = ()
