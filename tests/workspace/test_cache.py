@@ -6,8 +6,7 @@ import sys
 from support import needs
 from support.project import driver, scale
 
-from pytest_triton_sim import workspace
-from pytest_triton_sim.workspace import cache
+from pytest_triton_sim.workspace import cache, folders
 
 HELPER = "@triton.jit\ndef helper(x):\n    return x + {}\n"
 
@@ -98,7 +97,7 @@ def test_pruning_drops_the_least_recently_used_and_only_what_the_plugin_wrote(pr
     *older, newest = sorted(set(cache.entries(out / "cache")) - set(own), key=os.path.getmtime)
     assert len(older) == 2
     monkeypatch.setattr(cache, "MAX_BYTES", newest.stat().st_size)
-    monkeypatch.setattr(workspace, "MAX_PROFILE_BYTES", 0)
+    monkeypatch.setattr(folders, "MAX_PROFILE_BYTES", 0)
     for number in range(5):
         session = workspace.Workspace(out, f"session-{number}")
         session.prepare()
