@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from pytest_triton_sim.backends.protocol import Rerun
+from pytest_triton_sim.backends.protocol import Application
 from pytest_triton_sim.launch.spec import Launch
 from pytest_triton_sim.model import Case, Note
 
@@ -21,7 +21,7 @@ class StoredLaunch:
 
     files: Sequence[Path]
     elements: int
-    rerun: Callable[[Launch], Rerun]
+    rerun: Callable[[Launch], Application]
     count: int = 1
     same_signature: int = 1
     host_read_made_up: bool = False

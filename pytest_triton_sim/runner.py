@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from pytest_triton_sim.backends.protocol import Backend, NoProfile, Request
-from pytest_triton_sim.diagnosis import configs, rules, spending
+from pytest_triton_sim.diagnosis import configs, rules, spending, wording
 from pytest_triton_sim.diagnosis.configs import map_configs
 from pytest_triton_sim.diagnosis.diagnose import diagnose, located
 from pytest_triton_sim.diagnosis.notes import word_note
@@ -228,5 +228,4 @@ def _with_unique_ids(cases: Iterable[Case]) -> list[Case]:
 
 
 def _word_retry(attempt: Attempt) -> str:
-    shape = ",".join(f"{key}={value}" for key, value in attempt.shape.items())
-    return f"{shape or 'a smaller launch'}: {attempt.reason}"
+    return f"{wording.assignments(attempt.shape, ',') or 'a smaller launch'}: {attempt.reason}"

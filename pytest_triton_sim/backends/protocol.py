@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, Protocol
 
@@ -15,13 +15,12 @@ Mode = Literal["replay", "driver"]
 
 
 @dataclass(frozen=True)
-class Rerun:
-    """A command that runs a launch's driver again, on `torch_npu`, with autotuning pinned.
+class Application:
+    """A Python program that makes one launch under the name `symbol`, and then stops.
 
-    Its words are `python_arguments`, after a Python interpreter, and none holds a space. It makes
-    the launch under the name `symbol` and then stops. That is the kernel's own name, unless an
-    earlier launch's name starts with it. `receipt` exists afterwards only if the launch returned;
-    `failure` reads why it did not.
+    Its words are `python_arguments`, after a Python interpreter, and none holds a space.
+    `environment` is added to this process's. It may create `ready` just before the launch, and
+    creates `receipt` only if the launch returned; `failure` reads why it did not.
     """
 
     python_arguments: tuple[str, ...]
@@ -29,18 +28,23 @@ class Rerun:
     cwd: Path
     symbol: str
     receipt: Path
-    failure: Callable[[], str | None]
+    failure: Callable[[], str | None] = field(default=lambda: None)
+    ready: Path | None = None
 
 
 @dataclass(frozen=True)
 class Request:
-    """One launch to profile. `folder` is new and private, for this attempt's captures and logs."""
+    """One launch to profile. `folder` is new and private, for this attempt's captures and logs.
+
+    `rerun` gives its driver, on `torch_npu` with autotuning pinned. That keeps the kernel's own
+    name, unless an earlier launch's name starts with it.
+    """
 
     launch: Launch
     launch_path: Path
     folder: Path
     timeout: float
-    rerun: Callable[[], Rerun] | None = None
+    rerun: Callable[[], Application] | None = None
 
 
 class NoProfile(Exception):

@@ -67,7 +67,8 @@ def find_launches(capture: Path) -> list[CapturedLaunch]:
     """The launches under a folder, or the one that a single table is part of."""
     capture = capture.resolve()
     if capture.is_file():
-        return [_launch(_launch_folder(capture), [_instructions_beside(capture)])]
+        instructions = _paired_table(capture, "code_exe", "instr_exe") or capture
+        return [_launch(_launch_folder(capture), [instructions])]
     tables = _csv_files(capture)
     named = [table for table in tables if "instr_exe" in table.name.lower()]
     groups: dict[tuple[Path, str], list[Path]] = {}
@@ -169,10 +170,6 @@ def _core_files(table: Path) -> CoreFiles:
     return CoreFiles(
         _core_name(table) or table.stem, table, lines, trace if has_own_trace else None
     )
-
-
-def _instructions_beside(table: Path) -> Path:
-    return _paired_table(table, "code_exe", "instr_exe") or table
 
 
 def _paired_table(table: Path, own: str, other: str) -> Path | None:

@@ -112,8 +112,8 @@ def shape(case: Case) -> str:
     return tensor(*max(case.tensors.items(), key=lambda item: math.prod(item[1].shape)))
 
 
-def assignments(values: Mapping[str, object]) -> str:
-    return ", ".join(f"{name}={value}" for name, value in values.items())
+def assignments(values: Mapping[str, object], separator: str = ", ") -> str:
+    return separator.join(f"{name}={value}" for name, value in values.items())
 
 
 def tensor(name: str, info: TensorInfo) -> str:

@@ -62,9 +62,12 @@ def read(args: Sequence[Any], kwargs: Mapping[str, Any]) -> Marker:
     )
 
 
-def names(given: Sequence[str], id: str, name: str) -> bool:
-    """Whether a marker's kernels include this one: by name, by id, or by the end of its id."""
-    return any(each == name or f"/{id}".endswith(f"/{each}") for each in given)
+def covers(kernels: Sequence[str], id: str, name: str) -> bool:
+    """Whether a marker's `kernels` include this one: by name, by id, or by the end of its id.
+
+    A marker that names none covers all.
+    """
+    return not kernels or any(each == name or f"/{id}".endswith(f"/{each}") for each in kernels)
 
 
 def resembles(name: str) -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -34,7 +35,7 @@ class Resolver:
 
     def __init__(self, project: Project) -> None:
         self.project = project
-        self._cache: dict[_Lookup, frozenset[Referent]] = {}
+        self._resolve = functools.cache(self._find_referents)
 
     def at(self, reference: Reference) -> frozenset[Referent]:
         """What a name is when one statement runs."""
@@ -44,19 +45,17 @@ class Resolver:
         """All that a name may ever be in `scope`."""
         return self._resolve(_lookup_of(scope, name, 0, _END))
 
-    def _resolve(self, start: _Lookup) -> frozenset[Referent]:
-        if start not in self._cache:
-            referents: set[Referent] = set()
-            seen, pending = {start}, [start]
-            while pending and len(seen) < _MAX_STEPS:
-                for step in self._steps(pending.pop()):
-                    if not isinstance(step, _Lookup):
-                        referents.add(step)
-                    elif step not in seen:
-                        seen.add(step)
-                        pending.append(step)
-            self._cache[start] = frozenset(referents)
-        return self._cache[start]
+    def _find_referents(self, start: _Lookup) -> frozenset[Referent]:
+        referents: set[Referent] = set()
+        seen, pending = {start}, [start]
+        while pending and len(seen) < _MAX_STEPS:
+            for step in self._steps(pending.pop()):
+                if not isinstance(step, _Lookup):
+                    referents.add(step)
+                elif step not in seen:
+                    seen.add(step)
+                    pending.append(step)
+        return frozenset(referents)
 
     def _steps(self, lookup: _Lookup) -> Iterator[_Lookup | Referent]:
         owner, name = lookup.owner, lookup.name

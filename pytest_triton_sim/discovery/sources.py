@@ -105,15 +105,17 @@ def load(path: Path) -> SourceFile:
         with path.open("rb") as stream:
             if (size := os.fstat(stream.fileno()).st_size) <= MAX_SOURCE_BYTES:
                 data = stream.read(size)
-                return SourceFile(path, data, _has_sign(data))
-            has_sign = any(map(_has_sign, iter(lambda: stream.readline(MAX_SOURCE_BYTES), b"")))
+                return SourceFile(path, data, _mentions_jit(data))
+            mentions_jit = any(
+                map(_mentions_jit, iter(lambda: stream.readline(MAX_SOURCE_BYTES), b""))
+            )
     except OSError as error:  # We cannot tell what it holds, so let it be reported.
         return SourceFile(path, b"", True, f"cannot be read: {error.strerror}")
     why = f"is over the limit of {MAX_SOURCE_BYTES // 2**20} MiB for a source file; split it"
-    return SourceFile(path, b"", has_sign, why)
+    return SourceFile(path, b"", mentions_jit, why)
 
 
-def _has_sign(data: bytes) -> bool:
+def _mentions_jit(data: bytes) -> bool:
     """Whether the bytes mention Triton or a jit, even between the NULs of UTF-16."""
     return _SIGN_OF_TRITON.search(data.replace(b"\0", b"").lower()) is not None
 

@@ -42,7 +42,7 @@ def counterparts(cases: Sequence[Case], earlier: Sequence[Case]) -> list[Case | 
     """
     likenesses: list[Callable[[Case, Case], bool]] = [
         lambda old, new: new.id == old.id and is_same_driver(old, new),
-        lambda old, new: _driver_id(old) == _driver_id(new) and is_same_driver(old, new),
+        lambda old, new: _same_id(old, new) and is_same_driver(old, new),
         is_same_driver,
         lambda old, new: not _launch_difference(old, new),
         lambda old, new: new.id == old.id,
@@ -65,7 +65,7 @@ def counterparts(cases: Sequence[Case], earlier: Sequence[Case]) -> list[Case | 
 def is_same_driver(old: Case, new: Case) -> bool:
     """Whether two cases have one driver and parameters. A renamed test is known by its code."""
     if old.driver is None or new.driver is None:
-        return _driver_id(old) == _driver_id(new) and _shapes_equal(old, new)
+        return _same_id(old, new) and codec.encode(old.shape) == codec.encode(new.shape)
     same_code = old.driver.digest is not None and old.driver.digest == new.driver.digest
     is_same = old.driver.id == new.driver.id or same_code
     return is_same and old.driver.parameters == new.driver.parameters
@@ -188,10 +188,6 @@ def _launch_difference(old: Case, new: Case) -> str | None:
     return tensor_difference(old, new)
 
 
-def _shapes_equal(old: Case, new: Case) -> bool:
-    return bool(codec.encode(old.shape) == codec.encode(new.shape))
-
-
 def _alike(old: Mapping[str, TensorInfo], new: Mapping[str, TensorInfo]) -> bool:
     """Whether the tensors are equal, though the arguments may be renamed or reordered."""
     return old == new or list(old.values()) == list(new.values())
@@ -202,5 +198,5 @@ def _distinct(case: Case) -> tuple[LaunchCost, ...]:
     return (case.spent.distinct if case.spent else ()) or (own,)
 
 
-def _driver_id(case: Case) -> str:
-    return without_number(case.id)
+def _same_id(old: Case, new: Case) -> bool:
+    return without_number(old.id) == without_number(new.id)

@@ -122,10 +122,10 @@ def _changes(
     earlier, later = _cases(old), _cases(new)
     partners = counterparts(later, earlier)
     for before, after in zip(partners, later, strict=True):
-        yield _pair(kernel, before, after) if before else _alone(kernel, None, after)
+        yield _pair(kernel, before, after) if before else _unpaired(kernel, None, after)
     for before in earlier:
         if not any(before is partner for partner in partners):
-            yield _alone(kernel, before, None)
+            yield _unpaired(kernel, before, None)
 
 
 def _cases(row: KernelResult | None) -> list[Case]:
@@ -133,7 +133,7 @@ def _cases(row: KernelResult | None) -> list[Case]:
     return [] if row is None else list(row.cases) or [Case("", row.status)]
 
 
-def _alone(kernel: str, old: Case | None, new: Case | None) -> KernelChange:
+def _unpaired(kernel: str, old: Case | None, new: Case | None) -> KernelChange:
     before, after = (_side(case) if case else None for case in (old, new))
     return KernelChange(kernel, "added" if new else "removed", before, after)
 

@@ -63,14 +63,14 @@ def merge(
         shards[0].soc,
         _toolchain(shards),
         Gate(fail_under=fail_under, fail_on=fail_on),
-        tuple(map(_required, rows.values()) if require_all else rows.values()),
+        tuple(map(_missing_if_deselected, rows.values()) if require_all else rows.values()),
         drivers=_drivers([shard.drivers for shard in shards]),
         generated=_union(shard.generated for shard in shards),
         problems=_union(shard.problems for shard in shards),
         interrupted=any(shard.interrupted for shard in shards),
         baseline=baseline,
         vanished=tuple(id for id in _union(s.vanished for s in shards) if id not in followed),
-        budgets_off=_still_off(shards),
+        budgets_off=_budgets_still_off(shards),
     )
     return conclude(whole)
 
@@ -116,7 +116,7 @@ def _left_to_no_shard(rows: dict[str, KernelResult], baseline: Baseline) -> Iter
             yield replace(row, failures=(*row.failures, *failures))
 
 
-def _still_off(shards: Sequence[Report]) -> tuple[str, ...]:
+def _budgets_still_off(shards: Sequence[Report]) -> tuple[str, ...]:
     """The budgets that no shard ran, since `--deselect` may split the tests between them."""
     ran = _union(shard.drivers.ran for shard in shards)
     off = _union(shard.budgets_off for shard in shards)
@@ -168,7 +168,7 @@ def _best_try(pairs: list[tuple[KernelResult, Case]]) -> list[tuple[KernelResult
     return [pair for pair in pairs if pair[0] is winner]
 
 
-def _required(row: KernelResult) -> KernelResult:
+def _missing_if_deselected(row: KernelResult) -> KernelResult:
     if row.status != "deselected":
         return row
     return replace(row, status="missing", reason="missing: merge: no shard selected it")

@@ -57,7 +57,7 @@ def judge(
     if row.status in NOT_JUDGED:
         return replace(row, failures=(), uncompared=())
     earlier = baseline.by_id.get(row.id) if baseline else None
-    failures = [_in(case, row, text) for case in row.cases for text in _over_budget(case)]
+    failures = [_with_id(case, row, text) for case in row.cases for text in _over_budget(case)]
     if baseline is not None and baseline.other_model is not None:
         note = f"the baseline is from model {baseline.other_model}"
         uncompared = functools.partial(replace, baseline=Change(None, None, note))
@@ -107,25 +107,27 @@ def _compare(
                 failures.append(f"has a baseline but was not measured ({row.status})")
             continue
         if change.percent is None:
-            uncompared.append(_in(new, row, change.note))
+            uncompared.append(_with_id(new, row, change.note))
         if reason := comparison.why_unmeasured(old, new):
-            failures.append(_in(new, row, f"has a baseline but was not measured ({reason})"))
+            failures.append(_with_id(new, row, f"has a baseline but was not measured ({reason})"))
         elif change.percent is not None and change.percent > max_regression:
-            failures.append(_in(new, row, _regression(old, new, change, max_regression)))
+            failures.append(_with_id(new, row, _regression(old, new, change, max_regression)))
     return replace(row, cases=cases, uncompared=tuple(uncompared)), failures
 
 
 def _with_changes(case: Case, old: Case | None) -> Case:
     """The case with its change since the baseline, and each other config with its own."""
-    before = {each.config: _alone(each) for each in (old, *old.other_configs)} if old else {}
+    before = (
+        {each.config: _as_one_launch(each) for each in (old, *old.other_configs)} if old else {}
+    )
     others = tuple(
-        replace(each, baseline=comparison.change(before.get(each.config), _alone(each)))
+        replace(each, baseline=comparison.change(before.get(each.config), _as_one_launch(each)))
         for each in case.other_configs
     )
     return replace(case, baseline=comparison.change(old, case), other_configs=others)
 
 
-def _alone(config: Case) -> Case:
+def _as_one_launch(config: Case) -> Case:
     """A config that is not the best, as a single launch: the driver's total is not its own."""
     return replace(config, spent=None, launches=1)
 
@@ -156,8 +158,8 @@ def _forbidden(
         yield from (f"not compared: {why} (fail-on=uncompared)" for why in row.uncompared)
     for case in row.cases:
         for found in (found for found in case.findings if found.rule in fail_on):
-            yield _in(case, row, f"{wording.verdict(case, found)} (fail-on={found.rule})")
+            yield _with_id(case, row, f"{wording.verdict(case, found)} (fail-on={found.rule})")
 
 
-def _in(case: Case, row: KernelResult, text: str) -> str:
+def _with_id(case: Case, row: KernelResult, text: str) -> str:
     return f"{text} in {case.id}" if len(row.cases) > 1 else text

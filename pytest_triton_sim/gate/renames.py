@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 import copy
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Hashable, Iterable
 
 from pytest_triton_sim.model import KernelResult
@@ -30,15 +30,9 @@ def follow(
             for trait in of_new(id):
                 with_trait[trait].add(id)
         matches = {id: {each for t in of_gone(id) for each in with_trait[t]} for id in sorted(left)}
-        matched_by = defaultdict(list)
-        for id, found in matches.items():
-            for each in found:
-                matched_by[each].append(id)
-        moved |= {
-            ids[0]: each
-            for each, ids in matched_by.items()
-            if len(ids) == len(matches[ids[0]]) == 1
-        }
+        claims = Counter(each for found in matches.values() for each in found)
+        single = {id: found.pop() for id, found in matches.items() if len(found) == 1}
+        moved |= {id: each for id, each in single.items() if claims[each] == 1}
     return moved
 
 

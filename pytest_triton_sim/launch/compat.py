@@ -52,10 +52,10 @@ def install() -> None:
     import triton.language as tl
 
     if _absent("triton.tools.tensor_descriptor"):
-        _add("triton.tools.tensor_descriptor", TensorDescriptor=TensorDescriptor)
+        add_module("triton.tools.tensor_descriptor", TensorDescriptor=TensorDescriptor)
     if _absent(f"{_EXTRA}.cann") and not _absent(f"{_EXTRA}.ascend"):
         libdevice = importlib.import_module(f"{_EXTRA}.ascend.libdevice")
-        _add(f"{_EXTRA}.cann", __path__=[], libdevice=libdevice)
+        add_module(f"{_EXTRA}.cann", __path__=[], libdevice=libdevice)
         sys.modules[f"{_EXTRA}.cann.libdevice"] = libdevice
         members = {
             name: getattr(home, name)
@@ -63,16 +63,16 @@ def install() -> None:
             for name in _EXTENSIONS
             if hasattr(home, name)
         }
-        _add(f"{_EXTRA}.cann.extension", **members)
+        add_module(f"{_EXTRA}.cann.extension", **members)
 
 
 def _absent(name: str) -> bool:
     return name not in sys.modules and importlib.util.find_spec(name) is None
 
 
-def _add(name: str, **members: Any) -> None:
-    module = types.ModuleType(name)
+def add_module(name: str, **members: Any) -> None:
+    """Makes a module of these members importable, below a package that is imported already."""
+    module = sys.modules[name] = types.ModuleType(name)
     vars(module).update(members, __spec__=importlib.machinery.ModuleSpec(name, None))
-    sys.modules[name] = module
     parent, _, leaf = name.rpartition(".")
     setattr(sys.modules[parent], leaf, module)

@@ -33,9 +33,9 @@ def effects(jit: Any) -> Effects:
     found = Effects()
     for call in (node for node in ast.walk(tree) if isinstance(node, ast.Call)):
         name = _called(call)
-        arguments = [_of(node, origins) for node in call.args]
-        keywords = {keyword.arg: _of(keyword.value, origins) for keyword in call.keywords}
-        owner = _of(call.func, origins)  # As in `pointer.store(value)`.
+        arguments = [_origins_of(node, origins) for node in call.args]
+        keywords = {keyword.arg: _origins_of(keyword.value, origins) for keyword in call.keywords}
+        owner = _origins_of(call.func, origins)  # As in `pointer.store(value)`.
         everything = owner.union(*arguments, *keywords.values())
         pointer = owner or (arguments[0] if arguments else keywords.get("pointer", everything))
         callee = unwrap_jit(_lookup(call.func, visible))
@@ -70,13 +70,13 @@ def _origins(tree: ast.AST, parameters: list[str]) -> dict[str, set[str]]:
     while growing:
         growing = False
         for name, value in flows:
-            if new := _of(value, origins) - origins.setdefault(name, set()):
+            if new := _origins_of(value, origins) - origins.setdefault(name, set()):
                 origins[name] |= new
                 growing = True
     return origins
 
 
-def _of(node: ast.AST, origins: dict[str, set[str]]) -> set[str]:
+def _origins_of(node: ast.AST, origins: dict[str, set[str]]) -> set[str]:
     if isinstance(node, ast.Name):
         return set(origins.get(node.id, ()))
     if isinstance(node, ast.Attribute) and node.attr in ("dtype", "type"):
@@ -85,7 +85,7 @@ def _of(node: ast.AST, origins: dict[str, set[str]]) -> set[str]:
         return set()
     if isinstance(node, ast.Compare):
         return set()
-    return set().union(*(_of(child, origins) for child in ast.iter_child_nodes(node)))
+    return set().union(*(_origins_of(child, origins) for child in ast.iter_child_nodes(node)))
 
 
 def _called(call: ast.Call) -> str:

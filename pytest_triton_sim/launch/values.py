@@ -6,9 +6,11 @@ whose `kind` says how to rebuild it. Nothing is pickled.
 
 from __future__ import annotations
 
+import contextlib
 import enum
-import importlib
 import math
+import operator
+import pkgutil
 import sys
 import types
 from collections.abc import Callable
@@ -69,7 +71,7 @@ def unpack(value: Value, function: Callable[[int], Any]) -> Any:
         case "list":
             return [unpack(item, function) for item in value["items"]]
         case "triton":
-            return _resolve(importlib.import_module(value["module"]), value["text"])
+            return pkgutil.resolve_name(f"{value['module']}:{value['text']}")
         case "function":
             return function(value["index"])
         case "module":
@@ -99,15 +101,7 @@ def _triton_reference(value: Any) -> tuple[str, str] | None:
     if name is None and hasattr(value, "name"):  # A member of an enumeration.
         name = f"{type(value).__name__}.{value.name}"
     for home in (module, "triton.language"):
-        try:
-            if name and _resolve(sys.modules[home], name) == value:
+        with contextlib.suppress(AttributeError, KeyError):
+            if name and operator.attrgetter(name)(sys.modules[home]) == value:
                 return home, name
-        except (AttributeError, KeyError):
-            continue
     return None
-
-
-def _resolve(owner: Any, dotted: str) -> Any:
-    for part in filter(None, dotted.split(".")):
-        owner = getattr(owner, part)
-    return owner

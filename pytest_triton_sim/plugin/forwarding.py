@@ -46,12 +46,12 @@ def child_arguments(config: pytest.Config) -> list[str]:
         f"--rootdir={config.rootpath}",
         *(["-c", str(config.inipath)] if config.inipath else []),
         *(word for name, group in _options(words, actions) if name in wanted for word in group),
-        *_switches(list(_options(project, actions)), config.option.markexpr),
+        *_test_selection(list(_options(project, actions)), config.option.markexpr),
         *conftests,
     ]
 
 
-def _switches(project: list[tuple[str, list[str]]], markexpr: str) -> Iterator[str]:
+def _test_selection(project: list[tuple[str, list[str]]], markexpr: str) -> Iterator[str]:
     """The project's own `-k` and `-m`, and a `-m` of this run that only leaves marked tests out.
 
     Any other `-k` or `-m` of this run is about kernels.

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from pytest_triton_sim.discovery.kernels import find_kernels
-from pytest_triton_sim.discovery.marker import names, suggest
+from pytest_triton_sim.discovery.marker import covers, suggest
 from pytest_triton_sim.discovery.testnames import tests_among
 from pytest_triton_sim.model import Kernel, KernelResult
 from pytest_triton_sim.plugin.scope import Scope
@@ -66,7 +66,8 @@ class MarkerChecks:
             return ": ".join(["its test did not run", *filter(None, failed[:1])])
         launched = {each.place: each.name for run in runs for each in run.recorded}
         for place, name in launched.items():
-            if place not in self._places and (not marked.kernels or name in marked.kernels):
+            # A kernel outside this run has no id but its name.
+            if place not in self._places and covers(marked.kernels, name, name):
                 file = relative(file_of(place), self.scope.project.root.resolve())
                 if place not in map(self.recordings.place, self._every_kernel):
                     return (
@@ -131,7 +132,7 @@ class MarkerChecks:
 
 
 def _is_among(name: str, kernels: Sequence[Kernel]) -> bool:
-    return any(names([name], kernel.id, kernel.name) for kernel in kernels)
+    return any(covers([name], kernel.id, kernel.name) for kernel in kernels)
 
 
 def _has_budget(file: Path) -> bool:

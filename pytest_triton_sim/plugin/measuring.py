@@ -51,7 +51,7 @@ class Measuring:
     scope: Scope
     selected: tuple[Kernel, ...]
     backend: Backend
-    device: bool
+    info: BackendInfo
     baseline: StoredBaseline | None
     workspace: Workspace
     child_arguments: tuple[str, ...]
@@ -60,7 +60,7 @@ class Measuring:
     def result(self, kernel: Kernel) -> ItemResult:
         if globs := self.settings.exclusions(kernel.id):
             row = KernelResult.of(kernel, "excluded", f"excluded: matches {globs[0]}")
-            return ItemResult(row, self._info)
+            return ItemResult(row, self.info)
         recordings, terms = self._recordings, self._terms
         earlier = (
             required_cases(terms.by_id.get(kernel.id)) if terms and self._is_comparable else []
@@ -77,7 +77,7 @@ class Measuring:
         runs = [run for file in files for run in file.runs]
         return ItemResult(
             judge(row, terms, self.settings.fail_on),
-            self._info,
+            self.info,
             drivers=tuple(
                 r.step.id for r in runs if r.step.kind != "import" and r.outcome != "skipped"
             ),
@@ -101,17 +101,13 @@ class Measuring:
         return runner.measure(launch_sources(self._recordings, kernel, search, earlier))
 
     @functools.cached_property
-    def _info(self) -> BackendInfo:
-        return BackendInfo.of(self.backend, self.device)
-
-    @functools.cached_property
     def _is_comparable(self) -> bool:
         """Whether there is a baseline, and it is from this run's version of the offline model."""
-        return self.baseline is not None and not self.baseline.other_model(self._info)
+        return self.baseline is not None and not self.baseline.other_model(self.info)
 
     @functools.cached_property
     def _terms(self) -> Baseline | None:
-        return self.baseline.terms(self._info, self._moved) if self.baseline else None
+        return self.baseline.terms(self.info, self._moved) if self.baseline else None
 
     @functools.cached_property
     def _moved(self) -> dict[str, str]:
@@ -138,7 +134,7 @@ class Measuring:
             root=str(scope.project.root.resolve()),
             cwd=str(self.config.invocation_params.dir),
             soc=self.backend.soc,
-            device=self.device,
+            device=self.info.device,
             stubs=settings.stubs,
             pytest_arguments=(*self.child_arguments, *settings.driver_arguments),
             keep_tensor_data=self.backend.needs_tensor_data,
@@ -179,7 +175,7 @@ class Measuring:
     def _with_chip(self, case: Case) -> Case:
         """Adds a note if the stand-in answered for another chip, whose figures size the launch."""
         soc = self.backend.soc
-        if self.device or (chip := chips.nearest_chip(soc)).name == soc:
+        if self.info.device or (chip := chips.nearest_chip(soc)).name == soc:
             return case
         note = (
             f"the plugin does not know {soc}, so its driver was told the {chip.name}'s "

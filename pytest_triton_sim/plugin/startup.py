@@ -56,13 +56,11 @@ class _Session:
         self._started = time.time()
         self._child_arguments = tuple(forwarding.child_arguments(config))
         # Workers may share no disk with the controller, so they are told what they need.
-        told = getattr(config, "workerinput", {}).get("triton_sim")
-        self._is_worker = told is not None
-        if told is not None:
-            session = told["session"]
-            self._baseline: Report | None = told["baseline"] and codec.decode(
-                Report, told["baseline"]
-            )
+        shared = getattr(config, "workerinput", {}).get("triton_sim")
+        self._is_worker = shared is not None
+        if shared is not None:
+            session, baseline = shared["session"], shared["baseline"]
+            self._baseline: Report | None = baseline and codec.decode(Report, baseline)
         else:
             session = f"{time.strftime('%Y%m%d-%H%M%S')}-{uuid.uuid4().hex[:6]}"
             path = self._settings.baseline
@@ -137,7 +135,7 @@ class _Session:
             self._scope,
             tuple(item.kernel for item in self._items if isinstance(item, KernelItem)),
             self._backend,
-            host.has_npu(),
+            BackendInfo.of(self._backend, host.has_npu()),
             self._stored,
             self._workspace,
             self._child_arguments,

@@ -9,7 +9,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from pytest_triton_sim.backends.protocol import Rerun
+from pytest_triton_sim.backends.protocol import Application
+from pytest_triton_sim.discovery.marker import covers
 from pytest_triton_sim.launch.spec import Launch
 from pytest_triton_sim.launch_source import LaunchSource, StoredLaunch
 from pytest_triton_sim.model import Case, Driver, Kernel
@@ -20,7 +21,7 @@ from pytest_triton_sim.recording.policy import cases
 from pytest_triton_sim.recording.policy.cases import Choice, SearchResult
 from pytest_triton_sim.recording.policy.launches import can_be_summed
 from pytest_triton_sim.recording.recordings import Recordings
-from pytest_triton_sim.recording.steps import RecordedLaunch, Step, covers
+from pytest_triton_sim.recording.steps import RecordedLaunch, Step
 
 _STOPPED = {"failed": "broke", "skipped": "was skipped", "timeout": "timed out"}
 
@@ -105,7 +106,9 @@ def _stored_launches(recordings: Recordings, choice: Choice, place: str) -> list
     ]
 
 
-def _rerun(recordings: Recordings, choice: Choice, stored: RecordedLaunch, launch: Launch) -> Rerun:
+def _rerun(
+    recordings: Recordings, choice: Choice, stored: RecordedLaunch, launch: Launch
+) -> Application:
     """The command that makes a launch again, for the simulator."""
     folder = str(recordings.folder / f"rerun-{uuid.uuid4().hex[:8]}")
     symbol, receipt = launch.symbol, Path(folder, "returned")
@@ -127,4 +130,4 @@ def _rerun(recordings: Recordings, choice: Choice, stored: RecordedLaunch, launc
         return next((run.ending.reason for run in Journal(folder).runs if run.broke), None)
 
     environment, cwd = supervise.prepare(job), Path(job.setup.cwd)
-    return Rerun(supervise.CHILD_ARGUMENTS, environment, cwd, symbol, receipt, failure)
+    return Application(supervise.CHILD_ARGUMENTS, environment, cwd, symbol, receipt, failure)

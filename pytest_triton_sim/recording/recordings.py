@@ -8,20 +8,14 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from pytest_triton_sim.discovery.drivers import Candidate, Plan
+from pytest_triton_sim.discovery.marker import covers
 from pytest_triton_sim.model import Case, Kernel
 from pytest_triton_sim.recording import supervise
 from pytest_triton_sim.recording.job import DriverSetup, Job
 from pytest_triton_sim.recording.journal import Journal
 from pytest_triton_sim.recording.policy import carry_out, cases, files
 from pytest_triton_sim.recording.policy.files import Recording
-from pytest_triton_sim.recording.steps import (
-    FoundMarker,
-    KernelGoal,
-    RequiredCase,
-    Step,
-    covers,
-    place_key,
-)
+from pytest_triton_sim.recording.steps import FoundMarker, KernelGoal, RequiredCase, Step, place_key
 from pytest_triton_sim.system.files import folder_name, relative
 
 

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from pytest_triton_sim.discovery.marker import Marker, names
+from pytest_triton_sim.discovery.marker import Marker
 from pytest_triton_sim.model import Driver, Note
 
 StepOutcome = Literal["passed", "skipped", "xfailed", "failed", "timeout"]
@@ -154,11 +154,6 @@ def earlier_run(runs: Iterable[StepRun], step: Step) -> StepRun | None:
     """The run of this step, if there has been one. A step that crashed must not run again."""
     key = step.id, step.test, step.marker_index
     return next((r for r in runs if (r.step.id, r.step.test, r.step.marker_index) == key), None)
-
-
-def covers(kernels: Sequence[str], id: str, name: str) -> bool:
-    """Whether a marker with these `kernels` applies to a kernel. With none it applies to all."""
-    return not kernels or names(kernels, id, name)
 
 
 def place_key(file: object, line: int) -> str:

@@ -151,7 +151,7 @@ def _diagnosis(case: Case, full: bool) -> Iterator[Detail]:
             yield from _finding(case, finding, full)
         else:
             place = overview.place(finding.file, finding.line, short=True)
-            yield Detail(f"also {_seen(case, finding)}" + (f", at {place}" if place else ""))
+            yield Detail(f"also {_summary(case, finding)}" + (f", at {place}" if place else ""))
     if not case.findings:
         yield Detail(f"no rule fires{wording.top_pipes(case)}")
     if full:
@@ -162,12 +162,12 @@ def _diagnosis(case: Case, full: bool) -> Iterator[Detail]:
         yield Detail(f"{how} at {overview.place(hot.file, hot.line, short=True)}", hot.text)
 
 
-def _seen(case: Case, finding: Finding) -> str:
+def _summary(case: Case, finding: Finding) -> str:
     return f"{wording.verdict(case, finding)}: {wording.message(case, finding)}".removesuffix(": ")
 
 
 def _finding(case: Case, finding: Finding, full: bool) -> Iterator[Detail]:
-    yield Detail(_seen(case, finding))
+    yield Detail(_summary(case, finding))
     if finding.file:
         inclusive = any(hot.inclusive for hot in case.hot_lines if hot.core == finding.core)
         place = overview.place(finding.file, finding.line)

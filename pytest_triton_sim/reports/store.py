@@ -65,7 +65,8 @@ def _finite(data: Any, of_finding: bool = False) -> Any:
 def load(path: Path) -> Report:
     """Reads a report of this or any earlier release, or raises `UserError`."""
     try:
-        data = _parse(_read(path))
+        # Given bytes, `json` itself recognises a BOM, UTF-16 and UTF-32.
+        data = json.loads(_read(path), parse_float=_number, parse_constant=_number)
         _check_kind(data, path)
         report = codec.decode(Report, data)
         for kernel, rows in Counter(row.id for row in report.kernels).most_common(1):
@@ -101,11 +102,6 @@ def _read(path: Path) -> bytes:
     if not content.strip():
         raise UserError(f"{path} is empty; {_REMEDY}")
     return bytes(content)
-
-
-def _parse(content: bytes) -> Any:
-    """Parses JSON. Given bytes, `json` itself recognises a BOM, UTF-16 and UTF-32."""
-    return json.loads(content, parse_float=_number, parse_constant=_number)
 
 
 def _number(text: str) -> float:

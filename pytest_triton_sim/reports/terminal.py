@@ -5,11 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+import wcwidth
+
 from pytest_triton_sim.model import MEASURED, KernelResult, Report
 from pytest_triton_sim.reports import overview
 from pytest_triton_sim.reports.overview import HEADINGS
 from pytest_triton_sim.reports.sections import Detail, Section, Style, reason_lines, sections
-from pytest_triton_sim.reports.text import clip, columns, pad, visible, wrap
+from pytest_triton_sim.reports.text import clip, columns, visible, wrap
 
 _TABLE_ROWS = 40
 _ENTRIES, _ENTRIES_WHEN_CROWDED = 12, 6
@@ -87,7 +89,7 @@ def _row(cells: Sequence[str], widths: list[int], width: int) -> Iterator[str]:
         yield from (*above, last + _GAP + status)
         name = status = ""
     aligned = (name, status, cycles.rjust(widths[2]), cube, vector, hot)
-    if line := _GAP.join(map(pad, aligned, widths)).rstrip():
+    if line := _GAP.join(map(wcwidth.ljust, aligned, widths)).rstrip():
         yield clip(line, width)
 
 

@@ -24,10 +24,6 @@ def columns(text: str) -> int:
     return wcwidth.width(text)
 
 
-def pad(text: str, width: int) -> str:
-    return wcwidth.ljust(text, width)
-
-
 def clip(text: str, width: int) -> str:
     return text if columns(text) <= width else wcwidth.clip(text, 0, width - 3) + "..."
 

@@ -91,7 +91,8 @@ def install(torch: Any) -> None:
 def take_over_cuda(torch: Any) -> None:
     """What importing `transfer_to_npu` does: code written for a GPU gets the NPU."""
     _NPU_NAMES.add("cuda")
-    torch.Tensor.cuda, torch.Tensor.is_cuda = torch.Tensor.npu, property(_is_asked_by_user)
+    torch.Tensor.cuda = torch.Tensor.npu
+    torch.Tensor.is_cuda = property(lambda self: not _caller_is_torch())
     torch.nn.Module.cuda = torch.nn.Module.npu
     for name, member in vars(torch.npu).items():
         if inspect.isfunction(real := getattr(torch.cuda, name, None)):
@@ -100,12 +101,8 @@ def take_over_cuda(torch: Any) -> None:
     torch.cuda.device = torch.npu.device
 
 
-def _is_asked_by_user(tensor: Any) -> bool:
-    return not _caller_is_torch(1)
-
-
 def _unless_torch_asks(ours: Callable[..., Any], real: Callable[..., Any]) -> Callable[..., Any]:
-    return lambda *args, **kwargs: (real if _caller_is_torch(1) else ours)(*args, **kwargs)
+    return lambda *args, **kwargs: (real if _caller_is_torch() else ours)(*args, **kwargs)
 
 
 def _names_npu(value: object) -> bool:
@@ -114,8 +111,9 @@ def _names_npu(value: object) -> bool:
     )
 
 
-def _caller_is_torch(depth: int) -> bool:
-    module: str = sys._getframe(depth + 1).f_globals.get("__name__", "")
+def _caller_is_torch() -> bool:
+    """Whether torch itself called the function that asks."""
+    module: str = sys._getframe(2).f_globals.get("__name__", "")
     return module == "torch" or module.startswith("torch.")
 
 
@@ -141,12 +139,12 @@ def _add_tensor_members(torch: Any) -> None:
 
     def device(tensor: Any) -> Any:
         real = real_device(tensor)
-        return real if real.type != "cpu" or _caller_is_torch(1) else NPU
+        return real if real.type != "cpu" or _caller_is_torch() else NPU
 
     tensor = torch.Tensor
     tensor.device = property(device)
     tensor.is_npu = property(lambda self: True)
-    tensor.get_device = lambda self: -1 if _caller_is_torch(1) else 0
+    tensor.get_device = lambda self: -1 if _caller_is_torch() else 0
     tensor.npu = tensor.pin_memory = lambda self, *args, **kwargs: self
     tensor.record_stream = lambda self, stream: None
 
@@ -158,11 +156,11 @@ def _device_class(real: Any) -> type:
         def __call__(cls, *args: Any, **kwargs: Any) -> Any:
             kind = args[0] if args else kwargs.get("type", kwargs.get("device"))
             if _names_npu(kind) or type(kind) is int:
-                return real("cpu") if _caller_is_torch(1) else NPU
+                return real("cpu") if _caller_is_torch() else NPU
             return real(*args, **kwargs)
 
         def __instancecheck__(cls, value: object) -> bool:
-            return isinstance(value, real) or (value is NPU and not _caller_is_torch(1))
+            return isinstance(value, real) or (value is NPU and not _caller_is_torch())
 
         def __eq__(cls, other: object) -> bool:
             return other is cls or other is real

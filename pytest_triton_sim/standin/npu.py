@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-import importlib.machinery
+import importlib
 import sys
 import types
 import unittest
@@ -11,6 +11,7 @@ from collections.abc import Callable
 from typing import Any
 
 from pytest_triton_sim.chips import Chip
+from pytest_triton_sim.launch.compat import add_module
 from pytest_triton_sim.standin import device
 
 _TRANSFER = "torch_npu.contrib.transfer_to_npu"
@@ -79,21 +80,21 @@ def install(torch: Any, chip: Chip, soc: str) -> None:
     }
     torch.multiprocessing.spawn = _refuse_to_spawn
     torch.ops.load_library = functools.partial(_load_if_possible, torch.ops.load_library)
-    torch.npu = _module(
+    add_module(
         "torch.npu",
         **{name: functools.partial(_answer, value) for name, value in answers.items()},
         **dict.fromkeys(_INERT, Inert),
         **dict.fromkeys(("config", "conv", "matmul"), Inert()),
         default_generators=(torch.default_generator,),
         get_rng_state=lambda device=None: torch.get_rng_state(),
-        amp=_module(
-            "torch.npu.amp",
-            autocast=lambda enabled=True, dtype=torch.float16, **kwargs: torch.autocast(
-                "cpu", dtype, enabled, **kwargs
-            ),
-            custom_fwd=functools.partial(torch.amp.custom_fwd, device_type="cpu"),
-            custom_bwd=functools.partial(torch.amp.custom_bwd, device_type="cpu"),
+    )
+    add_module(
+        "torch.npu.amp",
+        autocast=lambda enabled=True, dtype=torch.float16, **kwargs: torch.autocast(
+            "cpu", dtype, enabled, **kwargs
         ),
+        custom_fwd=functools.partial(torch.amp.custom_fwd, device_type="cpu"),
+        custom_bwd=functools.partial(torch.amp.custom_bwd, device_type="cpu"),
     )
     torch.npu.utils = torch.npu.memory = torch.npu  # Where torch_npu defines these functions.
 
@@ -146,9 +147,3 @@ def _load_if_possible(load: Callable[[str], None], path: str) -> None:
 
 def _answer(value: Any, /, *args: Any, **kwargs: Any) -> Any:
     return value
-
-
-def _module(name: str, **members: Any) -> types.ModuleType:
-    module = sys.modules[name] = types.ModuleType(name)
-    vars(module).update(members, __spec__=importlib.machinery.ModuleSpec(name, None))
-    return module

@@ -7,7 +7,7 @@ from support import needs
 from support.fake_cann import injection
 
 from pytest_triton_sim.backends import simulator
-from pytest_triton_sim.backends.protocol import NoProfile, Request, Rerun
+from pytest_triton_sim.backends.protocol import Application, NoProfile, Request
 from pytest_triton_sim.cli.doctor import tiny_launch
 from pytest_triton_sim.diagnosis.notes import word_note
 from pytest_triton_sim.launch import spec
@@ -22,7 +22,7 @@ def profile(cann, tmp_path):
         spec.save(launch, path)
         receipt, arguments = tmp_path / "receipt", ("-m", injection.__name__, driver_launches)
         added = {"RECEIPT": str(receipt)}
-        rerun = Rerun(arguments, added, tmp_path, launch.symbol, receipt, lambda: None)
+        rerun = Application(arguments, added, tmp_path, launch.symbol, receipt, lambda: None)
         return simulator.create(None).profile(Request(launch, path, tmp_path, 120, lambda: rerun))
 
     return run

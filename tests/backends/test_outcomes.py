@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 from support.fake_cann import injection
 
-from pytest_triton_sim.backends.protocol import NoProfile, Request, Rerun
+from pytest_triton_sim.backends.protocol import Application, NoProfile, Request
 from pytest_triton_sim.backends.simulator import faults, slots, toolchain
 from pytest_triton_sim.backends.simulator.backend import MsprofBackend
 from pytest_triton_sim.backends.simulator.command import Simulation
@@ -35,7 +35,7 @@ def profile(cann, tmp_path_factory):
         launch = Launch((function,), symbol, (1, 1, 1), (), {}, {}, (), (), "cpu")
         receipt, arguments = folder / "receipt", ("-m", injection.__name__, *(kernels or [symbol]))
         environment = {"RECEIPT": str(receipt)}
-        rerun = Rerun(arguments, environment, folder, symbol, receipt, lambda: None)
+        rerun = Application(arguments, environment, folder, symbol, receipt, lambda: None)
         tools = toolchain.Toolchain(cann.home, toolchain.find_msprof(cann.home), soc, {})
         request = Request(launch, folder / "launch.json", folder, timeout, lambda: rerun)
         return MsprofBackend(tools, "driver", slots).profile(request)

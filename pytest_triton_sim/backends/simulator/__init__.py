@@ -2,15 +2,12 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
-if TYPE_CHECKING:
-    from pytest_triton_sim.backends.protocol import Backend, Mode
+from pytest_triton_sim.backends.protocol import Backend, Mode
 
 
 def create(soc: str | None, mode: Mode = "replay", slots: int = 1) -> Backend:
     """Creates the back end, or raises `UserError` with the fix if the toolchain is not whole."""
-    # Imported late: the replay application and the capture reader are in this package too.
+    # Imported late: the replay application is in this package too, and needs neither.
     from pytest_triton_sim.backends.simulator import toolchain
     from pytest_triton_sim.backends.simulator.backend import MsprofBackend
 

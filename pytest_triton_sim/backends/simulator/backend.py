@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from pytest_triton_sim.backends.protocol import Mode, NoProfile, Request
+from pytest_triton_sim.backends.protocol import Application, Mode, NoProfile, Request
 from pytest_triton_sim.backends.simulator import replay
-from pytest_triton_sim.backends.simulator.command import Application, Simulator, private_folder
-from pytest_triton_sim.backends.simulator.result import ApplicationState, profile_of
+from pytest_triton_sim.backends.simulator.command import Simulator, private_folder
+from pytest_triton_sim.backends.simulator.result import profile_of
 from pytest_triton_sim.backends.simulator.toolchain import Toolchain
 from pytest_triton_sim.diagnosis.notes import word_reason
 from pytest_triton_sim.model import Note, Profile, Reason
@@ -62,31 +62,21 @@ class MsprofBackend:
             replay.LAUNCH_VARIABLE: str(request.launch_path.absolute()),
             replay.FOLDER_VARIABLE: str(folder),
         }
-        symbol = request.launch.symbol
+        command, symbol = ("-m", replay.__name__), request.launch.symbol
         application = Application(
-            ("-m", replay.__name__),
-            variables,
-            folder,
-            symbol,
-            folder / replay.RECEIPT,
-            folder / replay.READY,
+            command, variables, folder, symbol, folder / replay.RECEIPT, ready=folder / replay.READY
         )
         simulation = self._simulator.run(application, folder, request.timeout)
         progress = replay.read_progress(folder)
-        state = ApplicationState(progress.stage, progress.error)
-        return _noted(profile_of(simulation, state, request, symbol, self.soc), *progress.notes)
+        return _noted(profile_of(simulation, progress, request, symbol, self.soc), *progress.notes)
 
     def _drive(self, request: Request) -> Profile:
         if request.rerun is None:
             raise NoProfile(Reason("running the driver", "this launch has none to run again"))
         rerun, folder = request.rerun(), private_folder(request.folder / "driver")
-        application = Application(
-            rerun.python_arguments, rerun.environment, rerun.cwd, rerun.symbol, rerun.receipt
-        )
-        simulation = self._simulator.run(application, folder, request.timeout)
-        state = ApplicationState(
-            "simulating the driver", None if simulation.returned else rerun.failure()
-        )
+        simulation = self._simulator.run(rerun, folder, request.timeout)
+        error = None if simulation.returned else rerun.failure()
+        state = replay.ApplicationState("simulating the driver", error)
         return profile_of(simulation, state, request, rerun.symbol, self.soc)
 
 

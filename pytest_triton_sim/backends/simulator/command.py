@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import atexit
+import functools
 import os
 import re
 import sys
@@ -11,6 +12,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from pytest_triton_sim.backends.protocol import Application
 from pytest_triton_sim.backends.simulator import slots
 from pytest_triton_sim.backends.simulator.toolchain import Toolchain
 from pytest_triton_sim.errors import UserError
@@ -30,21 +32,6 @@ _CLEARED = (
 )
 # From this length the tool knows a kernel by the start of its name and a hash.
 _HASHED_FROM, _KEPT_BEFORE_HASH = 255, 72
-
-
-@dataclass(frozen=True)
-class Application:
-    """A Python program that launches `symbol`, and creates `receipt` once that has returned.
-
-    `environment` is added to this process's. It may create `ready` just before the launch.
-    """
-
-    python_arguments: tuple[str, ...]
-    environment: Mapping[str, str]
-    cwd: Path
-    symbol: str
-    receipt: Path
-    ready: Path | None = None
 
 
 @dataclass(frozen=True)
@@ -83,7 +70,6 @@ def private_folder(path: Path) -> Path:
 class Simulator:
     def __init__(self, toolchain: Toolchain, slot_count: int) -> None:
         self._toolchain, self._slot_count = toolchain, slot_count
-        self._scratch: tempfile.TemporaryDirectory[str] | None = None
 
     def run(self, application: Application, folder: Path, timeout: float) -> Simulation:
         """Runs the application.
@@ -144,7 +130,7 @@ class Simulator:
             # A cached binary may name another copy of the source, so kernels always compile. The
             # cache spares later runs the launcher's precompiled header, which is slow to build.
             "TRITON_ALWAYS_COMPILE": "1",
-            "TRITON_CACHE_DIR": str(self._scratch_folder() / "triton-cache"),
+            "TRITON_CACHE_DIR": str(self._scratch_folder / "triton-cache"),
         }
 
     def _interpreter(self) -> str:
@@ -152,7 +138,7 @@ class Simulator:
         if " " not in sys.executable:
             return sys.executable
         # A link to the whole environment, since Python finds its packages from its own path.
-        python, link = Path(sys.executable), self._scratch_folder() / "python"
+        python, link = Path(sys.executable), self._scratch_folder / "python"
         if not link.is_symlink():
             link.symlink_to(python.parents[1])
         if " " in (linked := str(link / python.parent.name / python.name)):
@@ -162,12 +148,12 @@ class Simulator:
             )
         return linked
 
+    @functools.cached_property
     def _scratch_folder(self) -> Path:
         """A temporary folder that is removed when this process ends."""
-        if self._scratch is None:
-            self._scratch = tempfile.TemporaryDirectory(prefix="triton-sim-")
-            atexit.register(self._scratch.cleanup)
-        return Path(self._scratch.name)
+        scratch = tempfile.TemporaryDirectory(prefix="triton-sim-")
+        atexit.register(scratch.cleanup)
+        return Path(scratch.name)
 
 
 def _name_filter(symbol: str) -> str:

@@ -29,21 +29,23 @@ _PROGRESS = "progress.json"
 
 
 @dataclass
-class ReplayProgress:
+class ApplicationState:
+    """How far a simulated application came by its own record, and what stopped it."""
+
     stage: str = "starting the application"
     error: str | None = None
     notes: list[Note] = field(default_factory=list)
 
 
-def read_progress(folder: Path) -> ReplayProgress:
+def read_progress(folder: Path) -> ApplicationState:
     try:
-        return codec.loads(ReplayProgress, (folder / _PROGRESS).read_bytes())
+        return codec.loads(ApplicationState, (folder / _PROGRESS).read_bytes())
     except FileNotFoundError:
-        return ReplayProgress()
+        return ApplicationState()
 
 
 def main() -> int:
-    folder, progress = Path(os.environ[FOLDER_VARIABLE]), ReplayProgress()
+    folder, progress = Path(os.environ[FOLDER_VARIABLE]), ApplicationState()
 
     def enter(stage: str) -> None:
         progress.stage = stage

@@ -8,23 +8,15 @@ from __future__ import annotations
 
 import os
 import re
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from pytest_triton_sim.backends.protocol import NoProfile, Request
 from pytest_triton_sim.backends.simulator import faults
 from pytest_triton_sim.backends.simulator.command import Simulation, is_named
-from pytest_triton_sim.backends.simulator.replay import SETTING_UP
+from pytest_triton_sim.backends.simulator.replay import SETTING_UP, ApplicationState
 from pytest_triton_sim.captures import layout, log, user_files
 from pytest_triton_sim.compiler import overflow
 from pytest_triton_sim.model import Note, Profile, Reason
-
-
-@dataclass(frozen=True)
-class ApplicationState:
-    """How far the simulated application came by its own record, and what stopped it."""
-
-    stage: str
-    error: str | None
 
 
 def profile_of(

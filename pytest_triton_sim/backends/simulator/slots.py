@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import os
 import time
-from collections.abc import Iterator
 from pathlib import Path
 
 import filelock
@@ -18,22 +17,17 @@ _DEFAULT_FOLDER = "/tmp/triton-sim-slots"
 _POLL_SECONDS = 0.1
 
 
-@contextlib.contextmanager
-def hold(slots: int) -> Iterator[None]:
-    """Wait for one of the first `slots` locks. The system frees the lock of a process that dies."""
+def hold(slots: int) -> contextlib.AbstractContextManager[object]:
+    """Takes one of the first `slots` locks, for a `with`. The system frees a dead process's."""
     folder = Path(os.environ.get(FOLDER_VARIABLE) or _DEFAULT_FOLDER)
     try:
         _share(folder)
-        lock = _first_free(folder, slots)
+        return _first_free(folder, slots)
     except OSError as error:
         raise UserError(
             f"cannot take a simulator slot in {folder}: {error.strerror}. "
             f"Set {FOLDER_VARIABLE} to a folder that all who profile on this host can write."
         ) from None
-    try:
-        yield
-    finally:
-        lock.release()
 
 
 def _share(folder: Path) -> None:
@@ -43,11 +37,10 @@ def _share(folder: Path) -> None:
         folder.chmod(0o777)
 
 
-def _first_free(folder: Path, slots: int) -> filelock.BaseFileLock:
+def _first_free(folder: Path, slots: int) -> contextlib.AbstractContextManager[object]:
     locks = [filelock.FileLock(folder / f"slot-{n}.lock", mode=0o666) for n in range(max(1, slots))]
     while True:
         for lock in locks:
             with contextlib.suppress(filelock.Timeout):
-                lock.acquire(blocking=False)
-                return lock
+                return lock.acquire(blocking=False)
         time.sleep(_POLL_SECONDS)

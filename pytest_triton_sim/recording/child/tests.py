@@ -12,6 +12,7 @@ from collections.abc import Generator, Iterable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import pytest
 
@@ -151,15 +152,13 @@ def _digest(function: Any) -> str | None:
 def _reshaped(item: pytest.Function, shape: Mapping[str, Any]) -> Iterator[None]:
     """Gives a test `shape` in place of its parametrized and defaulted arguments."""
     values = markers.arguments(item)
-    before = dict(values)
-    values.update({key: value for key, value in shape.items() if key in values})
     if defaults := {key: value for key, value in shape.items() if key not in values}:
         function = item.obj
         item.obj = functools.wraps(function)(lambda *a, **given: function(*a, **(given | defaults)))
     try:
-        yield
+        with mock.patch.dict(values, {key: shape[key] for key in shape if key in values}):
+            yield
     finally:
-        values.update(before)
         if defaults:
             item.obj = None  # pytest looks the function up again.
 

@@ -12,6 +12,7 @@ import functools
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
+from unittest import mock
 
 from pytest_triton_sim.launch.describe import Call
 from pytest_triton_sim.launch.functions import unwrap_jit
@@ -74,7 +75,10 @@ class TunerHook:
             return []
         chosen = tuned.tuner.best_config
         calls: list[Call] = []
-        with self._setting(collected=calls), _without_launch_caches(tuned.tuner):
+        with mock.patch.multiple(self, collected=calls), contextlib.ExitStack() as stack:
+            # A caching wrapper holds a lock while it launches, so it would deadlock: bypass it.
+            for layer in filter(_caches_launches, _layers(tuned.tuner)):
+                stack.enter_context(mock.patch.object(layer, "run", layer.fn.run))
             for config in self._configs(tuned):
                 if _label(config, tuned.tuner) != _label(chosen, tuned.tuner):
                     # A config that cannot even be called is no candidate for the tuner either.
@@ -84,7 +88,7 @@ class TunerHook:
         return calls
 
     def _run(self, tuner: Any, /, *args: Any, **kwargs: Any) -> Any:
-        with self._setting(_tuned=_TunerCall(tuner, args, kwargs)):
+        with mock.patch.multiple(self, _tuned=_TunerCall(tuner, args, kwargs)):
             assert self._tuned is not None
             if self._job.setup.device and not self._job.target:
                 return type(tuner).run(tuner, *args, **kwargs)
@@ -97,7 +101,7 @@ class TunerHook:
             return _call(self._tuned, config)
 
     def _trial(self, method: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-        with self._setting(in_trial=True):
+        with mock.patch.multiple(self, in_trial=True):
             return method(*args, **kwargs)
 
     def _configs(self, tuned: _TunerCall) -> list[Any]:
@@ -116,17 +120,8 @@ class TunerHook:
         tuner.cache.clear()
         tuner._bench = lambda *args, **kwargs: [0.0]
         tuner._batch_bench = lambda *args, configs, **kwargs: dict.fromkeys(configs, 0.0)
-        with self._setting(collected=[]):
+        with mock.patch.multiple(self, collected=[]):
             type(tuner).run(tuner, *tuned.args, **tuned.kwargs)
-
-    @contextlib.contextmanager
-    def _setting(self, **state: Any) -> Iterator[None]:
-        before = {name: getattr(self, name) for name in state}
-        vars(self).update(state)
-        try:
-            yield
-        finally:
-            vars(self).update(before)
 
 
 def _layers(kernel: Any) -> Iterator[Any]:
@@ -138,19 +133,6 @@ def _layers(kernel: Any) -> Iterator[Any]:
 def _caches_launches(layer: Any) -> bool:
     """Whether a wrapper caches launches, as Triton-Ascend's `libentry` and its copies do."""
     return isinstance(getattr(layer, "kernel_cache", None), tuple)
-
-
-@contextlib.contextmanager
-def _without_launch_caches(tuner: Any) -> Iterator[None]:
-    """Bypasses the caching wrappers. One holds a lock while it launches, so it would deadlock."""
-    layers = list(filter(_caches_launches, _layers(tuner)))
-    for layer in layers:
-        layer.run = layer.fn.run
-    try:
-        yield
-    finally:
-        for layer in layers:
-            del layer.run
 
 
 def _call(tuned: _TunerCall, config: Any) -> Any:

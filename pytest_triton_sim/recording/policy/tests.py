@@ -8,19 +8,13 @@ from collections.abc import Collection, Generator, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from pytest_triton_sim.discovery.marker import Marker
+from pytest_triton_sim.diagnosis.wording import assignments
+from pytest_triton_sim.discovery.marker import Marker, covers
 from pytest_triton_sim.model import Note
 from pytest_triton_sim.recording.policy import identity
 from pytest_triton_sim.recording.policy.launches import IDEAL_ELEMENTS
 from pytest_triton_sim.recording.policy.variants import Variant, most_different, widened_shape
-from pytest_triton_sim.recording.steps import (
-    KernelGoal,
-    RequiredCase,
-    Step,
-    StepRun,
-    covers,
-    earlier_run,
-)
+from pytest_triton_sim.recording.steps import KernelGoal, RequiredCase, Step, StepRun, earlier_run
 
 MAX_VARIANTS = 8
 #: Variants in a row that may reach no new kernel before the search for one is given up.
@@ -117,7 +111,7 @@ def _marker_steps(
         # Later variants add to the id what tells them from the first.
         first = done[0] if done else rest
         differing = identity.parameters({k: v for k, v in rest.items() if v is not first.get(k)})
-        id = f"{variant.function}[{_label(marker.shape | differing)}]"
+        id = f"{variant.function}[{assignments(marker.shape | differing, ',')}]"
         step = _marked_step(variant, id if marker.shape else variant.id, marker, index)
         run = yield from _once(step, runs)
         if run.outcome != "skipped":
@@ -239,14 +233,11 @@ def _marked_step(variant: Variant, id: str, marker: Marker, index: int, shrunk: 
 def _widened_step(variant: Variant, width: int) -> Step | None:
     if not (shape := widened_shape(variant, width)):
         return None
-    id, note = f"{variant.function}[{_label(shape)}]", Note("widened", {"shape": _label(shape)})
+    label = assignments(shape, ",")
+    id, note = f"{variant.function}[{label}]", Note("widened", {"shape": label})
     return replace(_step(variant, shape), id=id, widened=width, note=note)
 
 
 def _identical(one: dict[str, Any], other: dict[str, Any]) -> bool:
     """Whether both hold the very same objects, as arguments such as tensors cannot be compared."""
     return one.keys() == other.keys() and all(one[key] is other[key] for key in one)
-
-
-def _label(shape: dict[str, Any]) -> str:
-    return ",".join(f"{key}={value}" for key, value in shape.items())
