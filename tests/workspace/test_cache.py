@@ -99,7 +99,7 @@ def test_pruning_drops_the_least_recently_used_and_only_what_the_plugin_wrote(pr
     monkeypatch.setattr(cache, "MAX_BYTES", newest.stat().st_size)
     monkeypatch.setattr(folders, "MAX_PROFILE_BYTES", 0)
     for number in range(5):
-        session = workspace.Workspace(out, f"session-{number}")
+        session = folders.Workspace(out, f"session-{number}")
         session.prepare()
         session.close()
     session.tidy(started=0)
