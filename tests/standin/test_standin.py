@@ -86,7 +86,7 @@ def test_what_real_code_asks_of_the_device(project):
     assert len(drivers["ran"]) == len(CHECKS)
 
 
-def test_launches_that_steer_later_ones_are_interpreted_and_the_rest_are_owed(project):
+def test_launches_that_steer_later_ones_are_interpreted_and_the_rest_are_tainted(project):
     project.ops("""
         @triton.jit
         def _count(X, Count):

@@ -124,7 +124,7 @@ def test_the_key_follows_the_code_that_makes_profiles(tmp_path):
     def after_editing(name):
         with (copy / name).open("a", encoding="utf-8") as file:
             file.write("# edited\n")
-        code = "from pytest_triton_sim import cache; print(cache._own_code())"
+        code = "from pytest_triton_sim.workspace import cache; print(cache._own_code())"
         return subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path)
 
     files = ("cli/merge.py", "chips.py", "launch/rebuild.py", "estimator/estimate.py")
