@@ -122,7 +122,7 @@ def test_a_bad_day_costs_one_row(cann, project):
 
 
 def test_the_driver_runs_where_replay_cannot(cann, project):
-    cann.act(kernels={"fragile": "raise"}, only_in="msprof.replay")
+    cann.act(kernels={"fragile": "raise"}, only_in="simulator.replay")
     source = """
         @triton.jit
         def through_pointers(addresses, BLOCK: tl.constexpr):
