@@ -1,7 +1,9 @@
-"""The Ascend chips: core counts, buffer sizes and clocks.
+"""The Ascend chips: core counts, buffer sizes, clocks and bandwidths.
 
 Counts and sizes are from the `npu-arch` notes in hicann/cannbot-skills and the hardware sheets in
-Just-it/AscendOpGenAgent. Clocks are those of msopprof's simulator (`sim_defs.h`).
+Just-it/AscendOpGenAgent. Clocks are msopprof's (`sim_defs.h`) where it has them, else the sheets'.
+The 910B4's bandwidth is msopprof's, and that of the 64 GiB parts is `npu-arch`'s for the 910B2.
+None was found for the 910_93, which gets that of a 910B with as much memory.
 """
 
 from __future__ import annotations
@@ -10,7 +12,7 @@ import re
 from dataclasses import dataclass
 
 DEFAULT_SOC = "Ascend910B1"
-KIB = 1024
+KIB, MIB = 1024, 1024**2
 
 
 @dataclass(frozen=True)
@@ -21,6 +23,9 @@ class Chip:
     l0c_bytes: int = 128 * KIB
     l1_bytes: int = 512 * KIB
     memory_gib: int = 64
+    mhz: int = 1800
+    l2_bytes: int = 192 * MIB
+    memory_gb_per_s: int = 1600
 
     @property
     def vector_cores(self) -> int:
@@ -30,20 +35,22 @@ class Chip:
 CHIPS = {
     chip.name: chip
     for chip in (
-        Chip("Ascend910B1", 24),
+        Chip("Ascend910B1", 24, mhz=1850),
         Chip("Ascend910B2", 24),
         Chip("Ascend910B2C", 24),
         Chip("Ascend910B3", 20),
-        Chip("Ascend910B4", 20, memory_gib=32),
-        Chip("Ascend910B4-1", 20),
-        Chip("Ascend910_9362", 20, memory_gib=32),
+        Chip("Ascend910B4", 20, memory_gib=32, mhz=1650, l2_bytes=96 * MIB, memory_gb_per_s=800),
+        Chip("Ascend910B4-1", 20, mhz=1650),
+        Chip(
+            "Ascend910_9362", 20, memory_gib=32, mhz=1500, l2_bytes=168 * MIB, memory_gb_per_s=800
+        ),
         Chip("Ascend910_9372", 20),
         Chip("Ascend910_9381", 24),
         Chip("Ascend910_9382", 24),
-        Chip("Ascend910_9391", 24),
-        Chip("Ascend910_9392", 24),
-        Chip("Ascend950PR_957b", 28, 248 * KIB, 256 * KIB, memory_gib=112),
-        Chip("Ascend950PR_9589", 32, 248 * KIB, 256 * KIB, memory_gib=128),
+        Chip("Ascend910_9391", 24, mhz=1850),
+        Chip("Ascend910_9392", 24, mhz=1850),
+        Chip("Ascend950PR_957b", 28, 248 * KIB, 256 * KIB, 512 * KIB, 112, 1650, 112 * MIB, 1400),
+        Chip("Ascend950PR_9589", 32, 248 * KIB, 256 * KIB, 512 * KIB, 128, 1650, 128 * MIB, 1600),
     )
 }
 

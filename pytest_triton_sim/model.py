@@ -83,12 +83,14 @@ class Core:
     """The instructions of one core, and its elapsed cycles.
 
     `inclusive_lines` stand in when rows have no lines: a call is charged for its callee too.
+    `busy` has the elapsed cycles in which each pipe works, where they are known.
     """
 
     name: str
     rows: tuple[Row, ...]
     elapsed: int | None = None
     inclusive_lines: tuple[LineCycles, ...] = ()
+    busy: dict[str, int] | None = None
 
 
 @dataclass(frozen=True)
@@ -132,7 +134,7 @@ class Reason:
     """Why a launch gave no profile: the `stage` that stopped, and its `detail` or `overflow`.
 
     A `tool-limit` is no fault of the kernel. `in_replay` is why replay failed, if this is from
-    the driver mode that followed.
+    the driver mode that followed. `compiler` names the one that refused, if it is not the user's.
     """
 
     stage: str
@@ -142,6 +144,7 @@ class Reason:
     line: int | None = None
     overflow: Overflow | None = None
     in_replay: Reason | None = None
+    compiler: str | None = None
 
 
 @dataclass(frozen=True)
@@ -149,6 +152,7 @@ class Profile:
     """What a back end gives for one launch: the slowest core of each kind.
 
     It is not `reliable` when its figures rest on values that nobody computed; `notes` say why.
+    `loops_over_grid` is whether the compiler made a loop of the grid, where that is known.
     """
 
     evidence: Evidence
@@ -159,6 +163,8 @@ class Profile:
     notes: tuple[Note, ...] = ()
     capture: str | None = None
     log: str | None = None
+    microseconds: float | None = None
+    loops_over_grid: bool | None = None
 
     @property
     def cores(self) -> dict[CoreKind, Core]:
@@ -200,9 +206,12 @@ class Finding:
 
 @dataclass(frozen=True)
 class PipeShare:
+    """A pipe's part of a core's summed cycles and work. It is `busy` for a part of its time."""
+
     summed_cycles: Count
     share: Share
     work_share: Share
+    busy: Share | None = None
 
 
 @dataclass(frozen=True)
@@ -339,6 +348,7 @@ class Case:
     log: str | None = None
     driver: Driver | None = None
     spent: Spent | None = None
+    microseconds: Annotated[float, Meta(ge=0)] | None = None
     other_configs: tuple[Case, ...] = ()
     position: int = 0
 

@@ -10,9 +10,10 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from pytest_triton_sim.backends.protocol import Backend, NoProfile, Request
+from pytest_triton_sim.compiler import releases
 from pytest_triton_sim.diagnosis import configs, rules, spending, wording
 from pytest_triton_sim.diagnosis.configs import map_configs
-from pytest_triton_sim.diagnosis.diagnose import diagnose, located
+from pytest_triton_sim.diagnosis.diagnose import Locate, diagnose, located
 from pytest_triton_sim.diagnosis.notes import word_note
 from pytest_triton_sim.launch import spec, values
 from pytest_triton_sim.launch.spec import Launch
@@ -22,7 +23,6 @@ from pytest_triton_sim.model import (
     WORST_FIRST,
     Attempt,
     Case,
-    Finding,
     Kernel,
     KernelResult,
     Note,
@@ -36,8 +36,6 @@ from pytest_triton_sim.workspace import cache
 from pytest_triton_sim.workspace.folders import Workspace
 
 MAX_RETRIES = 2
-#: The releases of triton-ascend that do not loop over a large grid unless they are told to.
-_NO_BLOCK_LOOP = ("3.2.0", "3.2.1")
 
 
 @dataclass(frozen=True)
@@ -145,10 +143,8 @@ class Runner:
             inputs=launch.inputs,
         )
         locate = functools.partial(self._locate, launch)
-        if refusal := self._refused_grid(launch):
-            found = located(refusal, locate)
-            reason = f"failed: launching: {found.rule}: {found.message}"
-            return replace(case, status="failed", reason=reason, findings=(found,))
+        if refused := _refused_grid(case, launch, self._may_loop_over_grid(launch), locate):
+            return refused
         try:
             profile, cached = self._profile(stored, path, source.timeout or self.timeout)
         except NoProfile as failure:
@@ -162,24 +158,18 @@ class Runner:
                 findings=(located(overflow, locate),) if overflow else (),
                 log=self._kept(failure.log),
             )
+        if refused := _refused_grid(case, launch, profile.loops_over_grid is not False, locate):
+            return refused
         # The offline walk sees where made-up values steer. The simulator just runs on them.
         runs_on_unreliable = profile.evidence == "simulator" and launch.inputs == "unreliable"
         if stored.host_read_made_up or (source.made_up and runs_on_unreliable):
             profile = replace(profile, reliable=False)
         return replace(diagnose(case, profile, locate), cached=cached)
 
-    def _refused_grid(self, launch: Launch) -> Finding | None:
-        """The finding for a grid that a device refuses, as nothing loops over its programs."""
-        looping = launch.environment.get("TRITON_ALL_BLOCKS_PARALLEL")
-        if looping is None:
-            loops = not self.backend.toolchain.get("triton-ascend", "").startswith(_NO_BLOCK_LOOP)
-        else:
-            loops = looping.lower() in ("true", "1")
-        if loops or (programs := math.prod(launch.grid)) <= rules.MAX_PROGRAMS:
-            return None
-        lines = launch.kernel.source.split("\n")
-        offset = next((at for at, text in enumerate(lines) if "program_id(" in text), 0)
-        return rules.grid_finding(programs, launch.kernel.file, launch.kernel.line + offset)
+    def _may_loop_over_grid(self, launch: Launch) -> bool:
+        tools = self.backend.toolchain
+        release = releases.named(tools.get("defaults") or tools.get("triton-ascend", ""))
+        return releases.loops_over_grid(release, launch.environment)
 
     def _profile(self, stored: StoredLaunch, path: Path, timeout: float) -> tuple[Profile, bool]:
         """The profile of the launch in a file, and whether it came from the cache."""
@@ -210,6 +200,16 @@ class Runner:
 
     def _shown(self, path: str) -> str:
         return relative(Path(path).resolve(), self.root.resolve())
+
+
+def _refused_grid(case: Case, launch: Launch, loops: bool, locate: Locate) -> Case | None:
+    """The failed case, if a device refuses the grid because nothing `loops` over its programs."""
+    if loops or (programs := math.prod(launch.grid)) <= rules.MAX_PROGRAMS:
+        return None
+    place = launch.kernel.file, launch.kernel.program_id_line
+    found = located(rules.grid_finding(programs, *place), locate)
+    reason = f"failed: launching: {found.rule}: {found.message}"
+    return replace(case, status="failed", reason=reason, findings=(found,))
 
 
 def _tensors(launch: Launch) -> dict[str, TensorInfo]:

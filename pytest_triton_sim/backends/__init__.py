@@ -10,8 +10,10 @@ from pytest_triton_sim.backends.protocol import Backend, Mode
 from pytest_triton_sim.errors import UserError
 
 
-def choose(name: str, soc: str | None, mode: Mode = "replay", slots: int = 1) -> Backend:
-    """Creates a ready back end.
+def choose(
+    name: str, soc: str | None, mode: Mode = "replay", slots: int = 1, release: str | None = None
+) -> Backend:
+    """Creates a ready back end. Offline, it compiles with the defaults of that `release`.
 
     `auto` never settles for estimates on a host with signs of Ascend.
     """
@@ -21,7 +23,7 @@ def choose(name: str, soc: str | None, mode: Mode = "replay", slots: int = 1) ->
     if name != "msprof" and not signs:
         from pytest_triton_sim.backends import offline
 
-        return offline.create(soc or chips.DEFAULT_SOC)
+        return offline.create(soc or chips.DEFAULT_SOC, release)
     from pytest_triton_sim.backends import simulator
 
     try:

@@ -65,6 +65,7 @@ def read_profile(
         cores.get("vector"),
         notes=tuple(notes),
         capture=str(launch.folder),
+        microseconds=max((core.microseconds or 0 for core in every_core), default=0) or None,
     )
 
 

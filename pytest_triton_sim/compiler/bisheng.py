@@ -122,4 +122,6 @@ def _overflow(output: str, allocations: list[_Allocation], launch: Launch) -> Re
     tiles = sorted((a for a in allocations if a.buffer == found.buffer), key=lambda a: -a.size)
     frames = (frame for each in tiles for frame in locations.frames(each.location))
     file, line = in_user_code(frames, launch) or (launch.kernel.file, launch.kernel.line)
-    return Refusal(Reason("compiling", file=file, line=line, overflow=found))
+    return Refusal(
+        Reason("compiling", file=file, line=line, overflow=found, compiler=toolchain.COMPILER)
+    )

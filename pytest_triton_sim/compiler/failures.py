@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable
 
+from pytest_triton_sim.compiler import toolchain
 from pytest_triton_sim.compiler.ir import locations
 from pytest_triton_sim.compiler.ir.locations import Place
 from pytest_triton_sim.launch.spec import Launch
@@ -23,9 +24,12 @@ class Refusal(Exception):
         self.reason = reason
 
 
-def tool_limit(stage: str, detail: str, place: Place | None = None) -> Refusal:
+def tool_limit(
+    stage: str, detail: str, place: Place | None = None, compiler: str | None = None
+) -> Refusal:
     """A refusal that is no fault of the kernel."""
-    return Refusal(Reason(stage, brief(detail), "tool-limit", *(place or (None, None))))
+    file, line = place or (None, None)
+    return Refusal(Reason(stage, brief(detail), "tool-limit", file, line, compiler=compiler))
 
 
 def brief(text: str) -> str:
@@ -44,13 +48,16 @@ def rejected(program: str, code: int, output: str, launch: Launch) -> Refusal:
         for where, message in re.findall(r"^(.*?)error: (.+)$", output, re.MULTILINE)
         if not message.startswith(_SUMMARIES)
     ]
+    compiler = toolchain.COMPILER if program.startswith("bishengir") else toolchain.FRONT_END
     if code < 0 or not errors:
         cause = re.search(r"(LLVM ERROR: |Assertion `|UNREACHABLE|std::bad_alloc).*", output)
         ended = Exit(code, False, "").describe()
         detail = cause[0] if cause else errors[0][1] if errors else ""
-        return tool_limit("compiling", f"{program} {ended}{f': {detail}' if detail else ''}")
+        return tool_limit(
+            "compiling", f"{program} {ended}{f': {detail}' if detail else ''}", None, compiler
+        )
     where, message = errors[0]
     frames = locations.frames(where)
     if plain := re.fullmatch(r"(.+):(\d+):\d+: ", where):
         frames.append(Place(plain[1], int(plain[2])))
-    return tool_limit("compiling", f"{program}: {message}", in_user_code(frames, launch))
+    return tool_limit("compiling", f"{program}: {message}", in_user_code(frames, launch), compiler)

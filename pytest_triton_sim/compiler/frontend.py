@@ -6,37 +6,23 @@ they ask a driver for the device.
 
 from __future__ import annotations
 
-import os
+import functools
+import re
 import subprocess
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from pytest_triton_sim.compiler import releases
 from pytest_triton_sim.compiler.failures import Refusal, brief, rejected, tool_limit
 from pytest_triton_sim.compiler.ir.locations import Place
 from pytest_triton_sim.launch.rebuild import rebuild
 from pytest_triton_sim.launch.spec import Launch, Tensor
 from pytest_triton_sim.model import Reason
 
-#: Launch options that triton-ascend hands to the compiler on the 910B and 910_93, and their flags.
-_FLAGS = {
-    "multibuffer": "enable-auto-multi-buffer",
-    "enable_auto_bind_sub_block": "enable-auto-bind-sub-block",
-    "enable_hivm_auto_cv_balance": "enable-hivm-auto-cv-balance",
-    "sync_solver": "enable-hivm-graph-sync-solver",
-    "unit_flag": "enable-hivm-unit-flag-sync",
-    "inject_barrier_all": "enable-hivm-inject-barrier-all-sync",
-    "inject_block_all": "enable-hivm-inject-block-all-sync",
-    "limit_auto_multi_buffer_only_for_local_buffer": (
-        "limit-auto-multi-buffer-only-for-local-buffer"
-    ),
-    "set_workspace_multibuffer": "set-workspace-multibuffer",
-    "tile_mix_vector_loop": "tile-mix-vector-loop",
-    "tile_mix_cube_loop": "tile-mix-cube-loop",
-    "limit_auto_multi_buffer_of_local_buffer": "limit-auto-multi-buffer-of-local-buffer",
-    "disable_auto_inject_block_sync": "disable-auto-inject-block-sync",
-}
-#: With this flag, one block per core loops over the grid.
-BLOCKS_IN_A_LOOP = "--enable-auto-blockify-loop"
+#: 3.2.0 turns a scalar division into a vector one. It leaves this op alone, and never makes it.
+_DIVISION, _DISGUISE = "arith.divf", "math.copysign"
+_SCALAR_DIVISION = re.compile(rf"{_DIVISION}(?= \S+ \S+ : b?f\d)")
 _ONLY_FOR_950 = {"compile_on_910_95": True, "compile_mode": "simt_only", "force_simt_only": True}
 
 
@@ -72,7 +58,7 @@ def import_problem() -> str | None:
     return None
 
 
-def lower(launch: Launch, soc: str) -> Lowered:
+def lower(launch: Launch, soc: str, release: releases.Release) -> Lowered:
     """Runs Triton's front end on a launch, or raises `Refusal`."""
     from triton._C.libtriton import ir
     from triton.backends.ascend import compiler as ascend
@@ -100,23 +86,35 @@ def lower(launch: Launch, soc: str) -> Lowered:
         raise _front_end_error(error, launch) from error
     quiet = backend.parse_options({"debug": False})  # Or each stage is dumped in the home folder.
     try:
-        module = ascend.make_ttir(module, metadata, quiet)
-        linalg = ascend.ttir_to_linalg(module, metadata, quiet, named_ops=True)
+        ttir = str(ascend.make_ttir(module, metadata, quiet))
+        adapt = functools.partial(
+            ascend.ttir_to_linalg, metadata=metadata, opt=quiet, named_ops=True
+        )
+        linalg = _to_linalg(adapt, ttir, release)
     except subprocess.CalledProcessError as error:
         output = error.stderr.decode("utf-8", "replace")
         print(output)
         raise rejected("triton-adapter-opt", error.returncode, output, launch) from None
     except RuntimeError as error:
         raise tool_limit("compiling", f"Triton's own passes failed: {error}") from error
-    flags = [f"--{flag}={metadata[k]}" for k, flag in _FLAGS.items() if metadata[k] is not None]
-    if os.environ.get("TRITON_ALL_BLOCKS_PARALLEL", "").lower() in ("true", "1"):
-        flags.append(BLOCKS_IN_A_LOOP)
     return Lowered(
         ascend._parse_linalg_metadata(linalg, metadata)[0],
-        tuple(flags),
+        releases.flags(release, given, launch.environment, ttir),
         tuple(launch.tensors[name] if name in launch.tensors else values[name] for name in passed),
-        tuple(sorted(given.keys() - known)),
+        tuple(sorted(given.keys() - known - release.flags.keys())),
     )
+
+
+def _to_linalg(adapt: Callable[[str], str], ttir: str, release: releases.Release) -> str:
+    """Runs the adapter. Scalar divisions stay scalar if the release, or the adapter, needs that."""
+    disguised = _SCALAR_DIVISION.sub(_DISGUISE, ttir)
+    if not release.divides_scalars:
+        try:
+            return adapt(ttir)
+        except subprocess.CalledProcessError:  # It can fail on a quotient that is in an address.
+            if disguised == ttir:
+                raise
+    return adapt(disguised).replace(_DISGUISE, _DIVISION)
 
 
 def _specialize(

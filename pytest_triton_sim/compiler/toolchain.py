@@ -15,6 +15,7 @@ from pytest_triton_sim.errors import UserError
 #: The front end is driven through private names and the IR is read by its call names, so no other
 #: versions will do.
 PINNED = {"triton-ascend": "3.2.0", "ascendnpu-ir": "1.2.0"}
+FRONT_END, COMPILER = (f"{name} {version}" for name, version in PINNED.items())
 
 _INSTALL = 'from a clone of pytest-triton-sim, run: pip install ".[offline]"'
 _REINSTALL = f"Run: pip uninstall -y triton {' '.join(PINNED)}; then, {_INSTALL}"

@@ -1,4 +1,4 @@
-"""Turns a Profile into the measured half of a Case: shares, hot lines and findings."""
+"""Fills in a Case from its Profile: cycles, shares, hot lines and findings."""
 
 from __future__ import annotations
 
@@ -31,6 +31,7 @@ def diagnose(case: Case, profile: Profile, locate: Locate) -> Case:
         evidence=profile.evidence,
         reliable=profile.reliable,
         cycles=max(elapsed, default=None),
+        microseconds=profile.microseconds and round(profile.microseconds, 3),
         cube=summarize(cores["cube"]) if "cube" in cores else None,
         vector=summarize(cores["vector"]) if "vector" in cores else None,
         work=profile.work,

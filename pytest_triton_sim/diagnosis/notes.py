@@ -5,7 +5,7 @@ from __future__ import annotations
 from pytest_triton_sim.model import Finding, Note, Overflow, Reason
 
 _MAY_DIFFER = "; the rest are steered by data too, and may take far longer"
-_UNRELIABLE = "its integer inputs may be owed to a launch that recording skipped"
+_UNRELIABLE = "its integer inputs may come from a launch that recording skipped"
 _UNKNOWN = "depends on values that are not known offline"
 _MADE_UP = "depends on a tensor that was made up, or that a skipped launch should have filled"
 _GIVE_INPUTS = "Define get_inputs() to give real ones"
@@ -32,6 +32,15 @@ SENTENCES = {
         "a real launch may refuse it, or use buffers differently"
     ),
     "feature-turned-off": "to fit {buffer}, the compiler turned off {feature}",
+    "fits-without-nan-guards": (
+        "this fits UB only with plain min and max, as compilers made them before December 2025. "
+        "Later ones guard them against NaN and need {needed} bytes: to be safe, pass "
+        "propagate_nan=tl.PropagateNan.ALL, or shrink the tile"
+    ),
+    "fits-transposed-in-ub": (
+        "this fits UB only if transposed tiles are turned there, as triton-ascend 3.2.1 and later "
+        "do. 3.2.0 pads them and needs {needed} bytes, unless you pass enable_linearize=True"
+    ),
     # The estimator's.
     "unknown-loop-bound": f"a loop bound {_UNKNOWN}; one round was counted",
     "unknown-size": f"a size {_UNKNOWN}; the whole tile was counted",
@@ -47,7 +56,6 @@ SENTENCES = {
     "wait-without-signal": "a wait between Cube and Vector found no signal, and was not timed",
     "element-transfers": "a loop moves one element at a time here",
     "few-blocks": "the grid keeps {blocks} of {cores} {core} cores busy",
-    "many-blocks": "{blocks} blocks share {cores} {core} cores; starting them is not counted",
     # A capture's.
     "no-elapsed-time": "elapsed cycles are unknown: there is no trace.json and no logged duration",
     "unknown-chip": "{soc} is an unknown chip, so elapsed cycles assume a clock of {mhz} MHz",
@@ -77,6 +85,9 @@ SENTENCES = {
 }
 
 _FINDINGS = {
+    "program-overhead": (
+        "starting programs takes {tilde}{value:.0%} of {core}'s time: give fewer of them more work"
+    ),
     "cube-waits-for-vector": (
         "Cube waits for {tilde}{value:.0%} of its cycles and multiplies for {tilde}{mmad_share:.1%}"
     ),
@@ -87,6 +98,7 @@ _FINDINGS = {
     "memory-bound": "transfers are {tilde}{value:.0%} of {core}'s work",
     "barrier-overhead": "barriers in loops are {tilde}{value:.0%} of {core}'s work and barriers",
 }
+_PIPE_IS_BUSY = "{pipe} moves data for {tilde}{value:.0%} of {core}'s time"
 _VECTOR_IS_BUSY = "; Vector is busy with {vector_pipe} ({tilde}{vector_share:.0%} of its work)"
 
 
@@ -94,7 +106,8 @@ def word_finding(finding: Finding, tilde: str = "") -> str | None:
     """A finding's message, with `tilde` before each share. None if its figures do not give one."""
     figures = {"tilde": tilde, "value": finding.value, "core": (finding.core or "").title()}
     try:
-        sentence = _FINDINGS[finding.rule] + _VECTOR_IS_BUSY * ("vector_pipe" in finding.figures)
+        sentence = _PIPE_IS_BUSY if "pipe" in finding.figures else _FINDINGS[finding.rule]
+        sentence += _VECTOR_IS_BUSY * ("vector_pipe" in finding.figures)
         return sentence.format_map(finding.figures | figures)
     except (KeyError, TypeError, ValueError):  # A hook's finding, or one of an earlier release.
         return None
@@ -107,9 +120,14 @@ def word_note(note: Note) -> str:
 def word_reason(reason: Reason) -> str:
     """The reason on one line that starts with its stage."""
     limit = "tool limit: " if reason.kind == "tool-limit" else ""
+    doubt = (
+        f" (by {reason.compiler}; the one that you deploy with may differ)"
+        if reason.compiler
+        else ""
+    )
     detail = f"ub-overflow: {word_overflow(reason.overflow)}" if reason.overflow else reason.detail
     before = f"{word_reason(reason.in_replay)}; then in driver mode, " if reason.in_replay else ""
-    return f"{before}{reason.stage}: {limit}{_place(reason)}{detail}"
+    return f"{before}{reason.stage}: {limit}{_place(reason)}{detail}{doubt}"
 
 
 def word_overflow(overflow: Overflow) -> str:

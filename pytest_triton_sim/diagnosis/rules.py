@@ -18,10 +18,12 @@ class Thresholds:
     scalar: float = 0.30
     busy_mmad: float = 0.50
     # The rest are this project's own, and provisional.
-    #: An estimate's rows hold no queueing, which gives the same multiplies a larger share.
+    #: In an estimate these are parts of elapsed time, and a core waits only while it is all idle.
+    cube_waits_in_estimates: float = 0.20
     idle_mmad_in_estimates: float = 0.15
     transfers: float = 0.50
     barriers: float = 0.25
+    starting: float = 1 / 3
     scalar_in_loops: float = 0.50
     scalar_loop_calls: int = 64
     barrier_calls: int = 8
@@ -34,7 +36,7 @@ BLOCKERS = ("ub-overflow", "grid-too-large")
 IDS = (
     *BLOCKERS,
     *("degenerate-launch", "cube-waits-for-vector", "scalar-lowering", "compute-bound"),
-    *("memory-bound", "barrier-overhead"),
+    *("program-overhead", "memory-bound", "barrier-overhead"),
 )
 #: The runtime takes the number of programs in 16 bits.
 MAX_PROGRAMS = 65_535
@@ -53,6 +55,7 @@ def find(cores: Cores, evidence: Evidence) -> tuple[Finding, ...]:
         advice = "drive it with a shape and inputs that give it work to do"
         return (Finding("degenerate-launch", message=message, advice=advice),)
     return (
+        *_program_overhead(cores),
         *_cube_waits_for_vector(cores, evidence),
         *_scalar_lowering(cores),
         *_compute_bound(cores, evidence),
@@ -87,20 +90,30 @@ def grid_finding(programs: int, file: str, line: int) -> Finding:
     )
 
 
+def _program_overhead(cores: Cores) -> Iterator[Finding]:
+    for kind, core in _busiest_first(cores)[:1]:
+        starts = [row for row in core.rows if row.instr == "START"]
+        if (value := share(cycles(starts), core.time)) > LIMITS.starting:
+            found = Finding("program-overhead", value, LIMITS.starting)
+            yield _finished(found, kind, _hottest(core, starts), (points.FIT_GRID,))
+
+
 def _cube_waits_for_vector(cores: Cores, evidence: Evidence) -> Iterator[Finding]:
     if (cube := cores.get("cube")) is None:
         return
-    waits, mmad = share(cycles(cube.waits), cube.total), share(cycles(_mmad(cube)), cube.total)
-    idle = LIMITS.idle_mmad if evidence == "simulator" else LIMITS.idle_mmad_in_estimates
-    if waits > LIMITS.cube_waits and mmad < idle:
+    waits, mmad = share(cycles(cube.waits), cube.time), share(cycles(_mmad(cube)), cube.time)
+    most, idle = LIMITS.cube_waits, LIMITS.idle_mmad
+    if evidence == "estimate":
+        most, idle = LIMITS.cube_waits_in_estimates, LIMITS.idle_mmad_in_estimates
+    if waits > most and mmad < idle:
         figures: Figures = {"mmad_share": mmad}
         # The line to change is the one that keeps Vector busy, not the one that waits for it.
         place = _hottest(cube, cube.waits)
-        if (vector := cores.get("vector")) and (pipe := vector.top_pipe):
-            busy = share(vector.work_by_pipe[pipe], vector.work_by_pipe.total())
-            figures |= {"vector_pipe": pipe, "vector_share": busy}
+        if (vector := cores.get("vector")) and (work := +vector.effort_by_pipe):
+            [(pipe, spent)] = work.most_common(1)
+            figures |= {"vector_pipe": pipe, "vector_share": share(spent, work.total())}
             place = _hottest(vector, _on(vector, (pipe,))) or place
-        found = Finding("cube-waits-for-vector", waits, LIMITS.cube_waits, figures=figures)
+        found = Finding("cube-waits-for-vector", waits, most, figures=figures)
         yield _finished(found, "cube", place, (points.DECOUPLE_STAGES, points.WORKSPACE))
 
 
@@ -120,7 +133,7 @@ def _compute_bound(cores: Cores, evidence: Evidence) -> Iterator[Finding]:
     if (cube := cores.get("cube")) is None:
         return
     mmad = _mmad(cube)
-    if (value := share(cycles(mmad), cube.total)) > LIMITS.busy_mmad:
+    if (value := share(cycles(mmad), cube.time)) > LIMITS.busy_mmad:
         advice = "a larger tile, or bf16 inputs"
         if evidence == "simulator":
             advice += "; failing that, this is the hardware limit"
@@ -131,8 +144,13 @@ def _compute_bound(cores: Cores, evidence: Evidence) -> Iterator[Finding]:
 def _memory_bound(cores: Cores) -> Iterator[Finding]:
     for kind, core in _busiest_first(cores):
         transfers = _on(core, _TRANSFER_PIPES)
-        if (value := share(cycles(transfers), cycles(core.work))) > LIMITS.transfers:
-            found = Finding("memory-bound", value, LIMITS.transfers)
+        value, figures = share(cycles(transfers), cycles(core.work)), Figures()
+        if core.core.busy is not None:
+            pipe = core.top_pipe or ""
+            value = (core.busy(pipe) or 0) if pipe in _TRANSFER_PIPES else 0
+            transfers, figures = _on(core, (pipe,)), {"pipe": pipe}
+        if value > LIMITS.transfers:
+            found = Finding("memory-bound", value, LIMITS.transfers, figures=figures)
             suggested = (points.MERGE_PASSES, points.WORKSPACE, points.HOIST)
             yield _finished(found, kind, _hottest(core, transfers), suggested)
             return

@@ -1,7 +1,7 @@
 """Sums a core's rows by role, pipe and line.
 
-A row's cycles include its time in the queue, so these sums are not time. Its role follows from
-its instruction and never from its pipe: the tool books flag waits on the MTE and VECTOR pipes.
+On the simulator a row's cycles include its time in the queue, so these sums are not time. Its role
+follows from its instruction and never from its pipe: the tool books flag waits on MTE and VECTOR.
 """
 
 from __future__ import annotations
@@ -16,9 +16,9 @@ from pytest_triton_sim.model import Core, CoreSummary, PipeShare, Row
 
 Role = Literal["wait", "barrier", "bookkeeping", "work"]
 
-_WAITS = ("WAIT_FLAG_DEV", "WAIT_INTRA_BLOCK")
+_WAITS = ("WAIT_FLAG_DEV", "WAIT_INTRA_BLOCK", "WAIT_RELAY")
 _FLAGS = ("SET_FLAG", "WAIT_FLAG", "SET_EVENT", "WAIT_EVENT", "SET_CROSS_CORE", "SET_INTRA_BLOCK")
-_BOOKKEEPING = ("MOV_SPR_XN", "MOVEMASK", "VF")
+_BOOKKEEPING = ("MOV_SPR_XN", "MOVEMASK", "VF", "START", "CALL")
 
 
 @functools.cache
@@ -48,7 +48,24 @@ class Tally:
 
     @property
     def top_pipe(self) -> str | None:
-        return next((pipe for pipe, spent in self.work_by_pipe.most_common(1) if spent), None)
+        """The busiest pipe where that is known, else the one with most work."""
+        pipes = Counter(self.core.busy or self.work_by_pipe)
+        return next((pipe for pipe, spent in pipes.most_common(1) if spent), None)
+
+    @property
+    def effort_by_pipe(self) -> Counter[str]:
+        """The work of each pipe. In elapsed time, that includes the latency that barriers expose."""
+        return self.work_by_pipe + _pipes(() if self.core.busy is None else self.barriers)
+
+    @property
+    def time(self) -> int:
+        """What waits and multiplies are a share of: elapsed cycles, if rows hold no queueing."""
+        return self.total if self.core.busy is None else self.core.elapsed or 0
+
+    def busy(self, pipe: str) -> float | None:
+        if self.core.busy is None:
+            return None
+        return min(1.0, share(self.core.busy.get(pipe, 0), self.time))
 
 
 def tally(core: Core) -> Tally:
@@ -92,13 +109,18 @@ def summarize(core: Tally) -> CoreSummary:
     return CoreSummary(
         top_pipe=core.top_pipe,
         pipes={
-            pipe: PipeShare(spent, share(spent, core.total), share(core.work_by_pipe[pipe], work))
+            pipe: PipeShare(
+                spent,
+                share(spent, core.total),
+                share(core.work_by_pipe[pipe], work),
+                core.busy(pipe),
+            )
             for pipe, spent in _pipes(core.rows).most_common()
         },
         name=core.core.name,
         cycles=core.core.elapsed,
         summed_cycles=core.total,
-        wait_share=share(cycles(core.waits), core.total),
+        wait_share=min(1.0, share(cycles(core.waits), core.time)),
         # Inclusive lines overlap, so with them this is a lower bound.
         unattributed_share=share(max(0, core.total - attributed), core.total),
     )

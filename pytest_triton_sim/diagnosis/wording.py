@@ -25,6 +25,10 @@ def cycles(case: Case) -> str:
     return "-" if case.cycles is None else f"{tilde(case)}{case.cycles:,}"
 
 
+def microseconds(case: Case) -> str:
+    return "-" if case.microseconds is None else f"{tilde(case)}{case.microseconds:,.1f} us"
+
+
 def verdict(case: Case, finding: Finding) -> str:
     """A finding's rule. That a launch cannot work is no estimate, so it is never suspected."""
     suspected = is_estimate(case) and finding.rule not in BLOCKERS
@@ -45,6 +49,8 @@ def advice(finding: Finding) -> str:
 def top_pipes(case: Case) -> str:
     tops = [
         f"{core.top_pipe} ({tilde(case)}{pipe.work_share:.0%} of {kind}'s work)"
+        if pipe.busy is None
+        else f"{core.top_pipe} (busy for {tilde(case)}{pipe.busy:.0%} of {kind}'s time)"
         for kind, core in (("Cube", case.cube), ("Vector", case.vector))
         if core and (pipe := core.pipes.get(core.top_pipe or ""))
     ]

@@ -6,23 +6,24 @@
 [950]   The same for the 950, where the 910B has none: zouzias/pto-isa-mirror acbe06a and 4ea315b,
         swordfate/triton-ascend c274921.
 [model] The 910B1 tables of MindStudio's msopmodeling 1.0.9. Its GB/s are divided by 1.85 GHz.
+[fit]   Fitted to times and pipe ratios that were measured on 910B devices and published, by
+        `tests/benchmarks/accuracy.py`. `docs/accuracy.md` credits them.
+[1673]  triton-lang/triton-ascend issue 1673, timed on a 910B2.
 [ours]  No figure was found, so a neighbour's stands in.
 """
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from pytest_triton_sim.chips import Chip
 from pytest_triton_sim.compiler.ir.types import bits
-from pytest_triton_sim.estimator.operations import Operation, ceil_div
+from pytest_triton_sim.estimator.operations import UB_BLOCK_BYTES, Operation
 
-
-@dataclass(frozen=True)
-class RouteCost:
-    bytes_per_cycle: int
-    latency_cycles: int
+#: L2's line, and that of the scalar unit's cache, through which arguments are read.
+LINE_BYTES, ARGUMENT_LINE_BYTES = 512, 64
 
 
 def _cycles_per_repeat() -> dict[str, int]:
@@ -37,7 +38,7 @@ def _cycles_per_repeat() -> dict[str, int]:
         "VMS4V2": 6,
         "VREDUCEV2": 14,
         # [ours] As the figures above for two operands, for one, and for a selection by mask.
-        **dict.fromkeys(("VAND", "VOR", "VREC", "VRSQRT", "VNCHWCONV"), 2),
+        **dict.fromkeys(("VAND", "VOR", "VREC", "VRSQRT"), 2),
         **dict.fromkeys(("VNOT", "VSHL", "VSHR", "VBRCB"), 1),
         "VGATHER": 14,
     }
@@ -45,88 +46,147 @@ def _cycles_per_repeat() -> dict[str, int]:
 
 @dataclass(frozen=True)
 class CostModel:
-    """What each kind of work costs on one chip. The defaults are the 910B's."""
+    """What each kind of work costs on one chip. Rates are in bytes per cycle."""
 
-    #: [sim] A second load adds 40 cycles for 4 KiB and 81 for 8 KiB; a first of 4 KiB takes 430.
-    gm_to_ub: RouteCost = RouteCost(102, 390)
-    #: [sim] 262 for 4 KiB, 294 for 8 KiB.
-    ub_to_gm: RouteCost = RouteCost(128, 230)
-    #: [model] 135 GB/s. [sim] 451 for 8 KiB.
-    gm_to_l1: RouteCost = RouteCost(73, 339)
-    #: [ours] As UB to GM.
-    l1_to_gm: RouteCost = RouteCost(128, 230)
-    #: [model] 441 and 220.5 GB/s. [950] 38 for 2 KiB and 45 for 4 KiB.
-    l1_to_l0a: RouteCost = RouteCost(238, 31)
-    l1_to_l0b: RouteCost = RouteCost(119, 31)
-    #: [ours] As L1 to L0A.
-    fill_l1: RouteCost = RouteCost(238, 31)
-    #: [sim] 376 for 16 KiB. [ours] Split at the rate of UB to GM, and the same within the chip.
-    l0c_to_gm: RouteCost = RouteCost(128, 248)
-    l0c_to_chip: RouteCost = RouteCost(128, 248)
-    #: [model] A burst costs a multiple of this, as UB is addressed in such blocks.
-    burst_unit_bytes: int = 32
+    chip: Chip
+
+    # Starting.
+    #: [fit] Once for a launch, and on the scalar unit for each program.
+    launch_cycles: float = 1180
+    start_cycles: float = 213
+    #: [fit] Each core of a program fetches the arguments. The chip serves one line at a time.
+    argument_line_cycles: float = 68
+
+    # What all cores share.
+    #: [fit] Memory is read at its rated bandwidth. A write takes as long as this many reads.
+    write_weight: float = 1.68
+    #: [model] L2's rate for each Cube core and its two Vector cores: twice the 910B4's 87 GB/s.
+    l2_rate: float = 106
+    #: [fit] The chip passes on one signal between Cube and Vector at a time. [ours] A line of
+    #: memory serves one request at a time at the same pace.
+    signal_cycles: float = 36
+    #: [ours] How sharply the slowest of a block's own pace and the shared limits takes over.
+    sharpness: float = 6
+
+    # One core's transfers.
+    #: [fit] Global memory to UB.
+    load_rate: float = 53
+    load_latency_cycles: float = 266
+    #: [sim] UB to global memory: 262 for 4 KiB, 294 for 8 KiB. [ours] From L1 too.
+    store_rate: float = 128
+    store_latency_cycles: float = 230
+    #: [model] L2 to L1, 221 GB/s. [ours] Its latency is that of a load.
+    l1_rate: float = 119
+    #: [model] 441 and 220.5 GB/s. [950] 38 for 2 KiB and 45 for 4 KiB. [ours] Fills as L0A.
+    l0a_rate: float = 238
+    l0b_rate: float = 119
+    l0_latency_cycles: float = 31
+    #: [sim] Out of L0C: 376 for 16 KiB. [ours] Split at the rate of a store.
+    fixpipe_rate: float = 128
+    fixpipe_latency_cycles: float = 248
+    #: [fit] The least time for a burst, and the rate of its last line if a load must pad it.
+    burst_cycles: float = 6.7
+    padded_rate: float = 9.3
+    #: [ours] The least time for a row that goes into Cube's layout or out of it: a line of L2 at
+    #: Cube's rate.
+    cube_burst_cycles: float = 4
+    #: [1673] A burst that writes part of a 32-byte block: 4,701 us more for 87,381 on each core.
+    partial_write_cycles: float = 97
 
     #: [model] A step of Cube, and one in fp32.
-    mmad_step_cycles: int = 1
-    mmad_fp32_step_cycles: int = 2
+    mmad_step_cycles: float = 1
+    mmad_fp32_step_cycles: float = 2
     #: [sim] 85 for 64 x 64 x 64 in fp16, which is 64 steps.
-    mmad_latency_cycles: int = 21
+    mmad_latency_cycles: float = 21
 
     cycles_per_repeat: Mapping[str, int] = field(default_factory=_cycles_per_repeat)
+    #: [fit] A repeat of VNCHWCONV, which transposes.
+    transpose_cycles: float = 11.1
     #: [model] These take twice as long for each repeat of 16-bit elements.
     slower_in_16_bits: tuple[str, ...] = ("VEXP", "VDIV")
     #: [sim] VADD takes 54 for 16 repeats and 88 for 32.
-    vector_latency_cycles: int = 22
-    #: [sim] MOVEMASK, by which each template sets its length. [model] agrees: 15 + 1.
-    set_mask_cycles: int = 16
+    vector_latency_cycles: float = 22
 
     #: [sim] ADD and the like, and MADD. [ours] Division and float arithmetic as MADD.
-    scalar_add_cycles: int = 1
-    scalar_multiply_cycles: int = 3
-    #: [sim] A warm load, and a first read of global memory.
-    scalar_load_cycles: int = 5
-    cold_load_cycles: int = 362
-    #: [950] A store to UB. [sim] A warm store to global memory.
-    scalar_store_cycles: int = 12
-    global_store_cycles: int = 37
-    #: [ours] A flag, a barrier or a signal, as ADD. It counts in its row, and holds no pipe.
-    sync_cycles: int = 1
+    scalar_add_cycles: float = 1
+    scalar_multiply_cycles: float = 3
+    #: [fit] The scalar code of a template for one axis, and for more.
+    call_cycles: float = 6.2
+    tiled_call_cycles: float = 10.6
+    #: [sim] A load from UB. [950] A store to it.
+    scalar_load_cycles: float = 5
+    scalar_store_cycles: float = 12
+    #: [fit] A load from global memory, on average over hits and misses.
+    global_load_cycles: float = 96
+    #: [sim] One that misses, and a store.
+    uncached_load_cycles: float = 362
+    global_store_cycles: float = 37
 
-
-def cost_model(chip: Chip) -> CostModel:
-    """A chip's costs. Only the 910B's are known, so they stand for every chip."""
-    return CostModel()
+    @property
+    def memory_rate(self) -> float:
+        return self.chip.memory_gb_per_s * 1000 / self.chip.mhz
 
 
 def price(costs: CostModel, op: Operation) -> tuple[int, int]:
     """The cycles for which an operation holds its pipe, and those after that until it lands."""
+    cycles, latency = _price(costs, op)
+    return math.ceil(cycles), round(latency)
+
+
+def _price(costs: CostModel, op: Operation) -> tuple[float, float]:
     match op.kind:
         case "transfer":
-            route: RouteCost = getattr(costs, op.route)
-            unit = op.bursts * costs.burst_unit_bytes
-            padded = ceil_div(op.size, unit) * unit
-            return ceil_div(padded, route.bytes_per_cycle), route.latency_cycles
+            return _transfer(costs, op)
         case "vector" | "chained_vector":
             slower = bits(op.element) == 16 and op.instr in costs.slower_in_16_bits
-            rate = costs.cycles_per_repeat[op.instr] * (2 if slower else 1)
+            rates = {**costs.cycles_per_repeat, "VNCHWCONV": costs.transpose_cycles}
+            rate = rates[op.instr] * (2 if slower else 1)
             latency = costs.vector_latency_cycles
             busy = op.repeats * rate + (op.calls - 1) * latency  # A call waits for the one before.
             return (busy, latency) if op.kind == "vector" else (busy + latency, 0)
-        case "set_mask":
-            return costs.set_mask_cycles, 0
         case "mmad":
             step = costs.mmad_fp32_step_cycles if op.element == "f32" else costs.mmad_step_cycles
             return op.repeats * step, costs.mmad_latency_cycles
         case "arithmetic":
             adds = op.repeats - op.multiplies
             return adds * costs.scalar_add_cycles + op.multiplies * costs.scalar_multiply_cycles, 0
-        case "load":
-            return op.calls * costs.scalar_load_cycles, 0
-        case "store":
-            to_gm = op.route == "scalar_to_gm"
-            return op.calls * (costs.global_store_cycles if to_gm else costs.scalar_store_cycles), 0
-        case "global_bytes":
-            return 0, 0
+        case "call":
+            first = costs.tiled_call_cycles if op.repeats > 1 else costs.call_cycles
+            return first + (op.calls - 1) * costs.call_cycles, 0
+        case "load" | "store":
+            return op.calls * _scalar_access(costs, op), 0
         case "unknown":  # The slow way of doing anything: a scalar pass over its elements.
             return op.elements * (costs.scalar_load_cycles + costs.scalar_store_cycles), 0
-    return 0, costs.sync_cycles
+        case "signal" | "signal_self":  # It is a write to an address of the relay.
+            return 0, costs.store_latency_cycles
+    return 0, 0
+
+
+def _transfer(costs: CostModel, op: Operation) -> tuple[float, float]:
+    rate, latency = {
+        "gm_to_ub": (costs.load_rate, costs.load_latency_cycles),
+        "gm_to_l1": (costs.l1_rate, costs.load_latency_cycles),
+        "ub_to_gm": (costs.store_rate, costs.store_latency_cycles),
+        "l1_to_gm": (costs.store_rate, costs.store_latency_cycles),
+        "fill_l1": (costs.l0a_rate, costs.l0_latency_cycles),
+        "l1_to_l0a": (costs.l0a_rate, costs.l0_latency_cycles),
+        "l1_to_l0b": (costs.l0b_rate, costs.l0_latency_cycles),
+        "l0c_to_gm": (costs.fixpipe_rate, costs.fixpipe_latency_cycles),
+        "l0c_to_chip": (costs.fixpipe_rate, costs.fixpipe_latency_cycles),
+    }[op.route]
+    length = op.size / op.bursts
+    least = costs.burst_cycles if "ub" in op.route else costs.cube_burst_cycles
+    if length % UB_BLOCK_BYTES and op.route.endswith("gm"):
+        least += costs.partial_write_cycles
+    elif length % UB_BLOCK_BYTES:
+        least += min(length, LINE_BYTES) / costs.padded_rate
+    # What the last burst takes beyond its bytes is part of the latency.
+    return (op.bursts - 1) * max(length / rate, least) + length / rate, latency
+
+
+def _scalar_access(costs: CostModel, op: Operation) -> float:
+    return {
+        "gm_to_scalar": costs.global_load_cycles,
+        "uncached_to_scalar": costs.uncached_load_cycles,
+        "scalar_to_gm": costs.global_store_cycles,
+    }.get(op.route, costs.scalar_load_cycles if op.kind == "load" else costs.scalar_store_cycles)

@@ -14,14 +14,20 @@ from pytest_triton_sim.chips import Chip
 from pytest_triton_sim.compiler.failures import in_user_code
 from pytest_triton_sim.compiler.ir.locations import Place
 from pytest_triton_sim.compiler.ir.reader import Module, Op
-from pytest_triton_sim.estimator import notes
-from pytest_triton_sim.estimator.costs import CostModel, price
-from pytest_triton_sim.estimator.operations import Operation, count_operations
+from pytest_triton_sim.estimator import notes, sharing
+from pytest_triton_sim.estimator.costs import ARGUMENT_LINE_BYTES, CostModel
+from pytest_triton_sim.estimator.operations import Operation, ceil_div, count_operations
+from pytest_triton_sim.estimator.rows import START_SITE, busy_cycles, core_rows
 from pytest_triton_sim.estimator.schedule import CoreSchedule, schedule_block
-from pytest_triton_sim.estimator.walk.grid import WalkedGrid, entry_points, walk_grid
+from pytest_triton_sim.estimator.walk.grid import (
+    WalkedGrid,
+    argument_bytes,
+    entry_points,
+    walk_grid,
+)
 from pytest_triton_sim.estimator.walk.machine import IrMachine, ReadStorage, StepCounter
 from pytest_triton_sim.launch.spec import Launch, Tensor
-from pytest_triton_sim.model import Core, CoreKind, Note, Profile, Row, Work
+from pytest_triton_sim.model import Core, CoreKind, Note, Profile, Work
 
 
 @dataclass(frozen=True)
@@ -39,18 +45,21 @@ class CompiledKernel:
 class WalkedLaunch:
     """All that is known of a launch before any price. Its blocks share so many `cores`.
 
-    `counts` has the operations of each trace in `grid.variants`.
+    `counts` has the operations of each trace in `grid.variants`. A block's cores fetch so many
+    `argument_lines` between them.
     """
 
     grid: WalkedGrid
     cores: int
     counts: list[list[Counter[Operation]]]
+    traffic: sharing.Traffic
+    argument_lines: int
     places: notes.Places
     work: Work
     reliable: bool
-    walk_notes: tuple[Note, ...]
-    launch_notes: tuple[Note, ...]
+    notes: tuple[Note, ...]
     steps: int
+    loops_over_grid: bool
 
 
 def walk_launch(
@@ -64,6 +73,7 @@ def walk_launch(
     grid = walk_grid(machine, [*kernel.arguments, *launch.grid], launched)
     counts = [[count_operations(trace) for trace in traces] for traces in grid.variants]
     places = _places(module.root, None, module, launch)
+    places[START_SITE] = Place(launch.kernel.file, launch.kernel.program_id_line)
     totals = [
         (op, times * equal_blocks)
         for variant, equal_blocks in _tally(grid.variant_of)
@@ -87,10 +97,22 @@ def walk_launch(
     on_launch = (
         *notes.on_transfers((core for variant in counts for core in variant), places),
         *kernel.notes,
-        *notes.on_grid(grid, blocks, cores, looped),
+        *notes.on_grid(grid, blocks, cores),
     )
+    traffic = sharing.traffic(totals, [storage.size for storage in launch.storages])
+    lines = ceil_div(argument_bytes(module), ARGUMENT_LINE_BYTES) * len(grid.cores)
     return WalkedLaunch(
-        grid, cores, counts, places, work, reliable, on_walk, on_launch, machine.steps
+        grid,
+        cores,
+        counts,
+        traffic,
+        lines,
+        places,
+        work,
+        reliable,
+        on_walk + on_launch,
+        machine.steps,
+        looped,
     )
 
 
@@ -100,20 +122,47 @@ def schedule_launch(walked: WalkedLaunch, costs: CostModel) -> list[list[CoreSch
     return [schedule_block(traces, costs, counter.count_steps) for traces in walked.grid.variants]
 
 
-def estimate(walked: WalkedLaunch, costs: CostModel) -> Profile:
+def estimate(
+    walked: WalkedLaunch, costs: CostModel, schedules: list[list[CoreSchedule]] | None = None
+) -> Profile:
     """The Profile of a walked launch under a cost model, by its slowest core of each kind."""
-    schedules = schedule_launch(walked, costs)
-    cores = {}
-    for kind, (elapsed, number, member) in _slowest_cores(walked, schedules).items():
-        own = _tally(walked.grid.variant_of[number :: walked.cores])
-        variants = [(walked.counts[v][member], schedules[v][member].stalls, n) for v, n in own]
-        name = _core_name(walked.grid.cores, number, member)
-        cores[kind] = Core(name, _rows(variants, costs, walked.places), elapsed)
+    schedules = schedules or schedule_launch(walked, costs)
+    grid, times = walked.grid, _share_chip(walked, schedules, costs)
+    number = max(range(len(times)), key=lambda number: round(times[number].finish))
+    own, elapsed = _tally(grid.variant_of[number :: walked.cores]), round(times[number].finish)
+    cores: dict[CoreKind, Core] = {}
+    for member in sorted(
+        range(len(grid.cores)), key=lambda m: -sum(schedules[v][m].elapsed * n for v, n in own)
+    ):
+        if (kind := grid.cores[member]) not in cores:
+            blocks = [(walked.counts[v][member], schedules[v][member].spent, n) for v, n in own]
+            rows = core_rows(blocks, times[number], walked.traffic, walked.places)
+            name = _core_name(grid.cores, number, member)
+            cores[kind] = Core(name, rows, elapsed, busy=busy_cycles(rows))
     unmatched = any(core.has_unmatched_wait for variant in schedules for core in variant)
-    on_schedule = (Note("wait-without-signal"),) if unmatched else ()
-    caveats = walked.walk_notes + on_schedule + walked.launch_notes
-    cube, vector = cores.get("cube"), cores.get("vector")
-    return Profile("estimate", cube, vector, walked.work, walked.reliable, caveats)
+    caveats = walked.notes + ((Note("wait-without-signal"),) if unmatched else ())
+    return Profile(
+        "estimate",
+        cores.get("cube"),
+        cores.get("vector"),
+        walked.work,
+        walked.reliable,
+        caveats,
+        microseconds=elapsed / costs.chip.mhz,
+        loops_over_grid=walked.loops_over_grid,
+    )
+
+
+def _share_chip(
+    walked: WalkedLaunch, schedules: list[list[CoreSchedule]], costs: CostModel
+) -> list[sharing.CoreTime]:
+    if not len(variant_of := walked.grid.variant_of):
+        return [sharing.CoreTime(0, 0, {})]
+    spans = np.array([max(core.elapsed for core in variant) for variant in schedules], float)
+    variants = zip(walked.counts, schedules, strict=True)
+    needs = np.array([sharing.demands(*variant, walked.traffic, costs) for variant in variants])
+    lines = walked.argument_lines
+    return sharing.run_grid(spans[variant_of], needs[variant_of], walked.cores, lines, costs)
 
 
 def _places(parent: Op, around: Place | None, module: Module, launch: Launch) -> notes.Places:
@@ -133,54 +182,9 @@ def _tally(variants: NDArray[Any]) -> list[tuple[int, int]]:
     return [(variant, n) for variant, n in enumerate(np.bincount(variants).tolist()) if n]
 
 
-def _slowest_cores(
-    walked: WalkedLaunch, schedules: list[list[CoreSchedule]]
-) -> dict[CoreKind, tuple[int, int, int]]:
-    """The slowest core of each kind: its cycles, its group's number, and which member it is.
-
-    Blocks go to the groups in turn. A core starts its next block when its partners have finished.
-    """
-    spans = [max(core.elapsed for core in variant) for variant in schedules]
-    slowest: dict[CoreKind, tuple[int, int, int]] = {}
-    for number in range(walked.cores):
-        own = walked.grid.variant_of[number :: walked.cores]
-        total = sum(spans[variant] * blocks for variant, blocks in _tally(own))
-        for member, kind in enumerate(walked.grid.cores):
-            idle = spans[own[-1]] - schedules[own[-1]][member].elapsed if len(own) else 0
-            if kind not in slowest or total - idle > slowest[kind][0]:
-                slowest[kind] = total - idle, number, member
-    return slowest
-
-
 def _core_name(kinds: tuple[CoreKind, ...], number: int, member: int) -> str:
     """The name that the simulator gives a core."""
     if kinds[member] == "cube":
         return f"core{number}.cubecore0"
     group, side = (number, member - 1) if "cube" in kinds else divmod(number, 2)
     return f"core{group}.veccore{side}"
-
-
-def _rows(
-    variants: list[tuple[Counter[Operation], Counter[Operation], int]],
-    costs: CostModel,
-    places: notes.Places,
-) -> tuple[Row, ...]:
-    """One core's rows, from the operations, the stalls and the number of each variant's blocks.
-
-    Cycles are summed over blocks, but calls are those of one block: the rules tell loops by their
-    calls, and running many blocks does not make a loop.
-    """
-    cycles: Counter[tuple[int, str, str]] = Counter()
-    calls: Counter[tuple[int, str, str]] = Counter()
-    for counts, stalls, blocks in variants:
-        in_block: Counter[tuple[int, str, str]] = Counter()
-        for op, times in counts.items():
-            if op.kind != "global_bytes":
-                key = op.site, op.instr, op.pipe
-                cycles[key] += (sum(price(costs, op)) * times + stalls[op]) * blocks
-                in_block[key] += op.calls * times
-        calls |= in_block
-    return tuple(
-        Row(instr, pipe, calls[site, instr, pipe], spent, *(places[site] or (None, None)))
-        for (site, instr, pipe), spent in sorted(cycles.items())
-    )

@@ -12,8 +12,6 @@ from pytest_triton_sim.estimator.walk.grid import WalkedGrid
 from pytest_triton_sim.estimator.walk.machine import IrMachine
 from pytest_triton_sim.model import Note
 
-#: From this many blocks per core, the cost of starting them is worth a word.
-_MANY_BLOCKS_PER_CORE = 8
 _ELEMENT_BYTES, _OFTEN = 8, 64
 
 #: The line in the user's code of each site.
@@ -49,13 +47,12 @@ def on_transfers(blocks: Iterable[Counter[Operation]], places: Places) -> list[N
     return [_at(place, "element-transfers") for place in found]
 
 
-def on_grid(grid: WalkedGrid, blocks: int, cores: int, looped: bool) -> Iterator[Note]:
+def on_grid(grid: WalkedGrid, blocks: int, cores: int) -> Iterator[Note]:
     if not grid.exact:
         kind = "sampled-grid" if grid.representative else "sampled-uneven-grid"
         yield Note(kind, {"walked": grid.walked, "blocks": len(grid.variant_of)})
-    if blocks < cores or (blocks >= _MANY_BLOCKS_PER_CORE * cores and not looped):
-        kind = "few-blocks" if blocks < cores else "many-blocks"
-        yield Note(kind, {"blocks": blocks, "cores": cores, "core": grid.cores[0].title()})
+    if blocks < cores:
+        yield Note("few-blocks", {"blocks": blocks, "cores": cores, "core": grid.cores[0].title()})
 
 
 def _at(place: Place | None, kind: str, **figures: str) -> Note:

@@ -11,10 +11,13 @@ UB_BLOCK_BYTES = 32
 L0_FREE = ("CUBE", "MTE1", "L0")
 
 #: A `chained_vector` is one whose result the next instruction needs.
-TileKind = Literal["transfer", "mmad", "vector", "chained_vector", "set_mask"]
-#: `global_bytes` is what scalar accesses move. It is no instruction, and makes no row.
-ScalarKind = Literal["arithmetic", "load", "store", "global_bytes", "unknown"]
-SyncKind = Literal["set_flag", "wait_flag", "barrier", "signal", "signal_self", "wait_signal"]
+TileKind = Literal["transfer", "mmad", "vector", "chained_vector"]
+#: A `call` is the scalar code with which a template sets up its instructions. `global_bytes` is
+#: what scalar accesses move: it is no instruction, and makes no row.
+ScalarKind = Literal["arithmetic", "call", "load", "store", "global_bytes", "unknown"]
+SyncKind = Literal[
+    "set_flag", "wait_flag", "barrier", "signal", "signal_self", "wait_signal", "lock", "unlock"
+]
 
 
 class Operation(NamedTuple):
@@ -28,7 +31,9 @@ class Operation(NamedTuple):
     route: str = ""
     size: int = 0
     bursts: int = 0
-    #: Vector repeats, steps of Cube, or scalar instructions.
+    #: The number of the launch's storage at the global end. The compiler's workspace has none.
+    storage: int | None = None
+    #: Vector repeats, steps of Cube, scalar instructions, or the axes of a call's tiles.
     repeats: int = 0
     #: The type and the number of the elements computed. Cube's are multiply-adds.
     element: str = ""
@@ -41,10 +46,14 @@ class Operation(NamedTuple):
 
 
 class TraceLoop(NamedTuple):
-    """Rounds of a loop that all do the same work, listed once."""
+    """Rounds of a loop that all do the same work, listed once.
+
+    It is `coupled` if it signals another core or waits for it, and so has no pace of its own.
+    """
 
     times: int
     body: Trace
+    coupled: bool = False
 
 
 Trace = tuple["Operation | TraceLoop", ...]
@@ -58,8 +67,21 @@ def scalar_store(site: int, space: str, times: int = 1) -> Operation:
     return Operation("store", site, "ST_XD_XN", "SCALAR", f"scalar_to_{space}", calls=times)
 
 
-def global_bytes(access: Operation, size: int) -> Operation:
-    return Operation("global_bytes", access.site, "", "SCALAR", access.route, size)
+def global_bytes(access: Operation, size: int, storage: int | None) -> Operation:
+    return Operation("global_bytes", access.site, "", "SCALAR", access.route, size, 0, storage)
+
+
+def call(site: int, axes: int) -> Operation:
+    return Operation("call", site, "CALL", "SCALAR", repeats=axes)
+
+
+def barrier(site: int, pipe: str) -> Operation:
+    return Operation("barrier", site, "BAR", pipe)
+
+
+def hand_over(site: int, source: str, target: str) -> list[Operation]:
+    """The flag by which a template makes one pipe wait for another."""
+    return [set_flag(site, source, target, "library"), wait_flag(site, source, target, "library")]
 
 
 def set_flag(site: int, source: str, target: str, number: Any) -> Operation:
@@ -82,17 +104,10 @@ def count_operations(trace: Trace) -> Counter[Operation]:
     return counts
 
 
-def couples_cores(loop: TraceLoop) -> bool:
-    """Whether a loop signals another core or waits for it. If so, it has no pace of its own."""
-    kinds = ("signal", "wait_signal")
-    return any(couples_cores(x) if isinstance(x, TraceLoop) else x.kind in kinds for x in loop.body)
-
-
 def scheduling_steps(trace: Trace) -> int:
     """About how many steps the scheduler takes for a trace. Most loops settle in three rounds."""
     loops = [each for each in trace if isinstance(each, TraceLoop)]
-    inner = (scheduling_steps(x.body) * (x.times if couples_cores(x) else 3) for x in loops)
-    return len(trace) + sum(inner)
+    return len(trace) + sum(scheduling_steps(loop.body) * min(loop.times, 3) for loop in loops)
 
 
 def ceil_div(size: int, unit: int) -> int:

@@ -1,50 +1,48 @@
 """Schedules the traces of one block on its cores, whose pipes wait for each other as the IR says.
 
 The scalar unit issues in order and does not wait for the other pipes. Each of them works through
-its own queue.
+its own queue. The block has the chip to itself; `sharing` adds what other blocks cost it.
 """
 
 from __future__ import annotations
 
 import functools
 from collections import Counter, defaultdict, deque
-from collections.abc import Callable, Generator, Iterator, Sequence
-from dataclasses import dataclass
-from typing import NamedTuple, cast
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
-from pytest_triton_sim.estimator import operations
+from pytest_triton_sim.estimator import operations, steady
 from pytest_triton_sim.estimator.costs import CostModel, price
 from pytest_triton_sim.estimator.operations import Operation, Trace, TraceLoop
+from pytest_triton_sim.estimator.steady import Checkpoint, LoopRun
 
-_CUBE_PIPES = ("MTE2", "MTE1", "CUBE", "FIXP")
-_PIPES = ("SCALAR", "VECTOR", "MTE3", *_CUBE_PIPES)
-#: A loop whose pace has not settled after this many rounds goes on at its latest pace.
-_ROUNDS_TO_SETTLE = 24
+_PIPES = ("SCALAR", "VECTOR", "MTE3", "MTE2", "MTE1", "CUBE", "FIXP")
 
-#: The cycles at which an operation takes its pipe and leaves it.
+#: The cycles at which an operation takes its pipe, and at which it has landed.
 BusyInterval = tuple[int, int, Operation]
-PipeIntervals = list["BusyInterval | BusyLoop"]
 
 
-class BusyLoop(NamedTuple):
-    """Equal rounds on one pipe, `period` cycles apart. `body` counts from the start of a round."""
+class Repeat(NamedTuple):
+    """The `period` cycles before `start` come so many `times` again. They have no intervals."""
 
     start: int
     period: int
     times: int
-    body: PipeIntervals
 
 
 @dataclass(frozen=True)
 class CoreSchedule:
     """When each pipe of one core is busy, in cycles from the start of its block.
 
-    `stalls` are the cycles lost at barriers, at waits for another core and in cold loads.
+    `spent` shares out that time, repeats included, and counts no cycle of a pipe twice. It also has
+    the time for which the whole core waits for a signal, and for which it holds a lock.
     """
 
-    busy: dict[str, PipeIntervals]
+    intervals: list[BusyInterval]
+    repeats: list[Repeat]
     elapsed: int
-    stalls: Counter[Operation]
+    spent: Counter[Operation]
     has_unmatched_wait: bool
 
 
@@ -52,83 +50,103 @@ def schedule_block(
     traces: Sequence[Trace], costs: CostModel, count_steps: Callable[[int], None]
 ) -> list[CoreSchedule]:
     """A schedule for each trace. Of several, the first is Cube's and the others its Vectors'."""
-    cores = [_CoreScheduler(costs, count_steps) for _ in traces]
+    pricing = functools.cache(functools.partial(price, costs))
+    cores = [_CoreScheduler(pricing, count_steps, [LoopRun(trace, 1)]) for trace in traces]
     for vector in cores[1:]:
         vector.partners.append(cores[0])
         cores[0].partners.append(vector)
-        cores[0].is_cube = True
-    running = {core: core.run(trace) for core, trace in zip(cores, traces, strict=True)}
-    while running:
-        before = sum(core.signals_passed for core in cores), len(running)
-        for core, steps in list(running.items()):
-            if next(steps, "finished") == "finished":
-                del running[core]
-        if before == (sum(core.signals_passed for core in cores), len(running)):
-            next(iter(running)).deadlocked = True
-    return [CoreSchedule(dict(c.busy), c.drained("ALL"), c.stalls, c.unmatched) for c in cores]
+        cores[0].leads = True
+    while running := [core for core in cores if core.stack]:
+        moved = [core.run() for core in running]
+        if not any(moved):
+            running[0].deadlocked = True
+    return [
+        CoreSchedule(c.intervals, c.repeats, c.drained("ALL"), c.spent, c.unmatched) for c in cores
+    ]
 
 
-def unroll(busy: PipeIntervals, origin: int = 0) -> Iterator[BusyInterval]:
-    """Every interval of a pipe, in order. It is lazy, as a loop may have millions of rounds."""
-    for each in busy:
-        if isinstance(each, BusyLoop):
-            for number in range(each.times):
-                yield from unroll(each.body, origin + each.start + number * each.period)
-        else:
-            yield origin + each[0], origin + each[1], each[2]
-
-
+@dataclass(eq=False)
 class _CoreScheduler:
-    def __init__(self, costs: CostModel, count_steps: Callable[[int], None]) -> None:
-        self.price, self.count_steps = functools.cache(functools.partial(price, costs)), count_steps
-        self.cold_penalty = costs.cold_load_cycles - costs.scalar_load_cycles
-        #: When each pipe can start its next instruction, and when all that it started has landed.
-        self.free, self.done = dict.fromkeys(_PIPES, 0), dict.fromkeys(_PIPES, 0)
-        #: Each pipe's intervals in the current round, and the time from which they count.
-        self.busy: defaultdict[str, PipeIntervals] = defaultdict(list)
-        self.origin = dict(self.free)
-        self.flags: defaultdict[object, deque[tuple[int, str]]] = defaultdict(deque)
-        self.flags[operations.L0_FREE].extend([(0, "CUBE")] * 2)
-        self.stalls: Counter[Operation] = Counter()
-        self.warm_sites: set[int] = set()
-        self.partners: list[_CoreScheduler] = []
-        self.signals: defaultdict[tuple[_CoreScheduler, object], deque[int]] = defaultdict(deque)
-        self.signals_passed = 0
-        self.is_cube = self.deadlocked = self.unmatched = False
+    price: Callable[[Operation], tuple[int, int]]
+    count_steps: Callable[[int], None]
+    #: The loops that it is in, outermost first. The whole trace counts as a loop of one round.
+    stack: list[LoopRun]
+    #: When each pipe can start its next instruction, and when all that it started has landed.
+    free: dict[str, int] = field(default_factory=lambda: dict.fromkeys(_PIPES, 0))
+    done: dict[str, int] = field(default_factory=lambda: dict.fromkeys(_PIPES, 0))
+    #: When each flag or signal that nobody has waited for yet was raised.
+    raised: defaultdict[object, deque[int]] = field(
+        default_factory=lambda: defaultdict(deque, {operations.L0_FREE: deque([0, 0])})
+    )
+    latest: dict[str, Operation] = field(default_factory=dict)
+    intervals: list[BusyInterval] = field(default_factory=list)
+    repeats: list[Repeat] = field(default_factory=list)
+    spent: Counter[Operation] = field(default_factory=Counter)
+    partners: list[_CoreScheduler] = field(default_factory=list)
+    #: Whether it is the one that looks for the steady state of loops shared with its partners.
+    leads: bool = False
+    deadlocked: bool = False
+    unmatched: bool = False
+    locked_at: int = 0
 
-    def run(self, trace: Trace) -> Iterator[None]:
-        """Schedules a trace. It yields while it waits for a signal that no partner has sent yet."""
-        self.count_steps(len(trace))
-        free, done, busy, origin = self.free, self.done, self.busy, self.origin
-        for op in trace:
+    def run(self) -> bool:
+        """Goes on until the end, or a wait for a signal not yet sent. Returns whether it moved."""
+        moved = False
+        while self.stack:
+            run = self.stack[-1]
+            began = run.position
+            stopped_at = self._issue(run)
+            self.count_steps(run.position - began)
+            moved |= run.position > began
+            if isinstance(stopped_at, Operation):
+                break
+            if stopped_at is not None:
+                self.stack.append(LoopRun(stopped_at.body, stopped_at.times, stopped_at.coupled))
+            else:
+                moved, run.position, run.left = True, 0, run.left - 1
+            self._skip_steady_rounds(self.stack[-1])
+            if not self.stack[-1].left:
+                self.stack.pop()
+        return moved
+
+    def _issue(self, run: LoopRun) -> Operation | TraceLoop | None:
+        """Issues the rest of a round. Returns the inner loop or the wait that it stops at."""
+        free, done, raised, body = self.free, self.done, self.raised, run.body
+        for position in range(run.position, len(body)):
+            op = body[position]
             if isinstance(op, TraceLoop):
-                yield from self._loop(op)
-                continue
+                run.position = position + 1
+                return op
             kind, pipe = op.kind, op.pipe
-            if kind == "set_flag":
-                self.flags[op.flag].append((self.drained(pipe), pipe))
+            cycles, latency = self.price(op)
+            if cycles:
+                start = max(free[pipe], free["SCALAR"])
+                free[pipe] = start + cycles
+                if (landed := start + cycles + latency) > done[pipe]:
+                    start = max(start, done[pipe])
+                    self.intervals.append((start, landed, op))
+                    self.spent[op] += landed - start
+                    done[pipe], self.latest[pipe] = landed, op
+            elif kind == "set_flag":
+                raised[op.flag].append(self.drained(pipe))
             elif kind == "wait_flag":
-                if raised := self.flags[op.flag]:
-                    free[pipe] = max(free[pipe], raised.popleft()[0])
+                if times := raised[op.flag]:
+                    free[pipe] = max(free[pipe], times.popleft())
             elif kind == "barrier":
                 self._barrier(op)
             elif kind == "wait_signal":
-                yield from self._wait_signal(op)
+                if not self._wait_signal(op):
+                    run.position = position
+                    return op
             elif kind in ("signal", "signal_self"):
-                self.signals_passed += 1
                 for core in self.partners if kind == "signal" else [self]:
-                    core.signals[self, op.flag].append(self.drained(pipe))
-            else:
-                cycles, latency = self.price(op)
-                free[pipe] = end = max(free[pipe], free["SCALAR"]) + cycles
-                if cycles:
-                    busy[pipe].append((end - cycles - origin[pipe], end - origin[pipe], op))
-                if kind != "load" or op.route != "gm_to_scalar":
-                    done[pipe] = max(done[pipe], end + latency)
-                elif op.site not in self.warm_sites:
-                    self.warm_sites.add(op.site)
-                    self.stalls[op] += self.cold_penalty
-                    free[pipe] += self.cold_penalty
+                    core.raised[self, op.flag].append(self.drained(pipe) + latency)
+            elif kind == "lock":
+                self.locked_at = free["SCALAR"]
+            elif kind == "unlock":
+                self.spent[op] += free["SCALAR"] - self.locked_at
+        run.position = len(body)
+        return None
 
     def drained(self, pipe: str) -> int:
         """When all that has been issued to a pipe will have landed."""
@@ -137,78 +155,59 @@ class _CoreScheduler:
         return max(self.done[pipe], self.free[pipe], self.free["SCALAR"])
 
     def _barrier(self, op: Operation) -> None:
-        # A barrier is charged for the overlap that it prevents, not for the work ahead of it.
         free, drained = self.free, self.drained(op.pipe)
         if op.pipe == "ALL":
-            self.stalls[op] += drained - max(free.values())
             free.update(dict.fromkeys(_PIPES, drained))
-        else:
-            self.stalls[op] += drained - max(free["SCALAR"], free[op.pipe])
+        elif lost := drained - max(free["SCALAR"], free[op.pipe]):
+            # The latency that the next instruction would have hidden is the barrier's cost.
+            self.spent[self.latest[op.pipe]] -= lost
+            self.spent[op] += lost
             free[op.pipe] = drained
 
-    def _wait_signal(self, op: Operation) -> Iterator[None]:
-        own = self.signals[self, op.flag]
-        queues = [own] if own else [self.signals[core, op.flag] for core in self.partners]
-        while not all(queues) and not self.deadlocked:
-            yield
+    def _wait_signal(self, op: Operation) -> bool:
+        own = self.raised[self, op.flag]
+        queues = [own] if own else [self.raised[core, op.flag] for core in self.partners]
+        if not (all(queues) or self.deadlocked):
+            return False
         self.unmatched |= not all(queues)
         self.deadlocked = False
-        self.signals_passed += 1
         arrival = max((queue.popleft() for queue in queues if queue), default=0)
-        # Work is summed over pipes, so Cube's wait is too: it counts on each pipe that runs dry.
-        starved = [max(0, arrival - self.drained(pipe)) for pipe in _CUBE_PIPES if self.is_cube]
-        self.stalls[op] += max(0, arrival - self.free["SCALAR"], sum(starved))
+        self.spent[op] += max(0, arrival - self.drained("ALL"))
         self.free["SCALAR"] = max(self.free["SCALAR"], arrival)
+        return True
 
-    def _loop(self, loop: TraceLoop) -> Iterator[None]:
-        """Schedules rounds until their pace settles, and extrapolates the rest."""
-        if self.partners and operations.couples_cores(loop):
-            for _ in range(loop.times):
-                yield from self._round(loop.body)
+    def _skip_steady_rounds(self, run: LoopRun) -> None:
+        """Between two rounds of a loop: once they repeat, moves the clocks on by all that will."""
+        shared = run.coupled and bool(self.partners)
+        if not run.left or (shared and not self.leads) or run.left + len(run.history) < 2:
             return
-        free, done, pace = self.free, self.done, None
-        for rest in reversed(range(loop.times)):
-            was_free, was_done, stalls = dict(free), dict(done), self.stalls.copy()
-            busy_pipes = yield from self._round(loop.body)
-            previous = pace
-            pace = {p: (free[p] - was_free[p], done[p] - was_done[p]) for p in _PIPES}
-            if pace == previous or loop.times - rest == _ROUNDS_TO_SETTLE:
-                for pipe in busy_pipes:
-                    start, period, times, body = cast("BusyLoop", self.busy[pipe].pop())
-                    self.busy[pipe].append(BusyLoop(start, period, times + rest, body))
-                for op, lost in (self.stalls - stalls).items():
-                    self.stalls[op] += rest * lost
-                self._advance(loop.body, rest, pace)
-                return
+        cores = [self, *self.partners] if shared else [self]
+        for partner in cores[1:]:
+            partner.run()
+        run.history.append([core._checkpoint() for core in cores])
+        if found := steady.find_period(run.history):
+            for core, before, now in zip(cores, found[0], run.history[-1], strict=True):
+                core._repeat(before, now, found[1])
+            run.history.clear()
 
-    def _round(self, body: Trace) -> Generator[None, None, list[str]]:
-        """Schedules one round. Returns the pipes that it kept busy, each ending in a `BusyLoop`."""
-        outer, origin, began = self.busy, self.origin, dict(self.free)
-        self.busy, self.origin = defaultdict(list), began
-        yield from self.run(body)
-        inner, self.busy, self.origin = self.busy, outer, origin
-        for pipe, intervals in inner.items():
-            start, period = began[pipe] - origin[pipe], self.free[pipe] - began[pipe]
-            _append_round(outer[pipe], start, period, intervals)
-        return list(inner)
+    def _checkpoint(self) -> Checkpoint:
+        queued = {flag: len(times) for flag, times in self.raised.items() if times}
+        times = [time for flag in queued for time in self.raised[flag]]
+        clocks = (*self.free.values(), *self.done.values(), *times)
+        return Checkpoint.of(self.stack, queued, clocks, self.spent.copy())
 
-    def _advance(self, body: Trace, rounds: int, pace: dict[str, tuple[int, int]]) -> None:
-        """Moves each pipe's clocks on by so many rounds, and with them the flags of the loop."""
-        before = {pipe: self.drained(pipe) for pipe in _PIPES}
-        for pipe, (free, done) in pace.items():
-            self.free[pipe] += rounds * free
-            self.done[pipe] += rounds * done
-        for flag in {op.flag for op in operations.count_operations(body) if op.kind == "set_flag"}:
-            self.flags[flag] = deque(
-                (time + self.drained(pipe) - before[pipe], pipe) for time, pipe in self.flags[flag]
-            )
-
-
-def _append_round(busy: PipeIntervals, start: int, period: int, body: PipeIntervals) -> None:
-    """Appends a round, or counts it with the rounds before if it goes on in the same way."""
-    if busy and isinstance(last := busy[-1], BusyLoop):
-        end = last.start + last.period * last.times
-        if (end, last.period, last.body) == (start, period, body):
-            busy[-1] = BusyLoop(last.start, period, last.times + 1, body)
-            return
-    busy.append(BusyLoop(start, period, 1, body))
+    def _repeat(self, before: Checkpoint, now: Checkpoint, times: int) -> None:
+        """Repeats, so many times, all that happened between two checkpoints."""
+        start = self.drained("ALL")
+        clocks: Iterator[int] = (
+            new + times * (new - old) for old, new in zip(before.clocks, now.clocks, strict=True)
+        )
+        for pipes in (self.free, self.done):
+            pipes.update({pipe: next(clocks) for pipe in pipes})
+        for flag, length in now.queued.items():
+            self.raised[flag] = deque(next(clocks) for _ in range(length))
+        for op, cycles in now.spent.items():
+            self.spent[op] += times * (cycles - before.spent[op])
+        for run, rounds in zip(self.stack, steady.rounds_between(before, now), strict=True):
+            run.left -= times * rounds
+        self.repeats.append(Repeat(start, (self.drained("ALL") - start) // times, times))

@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pytest_triton_sim.compiler.ir.types import bits
+from pytest_triton_sim.estimator.operations import UB_BLOCK_BYTES
 
 #: The code of a known byte. Others have that of their `Unknown`, and the larger is the worse.
 KNOWN = 0
@@ -74,6 +75,13 @@ class View(NamedTuple):
     def nbytes(self) -> int:
         return -(-math.prod(self.sizes) * bits(self.element) // 8)
 
+    @property
+    def misalignment(self) -> int:
+        """How many bytes past a block of UB it starts; 0 if that is not known."""
+        if isinstance(self.offset, Unknown):
+            return 0
+        return (self.base + self.offset * bits(self.element) // 8) % UB_BLOCK_BYTES
+
     def offset_of(self, indices: Sequence[Any]) -> Any:
         offset: Any = self.offset
         try:
@@ -110,6 +118,8 @@ class Buffer:
     ) -> None:
         """`data` is the contents, or a size if they are unknown. Outside it lies `default`."""
         self.space, self.default = space, default
+        #: Its number among the launch's storages, if it is one.
+        self.storage: int | None = None
         self.data = bytearray(data or b"")
         at_first = default.value if isinstance(data, int) else KNOWN
         self.unknowns = bytearray([at_first]) * len(self.data)

@@ -30,6 +30,16 @@ def other_target(report: Report, backend: str, soc: str | None) -> str | None:
     return None
 
 
+def check_same_defaults(baseline: Report, toolchain: Mapping[str, str]) -> None:
+    """Refuses a baseline that was compiled with another release's defaults."""
+    theirs, ours = baseline.toolchain.get("defaults"), toolchain.get("defaults")
+    if theirs and theirs != ours:
+        raise UserError(
+            f"the baseline was estimated with the defaults of triton-ascend {theirs}, and this run "
+            f"has those of {ours}. Pass --triton-sim-compiler={theirs}, or make a new baseline."
+        )
+
+
 def model_of(backend: str, toolchain: Mapping[str, str]) -> str | None:
     """The version of the offline model. The first release had version 1, and did not write it."""
     return toolchain.get("model", "1") if backend == "offline" else None

@@ -34,6 +34,12 @@ class Function:
         at = line - self.line + 1
         return _spread_statements(self.source).get(at) or self.source.split("\n")[at - 1].strip()
 
+    @property
+    def program_id_line(self) -> int:
+        """The line that first asks which program it is in, else that of the `def`."""
+        lines = self.source.split("\n")
+        return self.line + next((at for at, text in enumerate(lines) if "program_id(" in text), 0)
+
     def holds(self, file: str | None, line: int | None) -> bool:
         last = self.line + self.source.rstrip("\n").count("\n")
         return file == self.file and line is not None and self.line <= line <= last

@@ -27,6 +27,11 @@ class Option:
 OPTIONS = (
     Option("backend", "auto|msprof|offline", "default: msprof on a host with Ascend, else offline"),
     Option("soc", "NAME", "the chip; default: SOC_VERSION, the device, then Ascend910B1"),
+    Option(
+        "compiler",
+        "VERSION",
+        "offline, compile as triton-ascend 3.2.0, 3.2.1 or 3.2.2 would; default: the installed one",
+    ),
     Option("modules", "PATH", "a file or folder of operator modules; repeatable", "list"),
     Option("exclude", "GLOB", "leave out kernels whose item id matches; repeatable", "list"),
     Option("mode", "replay|driver", "what msprof simulates: one launch (default), or its driver"),

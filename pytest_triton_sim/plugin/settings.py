@@ -16,6 +16,7 @@ import pytest
 
 from pytest_triton_sim import reports
 from pytest_triton_sim.backends.protocol import Mode
+from pytest_triton_sim.compiler.releases import RELEASES
 from pytest_triton_sim.errors import UserError
 from pytest_triton_sim.gate import obligations
 from pytest_triton_sim.plugin.options import OPTIONS
@@ -25,6 +26,7 @@ from pytest_triton_sim.plugin.options import OPTIONS
 class Settings:
     backend: str
     soc: str | None
+    compiler: str | None
     modules: tuple[Path, ...]
     exclude: tuple[str, ...]
     mode: Mode
@@ -52,6 +54,7 @@ def read(config: pytest.Config, namespace: argparse.Namespace) -> Settings:
     return Settings(
         backend=given.choice("backend", "auto", "msprof", "offline"),
         soc=given.value("soc") or None,
+        compiler=given.choice("compiler", *RELEASES) if given.value("compiler") else None,
         modules=tuple(given.path("modules", text) for text in given.words("modules")),
         exclude=tuple(given.words("exclude")),
         mode="driver" if given.choice("mode", "replay", "driver") == "driver" else "replay",

@@ -19,7 +19,7 @@ from pytest_triton_sim.backends import host
 from pytest_triton_sim.backends.protocol import Backend
 from pytest_triton_sim.errors import UserError
 from pytest_triton_sim.gate import obligations
-from pytest_triton_sim.gate.comparison import check_comparable
+from pytest_triton_sim.gate.comparison import check_comparable, check_same_defaults
 from pytest_triton_sim.model import Report
 from pytest_triton_sim.plugin import forwarding, scope, settings
 from pytest_triton_sim.plugin.baselines import StoredBaseline
@@ -121,9 +121,10 @@ class _Session:
     @functools.cached_property
     def _backend(self) -> Backend:
         given = self._settings
-        backend = backends.choose(given.backend, given.soc, given.mode, given.slots)
+        backend = backends.choose(given.backend, given.soc, given.mode, given.slots, given.compiler)
         if self._baseline is not None:
             check_comparable(self._baseline, backend.name, backend.soc)
+            check_same_defaults(self._baseline, backend.toolchain)
         self._workspace.prepare()
         return backend
 

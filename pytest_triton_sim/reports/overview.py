@@ -45,7 +45,10 @@ class Cells:
 
 
 def header(report: Report) -> str:
-    tools = (f"{name} {version}" for name, version in report.toolchain.items())
+    tools = (
+        f"{version}'s defaults" if name == "defaults" else f"{name} {version}"
+        for name, version in report.toolchain.items()
+    )
     return ", ".join([f"{report.backend} back end", report.soc or "chip unknown", *tools])
 
 
@@ -192,7 +195,17 @@ def _top_pipe(case: Case, core: CoreSummary | None) -> str:
     if core is None:
         return "-"
     pipe = core.pipes.get(core.top_pipe or "")
-    return f"{core.top_pipe} {percent(case, pipe.share)}" if pipe else "idle"
+    if pipe is None:
+        return "idle"
+    return f"{core.top_pipe} {percent(case, pipe.share if pipe.busy is None else pipe.busy)}"
+
+
+def busy_pipes(case: Case, core: CoreSummary) -> str:
+    """Each pipe's part of the core's time, busiest first. Empty where that is not known."""
+    busy = Counter({name: pipe.busy or 0 for name, pipe in core.pipes.items()})
+    return ", ".join(
+        f"{k} {percent(case, part)}" for k, part in busy.most_common() if part >= 0.005
+    )
 
 
 def percent(case: Case, share: float) -> str:

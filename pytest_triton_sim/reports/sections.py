@@ -183,10 +183,14 @@ def _breakdown(case: Case) -> Iterator[Detail]:
         if core:
             shares = {name: pipe.share for name, pipe in core.pipes.items() if pipe.share >= 0.005}
             parts = [f"{name} {overview.percent(case, share)}" for name, share in shares.items()]
+            busy = overview.busy_pipes(case, core)
+            pipes = f"busy pipes: {busy}" if busy else f"summed cycles: {', '.join(parts)}"
             waits = f"; waits are {overview.percent(case, core.wait_share)}" * bool(core.wait_share)
-            yield Detail(f"{kind}'s summed cycles: {', '.join(parts)}{waits}")
+            yield Detail(f"{kind}'s {pipes}{waits}")
     if work := wording.work(case):
         yield Detail(f"work: {work}")
+    if case.microseconds is not None:
+        yield Detail(f"time: {wording.microseconds(case)}")
 
 
 def _rankings(rows: Named, full: bool) -> Iterator[Entry]:

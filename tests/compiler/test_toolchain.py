@@ -46,7 +46,12 @@ def create(tmp_path, monkeypatch):
 
 def test_a_whole_installation(create):
     backend = create()
-    assert backend.toolchain == {"triton-ascend": "3.2.0", "ascendnpu-ir": "1.2.0", "model": "1"}
+    assert backend.toolchain == {
+        "triton-ascend": "3.2.0",
+        "ascendnpu-ir": "1.2.0",
+        "model": "2",
+        "defaults": "3.2.0",
+    }
     assert (backend.name, backend.soc, backend.needs_tensor_data) == (
         "offline",
         "Ascend910B1",

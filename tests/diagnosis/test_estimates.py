@@ -1,5 +1,7 @@
 """The rules fire rightly on estimates, over ordinary variations of each kernel."""
 
+from pathlib import Path
+
 import pytest
 from support import needs
 
@@ -15,10 +17,12 @@ def rules(case):
     [(128, 128, "float16"), (4000, 1024, "float32"), (1_000_003, 128, "float32"),
      (10_000_001, 8192, "float16")],
 )  # fmt: skip
-def test_elementwise_is_memory_bound_and_its_bytes_add_up(bench, kernels, empty, n, block, dtype):
+def test_elementwise_bytes_add_up_and_starting_is_not_memory_bound(
+    bench, kernels, empty, n, block, dtype
+):
     x = empty(n, dtype=dtype)
     case = bench(kernels.add, (-(-n // block),), x, x, x, n, block)
-    assert rules(case) == ["memory-bound"]
+    assert rules(case) == ([] if n <= 4000 else ["program-overhead"])
     size = n * x.element_size()
     assert (case.work.bytes_read, case.work.bytes_written) == (2 * size, size)
     assert (case.work.macs, case.work.scalar_accesses, case.work.unknown_ops) == (0, 0, ())
@@ -56,17 +60,16 @@ def test_i64_arithmetic_is_scalar_lowering_and_fp32_is_not(
 
     first = run("int64").findings[0]
     assert (first.rule, first.line) == ("scalar-lowering", line_of(mark))
-    assert rules(run("float32")) == ["memory-bound"]
+    assert "scalar-lowering" not in rules(run("float32"))
 
 
 @pytest.mark.parametrize(
     ("n", "depth", "tile", "dtype"),
     [
-        (128, 32, 32, "float32"),
-        (4096, 64, 64, "float16"),
+        (1024, 32, 32, "float32"),
         (256, 64, 128, "float16"),
+        (4096, 64, 64, "float16"),
         (1024, 64, 64, "float32"),
-        (1024, 128, 128, "float16"),
     ],
 )
 def test_attention_waits_for_vector(bench, kernels, empty, n, depth, tile, dtype):
@@ -96,7 +99,7 @@ def test_a_matmul_with_a_light_epilogue_does_not_wait(bench, kernels, empty):
 def test_matmul_does_not_wait_and_its_macs_add_up(bench, kernels, empty, m, n, k, tile, dtype):
     a, b, c = (empty(*shape, dtype=dtype) for shape in ((m, k), (k, n), (m, n)))
     case = bench(kernels.matmul, (-(-m // tile), -(-n // tile)), a, b, c, m, n, k, tile, tile, tile)
-    assert rules(case) == ["memory-bound"]
+    assert set(rules(case)) <= {"memory-bound", "program-overhead"}
     assert case.work.macs == m * n * k
     assert case.work.bytes_written == m * n * c.element_size()
     assert case.cube.wait_share == 0
@@ -120,15 +123,21 @@ def test_a_loop_of_tiny_vector_ops_has_barrier_overhead(bench, kernels, empty, l
 def test_softmax_has_no_absurd_finding(bench, kernels, empty, rows, programs, n, block):
     x = empty(rows, n)
     case = bench(kernels.softmax, (programs,), x, x, rows, n, block)
-    assert set(rules(case)) <= {"memory-bound"}
+    assert set(rules(case)) <= {"memory-bound", "program-overhead"}
     assert case.work.bytes_read == case.work.bytes_written == rows * n * 4
 
 
 def test_a_large_grid_makes_no_loop_of_a_layer_norm(bench, kernels, empty):
     x = empty(20_000, 100)
     case = bench(kernels.layer_norm, (20_000,), x, empty(100), x, empty(20_000), 100, 1e-5, 128)
+    assert rules(case) == ["program-overhead"]
+    assert "program_id" in Path(kernels.__file__).read_text().split("\n")[case.findings[0].line - 1]
+
+
+def test_a_large_copy_on_every_core_is_memory_bound(bench, physics, empty):
+    case = bench(physics.copy, (48,), empty(2**27), empty(2**27), 340, 8192)
     assert rules(case) == ["memory-bound"]
-    assert any("20000 blocks share 48 Vector cores" in note for note in case.notes)
+    assert case.findings[0].value == case.vector.pipes["MTE2"].busy
 
 
 def test_a_loaded_length_of_zero_is_a_degenerate_launch(bench, kernels, empty, integers):

@@ -50,7 +50,7 @@ def test_elementwise_gather_and_integer_arithmetic(project):
 
     assert result.ret == 0
     assert result.statuses["mix"] == "inlined"
-    assert result.rules("_scale") == ["memory-bound"]
+    assert "scalar-lowering" not in result.rules("_scale")
     work = result.case("_scale")["work"]
     assert (work["bytes_read"], work["bytes_written"]) == (4000, 4000)
     assert "scalar-lowering" not in result.rules("_float32")

@@ -6,16 +6,22 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pytest_triton_sim.estimator.costs import CostModel, RouteCost
+from pytest_triton_sim.chips import CHIPS
+from pytest_triton_sim.estimator.costs import CostModel
 from pytest_triton_sim.estimator.operations import Operation, TraceLoop, set_flag, wait_flag
-from pytest_triton_sim.estimator.schedule import schedule_block, unroll
+from pytest_triton_sim.estimator.schedule import schedule_block
 from pytest_triton_sim.estimator.walk.sampling import sample_runs
 
 seeded = settings(derandomize=True, database=None, deadline=None)
 
 #: A byte, a repeat and a step each take one cycle.
 COSTS = CostModel(
-    gm_to_ub=RouteCost(1, 0), burst_unit_bytes=1, vector_latency_cycles=0, mmad_latency_cycles=0
+    CHIPS["Ascend910B1"],
+    load_rate=1,
+    load_latency_cycles=0,
+    store_latency_cycles=0,
+    vector_latency_cycles=0,
+    mmad_latency_cycles=0,
 )
 AWAIT = Operation("wait_signal", 2, "WAIT_FLAG_DEVI", "FLOWCTRL", flag=3)
 BARRIER = Operation("barrier", 3, "BAR", "VECTOR")
@@ -41,8 +47,14 @@ def scheduled(*traces, **costs):
     return schedule_block(traces, replace(COSTS, **costs), count_steps=lambda steps: None)
 
 
-def unrolled(core):
-    return core.elapsed, core.stalls, {pipe: list(unroll(busy)) for pipe, busy in core.busy.items()}
+def totals(core):
+    return core.elapsed, +core.spent
+
+
+def grouped(times, body, size):
+    """A coupled loop as the walk may list it: in groups of rounds, and then the rest."""
+    loop = [TraceLoop(times // size, body * size, coupled=True)] if times >= size else []
+    return (*loop, *body * (times % size))
 
 
 @seeded
@@ -66,23 +78,24 @@ def test_periodic_work_keeps_its_share(period):
 
 
 def test_pipes_overlap_unless_a_flag_orders_them():
-    loads, slow = (load(100), load(100)), RouteCost(1, 400)
+    loads = load(100), load(100)
     flag = set_flag(0, "MTE2", "VECTOR", 0), wait_flag(0, "MTE2", "VECTOR", 0)
-    assert scheduled((*loads, add(50)), gm_to_ub=slow)[0].elapsed == 600
-    (core,) = scheduled((*loads, *flag, add(50)), gm_to_ub=slow)
-    assert (core.elapsed, core.busy["VECTOR"]) == (650, [(600, 650, add(50))])
+    assert scheduled((*loads, add(50)), load_latency_cycles=400)[0].elapsed == 600
+    (core,) = scheduled((*loads, *flag, add(50)), load_latency_cycles=400)
+    assert (core.elapsed, core.intervals[-1]) == (650, (600, 650, add(50)))
+    assert core.spent[load(100)] == 600  # The two latencies overlap, and count once.
 
 
 def test_a_barrier_costs_the_overlap_that_it_prevents():
     (core,) = scheduled((add(500), BARRIER, add(500)), vector_latency_cycles=20)
-    assert (core.elapsed, core.stalls[BARRIER]) == (1040, 20)
+    assert (core.elapsed, core.spent[BARRIER], core.spent.total()) == (1040, 20, 1040)
 
 
 def test_cube_waits_for_the_slower_vector_core():
     vectors = [(AWAIT, add(busy), signal("VECTOR")) for busy in (300, 900)]
     cube, _, slower = scheduled((mmad(100), signal("CUBE"), AWAIT, mmad(10)), *vectors)
-    assert (cube.elapsed, slower.stalls[AWAIT], cube.has_unmatched_wait) == (1010, 100, False)
-    assert cube.stalls[AWAIT] == 3 * 1000 + 900
+    assert (cube.elapsed, slower.spent[AWAIT], cube.has_unmatched_wait) == (1010, 100, False)
+    assert cube.spent[AWAIT] == 900
 
 
 def test_a_wait_that_nothing_answers_is_reported():
@@ -98,16 +111,47 @@ def test_a_loop_is_scheduled_as_its_rounds_would_be(cycles, times):
         *(wait_flag(0, *full), BARRIER, add(cycles[1]), set_flag(0, *free)),
     )
     start, end = set_flag(0, *free), (wait_flag(0, *free), load(5))
-    costs = {"gm_to_ub": RouteCost(1, cycles[2]), "vector_latency_cycles": cycles[3]}
+    costs = {"load_latency_cycles": cycles[2], "vector_latency_cycles": cycles[3]}
     (looped,) = scheduled((start, TraceLoop(times, body), *end), **costs)
     (flat,) = scheduled((start, *body * times, *end), **costs)
-    assert unrolled(looped) == unrolled(flat)
+    assert totals(looped) == totals(flat)
 
 
-def test_long_loops_take_few_intervals():
-    (alone,) = scheduled((TraceLoop(10**6, (add(3), TraceLoop(10**6, (add(2),)))),))
+@seeded
+@given(
+    st.lists(st.integers(1, 500), min_size=5, max_size=5),
+    st.lists(st.sampled_from([1, 2, 4]), min_size=3, max_size=3),
+    st.tuples(st.integers(1, 12), st.integers(1, 60), st.integers(1, 4)),
+)
+def test_coupled_loops_are_scheduled_as_their_rounds_would_be(cycles, sizes, shape):
+    tiles, rounds, buffers = shape
+    bodies = [(AWAIT, mmad(cycles[0]), signal("CUBE"))]
+    bodies += [(AWAIT, add(busy), signal("VECTOR")) for busy in cycles[1:3]]
+    starts = [(), *[(signal("VECTOR"),) * buffers] * 2]
+    looped, flat = [], []
+    for start, body, size in zip(starts, bodies, sizes, strict=True):
+        tile = (load(cycles[3]), *grouped(rounds, body, size))
+        looped.append((*start, *grouped(tiles, tile, size)))
+        flat.append((*start, *(load(cycles[3]), *body * rounds) * tiles))
+    results = [scheduled(*each, store_latency_cycles=cycles[4]) for each in (looped, flat)]
+    for ours, exact in zip(*results, strict=True):
+        assert not ours.has_unmatched_wait
+        assert ours.spent[mmad(cycles[0])] == exact.spent[mmad(cycles[0])]
+        assert ours.elapsed == pytest.approx(exact.elapsed, rel=0.02)
+
+
+def test_the_effort_does_not_grow_with_the_rounds():
     cube, vector = (mmad(7), signal("CUBE"), AWAIT), (AWAIT, add(9), signal("VECTOR"))
-    _, coupled = scheduled((TraceLoop(1000, cube),), (TraceLoop(1000, vector),))
-    assert [loop.times for loop in alone.busy["VECTOR"]] == [10**6]
-    assert [each.times for each in alone.busy["VECTOR"][0].body[1:]] == [10**6]
-    assert [(loop.times, loop.period) for loop in coupled.busy["VECTOR"]] == [(1000, 16)]
+
+    def run(rounds):
+        traces = [
+            (TraceLoop(rounds, grouped(rounds, body, size), coupled=True),)
+            for body, size in ((cube, 4), (vector, 1), (vector, 1))
+        ]
+        steps = []
+        cores = schedule_block(traces, COSTS, steps.append)
+        assert cores[0].elapsed == 16 * rounds**2
+        assert sum(each.period * each.times for each in cores[0].repeats) > 15 * rounds**2
+        return sum(steps)
+
+    assert run(10**6) == run(10**3) < 2000

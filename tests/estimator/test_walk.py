@@ -80,12 +80,12 @@ def test_what_the_kernel_stored_replaces_what_was_recorded(
 
 
 def test_a_long_loop_keeps_its_tail_and_its_pace(bench, kernels, empty):
-    x = empty(128)
+    x = empty(2**20)
     short, long = (
         bench(kernels.add_in_a_loop, (2,), x, x, x, n, 128) for n in (20_001, 2_000_000_001)
     )
     assert long.work.bytes_written == 2_000_000_001 * 4
-    assert long.cycles / short.cycles == pytest.approx(100_000, rel=0.05)
+    assert 85_000 < long.cycles / short.cycles < 100_000  # Each starts only once.
     assert any("extrapolated" in note for note in long.notes)
     assert not any("extrapolated" in note for note in short.notes)
 
@@ -98,11 +98,11 @@ def test_uneven_blocks_are_sampled_fairly(bench, kernels, empty):
 
 @pytest.mark.parametrize("smaller", ["Ascend910B4", "Ascend910B4-1"])
 def test_blocks_are_dealt_to_the_chips_cores(bench, kernels, empty, smaller):
-    x = empty(48 * 128)
-    launch = bench.launch(kernels.add, (48,), x, x, x, 48 * 128, 128)
+    x = empty(48 * 64)
+    launch = bench.launch(kernels.iterate, (48,), x, x, 10_000, 64)
     on_48, on_40 = (bench.profile(launch, soc) for soc in ("Ascend910B1", smaller))
-    assert on_40.vector.elapsed == 2 * on_48.vector.elapsed
-    assert {row.calls for row in on_40.vector.rows} == {1}
+    assert on_40.vector.elapsed == pytest.approx(2 * on_48.vector.elapsed, rel=0.02)
+    assert [row.calls for row in on_40.vector.rows] == [row.calls for row in on_48.vector.rows]
 
 
 def test_blocks_that_loop_over_the_grid(bench, kernels, empty, monkeypatch):

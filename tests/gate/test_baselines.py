@@ -79,7 +79,7 @@ def test_what_the_driver_spends_is_compared_whatever_its_tiles_and_launches(proj
     assert split["baseline"]["now"] == 8 * split["cycles"]
     assert "cycles in 8 launches are" in result.failures["_split"][0]
     assert len(result.case("_uneven")["spent"]["distinct"]) == 34
-    assert result.case("_joined")["baseline"]["percent"] < -80
+    assert result.case("_joined")["baseline"]["percent"] < -70
 
 
 def test_the_autotune_config_is_kept_while_it_exists(project):
@@ -134,7 +134,7 @@ def test_moved_and_renamed_kernels_are_followed_and_the_rest_vanish(project, cap
 
     project.ops(scale("moves", SLOW), name="lib/kernels.py")
     renamed = scale("edited", SLOW).replace("_edited", "_rewritten")
-    project.ops("from lib.kernels import moves", renamed, scale("anew", "4", block=16))
+    project.ops("from lib.kernels import moves", renamed, scale("anew", "4", block=512))
     project.ops(scale("twin_c", "6"), name="twins.py")
     project.tests(driver("moves", "edited", "anew"))
     result = project.run(

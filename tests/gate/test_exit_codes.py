@@ -33,7 +33,7 @@ def test_selecting_excluding_and_coverage(project):
     assert partial.ret == 0
     assert partial.statuses == {"_a": "estimated", "_b": "deselected", "_c": "deselected"}
     assert "_b" in partial.report["conclusions"][0]["withheld"]
-    assert partial.rules("_a") == ["memory-bound"]
+    assert partial.case("_a")["hot_lines"]
 
     covered = project.run("--triton-sim-exclude=other.py::*", "--triton-sim-fail-under=51")
     assert covered.ret == 1

@@ -49,20 +49,18 @@ def test_it_merges_with_itself_into_the_same_rows(capsys):
 
 @needs.compiler
 def test_it_is_a_baseline_and_compares_and_merges_with_a_new_report(project, capsys):
-    same = project.run("--triton-sim-baseline=old.json", "--triton-sim-fail-on=new-unmeasured")
+    run = project.run("--triton-sim-baseline=old.json", "--triton-sim-fail-on=new-unmeasured")
+    cases = [run.case(name) for name in ("scale", "tuned", "product")]
     # If these cycles move, the model has changed, and so must its version.
-    assert offline.MODEL == "1"
-    changes = [same.case(name)["baseline"]["percent"] for name in ("scale", "tuned", "product")]
-    assert (same.ret, changes) == (0, [0, 0, 0])
+    assert (offline.MODEL, [case["cycles"] for case in cases]) == ("2", [3166, 4147, 4149])
+    assert (run.ret, [case["baseline"]["percent"] for case in cases]) == (0, [None] * 3)
     capsys.readouterr()
     assert main(["merge", "old.json", "report.json", "--json"]) == 0
     merged = json.loads(capsys.readouterr().out)
-    assert (merged["gate"]["estimated"], merged["toolchain"]["model"]) == (3, "1")
-
-    project.edit("ops.py", "twice(tl.load(x + i))", "tl.load(x + i % 1000)")
-    slower = project.run("--triton-sim-baseline=old.json")
-    assert (slower.ret, list(slower.failures)) == (1, ["scale"])
-    capsys.readouterr()
+    assert (merged["gate"]["estimated"], merged["toolchain"]["model"]) == (3, "1 and 2")
     assert main(["compare", "old.json", "report.json", "--json"]) == 0
-    outcomes = {k["id"]: k["outcome"] for k in json.loads(capsys.readouterr().out)["kernels"]}
-    assert (outcomes["ops.py::scale"], outcomes["ops.py::tuned"]) == ("slower", "unchanged")
+    outcomes = {kernel["outcome"] for kernel in json.loads(capsys.readouterr().out)["kernels"]}
+    assert outcomes.isdisjoint({"slower", "faster"})
+
+    strict = project.run("--triton-sim-baseline=old.json", "--triton-sim-fail-on=uncompared")
+    assert (strict.ret, sorted(strict.failures)) == (1, ["product", "scale", "tuned"])

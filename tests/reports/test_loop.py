@@ -53,7 +53,7 @@ def test_the_worked_loop(loop):
     assert (before.returncode, after.returncode) == (0, 0), before.stdout + after.stdout
     assert "suspected scalar-lowering at line 10" in before.stdout
     assert re.search(
-        r"moved\s+from suspected scalar-lowering.*\s+to +suspected memory", after.stdout
+        r"moved\s+from suspected scalar-lowering.*\s+to +suspected program-overhead", after.stdout
     )
     assert re.search(r"down ~[\d,]+ +Vector +bias.py:10 gone .* offsets % N", after.stdout)
     schema.validate(json.loads((folder / "new.json").read_bytes()))

@@ -27,12 +27,12 @@ class Bench:
             call, self.folder, keep_all=False, is_reliable=lambda name: name not in unreliable
         )
 
-    def profile(self, launch, soc="Ascend910B1", timeout=120, **changes):
+    def profile(self, launch, soc="Ascend910B1", timeout=120, release=None, **changes):
         launch = replace(launch, **changes)
         number = next(self.numbers)
         path = self.folder / f"{number}.json"
         spec.save(launch, path)
-        return offline.create(soc).profile(
+        return offline.create(soc, release).profile(
             Request(launch, path, self.folder / f"{number}", timeout)
         )
 
@@ -51,6 +51,13 @@ def kernels():
     from support import offline_kernels
 
     return offline_kernels
+
+
+@pytest.fixture(scope="session")
+def physics():
+    from support import physics_kernels
+
+    return physics_kernels
 
 
 @pytest.fixture(scope="session")

@@ -1,6 +1,6 @@
 """Estimates without CANN: compile the launch with Huawei's compiler, and walk the final IR.
 
-Only `backend` and `toolchain` do their work in the pytest process. The rest runs in `child`.
+`backend` runs in the pytest process, and starts a `child` for each launch.
 """
 
 from __future__ import annotations
@@ -11,9 +11,12 @@ from pytest_triton_sim.compiler import toolchain
 
 #: The version of the estimates. Raise it with any change that moves a healthy launch's cycles:
 #: a baseline from another version is not compared.
-MODEL = "1"
+MODEL = "2"
 
 
-def create(soc: str) -> Backend:
+def create(soc: str, release: str | None = None) -> Backend:
+    """The back end, with the defaults of that release of triton-ascend, or of the installed one."""
     toolchain.check_chip(soc)
-    return OfflineBackend(soc, {**toolchain.check(), "model": MODEL})
+    versions = toolchain.check()
+    defaults = release or versions["triton-ascend"]
+    return OfflineBackend(soc, {**versions, "model": MODEL, "defaults": defaults})

@@ -6,7 +6,7 @@ import os
 import sys
 from dataclasses import dataclass, replace
 
-from pytest_triton_sim.backends.offline import child_result as outcome
+from pytest_triton_sim.backends.offline import child_result
 from pytest_triton_sim.backends.protocol import NoProfile, Request
 from pytest_triton_sim.errors import UserError
 from pytest_triton_sim.model import Profile, Reason
@@ -27,16 +27,18 @@ class OfflineBackend:
         folder = request.folder.absolute()
         folder.mkdir(parents=True, exist_ok=True)
         log = folder / "offline.log"
-        child = f"{__package__}.child"
+        child = sys.executable, "-m", f"{__package__}.child"
         ended = process.run(
-            [sys.executable, "-m", child, str(request.launch_path.absolute()), self.soc],
+            [*child, str(request.launch_path.absolute()), self.soc, self.toolchain["defaults"]],
             timeout=request.timeout,
             cwd=folder,
             env=_environment(str(folder)),
             log=log,
         )
         try:
-            result = codec.loads(outcome.ChildResult, (folder / outcome.FILE).read_bytes())
+            result = codec.loads(
+                child_result.ChildResult, (folder / child_result.FILE).read_bytes()
+            )
         except (OSError, ValueError):
             raise NoProfile(_no_result_reason(ended, request), log) from None
         if result.broken_toolchain:
@@ -69,10 +71,10 @@ def _environment(folder: str) -> dict[str, str]:
 
 
 def _no_result_reason(ended: process.Exit, request: Request) -> Reason:
-    """Why a child left no outcome."""
-    stage = outcome.last_stage(ended.output)
+    """Why a child left no result."""
+    stage = child_result.last_stage(ended.output)
     if ended.timed_out:
         return Reason(stage, f"no result within {request.timeout:g} s", "timeout")
     last = ended.output.strip().rpartition("\n")[2] if ended.code > 0 else ""
-    detail = "" if not last or last.startswith(outcome.STAGE) else f": {last:.200}"
+    detail = "" if not last or last.startswith(child_result.STAGE) else f": {last:.200}"
     return Reason(stage, f"the child process {ended.describe()} and left no result{detail}")

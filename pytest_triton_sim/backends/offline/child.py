@@ -1,4 +1,4 @@
-"""`python -m ...child LAUNCH SOC` compiles and estimates one launch, in the current folder."""
+"""`python -m ...child LAUNCH SOC RELEASE` compiles and estimates a launch in the current folder."""
 
 from __future__ import annotations
 
@@ -10,34 +10,31 @@ import traceback
 from pathlib import Path
 
 from pytest_triton_sim import chips
-from pytest_triton_sim.backends.offline import child_result as outcome
+from pytest_triton_sim.backends.offline import child_result
 from pytest_triton_sim.backends.offline.child_result import ChildResult
-from pytest_triton_sim.compiler import bisheng, frontend
+from pytest_triton_sim.compiler import fitting, frontend, releases
+from pytest_triton_sim.compiler.bisheng import Compiled
 from pytest_triton_sim.compiler.failures import Refusal, tool_limit
 from pytest_triton_sim.compiler.ir.reader import read
-from pytest_triton_sim.estimator.costs import cost_model
-from pytest_triton_sim.estimator.estimate import CompiledKernel, estimate, walk_launch
+from pytest_triton_sim.estimator.costs import CostModel
+from pytest_triton_sim.estimator.estimate import CompiledKernel, WalkedLaunch, estimate, walk_launch
 from pytest_triton_sim.launch import spec
 from pytest_triton_sim.model import Reason
 from pytest_triton_sim.system import codec
 from pytest_triton_sim.system.files import write_atomically
 
 
-def profile(launch_path: Path, soc: str) -> ChildResult:
+def profile(launch_path: Path, soc: str, release: releases.Release) -> ChildResult:
     """Compiles the launch, and estimates it from the IR."""
     stage = _enter("compiling")
     if problem := frontend.import_problem():
         return ChildResult(broken_toolchain=problem)
     try:
         launch = spec.load(launch_path)
-        lowered = frontend.lower(launch, soc)
-        compiled = bisheng.run(lowered, launch, soc, Path())
+        made = fitting.compile_to_fit(launch, soc, release, Path())
         stage = _enter("estimating")
-        looped, chip = frontend.BLOCKS_IN_A_LOOP in lowered.flags, chips.CHIPS[soc]
-        module, ub_bytes = read(compiled.ir), compiled.ub_bytes
-        kernel = CompiledKernel(module, lowered.arguments, looped, ub_bytes, compiled.notes)
-        walked = walk_launch(kernel, launch, chip, functools.partial(_read_storage, launch_path))
-        return ChildResult(estimate(walked, cost_model(chip)))
+        chip = chips.CHIPS[soc]
+        return ChildResult(estimate(walk(*made, launch_path, chip), CostModel(chip)))
     except Refusal as refusal:
         traceback.print_exc()
         return ChildResult(reason=refusal.reason)
@@ -50,19 +47,29 @@ def profile(launch_path: Path, soc: str) -> ChildResult:
         return ChildResult(reason=tool_limit(stage, f"{type(error).__name__}: {error}").reason)
 
 
+def walk(
+    lowered: frontend.Lowered, compiled: Compiled, launch_path: Path, chip: chips.Chip
+) -> WalkedLaunch:
+    """Reads a launch's final IR, and lists its operations."""
+    looped, module = releases.BLOCKS_IN_A_LOOP in lowered.flags, read(compiled.ir)
+    kernel = CompiledKernel(module, lowered.arguments, looped, compiled.ub_bytes, compiled.notes)
+    contents = functools.partial(_read_storage, launch_path)
+    return walk_launch(kernel, spec.load(launch_path), chip, contents)
+
+
 def _read_storage(launch_path: Path, storage: spec.Storage) -> bytes | None:
     blob = spec.blob_path(launch_path, storage)
     return blob.read_bytes() if blob else None
 
 
 def _enter(stage: str) -> str:
-    print(f"{outcome.STAGE}{stage}", flush=True)
+    print(f"{child_result.STAGE}{stage}", flush=True)
     return stage
 
 
 if __name__ == "__main__":
     gc.freeze()
     gc.set_threshold(100_000)  # A walk makes many small tuples and no cycles.
-    result = profile(Path(sys.argv[1]), sys.argv[2])
-    write_atomically(Path(outcome.FILE), codec.dumps(result))
+    result = profile(Path(sys.argv[1]), sys.argv[2], releases.RELEASES[sys.argv[3]])
+    write_atomically(Path(child_result.FILE), codec.dumps(result))
     os._exit(0)  # Tearing down MLIR is slow, and can crash.

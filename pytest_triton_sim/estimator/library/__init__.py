@@ -52,7 +52,9 @@ def _by_scalar(source: str, count: Callable[[Sequence[Any]], int]) -> LibraryCal
 
 #: By the start of the call's name. The first that matches counts.
 _CALLS = {
-    "sync_block_lock|sync_block_unlock|free_lock_var": _by_scalar("gm", lambda args: 1),
+    "sync_block_lock": LibraryCall(transfers.lock),
+    "sync_block_unlock": LibraryCall(transfers.unlock),
+    "free_lock_var": _by_scalar("gm", lambda args: 1),
     "init_debug|finish_debug|print_|assert_": _by_scalar("ub", largest_tile),
     "load_gm_to_ubuf": LibraryCall(transfers.load, effects.copy),
     "store_ubuf_to_gm": LibraryCall(transfers.store, effects.store),
@@ -109,7 +111,7 @@ _CALLS = {
     "gather_|interleave_": _vector("VGATHER", 2),
     "flip_": _vector("VGATHER"),
     "deinterleave_": _vector("VREDUCEV2"),
-    "sort_": _vector("VBS32 VMS4V2 VMS4V2 VREDUCEV2"),
+    "sort_": LibraryCall(vector.sort),
 }
 #: Reductions spell their variant in their name: the fold, an index, and the axes (a kept, r not).
 _REDUCTION = re.compile(r"(?:enablevcg?_)?reduce_([a-z]+)(_with_index)?(\w*?)_(a*r\w*?)_")
@@ -140,6 +142,8 @@ def _reduction(name: str) -> LibraryCall | None:
     if (found := _REDUCTION.match(name)) is None:
         return None
     fold, with_index, variant, axes = found.groups()
+    if with_index:
+        return LibraryCall(partial(vector.reduce_with_index, axes.endswith("r")))
     instr, ufunc = _FOLDS.get(fold, ("VOR", None))
-    compute = partial(effects.reduce, ufunc) if ufunc and not (with_index or variant) else None
-    return LibraryCall(partial(vector.reduce, instr, bool(with_index), axes.endswith("r")), compute)
+    compute = partial(effects.reduce, ufunc) if ufunc and not variant else None
+    return LibraryCall(partial(vector.reduce, instr, axes.endswith("r")), compute)

@@ -2,12 +2,19 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
 from pytest_triton_sim.compiler.ir.types import bits
 from pytest_triton_sim.estimator import operations
-from pytest_triton_sim.estimator.operations import Operation, ceil_div, set_flag, wait_flag
+from pytest_triton_sim.estimator.operations import (
+    Operation,
+    ceil_div,
+    hand_over,
+    set_flag,
+    wait_flag,
+)
 from pytest_triton_sim.estimator.values import Unknown, View
 
 #: A step of Cube multiplies 16 rows by 16 columns, over 32 bytes of depth.
@@ -25,36 +32,39 @@ _ROUTES = {
 
 
 def move(route: str, position: int, site: int, args: Sequence[Any]) -> list[Operation]:
-    """One transfer, with the size and the bursts of the argument at `position`."""
+    """One of Cube's transfers, of the argument at `position`. It changes the layout row by row."""
     view = args[position]
-    if not (size := view.nbytes):  # The templates return at once, so a masked block moves nothing.
-        return [Operation("arithmetic", site, "CMP", "SCALAR", repeats=1)]
-    run = 1
-    for extent, stride in zip(view.sizes[::-1], view.strides[::-1], strict=True):
-        if extent > 1 and stride != run:
-            break
-        run *= extent
-    return [_transfer(site, route, size, view.elements // run)]
+    if not view.elements:
+        return [operations.call(site, 1)]
+    rows = view.elements // view.sizes[-1] if "gm" in route and view.sizes else 1
+    return [operations.call(site, 2), _transfer(site, route, view.nbytes, rows, view)]
 
 
 def load(site: int, args: Sequence[Any]) -> list[Operation]:
     """A transfer into UB, or the scalar loop that the template falls back to."""
     source, target = args[:2]
-    if not (source.elements and _needs_transpose(source, target)):
-        return move("gm_to_ub", 0, site, args)
+    if not source.elements:  # The templates return at once, so a masked block moves nothing.
+        return [operations.call(site, 1)]
+    would_pack = source.sizes[-1:] > (1,) and source.strides[-1] > 1 == target.strides[-1]
+    if not (would_pack or _needs_transpose(source, target) or _has_unaligned_rows(target)):
+        return _between_gm_and_ub(site, "gm_to_ub", source, target)
     loop = scalar_copy(site, source.elements, "gm", "ub")
-    moved = operations.global_bytes(loop[0], source.nbytes)
-    return [*_hand_over(site, "MTE2", "SCALAR"), *loop, moved]
+    moved = operations.global_bytes(loop[0], source.nbytes, source.buffer.storage)
+    return [*hand_over(site, "MTE2", "SCALAR"), *loop, moved]
 
 
 def store(site: int, args: Sequence[Any]) -> list[Operation]:
     """A transfer out of UB, or the scalar loop that the template falls back to."""
-    source, target = args[:2]
-    if not (target.elements and (_needs_transpose(target, source) or _misaligned(source))):
-        return move("ub_to_gm", 1, site, args)
+    source, target, atomic = args[:3]
+    if not target.elements:
+        return [operations.call(site, 1)]
+    if not (_needs_transpose(target, source) or source.misalignment):
+        # The atomic mode is a setting of the whole pipe, which is drained to change it.
+        fence = [operations.barrier(site, "MTE3")] if atomic != 0 else []
+        return [*fence, *_between_gm_and_ub(site, "ub_to_gm", target, source), *fence]
     loop = scalar_copy(site, target.elements, "ub", "gm")
-    moved = operations.global_bytes(loop[1], target.nbytes)
-    return [*_hand_over(site, "MTE3", "SCALAR"), *loop, moved]
+    moved = operations.global_bytes(loop[1], target.nbytes, target.buffer.storage)
+    return [*hand_over(site, "MTE3", "SCALAR"), *loop, moved]
 
 
 def scalar_copy(site: int, elements: int, source: str, target: str) -> list[Operation]:
@@ -62,11 +72,21 @@ def scalar_copy(site: int, elements: int, source: str, target: str) -> list[Oper
     return [loads, operations.scalar_store(site, target, elements)]
 
 
+def lock(site: int, _: Sequence[Any]) -> list[Operation]:
+    """Takes the lock under which blocks go one at a time, by reading its word past the cache."""
+    return [Operation("lock", site, "", "SCALAR"), operations.scalar_load(site, "uncached")]
+
+
+def unlock(site: int, _: Sequence[Any]) -> list[Operation]:
+    released = operations.scalar_store(site, "gm"), Operation("unlock", site, "", "SCALAR")
+    return [operations.barrier(site, "ALL"), *released]
+
+
 def fixpipe(site: int, args: Sequence[Any]) -> list[Operation]:
     """The transfer of Cube's result out of L0C."""
     moved = move("l0c_to_gm" if args[1].buffer.space == "gm" else "l0c_to_chip", 1, site, args)
     by_unit_flag = args[-1] != 0
-    return [*_hand_over(site, "CUBE", "FIXP"), *moved] if by_unit_flag else moved
+    return [*hand_over(site, "CUBE", "FIXP"), *moved] if by_unit_flag else moved
 
 
 def multiply(site: int, args: Sequence[Any], hf32: bool = False) -> list[Operation]:
@@ -86,19 +106,40 @@ def multiply(site: int, args: Sequence[Any], hf32: bool = False) -> list[Operati
     strip = depth * _FRACTAL * _FRACTAL_BYTES
     steps, kind, macs = rows * columns * depth, "hf32" if hf32 else left.element, m * k * n
     return [
+        operations.call(site, 2),
         *waits,
         wait_flag(site, *operations.L0_FREE),
-        _transfer(site, "l1_to_l0a", rows * strip, 1),
-        _transfer(site, "l1_to_l0b", columns * strip, 1),
+        _transfer(site, "l1_to_l0a", rows * strip),
+        _transfer(site, "l1_to_l0b", columns * strip),
         *sets,
-        *_hand_over(site, "MTE1", "CUBE"),
+        *hand_over(site, "MTE1", "CUBE"),
         Operation("mmad", site, "MMAD", "CUBE", repeats=steps, element=kind, elements=macs),
         set_flag(site, *operations.L0_FREE),
     ]
 
 
-def _transfer(site: int, route: str, size: int, bursts: int) -> Operation:
-    return Operation("transfer", site, *_ROUTES[route], route, size, bursts)
+def _between_gm_and_ub(site: int, route: str, in_global: View, in_ub: View) -> list[Operation]:
+    """A transfer whose bursts end at a gap on either side.
+
+    An instruction covers a run and one axis with gaps, and the template loops over the others. It
+    also loops over rows that overlap, since a gap cannot be negative.
+    """
+    every = zip(in_global.sizes, in_global.strides, in_ub.strides, strict=True)
+    axes = [each for each in every if each[0] > 1]
+    run = 1
+    while axes and axes[-1][1:] == (run, run):
+        run *= axes.pop()[0]
+    bursts = math.prod(size for size, *_ in axes)
+    calls = bursts // max((size for size, *strides in axes if min(strides) >= run), default=1)
+    moved = _transfer(site, route, in_global.nbytes, bursts, in_global)._replace(calls=calls)
+    return [operations.call(site, len(in_global.sizes))._replace(calls=calls), moved]
+
+
+def _transfer(
+    site: int, route: str, size: int, bursts: int = 1, in_global: View | None = None
+) -> Operation:
+    storage = in_global.buffer.storage if in_global else None
+    return Operation("transfer", site, *_ROUTES[route], route, size, bursts, storage)
 
 
 def _needs_transpose(in_global: View, in_ub: View) -> bool:
@@ -106,15 +147,13 @@ def _needs_transpose(in_global: View, in_ub: View) -> bool:
     if len(in_ub.sizes) < 2 or in_global.strides[-1] == in_ub.strides[-1] == 1:
         return False
     swapped = any(view.strides[-2] < view.strides[-1] for view in (in_global, in_ub))
-    block = 8 * operations.UB_BLOCK_BYTES // bits(in_ub.element)
-    return swapped and any(stride % block for stride in in_ub.strides[-2:])
+    return swapped and any(stride % _per_block(in_ub) for stride in in_ub.strides[-2:])
 
 
-def _misaligned(in_ub: View) -> bool:
-    if isinstance(in_ub.offset, Unknown):
-        return False
-    return (in_ub.base + in_ub.offset * bits(in_ub.element) // 8) % operations.UB_BLOCK_BYTES != 0
+def _has_unaligned_rows(in_ub: View) -> bool:
+    axes = zip(in_ub.sizes, in_ub.strides, strict=True)
+    return any(size > 1 and stride > 1 and stride % _per_block(in_ub) for size, stride in axes)
 
 
-def _hand_over(site: int, source: str, target: str) -> list[Operation]:
-    return [set_flag(site, source, target, "library"), wait_flag(site, source, target, "library")]
+def _per_block(view: View) -> int:
+    return 8 * operations.UB_BLOCK_BYTES // bits(view.element)

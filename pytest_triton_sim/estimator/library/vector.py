@@ -3,45 +3,74 @@
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from pytest_triton_sim.compiler.ir.types import bits
-from pytest_triton_sim.estimator.operations import UB_BLOCK_BYTES, Operation, ceil_div
+from pytest_triton_sim.estimator import operations
+from pytest_triton_sim.estimator.operations import UB_BLOCK_BYTES, Operation, ceil_div, hand_over
 from pytest_triton_sim.estimator.values import View
 
 #: A vector instruction handles this many bytes in each repeat.
 _REPEAT_BYTES = 256
+#: A sort starts from runs of this many pairs of value and index, and merges four runs at a time.
+_SORTED_RUN, _PAIR_BYTES, _MERGED_RUNS = 32, 8, 4
+
+
+class _Step(NamedTuple):
+    """An instruction of a template, in so many dependent `calls`. `elements` count as work."""
+
+    instr: str
+    repeats: int
+    elements: int = 0
+    calls: int = 1
 
 
 def elementwise(instrs: list[str], result: int, site: int, args: Sequence[Any]) -> list[Operation]:
     """Each of the instructions over the call's largest tile."""
     tiles = [each for each in args[: result + 1] if type(each) is View]
-    tile = max(tiles, key=lambda view: view.elements)
+    tile = max(reversed(tiles), key=lambda view: view.elements)
     if not (elements := tile.elements):
         return []
+    if len({each.misalignment for each in tiles if each.element != "i1"}) > 1:
+        return _by_scalar(site, elements, len(tiles) - 1)
     element = max([view.element for view in tiles], key=bits)
     repeats = _repeats(tile, element)
-    steps = [(instr, repeats, 0 if i else elements) for i, instr in enumerate(instrs)]
+    steps = [_Step(instr, repeats, 0 if i else elements) for i, instr in enumerate(instrs)]
     if result > 1 and tile.sizes[-1] > 1:  # A column is first spread over whole blocks.
-        steps[:0] = [("VBRCB", _repeats(each, element), 0) for each in tiles if each.sizes[-1] == 1]
-    return _chain(site, element, *steps)
+        columns = [each for each in tiles if each.sizes[-1] == 1]
+        steps[:0] = [_Step("VBRCB", _repeats(each, element)) for each in columns]
+    return _chain(site, len(tile.sizes), element, *steps)
 
 
-def reduce(
-    fold: str, with_index: bool, along_rows: bool, site: int, args: Sequence[Any]
-) -> list[Operation]:
+def reduce(fold: str, along_rows: bool, site: int, args: Sequence[Any]) -> list[Operation]:
+    """Folds a tile in halves. A row ends as one repeat, which is then reduced across its lanes."""
+    source, target = args[:2]
+    if not source.elements:
+        return []
+    repeats, rows = _repeats(source, source.element), source.elements // source.sizes[-1]
+    if along_rows:
+        halved = repeats // rows
+        last = [_Step("VCADD" if fold == "VADD" else "VCMAX", rows, source.elements)]
+        steps = [_Step(fold, repeats, 0, _levels(halved, 2))] * (halved > 1) + last
+    else:
+        halved = source.elements // max(target.elements, 1)
+        steps = [_Step(fold, repeats, source.elements, _levels(halved, 2))]
+    return _chain(site, 2, source.element, *steps)
+
+
+def reduce_with_index(along_rows: bool, site: int, args: Sequence[Any]) -> list[Operation]:
+    """An argmax or argmin, a row at a time. The scalar unit reads the winner of each row."""
     source = args[0]
     if not source.elements:
         return []
-    repeats = _repeats(source, source.element)
-    steps = [(fold, repeats, source.elements)]
-    if with_index:
-        steps += [("VCMPV", repeats, 0), ("VSEL", repeats, 0)]
-    if along_rows:  # Each row is folded to one repeat, which is then reduced across its lanes.
-        rows = source.elements // source.sizes[-1]
-        steps.append(("VCADD" if fold == "VADD" else "VCMAX", rows, 0))
-    return _chain(site, source.element, *steps)
+    repeats, rows = _repeats(source, source.element), source.elements // source.sizes[-1]
+    if not along_rows:
+        compare = _Step("VCMPV", repeats, source.elements, rows)
+        return _chain(site, 2, source.element, compare, _Step("VSEL", 2 * repeats, 0, rows))
+    best = _chain(site, 2, source.element, _Step("VCMAX", repeats, source.elements, rows))
+    return best + _by_scalar(site, 2 * rows, 1)
 
 
 def scan(instr: str, site: int, args: Sequence[Any]) -> list[Operation]:
@@ -49,26 +78,54 @@ def scan(instr: str, site: int, args: Sequence[Any]) -> list[Operation]:
     source = args[0]
     if not source.elements:
         return []
-    rows = source.sizes[0]
-    step = instr, max(rows, _repeats(source, source.element)), source.elements
-    return [_chain(site, source.element, step)[-1]._replace(calls=rows)]
+    rows = source.sizes[-2] if source.sizes[1:] else source.elements
+    repeats = max(rows, _repeats(source, source.element))
+    return _chain(site, 2, source.element, _Step(instr, repeats, source.elements, rows))
+
+
+def sort(site: int, args: Sequence[Any]) -> list[Operation]:
+    """Sorts short runs, merges them until one is left, and parts the values from their indices."""
+    source = args[0]
+    if not source.elements:
+        return []
+    runs = ceil_div(source.elements, _SORTED_RUN)
+    pairs = ceil_div(source.elements * _PAIR_BYTES, _REPEAT_BYTES)
+    passes = _levels(runs, _MERGED_RUNS)
+    merge = [_Step("VMS4V2", pairs * passes, 0, passes)] * (runs > 1)
+    steps = _Step("VBS32", runs, source.elements), *merge, _Step("VREDUCEV2", pairs)
+    return _chain(site, 2, source.element, *steps)
+
+
+def _levels(leaves: int, branches: int) -> int:
+    return max(1, math.ceil(math.log2(max(leaves, 1)) / math.log2(branches)))
+
+
+def _by_scalar(site: int, elements: int, sources: int) -> list[Operation]:
+    """The loop that a template falls back to, as it does when its tiles are not aligned alike."""
+    return [
+        *hand_over(site, "VECTOR", "SCALAR"),
+        operations.scalar_load(site, "ub", sources * elements),
+        Operation("arithmetic", site, "ALU", "SCALAR", repeats=elements, multiplies=elements),
+        operations.scalar_store(site, "ub", elements),
+    ]
 
 
 def _repeats(view: View, element: str) -> int:
-    """The repeats for a tile. One covers part of a row, or short rows padded to whole blocks."""
+    """The repeats for a tile. One covers part of a row, or eight rows that each fit in a block."""
     row = view.sizes[-1] if view.sizes and view.strides[-1] <= 1 else 1
-    blocks = view.elements // row * ceil_div(row * bits(element), 8 * UB_BLOCK_BYTES)
-    return ceil_div(blocks * UB_BLOCK_BYTES, _REPEAT_BYTES)
+    row_bytes, rows = ceil_div(row * bits(element), 8), view.elements // row
+    if row_bytes <= UB_BLOCK_BYTES:
+        return ceil_div(rows * UB_BLOCK_BYTES, _REPEAT_BYTES)
+    return rows * ceil_div(row_bytes, _REPEAT_BYTES)
 
 
 @functools.lru_cache(maxsize=1 << 14)
-def _chain(site: int, element: str, *steps: tuple[str, int, int]) -> list[Operation]:
-    """The operations of a template's steps: (instruction, repeats, elements that count as work).
-
-    Each step sets its own length, and needs the result of the step before.
-    """
-    operations, mask = [], Operation("set_mask", site, "MOVEMASK", "VECTOR")
-    for number, (instr, repeats, elements) in enumerate(steps, 1):
+def _chain(site: int, axes: int, element: str, *steps: _Step) -> list[Operation]:
+    """The operations of a template, each of whose steps needs the result of the one before."""
+    chain = [operations.call(site, axes)]
+    for number, (instr, repeats, elements, calls) in enumerate(steps, 1):
         step = Operation("chained_vector" if steps[number:] else "vector", site, instr, "VECTOR")
-        operations += [mask, step._replace(repeats=repeats, element=element, elements=elements)]
-    return operations
+        chain.append(
+            step._replace(repeats=repeats, element=element, elements=elements, calls=calls)
+        )
+    return chain

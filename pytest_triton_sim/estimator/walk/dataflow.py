@@ -24,6 +24,9 @@ class LoopFacts:
 
     #: It takes its flags in turn, as it does for double buffers.
     rotates_flags: bool
+    #: It signals another core or waits for it; and how often may differ between its rounds.
+    couples_cores: bool
+    signals_differ: bool
     #: One round may do other work than the next.
     rounds_differ: bool
     #: It loads control values; and it does so from other addresses in each round.
@@ -61,8 +64,11 @@ class Dataflow:
         flags = (value for op in ops if op.name.endswith(_FLAGS) for value in op.operands)
         #: The walk cannot do without these values.
         self.needed = control | self._backward_slice(flags)
-        # Whether a tile is aligned in UB decides how it is stored.
-        self._evaluated = self.needed | self._backward_slice(op.operands[0] for op in stores)
+        # Whether a tile is aligned in UB decides how it is stored, and which unit computes on it.
+        slices = [op.results[0] for op in ops if op.name == "memref.subview"]
+        placed = [each for each in slices if "address_space<ub>" in module.types[each]]
+        placed += (op.operands[0] for op in stores)
+        self._evaluated = self.needed | self._backward_slice(placed)
 
     def is_worth_computing(self, op: Op) -> bool:
         """Whether a scalar result may matter. Through memory, any may become a control value."""
@@ -87,8 +93,11 @@ class Dataflow:
         loaded = [op.results[0] for op in ops if op.name == _LOAD]
         addresses = (value for op in ops if self.is_control_load(op) for value in op.operands)
         inner = {value: op for op in ops for value in op.results}
+        coupling = [op for op in ops if op.regions and any(map(_is_signal, op.inside()))]
         return LoopFacts(
             rotates_flags=any(map(_has_dynamic_flag, ops)),
+            couples_cores=any(map(_is_signal, ops)),
+            signals_differ=not self._control_values(coupling).isdisjoint([*arguments, *loaded]),
             rounds_differ=not self._control_values(ops).isdisjoint([*arguments, *loaded]),
             reads_data=not self.needed.isdisjoint(loaded),
             reads_new_data=not self._backward_slice(addresses).isdisjoint(arguments),
@@ -126,6 +135,10 @@ class Dataflow:
                 found.add(value)
                 pending += self._sources[value]
         return found
+
+
+def _is_signal(op: Op) -> bool:
+    return op.name.endswith(("sync_block_set", "sync_block_wait"))
 
 
 def _has_dynamic_flag(op: Op) -> bool:

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from pytest_triton_sim.compiler.failures import Refusal
 from pytest_triton_sim.compiler.ir import types
 from pytest_triton_sim.compiler.ir.reader import Module, Op
-from pytest_triton_sim.estimator.operations import Trace, scheduling_steps
+from pytest_triton_sim.estimator.operations import Trace, ceil_div, scheduling_steps
 from pytest_triton_sim.estimator.values import Unknown, View
 from pytest_triton_sim.estimator.walk import program, scalars
 from pytest_triton_sim.estimator.walk.control import CompileOps, compile_region
@@ -35,6 +35,7 @@ _NEAR, _FAR = 0.15, 0.5
 _FEWEST_SAMPLES, _MOST_SAMPLES = 6, 256
 #: A block on Cube brings this many Vector cores with it.
 _SUB_BLOCKS = 2
+_POINTER_BYTES, _WORD_BYTES = 8, 4
 
 #: The arguments that are left after specialization, in order, and then the grid.
 _Arguments = Sequence[Tensor | int | float]
@@ -67,6 +68,16 @@ def entry_points(module: Module) -> dict[CoreKind, Op]:
     if not entries or not entries.keys() <= kinds.keys():
         raise ValueError(f"the IR has entry points for {sorted(entries) or 'no core'}")
     return {kinds[name]: entries[name] for name in sorted(entries)}
+
+
+def argument_bytes(module: Module) -> int:
+    """The size of the kernel's arguments, the compiler's own and the grid included."""
+    function, size = next(iter(entry_points(module).values())), 0
+    for slot in function.regions[0][0].arguments:
+        kind = module.types[slot]
+        width = _POINTER_BYTES if types.memref(kind) else max(types.bits(kind) // 8, _WORD_BYTES)
+        size = ceil_div(size, width) * width + width
+    return size
 
 
 def walk_grid(machine: IrMachine, given: _Arguments, launched: tuple[int, ...]) -> WalkedGrid:

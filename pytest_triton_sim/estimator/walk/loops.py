@@ -30,7 +30,7 @@ class ForLoop:
     def __init__(self, op: Op, bodies: list[RegionRunner], machine: IrMachine) -> None:
         self.op, self.body, self.machine = op, bodies[0], machine
         self._facts = machine.dataflow.loop_facts(op)
-        self._group = _ROTATION if self._facts.rotates_flags else 1
+        self._group = _ROTATION if self._facts.rotates_flags or self._facts.signals_differ else 1
 
     def __call__(self) -> None:
         start, stop, step, *carried = self.machine.operands(self.op)
@@ -66,7 +66,9 @@ class ForLoop:
             budget = _STEPS_FOR_DATA if loses_data else _CHEAP_STEPS if differ else 0
             if machine.steps > _MOST_BUDGETS * budget:
                 budget = 0
-            predict = self._predictor(states) if to_go > budget else None
+            # Signals pair up only if Cube and Vector sample alike, whatever a round costs each.
+            saves = groups > _SAMPLES if self._facts.signals_differ else to_go > budget
+            predict = self._predictor(states) if saves else None
             if predict is None:
                 return self._walk(rest, states[-1])
 
@@ -80,11 +82,22 @@ class ForLoop:
             if differ:
                 machine.sampled_loops[self.op] = None
             runs = sample_runs(groups, _SAMPLES, probe) if differ else [(groups, probe(0))]
-            machine.trace += [TraceLoop(times, trace) for times, trace in runs]
+            for times, trace in runs:
+                self._append_rounds(times, trace)
             if self._facts.reads_new_data and machine.known_reads > known_reads:
                 machine.unread_loops[self.op] = None
             invalidate()
             return self._walk(rest[groups * size :], predict(groups))
+
+    def _append_rounds(self, times: int, body: Trace) -> None:
+        """Lists equal rounds as one loop, with the shortest body and any equal rounds before it."""
+        trace = self.machine.trace
+        while body and body[: len(body) // 2] == body[len(body) // 2 :]:
+            times, body = 2 * times, body[: len(body) // 2]
+        while body and tuple(trace[-len(body) :]) == body:
+            del trace[-len(body) :]
+            times += 1
+        trace.append(TraceLoop(times, body, self._facts.couples_cores))
 
     def _predictor(self, states: list[list[Any]]) -> Callable[[int], list[Any]] | None:
         """Predicts the carried values so many groups on; None if one that matters has no trend."""

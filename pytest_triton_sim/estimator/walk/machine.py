@@ -77,6 +77,8 @@ class IrMachine(StepCounter):
             else Buffer("gm", default=Unknown.UNRELIABLE)
             for each in storages
         ]
+        for number, buffer in enumerate(self.storages):
+            buffer.storage = number
         self._spaces = {"ub": Buffer("ub", ub_bytes if self.dataflow.reads_tiles else None)}
         self._locals: list[Buffer] = []
 
@@ -107,8 +109,8 @@ class IrMachine(StepCounter):
         return self._locals[-1]
 
     def address(self, view: View) -> int | Unknown:
-        if view.buffer in self.storages:
-            return _FIRST_ADDRESS + self.storages.index(view.buffer) * _ADDRESS_STEP + view.base
+        if view.buffer.storage is not None:
+            return _FIRST_ADDRESS + view.buffer.storage * _ADDRESS_STEP + view.base
         return Unknown.VALUE if view.buffer.space == "gm" else view.base
 
     def at_address(self, address: int) -> tuple[Buffer, int]:

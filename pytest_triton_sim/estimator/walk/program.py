@@ -72,7 +72,7 @@ def compile_op(op: Op, machine: IrMachine) -> tuple[OpRunner | None, bool]:
     if name in ("memref.load", "memref.store"):
         return _access(op, machine), True
     if name == "func.call":
-        return _call(op, machine), True
+        return _call(op, machine), False
     if function := scalars.function(op, module):
         is_view = types.memref(module.types[op.results[0]])
         wanted = is_view or machine.dataflow.is_worth_computing(op)
@@ -114,16 +114,17 @@ def _access(op: Op, machine: IrMachine) -> OpRunner:
     memref = types.memref(machine.module.types[place])
     assert memref is not None
     access = (operations.scalar_store if stores else operations.scalar_load)(op.index, memref.space)
-    issued = [access]
-    if memref.space == "gm":
-        issued.append(operations.global_bytes(access, ceil_div(types.bits(memref.element), 8)))
-    elif not memref.space:  # A variable, which ends up in a register.
-        issued = [Operation("arithmetic", op.index, "ALU", "SCALAR", repeats=1)]
+    if not memref.space:  # A variable, which ends up in a register.
+        access = Operation("arithmetic", op.index, "ALU", "SCALAR", repeats=1)
+    size = ceil_div(types.bits(memref.element), 8)
+    moved = functools.cache(functools.partial(operations.global_bytes, access, size))
 
     def run() -> None:
-        machine.trace += issued
         view = values[place]
         buffer = view.buffer
+        machine.trace.append(access)
+        if buffer.space == "gm":
+            machine.trace.append(moved(buffer.storage))
         if buffer.data and not (machine.locked and buffer.space == "gm" and not stores):
             machine.steps += _ELEMENT_STEPS
             where = [values[index] for index in indices]

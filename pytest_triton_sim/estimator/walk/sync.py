@@ -6,7 +6,7 @@ import functools
 from typing import Any
 
 from pytest_triton_sim.compiler.ir.reader import Op
-from pytest_triton_sim.estimator.operations import Operation, SyncKind, set_flag, wait_flag
+from pytest_triton_sim.estimator.operations import Operation, SyncKind, barrier, set_flag, wait_flag
 from pytest_triton_sim.estimator.walk.machine import IrMachine, OpRunner
 
 OPS = ("pipe_barrier", "set_flag", "wait_flag", "sync_block_set", "sync_block_wait")
@@ -26,7 +26,7 @@ def compile_sync(op: Op, machine: IrMachine) -> OpRunner:
 def _operation(op: Op, number: Any) -> Operation:
     match name := op.name.removeprefix("hivm.hir."):
         case "pipe_barrier":
-            return Operation("barrier", op.index, "BAR", _pipe(op, "pipe"))
+            return barrier(op.index, _pipe(op, "pipe"))
         case "set_flag" | "wait_flag":
             flag = set_flag if name == "set_flag" else wait_flag
             return flag(op.index, _pipe(op, "set_pipe"), _pipe(op, "wait_pipe"), number)

@@ -96,6 +96,8 @@ def _pointer_cast(op: Op, machine: IrMachine) -> Derive:
     @functools.lru_cache(maxsize=16)
     def place(address: int | Unknown, given: tuple[Any, ...]) -> View:
         sizes = _resolve_sizes(given, op, machine)
+        if isinstance(address, Unknown) and memref.space == "ub" and not space.data:
+            address = 0  # Only its alignment matters, and every tile is aligned.
         if isinstance(address, Unknown):
             return View(space, _NOWHERE, address, sizes, _dense_strides(sizes), memref.element)
         buffer, base = machine.at_address(address) if memref.space == "gm" else (space, address)

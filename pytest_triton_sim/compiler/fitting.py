@@ -1,0 +1,71 @@
+"""Compiles a launch, and tries other toolchains' lowerings where this one overflows UB.
+
+Kernels that run on devices overflow under the pinned toolchain in two known ways. Each has an
+equivalent that needs less of UB, and leaves a note.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from pytest_triton_sim.compiler import bisheng, frontend
+from pytest_triton_sim.compiler.bisheng import Compiled
+from pytest_triton_sim.compiler.failures import Refusal
+from pytest_triton_sim.compiler.frontend import Lowered
+from pytest_triton_sim.compiler.releases import Release
+from pytest_triton_sim.launch.spec import Launch
+from pytest_triton_sim.model import Note
+
+_IGNORES_NAN = re.compile(r"arith\.(max|min)numf")
+#: A view of global memory that is contiguous down its columns, and not along its rows.
+_TRANSPOSED = re.compile(r"reinterpret_cast .* strides: \[1, (?!1\])\d")
+
+
+def compile_to_fit(
+    launch: Launch, soc: str, release: Release, folder: Path
+) -> tuple[Lowered, Compiled]:
+    """The first lowering that fits, and its final IR. If none does, the first one's `Refusal`."""
+    lowered = frontend.lower(launch, soc, release)
+    if release.transposes_in_ub:
+        lowered = _transposed_in_ub(lowered, launch, soc, release) or lowered
+    try:
+        return lowered, bisheng.run(lowered, launch, soc, folder)
+    except Refusal as refusal:
+        if (overflow := refusal.reason.overflow) is None or overflow.buffer != "UB":
+            raise
+        for kind, other in _equivalents(lowered, launch, soc, release):
+            (folder / kind).mkdir()
+            try:
+                compiled = bisheng.run(other, launch, soc, folder / kind)
+            except Refusal:
+                continue
+            place = refusal.reason.file, refusal.reason.line
+            note = Note(kind, {"needed": overflow.needed_bytes}, *place)
+            return other, replace(compiled, notes=(note, *compiled.notes))
+        raise
+
+
+def _equivalents(
+    lowered: Lowered, launch: Launch, soc: str, release: Release
+) -> Iterator[tuple[str, Lowered]]:
+    if not release.guards_nan and _IGNORES_NAN.search(lowered.linalg):
+        plain = _IGNORES_NAN.sub(r"arith.\1imumf", lowered.linalg)
+        yield "fits-without-nan-guards", replace(lowered, linalg=plain)
+    if not release.transposes_in_ub and (other := _transposed_in_ub(lowered, launch, soc, release)):
+        yield "fits-transposed-in-ub", other
+
+
+def _transposed_in_ub(
+    lowered: Lowered, launch: Launch, soc: str, release: Release
+) -> Lowered | None:
+    """The lowering that moves transposed tiles as they lie, if there are any and it succeeds."""
+    if not _TRANSPOSED.search(lowered.linalg):
+        return None
+    options = {**launch.options, "enable_linearize": True}
+    try:
+        return frontend.lower(replace(launch, options=options), soc, release)
+    except Refusal:
+        return None

@@ -1,0 +1,75 @@
+"""Turns what a core spent on its blocks into the rows of a Profile.
+
+A row's cycles are time on its pipe, so a pipe's rows never add up to more than the core's time.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable
+
+from pytest_triton_sim.estimator.notes import Places
+from pytest_triton_sim.estimator.operations import Operation
+from pytest_triton_sim.estimator.sharing import (
+    LIMITS,
+    CoreTime,
+    Traffic,
+    global_bytes,
+    hot_requests,
+)
+from pytest_triton_sim.model import Row
+
+#: Starting a program is no op of the IR, and has this site.
+START_SITE = -1
+#: A site, an instruction and a pipe.
+_Key = tuple[int, str, str]
+#: The "pipes" of rows in which a core only waits.
+_IDLE = ("FLOWCTRL", "ALL")
+
+
+def core_rows(
+    variants: Iterable[tuple[Counter[Operation], Counter[Operation], int]],
+    time: CoreTime,
+    traffic: Traffic,
+    places: Places,
+) -> tuple[Row, ...]:
+    """One core's rows, from the operations, their cycles and the number of each variant's blocks.
+
+    Cycles are summed over blocks, but calls are those of one block: the rules tell loops by their
+    calls, and running many blocks does not make a loop.
+    """
+    cycles: Counter[_Key] = Counter()
+    calls: Counter[_Key] = Counter()
+    #: How much each row asks of what the chip shares. It gets that part of the time in the queue.
+    asks: dict[str, Counter[_Key]] = {limit: Counter() for limit in LIMITS}
+    for counts, spent, blocks in variants:
+        in_block: Counter[_Key] = Counter()
+        for op, times in counts.items():
+            if op.instr:
+                key = op.site, op.instr, op.pipe
+                cycles[key] += spent[op] * blocks
+                in_block[key] += op.calls * times
+                asks["memory"][key] += global_bytes(op) * times * blocks
+                asks["line"][key] += hot_requests(op, traffic) * times * blocks
+                # A core that waits for the relay is idle, but one that sends holds its scalar unit.
+                relay = (op.site, "WAIT_RELAY", "SCALAR") if op.kind.startswith("signal") else key
+                asks["signals"][relay] += ("signal" in op.kind) * times * blocks
+                asks["lock"][key] += (op.route == "uncached_to_scalar") * times * blocks
+        calls |= in_block
+    for limit, queued in time.queueing.items():
+        for key, part in (+asks[limit]).items():
+            cycles[key] += int(queued * part / asks[limit].total())
+    if cycles:
+        cycles[START_SITE, "START", "SCALAR"] = max(0, int(time.starting))
+    return tuple(
+        Row(instr, pipe, calls[site, instr, pipe] or 1, spent, *(places[site] or (None, None)))
+        for (site, instr, pipe), spent in sorted(cycles.items())
+    )
+
+
+def busy_cycles(rows: Iterable[Row]) -> dict[str, int]:
+    """For how long each pipe has an instruction under way."""
+    busy: Counter[str] = Counter()
+    for row in rows:
+        busy[row.pipe] += 0 if row.pipe in _IDLE else row.cycles
+    return dict(busy)

@@ -1,0 +1,157 @@
+"""Runs a grid's blocks on the chip, where they queue for what all cores share.
+
+Blocks go to the cores in turn, so they run in waves. Each fetches its arguments, one block at a
+time. It then runs at its own pace, unless its wave asks more than these give in that time: memory,
+one much used line of it, the relay of signals, or a lock.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pytest_triton_sim.estimator.costs import LINE_BYTES, CostModel
+from pytest_triton_sim.estimator.operations import Operation, ceil_div
+from pytest_triton_sim.estimator.schedule import CoreSchedule
+
+#: What blocks share, in the order of the columns of their demands.
+LIMITS = ("memory", "line", "signals", "lock")
+
+
+@dataclass(frozen=True)
+class Traffic:
+    """A launch's bytes to and from global memory.
+
+    `read` and `written` are its footprint, in which a byte counts once. `hottest` is the storage
+    whose lines are asked for most often, and it has so many `lines`.
+    """
+
+    total: int
+    read: float
+    written: float
+    hottest: int | None
+    lines: int
+
+
+@dataclass(frozen=True)
+class CoreTime:
+    """When one group of cores finishes, and the cycles that it lost to each cause on the way."""
+
+    finish: float
+    starting: float
+    queueing: dict[str, float]
+
+
+def traffic(totals: Iterable[tuple[Operation, int]], storage_bytes: Sequence[int]) -> Traffic:
+    """The traffic of operations, each with how often the launch runs it."""
+    moved: Counter[int | None] = Counter()
+    written: Counter[int | None] = Counter()
+    requests: Counter[int | None] = Counter()
+    for op, times in totals:
+        if size := global_bytes(op):
+            moved[op.storage] += size * times
+            written[op.storage] += size * times * op.route.endswith("gm")
+            requests[op.storage] += _requests(op) * times
+    sizes = {n: size for n, size in enumerate(storage_bytes) if size and moved[n]}
+    lines = {n: ceil_div(size, LINE_BYTES) for n, size in sizes.items()}
+    hottest = max(lines, key=lambda n: requests[n] / lines[n], default=None)
+    return Traffic(
+        moved.total(),
+        sum(min(moved[n] - written[n], size) for n, size in sizes.items()),
+        sum(min(written[n], size) for n, size in sizes.items()),
+        hottest,
+        1 if hottest is None else lines[hottest],
+    )
+
+
+def global_bytes(op: Operation) -> int:
+    return op.size if "gm" in op.route else 0
+
+
+def hot_requests(op: Operation, traffic: Traffic) -> int:
+    return _requests(op) if op.storage is not None and op.storage == traffic.hottest else 0
+
+
+def _requests(op: Operation) -> int:
+    """How many lines a transfer asks for, at least. Scalar accesses go through a cache."""
+    return max(op.calls, op.size // LINE_BYTES) if op.kind == "transfer" else 0
+
+
+def memory_cycles(traffic: Traffic, costs: CostModel) -> float:
+    """The least time in which memory can serve a launch.
+
+    L2 is taken to be warm, as in a benchmark's loop: a footprint that fits is never fetched, and
+    one of twice the size is fetched whole.
+    """
+    missed = np.clip((traffic.read + traffic.written) / costs.chip.l2_bytes - 1, 0, 1)
+    fetched = float(missed) * (traffic.read + costs.write_weight * traffic.written)
+    return max(
+        fetched / costs.memory_rate,
+        traffic.total / (costs.l2_rate * costs.chip.cube_cores),
+    )
+
+
+def demands(
+    counts: Sequence[Counter[Operation]],
+    schedules: Sequence[CoreSchedule],
+    traffic: Traffic,
+    costs: CostModel,
+) -> tuple[float, ...]:
+    """For how long one block needs each of the `LIMITS` to itself."""
+    ops = [pair for core in counts for pair in core.items()]
+    part = sum(global_bytes(op) * n for op, n in ops) / max(traffic.total, 1)
+    return (
+        part * memory_cycles(traffic, costs),
+        costs.signal_cycles * sum(hot_requests(op, traffic) * n for op, n in ops) / traffic.lines,
+        costs.signal_cycles * sum(n for op, n in ops if op.kind in ("signal", "signal_self")),
+        sum(n for core in schedules for op, n in core.spent.items() if op.kind == "unlock"),
+    )
+
+
+def run_grid(
+    spans: NDArray[Any], needs: NDArray[Any], cores: int, argument_lines: int, costs: CostModel
+) -> list[CoreTime]:
+    """The time of each group of cores that gets a block.
+
+    For every block, `spans` has its cycles alone on the chip and `needs` its demands.
+    """
+    cores = min(cores, len(spans))
+    waves = ceil_div(len(spans), cores)
+    present = _by_wave(np.ones(len(spans)), waves, cores)
+    own, needs = _by_wave(spans, waves, cores), _by_wave(needs, waves, cores)
+    # Blocks share alike while they run, so a light one is done before its wave.
+    rivals = present.sum(axis=1)[:, None, None]
+    limits = np.minimum(needs.sum(axis=1, keepdims=True), needs * rivals)
+    # After the first wave, one block's start is hidden behind the transfers of others.
+    own[1:] += costs.start_cycles * present[1:]
+    scale = np.maximum(np.maximum(own, limits.max(axis=2)), 1)
+    weights = (limits / scale[..., None]) ** costs.sharpness
+    taken = scale * ((own / scale) ** costs.sharpness + weights.sum(axis=2)) ** (
+        1 / costs.sharpness
+    )
+    lost = (taken - own)[..., None] * weights / np.maximum(weights.sum(2, keepdims=True), 1e-300)
+    queueing = lost.sum(axis=0)
+
+    turn = np.arange(1, waves * cores + 1).reshape(waves, cores)
+    fetched = (costs.start_cycles + turn * argument_lines * costs.argument_line_cycles) * present
+    fetched[1:] -= costs.start_cycles * present[1:]
+    finish = (fetched + taken[::-1].cumsum(axis=0)[::-1]).max(axis=0)
+    starting = finish - _by_wave(spans, waves, cores).sum(axis=0) - queueing.sum(axis=1)
+    return [
+        CoreTime(costs.launch_cycles + end, start, dict(zip(LIMITS, queued, strict=True)))
+        for end, start, queued in zip(
+            finish.tolist(), starting.tolist(), queueing.tolist(), strict=True
+        )
+    ]
+
+
+def _by_wave(of_blocks: NDArray[Any], waves: int, cores: int) -> NDArray[Any]:
+    """An array with a row for each wave and a column for each core, padded with zeros."""
+    padded = np.zeros((waves * cores, *of_blocks.shape[1:]))
+    padded[: len(of_blocks)] = of_blocks
+    return padded.reshape(waves, cores, *of_blocks.shape[1:])

@@ -1,0 +1,99 @@
+"""Finds the steady state of a loop, so that the scheduler need not go through all its rounds.
+
+A loop that couples Cube and Vector has no pace on one core alone. So checkpoints are taken of all
+the cores at once, and a period is a stretch after which each is back at the same instruction.
+"""
+
+from __future__ import annotations
+
+import operator
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from pytest_triton_sim.estimator.operations import Operation, Trace
+
+#: The most rounds in a period. A loop that has not settled in twice as many goes on at its pace.
+_LONGEST_PERIOD = 8
+
+
+@dataclass(eq=False)
+class LoopRun:
+    """One pass through a loop: the rounds `left`, this one included, and the `position` in it."""
+
+    body: Trace
+    left: int
+    coupled: bool = False
+    position: int = 0
+    #: For each round so far, a checkpoint of every core that takes part.
+    history: list[list[Checkpoint]] = field(default_factory=list)
+
+
+class Checkpoint(NamedTuple):
+    """A core's state between two rounds. `queued` counts raised flags, whose times are `clocks`."""
+
+    runs: tuple[LoopRun, ...]
+    positions: tuple[int, ...]
+    left: tuple[int, ...]
+    queued: dict[object, int]
+    clocks: tuple[int, ...]
+    spent: Counter[Operation]
+
+    @classmethod
+    def of(
+        cls,
+        stack: Sequence[LoopRun],
+        queued: dict[object, int],
+        clocks: tuple[int, ...],
+        spent: Counter[Operation],
+    ) -> Checkpoint:
+        positions, left = tuple(r.position for r in stack), tuple(r.left for r in stack)
+        return cls(tuple(stack), positions, left, queued, clocks, spent)
+
+
+def find_period(history: list[list[Checkpoint]]) -> tuple[list[Checkpoint], int] | None:
+    """The checkpoints one period before the latest, and how many more periods there will be."""
+    rounds, now = len(history) - 1, history[-1]
+    gives_up = rounds >= 2 * _LONGEST_PERIOD
+    periods = range(1, min(rounds, _LONGEST_PERIOD) + 1)
+    for period in reversed(periods) if gives_up else periods:
+        before = history[-1 - period]
+        if (pace := _pace(before, now)) is None:
+            continue
+        # If all clocks that move do so together, the next period starts as this one did.
+        settled = gives_up or len(set(pace) - {0}) < 2
+        settled |= 2 * period <= rounds and pace == _pace(history[-1 - 2 * period], before)
+        if settled and (times := _periods_left(before, now)):
+            return before, times
+    return None
+
+
+def rounds_between(before: Checkpoint, now: Checkpoint) -> list[int]:
+    """How many rounds each of a core's loops has made. One that began anew has made none."""
+    return list(map(operator.sub, before.left, now.left))
+
+
+def _pace(before: list[Checkpoint], now: list[Checkpoint]) -> list[int] | None:
+    """How far each clock has moved; None unless every core is back where it was."""
+    if not all(map(_at_same_place, before, now)):
+        return None
+    pairs = zip(before, now, strict=True)
+    return [step for old, new in pairs for step in map(operator.sub, new.clocks, old.clocks)]
+
+
+def _at_same_place(old: Checkpoint, new: Checkpoint) -> bool:
+    if old.positions != new.positions or old.queued != new.queued:
+        return False
+    loops = zip(old.runs, new.runs, rounds_between(old, new), strict=True)
+    return all(a is b or (a.body is b.body and not rounds) for a, b, rounds in loops)
+
+
+def _periods_left(before: list[Checkpoint], now: list[Checkpoint]) -> int:
+    """The periods until the first loop ends. Only the first core is between two rounds."""
+    return min(
+        (left - (number > 0)) // rounds
+        for number, (old, new) in enumerate(zip(before, now, strict=True))
+        for left, rounds in zip(new.left, rounds_between(old, new), strict=True)
+        if rounds
+    )

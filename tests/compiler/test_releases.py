@@ -1,0 +1,119 @@
+"""Other toolchains are imitated: each release's defaults, and lowerings that need less of UB."""
+
+import json
+
+import pytest
+from support import needs
+
+from pytest_triton_sim.backends.protocol import NoProfile
+from pytest_triton_sim.compiler.releases import BLOCKS_IN_A_LOOP, RELEASES, flags
+from pytest_triton_sim.diagnosis.notes import word_note
+
+
+@pytest.mark.parametrize(
+    ("release", "variable", "ttir", "loops"),
+    [
+        ("3.2.0", None, "", False),
+        ("3.2.1", None, "", False),
+        ("3.2.1", "1", "tt.atomic_rmw fadd", True),
+        ("3.2.2", None, "%1 = tt.load %0 : !tt.ptr<f32>", True),
+        ("3.2.2", "0", "", False),
+        ("3.2.2", "1", "tt.atomic_cas acq_rel", False),
+        ("3.2.2", None, "%1 = tt.load %0 {isVolatile = true}", False),
+        ("3.2.2", None, "tt.store %0, %1 cacheModifier = cg", False),
+    ],
+)
+def test_which_launches_loop_over_the_grid(release, variable, ttir, loops):
+    environment = {"TRITON_ALL_BLOCKS_PARALLEL": variable} if variable else {}
+    assert (BLOCKS_IN_A_LOOP in flags(RELEASES[release], {}, environment, ttir)) == loops
+
+
+@needs.compiler
+def test_one_stage_turns_multi_buffering_off_only_in_3_2_2(bench, physics, empty):
+    x = empty(2**20)
+    launch = bench.launch(physics.copy, (1,), x, x, 256, 4096, num_stages=1)
+    old, new = (bench.profile(launch, release=each) for each in ("3.2.1", "3.2.2"))
+    assert old.work.ub_bytes == 2 * new.work.ub_bytes
+    assert new.vector.elapsed > 1.3 * old.vector.elapsed
+
+
+@needs.compiler
+def test_an_option_is_dropped_only_by_a_release_that_lacks_it(bench, physics, empty):
+    x = empty(4096)
+    launch = bench.launch(physics.copy, (1,), x, x, 1, 4096, code_motion=False)
+    kinds = [[n.kind for n in bench.profile(launch, release=r).notes] for r in ("3.2.0", "3.2.2")]
+    assert ["options-dropped" in each for each in kinds] == [True, False]
+
+
+@needs.compiler
+def test_a_minimum_that_overflows_only_for_its_nan_guards(bench, physics, empty):
+    launch = bench.launch(physics.running_minimum, (1,), empty(2**20), empty(1), 2**20, 16384)
+    profile = bench.profile(launch)
+    assert profile.work.ub_bytes <= profile.work.ub_capacity
+    assert "propagate_nan" in word_note(profile.notes[0])
+    with pytest.raises(NoProfile, match=r"ub-overflow.*ascendnpu-ir 1\.2\.0.*may differ"):
+        bench.profile(launch, release="3.2.2")
+    too_large = bench.launch(physics.running_minimum, (1,), empty(2**20), empty(1), 2**20, 65536)
+    with pytest.raises(NoProfile, match="ub-overflow"):
+        bench.profile(too_large)
+
+
+@needs.compiler
+def test_a_transposed_load_that_overflows_only_for_its_padding(bench, physics, empty):
+    x = empty(128, 128)
+    launch = bench.launch(physics.add_transposed, (1,), x, x, x, 96)
+    old, new = (bench.profile(launch, release=each) for each in ("3.2.0", "3.2.1"))
+    assert "3.2.0 pads them and needs 331776 bytes" in word_note(old.notes[0])
+    assert (new.vector, new.notes) == (old.vector, old.notes[1:])
+    assert "VNCHWCONV" in {row.instr for row in new.vector.rows}
+
+
+@needs.compiler
+@pytest.mark.parametrize("release", ["3.2.0", "3.2.1"])
+def test_a_float_quotient_may_be_part_of_an_address(bench, physics, empty, release):
+    x = empty(4096)
+    launch = bench.launch(physics.rows_by_float_division, (4,), x, x, 4, 11)
+    profile = bench.profile(launch, release=release)
+    assert profile.reliable
+    assert not profile.work.unknown_ops
+
+
+@needs.compiler
+def test_the_option_names_its_defaults_and_holds_a_baseline_to_them(pytester):
+    pytester.makepyfile(
+        op="""
+        import torch, torch_npu, triton, triton.language as tl
+
+        @triton.jit
+        def fill(out):
+            tl.store(out + tl.program_id(0) * 8 + tl.arange(0, 8), 1.0)
+
+        @triton.jit
+        def count(out):
+            tl.atomic_add(out + tl.arange(0, 8), 1.0)
+
+        if __name__ == "__main__":
+            out = torch.empty(70_000 * 8, device="npu")
+            fill[(70_000,)](out)
+            count[(70_000,)](out)
+        """
+    )
+
+    def run(*options):
+        return pytester.runpytest_subprocess("--triton-sim", "op.py", *options)
+
+    result = run("--triton-sim-compiler=3.2.2", "--triton-sim-report=json:r.json")
+    result.stdout.fnmatch_lines(["offline back end*3.2.2's defaults"])
+    report = json.loads((pytester.path / "r.json").read_text())
+    assert report["toolchain"]["defaults"] == "3.2.2"
+    fill, count = report["kernels"]
+    assert fill["status"] == "estimated"
+    assert "grid-too-large" in count["reason"]
+
+    for options, message in [
+        (["--triton-sim-baseline=r.json"], "*Pass --triton-sim-compiler=3.2.2*"),
+        (["--triton-sim-compiler=3.3"], "*must be one of 3.2.0, 3.2.1, 3.2.2*"),
+    ]:
+        result = run(*options)
+        assert result.ret == pytest.ExitCode.USAGE_ERROR
+        result.stderr.fnmatch_lines([message])
