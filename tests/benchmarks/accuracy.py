@@ -1,0 +1,217 @@
+"""Scores the estimates against times from devices, and fits the cost model to them.
+
+    python tests/benchmarks/accuracy.py TABLE CLONES... [--fit] [--keep FOLDER]
+
+CLONES are folders that hold OWNER+NAME for each repository in the table. `--fit` fits the constants
+in FITTED, and then scores each kernel under a fit that left it out. `--keep` saves the walks there,
+to be used again until the walk's code changes.
+"""
+
+import argparse
+import contextlib
+import functools
+import gc
+import itertools
+import math
+import multiprocessing
+import os
+import pickle
+import statistics
+import tempfile
+from collections import Counter
+from dataclasses import replace
+from pathlib import Path
+
+import measured_launches
+import numpy as np
+
+from pytest_triton_sim.backends.offline import child
+from pytest_triton_sim.chips import CHIPS, DEFAULT_SOC
+from pytest_triton_sim.compiler.failures import Refusal
+from pytest_triton_sim.compiler.fitting import compile_to_fit
+from pytest_triton_sim.compiler.releases import RELEASES
+from pytest_triton_sim.diagnosis.notes import word_reason
+from pytest_triton_sim.estimator.costs import CostModel
+from pytest_triton_sim.estimator.estimate import estimate, schedule_launch
+from pytest_triton_sim.estimator.operations import scheduling_steps
+from pytest_triton_sim.launch import spec
+
+#: The fitted constants. One that the rows say nothing about falls back to the figure here, and
+#: not to its fit: the simulator's where there is one, else a neighbour's or a round guess.
+FITTED = {
+    "launch_cycles": 1000,
+    "start_cycles": 362,
+    "argument_line_cycles": 64,
+    "write_weight": 1,
+    "signal_cycles": 64,
+    "load_rate": 102,
+    "load_latency_cycles": 390,
+    "burst_cycles": 8,
+    "padded_rate": 32,
+    "transpose_cycles": 2,
+    "call_cycles": 16,
+    "tiled_call_cycles": 32,
+    "global_load_cycles": 100,
+}
+#: These have no say in the schedule of a block, which so need not be made again for them.
+CHIP_WIDE = list(FITTED)[:5]
+#: Two times, or two ratios, that are nearer than this count as equal.
+SAME = 1.05
+#: An error of this much in a log time, or in a pipe's ratio, starts to count as an outlier.
+TYPICAL_ERROR = 0.1
+#: Launches that take longer to schedule are scored, but left out of the fit to keep it quick.
+MOST_STEPS = 300_000
+PRIOR_WEIGHT, STEP, ITERATIONS = 0.05, 0.1, 3
+
+#: Each measurement with its walk. Workers inherit it.
+LAUNCHES = []
+
+
+def walk(row, clones, keep):
+    """A row's walked launch, or why there is none."""
+    folder = keep / row["id"]
+    if (saved := folder / "walk.pickle").exists():
+        return pickle.loads(saved.read_bytes())
+    if (path := measured_launches.record(row, clones, folder)) is None:
+        return "its source is in no clone"
+    os.chdir(tempfile.mkdtemp(dir=folder))
+    with Path("log").open("w") as log, contextlib.redirect_stdout(log):
+        try:
+            made = compile_to_fit(spec.load(path), row["soc"], RELEASES["3.2.0"], Path())
+            walked = child.walk(*made, path, CHIPS[row["soc"]])
+        except Refusal as refusal:
+            return word_reason(refusal.reason)
+    saved.write_bytes(pickle.dumps(walked))
+    return walked
+
+
+def predict(number, settings):
+    """A launch's cycles and busy pipes, for each of the settings of the fitted constants."""
+    measured, walked = LAUNCHES[number]
+    blank = CostModel(CHIPS[measured.soc])
+    schedule = functools.cache(lambda own: schedule_launch(walked, replace(blank, **dict(own))))
+    results = []
+    for constants in settings:
+        costs = replace(blank, **constants)
+        own = tuple(pair for pair in constants.items() if pair[0] not in CHIP_WIDE)
+        cores = estimate(walked, costs, schedule(own)).cores
+        cycles = max(core.elapsed for core in cores.values())
+        # A device's ratios are of the time for which the core runs.
+        busy = {
+            (kind, pipe): spent / (cycles - costs.launch_cycles)
+            for kind, core in cores.items()
+            for pipe, spent in core.busy.items()
+        }
+        results.append((cycles, busy))
+    return results
+
+
+def predict_all(jobs):
+    with multiprocessing.get_context("fork").Pool() as pool:
+        return pool.starmap(predict, jobs, chunksize=1)
+
+
+def errors(measured, cycles, busy):
+    """The log error of the time, and those of the ratios, which together weigh as much."""
+    of_time = [math.log(cycles / measured.cycles)] if measured.cycles else []
+    share = math.sqrt(len(measured.busy) or 1)
+    return of_time + [(busy.get(pipe, 0) - ratio) / share for pipe, ratio in measured.busy.items()]
+
+
+def linearize(constants):
+    """Every error, its slope in the log of each constant, and the kernel that it belongs to."""
+    quick = [
+        number
+        for number, (_, walked) in enumerate(LAUNCHES)
+        if sum(map(scheduling_steps, itertools.chain(*walked.grid.variants))) <= MOST_STEPS
+    ]
+    settings = [constants, *(constants | {k: v * math.exp(STEP)} for k, v in constants.items())]
+    rows, kernels = [], []
+    for number, results in zip(quick, predict_all([(n, settings) for n in quick]), strict=True):
+        measured = LAUNCHES[number][0]
+        rows.append(np.array([errors(measured, *result) for result in results]).T)
+        kernels += [measured.kernel] * len(rows[-1])
+    table = np.concatenate(rows)
+    return table[:, 0], (table[:, 1:] - table[:, :1]) / STEP, np.array(kernels)
+
+
+def solve(constants, error, slopes, kernels, without=None):
+    """The constants with least robust error. A kernel weighs as the root of its number of rows."""
+    rows = Counter(kernels)
+    weight = np.array([(kernel != without) / math.sqrt(rows[kernel]) for kernel in kernels])
+    now = np.log(list(constants.values()))
+    to_prior, step = np.log([FITTED[name] for name in constants]) - now, np.zeros(len(now))
+    pull = (PRIOR_WEIGHT * TYPICAL_ERROR**2) * np.eye(len(now))
+    for _ in range(50):
+        weighted = slopes.T * weight / (1 + ((error + slopes @ step) / TYPICAL_ERROR) ** 2)
+        step = np.linalg.solve(weighted @ slopes + pull, pull @ to_prior - weighted @ error)
+    return dict(zip(constants, np.exp(now + step).tolist(), strict=True))
+
+
+def score(title, results, verbose=False):
+    timed, pipes = [], []
+    for (measured, _), [(cycles, busy)] in zip(LAUNCHES, results, strict=True):
+        ratios = {pipe: ratio for pipe, ratio in measured.busy.items() if pipe[0] == "vector"}
+        if ratios:
+            top = max(ratios, key=lambda pipe: busy.get(pipe, 0))
+            pipes.append(ratios[top] * SAME >= max(ratios.values()))
+        if measured.cycles:
+            timed.append((measured, cycles))
+        if verbose and measured.cycles and not 0.5 <= cycles / measured.cycles <= 2:
+            print(f"{measured.id}: {cycles / measured.cycles:.2f} of the device's time")
+    factors = [max(cycles / m.cycles, m.cycles / cycles) for m, cycles in timed]
+    pairs = [
+        (mine - other) * (a.cycles - b.cycles) > 0
+        for (a, mine), (b, other) in itertools.combinations(timed, 2)
+        if a.group == b.group and max(a.cycles / b.cycles, b.cycles / a.cycles) > SAME
+    ]
+    print(f"{title}: median error {statistics.median(factors):.2f}x", end="")
+    tallies = {"within 2x": [f <= 2 for f in factors], "pairs in order": pairs, "top pipe": pipes}
+    print("".join(f"; {what} {sum(each)} of {len(each)}" for what, each in tallies.items()))
+
+
+def fit():
+    constants = {name: getattr(CostModel(CHIPS[DEFAULT_SOC]), name) for name in FITTED}
+    for _ in range(ITERATIONS):
+        problem = constants, *linearize(constants)
+        constants = solve(*problem)
+    print("fitted:", ", ".join(f"{name}={value:.3g}" for name, value in constants.items()))
+    # Each refit is solved on the last linear model, and its kernel then estimated in full.
+    without = functools.cache(functools.partial(solve, *problem))
+    jobs = [(number, [without(measured.kernel)]) for number, (measured, _) in enumerate(LAUNCHES)]
+    score("each kernel left out of its own fit", predict_all(jobs))
+
+
+def main():
+    parser = argparse.ArgumentParser(usage=__doc__)
+    parser.add_argument("table")
+    parser.add_argument("clones", nargs="+", type=os.path.abspath)
+    parser.add_argument("--fit", action="store_true")
+    parser.add_argument("--keep", type=os.path.abspath)
+    given = parser.parse_args()
+    gc.set_threshold(100_000)
+    os.environ["TRITON_DISABLE_LINE_INFO"] = "0"  # As in the back end.
+    table = measured_launches.read_table(given.table)
+    with tempfile.TemporaryDirectory() as scratch:
+        each = functools.partial(walk, clones=given.clones, keep=Path(given.keep or scratch))
+        with multiprocessing.get_context("fork").Pool(maxtasksperchild=1) as pool:
+            walks = pool.map(each, table, chunksize=1)
+    for row, walked in zip(table, walks, strict=True):
+        if isinstance(walked, str):
+            print(f"{row['id']}: {walked}")
+        else:
+            LAUNCHES.append((measured_launches.measurement(row), walked))
+    if not LAUNCHES:
+        parser.exit(1, "no launch could be estimated\n")
+    print(f"estimated: {len(LAUNCHES)} of {len(table)}")
+    score(
+        "with the constants in costs.py",
+        predict_all([(n, [{}]) for n in range(len(LAUNCHES))]),
+        verbose=True,
+    )
+    if given.fit:
+        fit()
+
+
+if __name__ == "__main__":
+    main()
