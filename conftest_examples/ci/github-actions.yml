@@ -26,7 +26,7 @@ defaults:
     shell: bash
 
 jobs:
-  # Estimates, real compile errors and UB overflows, without CANN.
+  # Estimates, compile errors and UB overflows, without CANN.
   offline:
     runs-on: ubuntu-24.04
     timeout-minutes: 45

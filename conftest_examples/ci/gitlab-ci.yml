@@ -52,7 +52,7 @@ variables:
     reports:
       junit: triton-sim-reports/junit.xml
 
-# Estimates, real compile errors and UB overflows, without CANN.
+# Estimates, compile errors and UB overflows, without CANN.
 triton-sim-offline:
   extends: .triton-sim
   image: python:3.11 # triton-ascend has no wheel for 3.12 or later.
