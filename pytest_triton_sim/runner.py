@@ -143,8 +143,9 @@ class Runner:
             inputs=launch.inputs,
         )
         locate = functools.partial(self._locate, launch)
-        if refused := _refused_grid(case, launch, self._may_loop_over_grid(launch), locate):
-            return refused
+        is_large = math.prod(launch.grid) > rules.MAX_PROGRAMS
+        if is_large and not self._may_loop_over_grid(launch):
+            return _refused_grid(case, launch, locate, ruled_out=False)
         try:
             profile, cached = self._profile(stored, path, source.timeout or self.timeout)
         except NoProfile as failure:
@@ -158,8 +159,8 @@ class Runner:
                 findings=(located(overflow, locate),) if overflow else (),
                 log=self._kept(failure.log),
             )
-        if refused := _refused_grid(case, launch, profile.loops_over_grid is not False, locate):
-            return refused
+        if is_large and profile.loops_over_grid is False:
+            return _refused_grid(case, launch, locate, ruled_out=True)
         # The offline walk sees where made-up values steer. The simulator just runs on them.
         runs_on_unreliable = profile.evidence == "simulator" and launch.inputs == "unreliable"
         if stored.host_read_made_up or (source.made_up and runs_on_unreliable):
@@ -202,12 +203,10 @@ class Runner:
         return relative(Path(path).resolve(), self.root.resolve())
 
 
-def _refused_grid(case: Case, launch: Launch, loops: bool, locate: Locate) -> Case | None:
-    """The failed case, if a device refuses the grid because nothing `loops` over its programs."""
-    if loops or (programs := math.prod(launch.grid)) <= rules.MAX_PROGRAMS:
-        return None
+def _refused_grid(case: Case, launch: Launch, locate: Locate, ruled_out: bool) -> Case:
+    """The failed case of a grid that a device refuses, as nothing loops over its programs."""
     place = launch.kernel.file, launch.kernel.program_id_line
-    found = located(rules.grid_finding(programs, *place), locate)
+    found = located(rules.grid_finding(math.prod(launch.grid), *place, ruled_out), locate)
     reason = f"failed: launching: {found.rule}: {found.message}"
     return replace(case, status="failed", reason=reason, findings=(found,))
 

@@ -23,6 +23,7 @@ from pytest_triton_sim.model import Reason
 #: 3.2.0 turns a scalar division into a vector one. It leaves this op alone, and never makes it.
 _DIVISION, _DISGUISE = "arith.divf", "math.copysign"
 _SCALAR_DIVISION = re.compile(rf"{_DIVISION}(?= \S+ \S+ : b?f\d)")
+_RETRIES = 3
 _ONLY_FOR_950 = {"compile_on_910_95": True, "compile_mode": "simt_only", "force_simt_only": True}
 
 
@@ -90,7 +91,7 @@ def lower(launch: Launch, soc: str, release: releases.Release) -> Lowered:
         adapt = functools.partial(
             ascend.ttir_to_linalg, metadata=metadata, opt=quiet, named_ops=True
         )
-        linalg = _to_linalg(adapt, ttir, release)
+        linalg = _to_linalg(functools.partial(_past_crashes, adapt), ttir, release)
     except subprocess.CalledProcessError as error:
         output = error.stderr.decode("utf-8", "replace")
         print(output)
@@ -103,6 +104,17 @@ def lower(launch: Launch, soc: str, release: releases.Release) -> Lowered:
         tuple(launch.tensors[name] if name in launch.tensors else values[name] for name in passed),
         tuple(sorted(given.keys() - known - release.flags.keys())),
     )
+
+
+def _past_crashes(adapt: Callable[[str], str], ttir: str) -> str:
+    """Runs the adapter again if it is killed: on some kernels it corrupts its heap now and then."""
+    for _ in range(_RETRIES):
+        try:
+            return adapt(ttir)
+        except subprocess.CalledProcessError as error:
+            if error.returncode > 0:
+                raise
+    return adapt(ttir)
 
 
 def _to_linalg(adapt: Callable[[str], str], ttir: str, release: releases.Release) -> str:

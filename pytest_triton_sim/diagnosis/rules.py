@@ -77,7 +77,14 @@ def overflow_finding(overflow: Overflow, file: str | None, line: int | None) -> 
     )
 
 
-def grid_finding(programs: int, file: str, line: int) -> Finding:
+def grid_finding(programs: int, file: str, line: int, ruled_out: bool = False) -> Finding:
+    """The finding for too many programs. The kernel may have `ruled_out` the compiler's loop."""
+    other_way = ", or set TRITON_ALL_BLOCKS_PARALLEL=1"
+    if ruled_out:
+        other_way = (
+            "; the compiler does not loop over the grid of a kernel with atomics, inline assembly, "
+            "volatile loads or cache modifiers"
+        )
     return Finding(
         "grid-too-large",
         value=programs,
@@ -86,7 +93,7 @@ def grid_finding(programs: int, file: str, line: int) -> Finding:
         line=line,
         points=(points.FIT_GRID,),
         message=f"the grid has {programs:,} programs, and a device refuses over {MAX_PROGRAMS:,}",
-        advice=f"{points.cite(points.FIT_GRID)}, or set TRITON_ALL_BLOCKS_PARALLEL=1",
+        advice=points.cite(points.FIT_GRID) + other_way,
     )
 
 

@@ -54,7 +54,7 @@ class Tally:
 
     @property
     def effort_by_pipe(self) -> Counter[str]:
-        """The work of each pipe. In elapsed time, that includes the latency that barriers expose."""
+        """The work of each pipe. In an estimate, with the latency that barriers expose."""
         return self.work_by_pipe + _pipes(() if self.core.busy is None else self.barriers)
 
     @property

@@ -99,7 +99,7 @@ def walk_launch(
         *kernel.notes,
         *notes.on_grid(grid, blocks, cores),
     )
-    traffic = sharing.traffic(totals, [storage.size for storage in launch.storages])
+    traffic = sharing.traffic(totals, _reachable_bytes(launch))
     lines = ceil_div(argument_bytes(module), ARGUMENT_LINE_BYTES) * len(grid.cores)
     return WalkedLaunch(
         grid,
@@ -163,6 +163,14 @@ def _share_chip(
     needs = np.array([sharing.demands(*variant, walked.traffic, costs) for variant in variants])
     lines = walked.argument_lines
     return sharing.run_grid(spans[variant_of], needs[variant_of], walked.cores, lines, costs)
+
+
+def _reachable_bytes(launch: Launch) -> list[int]:
+    """How much of each storage the launch's tensors span. They may be views of a large pool."""
+    spans = [0] * len(launch.storages)
+    for tensor in set(launch.tensors.values()):
+        spans[tensor.storage] += tensor.extent
+    return [min(span, each.size) for span, each in zip(spans, launch.storages, strict=True)]
 
 
 def _places(parent: Op, around: Place | None, module: Module, launch: Launch) -> notes.Places:

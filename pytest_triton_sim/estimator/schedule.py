@@ -78,7 +78,8 @@ class _CoreScheduler:
     raised: defaultdict[object, deque[int]] = field(
         default_factory=lambda: defaultdict(deque, {operations.L0_FREE: deque([0, 0])})
     )
-    latest: dict[str, Operation] = field(default_factory=dict)
+    #: Each pipe's last operation, and the cycles that it was charged.
+    latest: dict[str, tuple[Operation, int]] = field(default_factory=dict)
     intervals: list[BusyInterval] = field(default_factory=list)
     repeats: list[Repeat] = field(default_factory=list)
     spent: Counter[Operation] = field(default_factory=Counter)
@@ -126,7 +127,7 @@ class _CoreScheduler:
                     start = max(start, done[pipe])
                     self.intervals.append((start, landed, op))
                     self.spent[op] += landed - start
-                    done[pipe], self.latest[pipe] = landed, op
+                    done[pipe], self.latest[pipe] = landed, (op, landed - start)
             elif kind == "set_flag":
                 raised[op.flag].append(self.drained(pipe))
             elif kind == "wait_flag":
@@ -160,8 +161,9 @@ class _CoreScheduler:
             free.update(dict.fromkeys(_PIPES, drained))
         elif lost := drained - max(free["SCALAR"], free[op.pipe]):
             # The latency that the next instruction would have hidden is the barrier's cost.
-            self.spent[self.latest[op.pipe]] -= lost
-            self.spent[op] += lost
+            last, charged = self.latest[op.pipe]
+            self.spent[last] -= min(lost, charged)
+            self.spent[op] += min(lost, charged)
             free[op.pipe] = drained
 
     def _wait_signal(self, op: Operation) -> bool:
@@ -194,7 +196,11 @@ class _CoreScheduler:
         queued = {flag: len(times) for flag, times in self.raised.items() if times}
         times = [time for flag in queued for time in self.raised[flag]]
         clocks = (*self.free.values(), *self.done.values(), *times)
-        return Checkpoint.of(self.stack, queued, clocks, self.spent.copy())
+        positions, left = [run.position for run in self.stack], [run.left for run in self.stack]
+        latest = {pipe: op for pipe, (op, _) in self.latest.items()}
+        return Checkpoint(
+            tuple(self.stack), positions, left, latest, queued, clocks, self.spent.copy()
+        )
 
     def _repeat(self, before: Checkpoint, now: Checkpoint, times: int) -> None:
         """Repeats, so many times, all that happened between two checkpoints."""
@@ -207,7 +213,7 @@ class _CoreScheduler:
         for flag, length in now.queued.items():
             self.raised[flag] = deque(next(clocks) for _ in range(length))
         for op, cycles in now.spent.items():
-            self.spent[op] += times * (cycles - before.spent[op])
+            self.spent[op] += times * max(0, cycles - before.spent[op])
         for run, rounds in zip(self.stack, steady.rounds_between(before, now), strict=True):
             run.left -= times * rounds
         self.repeats.append(Repeat(start, (self.drained("ALL") - start) // times, times))

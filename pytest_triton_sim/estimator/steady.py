@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import operator
 from collections import Counter
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -34,22 +33,13 @@ class Checkpoint(NamedTuple):
     """A core's state between two rounds. `queued` counts raised flags, whose times are `clocks`."""
 
     runs: tuple[LoopRun, ...]
-    positions: tuple[int, ...]
-    left: tuple[int, ...]
+    positions: list[int]
+    left: list[int]
+    #: The last operation on each pipe.
+    latest: dict[str, Operation]
     queued: dict[object, int]
     clocks: tuple[int, ...]
     spent: Counter[Operation]
-
-    @classmethod
-    def of(
-        cls,
-        stack: Sequence[LoopRun],
-        queued: dict[object, int],
-        clocks: tuple[int, ...],
-        spent: Counter[Operation],
-    ) -> Checkpoint:
-        positions, left = tuple(r.position for r in stack), tuple(r.left for r in stack)
-        return cls(tuple(stack), positions, left, queued, clocks, spent)
 
 
 def find_period(history: list[list[Checkpoint]]) -> tuple[list[Checkpoint], int] | None:
@@ -83,7 +73,7 @@ def _pace(before: list[Checkpoint], now: list[Checkpoint]) -> list[int] | None:
 
 
 def _at_same_place(old: Checkpoint, new: Checkpoint) -> bool:
-    if old.positions != new.positions or old.queued != new.queued:
+    if (old.positions, old.latest, old.queued) != (new.positions, new.latest, new.queued):
         return False
     loops = zip(old.runs, new.runs, rounds_between(old, new), strict=True)
     return all(a is b or (a.body is b.body and not rounds) for a, b, rounds in loops)

@@ -72,6 +72,12 @@ class Tensor:
     itemsize: int
     pointee: str | None = None
 
+    @property
+    def extent(self) -> int:
+        """The bytes from its first element to its last."""
+        axes = zip(self.shape, self.strides, strict=True)
+        return self.itemsize * max(0, 1 + sum((size - 1) * stride for size, stride in axes))
+
 
 @dataclass(frozen=True)
 class Launch:

@@ -6,6 +6,7 @@ import pytest
 from support import needs
 
 from pytest_triton_sim.backends.protocol import NoProfile
+from pytest_triton_sim.cli import main
 from pytest_triton_sim.compiler.releases import BLOCKS_IN_A_LOOP, RELEASES, flags
 from pytest_triton_sim.diagnosis.notes import word_note
 
@@ -79,6 +80,21 @@ def test_a_float_quotient_may_be_part_of_an_address(bench, physics, empty, relea
 
 
 @needs.compiler
+def test_a_passing_crash_of_the_adapter_costs_nothing(bench, physics, empty, tmp_path, monkeypatch):
+    (tmp_path / "sitecustomize.py").write_text(
+        "import subprocess\n"
+        "run, crashes = subprocess.run, [-6, -11]\n"
+        "def flaky(command, **options):\n"
+        "    if crashes and 'adapter' in str(command[0]):\n"
+        "        raise subprocess.CalledProcessError(crashes.pop(), command, b'', b'')\n"
+        "    return run(command, **options)\n"
+        "subprocess.run = flaky\n"
+    )
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    assert bench(physics.copy, (1,), empty(64), empty(64), 1, 64).cycles
+
+
+@needs.compiler
 def test_the_option_names_its_defaults_and_holds_a_baseline_to_them(pytester):
     pytester.makepyfile(
         op="""
@@ -109,6 +125,11 @@ def test_the_option_names_its_defaults_and_holds_a_baseline_to_them(pytester):
     fill, count = report["kernels"]
     assert fill["status"] == "estimated"
     assert "grid-too-large" in count["reason"]
+    assert "atomics" in count["cases"][0]["findings"][0]["advice"]
+
+    report["toolchain"]["defaults"] = "3.2.0"
+    (pytester.path / "other.json").write_text(json.dumps(report))
+    assert main(["merge", "r.json", "other.json"]) == 2
 
     for options, message in [
         (["--triton-sim-baseline=r.json"], "*Pass --triton-sim-compiler=3.2.2*"),

@@ -58,6 +58,15 @@ def test_reading_again_costs_no_bandwidth_of_memory(on_910b4, kernels, empty):
     assert case.work.bytes_read / case.microseconds / 1e3 > 1500
 
 
+def test_a_view_of_a_large_pool_is_as_fast_as_a_tensor_of_its_own(on_910b4, kernels, empty):
+    size, out = 2048 * 2048, empty(2048, 2048, dtype="float16")
+    own, view = (
+        on_910b4(kernels.matmul, (32, 32), x, x, out, 2048, 2048, 2048, 64, 64, 256)
+        for x in (empty(size, dtype="float16"), empty(256 * size, dtype="float16")[:size])
+    )
+    assert view.cycles == own.cycles
+
+
 def test_rows_that_need_padding_load_slowly(on_910b4, physics, empty):
     x = empty(1024, 4224)
     odd, even = (on_910b4(physics.sum_columns, (32,), x, x, 1024, 4224, n) for n in (103, 128))

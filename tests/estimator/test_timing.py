@@ -155,3 +155,15 @@ def test_the_effort_does_not_grow_with_the_rounds():
         return sum(steps)
 
     assert run(10**6) == run(10**3) < 2000
+
+
+@seeded
+@given(st.data())
+def test_a_pipes_time_is_shared_out_whole_and_once(data):
+    steps = st.lists(st.one_of(st.just(BARRIER), st.integers(1, 40).map(add)), max_size=5).map(
+        tuple
+    )
+    before, body, times = data.draw(steps), data.draw(steps), data.draw(st.integers(1, 1000))
+    (core,) = scheduled((*before, TraceLoop(times, body)), vector_latency_cycles=22)
+    assert min(core.spent.values(), default=0) >= 0
+    assert core.spent.total() == core.elapsed
