@@ -125,18 +125,17 @@ def schedule_launch(walked: WalkedLaunch, costs: CostModel) -> list[list[CoreSch
 def estimate(
     walked: WalkedLaunch, costs: CostModel, schedules: list[list[CoreSchedule]] | None = None
 ) -> Profile:
-    """The Profile of a walked launch under a cost model, by its slowest core of each kind."""
+    """The Profile of a walked launch under a cost model, by its busiest core of each kind."""
     schedules = schedules or schedule_launch(walked, costs)
-    grid, times = walked.grid, _share_chip(walked, schedules, costs)
-    number = max(range(len(times)), key=lambda number: round(times[number].finish))
-    own, elapsed = _tally(grid.variant_of[number :: walked.cores]), round(times[number].finish)
+    grid, (number, time) = walked.grid, sharing.busiest(_share_chip(walked, schedules, costs))
+    own, elapsed = _tally(grid.variant_of[number :: walked.cores]), round(time.finish)
     cores: dict[CoreKind, Core] = {}
     for member in sorted(
         range(len(grid.cores)), key=lambda m: -sum(schedules[v][m].elapsed * n for v, n in own)
     ):
         if (kind := grid.cores[member]) not in cores:
             blocks = [(walked.counts[v][member], schedules[v][member].spent, n) for v, n in own]
-            rows = core_rows(blocks, times[number], walked.traffic, walked.places)
+            rows = core_rows(blocks, time, walked.traffic, walked.places)
             name = _core_name(grid.cores, number, member)
             cores[kind] = Core(name, rows, elapsed, busy=busy_cycles(rows))
     unmatched = any(core.has_unmatched_wait for variant in schedules for core in variant)

@@ -150,6 +150,16 @@ def run_grid(
     ]
 
 
+def busiest(times: Sequence[CoreTime]) -> tuple[int, CoreTime]:
+    """The group of cores with most to do, and its time until the launch ends.
+
+    Any other that finishes later does so only for having started later, and may have no work.
+    """
+    number = max(range(len(times)), key=lambda n: (round(times[n].finish - times[n].starting), n))
+    time, end = times[number], max(each.finish for each in times)
+    return number, CoreTime(end, time.starting + end - time.finish, time.queueing)
+
+
 def _by_wave(of_blocks: NDArray[Any], waves: int, cores: int) -> NDArray[Any]:
     """An array with a row for each wave and a column for each core, padded with zeros."""
     padded = np.zeros((waves * cores, *of_blocks.shape[1:]))

@@ -166,3 +166,10 @@ def test_argmax_is_dearer_than_a_sum(bench, physics, empty, axis):
     )
     assert not argmax.work.unknown_ops
     assert argmax.cycles > 1.5 * total.cycles
+
+
+def test_the_core_shown_is_the_one_with_work_though_an_idle_one_starts_later(bench, kernels, empty):
+    x = empty(128)
+    case = bench(kernels.add, (48,), x, x, x, 128, 128)
+    assert case.vector.name == "core0.veccore0"
+    assert [finding.rule for finding in case.findings] == ["program-overhead"]
