@@ -116,7 +116,7 @@ def _cube_waits_for_vector(cores: Cores, evidence: Evidence) -> Iterator[Finding
         figures: Figures = {"mmad_share": mmad}
         # The line to change is the one that keeps Vector busy, not the one that waits for it.
         place = _hottest(cube, cube.waits)
-        if (vector := cores.get("vector")) and (work := +vector.effort_by_pipe):
+        if (vector := cores.get("vector")) and (work := vector.effort_by_pipe):
             [(pipe, spent)] = work.most_common(1)
             figures |= {"vector_pipe": pipe, "vector_share": share(spent, work.total())}
             place = _hottest(vector, _on(vector, (pipe,))) or place

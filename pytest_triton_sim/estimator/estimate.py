@@ -93,8 +93,8 @@ def walk_launch(
         blocks_walked=blocks if looped and grid.exact else grid.walked,
         unknown_ops=tuple(sorted(machine.unknown_ops)),
     )
-    on_walk, reliable = tuple(notes.on_walk(machine, places)), notes.is_reliable(machine, grid)
-    on_launch = (
+    caveats = (
+        *notes.on_walk(machine, places),
         *notes.on_transfers((core for variant in counts for core in variant), places),
         *kernel.notes,
         *notes.on_grid(grid, blocks, cores),
@@ -109,8 +109,8 @@ def walk_launch(
         lines,
         places,
         work,
-        reliable,
-        on_walk + on_launch,
+        notes.is_reliable(machine, grid),
+        caveats,
         machine.steps,
         looped,
     )

@@ -57,8 +57,9 @@ def core_rows(
                 asks["lock"][key] += (op.route == "uncached_to_scalar") * times * blocks
         calls |= in_block
     for limit, queued in time.queueing.items():
+        asked = asks[limit].total()
         for key, part in (+asks[limit]).items():
-            cycles[key] += int(queued * part / asks[limit].total())
+            cycles[key] += int(queued * part / asked)
     if cycles:
         cycles[START_SITE, "START", "SCALAR"] = max(0, int(time.starting))
     return tuple(

@@ -124,6 +124,7 @@ def run_grid(
     waves = ceil_div(len(spans), cores)
     present = _by_wave(np.ones(len(spans)), waves, cores)
     own, needs = _by_wave(spans, waves, cores), _by_wave(needs, waves, cores)
+    alone = own.sum(axis=0)
     # Blocks share alike while they run, so a light one is done before its wave.
     rivals = present.sum(axis=1)[:, None, None]
     limits = np.minimum(needs.sum(axis=1, keepdims=True), needs * rivals)
@@ -141,7 +142,7 @@ def run_grid(
     fetched = (costs.start_cycles + turn * argument_lines * costs.argument_line_cycles) * present
     fetched[1:] -= costs.start_cycles * present[1:]
     finish = (fetched + taken[::-1].cumsum(axis=0)[::-1]).max(axis=0)
-    starting = finish - _by_wave(spans, waves, cores).sum(axis=0) - queueing.sum(axis=1)
+    starting = finish - alone - queueing.sum(axis=1)
     return [
         CoreTime(costs.launch_cycles + end, start, dict(zip(LIMITS, queued, strict=True)))
         for end, start, queued in zip(

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from pytest_triton_sim.diagnosis import wording
@@ -203,9 +203,12 @@ def _top_pipe(case: Case, core: CoreSummary | None) -> str:
 def busy_pipes(case: Case, core: CoreSummary) -> str:
     """Each pipe's part of the core's time, busiest first. Empty where that is not known."""
     busy = Counter({name: pipe.busy or 0 for name, pipe in core.pipes.items()})
-    return ", ".join(
-        f"{k} {percent(case, part)}" for k, part in busy.most_common() if part >= 0.005
-    )
+    return pipe_shares(case, dict(busy.most_common()))
+
+
+def pipe_shares(case: Case, shares: Mapping[str, float]) -> str:
+    """Lists pipes with their percentages, but for those that round to nothing."""
+    return ", ".join(f"{k} {percent(case, part)}" for k, part in shares.items() if part >= 0.005)
 
 
 def percent(case: Case, share: float) -> str:

@@ -181,10 +181,9 @@ def _finding(case: Case, finding: Finding, full: bool) -> Iterator[Detail]:
 def _breakdown(case: Case) -> Iterator[Detail]:
     for kind, core in (("Cube", case.cube), ("Vector", case.vector)):
         if core:
-            shares = {name: pipe.share for name, pipe in core.pipes.items() if pipe.share >= 0.005}
-            parts = [f"{name} {overview.percent(case, share)}" for name, share in shares.items()]
+            summed = overview.pipe_shares(case, {k: pipe.share for k, pipe in core.pipes.items()})
             busy = overview.busy_pipes(case, core)
-            pipes = f"busy pipes: {busy}" if busy else f"summed cycles: {', '.join(parts)}"
+            pipes = f"busy pipes: {busy}" if busy else f"summed cycles: {summed}"
             waits = f"; waits are {overview.percent(case, core.wait_share)}" * bool(core.wait_share)
             yield Detail(f"{kind}'s {pipes}{waits}")
     if work := wording.work(case):

@@ -77,8 +77,9 @@ def walk(row, clones, keep):
     os.chdir(tempfile.mkdtemp(dir=folder))
     with Path("log").open("w") as log, contextlib.redirect_stdout(log):
         try:
-            made = compile_to_fit(spec.load(path), row["soc"], RELEASES["3.2.0"], Path())
-            walked = child.walk(*made, path, CHIPS[row["soc"]])
+            launch = spec.load(path)
+            made = compile_to_fit(launch, row["soc"], RELEASES["3.2.0"], Path())
+            walked = child.walk(*made, launch, path, CHIPS[row["soc"]])
         except Refusal as refusal:
             return word_reason(refusal.reason)
     saved.write_bytes(pickle.dumps(walked))

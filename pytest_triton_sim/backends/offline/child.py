@@ -34,7 +34,7 @@ def profile(launch_path: Path, soc: str, release: releases.Release) -> ChildResu
         made = fitting.compile_to_fit(launch, soc, release, Path())
         stage = _enter("estimating")
         chip = chips.CHIPS[soc]
-        return ChildResult(estimate(walk(*made, launch_path, chip), CostModel(chip)))
+        return ChildResult(estimate(walk(*made, launch, launch_path, chip), CostModel(chip)))
     except Refusal as refusal:
         traceback.print_exc()
         return ChildResult(reason=refusal.reason)
@@ -48,13 +48,17 @@ def profile(launch_path: Path, soc: str, release: releases.Release) -> ChildResu
 
 
 def walk(
-    lowered: frontend.Lowered, compiled: Compiled, launch_path: Path, chip: chips.Chip
+    lowered: frontend.Lowered,
+    compiled: Compiled,
+    launch: spec.Launch,
+    launch_path: Path,
+    chip: chips.Chip,
 ) -> WalkedLaunch:
     """Reads a launch's final IR, and lists its operations."""
     looped, module = releases.BLOCKS_IN_A_LOOP in lowered.flags, read(compiled.ir)
     kernel = CompiledKernel(module, lowered.arguments, looped, compiled.ub_bytes, compiled.notes)
     contents = functools.partial(_read_storage, launch_path)
-    return walk_launch(kernel, spec.load(launch_path), chip, contents)
+    return walk_launch(kernel, launch, chip, contents)
 
 
 def _read_storage(launch_path: Path, storage: spec.Storage) -> bytes | None:
