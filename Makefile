@@ -11,7 +11,7 @@ unexport PYTHONDONTWRITEBYTECODE
 .PHONY: demo test lint setup install
 
 demo: setup
-	"$(BIN)/pytest" --triton-sim conftest_examples/layer_norm
+	"$(BIN)/pytest" --triton-sim conftest_examples/demo
 
 test: setup
 	"$(BIN)/pytest" -n 2 --dist worksteal

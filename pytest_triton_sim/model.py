@@ -39,6 +39,7 @@ Evidence = Literal["simulator", "estimate"]
 CoreKind = Literal["cube", "vector"]
 Inputs = Literal["device", "cpu", "unreliable"]
 DriverKind = Literal["test", "script", "generated"]
+Limit = Literal["memory", "cube", "vector", "launch"]
 
 
 def worst(statuses: Iterable[Status]) -> Status:
@@ -83,7 +84,8 @@ class Core:
     """The instructions of one core, and its elapsed cycles.
 
     `inclusive_lines` stand in when rows have no lines: a call is charged for its callee too.
-    `busy` has the elapsed cycles in which each pipe works, where they are known.
+    `busy` has the elapsed cycles in which each pipe works, where they are known. `activity` and
+    `peers` are as in a `PipeShare` and a `CoreSummary`.
     """
 
     name: str
@@ -91,6 +93,21 @@ class Core:
     elapsed: int | None = None
     inclusive_lines: tuple[LineCycles, ...] = ()
     busy: dict[str, int] | None = None
+    activity: dict[str, str] = field(default_factory=dict)
+    peers: tuple[int, ...] = ()
+
+
+@dataclass(frozen=True)
+class Bound:
+    """The least `cycles` that a launch could take, and that as a `fraction` of what it takes.
+
+    `limits` has the cycles that each resource needs for it alone, and `by` names the largest.
+    """
+
+    cycles: Count
+    by: Limit
+    fraction: Share
+    limits: dict[str, Count] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -121,12 +138,32 @@ class Note:
 
 
 @dataclass(frozen=True)
+class Resize:
+    """Another value for a constexpr that sizes a tile, which is known to compile or only likely to.
+
+    Unless a loop or the grid `steps` by it, the tile spans a row, and a loop has to be added.
+    """
+
+    name: str
+    now: int
+    then: int
+    steps: bool
+    compiles: bool = False
+
+
+@dataclass(frozen=True)
 class Overflow:
-    """The compiler's refusal of tiles that do not fit an on-chip buffer."""
+    """The compiler's refusal of tiles that do not fit an on-chip buffer.
+
+    `tile` is the shape of the largest, of `element`s. A `cure` makes them fit.
+    """
 
     needed_bytes: int
     available_bytes: int
     buffer: str = "UB"
+    tile: tuple[int, ...] = ()
+    element: str = ""
+    cure: Resize | None = None
 
 
 @dataclass(frozen=True)
@@ -153,6 +190,7 @@ class Profile:
 
     It is not `reliable` when its figures rest on values that nobody computed; `notes` say why.
     `loops_over_grid` is whether the compiler made a loop of the grid, where that is known.
+    `causes` are what an estimate's replays found, not yet ranked or worded.
     """
 
     evidence: Evidence
@@ -165,6 +203,9 @@ class Profile:
     log: str | None = None
     microseconds: float | None = None
     loops_over_grid: bool | None = None
+    bound: Bound | None = None
+    causes: tuple[Finding, ...] = ()
+    timeline: str | None = None
 
     @property
     def cores(self) -> dict[CoreKind, Core]:
@@ -188,7 +229,8 @@ class Point:
 class Finding:
     """What a rule saw. `message` words its `value` and any further `figures`.
 
-    `advice` says what to try first, and `text` is the source line.
+    `advice` says what to try first, and `text` is the source line. `gain` is the speed-up without
+    its cause, where that is known.
     """
 
     rule: str
@@ -202,20 +244,28 @@ class Finding:
     advice: str = ""
     text: str = ""
     figures: Figures = field(default_factory=dict)
+    gain: Annotated[float, Meta(ge=0)] | None = None
 
 
 @dataclass(frozen=True)
 class PipeShare:
-    """A pipe's part of a core's summed cycles and work. It is `busy` for a part of its time."""
+    """A pipe's part of a core's summed cycles and work. It is `busy` for a part of its time.
+
+    `activity` has a digit for each slice of the timeline, from 0 for idle to 9 for busy throughout,
+    and a `-` where rounds of a loop are left out.
+    """
 
     summed_cycles: Count
     share: Share
     work_share: Share
     busy: Share | None = None
+    activity: Annotated[str, Meta(pattern="^[0-9-]*$")] = ""
 
 
 @dataclass(frozen=True)
 class CoreSummary:
+    """A core's pipes. `peers` has the working cycles of every core of its kind, itself too."""
+
     top_pipe: str | None
     pipes: dict[str, PipeShare]
     name: str = ""
@@ -223,11 +273,12 @@ class CoreSummary:
     summed_cycles: Count = 0
     wait_share: Share = 0.0
     unattributed_share: Share = 0.0
+    peers: tuple[Count, ...] = ()
 
 
 @dataclass(frozen=True)
 class HotLine:
-    """A source line's share of a core's summed cycles."""
+    """A source line's share of a core's summed cycles, and the `calls` of its instructions."""
 
     core: CoreKind
     file: str
@@ -236,6 +287,7 @@ class HotLine:
     share: Share
     inclusive: bool = False
     text: str = ""
+    calls: Count | None = None
 
 
 @dataclass(frozen=True)
@@ -274,6 +326,7 @@ class Driver:
     """What made a case's launches: a test function with its `parameters`, a script or a model.
 
     `digest` is a hash of a test's code. `stopped` says why the driver did not run to its end.
+    `kernels` counts its launches of each of the run's kernels.
     """
 
     id: str
@@ -282,6 +335,7 @@ class Driver:
     digest: str | None = None
     marked: bool = False
     stopped: str | None = None
+    kernels: dict[str, Count] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -349,6 +403,8 @@ class Case:
     driver: Driver | None = None
     spent: Spent | None = None
     microseconds: Annotated[float, Meta(ge=0)] | None = None
+    bound: Bound | None = None
+    timeline: str | None = None
     other_configs: tuple[Case, ...] = ()
     position: int = 0
 
@@ -405,6 +461,27 @@ class Conclusion:
     summary: str = ""
     next_step: str = ""
     shapes: dict[str, str] = field(default_factory=dict)
+    gain: Annotated[float, Meta(ge=0)] | None = None
+
+
+@dataclass(frozen=True)
+class Part:
+    """One kernel's `launches` by a driver. It has no `cycles` if they were not all measured."""
+
+    kernel: str
+    launches: Count
+    cycles: Count | None = None
+    share: Share | None = None
+
+
+@dataclass(frozen=True)
+class Total:
+    """What one driver spends in kernels. `cycles` is the sum of the `parts` that have any."""
+
+    driver: str
+    cycles: Count
+    evidence: Evidence | None = None
+    parts: tuple[Part, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -503,6 +580,7 @@ class Report:
     baseline: Baseline | None = None
     vanished: tuple[str, ...] = ()
     budgets_off: tuple[str, ...] = ()
+    totals: tuple[Total, ...] = ()
 
     @functools.cached_property
     def rows(self) -> dict[str, KernelResult]:

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from pytest_triton_sim.backends.protocol import Backend, NoProfile, Request
+from pytest_triton_sim.chips import CHIPS
 from pytest_triton_sim.compiler import releases
 from pytest_triton_sim.diagnosis import configs, rules, spending, wording
 from pytest_triton_sim.diagnosis.configs import map_configs
@@ -165,7 +166,8 @@ class Runner:
         runs_on_unreliable = profile.evidence == "simulator" and launch.inputs == "unreliable"
         if stored.host_read_made_up or (source.made_up and runs_on_unreliable):
             profile = replace(profile, reliable=False)
-        return replace(diagnose(case, profile, locate), cached=cached)
+        chip = CHIPS.get(self.backend.soc)
+        return replace(diagnose(case, profile, locate, chip), cached=cached)
 
     def _may_loop_over_grid(self, launch: Launch) -> bool:
         tools = self.backend.toolchain
@@ -188,12 +190,13 @@ class Runner:
         return profile, False
 
     def _locate(self, launch: Launch, file: str, line: int) -> tuple[str, str]:
-        function = next((each for each in launch.functions if each.holds(file, line)), None)
+        function = launch.function_at(file, line)
         text = function.statement_at(line) if function else ""
         return self._shown(file), text
 
     def _with_kept_paths(self, profile: Profile) -> Profile:
-        return replace(profile, capture=self._kept(profile.capture), log=self._kept(profile.log))
+        capture, log, timeline = map(self._kept, (profile.capture, profile.log, profile.timeline))
+        return replace(profile, capture=capture, log=log, timeline=timeline)
 
     def _kept(self, path: str | Path | None) -> str | None:
         """The path as reports show it, or None if it is gone: a cache may outlive its captures."""

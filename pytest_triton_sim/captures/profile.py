@@ -5,11 +5,13 @@ from __future__ import annotations
 import functools
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from pathlib import Path
 
 import pandas as pd
 
 from pytest_triton_sim import chips
 from pytest_triton_sim.captures import tables, trace, user_files
+from pytest_triton_sim.captures.busy import Busy, busy_pipes
 from pytest_triton_sim.captures.layout import CapturedLaunch, CaptureError, CoreFiles
 from pytest_triton_sim.model import Core, CoreKind, LineCycles, Note, Profile, Row
 
@@ -30,6 +32,8 @@ class _CoreTotals:
     summed_cycles: int
     microseconds: float | None
     stacks: Mapping[int, str]
+    busy: dict[str, Busy] | None
+    trace: Path | None
 
 
 def read_profile(
@@ -44,50 +48,59 @@ def read_profile(
     `durations` are the log's, for each core.
     """
     notes: list[Note] = []
-    timelines = _timelines(launch, notes)
     every_core = [
-        _totals_of(files, timelines.get(files.name), (durations or {}).get(files.name))
-        for files in launch.cores
+        _totals_of(files, path, timeline, (durations or {}).get(files.name))
+        for files, path, timeline in _timelines(launch, notes)
     ]
     user_file = functools.cache(user_file)
     cores: dict[CoreKind, Core] = {}
     for kind in _KINDS:
         if peers := [totals for totals in every_core if totals.kind == kind]:
-            cores[kind] = _core(_slowest(peers, notes), soc, user_file, notes)
+            cores[kind] = _core(_slowest(peers, notes), peers, soc, user_file, notes)
     if all(core.elapsed is None for core in cores.values()):
         notes.append(Note("no-elapsed-time"))
     elif soc and not chips.is_known(soc):
         notes.append(Note("unknown-chip", {"soc": soc, "mhz": chips.simulator_mhz(soc)}))
     notes += _gaps_in_lines(cores)
+    slowest = max(every_core, key=lambda core: core.microseconds or 0)
     return Profile(
         "simulator",
         cores.get("cube"),
         cores.get("vector"),
         notes=tuple(notes),
         capture=str(launch.folder),
-        microseconds=max((core.microseconds or 0 for core in every_core), default=0) or None,
+        microseconds=slowest.microseconds or None,
+        timeline=str(slowest.trace) if slowest.trace else None,
     )
 
 
-def _timelines(launch: CapturedLaunch, notes: list[Note]) -> dict[str, trace.Timeline]:
-    """Each core's timeline. The merged trace is as large as all the others, so it comes last."""
-    found: dict[str, trace.Timeline] = {}
-    traces = [(core.name, core.trace) for core in launch.cores]
-    only_core = launch.cores[0].name if len(launch.cores) == 1 else ""
-    for owner, path in [*traces, (only_core, launch.merged_trace)]:
-        if path is None or all(core.name in found for core in launch.cores):
-            continue
+def _timelines(
+    launch: CapturedLaunch, notes: list[Note]
+) -> Iterator[tuple[CoreFiles, Path | None, trace.Timeline | None]]:
+    """Each core with its trace, one at a time. The merged trace is the largest, and comes last."""
+
+    def read(path: Path | None) -> dict[str | None, trace.Timeline]:
         try:
-            for name, timeline in trace.read(path).items():
-                found.setdefault(name or owner, timeline)
+            return trace.read(path) if path else {}
         except trace.DamagedTrace as error:
-            shown = str(path.relative_to(launch.folder))
+            shown = str((path or launch.folder).relative_to(launch.folder))
             notes.append(Note("damaged-trace", {"path": shown, "damage": str(error)}))
-    return found
+            return {}
+
+    merged = functools.cache(lambda: read(launch.merged_trace))
+    for core in launch.cores:
+        own = read(core.trace)
+        if timeline := own.get(core.name) or own.get(None):
+            yield core, core.trace, timeline
+        else:
+            timeline = merged().get(core.name) or (
+                merged().get(None) if not launch.cores[1:] else None
+            )
+            yield core, launch.merged_trace if timeline else None, timeline
 
 
 def _totals_of(
-    files: CoreFiles, timeline: trace.Timeline | None, logged: float | None
+    files: CoreFiles, path: Path | None, timeline: trace.Timeline | None, logged: float | None
 ) -> _CoreTotals:
     frame = tables.read_instructions(files.instructions)
     if files.lines is not None:
@@ -99,12 +112,15 @@ def _totals_of(
     is_cube = "cubecore" in files.name or (
         "veccore" not in files.name and not set(pipes).isdisjoint(_CUBE_PIPES)
     )
+    rows = zip(tables.addresses(frame), frame["instr"], pipes, strict=True)
     return _CoreTotals(
         files,
         "cube" if is_cube else "vector",
         int(frame["cycles"].to_numpy()[pipes != "USERMARK"].sum()),
         timeline.end - timeline.start if timeline else logged,
         timeline.stacks if timeline else {},
+        busy_pipes(timeline, rows) if timeline else None,
+        path,
     )
 
 
@@ -130,7 +146,11 @@ def _slowest(peers: list[_CoreTotals], notes: list[Note]) -> _CoreTotals:
 
 
 def _core(
-    totals: _CoreTotals, soc: str | None, user_file: user_files.UserFile, notes: list[Note]
+    totals: _CoreTotals,
+    peers: list[_CoreTotals],
+    soc: str | None,
+    user_file: user_files.UserFile,
+    notes: list[Note],
 ) -> Core:
     frame = tables.read_instructions(totals.files.instructions)
     innermost = {stack: _innermost(stack, user_file) for stack in {"", *totals.stacks.values()}}
@@ -148,11 +168,20 @@ def _core(
             for file, line, cycles in tables.read_lines(totals.files.lines)
             if line and cycles and (own := user_file(file, line))
         )
-    elapsed = None
-    if totals.microseconds is not None:
-        mhz = chips.simulator_mhz(soc) if soc else _clock_of(frame, notes)
-        elapsed = round(totals.microseconds * mhz)
-    return Core(totals.files.name, rows, elapsed, inclusive)
+    if totals.microseconds is None:
+        return Core(totals.files.name, rows, None, inclusive)
+    mhz = chips.simulator_mhz(soc) if soc else _clock_of(frame, notes)
+    elapsed, pipes = round(totals.microseconds * mhz), (totals.busy or {}).items()
+    times = [round(peer.microseconds * mhz) for peer in peers if peer.microseconds is not None]
+    return Core(
+        totals.files.name,
+        rows,
+        elapsed,
+        inclusive,
+        busy={pipe: round(busy.part * elapsed) for pipe, busy in pipes} or None,
+        activity={pipe: busy.activity for pipe, busy in pipes},
+        peers=tuple(times) if len(times) == len(peers) else (),
+    )
 
 
 def _innermost(stack: str, user_file: user_files.UserFile) -> tuple[str | None, int | None]:

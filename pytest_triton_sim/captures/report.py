@@ -54,7 +54,10 @@ def _case(
     if logged.crash:
         note = Note("crash-after-capture", {"crash": logged.crash})
         profile = replace(profile, notes=(note, *profile.notes))
-    return diagnose(case, replace(profile, capture=folder), functools.partial(_locate, root))
+    timeline = profile.timeline and _shown(Path(profile.timeline), root)
+    return diagnose(
+        case, replace(profile, capture=folder, timeline=timeline), functools.partial(_locate, root)
+    )
 
 
 def _cut_short(launch: CapturedLaunch, logged: log.Log) -> tuple[Status, str] | None:

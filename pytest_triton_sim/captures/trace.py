@@ -1,4 +1,4 @@
-"""Streams a `trace.json` for what the tables lack: elapsed time, and each address's lines."""
+"""Streams a `trace.json` for what the tables lack: elapsed time, and when each address ran."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ import codecs
 import json
 import math
 import sys
+from array import array
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -15,7 +16,7 @@ from typing import Any
 
 import ijson
 
-#: Memory does not grow with a trace, but time does.
+#: Time grows with a trace, and memory by 16 bytes for each event.
 MAX_TRACE_BYTES = 32 * 1024**3
 _HEAD_BYTES = 1024
 
@@ -30,12 +31,18 @@ class DamagedTrace(Exception):
 
 @dataclass
 class Timeline:
-    """One core, in microseconds. `stacks` are `path:line` frames, innermost first."""
+    """One core, in microseconds. `stacks` are `path:line` frames, innermost first.
+
+    `runs` has the start and the end of each run of an address, in turn.
+    """
 
     start: float = math.inf
     end: float = -math.inf
     stacks: dict[int, str] = field(default_factory=dict)
     calls: Counter[int] = field(default_factory=Counter)
+    runs: defaultdict[int, array[float]] = field(
+        default_factory=lambda: defaultdict(lambda: array("d"))
+    )
 
 
 def read(path: Path) -> dict[str | None, Timeline]:
@@ -54,6 +61,7 @@ def read(path: Path) -> dict[str | None, Timeline]:
 
 def _timelines(path: Path) -> dict[str | None, Timeline]:
     timelines: dict[str | None, Timeline] = defaultdict(Timeline)
+    begun: dict[object, tuple[int, float]] = {}
     for event in _events(path):
         if (phase := event.get("ph")) not in ("X", "B", "E"):
             continue
@@ -68,8 +76,15 @@ def _timelines(path: Path) -> dict[str | None, Timeline]:
         if end > timeline.end:
             timeline.end = end
         arguments = event.get("args")
-        if phase != "E" and arguments and (written := arguments.get("pc_addr")):
+        if phase == "E":
+            if opened := begun.pop((pid, event.get("id")), None):
+                timeline.runs[opened[0]].extend((opened[1], end))
+        elif arguments and (written := arguments.get("pc_addr")):
             address = int(written, 16)
+            if phase == "B":
+                begun[pid, event.get("id")] = address, start
+            else:
+                timeline.runs[address].extend((start, end))
             timeline.calls[address] += 1
             if address not in timeline.stacks and (stack := arguments.get("code")):
                 timeline.stacks[address] = sys.intern(stack)

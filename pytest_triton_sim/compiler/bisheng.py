@@ -8,13 +8,13 @@ import re
 import shlex
 import subprocess
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from pytest_triton_sim.compiler import overflow, toolchain
-from pytest_triton_sim.compiler.failures import Refusal, in_user_code, rejected
+from pytest_triton_sim.compiler.failures import Refusal, rejected
 from pytest_triton_sim.compiler.frontend import Lowered
-from pytest_triton_sim.compiler.ir import locations
+from pytest_triton_sim.compiler.ir import locations, types
 from pytest_triton_sim.launch.spec import Launch
 from pytest_triton_sim.model import Note, Reason
 
@@ -32,10 +32,14 @@ _ALWAYS = (
 
 @dataclass(frozen=True)
 class Compiled:
-    """The final IR, in MLIR's generic form. `ub_bytes` is the end of the highest buffer in UB."""
+    """The final IR, in MLIR's generic form. `ub_bytes` is the end of the highest buffer in UB.
+
+    The compiler spreads buffers out while there is room, so `ub_live` is the most in use at once.
+    """
 
     ir: str
     ub_bytes: int | None
+    ub_live: int
     notes: tuple[Note, ...]
 
 
@@ -45,6 +49,9 @@ class _Allocation:
     size: int
     end: int
     location: str
+    tile: types.MemRef | None
+    offsets: list[int]
+    life: tuple[int, int]
 
 
 def run(lowered: Lowered, launch: Launch, soc: str, folder: Path) -> Compiled:
@@ -65,9 +72,11 @@ def run(lowered: Lowered, launch: Launch, soc: str, folder: Path) -> Compiled:
     code, complaints = _call("bishengir-opt", (_FINAL, *printing, "-o", _GENERIC), folder)
     if code:
         raise rejected("bishengir-opt", code, complaints, launch)
+    in_ub = [each for each in allocations if each.buffer == "UB"]
     return Compiled(
         (folder / _GENERIC).read_text(encoding="utf-8", errors="replace"),
-        max((each.end for each in allocations if each.buffer == "UB"), default=None),
+        max((each.end for each in in_ub), default=None),
+        max((_live_bytes(in_ub, each.life[0]) for each in in_ub), default=0),
         tuple(_notes(lowered, output)),
     )
 
@@ -110,8 +119,26 @@ def _allocations(folder: Path) -> list[_Allocation]:
                     size = entry["extent"] // 8
                     end = max(entry["offset"], default=0) + size
                     buffer = overflow.buffer_name(space[1])
-                    found.append(_Allocation(buffer, size, end, entry["source_location"]))
+                    tile = types.memref(entry["buffer"].rpartition(" : ")[2])
+                    found.append(
+                        _Allocation(
+                            buffer,
+                            size,
+                            end,
+                            entry["source_location"],
+                            tile,
+                            entry["offset"],
+                            tuple(entry["life_time_in_ir"]),
+                        )
+                    )
     return found
+
+
+def _live_bytes(allocations: list[_Allocation], time: int) -> int:
+    """The bytes in use at a time. A buffer with copies is always so, and buffers may be reused."""
+    live = (a for a in allocations if a.offsets[1:] or a.life[0] <= time <= a.life[1])
+    sizes = dict(sorted((offset, each.size) for each in live for offset in each.offsets))
+    return sum(sizes.values())
 
 
 def _overflow(output: str, allocations: list[_Allocation], launch: Launch) -> Refusal | None:
@@ -120,8 +147,11 @@ def _overflow(output: str, allocations: list[_Allocation], launch: Launch) -> Re
     found, _ = parsed
     # The compiler names only the kernel. The largest tile is the one to shrink.
     tiles = sorted((a for a in allocations if a.buffer == found.buffer), key=lambda a: -a.size)
-    frames = (frame for each in tiles for frame in locations.frames(each.location))
-    file, line = in_user_code(frames, launch) or (launch.kernel.file, launch.kernel.line)
+    frames = [frame for each in tiles for frame in locations.frames(each.location)]
+    plain = (f for f in frames if (own := launch.function_at(*f)) and own.is_plain(f.line))
+    file, line = next(plain, (launch.kernel.file, launch.kernel.program_id_line))
+    if tiles and (tile := tiles[0].tile) and all(tile.shape):
+        found = replace(found, tile=tuple(size or 0 for size in tile.shape), element=tile.element)
     return Refusal(
         Reason("compiling", file=file, line=line, overflow=found, compiler=toolchain.COMPILER)
     )

@@ -38,7 +38,7 @@ def brief(text: str) -> str:
 
 
 def in_user_code(frames: Iterable[Place], launch: Launch) -> Place | None:
-    return next((f for f in frames if any(fn.holds(*f) for fn in launch.functions)), None)
+    return next((f for f in frames if launch.function_at(*f)), None)
 
 
 def rejected(program: str, code: int, output: str, launch: Launch) -> Refusal:

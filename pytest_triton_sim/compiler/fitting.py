@@ -1,11 +1,13 @@
 """Compiles a launch, and tries other toolchains' lowerings where this one overflows UB.
 
 Kernels that run on devices overflow under the pinned toolchain in two known ways. Each has an
-equivalent that needs less of UB, and leaves a note.
+equivalent that needs less of UB, and leaves a note. Where none fits, smaller tiles are tried, so
+that the finding can name one that does.
 """
 
 from __future__ import annotations
 
+import contextlib
 import re
 from collections.abc import Iterator
 from dataclasses import replace
@@ -17,11 +19,13 @@ from pytest_triton_sim.compiler.failures import Refusal
 from pytest_triton_sim.compiler.frontend import Lowered
 from pytest_triton_sim.compiler.releases import Release
 from pytest_triton_sim.launch.spec import Launch
-from pytest_triton_sim.model import Note
+from pytest_triton_sim.launch.tiles import cures
+from pytest_triton_sim.model import Note, Reason
 
 _IGNORES_NAN = re.compile(r"arith\.(max|min)numf")
 #: A view of global memory that is contiguous down its columns, and not along its rows.
 _TRANSPOSED = re.compile(r"reinterpret_cast .* strides: \[1, (?!1\])\d")
+_MOST_TRIALS = 4
 
 
 def compile_to_fit(
@@ -46,6 +50,23 @@ def compile_to_fit(
             note = Note(kind, {"needed": overflow.needed_bytes}, *place)
             return other, replace(compiled, notes=(note, *compiled.notes))
         raise
+
+
+def with_a_size_that_fits(
+    reason: Reason, launch: Launch, soc: str, release: Release, folder: Path
+) -> Reason:
+    """The reason, with a constexpr that cures its overflow, if a few compiles find one."""
+    if (overflow := reason.overflow) is None:
+        return reason
+    likely = cures(launch, overflow)
+    trials = [replace(cure, then=cure.then >> more) for cure in likely for more in (0, 1)]
+    for cure in [trial for trial in trials if trial.then][:_MOST_TRIALS]:
+        (own := folder / f"{cure.name}={cure.then}").mkdir()
+        smaller = replace(launch, scalars={**launch.scalars, cure.name: cure.then})
+        with contextlib.suppress(Refusal):
+            compile_to_fit(smaller, soc, release, own)
+            return replace(reason, overflow=replace(overflow, cure=replace(cure, compiles=True)))
+    return reason
 
 
 def _equivalents(

@@ -13,7 +13,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from pytest_triton_sim.compiler import releases
+from pytest_triton_sim.compiler import masks, releases
 from pytest_triton_sim.compiler.failures import Refusal, brief, rejected, tool_limit
 from pytest_triton_sim.compiler.ir.locations import Place
 from pytest_triton_sim.launch.rebuild import rebuild
@@ -35,6 +35,7 @@ class Lowered:
     flags: tuple[str, ...]
     arguments: tuple[Tensor | int | float, ...]
     dropped_options: tuple[str, ...]
+    untrimmed: masks.Untrimmed
 
 
 @dataclass(frozen=True)
@@ -103,6 +104,7 @@ def lower(launch: Launch, soc: str, release: releases.Release) -> Lowered:
         releases.flags(release, given, launch.environment, ttir),
         tuple(launch.tensors[name] if name in launch.tensors else values[name] for name in passed),
         tuple(sorted(given.keys() - known - release.flags.keys())),
+        masks.untrimmed(ttir, linalg),
     )
 
 

@@ -5,15 +5,15 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Sequence
 
-from pytest_triton_sim.diagnosis.rules import BLOCKERS
-from pytest_triton_sim.model import MEASURED, WORST_FIRST, Case, Finding, KernelResult
+from pytest_triton_sim.diagnosis.rules import BLOCKERS, FAULTS, LEAST_CYCLES
+from pytest_triton_sim.model import MEASURED, WORST_FIRST, Case, Finding, HotLine, KernelResult
 
 
 def leading_case(row: KernelResult) -> Case | None:
     """The case that stands for a row: one that cannot work, else the heaviest, else the worst."""
     cases = row.cases
     reliable = [case for case in cases if case.reliable]
-    if blocked := [case for case in reliable if blocker(case)]:
+    if blocked := [case for case in reliable if fault(case)]:
         return blocked[0]
     for candidates in (reliable, cases):
         if measured := [case for case in candidates if case.status in MEASURED]:
@@ -47,6 +47,21 @@ def summed_cycles(case: Case) -> int:
 def blocker(case: Case) -> Finding | None:
     """The finding that says why the launch cannot work, if there is one."""
     return next((found for found in case.findings if found.rule in BLOCKERS), None)
+
+
+def fault(case: Case) -> Finding | None:
+    """The finding that says why the launch cannot work, or does harm, if there is one."""
+    return next((found for found in case.findings if found.rule in FAULTS), None)
+
+
+def is_too_small(case: Case) -> bool:
+    """Whether start-up outweighs the work, so that its time says little of the kernel."""
+    return case.cycles is not None and case.cycles < LEAST_CYCLES
+
+
+def is_head(line: HotLine) -> bool:
+    """Whether a line is a `def` or a loop's head, which are charged for what has no line."""
+    return re.match(r"(def|for|while)\b", line.text) is not None
 
 
 def why_unusable(case: Case) -> str | None:

@@ -6,12 +6,23 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from pytest_triton_sim.diagnosis import wording
-from pytest_triton_sim.diagnosis.cases import blocker, cost_key, leading_case, weight
-from pytest_triton_sim.model import MEASURED, Case, Conclusion, KernelResult
+from pytest_triton_sim.diagnosis.cases import (
+    cost_key,
+    fault,
+    is_head,
+    is_too_small,
+    leading_case,
+    weight,
+)
+from pytest_triton_sim.diagnosis.totals import stakes
+from pytest_triton_sim.model import MEASURED, Case, Conclusion, Finding, KernelResult
 
-RowAndCase = tuple[KernelResult, Case]
-
-_CANNOT = {"ub-overflow": " does not compile", "grid-too-large": " cannot be launched"}
+_CANNOT = {
+    "ub-overflow": " does not compile",
+    "grid-too-large": " cannot be launched",
+    "out-of-bounds": " goes outside a tensor",
+}
+_LARGER = "measure it again at a shape nearer to production"
 
 
 def conclusions(rows: Sequence[KernelResult], interrupted: bool) -> tuple[Conclusion, ...]:
@@ -20,31 +31,33 @@ def conclusions(rows: Sequence[KernelResult], interrupted: bool) -> tuple[Conclu
     for row in rows:
         if row.status != "inlined":
             modules.setdefault(row.file, []).append(row)
-    return tuple(_conclusion(file, kernels, interrupted) for file, kernels in modules.items())
+    to_win = stakes(rows)
+    return tuple(_conclusion(file, own, to_win, interrupted) for file, own in modules.items())
 
 
-def _conclusion(operator: str, rows: list[KernelResult], interrupted: bool) -> Conclusion:
+def _conclusion(
+    operator: str, rows: list[KernelResult], to_win: dict[tuple[str, str], float], interrupted: bool
+) -> Conclusion:
     leading = [(row, case) for row in rows if (case := leading_case(row)) and case.reliable]
     measured = [(row, case) for row, case in leading if case.status in MEASURED]
-    blocked = [(row, case) for row, case in leading if blocker(case)]
+    faulty = [(row, case) for row, case in leading if fault(case)]
     whole = {row.id for row, _ in measured if row.status in MEASURED}
     blank = Conclusion(operator, unmeasured=tuple(row.id for row in rows if row.id not in whole))
     if reason := _incomplete(rows, interrupted):
         return replace(blank, withheld=reason)
-    if not measured and not blocked:
+    if not measured and not faulty:
         reliably = " reliably" if any(row.status in MEASURED for row in rows) else ""
         return replace(blank, withheld=f"none of its kernels was measured{reliably}")
     weigh = cost_key([case for _, case in measured])
-    row, case = blocked[0] if blocked else max(measured, key=lambda pair: weigh(pair[1]))
-    finding = blocker(case) or next(iter(case.findings), None)
-    if finding:
-        seen, step = wording.verdict(case, finding), wording.advice(finding)
-        if finding.file and finding.line:
-            seen += f" at line {finding.line}"
-            seen += "" if finding.file == operator else f" of {finding.file}"
+    if faulty:
+        row, case = min(faulty, key=lambda pair: pair[1].status in MEASURED)
     else:
-        seen, step = f"no rule fires{wording.top_pipes(case)}", _step_without_finding(case)
-    cost = _CANNOT[finding.rule] if blocked and finding else _cost_phrase(case, measured)
+        row, case = max(measured, key=lambda pair: (to_win[pair[0].id, pair[1].id], weigh(pair[1])))
+    finding = fault(case) or next(iter(case.findings), None)
+    if faulty and finding:
+        cost = _CANNOT[finding.rule]
+    else:
+        cost = _cost_phrase(case, len(measured), to_win[row.id, case.id] > 0)
     return replace(
         blank,
         evidence=case.evidence,
@@ -52,14 +65,28 @@ def _conclusion(operator: str, rows: list[KernelResult], interrupted: bool) -> C
         rule=finding.rule if finding else None,
         point=finding.points[0] if finding and finding.points else None,
         case=case.id,
-        summary=f"{row.name}{cost}: {seen}",
-        next_step=step,
+        summary=f"{row.name}{cost}: {_seen(case, finding, operator)}",
+        next_step=wording.advice(finding) if finding else _step_without_finding(case),
         shapes={
             row.id: wording.shape(case) + (" (shrunk)" if case.shrunk else "")
-            for row, case in (*blocked, *measured)
+            for row, case in (*faulty, *measured)
             if case.shape or case.tensors
         },
+        gain=finding.gain if finding else None,
     )
+
+
+def _seen(case: Case, finding: Finding | None, operator: str) -> str:
+    if finding is None:
+        return wording.no_finding(case)
+    seen = wording.verdict(case, finding)
+    if finding.rule == "near-limit":
+        small = ", at a shape that is too small to judge" * is_too_small(case)
+        return f"{seen}, so there is no next step{small}"
+    if finding.file and finding.line:
+        seen += f" at line {finding.line}"
+        seen += "" if finding.file == operator else f" of {finding.file}"
+    return seen + wording.gain(case, finding)
 
 
 def _incomplete(rows: list[KernelResult], interrupted: bool) -> str | None:
@@ -71,21 +98,30 @@ def _incomplete(rows: list[KernelResult], interrupted: bool) -> str | None:
     return "; ".join(["the run was interrupted", *gaps] if interrupted else gaps) or None
 
 
-def _cost_phrase(case: Case, measured: list[RowAndCase]) -> str:
-    timed = all(other.cycles is not None for _, other in measured)
+def _cost_phrase(case: Case, kernels: int, can_win: bool) -> str:
     cost = f"{wording.cycles(case)} cycles"
-    if timed and weight(case) != (case.cycles or 0) * case.launches:
+    if weight(case) != (case.cycles or 0) * case.launches:
         at_least = "over " if case.spent and case.spent.cycles is None else ""
         cost = f"{at_least}{wording.tilde(case)}{weight(case):,} cycles in {wording.launches(case)}"
     elif case.launches > 1:
         cost += f" x {case.launches:,} launches"
-    if len(measured) == 1:
-        return f" takes {cost}" if timed else ""
-    return f" is the heaviest of {len(measured)} ({cost if timed else 'by summed cycles'})"
+    said = [] if case.cycles is None else [f" takes {cost}"]
+    if kernels > 1:
+        said.append(
+            f" has most to win of {kernels}"
+            if can_win
+            else f" is one of {kernels} with nothing to win"
+        )
+    return " and".join(said)
 
 
 def _step_without_finding(case: Case) -> str:
-    if not case.hot_lines:
-        return "measure it again at a shape nearer to production"
-    hot = case.hot_lines[0]
-    return f"read its hottest line, {hot.file}:{hot.line}"
+    """What is left to do. An estimate has tried every cure that the rules know."""
+    hot = next((line for line in case.hot_lines if not is_head(line)), None)
+    if case.bound and not is_too_small(case):
+        return ""
+    return (
+        f"read its hottest line, {hot.file}:{hot.line}"
+        if hot and not is_too_small(case)
+        else _LARGER
+    )

@@ -2,32 +2,33 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
-from pytest_triton_sim.diagnosis import rules
+from pytest_triton_sim.chips import Chip
+from pytest_triton_sim.diagnosis import measured, rules
+from pytest_triton_sim.diagnosis.cases import is_head, is_too_small
 from pytest_triton_sim.diagnosis.notes import word_note
-from pytest_triton_sim.diagnosis.tally import lines_of, share, summarize, tally
-from pytest_triton_sim.model import Case, Finding, HotLine, Profile
+from pytest_triton_sim.diagnosis.sentences import worded
+from pytest_triton_sim.diagnosis.tally import Tally, lines_of, share, summarize, tally
+from pytest_triton_sim.model import Case, CoreKind, Finding, HotLine, Note, Profile
 
 #: Gives the path that a report shows for a profile's file, and the text of that line.
 Locate = Callable[[str, int], tuple[str, str]]
 
+_USEFUL_PIPES = ("MTE", "FIXP", "CUBE", "VECTOR", "RVEC")
 
-def diagnose(case: Case, profile: Profile, locate: Locate) -> Case:
-    """The case with the profile's figures, and with the findings of `rules.find`."""
-    cores = {kind: tally(core) for kind, core in profile.cores.items()}
-    hot_lines = []
-    for kind, core in cores.items():
-        lines, inclusive = lines_of(core)
-        for (file, line), spent in lines.items():
-            shown, text = locate(file, line)
-            portion = min(1.0, share(spent, core.total))
-            hot_lines.append(HotLine(kind, shown, line, spent, portion, inclusive, text))
+
+def diagnose(case: Case, profile: Profile, locate: Locate, chip: Chip | None = None) -> Case:
+    """The case with the profile's figures and findings."""
+    is_measured = profile.evidence == "simulator"
+    cores = {kind: tally(core, queued=is_measured) for kind, core in profile.cores.items()}
+    hot = dict(_hot_lines(cores, locate))
     elapsed = [core.elapsed for core in profile.cores.values() if core.elapsed is not None]
-    return replace(
+    case = replace(
         case,
-        status="profiled" if profile.evidence == "simulator" else "estimated",
+        status="profiled" if is_measured else "estimated",
         evidence=profile.evidence,
         reliable=profile.reliable,
         cycles=max(elapsed, default=None),
@@ -35,13 +36,28 @@ def diagnose(case: Case, profile: Profile, locate: Locate) -> Case:
         cube=summarize(cores["cube"]) if "cube" in cores else None,
         vector=summarize(cores["vector"]) if "vector" in cores else None,
         work=profile.work,
-        hot_lines=tuple(
-            sorted(hot_lines, key=lambda hot: (-hot.summed_cycles, hot.file, hot.line))
-        ),
-        findings=tuple(located(found, locate) for found in rules.find(cores, profile.evidence)),
-        notes=(*case.notes, *dict.fromkeys(map(word_note, profile.notes))),
+        hot_lines=tuple(sorted(hot, key=lambda line: (-line.summed_cycles, line.file, line.line))),
         capture=profile.capture,
         log=profile.log,
+        timeline=profile.timeline,
+    )
+    notes, bound = list(profile.notes), profile.bound
+    faults = [found for found in profile.causes if found.rule in rules.FAULTS]
+    if not any(row.pipe.startswith(_USEFUL_PIPES) for c in cores.values() for row in c.work):
+        findings, bound = [*faults, Finding("degenerate-launch")], None
+    else:
+        notes += [Note("too-small")] * is_too_small(case)
+        if is_measured:
+            heads = {place for line, place in hot.items() if is_head(line)}
+            capture = measured.Capture(case, cores, chip, heads)
+            findings, bound = measured.find(capture), measured.bound(capture)
+        else:
+            findings = rules.ranked(profile.causes, bound)
+    return replace(
+        case,
+        bound=bound,
+        findings=tuple(_on_a_line(located(worded(each), locate), case) for each in findings),
+        notes=(*case.notes, *dict.fromkeys(map(word_note, notes))),
     )
 
 
@@ -51,3 +67,27 @@ def located(finding: Finding, locate: Locate) -> Finding:
         return finding
     file, text = locate(finding.file, finding.line)
     return replace(finding, file=file, text=text)
+
+
+def _on_a_line(finding: Finding, case: Case) -> Finding:
+    """`near-limit` has no cause, so it takes the line where most of the time goes."""
+    hot = next((line for line in case.hot_lines if not is_head(line)), None)
+    if finding.rule != "near-limit" or hot is None:
+        return finding
+    return replace(finding, file=hot.file, line=hot.line, text=hot.text)
+
+
+def _hot_lines(
+    cores: dict[CoreKind, Tally], locate: Locate
+) -> Iterator[tuple[HotLine, tuple[str, int]]]:
+    """Each line that has cycles, with its place as the profile spells it."""
+    for kind, core in cores.items():
+        lines, inclusive = lines_of(core)
+        calls = Counter[tuple[str | None, int | None]]()
+        for row in core.rows:
+            calls[row.file, row.line] += row.calls
+        for (file, line), spent in lines.items():
+            shown, text = locate(file, line)
+            portion = min(1.0, share(spent, core.total))
+            runs = None if inclusive else calls[file, line]
+            yield HotLine(kind, shown, line, spent, portion, inclusive, text, runs), (file, line)

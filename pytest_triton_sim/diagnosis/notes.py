@@ -1,8 +1,8 @@
-"""Words the facts: notes, findings, and the reason why a launch gave no profile."""
+"""Words the facts: notes, and the reason why a launch gave no profile."""
 
 from __future__ import annotations
 
-from pytest_triton_sim.model import Finding, Note, Overflow, Reason
+from pytest_triton_sim.model import Note, Overflow, Reason
 
 _MAY_DIFFER = "; the rest are steered by data too, and may take far longer"
 _UNRELIABLE = "its integer inputs may come from a launch that recording skipped"
@@ -18,6 +18,10 @@ _UNATTRIBUTED = (
 )
 
 SENTENCES = {
+    "too-small": (
+        "the shape is too small to judge: a launch alone takes about 2,000 cycles, so start-up "
+        "outweighs the work"
+    ),
     # Recording's.
     "widened": "widened to {shape}, as the test's own shapes do not launch this kernel",
     "smallest-listed-case": "case {number} of {count} in {where}, the smallest listed",
@@ -54,8 +58,6 @@ SENTENCES = {
     "sampled-grid": _SAMPLED_GRID,
     "sampled-uneven-grid": _SAMPLED_GRID + _MAY_DIFFER,
     "wait-without-signal": "a wait between Cube and Vector found no signal, and was not timed",
-    "element-transfers": "a loop moves one element at a time here",
-    "few-blocks": "the grid keeps {blocks} of {cores} {core} cores busy",
     # A capture's.
     "no-elapsed-time": "elapsed cycles are unknown: there is no trace.json and no logged duration",
     "unknown-chip": "{soc} is an unknown chip, so elapsed cycles assume a clock of {mhz} MHz",
@@ -83,34 +85,6 @@ SENTENCES = {
     "driver-mode-for-inputs": f"profiled in driver mode, as {_UNRELIABLE}",
     "replayed-unreliable-inputs": _UNRELIABLE + ", and driver mode gave no profile ({failure})",
 }
-
-_FINDINGS = {
-    "program-overhead": (
-        "starting programs takes {tilde}{value:.0%} of {core}'s time: give fewer of them more work"
-    ),
-    "cube-waits-for-vector": (
-        "Cube waits for {tilde}{value:.0%} of its cycles and multiplies for {tilde}{mmad_share:.1%}"
-    ),
-    "scalar-lowering": (
-        "scalar instructions take {tilde}{value:.0%} of Vector's cycles, mostly in loops"
-    ),
-    "compute-bound": "matrix multiplies take {tilde}{value:.0%} of Cube's cycles",
-    "memory-bound": "transfers are {tilde}{value:.0%} of {core}'s work",
-    "barrier-overhead": "barriers in loops are {tilde}{value:.0%} of {core}'s work and barriers",
-}
-_PIPE_IS_BUSY = "{pipe} moves data for {tilde}{value:.0%} of {core}'s time"
-_VECTOR_IS_BUSY = "; Vector is busy with {vector_pipe} ({tilde}{vector_share:.0%} of its work)"
-
-
-def word_finding(finding: Finding, tilde: str = "") -> str | None:
-    """A finding's message, with `tilde` before each share. None if its figures do not give one."""
-    figures = {"tilde": tilde, "value": finding.value, "core": (finding.core or "").title()}
-    try:
-        sentence = _PIPE_IS_BUSY if "pipe" in finding.figures else _FINDINGS[finding.rule]
-        sentence += _VECTOR_IS_BUSY * ("vector_pipe" in finding.figures)
-        return sentence.format_map(finding.figures | figures)
-    except (KeyError, TypeError, ValueError):  # A hook's finding, or one of an earlier release.
-        return None
 
 
 def word_note(note: Note) -> str:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from pytest_triton_sim.diagnosis.cases import blocker
+from pytest_triton_sim.diagnosis.cases import blocker, fault
 from pytest_triton_sim.model import MEASURED, Case, LaunchCost, Spent
 
 
@@ -19,7 +19,7 @@ def spent(launches: Sequence[tuple[Case, int]], total: int, gap: str = "") -> Sp
 def shown(chosen: Case, others: Sequence[Case]) -> Case:
     """The launch to show: under a budget the worst, else the chosen one unless one cannot work."""
     if chosen.max_cycles is None:
-        return next(filter(blocker, (chosen, *others)), chosen)
+        return next((c for find in (blocker, fault) for c in (chosen, *others) if find(c)), chosen)
     return max(
         (chosen, *others),
         key=lambda case: (bool(blocker(case)), bool(_why_not_counted(case)), case.cycles or 0),

@@ -36,9 +36,10 @@ def role(instruction: str) -> Role:
 
 @dataclass(frozen=True)
 class Tally:
-    """A core's rows, sorted by role, with their sums."""
+    """A core's rows, sorted by role, with their sums. They may be `queued`, and so no time."""
 
     core: Core
+    queued: bool
     rows: list[Row]
     work: list[Row]
     waits: list[Row]
@@ -49,32 +50,24 @@ class Tally:
     @property
     def top_pipe(self) -> str | None:
         """The busiest pipe where that is known, else the one with most work."""
-        pipes = Counter(self.core.busy or self.work_by_pipe)
+        pipes = +Counter(self.core.busy) or self.work_by_pipe
         return next((pipe for pipe, spent in pipes.most_common(1) if spent), None)
-
-    @property
-    def effort_by_pipe(self) -> Counter[str]:
-        """The work of each pipe. In an estimate, with the latency that barriers expose."""
-        return self.work_by_pipe + _pipes(() if self.core.busy is None else self.barriers)
-
-    @property
-    def time(self) -> int:
-        """What waits and multiplies are a share of: elapsed cycles, if rows hold no queueing."""
-        return self.total if self.core.busy is None else self.core.elapsed or 0
 
     def busy(self, pipe: str) -> float | None:
         if self.core.busy is None:
             return None
-        return min(1.0, share(self.core.busy.get(pipe, 0), self.time))
+        return min(1.0, share(self.core.busy.get(pipe, 0), self.core.elapsed or 0))
 
 
-def tally(core: Core) -> Tally:
+def tally(core: Core, queued: bool) -> Tally:
     rows = [row for row in core.rows if row.pipe != "USERMARK"]
     by_role: dict[Role, list[Row]] = {"wait": [], "barrier": [], "bookkeeping": [], "work": []}
     for row in rows:
         by_role[role(row.instr)].append(row)
     work = by_role["work"]
-    return Tally(core, rows, work, by_role["wait"], by_role["barrier"], cycles(rows), _pipes(work))
+    return Tally(
+        core, queued, rows, work, by_role["wait"], by_role["barrier"], cycles(rows), _pipes(work)
+    )
 
 
 def cycles(rows: Iterable[Row]) -> int:
@@ -105,6 +98,7 @@ def lines_of(core: Tally) -> tuple[Counter[tuple[str, int]], bool]:
 
 def summarize(core: Tally) -> CoreSummary:
     work = core.work_by_pipe.total()
+    time = core.total if core.queued else core.core.elapsed or 0
     attributed = lines_of(core)[0].total()
     return CoreSummary(
         top_pipe=core.top_pipe,
@@ -114,15 +108,17 @@ def summarize(core: Tally) -> CoreSummary:
                 share(spent, core.total),
                 share(core.work_by_pipe[pipe], work),
                 core.busy(pipe),
+                core.core.activity.get(pipe, ""),
             )
             for pipe, spent in _pipes(core.rows).most_common()
         },
         name=core.core.name,
         cycles=core.core.elapsed,
         summed_cycles=core.total,
-        wait_share=min(1.0, share(cycles(core.waits), core.time)),
+        wait_share=min(1.0, share(cycles(core.waits), time)),
         # Inclusive lines overlap, so with them this is a lower bound.
         unattributed_share=share(max(0, core.total - attributed), core.total),
+        peers=core.core.peers,
     )
 
 

@@ -5,9 +5,10 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping, Sequence
 
-from pytest_triton_sim.diagnosis.notes import word_finding
+from pytest_triton_sim.diagnosis import sentences
+from pytest_triton_sim.diagnosis.cases import is_too_small
 from pytest_triton_sim.diagnosis.points import cite
-from pytest_triton_sim.diagnosis.rules import BLOCKERS
+from pytest_triton_sim.diagnosis.rules import FAULTS
 from pytest_triton_sim.model import Case, Change, Finding, TensorInfo
 
 _LIST_LENGTH = 130
@@ -31,14 +32,14 @@ def microseconds(case: Case) -> str:
 
 def verdict(case: Case, finding: Finding) -> str:
     """A finding's rule. That a launch cannot work is no estimate, so it is never suspected."""
-    suspected = is_estimate(case) and finding.rule not in BLOCKERS
+    suspected = is_estimate(case) and finding.rule not in FAULTS
     return f"suspected {finding.rule}" if suspected else finding.rule
 
 
 def message(case: Case, finding: Finding) -> str:
     """A finding's message, with a `~` on estimated shares. A hook's own words stay as they are."""
-    is_ours = word_finding(finding) == finding.message
-    return (is_ours and word_finding(finding, tilde(case))) or finding.message
+    is_ours = sentences.message(finding) == finding.message
+    return (is_ours and sentences.message(finding, tilde(case))) or finding.message
 
 
 def advice(finding: Finding) -> str:
@@ -46,7 +47,25 @@ def advice(finding: Finding) -> str:
     return finding.advice or (cite(finding.points[0]) if finding.points else "")
 
 
-def top_pipes(case: Case) -> str:
+def gain(case: Case, finding: Finding) -> str:
+    return f", up to {factor(case, finding.gain)} faster" if finding.gain else ""
+
+
+def factor(case: Case, number: float) -> str:
+    return tilde(case) + (f"{number:.1f}x" if number < 9.95 else f"{number:,.0f}x")
+
+
+def no_finding(case: Case) -> str:
+    if is_too_small(case):
+        return "no rule fires, and the shape is too small to judge"
+    return (
+        "no cure that the rules know would win 10%"
+        if is_estimate(case) and case.bound
+        else "no rule fires"
+    ) + _top_pipes(case)
+
+
+def _top_pipes(case: Case) -> str:
     tops = [
         f"{core.top_pipe} ({tilde(case)}{pipe.work_share:.0%} of {kind}'s work)"
         if pipe.busy is None

@@ -2,12 +2,12 @@
 
 Work is listed first and priced after, so one walk can be priced many times. Read in this order:
 
-1. `estimate`: the two entry points, `walk_launch` and `estimate`.
-2. `operations`: the unpriced work that passes from the first to the second.
-3. `walk/`: runs the IR's scalar code to list it, computing with `values`.
-4. `library/`: the operations behind each call to the compiler's library.
-5. `costs`: the cycles of one operation. `schedule`: when each pipe is busy with them, in one block
+1. `walked`: lists a launch's work as unpriced `operations`. `sites` gives them their lines.
+2. `walk/`: runs the IR's scalar code to do so, computing with `values`.
+3. `library/`: the operations behind each call to the compiler's library.
+4. `costs`: the cycles of one operation. `schedule`: when each pipe is busy with them, in one block
    alone on the chip. `steady` spares it most rounds of a loop.
-6. `sharing`: the whole grid, whose blocks queue for what the cores share.
-7. `rows` and `notes`: the result, and the caveats on it.
+5. `sharing`: the whole grid, whose blocks queue for what the cores share.
+6. `estimate`: the result, with its `rows` and `notes`.
+7. `explain`: adds the `bound`, the `causes/` of the time beyond it, and a `timeline`.
 """

@@ -1,18 +1,14 @@
-"""The caveats on an estimate: guesses, extrapolation, and how the grid fits."""
+"""The caveats on an estimate: guesses and extrapolation."""
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 from pytest_triton_sim.compiler.ir.locations import Place
-from pytest_triton_sim.estimator.operations import Operation
 from pytest_triton_sim.estimator.values import Unknown
 from pytest_triton_sim.estimator.walk.grid import WalkedGrid
 from pytest_triton_sim.estimator.walk.machine import IrMachine
 from pytest_triton_sim.model import Note
-
-_ELEMENT_BYTES, _OFTEN = 8, 64
 
 #: The line in the user's code of each site.
 Places = dict[int, Place | None]
@@ -36,23 +32,10 @@ def on_walk(machine: IrMachine, places: Places) -> Iterator[Note]:
         yield _at(places[op.index], "sampled-uneven-loop" if uneven else "sampled-loop")
 
 
-def on_transfers(blocks: Iterable[Counter[Operation]], places: Places) -> list[Note]:
-    """Notes loops of one-element transfers. Rules see transfers, but it is a scalar loop."""
-    found = {
-        places[op.site]: None
-        for counts in blocks
-        for op, times in counts.items()
-        if op.pipe in ("MTE2", "MTE3") and 0 < op.size <= _ELEMENT_BYTES and times >= _OFTEN
-    }
-    return [_at(place, "element-transfers") for place in found]
-
-
-def on_grid(grid: WalkedGrid, blocks: int, cores: int) -> Iterator[Note]:
+def on_grid(grid: WalkedGrid) -> Iterator[Note]:
     if not grid.exact:
         kind = "sampled-grid" if grid.representative else "sampled-uneven-grid"
         yield Note(kind, {"walked": grid.walked, "blocks": len(grid.variant_of)})
-    if blocks < cores:
-        yield Note("few-blocks", {"blocks": blocks, "cores": cores, "core": grid.cores[0].title()})
 
 
 def _at(place: Place | None, kind: str, **figures: str) -> Note:

@@ -35,7 +35,7 @@ class Operation(NamedTuple):
     storage: int | None = None
     #: Vector repeats, steps of Cube, scalar instructions, or the axes of a call's tiles.
     repeats: int = 0
-    #: The type and the number of the elements computed. Cube's are multiply-adds.
+    #: The type and the number of the elements computed, or moved through UB. Cube's are MACs.
     element: str = ""
     elements: int = 0
     #: How many of the scalar instructions multiply, divide or work on floats.
@@ -43,6 +43,8 @@ class Operation(NamedTuple):
     #: More than one where a library call loops.
     calls: int = 1
     flag: object = None
+    #: The rows, depth and columns of a multiply.
+    shape: tuple[int, ...] = ()
 
 
 class TraceLoop(NamedTuple):

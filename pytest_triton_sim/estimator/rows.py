@@ -8,7 +8,6 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterable
 
-from pytest_triton_sim.estimator.notes import Places
 from pytest_triton_sim.estimator.operations import Operation
 from pytest_triton_sim.estimator.sharing import (
     LIMITS,
@@ -17,10 +16,9 @@ from pytest_triton_sim.estimator.sharing import (
     global_bytes,
     hot_requests,
 )
+from pytest_triton_sim.estimator.sites import START_SITE, Sites
 from pytest_triton_sim.model import Row
 
-#: Starting a program is no op of the IR, and has this site.
-START_SITE = -1
 #: A site, an instruction and a pipe.
 _Key = tuple[int, str, str]
 #: The "pipes" of rows in which a core only waits.
@@ -31,7 +29,7 @@ def core_rows(
     variants: Iterable[tuple[Counter[Operation], Counter[Operation], int]],
     time: CoreTime,
     traffic: Traffic,
-    places: Places,
+    sites: Sites,
 ) -> tuple[Row, ...]:
     """One core's rows, from the operations, their cycles and the number of each variant's blocks.
 
@@ -63,7 +61,7 @@ def core_rows(
     if cycles:
         cycles[START_SITE, "START", "SCALAR"] = max(0, int(time.starting))
     return tuple(
-        Row(instr, pipe, calls[site, instr, pipe] or 1, spent, *(places[site] or (None, None)))
+        Row(instr, pipe, calls[site, instr, pipe] or 1, spent, *sites.plain[site])
         for (site, instr, pipe), spent in sorted(cycles.items())
     )
 

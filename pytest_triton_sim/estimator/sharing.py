@@ -7,7 +7,7 @@ one much used line of it, the relay of signals, or a lock.
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -31,7 +31,7 @@ class Traffic:
     whose lines are asked for most often, and it has so many `lines`.
     """
 
-    total: int
+    total: float
     read: float
     written: float
     hottest: int | None
@@ -47,11 +47,11 @@ class CoreTime:
     queueing: dict[str, float]
 
 
-def traffic(totals: Iterable[tuple[Operation, int]], storage_bytes: Sequence[int]) -> Traffic:
+def traffic(totals: Iterable[tuple[Operation, float]], storage_bytes: Sequence[int]) -> Traffic:
     """The traffic of operations, each with how often the launch runs it."""
-    moved: Counter[int | None] = Counter()
-    written: Counter[int | None] = Counter()
-    requests: Counter[int | None] = Counter()
+    moved: defaultdict[int | None, float] = defaultdict(float)
+    written: defaultdict[int | None, float] = defaultdict(float)
+    requests: defaultdict[int | None, float] = defaultdict(float)
     for op, times in totals:
         if size := global_bytes(op):
             moved[op.storage] += size * times
@@ -61,7 +61,7 @@ def traffic(totals: Iterable[tuple[Operation, int]], storage_bytes: Sequence[int
     lines = {n: ceil_div(size, LINE_BYTES) for n, size in sizes.items()}
     hottest = max(lines, key=lambda n: requests[n] / lines[n], default=None)
     return Traffic(
-        moved.total(),
+        sum(moved.values()),
         sum(min(moved[n] - written[n], size) for n, size in sizes.items()),
         sum(min(written[n], size) for n, size in sizes.items()),
         hottest,

@@ -6,6 +6,7 @@ the cores at once, and a period is a stretch after which each is back at the sam
 
 from __future__ import annotations
 
+import math
 import operator
 from collections import Counter
 from dataclasses import dataclass, field
@@ -51,8 +52,7 @@ def find_period(history: list[list[Checkpoint]]) -> tuple[list[Checkpoint], int]
         before = history[-1 - period]
         if (pace := _pace(before, now)) is None:
             continue
-        # If all clocks that move do so together, the next period starts as this one did.
-        settled = gives_up or len(set(pace) - {0}) < 2
+        settled = gives_up or _moves_as_one(before, pace)
         settled |= 2 * period <= rounds and pace == _pace(history[-1 - 2 * period], before)
         if settled and (times := _periods_left(before, now)):
             return before, times
@@ -70,6 +70,16 @@ def _pace(before: list[Checkpoint], now: list[Checkpoint]) -> list[int] | None:
         return None
     pairs = zip(before, now, strict=True)
     return [step for old, new in pairs for step in map(operator.sub, new.clocks, old.clocks)]
+
+
+def _moves_as_one(before: list[Checkpoint], pace: list[int]) -> bool:
+    """Whether all clocks that move do so together, so that the next period starts as this one did.
+
+    One that stands still must be behind them, or they may only have caught up with it.
+    """
+    clocks = list(zip((clock for core in before for clock in core.clocks), pace, strict=True))
+    slowest = min((clock for clock, step in clocks if step), default=math.inf)
+    return len(set(pace) - {0}) < 2 and all(step or clock <= slowest for clock, step in clocks)
 
 
 def _at_same_place(old: Checkpoint, new: Checkpoint) -> bool:

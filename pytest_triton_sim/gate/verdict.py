@@ -8,12 +8,13 @@ from dataclasses import replace
 
 from pytest_triton_sim.diagnosis import wording
 from pytest_triton_sim.diagnosis.conclusions import conclusions
+from pytest_triton_sim.diagnosis.totals import totals
 from pytest_triton_sim.gate.obligations import NOT_JUDGED, required_cases
 from pytest_triton_sim.model import MEASURED, OUTSIDE_TOTAL, Gate, Report
 
 
 def conclude(report: Report) -> Report:
-    """The report with its gate's verdict and its conclusions."""
+    """The report with its gate's verdict, its conclusions and its totals."""
     statuses = Counter(row.status for row in report.kernels)
     gate = Gate(
         profiled=statuses["profiled"],
@@ -27,6 +28,7 @@ def conclude(report: Report) -> Report:
         report,
         gate=replace(_counted(gate, report), passed=not reasons, reasons=reasons),
         conclusions=conclusions(report.kernels, report.interrupted),
+        totals=totals(report.kernels),
     )
 
 

@@ -36,9 +36,14 @@ class Function:
 
     @property
     def program_id_line(self) -> int:
-        """The line that first asks which program it is in, else that of the `def`."""
-        lines = self.source.split("\n")
-        return self.line + next((at for at, text in enumerate(lines) if "program_id(" in text), 0)
+        """The first plain statement from where it asks which program it is in, else its first."""
+        asks = self.source[: max(0, self.source.find("program_id("))].count("\n") + 1
+        plain = [node for node in _plain_statements(self.source) if (node.end_lineno or 0) >= asks]
+        return self.line + min((node.lineno for node in plain), default=1) - 1
+
+    def is_plain(self, line: int) -> bool:
+        """Whether a line is in a statement that does work, and not in a `def` or a loop's head."""
+        return line - self.line + 1 not in _heads(self.source)
 
     def holds(self, file: str | None, line: int | None) -> bool:
         last = self.line + self.source.rstrip("\n").count("\n")
@@ -110,6 +115,9 @@ class Launch:
     def kernel(self) -> Function:
         return self.functions[0]
 
+    def function_at(self, file: str | None, line: int | None) -> Function | None:
+        return next((each for each in self.functions if each.holds(file, line)), None)
+
     def digest(self) -> str:
         """Identifies the content. Where the functions stand in their files is no part of it."""
         unplaced = tuple(replace(function, file="", line=0) for function in self.functions)
@@ -118,14 +126,35 @@ class Launch:
 
 
 @functools.lru_cache(maxsize=32)
-def _spread_statements(source: str) -> dict[int, str]:
-    return {
-        line: ast.unparse(node)
+def _plain_statements(source: str) -> list[ast.stmt]:
+    """The statements that hold no others, but for docstrings."""
+    return [
+        node
         for node in ast.walk(ast.parse(source))
         if isinstance(node, ast.stmt)
         and not hasattr(node, "body")
-        and node.end_lineno != node.lineno
+        and not (isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant))
+    ]
+
+
+@functools.lru_cache(maxsize=32)
+def _spread_statements(source: str) -> dict[int, str]:
+    return {
+        line: ast.unparse(node)
+        for node in _plain_statements(source)
+        if node.end_lineno != node.lineno
         for line in range(node.lineno, (node.end_lineno or 0) + 1)
+    }
+
+
+@functools.lru_cache(maxsize=32)
+def _heads(source: str) -> set[int]:
+    """The lines of a `def` or a loop that come before its body."""
+    return {
+        line
+        for node in ast.walk(ast.parse(source))
+        if isinstance(node, ast.FunctionDef | ast.For | ast.While)
+        for line in range(node.lineno, max(node.body[0].lineno, node.lineno + 1))
     }
 
 

@@ -163,4 +163,6 @@ def _without_diagnosis(case: Case) -> Case:
         cached=False,
         capture=None,
         log=None,
+        timeline=None,
+        bound=None,
     )

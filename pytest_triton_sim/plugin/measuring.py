@@ -112,7 +112,7 @@ class Measuring:
     @functools.cached_property
     def _moved(self) -> dict[str, str]:
         recordings = self._recordings
-        ids = {recordings.place(kernel): kernel.id for kernel in self.scope.kernels}
+        ids = recordings.kernel_ids
 
         def launched_by(case: RequiredCase) -> list[str]:
             file = recordings.file_for(case)

@@ -33,7 +33,7 @@ def launch_sources(
     place = recordings.place(kernel)
 
     def source(choice: Choice, own: list[Case]) -> LaunchSource:
-        run, step, blank = choice.run, choice.run.step, _blank_case(choice, kernel)
+        run, step, blank = choice.run, choice.run.step, _blank_case(choice, kernel, recordings)
         has_total = any(cases.as_required(old).has_total for old in own)
         needs_total = has_total or blank.max_cycles is not None
         launches = _stored_launches(recordings, choice, place)
@@ -67,8 +67,9 @@ def launch_sources(
     ]
 
 
-def _blank_case(choice: Choice, kernel: Kernel) -> Case:
+def _blank_case(choice: Choice, kernel: Kernel, recordings: Recordings) -> Case:
     step, ending = choice.run.step, choice.run.ending
+    ids = recordings.kernel_ids
     stopped = f"{_STOPPED.get(ending.outcome, ending.outcome)}: {ending.reason}".rstrip(": ")
     driver = Driver(
         step.function or step.id,
@@ -77,6 +78,7 @@ def _blank_case(choice: Choice, kernel: Kernel) -> Case:
         step.digest,
         marked=step.marker is not None,
         stopped=None if ending.outcome == "passed" else stopped,
+        kernels={ids[place]: count for place, count in ending.launches.items() if place in ids},
     )
     # A test's launch serves also for the kernels that its marker does not name.
     is_budgeted = step.marker and covers(step.marker.kernels, kernel.id, kernel.name)

@@ -73,6 +73,11 @@ class Recordings:
         return place_key(Path(self.setup.root, kernel.file).resolve(), kernel.line)
 
     @functools.cached_property
+    def kernel_ids(self) -> dict[str, str]:
+        """The id of the kernel at each place."""
+        return {self.place(kernel): kernel.id for kernel in self.kernels}
+
+    @functools.cached_property
     def survey(self) -> Journal:
         """The markers of every file that may have some."""
         job = Job(self.setup, "survey", self.plan.marked, str(self.folder / "survey"))

@@ -11,7 +11,7 @@ import jinja2
 
 from pytest_triton_sim.diagnosis import cases, configs, points, wording
 from pytest_triton_sim.model import MEASURED, Case, HotLine, KernelResult, Report
-from pytest_triton_sim.reports import overview, sections
+from pytest_triton_sim.reports import charts, overview, sections
 from pytest_triton_sim.reports.text import visible
 
 #: Pipes that do the same kind of work share a colour, on every generation of chip.
@@ -56,6 +56,7 @@ def render(report: Report) -> str:
         anchors={kernel: f"kernel-{number}" for number, kernel in enumerate(ids, 1)},
         best_first=configs.best_first,
         cases=cases,
+        charts=charts,
         cite=points.cite,
         facts=_facts,
         family=_family,
@@ -80,8 +81,10 @@ def _facts(case: Case) -> dict[str, str]:
         "constexprs": wording.assignments(case.constexprs),
         "inputs": case.inputs,
         "work": wording.work(case),
+        "bound": overview.bound(case),
         "max_cycles": None if case.max_cycles is None else f"{case.max_cycles:,}",
         "capture, for MindStudio Insight": case.capture,
+        "timeline, for Perfetto": case.timeline,
         "log": case.log,
     }
     return {name: fact for name, fact in facts.items() if fact}

@@ -72,7 +72,9 @@ def _table(report: Report, rows: Sequence[KernelResult]) -> str:
         ]
         for row in rows
     ]
-    padded = tabulate(table, overview.HEADINGS, "github", disable_numparse=True)
+    kept = overview.filled_columns(table)
+    headings, *table = ([cells[at] for at in kept] for cells in (overview.HEADINGS, *table))
+    padded = tabulate(table, headings, "github", disable_numparse=True)
     # Padding counts against the size limit.
     return re.sub(r" +\|", " |", padded)
 

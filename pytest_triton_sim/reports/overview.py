@@ -7,7 +7,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from pytest_triton_sim.diagnosis import wording
-from pytest_triton_sim.diagnosis.cases import blocker, leading_case, summed_cycles, weight
+from pytest_triton_sim.diagnosis.cases import blocker, fault, is_head, leading_case
+from pytest_triton_sim.diagnosis.totals import stakes
 from pytest_triton_sim.gate.verdict import coverage
 from pytest_triton_sim.model import (
     MEASURED,
@@ -19,9 +20,12 @@ from pytest_triton_sim.model import (
     Report,
 )
 
-HEADINGS = ("kernel", "status", "cycles", "Cube", "Vector", "hot line")
+HEADINGS = ("kernel", "status", "cycles", "of bound", "gain", "Cube", "Vector", "hot line")
 ESTIMATE = "~ is an estimate from the compiler's IR, not a measurement: confirm it on the simulator"
 
+_BOUND = "of bound: 100% is the fastest that the chip allows for this work, set by the part named"
+_GAIN = "gain: the speed-up from the first fix below; what wins its driver most comes first"
+_PIPES = {"MTE2": "loads", "MTE3": "stores", "MTE1": "feeds Cube", "FIXP": "stores Cube's results"}
 _LARGE_WAITS = 0.2
 
 
@@ -33,6 +37,8 @@ class Cells:
     """
 
     cycles: str = ""
+    bound: str = ""
+    gain: str = ""
     cube: str = ""
     vector: str = ""
     hot_line: str = ""
@@ -41,7 +47,7 @@ class Cells:
 
     @property
     def texts(self) -> tuple[str, ...]:
-        return self.cycles, self.cube, self.vector, self.hot_line
+        return self.cycles, self.bound, self.gain, self.cube, self.vector, self.hot_line
 
 
 def header(report: Report) -> str:
@@ -52,10 +58,15 @@ def header(report: Report) -> str:
     return ", ".join([f"{report.backend} back end", report.soc or "chip unknown", *tools])
 
 
-def legend(rows: Sequence[KernelResult]) -> list[str]:
+def legend(rows: Sequence[KernelResult], with_pipes: bool = True) -> list[str]:
     cases = [case for row in rows if (case := leading_case(row)) and case.status in MEASURED]
+    tops = {core.top_pipe for case in cases for core in (case.cube, case.vector) if core}
+    pipes = "".join(f"; {pipe} {does}" for pipe, does in _PIPES.items() if pipe in tops)
     marks = {
         ESTIMATE: any(map(wording.is_estimate, cases)),
+        _BOUND: any(case.bound for case in cases),
+        _GAIN: any(case.findings and case.findings[0].gain for case in cases),
+        f"Cube, Vector: the busiest pipe of each kind of core{pipes}": with_pipes and bool(pipes),
         "? rests on unreliable inputs or samples, and stays out of conclusions and baselines": (
             any(not case.reliable for case in cases)
         ),
@@ -125,16 +136,16 @@ def in_trouble(row: KernelResult) -> bool:
 
 
 def by_urgency(rows: Sequence[KernelResult]) -> list[KernelResult]:
-    """The rows in order: trouble, then the heaviest findings, then the rest."""
+    """The rows in order: trouble, then by what there is to win, then the rest."""
+    to_win = stakes(rows)
 
-    def urgency(row: KernelResult) -> tuple[int, ...]:
+    def urgency(row: KernelResult) -> tuple[float, ...]:
         case = leading_case(row)
         if in_trouble(row) or row.status not in MEASURED or case is None:
             is_blocked = bool(case and blocker(case))
             status = WORST_FIRST.index(row.status)
             return (0 if in_trouble(row) else 2, not row.failures, status, not is_blocked)
-        cost = weight(case) or summed_cycles(case) * case.launches
-        return (1, not case.reliable, not case.findings, -cost)
+        return (1, not case.reliable, not fault(case), -to_win[row.id, case.id])
 
     return sorted(rows, key=urgency)
 
@@ -143,9 +154,9 @@ def shortlist(
     rows: Sequence[KernelResult], limit: int | None
 ) -> tuple[list[KernelResult], list[KernelResult]]:
     """The rows to show and those to leave out. Trouble never crowds out every measurement."""
-    if limit is None or len(rows) <= limit:
-        return list(rows), []
     ordered = by_urgency(rows)
+    if limit is None or len(rows) <= limit:
+        return ordered, []
     trouble = [row for row in ordered if in_trouble(row)]
     others = [row for row in ordered if not in_trouble(row)]
     room = limit - min(limit // 2, sum(row.status in MEASURED for row in others))
@@ -157,8 +168,13 @@ def cells(row: KernelResult, terse: bool = False) -> Cells:
     case = leading_case(row)
     if case is None or case.status not in MEASURED:
         found = blocker(case) if case else None
-        return Cells("", "", "", *_hot_line(row, found.file, found.line)) if found else Cells()
-    hot = case.hot_lines[0] if case.hot_lines else None
+        full, brief = _hot_line(row, found.file, found.line) if found else ("", "")
+        return Cells(hot_line=full, brief_line=brief)
+    first = next(iter(case.findings), None)
+    hot = (
+        first if first and first.file else next((h for h in case.hot_lines if not is_head(h)), None)
+    )
+    mark = " (incl.)" * any(each.inclusive for each in case.hot_lines)
     cube = _top_pipe(case, case.cube)
     wait_share = case.cube.wait_share if case.cube else 0
     if waits := wait_share >= _LARGE_WAITS:
@@ -167,11 +183,23 @@ def cells(row: KernelResult, terse: bool = False) -> Cells:
         (_rounded(case) if terse else wording.cycles(case))
         + "?" * (not case.reliable)
         + "*" * case.shrunk,
+        f"{percent(case, case.bound.fraction)} {case.bound.by}" if case.bound else "-",
+        wording.factor(case, first.gain) if first and first.gain else "-",
         cube,
         _top_pipe(case, case.vector),
-        *(_hot_line(row, hot.file, hot.line, " (incl.)" * hot.inclusive) if hot else ("-", "-")),
+        *(_hot_line(row, hot.file, hot.line, mark) if hot else ("-", "-")),
         waits,
     )
+
+
+def filled_columns(table: Sequence[Sequence[str]]) -> list[int]:
+    """The numbers of the columns to show. The bound, the gain and Cube go if no row has them."""
+    optional = [HEADINGS.index(name) for name in ("of bound", "gain", "Cube")]
+    return [
+        at
+        for at in range(len(HEADINGS))
+        if at not in optional or any(row[at] not in ("", "-") for row in table)
+    ]
 
 
 def _hot_line(
@@ -198,6 +226,14 @@ def _top_pipe(case: Case, core: CoreSummary | None) -> str:
     if pipe is None:
         return "idle"
     return f"{core.top_pipe} {percent(case, pipe.share if pipe.busy is None else pipe.busy)}"
+
+
+def bound(case: Case) -> str:
+    """The bound in words, or nothing if it is not known."""
+    if (least := case.bound) is None:
+        return ""
+    cycles = f"{wording.tilde(case)}{least.cycles:,} cycles"
+    return f"{cycles}, set by {least.by}: it runs at {percent(case, least.fraction)} of that speed"
 
 
 def busy_pipes(case: Case, core: CoreSummary) -> str:

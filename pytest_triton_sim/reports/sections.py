@@ -12,7 +12,15 @@ from pytest_triton_sim.diagnosis import wording
 from pytest_triton_sim.diagnosis.cases import blocker, leading_case
 from pytest_triton_sim.diagnosis.configs import best_first
 from pytest_triton_sim.diagnosis.points import cite
-from pytest_triton_sim.model import MEASURED, Case, Conclusion, Finding, KernelResult, Report
+from pytest_triton_sim.model import (
+    MEASURED,
+    Case,
+    Conclusion,
+    Finding,
+    HotLine,
+    KernelResult,
+    Report,
+)
 from pytest_triton_sim.reports import overview
 
 Style = Literal["bold", "red", "green", "yellow"] | None
@@ -20,7 +28,7 @@ Named = Sequence[tuple[str, KernelResult]]
 
 _BASELINE, _CONCLUSIONS = "Against the baseline", "Conclusions"
 _REASON_LINES = 3
-_HOT_LINES = 5
+_HOT_LINES, _PARTS = 3, 5
 
 
 @dataclass(frozen=True)
@@ -64,6 +72,7 @@ def sections(report: Report, limit: int | None) -> list[Section]:
             Entry(f"{kernel.name} in {kernel.file}, by {kernel.driver}") for kernel in generated
         ),
         "Diagnosis": _diagnoses(rows, full or lone_capture),
+        "Time by driver": totals(report, full),
         "Autotune configs": _rankings(rows, full),
         _BASELINE: _changes(rows, report, full),
         "Budgets not checked, as their tests are switched off": map(Entry, report.budgets_off),
@@ -136,9 +145,15 @@ def _diagnoses(rows: Named, full: bool) -> Iterator[Entry]:
             rules = tuple(finding.rule for finding in case.findings)
             if (case.status in MEASURED or rules) and (full or rules not in told):
                 told.add(rules)
-                about = ([wording.shape(case)] if case.shape or case.tensors else []) + flags(case)
-                head = f"{name} ({'; '.join(about)})" if about else name
-                yield Entry(head, tuple(_diagnosis(case, full)), "bold")
+                yield Entry(_case_name(name, row, case), tuple(_diagnosis(case, full)), "bold")
+
+
+def _case_name(name: str, row: KernelResult, case: Case) -> str:
+    """A kernel's name with a case's shape, or with its driver where that does not tell it apart."""
+    shape = wording.shape(case)
+    is_unique = [wording.shape(each) for each in row.cases].count(shape) == 1
+    about = [shape] * bool(case.shape or case.tensors) + [case.id] * (not is_unique) + flags(case)
+    return f"{name} ({'; '.join(about)})" if about else name
 
 
 def flags(case: Case) -> list[str]:
@@ -151,24 +166,35 @@ def _diagnosis(case: Case, full: bool) -> Iterator[Detail]:
             yield from _finding(case, finding, full)
         else:
             place = overview.place(finding.file, finding.line, short=True)
-            yield Detail(f"also {_summary(case, finding)}" + (f", at {place}" if place else ""))
+            brief = wording.verdict(case, finding) + wording.gain(case, finding)
+            said = brief if finding.gain else _summary(case, finding)
+            yield Detail(f"also {said}" + (f", at {place}" if place else ""))
     if not case.findings:
-        yield Detail(f"no rule fires{wording.top_pipes(case)}")
+        yield Detail(wording.no_finding(case))
     if full:
         yield from _breakdown(case)
-    for hot in case.hot_lines[: _HOT_LINES if full else not case.findings]:
+    for hot in _top_lines(case) if full else case.hot_lines[: not case.findings]:
         how = f"{overview.percent(case, hot.share)} of {hot.core.title()}"
-        how += " (inclusive)" if hot.inclusive else ""
+        counts = [f"{wording.tilde(case)}{hot.summed_cycles:,} cycles"] * full
+        counts += [wording.count(hot.calls, "call")] if full and hot.calls else []
+        counts += ["inclusive"] * hot.inclusive
+        how += f" ({', '.join(counts)})" if counts else ""
         yield Detail(f"{how} at {overview.place(hot.file, hot.line, short=True)}", hot.text)
 
 
+def _top_lines(case: Case) -> Iterator[HotLine]:
+    for core in ("cube", "vector"):
+        yield from [hot for hot in case.hot_lines if hot.core == core][:_HOT_LINES]
+
+
 def _summary(case: Case, finding: Finding) -> str:
-    return f"{wording.verdict(case, finding)}: {wording.message(case, finding)}".removesuffix(": ")
+    verdict = wording.verdict(case, finding) + wording.gain(case, finding)
+    return f"{verdict}: {wording.message(case, finding)}".removesuffix(": ")
 
 
 def _finding(case: Case, finding: Finding, full: bool) -> Iterator[Detail]:
     yield Detail(_summary(case, finding))
-    if finding.file:
+    if finding.file and finding.rule != "near-limit":
         inclusive = any(hot.inclusive for hot in case.hot_lines if hot.core == finding.core)
         place = overview.place(finding.file, finding.line)
         yield Detail(f"at {place}" + " (inclusive)" * inclusive, finding.text)
@@ -190,6 +216,31 @@ def _breakdown(case: Case) -> Iterator[Detail]:
         yield Detail(f"work: {work}")
     if case.microseconds is not None:
         yield Detail(f"time: {wording.microseconds(case)}")
+    if case.bound:
+        yield Detail(f"bound: {overview.bound(case)}")
+    if case.timeline:
+        yield Detail(f"timeline, for Perfetto: {case.timeline}")
+
+
+def totals(report: Report, full: bool) -> Iterator[Entry]:
+    """The drivers that launch several kernels, with each one's part."""
+    names = overview.labels([row.id for row in report.kernels])
+    for total in (total for total in report.totals if total.parts[1:]):
+        tilde, lines = "~" * (total.evidence == "estimate"), []
+        for part in (measured := [p for p in total.parts if p.cycles])[: None if full else _PARTS]:
+            launches = f" in {part.launches:,} launches" * (part.launches > 1)
+            cost = f"{tilde}{part.cycles:,} cycles{launches}"
+            lines.append(
+                f"{tilde}{part.share or 0:.0%} {names.get(part.kernel, part.kernel)}: {cost}"
+            )
+        if rest := len(measured) - len(lines):
+            lines.append(f"and {rest:,} more")
+        if gaps := [names.get(p.kernel, p.kernel) for p in total.parts if p.cycles is None]:
+            lines.append(
+                f"not measured under this driver: {wording.some(gaps, None if full else 3)}"
+            )
+        whole = f"{'over ' * bool(gaps)}{tilde}{total.cycles:,} cycles"
+        yield Entry(f"{total.driver}: {whole}", tuple(map(Detail, lines)))
 
 
 def _rankings(rows: Named, full: bool) -> Iterator[Entry]:
@@ -267,7 +318,7 @@ def _changes(rows: Named, report: Report, full: bool) -> Iterator[Entry]:
 
 def _notes(rows: Named, full: bool) -> Iterator[Entry]:
     said = (
-        (name, reason_lines(note, full))
+        (_case_name(name, row, case), reason_lines(note, full))
         for name, row in rows
         for case in row.cases
         for note in notes(case)

@@ -30,13 +30,15 @@ def render(report: Report, verbose: bool = False, width: int = 100) -> list[Line
     width = max(width, _MIN_WIDTH)
     shown, hidden = overview.shortlist(report.kernels, None if verbose else _TABLE_ROWS)
     lines = _paragraph(overview.header(report), width, "bold")
-    for meaning in overview.legend(shown):
-        lines += _paragraph(meaning, width)
-    if shown:
-        lines += [Line(""), *_table(report, shown, width)]
+    table = list(_table(report, shown, width)) if shown else []
+    lines += [Line(""), *table] if table else []
     if hidden:
         lines += _paragraph(f"... and {overview.status_counts(hidden)} ({_ELSEWHERE})", width)
-        lines.append(Line("Trouble comes first, then findings by the cycles of all launches."))
+        lines.append(Line("Trouble comes first, then what wins its driver most."))
+    if legend := overview.legend(
+        shown, with_pipes=any("Vector" in line.text for line in table[:1])
+    ):
+        lines += [Line(""), *(line for meaning in legend for line in _paragraph(meaning, width))]
     limit = None if verbose else _ENTRIES_WHEN_CROWDED if hidden else _ENTRIES
     for section in sections(report, limit):
         lines += [Line(""), *_section(section, width, verbose)]
@@ -48,15 +50,22 @@ def _paragraph(text: str, width: int, style: Style = None, indent: str = "") -> 
 
 
 def _table(report: Report, rows: Sequence[KernelResult], width: int) -> Iterator[Line]:
-    """The coverage table. Long names get their room from the other columns, which turn terse."""
+    """The coverage table. Long names get their room from the other columns, which turn terse.
+
+    If that is not enough, the pipes give way to the bound.
+    """
     names = overview.labels([row.id for row in report.kernels])
-    for terse in (False, True):
-        headings = (*HEADINGS[:-1], "line") if terse else HEADINGS
+    for terse, pipes in ((False, True), (True, True), (False, False), (True, False)):
         filled = [overview.cells(row, terse) for row in rows]
         table = [
             [*map(visible, (names[row.id], row.status, *each.texts))]
             for row, each in zip(rows, filled, strict=True)
         ]
+        kept = [HEADINGS[at] for at in overview.filled_columns(table)]
+        if not pipes and "of bound" in kept:
+            kept = [heading for heading in kept if heading not in ("Cube", "Vector")]
+        table = [[cells[HEADINGS.index(heading)] for heading in kept] for cells in table]
+        headings = (*kept[:-1], "line") if terse else kept
         briefs = [visible(each.brief_line) for each in filled]
         widths = _widths(headings, table, max(map(columns, briefs)), width)
         if all(columns(name) <= widths[0] for name, _, *figures in table if any(figures)):
@@ -66,7 +75,7 @@ def _table(report: Report, rows: Sequence[KernelResult], width: int) -> Iterator
     for row, (*cells, hot), brief in zip(rows, table, briefs, strict=True):
         cells.append(hot if columns(hot) <= widths[-1] else brief)
         yield from (Line(line, _style(row)) for line in _row(cells, widths, width))
-    if terse and any(each.waits for each in filled):
+    if terse and "Cube" in kept and any(each.waits for each in filled):
         yield Line("w is the share of Cube's cycles that it waits for Vector")
 
 
@@ -83,12 +92,12 @@ def _widths(headings: Sequence[str], table: list[list[str]], brief: int, width: 
 
 def _row(cells: Sequence[str], widths: list[int], width: int) -> Iterator[str]:
     """A row's lines. A name too long for its column keeps its status, and the figures go below."""
-    name, status, cycles, cube, vector, hot = cells
+    name, status, cycles, *rest = cells
     if columns(name) > widths[0]:
         *above, last = wrap(name, width - len(_GAP + status))
         yield from (*above, last + _GAP + status)
         name = status = ""
-    aligned = (name, status, cycles.rjust(widths[2]), cube, vector, hot)
+    aligned = (name, status, cycles.rjust(widths[2]), *rest)
     if line := _GAP.join(map(wcwidth.ljust, aligned, widths)).rstrip():
         yield clip(line, width)
 

@@ -1,1 +1,1 @@
-"""Helpers for child processes, files and JSON. Nothing here knows about kernels."""
+"""Helpers for child processes, files, JSON and intervals. Nothing here knows about kernels."""

@@ -14,7 +14,7 @@ from typing import TypeVar
 
 from pytest_triton_sim.backends.protocol import Backend
 from pytest_triton_sim.launch.spec import Function, Launch
-from pytest_triton_sim.model import Core, LineCycles, Note, Profile, Row
+from pytest_triton_sim.model import Core, Finding, LineCycles, Note, Profile, Row
 from pytest_triton_sim.system import codec
 from pytest_triton_sim.system.files import write_atomically
 
@@ -29,7 +29,7 @@ _PROFILING_CODE = (
     "model.py",
 )
 
-Located = TypeVar("Located", Row, LineCycles, Note)
+Located = TypeVar("Located", Row, LineCycles, Note, Finding)
 
 
 @dataclass(frozen=True)
@@ -123,4 +123,5 @@ def _moved(entry: _CachedProfile, launch: Launch) -> Profile:
         cube=move_core(profile.cube),
         vector=move_core(profile.vector),
         notes=tuple(map(move, profile.notes)),
+        causes=tuple(map(move, profile.causes)),
     )

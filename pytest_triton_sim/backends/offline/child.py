@@ -7,6 +7,7 @@ import gc
 import os
 import sys
 import traceback
+from dataclasses import replace
 from pathlib import Path
 
 from pytest_triton_sim import chips
@@ -17,7 +18,8 @@ from pytest_triton_sim.compiler.bisheng import Compiled
 from pytest_triton_sim.compiler.failures import Refusal, tool_limit
 from pytest_triton_sim.compiler.ir.reader import read
 from pytest_triton_sim.estimator.costs import CostModel
-from pytest_triton_sim.estimator.estimate import CompiledKernel, WalkedLaunch, estimate, walk_launch
+from pytest_triton_sim.estimator.explain import explain
+from pytest_triton_sim.estimator.walked import CompiledKernel, WalkedLaunch, walk_launch
 from pytest_triton_sim.launch import spec
 from pytest_triton_sim.model import Reason
 from pytest_triton_sim.system import codec
@@ -31,10 +33,18 @@ def profile(launch_path: Path, soc: str, release: releases.Release) -> ChildResu
         return ChildResult(broken_toolchain=problem)
     try:
         launch = spec.load(launch_path)
-        made = fitting.compile_to_fit(launch, soc, release, Path())
+        try:
+            made = fitting.compile_to_fit(launch, soc, release, Path())
+        except Refusal as refusal:
+            why = fitting.with_a_size_that_fits(refusal.reason, launch, soc, release, Path())
+            raise Refusal(why) from refusal
         stage = _enter("estimating")
         chip = chips.CHIPS[soc]
-        return ChildResult(estimate(walk(*made, launch, launch_path, chip), CostModel(chip)))
+        result, trace = explain(walk(*made, launch, launch_path, chip), CostModel(chip))
+        if trace is None:
+            return ChildResult(result)
+        write_atomically(path := Path("timeline.json").absolute(), codec.dumps(trace))
+        return ChildResult(replace(result, timeline=str(path)))
     except Refusal as refusal:
         traceback.print_exc()
         return ChildResult(reason=refusal.reason)
@@ -56,7 +66,15 @@ def walk(
 ) -> WalkedLaunch:
     """Reads a launch's final IR, and lists its operations."""
     looped, module = releases.BLOCKS_IN_A_LOOP in lowered.flags, read(compiled.ir)
-    kernel = CompiledKernel(module, lowered.arguments, looped, compiled.ub_bytes, compiled.notes)
+    kernel = CompiledKernel(
+        module,
+        lowered.arguments,
+        looped,
+        compiled.ub_bytes,
+        compiled.notes,
+        lowered.untrimmed,
+        compiled.ub_live,
+    )
     contents = functools.partial(_read_storage, launch_path)
     return walk_launch(kernel, launch, chip, contents)
 

@@ -16,6 +16,7 @@ from pytest_triton_sim.backends.simulator.command import Simulation, is_named
 from pytest_triton_sim.backends.simulator.replay import SETTING_UP, ApplicationState
 from pytest_triton_sim.captures import layout, log, user_files
 from pytest_triton_sim.compiler import overflow
+from pytest_triton_sim.launch import tiles
 from pytest_triton_sim.model import Note, Profile, Reason
 
 
@@ -123,7 +124,8 @@ def _of_error(stage: str, error: str, simulation: Simulation, request: Request) 
         user_file = user_files.within(request.launch.functions)
         own = ((file, frame.line) for frame in frames if (file := user_file(*frame)))
         file, line = next(own, (None, None))
-        return Reason(stage, file=file, line=line, overflow=found)
+        cure = next(iter(tiles.cures(request.launch, found)), None)
+        return Reason(stage, file=file, line=line, overflow=replace(found, cure=cure))
     telling = re.search(r"(?<=\berror: ).+", error)
     return Reason(stage, (telling[0] if telling else " ".join(error.split()))[:400])
 

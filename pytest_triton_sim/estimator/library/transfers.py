@@ -105,6 +105,7 @@ def multiply(site: int, args: Sequence[Any], hf32: bool = False) -> list[Operati
     depth = ceil_div(k * bits(right.element), 8 * _FRACTAL_BYTES)
     strip = depth * _FRACTAL * _FRACTAL_BYTES
     steps, kind, macs = rows * columns * depth, "hf32" if hf32 else left.element, m * k * n
+    mmad = Operation("mmad", site, "MMAD", "CUBE", repeats=steps, element=kind, elements=macs)
     return [
         operations.call(site, 2),
         *waits,
@@ -113,7 +114,7 @@ def multiply(site: int, args: Sequence[Any], hf32: bool = False) -> list[Operati
         _transfer(site, "l1_to_l0b", columns * strip),
         *sets,
         *hand_over(site, "MTE1", "CUBE"),
-        Operation("mmad", site, "MMAD", "CUBE", repeats=steps, element=kind, elements=macs),
+        mmad._replace(shape=(m, k, n)),
         set_flag(site, *operations.L0_FREE),
     ]
 
@@ -131,7 +132,8 @@ def _between_gm_and_ub(site: int, route: str, in_global: View, in_ub: View) -> l
         run *= axes.pop()[0]
     bursts = math.prod(size for size, *_ in axes)
     calls = bursts // max((size for size, *strides in axes if min(strides) >= run), default=1)
-    moved = _transfer(site, route, in_global.nbytes, bursts, in_global)._replace(calls=calls)
+    moved = _transfer(site, route, in_global.nbytes, bursts, in_global)
+    moved = moved._replace(calls=calls, elements=in_global.elements)
     return [operations.call(site, len(in_global.sizes))._replace(calls=calls), moved]
 
 

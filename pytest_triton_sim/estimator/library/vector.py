@@ -102,10 +102,11 @@ def _levels(leaves: int, branches: int) -> int:
 
 def _by_scalar(site: int, elements: int, sources: int) -> list[Operation]:
     """The loop that a template falls back to, as it does when its tiles are not aligned alike."""
+    each = Operation("arithmetic", site, "ALU", "SCALAR")
     return [
         *hand_over(site, "VECTOR", "SCALAR"),
         operations.scalar_load(site, "ub", sources * elements),
-        Operation("arithmetic", site, "ALU", "SCALAR", repeats=elements, multiplies=elements),
+        each._replace(repeats=elements, multiplies=elements, elements=elements),
         operations.scalar_store(site, "ub", elements),
     ]
 

@@ -15,6 +15,7 @@ from pytest_triton_sim.compiler.ir.reader import Module, Op
 
 _LOAD = "memref.load"
 _FLAGS = ("set_flag", "wait_flag", "sync_block_set", "sync_block_wait")
+_TRANSFERS = ("load_gm_to", "store_ubuf_to_gm", "nd2nz", "nz2nd", "fixpipe")
 _ADDITIVE = ("arith.addi", "arith.subi", "arith.index_cast", "affine.apply", "arith.constant")
 
 
@@ -37,8 +38,10 @@ class LoopFacts:
 
 
 class Dataflow:
-    def __init__(self, module: Module) -> None:
-        self._module = module
+    """With `addresses`, those in global memory count as control values too."""
+
+    def __init__(self, module: Module, addresses: bool = False) -> None:
+        self._module, self._addresses = module, addresses
         self._sources: defaultdict[int, list[int]] = defaultdict(list)
         ops = list(module.root.inside())
         variables = {op.results[0] for op in ops if op.name == "memref.alloca"}
@@ -124,7 +127,10 @@ class Dataflow:
         return op.name in _ADDITIVE and "mod" not in formula and "div" not in formula
 
     def _control_values(self, ops: list[Op]) -> set[int]:
-        return self._backward_slice(value for op in ops for value in _control_operands(op))
+        values = [value for op in ops for value in _control_operands(op)]
+        if self._addresses:
+            values += (value for op in ops for value in address_operands(op, self._module))
+        return self._backward_slice(values)
 
     def _backward_slice(self, values: Iterable[int], kind: str = "") -> set[int]:
         """All that the values are computed from, through values whose type starts with `kind`."""
@@ -135,6 +141,18 @@ class Dataflow:
                 found.add(value)
                 pending += self._sources[value]
         return found
+
+
+def address_operands(op: Op, module: Module) -> tuple[int, ...]:
+    """The view of global memory that an op reads or writes, and then a scalar access's indices."""
+    match op.name:
+        case "memref.load" | "memref.store":
+            candidates = [op.operands[op.name == "memref.store" :]]
+        case "func.call" if op.word("callee").removeprefix("_mlir_ciface_").startswith(_TRANSFERS):
+            candidates = [(each,) for each in op.operands[:2]]
+        case _:
+            return ()
+    return next((each for each in candidates if "address_space<gm>" in module.types[each[0]]), ())
 
 
 def _is_signal(op: Op) -> bool:

@@ -38,7 +38,7 @@ _SUB_BLOCKS = 2
 _POINTER_BYTES, _WORD_BYTES = 8, 4
 
 #: The arguments that are left after specialization, in order, and then the grid.
-_Arguments = Sequence[Tensor | int | float]
+Arguments = Sequence[Tensor | int | float]
 
 
 @dataclass(frozen=True)
@@ -80,9 +80,9 @@ def argument_bytes(module: Module) -> int:
     return size
 
 
-def walk_grid(machine: IrMachine, given: _Arguments, launched: tuple[int, ...]) -> WalkedGrid:
+def walk_grid(machine: IrMachine, given: Arguments, launched: tuple[int, ...]) -> WalkedGrid:
     """Walks the blocks that are `launched`. Each may loop over the user's grid."""
-    walker = _BlockWalker(machine, given, program.compile_ops)
+    walker = BlockWalker(machine, given, program.compile_ops)
     machine.block_num = total = math.prod(launched)
     if not (total and machine.dataflow.varies_by_block):
         variant_of = np.full(total, walker.variant(0) if total else 0, np.int32)
@@ -113,17 +113,17 @@ def walk_grid(machine: IrMachine, given: _Arguments, launched: tuple[int, ...]) 
     return WalkedGrid(walker.cores, variants, variant_of, walked, exact, exact or representative)
 
 
-def _features(machine: IrMachine, given: _Arguments, blocks: int) -> NDArray[Any] | None:
+def _features(machine: IrMachine, given: Arguments, blocks: int) -> NDArray[Any] | None:
     """The features of every block, or None if no recorded value controls any."""
     features = BlockFeatures(blocks)
-    walker = _BlockWalker(machine, given, features.compile_ops)
+    walker = BlockWalker(machine, given, features.compile_ops)
     machine.block_num = blocks
     for block in range(blocks):
         walker.run(block)
     return features.matrix() if machine.known_reads else None
 
 
-def _farthest_first(walker: _BlockWalker, features: NDArray[Any]) -> tuple[NDArray[Any], float]:
+def _farthest_first(walker: BlockWalker, features: NDArray[Any]) -> tuple[NDArray[Any], float]:
     """Each block's variant, and how far the worst-served block is from the one that stands for it.
 
     The block least like any that has been walked goes next, so outliers go first.
@@ -145,7 +145,7 @@ def _farthest_first(walker: _BlockWalker, features: NDArray[Any]) -> tuple[NDArr
     return variants[kind_of.ravel()], distance
 
 
-def _sample_axes(walker: _BlockWalker, axes: list[int], first: int, samples: int) -> Any:
+def _sample_axes(walker: BlockWalker, axes: list[int], first: int, samples: int) -> Any:
     """A block's variant, or nested runs of (length, result) along the first axis.
 
     Each axis is sampled apart from the others, as each has a masked tail of its own.
@@ -165,10 +165,10 @@ def _expand(runs: Any) -> NDArray[Any]:
     return np.concatenate([np.tile(_expand(inner), length) for length, inner in runs])
 
 
-class _BlockWalker:
+class BlockWalker:
     """Walks single blocks, and numbers their variants in the order that it meets them."""
 
-    def __init__(self, machine: IrMachine, given: _Arguments, compile: CompileOps) -> None:
+    def __init__(self, machine: IrMachine, given: Arguments, compile: CompileOps) -> None:
         self.machine = machine
         self.step_budget = _ENOUGH_STEPS
         entries = entry_points(machine.module)
@@ -212,7 +212,7 @@ class _BlockWalker:
             machine.end_core()
         return tuple(traces)
 
-    def _bind(self, function: Op, given: _Arguments) -> list[Any]:
+    def _bind(self, function: Op, given: Arguments) -> list[Any]:
         """An entry point's arguments: the compiler's own, then the user's, then the grid."""
         kinds = [self.machine.module.types[slot] for slot in function.regions[0][0].arguments]
         own = function.attributes.count("hacc.arg_type = ")

@@ -63,7 +63,8 @@ class ForLoop:
             groups = len(rest) // size
             to_go = (machine.steps - steps) // _LEAD_IN * groups
             loses_data = self._facts.reads_data or machine.known_writes > known_writes
-            budget = _STEPS_FOR_DATA if loses_data else _CHEAP_STEPS if differ else 0
+            usual = _STEPS_FOR_DATA if loses_data else _CHEAP_STEPS if differ else 0
+            budget = usual * machine.effort
             if machine.steps > _MOST_BUDGETS * budget:
                 budget = 0
             # Signals pair up only if Cube and Vector sample alike, whatever a round costs each.

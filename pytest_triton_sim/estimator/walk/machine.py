@@ -33,11 +33,11 @@ class StepCounter:
     """Counts the estimator's own effort, and refuses a launch that takes too much."""
 
     def __init__(self, steps: int = 0) -> None:
-        self.steps = steps
+        self.steps, self.most_steps = steps, MAX_STEPS
 
     def count_steps(self, steps: int) -> None:
         self.steps += steps
-        if self.steps > MAX_STEPS:
+        if self.steps > self.most_steps:
             detail = (
                 f"the launch takes over {MAX_STEPS:,} IR steps, the limit of the offline back end; "
                 "drive it with a smaller shape"
@@ -46,16 +46,26 @@ class StepCounter:
 
 
 class IrMachine(StepCounter):
-    """What the runners of all ops share. `values` has each SSA value, by its number."""
+    """What the runners of all ops share. `values` has each SSA value, by its number.
+
+    It computes `addresses` in global memory only if asked to.
+    """
 
     def __init__(
-        self, module: Module, storages: Sequence[Storage], read: ReadStorage, ub_bytes: int
+        self,
+        module: Module,
+        storages: Sequence[Storage],
+        read: ReadStorage,
+        ub_bytes: int,
+        addresses: bool = False,
     ) -> None:
         super().__init__()
         self.module = module
         #: Makes a machine for the same launch, as it was at the start.
         self.fresh = functools.partial(IrMachine, module, storages, read, ub_bytes)
-        self.dataflow = Dataflow(module)
+        self.dataflow = Dataflow(module, addresses)
+        #: The part of the usual steps that a loop may take before it is sampled.
+        self.effort = 1.0
         self.values: list[Any] = [Unknown.VALUE] * len(module.types)
         self.trace: list[Operation | TraceLoop] = []
         self.block_idx = self.block_num = self.sub_block_idx = self.sub_block_num = 0

@@ -1,0 +1,42 @@
+"""When each pipe of a core works, from its trace."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pytest_triton_sim.captures.trace import Timeline
+from pytest_triton_sim.diagnosis.tally import role
+from pytest_triton_sim.system.activity import SLICES, covered, digits
+
+
+class Busy(NamedTuple):
+    """The `part` of its core's time for which a pipe works, and its `activity`."""
+
+    part: float
+    activity: str
+
+
+def busy_pipes(timeline: Timeline, rows: Iterable[tuple[int, str, str]]) -> dict[str, Busy]:
+    """By pipe, from each row's address, instruction and pipe.
+
+    An instruction's event includes its time in the queue, so a pipe's waits are taken out.
+    """
+    work, waits = defaultdict[str, list[Any]](list), defaultdict[str, list[Any]](list)
+    for address, instr, pipe in rows:
+        if runs := timeline.runs.get(address):
+            if role(instr) == "work":
+                work[pipe].append(runs)
+            elif instr.upper().startswith("WAIT"):
+                waits[pipe].append(runs)
+    if (span := timeline.end - timeline.start) <= 0:
+        return {}
+    edges = np.linspace(timeline.start, timeline.end, SLICES + 1)
+    found = {}
+    for pipe, runs_of_work in work.items():
+        slices = covered(runs_of_work + waits[pipe], edges) - covered(waits[pipe], edges)
+        found[pipe] = Busy(float(slices.sum() / span), digits(slices * SLICES / span))
+    return found

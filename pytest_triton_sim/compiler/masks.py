@@ -1,0 +1,49 @@
+"""Finds the masked accesses that the compiler does not trim to their mask.
+
+It moves more than they ask for, and selects afterwards. So their addresses in its IR are not the
+kernel's.
+"""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+
+from pytest_triton_sim.compiler.ir import locations
+from pytest_triton_sim.compiler.ir.locations import Place
+
+_ALIAS = re.compile(r"^(#loc\d*) = (.*)", re.MULTILINE)
+#: A mask is the operand after the address and any value.
+_MASKED = r"tt\.(?:load %\S+,|store %\S+, %\S+,|atomic_rmw .*%\S+, %\S+,)"
+_BOUNDARY_CHECKED = r"tt\.(?:load|store) .*boundaryCheck"
+_TRIM, _SELECT = r"memref\.subview (?!%alloc)", r"arith\.select .*tensor<"
+
+
+@dataclass(frozen=True)
+class Untrimmed:
+    """The lines of accesses that may run over at a tensor's `start`, and at its `end`."""
+
+    start: frozenset[Place] = frozenset()
+    end: frozenset[Place] = frozenset()
+
+
+def untrimmed(ttir: str, linalg: str) -> Untrimmed:
+    """Reads Triton's IR and the adapter's. A block pointer is trimmed only at an axis's end."""
+    checked = _locations(_BOUNDARY_CHECKED, ttir)
+    trimmed = _locations(_TRIM, linalg) - _locations(_SELECT, linalg)
+    whole = (_locations(_MASKED, ttir) | checked) - trimmed
+    return Untrimmed(_lines(whole | checked), _lines(whole))
+
+
+def _locations(op: str, ir: str) -> set[str]:
+    """The location of each such op, with columns and without aliases."""
+    aliases = dict(_ALIAS.findall(ir))
+
+    def spelled(text: str) -> str:
+        return re.sub(r"#loc\d*", lambda alias: spelled(aliases.get(alias[0], "")), text)
+
+    return {spelled(each) for each in re.findall(rf"{op}.* loc\((#loc\d*)\)$", ir, re.MULTILINE)}
+
+
+def _lines(spelled: set[str]) -> frozenset[Place]:
+    return frozenset(frame for location in spelled for frame in locations.frames(location))

@@ -1,0 +1,241 @@
+"""Schedules a launch again with its operations rewritten, or with its work shared out anew."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pytest_triton_sim.compiler.ir.locations import Place
+from pytest_triton_sim.estimator import sharing
+from pytest_triton_sim.estimator.costs import CostModel
+from pytest_triton_sim.estimator.estimate import Schedules
+from pytest_triton_sim.estimator.operations import (
+    Operation,
+    Trace,
+    TraceLoop,
+    scheduling_steps,
+)
+from pytest_triton_sim.estimator.schedule import CoreSchedule, schedule_block
+from pytest_triton_sim.estimator.walked import WalkedLaunch, reachable_bytes, tally
+from pytest_triton_sim.model import Bound, CoreKind, Figures, Finding
+
+#: Gives what an operation would be without a cause, or None if it would not be there.
+Rewrite = Callable[[Operation], Operation | None]
+
+#: Variants are replayed up to this many steps. The rest change as the most alike of them does.
+_STEPS = 10_000
+#: Operations that take under this part of the time, and of the traffic, are not worth a replay.
+_NEGLIGIBLE = 0.05
+
+
+class Blocks(NamedTuple):
+    """For each of some blocks, its cycles alone on the chip and its demands on what is shared."""
+
+    spans: NDArray[Any]
+    needs: NDArray[Any]
+
+
+@dataclass(frozen=True)
+class Replay:
+    """A scheduled launch that takes so many `cycles`. `time` is its busiest core's."""
+
+    walked: WalkedLaunch
+    costs: CostModel
+    schedules: Schedules
+    time: sharing.CoreTime
+    cycles: int
+    bound: Bound
+
+    @functools.cached_property
+    def blocks(self) -> Blocks:
+        return Blocks(*(each[self.walked.grid.variant_of] for each in self._variants))
+
+    @property
+    def typical(self) -> int:
+        """The variant in which the launch spends most."""
+        return self._replayed[0]
+
+    @functools.cached_property
+    def spent(self) -> Counter[Operation]:
+        """Each operation's cycles over all blocks, on the core of a block that spends most."""
+        total: Counter[Operation] = Counter()
+        for variant, blocks in tally(self.walked.grid.variant_of):
+            most: Counter[Operation] = Counter()
+            for core in self.schedules[variant]:
+                most |= core.spent
+            total.update({op: cycles * blocks for op, cycles in most.items()})
+        return total
+
+    def share(self, ops: Iterable[Operation]) -> float:
+        """The part of the blocks' own time that these operations take. Pipes overlap."""
+        return min(1.0, sum(self.spent[op] for op in ops) / max(float(self.blocks.spans.sum()), 1))
+
+    @property
+    def used_cores(self) -> int:
+        return min(len(self.blocks.spans), self.walked.cores)
+
+    def matter(self, ops: Iterable[Operation]) -> bool:
+        ops = list(ops)
+        moved = sum(sharing.global_bytes(op) * self.walked.totals[op] for op in ops)
+        return max(self.share(ops), moved / max(self.walked.traffic.total, 1)) > _NEGLIGIBLE
+
+    def runs(self, site: int) -> int:
+        """How often the typical block runs the op at a site."""
+        return self._runs[site]
+
+    @functools.cached_property
+    def rounds(self) -> int:
+        """The rounds of the typical block: how often it runs its dearest transfer of a tile."""
+        own = {op for core in self.walked.counts[self.typical] for op in core}
+        moves = [op for op in own if is_tile_transfer(op, self.walked)]
+        return self.runs(self.dearest(moves).site) if moves else 1
+
+    def dearest(self, ops: Iterable[Operation]) -> Operation:
+        """The dearest of the operations at the site that takes most."""
+        ops = sorted(ops, key=lambda op: (op.site, op.size, op.repeats, op.instr))
+        by_site: Counter[int] = Counter()
+        for op in ops:
+            by_site[op.site] += self.spent[op]
+        return max(ops, key=lambda op: (by_site[op.site], self.spent[op]))
+
+    def rewritten(self, rewrite: Rewrite, per: int = 1) -> Blocks:
+        """Every block under a rewrite. With `per`, a rewritten block stands for so many."""
+        walked, rewrite = self.walked, functools.cache(rewrite)
+        totals = ((new, n / per) for op, n in walked.totals.items() if (new := rewrite(op)))
+        traffic = sharing.traffic(totals, reachable_bytes(walked.launch))
+        spans, needs = [], []
+        for variant in self._replayed:
+            cores = self.schedule(variant, rewrite)
+            counts = [_recounted(core, rewrite) for core in walked.counts[variant]]
+            spans.append(max(core.elapsed for core in cores) / per)
+            needs.append(np.array(sharing.demands(counts, cores, traffic, self.costs)) / per)
+        old, chosen = self._variants, self._replayed
+        apart = np.abs(np.log1p(old.spans)[:, None] - np.log1p(old.spans[chosen]))
+        nearest = apart.argmin(axis=1)
+        nearest[chosen] = range(len(chosen))
+        slower = (np.array(spans) / np.maximum(old.spans[chosen], 1))[nearest]
+        more = (np.array(needs) / np.maximum(old.needs[chosen], 1e-9))[nearest]
+        variant_of = walked.grid.variant_of
+        return Blocks((old.spans * slower)[variant_of], (old.needs * more)[variant_of])
+
+    def schedule(self, variant: int, rewrite: Rewrite) -> list[CoreSchedule]:
+        traces = [tuple(_rewritten(trace, rewrite)) for trace in self.walked.grid.variants[variant]]
+        return schedule_block(traces, self.costs, lambda steps: None)
+
+    def run(self, blocks: Blocks) -> float:
+        """The cycles of a launch of these blocks."""
+        walked = self.walked
+        times = sharing.run_grid(*blocks, walked.cores, walked.argument_lines, self.costs)
+        return max(time.finish for time in times)
+
+    def run_evenly(self, programs: int, span: float, blocks: Blocks | None = None) -> float:
+        """The cycles of so many programs of one span, which share the demands of all the blocks."""
+        needs = (blocks or self.blocks).needs.sum(axis=0) / programs
+        return self.run(Blocks(np.full(programs, span), np.tile(needs, (programs, 1))))
+
+    def finding(
+        self,
+        rule: str,
+        cycles: float,
+        value: float,
+        ops: Iterable[Operation] | Mapping[Operation, float],
+        figures: Figures,
+    ) -> Finding:
+        """A finding whose cure gives so many `cycles`, on the line where `ops` take most.
+
+        A mapping gives each operation's own weight.
+        """
+        weights = ops if isinstance(ops, Mapping) else {op: self.spent[op] for op in ops}
+        lines: dict[Place, float] = {}
+        for op, weight in weights.items():
+            place = self.walked.sites.plain[op.site]
+            lines[place] = lines.get(place, 0) + weight
+        file, line = place = max(sorted(lines), key=lambda place: lines[place])
+        there = [op for op in weights if self.walked.sites.plain[op.site] == place]
+        gain, core = self.cycles / max(cycles, self.bound.cycles), self._core(self.dearest(there))
+        return Finding(rule, value, None, file, line, core=core, figures=figures, gain=gain)
+
+    def _core(self, op: Operation) -> CoreKind:
+        kinds = self.walked.grid.cores
+        owners = (zip(kinds, cores, strict=True) for cores in self.walked.counts)
+        return next((kind for pairs in owners for kind, own in pairs if op in own), kinds[0])
+
+    @functools.cached_property
+    def _runs(self) -> Counter[int]:
+        runs: Counter[int] = Counter()
+        for core in self.walked.counts[self.typical]:
+            own: Counter[int] = Counter()
+            for op, times in core.items():
+                # Each run of a library call lists one `call`, and sizes may differ between runs.
+                own[op.site] += times * (op.kind in ("call", "barrier"))
+            runs |= own
+        return runs
+
+    @functools.cached_property
+    def _variants(self) -> Blocks:
+        pairs = zip(self.walked.counts, self.schedules, strict=True)
+        needs = [sharing.demands(*pair, self.walked.traffic, self.costs) for pair in pairs]
+        spans = [max(core.elapsed for core in variant) for variant in self.schedules]
+        return Blocks(np.array(spans, float), np.array(needs))
+
+    @functools.cached_property
+    def _replayed(self) -> list[int]:
+        """The variants to schedule again, from the one in which the launch spends most."""
+        spans, steps = self._variants.spans, 0
+        chosen: list[int] = []
+        for variant, _ in sorted(
+            tally(self.walked.grid.variant_of), key=lambda v: -spans[v[0]] * v[1]
+        ):
+            steps += sum(map(scheduling_steps, self.walked.grid.variants[variant]))
+            if chosen and steps > _STEPS:
+                break
+            chosen.append(variant)
+        return chosen
+
+
+def is_tile_transfer(op: Operation, walked: WalkedLaunch) -> bool:
+    """Whether it moves a tile of one of the launch's tensors, as the kernel's source asks."""
+    return op.kind == "transfer" and op.storage is not None and op.site not in walked.sites.lowered
+
+
+def scaled(op: Operation, factor: float) -> Operation:
+    """The operation on a tile of `factor` times the size, in rows of the same length."""
+    if op.bursts > 1:
+        bursts = math.ceil(op.bursts * factor)
+        return op._replace(size=op.size // op.bursts * bursts, bursts=bursts)
+    if op.size:
+        return op._replace(size=math.ceil(op.size * factor))
+    if op.pipe in ("VECTOR", "CUBE") and op.repeats:
+        return op._replace(repeats=math.ceil(op.repeats * factor))
+    if op.kind in ("load", "store", "unknown") or (op.kind == "arithmetic" and op.elements):
+        amounts = ("calls", "elements", "repeats", "multiplies")
+        return op._replace(**{name: math.ceil(getattr(op, name) * factor) for name in amounts})
+    return op
+
+
+def tensor_name(walked: WalkedLaunch, storage: int | None) -> str:
+    names = (name for name, each in walked.launch.tensors.items() if each.storage == storage)
+    return next(names, "memory")
+
+
+def _rewritten(trace: Trace, rewrite: Rewrite) -> Iterator[Operation | TraceLoop]:
+    for item in trace:
+        if isinstance(item, TraceLoop):
+            yield item._replace(body=tuple(_rewritten(item.body, rewrite)))
+        elif new := rewrite(item):
+            yield new
+
+
+def _recounted(counts: Counter[Operation], rewrite: Rewrite) -> Counter[Operation]:
+    recounted: Counter[Operation] = Counter()
+    for op, times in counts.items():
+        if new := rewrite(op):
+            recounted[new] += times
+    return recounted

@@ -1,0 +1,83 @@
+"""Finds the constexprs that size a kernel's tiles, so that advice can name them."""
+
+from __future__ import annotations
+
+import ast
+import math
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+from pytest_triton_sim.launch.spec import Launch
+from pytest_triton_sim.model import Overflow, Resize
+
+
+@dataclass(frozen=True)
+class TileSize:
+    """A constexpr that is the length of a tile's axis.
+
+    It `steps` if a loop or the grid advances by it. Otherwise the tile spans a whole row, and
+    another value alone would change the result. `in_loop` is whether a loop does.
+    """
+
+    name: str
+    value: int
+    steps: bool
+    in_loop: bool
+
+
+def tile_sizes(launch: Launch) -> list[TileSize]:
+    nodes = [node for each in launch.functions for node in ast.walk(ast.parse(each.source))]
+    calls = [node for node in nodes if isinstance(node, ast.Call)]
+    lengths = _names(part for call in calls for part in _lengths(call))
+    products = [n for n in nodes if isinstance(n, ast.BinOp) and isinstance(n.op, ast.Mult)]
+    factors = _names(products)
+    counters = _names(node.target for node in nodes if isinstance(node, ast.For))
+    strides = _names(each for each in products if counters & _names([each]))
+    ranges = [call.args for call in calls if _callee(call) in ("range", "static_range")]
+    strides |= _names(step for args in ranges for step in args[2:3])
+    rows = {tensor.shape[-1] for tensor in launch.tensors.values() if tensor.shape[1:]}
+
+    def steps(name: str, value: int) -> bool:
+        stops = [ast.unparse(args[1]) for args in ranges if name in _names(args[2:3])]
+        if stops:
+            ends = [launch.scalars.get(stop) for stop in stops]
+            return not all(isinstance(end, int) and end <= value for end in ends)
+        return name in factors and value not in rows
+
+    return [
+        TileSize(name, value, steps(name, value), name in strides)
+        for name in launch.constexprs
+        if name in lengths and type(value := launch.scalars[name]) is int and value > 0
+    ]
+
+
+def cures(launch: Launch, overflow: Overflow) -> list[Resize]:
+    """Each size that may cure an overflow, at the value that should. The likeliest comes first."""
+    factor = 2 ** max(1, math.ceil(math.log2(overflow.needed_bytes / overflow.available_bytes)))
+    sizes = [
+        size
+        for size in tile_sizes(launch)
+        if size.value >= factor and (not overflow.tile or any(_spans(size, overflow.tile)))
+    ]
+    sizes.sort(key=lambda size: (not size.steps, -size.value))
+    return [Resize(size.name, size.value, size.value // factor, size.steps) for size in sizes]
+
+
+def _spans(size: TileSize, tile: tuple[int, ...]) -> Iterator[bool]:
+    """The compiler may have merged the tile's axes, or halved one between two Vector cores."""
+    return (2 * axis % size.value == 0 for axis in tile)
+
+
+def _lengths(call: ast.Call) -> list[ast.expr]:
+    """The arguments of a call that give a tile's shape."""
+    if _callee(call) == "make_block_ptr":
+        return [*call.args[4:5], *(k.value for k in call.keywords if k.arg == "block_shape")]
+    return call.args[1:2] if _callee(call) == "arange" else []
+
+
+def _callee(call: ast.Call) -> str:
+    return ast.unparse(call.func).rpartition(".")[2]
+
+
+def _names(nodes: Iterable[ast.AST]) -> set[str]:
+    return {name.id for node in nodes for name in ast.walk(node) if isinstance(name, ast.Name)}
