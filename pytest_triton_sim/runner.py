@@ -208,7 +208,7 @@ class Runner:
 
 def _refused_grid(case: Case, launch: Launch, locate: Locate, ruled_out: bool) -> Case:
     """The failed case of a grid that a device refuses, as nothing loops over its programs."""
-    place = launch.kernel.file, launch.kernel.program_id_line
+    place = launch.program_id_place
     found = located(rules.grid_finding(math.prod(launch.grid), *place, ruled_out), locate)
     reason = f"failed: launching: {found.rule}: {found.message}"
     return replace(case, status="failed", reason=reason, findings=(found,))

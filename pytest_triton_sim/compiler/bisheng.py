@@ -149,7 +149,7 @@ def _overflow(output: str, allocations: list[_Allocation], launch: Launch) -> Re
     tiles = sorted((a for a in allocations if a.buffer == found.buffer), key=lambda a: -a.size)
     frames = [frame for each in tiles for frame in locations.frames(each.location)]
     plain = (f for f in frames if (own := launch.function_at(*f)) and own.is_plain(f.line))
-    file, line = next(plain, (launch.kernel.file, launch.kernel.program_id_line))
+    file, line = next(plain, launch.program_id_place)
     if tiles and (tile := tiles[0].tile) and all(tile.shape):
         found = replace(found, tile=tuple(size or 0 for size in tile.shape), element=tile.element)
     return Refusal(

@@ -32,7 +32,9 @@ def ranked(causes: Iterable[Finding], bound: Bound | None) -> list[Finding]:
     causes = list(causes)
     faults = [found for found in causes if found.rule in FAULTS]
     if bound and bound.fraction * NEAR >= 1:
-        near = Finding("near-limit", 1 / bound.fraction, NEAR, figures={"kind": bound.by})
+        in_fp32 = bound.by == "cube" and any(found.rule == "compute-bound" for found in causes)
+        figures: Figures = {"kind": "fp32" if in_fp32 else bound.by}
+        near = Finding("near-limit", 1 / bound.fraction, NEAR, figures=figures)
         return faults or [near]
     worthwhile = [found for found in causes if (found.gain or 0) >= LEAST_GAIN]
     return faults + sorted(worthwhile, key=lambda found: -(found.gain or 0))

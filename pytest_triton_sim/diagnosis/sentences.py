@@ -40,16 +40,26 @@ _REFUSED = "the grid has {value:,.0f} programs, and a device refuses over {thres
 _LOOP_OVER_GRID = "launch one program for each core, and loop over the work in it"
 _STARTS = "starting {programs:,} programs takes ~{value:.0%} of the time"
 _SCALAR = "which takes ~{value:.0%} of the time"
-_WHOLE_ROWS = "load whole rows or a contiguous range, and pick from that in UB with tl.gather"
 _IN_RUNS = "{tensor} is {verb} in {bursts:,} separate runs of {value:size}"
 _LONGER = "{verb:act} longer contiguous rows, and slice, split or transpose them in UB"
 _AGAIN = "each program loads the same bytes of {tensor} again: ~{value:.0%} of all that it reads"
 _MORE_A_TRANSFER = "move more in each transfer, with a larger tile"
-_DEAR = "compute less: hoist what a loop repeats, multiply by a reciprocal, or use libdevice"
+_DEAR = (
+    "only less arithmetic helps now: hoist or precompute some of it, or use a cheaper formula; "
+    "if all of it is needed, stop here"
+)
 _WAITS = (
     "Cube waits for Vector for ~{value:.0%} of its cycles and multiplies for ~{mmad_share:percent}"
 )
-_HAND_OVER = "hand over less often: do the multiplies of several rounds, then their Vector work"
+_HAND_OVER = "take two or more tiles a round, with all their tl.dots ahead of the Vector work"
+_LARGER = (
+    "raise {name} from {now} to about {then}",
+    "make the tile (now {sizes}) about {factor} times as large",
+)
+_MULTIPLIES = "tl.dot multiplies {m}x{k} by {k}x{n}, and Cube reaches ~{peak:percent} of its peak"
+_ONE_BY_ONE = f"each program works through {{elements:element}} one by one, {_SCALAR}"
+_FETCHES = f"each program fetches {{elements:element}} one by one, {_SCALAR}"
+_PLAINER = "build the addresses from the program id and tl.arange, with no % or // of a tile"
 _NEAR = "it is within ~{value:.2f}x of the least time"
 _CONFIRM = "; confirm that on the simulator or a device"
 
@@ -75,6 +85,9 @@ _SENTENCES = {
     ),
     ("near-limit", "memory"): _words(f"{_NEAR} in which its bytes can be moved{_CONFIRM}"),
     ("near-limit", "cube"): _words(f"{_NEAR} in which Cube can do its multiplies{_CONFIRM}"),
+    ("near-limit", "fp32"): _words(
+        f"{_NEAR} in which Cube can multiply in fp32 (16-bit inputs have a lower bound){_CONFIRM}"
+    ),
     ("near-limit", "vector"): _words(f"{_NEAR} in which Vector can do its arithmetic{_CONFIRM}"),
     ("near-limit", "launch"): _words(f"{_NEAR} that a launch of this size takes{_CONFIRM}"),
     ("near-limit", "measured"): _words(
@@ -105,17 +118,22 @@ _SENTENCES = {
     ),
     ("small-transfers", ""): _words(
         "each {each} moves only {value:size} and uses {ub:percent} of the on-chip buffer (UB)",
-        "raise {name} from {now} to about {then}",
-        "make the tile ({sizes}) about {factor} times as large",
-        "take {factor} rows at a time, as one 2-D tile",
+        *_LARGER,
+        "load and store {batch} rounds as one tile, and step through it with tl.extract_slice",
+        "each round needs the one before, so run {recurrences} of them side by side in one tile",
+        "take {rows} rows at a time, as one 2-D tile",
+        "handle {factor} of the present tiles at once, along a new axis or as more rows",
     ),
     ("small-transfers", "cube"): _words(
-        "the tile is too small: tl.dot multiplies {m}x{k} by {k}x{n}, and Cube reaches "
-        "~{peak:percent} of its peak",
-        "enlarge the tile ({sizes}) toward {side} on each side",
+        f"the tile is too small: {_MULTIPLIES}",
+        "enlarge the tile (now {sizes}) toward {side} on each side",
         "enlarge the tile toward {side} on each side",
-        "enlarge the tile ({sizes}) until a round does about {factor} times the work",
+        "enlarge the tile (now {sizes}) until a round does about {factor} times the work",
         "enlarge the tile until a round does about {factor} times the work",
+    ),
+    ("small-transfers", "mixed"): _words(
+        f"hand-overs and latency outweigh the work of a round: {_MULTIPLIES}",
+        "do {factor} tiles in each round, such as heads or chunks, with their tl.dots first",
     ),
     ("small-transfers", "measured"): _words(
         "its tensors make only {value:size} for each of a core's {transfers:,} transfers",
@@ -124,6 +142,9 @@ _SENTENCES = {
     ("scattered-access", "indexed"): _words(
         _IN_RUNS + ", one transfer for each computed address",
         "{verb:act} a contiguous range, and put it in order in UB; or sort the data beforehand",
+    ),
+    ("scattered-access", "computed"): _words(
+        _IN_RUNS + ", as the compiler cannot see how the addresses lie", _PLAINER
     ),
     ("scattered-access", "strided"): _words(_IN_RUNS, _LONGER),
     ("scattered-access", "unaligned"): _words(
@@ -156,12 +177,18 @@ _SENTENCES = {
         "avoid int64 tiles, integer remainders and gathers, which become loops over elements",
     ),
     ("scalar-lowering", "gather"): _words(
-        f"each program fetches {{elements:element}} one by one, {_SCALAR}",
-        f"make the addresses plainly contiguous, without % or //; or {_WHOLE_ROWS}",
+        _FETCHES, "load whole rows or a contiguous range, and pick from that with tl.gather"
+    ),
+    ("scalar-lowering", "addresses"): _words(_FETCHES, _PLAINER),
+    ("scalar-lowering", "int64"): _words(
+        _ONE_BY_ONE, "Vector cannot compute on int64: convert this line's operands to int32"
+    ),
+    ("scalar-lowering", "scan"): _words(
+        _ONE_BY_ONE,
+        "use tl.cumsum or tl.cumprod down the rows of a 2-D tile, the only scans that Vector runs",
     ),
     ("scalar-lowering", "operation"): _words(
-        f"each program works through {{elements:element}} one by one, {_SCALAR}",
-        "use int32 or float32 here, and no integer remainder or scan along the last axis",
+        _ONE_BY_ONE, "compute this in float32, and without an integer remainder or division"
     ),
     ("scalar-lowering", "scalars"): _words(
         f"each program handles {{elements:,}} single values in its loop, {_SCALAR}",
@@ -200,7 +227,9 @@ _SENTENCES = {
     ),
     ("barrier-overhead", "chain"): _words(
         "short Vector instructions wait for the one before for ~{value:.0%} of the time",
-        "work on a larger tile, such as several rows at once",
+        *_LARGER,
+        "work on a tile {factor} times as large",
+        "shorten the chain, or interleave it with an independent one",
     ),
     ("barrier-overhead", "lock"): _words(
         "programs queue for a lock around this access for ~{value:.0%} of the time",
@@ -221,7 +250,7 @@ _OPERATIONS = {
     "comparisons": "VCMPV",
     "tl.where": "VSEL",
     "type conversions": "VCONV",
-    "broadcasts and copies": "VBRCB VCOPY MOVEV",
+    "broadcasts": "VBRCB VCOPY MOVEV",
     "transposes": "VNCHWCONV",
     "shuffles": "VGATHER VREDUCEV2",
     "sorting": "VBS32 VMS4V2",

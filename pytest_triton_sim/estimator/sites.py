@@ -22,9 +22,9 @@ class Sites:
     """Facts by the number of an op.
 
     `places` are innermost lines in the user's code. `plain` is the same, but for an op on a `def`
-    or on a loop's head, which has the line of its nearest neighbour. `lowered` has the loop around
-    each op that the compiler made of a tile, and `grid_loops` are those that it made of the grid.
-    `tiles` has the whole tile of each transfer that a mask may trim.
+    or on a loop's head, which has the line of the nearest library call. `lowered` has the loop
+    around each op that the compiler made of a tile, and `grid_loops` are those that it made of the
+    grid. `tiles` has the whole tile of each transfer that a mask may trim.
     """
 
     places: dict[int, Place | None] = field(default_factory=dict)
@@ -36,7 +36,7 @@ class Sites:
 
 def read_sites(module: Module, launch: Launch, loops_over_grid: bool) -> Sites:
     sites = Sites()
-    sites.plain[START_SITE] = start = Place(launch.kernel.file, launch.kernel.program_id_line)
+    sites.plain[START_SITE] = start = Place(*launch.program_id_place)
     ops = list(module.root.inside())
     known = {op.location: op for op in ops}
     own = {location: in_user_code(module.frames(op), launch) for location, op in known.items()}
@@ -46,14 +46,19 @@ def read_sites(module: Module, launch: Launch, loops_over_grid: bool) -> Sites:
 
     plain = {location: place for location, place in own.items() if place and is_plain(place)}
 
+    def line_of_work(op: Op) -> Place | None:
+        calls = (each for each in (op, *op.inside()) if each.name == "func.call")
+        return next((plain[each.location] for each in calls if each.location in plain), None)
+
     def visit(parent: Op, around: Place | None, nearest: Place, loop: int | None) -> None:
         for block in parent.blocks():
-            lines = [plain.get(op.location) for op in block.ops]
+            lines = list(map(line_of_work, block.ops))
             # A wait stands before the op that needs it, so the next line is the nearer.
             following = next(filter(None, reversed(lines)), nearest)
             for op, line in zip(reversed(block.ops), reversed(lines), strict=True):
                 sites.places[op.index] = place = own[op.location] or around
-                sites.plain[op.index] = following = line or following
+                following = line or following
+                sites.plain[op.index] = plain.get(op.location, following)
                 if loop is not None:
                     sites.lowered[op.index] = loop
                 inner = loop
@@ -61,7 +66,7 @@ def read_sites(module: Module, launch: Launch, loops_over_grid: bool) -> Sites:
                     inner = op.index if loop is None else loop
                 elif op.name == "scf.for" and loops_over_grid and parent.name == "func.func":
                     sites.grid_loops.add(op.index)
-                visit(op, place, following, inner)
+                visit(op, place, sites.plain[op.index], inner)
 
     visit(module.root, None, start, None)
     made_by = {value: op for op in ops for value in op.results}

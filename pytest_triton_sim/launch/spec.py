@@ -115,6 +115,14 @@ class Launch:
     def kernel(self) -> Function:
         return self.functions[0]
 
+    @property
+    def program_id_place(self) -> tuple[str, int]:
+        """The file and line where it first asks which program it is in, else its first line."""
+        asking = next(
+            (each for each in self.functions if "program_id(" in each.source), self.kernel
+        )
+        return asking.file, asking.program_id_line
+
     def function_at(self, file: str | None, line: int | None) -> Function | None:
         return next((each for each in self.functions if each.holds(file, line)), None)
 

@@ -14,7 +14,7 @@ from pytest_triton_sim.model import Case, KernelResult
 WIDTH, HEIGHT = 900, 330
 #: Its axes, in powers of ten. What lies beyond is drawn at the edge.
 _LEFT, _RIGHT, _BOTTOM, _TOP = -2, 2, -4, 0.15
-_LABELS, _LABEL_HEIGHT, _LETTER_WIDTH, _RADIUS = 14, 13, 6.7, 5
+_LABELS, _LABEL_HEIGHT, _LETTER_WIDTH, _RADIUS = 24, 13, 6.7, 5
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,9 @@ def left_out(digits: str) -> str:
 def loads(peers: Sequence[int]) -> str:
     """The path of a bar for each core, four units wide and up to a hundred high."""
     most = max(*peers, 1)
-    return steps([level for n in peers for level in [round(100 * n / most)] * 3 + [0]], 100)
+    return steps(
+        [level for n in peers for level in [max(round(100 * n / most), 4 * bool(n))] * 3 + [0]], 100
+    )
 
 
 def at(intensity: float, speed: float) -> tuple[float, float]:

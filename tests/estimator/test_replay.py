@@ -9,12 +9,8 @@ from support import needs
 from pytest_triton_sim.chips import CHIPS
 from pytest_triton_sim.compiler.ir.reader import read
 from pytest_triton_sim.estimator.costs import CostModel
-from pytest_triton_sim.estimator.estimate import (
-    CompiledKernel,
-    estimate,
-    schedule_launch,
-    walk_launch,
-)
+from pytest_triton_sim.estimator.estimate import estimate, schedule_launch
+from pytest_triton_sim.estimator.walked import CompiledKernel, walk_launch
 
 pytestmark = needs.compiler
 

@@ -37,8 +37,12 @@ class Bench:
         )
 
     def __call__(self, *args, **kwargs):
-        profile = self.profile(self.launch(*args, **kwargs))
-        return diagnose(Case("case", "estimated"), profile, lambda file, line: (file, ""))
+        launch = self.launch(*args, **kwargs)
+
+        def locate(file, line):
+            return file, launch.function_at(file, line).statement_at(line)
+
+        return diagnose(Case("case", "estimated"), self.profile(launch), locate)
 
 
 @pytest.fixture
@@ -51,6 +55,13 @@ def kernels():
     from support import offline_kernels
 
     return offline_kernels
+
+
+@pytest.fixture(scope="session")
+def causes():
+    from support import cause_kernels
+
+    return cause_kernels
 
 
 @pytest.fixture(scope="session")

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from pytest_triton_sim.estimator import sharing
 from pytest_triton_sim.estimator.causes.replay import (
     Replay,
+    has_indices,
     is_tile_transfer,
     scaled,
     tensor_name,
@@ -49,6 +50,8 @@ def scattered_access(replay: Replay) -> Finding | None:
     runs = {op: run for op in walked.totals if (run := _short_run(op, walked))}
     # A loop that makes the transfers goes with them. One that reads elements is scalar lowering.
     loops = {lowered[op.site] for op in runs if op.site in lowered and op.kind == "transfer"}
+    if loops and not has_indices(walked):  # Plainer addresses cure the reads along with them.
+        loops |= {lowered[op.site] for op in runs if op.site in lowered}
     sites = {op.site for op in runs if op.kind == "global_bytes"}
     looped = [op for op in walked.totals if op.site in sites or lowered.get(op.site) in loops]
     if not replay.matter({*runs, *looped}):
@@ -66,7 +69,7 @@ def scattered_access(replay: Replay) -> Finding | None:
     ops = [op for op in walked.totals if op.site in bursting]
     site = replay.dearest(ops).site
     worst = replay.dearest(op for op in runs if op.site == site)
-    kind = "indexed" if site in lowered else "strided"
+    kind = "strided" if site not in lowered else "indexed" if has_indices(walked) else "computed"
     if kind == "strided" and runs[worst] >= _SHORT_RUN:
         kind = "unaligned"
     figures: Figures = {

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import math
+import re
 from collections import Counter
 
 from pytest_triton_sim.estimator.bound import filled_parts, peak_cycles
-from pytest_triton_sim.estimator.causes.replay import Replay, scaled
+from pytest_triton_sim.estimator.causes.replay import Replay, has_indices, scaled
 from pytest_triton_sim.estimator.costs import price
 from pytest_triton_sim.estimator.operations import Operation
 from pytest_triton_sim.estimator.sites import tile_elements
@@ -47,10 +48,15 @@ def scalar_lowering(replay: Replay) -> Finding | None:
     worst = replay.dearest(op for op in ops if op.kind != "arithmetic")
     line = walked.sites.plain[worst.site]
     there = [op for op in ops if walked.sites.plain[op.site] == line]
+    function = walked.launch.function_at(*line)
     if worst.site not in lowered and max(worst.calls, worst.elements) == 1:
         kind = "scalars"
+    elif any("gm" in op.route for op in there):
+        kind = "gather" if has_indices(walked) else "addresses"
+    elif function and re.search(r"(cumsum|cumprod|scan)\(", function.statement_at(line.line)):
+        kind = "scan"
     else:
-        kind = "gather" if any("gm" in op.route for op in there) else "operation"
+        kind = "int64" if any(op.element == "i64" for op in there) else "operation"
     figures: Figures = {"kind": kind, "elements": max(1, elements[worst.site] // programs)}
     cycles = replay.run(replay.rewritten(lambda op: None if op in ops else op))
     return replay.finding("scalar-lowering", cycles, replay.share(ops), there, figures)

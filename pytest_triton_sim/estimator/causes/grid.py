@@ -14,7 +14,7 @@ from pytest_triton_sim.model import Figures, Finding
 #: A core's work counts as uneven from this much over the mean.
 _UNEVEN = 1.1
 #: Starts that take less of the time are not the cause, whatever a loop would win by overlapping.
-_STARTING = 0.1
+STARTING = 0.1
 #: A grid that fills the chip is preferred to a smaller one that is faster by less than this.
 _AS_GOOD = 1.05
 
@@ -28,12 +28,14 @@ def idle_cores(replay: Replay) -> Finding | None:
 
     def cycles(programs: int) -> float:
         part = len(spans) / programs
-        span = (spans.mean() - latency) * part + latency * max(part, 1 / replay.rounds)
+        span = (spans.mean() - latency) * part + latency * max(
+            part, 1 if replay.is_recurrent else 1 / replay.rounds
+        )
         return replay.run_evenly(programs, span)
 
     best, least = _best({n: cycles(n) for n in _grids(cores) if n > len(spans)})
     figures = _figures(replay) | {"better": best}
-    return replay.finding("idle-cores", least, len(spans) / cores, replay.spent, figures)
+    return _finding(replay, "idle-cores", least, len(spans) / cores, figures)
 
 
 def imbalance(replay: Replay) -> Finding | None:
@@ -47,13 +49,13 @@ def imbalance(replay: Replay) -> Finding | None:
     if spans.max() < _UNEVEN * spans.mean():
         figures |= {"kind": "last-wave", "last": len(spans) % cores, "better": programs}
     cycles = replay.run_evenly(programs, float(spans.sum()) / programs)
-    return replay.finding("imbalance", cycles, value, replay.spent, figures)
+    return _finding(replay, "imbalance", cycles, value, figures)
 
 
 def program_overhead(replay: Replay) -> Finding | None:
     """The same work in fewer programs that loop, so that one's transfers overlap the next's."""
     spans, cores = replay.blocks.spans, replay.walked.cores
-    if (value := replay.time.starting / replay.cycles) < _STARTING or len(spans) < 2:
+    if (value := replay.time.starting / replay.cycles) < STARTING or len(spans) < 2:
         return None
     overlap = _overlap(replay)
 
@@ -66,7 +68,12 @@ def program_overhead(replay: Replay) -> Finding | None:
     figures = _figures(replay) | {"better": best} | ({"kind": "small"} if best < cores else {})
     if len(spans) <= cores:  # Evening out its programs is not this cure.
         least *= replay.cycles / replay.run_evenly(len(spans), float(spans.mean()))
-    found = replay.finding("program-overhead", least, value, replay.spent, figures)
+    return _finding(replay, "program-overhead", least, value, figures)
+
+
+def _finding(replay: Replay, rule: str, cycles: float, value: float, figures: Figures) -> Finding:
+    """A finding on the line where a program takes its share of the work."""
+    found = replay.finding(rule, cycles, value, replay.spent, figures)
     file, line = replay.walked.sites.plain[START_SITE]
     return replace(found, file=file, line=line)
 

@@ -24,6 +24,7 @@ from pytest_triton_sim.estimator.operations import (
 )
 from pytest_triton_sim.estimator.schedule import CoreSchedule, schedule_block
 from pytest_triton_sim.estimator.walked import WalkedLaunch, reachable_bytes, tally
+from pytest_triton_sim.launch import tiles
 from pytest_triton_sim.model import Bound, CoreKind, Figures, Finding
 
 #: Gives what an operation would be without a cause, or None if it would not be there.
@@ -90,12 +91,23 @@ class Replay:
         """How often the typical block runs the op at a site."""
         return self._runs[site]
 
-    @functools.cached_property
+    @property
     def rounds(self) -> int:
         """The rounds of the typical block: how often it runs its dearest transfer of a tile."""
+        return 1 if self._main_transfer is None else self.runs(self._main_transfer)
+
+    @functools.cached_property
+    def is_recurrent(self) -> bool:
+        """Whether each of those rounds needs the result of the one before."""
+        if self._main_transfer is None or self.rounds == 1:
+            return False
+        return tiles.is_recurrent(self.walked.launch, *self.walked.sites.plain[self._main_transfer])
+
+    @functools.cached_property
+    def _main_transfer(self) -> int | None:
         own = {op for core in self.walked.counts[self.typical] for op in core}
         moves = [op for op in own if is_tile_transfer(op, self.walked)]
-        return self.runs(self.dearest(moves).site) if moves else 1
+        return self.dearest(moves).site if moves else None
 
     def dearest(self, ops: Iterable[Operation]) -> Operation:
         """The dearest of the operations at the site that takes most."""
@@ -218,6 +230,11 @@ def scaled(op: Operation, factor: float) -> Operation:
         amounts = ("calls", "elements", "repeats", "multiplies")
         return op._replace(**{name: math.ceil(getattr(op, name) * factor) for name in amounts})
     return op
+
+
+def has_indices(walked: WalkedLaunch) -> bool:
+    """Whether addresses may come from data. If not, they come from the kernel's own arithmetic."""
+    return any("int" in tensor.dtype for tensor in walked.launch.tensors.values())
 
 
 def tensor_name(walked: WalkedLaunch, storage: int | None) -> str:

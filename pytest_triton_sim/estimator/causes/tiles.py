@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import math
 from collections import Counter
+from dataclasses import replace
 
 from pytest_triton_sim.estimator import sharing
 from pytest_triton_sim.estimator.bound import peak_cycles
+from pytest_triton_sim.estimator.causes.grid import STARTING
 from pytest_triton_sim.estimator.causes.replay import (
     Blocks,
     Replay,
@@ -15,15 +17,15 @@ from pytest_triton_sim.estimator.causes.replay import (
     scaled,
 )
 from pytest_triton_sim.estimator.operations import UB_BLOCK_BYTES, Operation
-from pytest_triton_sim.launch.tiles import tile_sizes
+from pytest_triton_sim.launch.tiles import TileSize, has_one_axis, tile_sizes
 from pytest_triton_sim.model import Figures, Finding
 
 #: The side of a multiply beyond which Cube's latencies no longer count.
 _FULL_SIDE = 128
 #: The bytes that a Vector core needs for each element of a product: half of it, in eight buffers.
 _BYTES_OF_PRODUCT = 16
-#: Where starts take more of the time than this, they are a cause of their own.
-_STARTING = 1 / 3
+#: A multiply with Vector work beside it seldom has room for a longer side.
+_USUAL_SIDE = 64
 
 
 def small_transfers(replay: Replay) -> Finding | None:
@@ -33,41 +35,98 @@ def small_transfers(replay: Replay) -> Finding | None:
     multiplies = [op for op in walked.totals if op.kind == "mmad"]
     if not moves:
         return None
-    shape = min((op.shape for op in _whole(multiplies)), key=lambda s: (s[0] * s[2], s), default=())
-    room = min(_room(replay, multiplies), replay.rounds * max(1, blocks // walked.cores))
-    if (factor := 2 ** int(math.log2(max(room, 1)))) < 2:
-        return None
+    if (factor := growth(replay)) < 2:
+        return _batched(replay, moves) if replay.is_recurrent and not multiplies else None
     larger = _larger(replay, factor)
     spans, needs = replay.rewritten(larger, per=factor)
-    # A multiply's tile grows along two axes of the grid, and only the third is its loop's.
-    joined = factor ** (2 / 3) if shape else max(1, factor / replay.rounds)
+    joined = max(1, factor / _joinable_rounds(replay))
+    if multiplies:  # Its tile grows along two axes of the grid, and only the third is its loop's.
+        joined = max(joined, factor ** (2 / 3))
     rounds_left = max(1, replay.rounds * joined / factor)
     spans = spans + _unshared(replay, larger, factor, rounds_left) * replay.blocks.spans
+    # Where starts count, they are a cause of their own.
     if (
         joined > 1
         and blocks >= 2 * walked.cores
-        and replay.time.starting < _STARTING * replay.cycles
+        and replay.time.starting < STARTING * replay.cycles
     ):
         programs = max(1, int(blocks / joined / walked.cores)) * walked.cores
         cycles = replay.run_evenly(programs, spans.sum() / programs, Blocks(spans, needs))
     else:
         cycles = replay.run(Blocks(spans, needs))
-    own = (pair for core in walked.counts[replay.typical] for pair in core.items())
-    moved = sum(op.size * n for op, n in own if is_tile_transfer(op, walked)) // replay.rounds
-    figures: Figures = {"factor": factor, "each": "round" if replay.rounds > 1 else "program"}
-    if multiplies:
-        peak = sum(peak_cycles(op, replay.costs) * walked.totals[op] for op in multiplies)
-        figures |= dict(zip("mkn", shape, strict=True))
-        figures |= {"kind": "cube", "peak": peak / walked.cores / replay.cycles}
-        figures |= {} if "vector" in walked.grid.cores else {"side": _FULL_SIDE}
-    else:
-        figures["ub"] = walked.ub_needed
-    in_loop = replay.rounds > 1 and not multiplies
-    if sizes := [s for s in tile_sizes(walked.launch) if s.steps and (s.in_loop or not in_loop)]:
-        figures["sizes"] = ", ".join(f"{size.name}={size.value}" for size in sizes)
-    if len(sizes) == 1 and not multiplies:
-        figures |= {"name": sizes[0].name, "now": sizes[0].value, "then": sizes[0].value * factor}
-    return replay.finding("small-transfers", cycles, moved, multiplies or moves, figures)
+    figures = _multiplied(replay, multiplies) if multiplies else _moved(replay, factor)
+    figures["factor"] = factor
+    return replay.finding(
+        "small-transfers", cycles, _round_bytes(replay), multiplies or moves, figures
+    )
+
+
+def _batched(replay: Replay, moves: list[Operation]) -> Finding | None:
+    """A recurrence that cannot be wider: its rounds stay apart, but share their transfers."""
+    if (batch := 1 << int(math.log2(max(1, min(_room(replay, []), replay.rounds))))) < 2:
+        return None
+    loads, stores = replay.costs.load_latency_cycles, replay.costs.store_latency_cycles
+    costs = replace(
+        replay.costs, load_latency_cycles=loads / batch, store_latency_cycles=stores / batch
+    )
+    cycles = replay.run(replace(replay, costs=costs).rewritten(lambda op: op))
+    figures: Figures = {"each": "round", "ub": replay.walked.ub_needed, "batch": batch}
+    return replay.finding("small-transfers", cycles, _round_bytes(replay), moves, figures)
+
+
+def _round_bytes(replay: Replay) -> int:
+    own = (pair for core in replay.walked.counts[replay.typical] for pair in core.items())
+    return sum(op.size * n for op, n in own if is_tile_transfer(op, replay.walked)) // replay.rounds
+
+
+def growth(replay: Replay) -> int:
+    """How many times as large a tile can be, with room on the chip and work for every core."""
+    walked = replay.walked
+    multiplies = [op for op in walked.totals if op.kind == "mmad"]
+    waves = max(1, len(replay.blocks.spans) // walked.cores)
+    return 1 << int(
+        math.log2(max(1, min(_room(replay, multiplies), _joinable_rounds(replay) * waves)))
+    )
+
+
+def sizes_to_raise(replay: Replay, factor: int) -> Figures:
+    """The constexprs that would make the tile so many times as large."""
+    in_loop = _joinable_rounds(replay) > 1
+    sizes = [s for s in tile_sizes(replay.walked.launch) if s.steps and s.in_loop == in_loop]
+    if len(sizes) == 1:
+        return {"name": sizes[0].name, "now": sizes[0].value, "then": sizes[0].value * factor}
+    return _listed(sizes)
+
+
+def _listed(sizes: list[TileSize]) -> Figures:
+    return {"sizes": ", ".join(f"{size.name}={size.value}" for size in sizes)} if sizes else {}
+
+
+def _joinable_rounds(replay: Replay) -> int:
+    return 1 if replay.is_recurrent else replay.rounds
+
+
+def _moved(replay: Replay, factor: int) -> Figures:
+    figures: Figures = {"each": "round" if replay.rounds > 1 else "program"}
+    figures |= {"ub": replay.walked.ub_needed} | sizes_to_raise(replay, factor)
+    if replay.is_recurrent:
+        return figures | {"recurrences": factor}
+    return figures | ({"rows": factor} if has_one_axis(replay.walked.launch) else {})
+
+
+def _multiplied(replay: Replay, multiplies: list[Operation]) -> Figures:
+    walked = replay.walked
+    m, k, n = min((op.shape for op in _whole(multiplies)), key=lambda s: (s[0] * s[2], s))
+    peak = sum(peak_cycles(op, replay.costs) * walked.totals[op] for op in multiplies)
+    figures: Figures = {"kind": "cube", "m": m, "k": k, "n": n}
+    figures["peak"] = peak / walked.cores / replay.cycles
+    sizes = [size for size in tile_sizes(walked.launch) if size.steps]
+    if "vector" not in walked.grid.cores:
+        return figures | {"side": _FULL_SIDE} | _listed(sizes)
+    if min(m, n) >= _USUAL_SIDE:
+        return figures | {"kind": "mixed"}
+    # A deeper multiply hands over to Vector no less often.
+    return figures | _listed([size for size in sizes if size.value in (m, n)])
 
 
 def _whole(multiplies: list[Operation]) -> list[Operation]:

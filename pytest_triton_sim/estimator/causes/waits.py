@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from pytest_triton_sim.estimator.causes.replay import Replay
+from pytest_triton_sim.estimator.causes.tiles import growth, sizes_to_raise
 from pytest_triton_sim.estimator.operations import Operation
 from pytest_triton_sim.model import Figures, Finding
 
@@ -55,4 +56,8 @@ def barrier_overhead(replay: Replay) -> Finding | None:
     if (value := replay.share(ops)) < _AT_BARRIERS:
         return None
     cycles = replay.run(replay.rewritten(lambda op: None if op in ops else op))
-    return replay.finding("barrier-overhead", cycles, value, ops, {"kind": "chain"})
+    figures: Figures = {"kind": "chain"}
+    if (factor := growth(replay)) > 1:
+        figures |= {"factor": factor} | sizes_to_raise(replay, factor)
+    value = max(value, 1 - cycles / replay.cycles)
+    return replay.finding("barrier-overhead", cycles, value, ops, figures)

@@ -114,6 +114,7 @@ def _access(op: Op, machine: IrMachine) -> OpRunner:
     memref = types.memref(machine.module.types[place])
     assert memref is not None
     access = (operations.scalar_store if stores else operations.scalar_load)(op.index, memref.space)
+    access = access._replace(element=memref.element)
     if not memref.space:  # A variable, which ends up in a register.
         access = Operation("arithmetic", op.index, "ALU", "SCALAR", repeats=1)
     size = ceil_div(types.bits(memref.element), 8)

@@ -1,0 +1,178 @@
+"""Each cause is named, its cure removes it, and the gain is about the one that was predicted."""
+
+import itertools
+import json
+import re
+from pathlib import Path
+
+import pytest
+from support import needs
+
+from pytest_triton_sim.diagnosis import wording
+
+pytestmark = needs.compiler
+
+MANUAL = " ".join((needs.CHECKOUT / "docs" / "rules.md").read_text(encoding="utf-8").split())
+#: For each of the `PAIRS`: what its finding says, and a part of its line.
+EXPECTED = {
+    "idle-cores": ("1 program for 48 Vector cores.* over 48 programs", "at = "),
+    "imbalance": ("41.2 times the average", "program_id"),
+    "program-overhead": ("6,144 programs.* launch 48 programs", "program_id"),
+    "small-transfers": ("512 bytes.* raise BLOCK from 64 to about 8192", "tl.store"),
+    "small-transfers rows": ("take 4 rows at a time", "tl.load"),
+    "small-transfers cube": (r"16x16 by 16x16, and Cube reaches 0\.\d% of its peak", "tl.dot"),
+    "scattered-access": ("X is read in 786,432 separate runs of 64 bytes", "tl.load"),
+    "scattered-access indexed": ("Y is written in 49,152 separate runs of 4 bytes", "tl.store"),
+    "masked-work": ("88% of the 64x128 tile.* lower TILE from 64 to about 8,", "tl.sigmoid"),
+    "repeated-loads": ("same bytes of X again: 50%.* merge the passes", "again = "),
+    "scalar-lowering": ("fetches 1,024 elements one by one", "% WIDTH"),
+    "vector-bound": ("in division", "/ scale"),
+    "cube-waits-for-vector": ("Cube waits for Vector for .* Vector waits for Cube for", "tl.exp"),
+    "compute-bound": ("in fp32", "tl.dot"),
+    "memory-bound": ("read 16 MiB 16.0 times over", "tl.load"),
+    "barrier-overhead": ("wait for the one before", "x * 0.5"),
+}
+
+
+def rules(case):
+    return [finding.rule for finding in case.findings]
+
+
+@pytest.mark.parametrize("name", EXPECTED)
+def test_a_cause_and_its_cure(bench, causes, name):
+    before, after = (bench(*launch()) for launch in causes.PAIRS[name])
+    first, (said, line) = before.findings[0], EXPECTED[name]
+    assert first.rule == name.split()[0]
+    assert re.search(said, f"{first.message} {first.advice}")
+    assert line in first.text
+    assert first.rule not in rules(after)
+    assert 1 / 2 < first.gain / (before.cycles / after.cycles) < 2
+    gains = [finding.gain for finding in before.findings]
+    assert gains == sorted(gains, reverse=True)
+    assert gains[-1] >= 1.1
+    assert first.gain <= before.cycles / before.bound.cycles
+    assert after.bound.cycles <= after.cycles
+    assert not [hot for hot in before.hot_lines if hot.text.startswith(("for ", "def "))]
+    assert ("passes" in first.advice) == (name == "repeated-loads")
+
+    assert f"{wording.gain(before, first)}: {wording.message(before, first)}" in MANUAL
+    assert f"try: {first.advice}" in MANUAL
+    assert f"~{before.cycles:,} to ~{after.cycles:,} cycles" in MANUAL
+
+
+@pytest.mark.parametrize("n", [48 * 8192 * 16, 48 * 8192 * 400], ids=["in L2", "beyond it"])
+def test_a_kernel_at_the_limit_has_no_next_step(bench, causes, n):
+    case = bench(*causes.doubled(48, 8192, n=n))
+    (near,) = case.findings
+    assert (near.rule, near.advice, near.points, near.gain) == ("near-limit", "", (), None)
+    assert "confirm" in near.message
+    assert case.bound.by == "memory"
+    assert case.bound.fraction == case.bound.cycles / case.cycles > 1 / 1.3
+
+
+def test_a_tiny_shape_is_too_small_to_judge(bench, causes):
+    case = bench(*causes.tiled(2, 128))
+    assert (rules(case), case.bound.by) == (["near-limit"], "launch")
+    assert "too small to judge" in case.notes[0]
+
+
+def test_a_few_masked_lanes_are_no_cause(bench, causes):
+    x = causes.empty(4096, 60, 128)
+    assert "masked-work" not in rules(bench(causes.silu_heads, (48,), x, x, 4096, 60, 64))
+
+
+def test_the_compilers_loop_over_the_grid_is_not_the_users(bench, kernels, empty):
+    x = empty(20_000, 100)
+    launch = bench.launch(
+        kernels.layer_norm, (20_000,), x, empty(100), x, empty(20_000), 100, 1e-5, 128
+    )
+    found = {cause.rule for cause in bench.profile(launch, release="3.2.2").causes}
+    assert "small-transfers" in found
+    assert not found & {"repeated-loads", "barrier-overhead", "scalar-lowering"}
+
+
+@pytest.mark.parametrize(
+    ("block", "advice"),
+    [(32, "raise BLOCK from 32 to about 128"), (256, "step through it with tl.extract_slice")],
+)
+def test_the_rounds_of_a_recurrence_are_not_joined(bench, causes, block, advice):
+    x = causes.empty(512, 8192)
+    case = bench(causes.running_mean, (8192 // block,), x, x, 512, 8192, block)
+    assert advice in case.findings[0].advice
+
+
+def overruns(case):
+    found = [each.figures for each in case.findings if each.rule == "out-of-bounds"]
+    assert rules(case)[: len(found)] == ["out-of-bounds"] * len(found)
+    return [(each["tensor"], each["verb"], each["elements"], each["where"]) for each in found]
+
+
+@pytest.mark.parametrize(
+    ("guarded", "expected"), [(False, [("Ends", "reads", 1, "before the start")]), (True, [])]
+)
+def test_a_read_before_the_start(bench, causes, integers, guarded, expected):
+    ends, lengths = integers(range(200)), integers(range(200))
+    assert overruns(bench(causes.differences, (2,), ends, lengths, 200, 128, guarded)) == expected
+
+
+def test_the_last_round_of_a_long_loop_runs_past_the_end(bench, causes):
+    case = bench(*causes.doubled(48, 64, n=48 * 64 * 5000 + 7 * 64 + 1))
+    assert overruns(case) == [("Y", "writes", 63, "past the end")]
+    assert case.status == "estimated"
+
+
+def test_a_view_may_reach_into_the_rest_of_its_storage(bench, causes):
+    pool = causes.empty(4096)
+    assert overruns(bench(causes.double_one_tile, (2,), pool[:100], pool[2048:2148], 1024)) == []
+    late = bench(causes.double_one_tile, (2,), pool[:100], pool[3000:3100], 1024)
+    assert overruns(late) == [("Y", "writes", 952, "past the end")]
+
+
+@pytest.mark.parametrize(
+    ("shift", "checks", "expected"),
+    [(-3, True, []), (3, True, []), (0, False, [("X", "reads", 28 * 64, "past the end")])],
+)
+def test_block_pointers(bench, causes, shift, checks, expected):
+    x, y = causes.empty(100, 64), causes.empty(100, 64)
+    assert overruns(bench(causes.shifted_blocks, (4,), x, y, 100, shift, checks)) == expected
+
+
+def test_a_masked_gather_raises_no_alarm(bench, causes, integers):
+    x, y, index = causes.empty(10, 100), causes.empty(5, 100), integers([9, 3, 9, 0, 1])
+    assert overruns(bench(causes.gather_rows, (1,), x, index, y, 5, 100, 8, 128)) == []
+
+
+@pytest.mark.parametrize(
+    ("flags", "unreliable", "expected"),
+    [
+        ([1, 1, 1], (), [("X", "reads", 64, "past the end")]),
+        ([1, 0, 1], (), []),
+        ([1, 1, 1], ("Flags",), []),
+        ([1, 1, 1], ("Table",), []),
+    ],
+)
+def test_an_address_from_a_table(bench, causes, integers, flags, unreliable, expected):
+    x, y, table = causes.empty(4, 64), causes.empty(3, 64), integers([0, 4, 3])
+    case = bench(causes.copy_pages, (1,), x, table, integers(flags), y, 3, unreliable=unreliable)
+    assert overruns(case) == expected
+
+
+def test_a_timeline_is_short_and_its_slices_do_not_overlap(bench, causes):
+    case = bench(*causes.doubled(48, 64))
+    events = json.loads(Path(case.timeline).read_bytes())["traceEvents"]
+    lanes = {(e["pid"], e["tid"]): e["args"]["name"] for e in events if e["name"] == "thread_name"}
+    assert set(lanes.values()) == {"SCALAR", "MTE2", "VECTOR", "MTE3", "left out"}
+    slices = [event for event in events if event["ph"] == "X"]
+    assert len(slices) < 200
+    for lane in lanes:
+        own = sorted((e["ts"], e["dur"]) for e in slices if (e["pid"], e["tid"]) == lane)
+        assert all(a[0] + a[1] <= b[0] + 1e-6 for a, b in itertools.pairwise(own))
+    skipped = sum(int(re.sub(r"\D", "", e["name"])) for e in slices if "left out" in e["name"])
+    assert 0.95 * case.cycles < skipped < case.cycles
+    assert max(e["ts"] for e in slices) < case.microseconds / 20
+    assert re.fullmatch("0+[1-9][0-9]*-+[0-9-]*", case.vector.pipes["MTE2"].activity)
+
+
+def test_each_cores_load(bench, causes):
+    peers = bench(*causes.doubled(3, 8192)).vector.peers
+    assert [load > 0 for load in peers] == [True] * 3 + [False] * 45
