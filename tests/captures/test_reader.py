@@ -1,12 +1,20 @@
 """Layouts, clocks, cores and source lines, from synthetic captures."""
 
 import json
+import re
 import shutil
 import subprocess
 import sys
 
 import pytest
-from support.synthetic_capture import Instr, core_table, instr_table, write_launch
+from support.synthetic_capture import (
+    Instr,
+    core_table,
+    instr_table,
+    trace_events,
+    trace_text,
+    write_launch,
+)
 
 from pytest_triton_sim.captures import log, trace, user_files
 from pytest_triton_sim.cli import main
@@ -15,9 +23,9 @@ from pytest_triton_sim.launch.spec import Function
 RUN = "OPPROF_20260101120000_ABCDEFGHIJKLMNOP"
 CORE = "core0.veccore0"
 LIBRARY = "/venv/site-packages/triton/language/standard.py:40"
-LOAD = Instr("MOV_OUT_TO_UB", "MTE2", 2800, 1, ("/ci/ops/op.py:3",))
+LOAD = Instr("MOV_OUT_TO_UB", "MTE2", 5600, 1, ("/ci/ops/op.py:3",))
 EXP = Instr(
-    "VEXP", "VECTOR", 900, 1, (LIBRARY, "/ci/ops/op.py:0", "/ci/ops/op.py:9", "/ci/ops/op.py:4")
+    "VEXP", "VECTOR", 1800, 1, (LIBRARY, "/ci/ops/op.py:0", "/ci/ops/op.py:9", "/ci/ops/op.py:4")
 )
 ROWS = [LOAD, EXP]
 
@@ -38,17 +46,49 @@ def mark_ended(folder, kernel):
 @pytest.mark.parametrize("address", [str, hex])
 @pytest.mark.parametrize("merged_only", [False, True])
 def test_rows_get_their_innermost_line_in_the_users_code(tmp_path, diagnose, address, merged_only):
-    write_launch(tmp_path, {CORE: ROWS}, address=address, elapsed={CORE: 3000})
+    write_launch(tmp_path, {CORE: ROWS}, address=address, elapsed={CORE: 6000})
     if merged_only:
         (tmp_path / "simulator" / CORE / "trace.json").unlink()
     (case,) = diagnose(tmp_path)
-    assert lines(case) == {3: (2800, False), 9: (900, False)}
-    assert (case["cycles"], case["notes"]) == (3000, [])
+    assert lines(case) == {3: (5600, False), 9: (1800, False)}
+    assert (case["cycles"], case["notes"]) == (6000, [])
+
+
+@pytest.mark.parametrize("core", [None, CORE], ids=["own trace", "merged trace"])
+def test_a_pipe_is_busy_without_its_waits_and_overlaps(tmp_path, diagnose, core):
+    rows = [Instr("WAIT_FLAG", "VECTOR", 1), EXP, EXP._replace(name="VADD"), LOAD]
+    write_launch(tmp_path, {CORE: rows})
+    _, wait, *work = trace_events(rows, core=core)
+    # Both vector instructions are issued at once, and queue behind a wait for the load.
+    for event, end in zip((wait, *work), (6, 8, 10, 6), strict=True):
+        event |= {"ts": 0, "dur": end}
+    waits = [wait | {"ph": "B", "id": 1, "dur": 0}, wait | {"ph": "E", "id": 1, "ts": 6, "dur": 0}]
+    own, merged = (tmp_path / "simulator" / folder / "trace.json" for folder in (CORE, ""))
+    own.unlink()
+    (merged if core else own).write_text(trace_text([*(waits if core else [wait]), *work]))
+    (case,) = diagnose(tmp_path)
+    pipes = case["vector"]["pipes"]
+    assert (pipes["VECTOR"]["busy"], pipes["MTE2"]["busy"]) == pytest.approx((0.4, 0.6))
+    assert (case["vector"]["top_pipe"], pipes["VECTOR"]["activity"]) == (
+        "MTE2",
+        "0" * 96 + "9" * 64,
+    )
+    assert case["timeline"].endswith("trace.json")
+
+
+def test_verbose_gives_three_lines_of_each_core_with_cycles_and_calls(tmp_path, capsys):
+    rows = [Instr("VADD", "VECTOR", 1000 * n, n, (f"/ci/op.py:{n}",)) for n in range(1, 6)]
+    mmad = Instr("MMAD", "CUBE", 30, 2, ("/ci/op.py:9",))
+    main(["diagnose", "-v", str(write_launch(tmp_path, {CORE: rows, "core0.cubecore0": [mmad]}))])
+    assert re.findall(r"of (\w+) \((.*)\) at op.py:(\d)", capsys.readouterr().out) == [
+        ("Cube", "30 cycles, 2 calls", "9"),
+        *(("Vector", f"{n},000 cycles, {n} calls", str(n)) for n in (5, 4, 3)),
+    ]
 
 
 def test_without_a_trace_lines_are_inclusive_and_time_is_unknown(tmp_path, diagnose):
     (case,) = diagnose(write_launch(tmp_path, {CORE: ROWS}, traces=False))
-    assert lines(case) == {3: (2800, True), 9: (900, True), 4: (900, True)}
+    assert lines(case) == {3: (5600, True), 9: (1800, True), 4: (1800, True)}
     assert case["cycles"] is None
     assert "elapsed cycles are unknown" in case["notes"][0]
 
@@ -77,7 +117,7 @@ def test_with_no_times_the_core_with_most_cycles_is_shown(tmp_path, diagnose):
 @pytest.mark.parametrize("mhz", [1850, 1800, 1650, 1060])
 def test_the_clock_of_an_unnamed_chip_follows_from_the_rows(tmp_path, diagnose, mhz):
     (case,) = diagnose(write_launch(tmp_path, {"core0": ROWS}, mhz=mhz))
-    assert (case["cycles"], case["notes"]) == (3700, [])
+    assert (case["cycles"], case["notes"]) == (7400, [])
 
 
 def test_a_clock_that_is_only_assumed_says_so(tmp_path, diagnose):
@@ -108,8 +148,8 @@ def test_without_line_info_the_pipes_are_still_diagnosed(tmp_path, diagnose, cod
 @pytest.mark.parametrize("traces", [True, False])
 def test_cycles_without_a_line_are_unattributed_and_not_free(tmp_path, diagnose, traces):
     """https://github.com/triton-lang/triton-ascend/issues/323"""
-    rows = [LOAD._replace(cycles=600), Instr("VEXP", "VECTOR", 300)]
-    rows.append(Instr("VADD", "VECTOR", 100, 1, (LIBRARY,)))
+    rows = [LOAD._replace(cycles=6000), Instr("VEXP", "VECTOR", 3000)]
+    rows.append(Instr("VADD", "VECTOR", 1000, 1, (LIBRARY,)))
     (case,) = diagnose(write_launch(tmp_path, {CORE: rows}, traces=traces))
     assert case["vector"]["unattributed_share"] == 0.4
     assert "40% of Vector's cycles are unattributed" in case["notes"][-1]
@@ -132,7 +172,7 @@ def test_either_table_of_a_core_leads_to_the_other(tmp_path, diagnose):
     write_launch(tmp_path, {CORE: ROWS, "core1.veccore0": [EXP]}, stamp="_20260101120000123")
     for table in (tmp_path / "simulator" / "core1.veccore0").glob("*.csv"):
         (case,) = diagnose(table)
-        assert (case["vector"]["name"], lines(case)) == ("core1.veccore0", {9: (900, False)})
+        assert (case["vector"]["name"], lines(case)) == ("core1.veccore0", {9: (1800, False)})
 
 
 def test_a_timeout_spoils_only_the_last_of_several_launches(tmp_path, diagnose):
@@ -203,7 +243,7 @@ def test_a_damaged_trace_is_left_out_whole(tmp_path, diagnose, damage):
     for path in write_launch(tmp_path, {CORE: ROWS}).rglob("trace.json"):
         path.write_text(damage(path.read_text(encoding="utf-8")), encoding="utf-8")
     (case,) = diagnose(tmp_path)
-    assert (case["cycles"], lines(case)[3]) == (None, (2800, True))
+    assert (case["cycles"], lines(case)[3]) == (None, (5600, True))
     assert "trace.json" in case["notes"][0]
 
 

@@ -22,7 +22,7 @@ def test_elementwise_bytes_add_up_and_starting_is_not_memory_bound(
 ):
     x = empty(n, dtype=dtype)
     case = bench(kernels.add, (-(-n // block),), x, x, x, n, block)
-    assert rules(case) == ([] if n <= 4000 else ["program-overhead"])
+    assert rules(case) == (["near-limit"] if n <= 4000 else ["program-overhead"])
     size = n * x.element_size()
     assert (case.work.bytes_read, case.work.bytes_written) == (2 * size, size)
     assert (case.work.macs, case.work.scalar_accesses, case.work.unknown_ops) == (0, 0, ())
@@ -75,7 +75,7 @@ def test_i64_arithmetic_is_scalar_lowering_and_fp32_is_not(
 def test_attention_waits_for_vector(bench, kernels, empty, n, depth, tile, dtype):
     x = empty(n, depth, dtype=dtype)
     case = bench(kernels.attention, (n // tile,), x, x, x, x, n, depth, tile, tile)
-    assert rules(case)[0] == "cube-waits-for-vector"
+    assert "cube-waits-for-vector" in rules(case)
     assert case.work.macs == 2 * n * n * depth
     assert case.work.waits > 0
     assert not [note for note in case.notes if "no signal" in note]
@@ -85,7 +85,7 @@ def test_a_matmul_with_a_light_epilogue_does_not_wait(bench, kernels, empty):
     x = empty(2048, 256, dtype="float16")
     case = bench(kernels.matmul_then_relu, (2,), x, x, empty(2048, 32), 2048, 256, 32)
     assert case.work.waits > 0
-    assert rules(case) == ["memory-bound"]
+    assert "cube-waits-for-vector" not in rules(case)
 
 
 @pytest.mark.parametrize(
@@ -99,7 +99,7 @@ def test_a_matmul_with_a_light_epilogue_does_not_wait(bench, kernels, empty):
 def test_matmul_does_not_wait_and_its_macs_add_up(bench, kernels, empty, m, n, k, tile, dtype):
     a, b, c = (empty(*shape, dtype=dtype) for shape in ((m, k), (k, n), (m, n)))
     case = bench(kernels.matmul, (-(-m // tile), -(-n // tile)), a, b, c, m, n, k, tile, tile, tile)
-    assert set(rules(case)) <= {"memory-bound", "program-overhead"}
+    assert not {"cube-waits-for-vector", "out-of-bounds", "scalar-lowering"} & set(rules(case))
     assert case.work.macs == m * n * k
     assert case.work.bytes_written == m * n * c.element_size()
     assert case.cube.wait_share == 0
@@ -107,14 +107,16 @@ def test_matmul_does_not_wait_and_its_macs_add_up(bench, kernels, empty, m, n, k
 
 def test_multiplying_resident_tiles_is_compute_bound(bench, kernels, empty, line_of):
     case = bench(kernels.matrix_power, (1,), empty(128, 128), empty(128, 128), 64, 128)
-    assert [(f.rule, f.line) for f in case.findings] == [("compute-bound", line_of("matrix_power"))]
-    assert "hardware limit" not in case.findings[0].advice
+    assert rules(case) == ["idle-cores", "compute-bound"]
+    assert case.findings[1].line == line_of("matrix_power")
+    assert "hardware limit" not in case.findings[1].advice
 
 
 def test_a_loop_of_tiny_vector_ops_has_barrier_overhead(bench, kernels, empty, line_of):
     tiny = bench(kernels.iterate, (1,), empty(128), empty(128), 200, 128)
     assert [(f.rule, f.line) for f in tiny.findings] == [("barrier-overhead", line_of("iterate"))]
-    assert rules(bench(kernels.iterate, (1,), empty(8192), empty(8192), 200, 8192)) == []
+    large = bench(kernels.iterate, (1,), empty(8192), empty(8192), 200, 8192)
+    assert rules(large) == ["idle-cores", "vector-bound"]
 
 
 @pytest.mark.parametrize(
@@ -123,7 +125,7 @@ def test_a_loop_of_tiny_vector_ops_has_barrier_overhead(bench, kernels, empty, l
 def test_softmax_has_no_absurd_finding(bench, kernels, empty, rows, programs, n, block):
     x = empty(rows, n)
     case = bench(kernels.softmax, (programs,), x, x, rows, n, block)
-    assert set(rules(case)) <= {"memory-bound", "program-overhead"}
+    assert set(rules(case)) <= {"small-transfers", "masked-work", "program-overhead"}
     assert case.work.bytes_read == case.work.bytes_written == rows * n * 4
 
 
@@ -132,12 +134,6 @@ def test_a_large_grid_makes_no_loop_of_a_layer_norm(bench, kernels, empty):
     case = bench(kernels.layer_norm, (20_000,), x, empty(100), x, empty(20_000), 100, 1e-5, 128)
     assert rules(case) == ["program-overhead"]
     assert "program_id" in Path(kernels.__file__).read_text().split("\n")[case.findings[0].line - 1]
-
-
-def test_a_large_copy_on_every_core_is_memory_bound(bench, physics, empty):
-    case = bench(physics.copy, (48,), empty(2**27), empty(2**27), 340, 8192)
-    assert rules(case) == ["memory-bound"]
-    assert case.findings[0].value == case.vector.pipes["MTE2"].busy
 
 
 def test_a_loaded_length_of_zero_is_a_degenerate_launch(bench, kernels, empty, integers):

@@ -32,7 +32,7 @@ def test_one_walk_serves_any_cost_model(bench, kernels, empty):
     profile, walked = profile_and_walk(bench, kernels.attention, [x] * 4, 4096, 64, 64, 64)
     slow = estimate(walked, replace(COSTS, load_rate=10))
     usual = estimate(walked, COSTS)
-    assert (usual.cube, usual.vector) == (profile.cube, profile.vector)
+    assert usual.cores == {k: replace(core, activity={}) for k, core in profile.cores.items()}
     assert slow.vector.elapsed > usual.vector.elapsed
     assert slow.work == usual.work
     pairs = zip(slow.vector.rows, usual.vector.rows, strict=True)

@@ -98,7 +98,7 @@ def test_control_characters_are_shown_escaped(render):
 def test_markdown_has_a_table_and_strikes_out_no_estimate():
     page = from_markdown(everything())
     tags = [tag for tag, _ in page.tags]
-    assert (tags.count("tr"), tags.count("td")) == (15, 14 * 6)
+    assert (tags.count("tr"), tags.count("td")) == (15, 14 * 7)
     assert not {"s", "em", "ol", "a"} & set(tags)
     for said in ("~2,000 -> ~2,400 cycles (up ~20.0%)", "1. BLOCK=64", "withheld", "gate FAILED"):
         assert said in page.text

@@ -3,7 +3,7 @@ from dataclasses import replace
 import pytest
 from support.synthetic import case, everything, overflowing, report, row, unmeasured
 
-from pytest_triton_sim.model import Drivers, Finding
+from pytest_triton_sim.model import Bound, Drivers, Finding
 from pytest_triton_sim.reports import terminal
 from pytest_triton_sim.reports.text import columns
 
@@ -20,24 +20,24 @@ def words(whole, **options):
     "said",
     [
         "offline back end, Ascend910B1, triton-ascend 3.2.0",
-        "attention.py::_fwd estimated ~48,000 MTE2 ~13% waits ~85% VECTOR ~90% attention.py:14",
-        "norm.py::_fwd estimated ~2,400 - MTE2 ~70% norm.py:12",
-        "_guess estimated ~99,000? -",
+        "attention.py::_fwd estimated ~48,000 ~3.0x MTE2 ~13% waits ~85% VECTOR ~90% attention.py",
+        "norm.py::_fwd estimated ~2,400 ~1.5x - MTE2 ~70% norm.py:12",
+        "_guess estimated ~99,000? ~1.5x -",
         "? rests on unreliable inputs",
-        "_small estimated ~300* -",
+        "_small estimated ~300* ~1.5x -",
         "_unused not-triggered: why",
         "_hangs timeout: why tried M=128: timeout",
         "log: .triton-sim/big.log",
-        "suspected memory-bound: transfers are ~70% of Vector's work at ops/norm.py:12"
-        " x = tl.load(x_ptr + offsets) try: Merge or remove passes (point 7 of 25, 7 of 33)",
-        "try: Decouple Cube and MTE3 stages (point 19 of 25, 18 of 33) also suspected memory-bound",
+        "suspected memory-bound, up to ~1.5x faster: its programs read 2 KiB 4.0 times over, using"
+        " ~70% of the bandwidth at ops/norm.py:12 x = tl.load(x_ptr + offsets) try: let each",
+        "(point 18: Decouple Cube and MTE3 stages) also suspected memory-bound, up to ~1.5x faster",
         "_big (M=64) ub-overflow: needs 262144 bytes of UB, and 196608 are available",
         "ranked by estimates 1. BLOCK=64: ~5,000 cycles 2. BLOCK=32: ~7,000 cycles"
         " - BLOCK=512: ub-overflow",
         "~2,000 -> ~2,400 cycles (up ~20.0%)",
         "_reshaped not compared: the shapes differ (M=64 before, M=32 now)",
         "autotuning is pinned to BLOCK=128",
-        "_bwd a loop's bound came from a tensor",
+        "_bwd (M=64) a loop's bound came from a tensor",
         "ops/other.py withheld: _other is deselected",
         "test_norm.py::test_broken KeyError: 'weight'",
         "fused_0 in <generated>",
@@ -51,7 +51,7 @@ def test_it_says(said):
 
 
 def test_trouble_is_coloured():
-    styles = {line.text.split()[0]: line.style for line in terminal.render(everything())[6:21]}
+    styles = {line.text.split()[0]: line.style for line in terminal.render(everything())[4:18]}
     assert (styles["norm.py::_fwd"], styles["_hangs"], styles["_bwd"]) == ("red", "yellow", None)
 
 
@@ -68,7 +68,7 @@ def test_a_capture_alone():
     bare = replace(bare, hot_lines=tuple(replace(h, inclusive=True) for h in bare.hot_lines))
     whole = report(row("add", bare, file="", line=0), soc=None, toolchain={}, drivers=Drivers())
     text = words(whole)
-    assert "add profiled - - MTE2 70% norm.py:12 (incl.)" in text
+    assert "add profiled - MTE2 70% norm.py:12 (incl.)" in text
     assert "at ops/norm.py:12 (inclusive)" in text
     assert "Vector's summed cycles: MTE2 70%, VECTOR 30%" in text
     assert not any(word in text for word in ("None", "driver", ":0"))
@@ -78,25 +78,36 @@ def test_a_capture_alone():
 def test_a_long_name_stays_whole_beside_its_status(name):
     shown = lines(report(row(name, case(10**9, "cube-waits-for-vector")), row("b", case())))
     assert any(line.split()[:2] == [name, "estimated"] for line in shown)
-    assert any("~85%" in line and line.endswith(":14") for line in shown)
+    assert any("~3.0x" in line and line.endswith(":14") for line in shown)
     assert max(map(columns, shown)) <= 100
 
 
 def test_a_line_in_another_file_is_never_shown_as_a_bare_number():
     shown = lines(report(row("k" * 50, case(file="ops/shared_helpers_of_all_kinds.py"))))
-    assert shown[5].endswith(" callee")
+    assert shown[4].endswith(" callee")
 
 
 def test_the_figures_turn_terse_before_a_row_takes_two_lines():
-    name = "chunk_kda_fwd_kernel_inter_solve_fused_npu"
+    name = "chunk_kda_fwd_kernel_inter_solve_npu"
     shown = lines(report(row(name, case(12_730_693, "cube-waits-for-vector"))))
-    assert " ".join(shown[5].split()) == f"{name} estimated ~12.7M MTE2 ~13% w~85% VECTOR ~90% :14"
-    assert shown[6].startswith("w is the share")
+    assert (
+        " ".join(shown[4].split())
+        == f"{name} estimated ~12.7M ~3.0x MTE2 ~13% w~85% VECTOR ~90% :14"
+    )
+    assert shown[5].startswith("w is the share")
+
+
+def test_the_pipes_give_way_to_the_bound_on_a_narrow_screen():
+    bounded = case(48_000, "cube-waits-for-vector", bound=Bound(4800, "cube", 0.1))
+    wide, narrow = (words(report(row("attention", bounded)), width=width) for width in (120, 60))
+    assert "~48,000 ~10% cube ~3.0x MTE2 ~13% waits ~85%" in wide
+    assert "~48,000 ~10% cube ~3.0x norm.py:14" in narrow
+    assert "MTE2" not in narrow
 
 
 def test_wide_characters_keep_the_columns_aligned():
     shown = lines(report(row("层归一化", case()), row("norm", case())))
-    assert {columns(line.partition("MTE2")[0]) for line in shown if "MTE2" in line} == {35}
+    assert {columns(line.partition("MTE2")[0]) for line in shown if "MTE2 ~" in line} == {36}
 
 
 def test_namesakes_get_as_much_of_their_path_as_tells_them_apart():
@@ -124,10 +135,10 @@ def test_hundreds_of_kernels():
     rows += [row(f"idle{n}_", status="not-triggered") for n in range(100)]
     whole = report(*rows, row("big", overflowing()), row("slow", case(1), failures=("slower",)))
     shown = lines(whole)
-    table = [line.split()[0] for line in shown[5:45]]
+    table = [line.split()[0] for line in shown[4:44]]
     assert (table[:3], table[20:22]) == (["slow", "big", "idle0_"], ["k299_", "k298_"])
-    assert shown[45] == "... and 82 not-triggered, 280 estimated (see -v, or a report)"
-    assert len(shown) < 130
+    assert shown[44] == "... and 82 not-triggered, 280 estimated (see -v, or a report)"
+    assert len(shown) < 160
     everyone = words(whole, verbose=True)
     assert all(f"{each.name} {each.status}" in everyone for each in whole.kernels)
     assert "see -v" not in everyone

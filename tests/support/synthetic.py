@@ -15,6 +15,7 @@ from pytest_triton_sim.model import (
     Core,
     DriverFailure,
     Drivers,
+    Finding,
     Gate,
     GeneratedKernel,
     KernelResult,
@@ -52,6 +53,29 @@ _ROWS = {
     ),
     None: ((), [("VEXP", "VECTOR", 4, 800, 14), ("MOV", "MTE2", 4, 200, 12)]),
 }
+_MEMORY = Finding(
+    "memory-bound", 0.7, line=12, core="vector", gain=1.5,
+    figures={"kind": "reread", "footprint": 2048, "reads": 4},
+)  # fmt: skip
+# And what an estimate's replays would have found.
+_CAUSES = {
+    "memory-bound": [_MEMORY],
+    "scalar-lowering": [
+        Finding("scalar-lowering", 0.8, line=11, figures={"kind": "int64", "elements": 128}, gain=4)
+    ],
+    "compute-bound": [Finding("compute-bound", 0.9, line=13, figures={"kind": "fp32"}, gain=2)],
+    "cube-waits-for-vector": [
+        _MEMORY,
+        Finding(
+            "cube-waits-for-vector",
+            0.85,
+            line=14,
+            figures={"mmad_share": 0.02, "vector_waits": 0},
+            gain=3,
+        ),
+    ],
+    None: [],
+}
 
 
 def _locate(file, line):
@@ -63,8 +87,12 @@ def case(cycles=1000, rule="memory-bound", evidence="estimate", file=FILE, **fie
         made = tuple(Row(*row[:4], file, row[4]) for row in rows)
         return Core("core0", made, cycles) if made else None
 
-    profile = Profile(evidence, *map(core, _ROWS[rule]))
-    return replace(diagnose(unmeasured("missing"), profile, _locate), reason="", **fields)
+    causes = tuple(replace(cause, file=file) for cause in _CAUSES[rule])
+    profile = Profile(evidence, *map(core, _ROWS[rule]), causes=causes)
+    diagnosed = diagnose(unmeasured("missing"), profile, _locate)
+    if diagnosed.cube and rule == "cube-waits-for-vector":
+        diagnosed = replace(diagnosed, cube=replace(diagnosed.cube, wait_share=0.85))
+    return replace(diagnosed, **{"reason": "", "notes": (), **fields})
 
 
 def unmeasured(status, **fields):

@@ -35,6 +35,7 @@ def cube_waits_for_vector(replay: Replay) -> Finding | None:
     multiplies = sum(cycles for op, cycles in cube.spent.items() if op.kind == "mmad")
     figures: Figures = {"mmad_share": (1 - relay) * multiplies / span, "vector_waits": in_return}
     # The line to change is the one that keeps Vector busy, not the one that waits for it.
+    work = {op: cycles for op, cycles in work.items() if op.pipe == "VECTOR"} or work
     found = replay.finding("cube-waits-for-vector", cycles, waits, work, figures)
     return replace(found, core="cube")
 

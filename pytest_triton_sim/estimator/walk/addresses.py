@@ -28,7 +28,8 @@ from pytest_triton_sim.estimator.walk.program import compile_op
 #: No further block is begun after the first figure, and the walk ends at the second.
 _ENOUGH_STEPS, _MOST_STEPS = 8_000, 150_000
 _MOST_BLOCKS = 64
-_EFFORT = 0.02
+#: Few programs take tiles in turn, so any of them may have the last.
+_STEPS_FOR_LOOPS = 40_000
 
 
 @dataclass(frozen=True)
@@ -69,12 +70,12 @@ def walk_addresses(
 ) -> Addresses:
     """Walks with a new `machine`. A round of one of the `grid_loops` is a program of its own."""
     watcher = _Watcher(storage_bytes, grid_loops)
-    machine.block_num, machine.effort = math.prod(launched), _EFFORT
-    machine.most_steps = _MOST_STEPS
+    machine.block_num, machine.most_steps = math.prod(launched), _MOST_STEPS
+    enough = _STEPS_FOR_LOOPS if machine.block_num <= _MOST_BLOCKS else _ENOUGH_STEPS
     walker = BlockWalker(machine, given, watcher.compile_ops)
     with contextlib.suppress(Refusal):
         for number, block in enumerate(_corners_first(launched) if machine.block_num else ()):
-            if number > 1 and machine.steps > _ENOUGH_STEPS:
+            if number > 1 and machine.steps > enough:
                 break
             machine.block_idx = block
             for _, machine.sub_block_idx, run, arguments in walker.programs:

@@ -41,7 +41,7 @@ class Dataflow:
     """With `addresses`, those in global memory count as control values too."""
 
     def __init__(self, module: Module, addresses: bool = False) -> None:
-        self._module, self._addresses = module, addresses
+        self._module, self.addresses = module, addresses
         self._sources: defaultdict[int, list[int]] = defaultdict(list)
         ops = list(module.root.inside())
         variables = {op.results[0] for op in ops if op.name == "memref.alloca"}
@@ -128,7 +128,7 @@ class Dataflow:
 
     def _control_values(self, ops: list[Op]) -> set[int]:
         values = [value for op in ops for value in _control_operands(op)]
-        if self._addresses:
+        if self.addresses:
             values += (value for op in ops for value in address_operands(op, self._module))
         return self._backward_slice(values)
 

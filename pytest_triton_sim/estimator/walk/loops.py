@@ -22,6 +22,8 @@ _CHEAP_STEPS, _STEPS_FOR_DATA = 60_000, 1_000_000
 #: Once a launch has taken this many such budgets, every loop that can be is summarised.
 _MOST_BUDGETS = 4
 _SAMPLES = 12
+#: A walk for addresses alone takes this part of those steps, and so many samples.
+_PART_FOR_ADDRESSES, _SAMPLES_FOR_ADDRESSES = 0.005, 4
 
 
 class ForLoop:
@@ -31,6 +33,13 @@ class ForLoop:
         self.op, self.body, self.machine = op, bodies[0], machine
         self._facts = machine.dataflow.loop_facts(op)
         self._group = _ROTATION if self._facts.rotates_flags or self._facts.signals_differ else 1
+        self._effort, self._samples = 1.0, _SAMPLES
+        if machine.dataflow.addresses:
+            self._group, self._effort, self._samples = (
+                1,
+                _PART_FOR_ADDRESSES,
+                _SAMPLES_FOR_ADDRESSES,
+            )
 
     def __call__(self) -> None:
         start, stop, step, *carried = self.machine.operands(self.op)
@@ -64,7 +73,7 @@ class ForLoop:
             to_go = (machine.steps - steps) // _LEAD_IN * groups
             loses_data = self._facts.reads_data or machine.known_writes > known_writes
             usual = _STEPS_FOR_DATA if loses_data else _CHEAP_STEPS if differ else 0
-            budget = usual * machine.effort
+            budget = usual * self._effort
             if machine.steps > _MOST_BUDGETS * budget:
                 budget = 0
             # Signals pair up only if Cube and Vector sample alike, whatever a round costs each.
@@ -82,7 +91,7 @@ class ForLoop:
 
             if differ:
                 machine.sampled_loops[self.op] = None
-            runs = sample_runs(groups, _SAMPLES, probe) if differ else [(groups, probe(0))]
+            runs = sample_runs(groups, self._samples, probe) if differ else [(groups, probe(0))]
             for times, trace in runs:
                 self._append_rounds(times, trace)
             if self._facts.reads_new_data and machine.known_reads > known_reads:

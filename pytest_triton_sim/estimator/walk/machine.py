@@ -64,8 +64,6 @@ class IrMachine(StepCounter):
         #: Makes a machine for the same launch, as it was at the start.
         self.fresh = functools.partial(IrMachine, module, storages, read, ub_bytes)
         self.dataflow = Dataflow(module, addresses)
-        #: The part of the usual steps that a loop may take before it is sampled.
-        self.effort = 1.0
         self.values: list[Any] = [Unknown.VALUE] * len(module.types)
         self.trace: list[Operation | TraceLoop] = []
         self.block_idx = self.block_num = self.sub_block_idx = self.sub_block_num = 0
