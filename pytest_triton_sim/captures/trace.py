@@ -15,10 +15,13 @@ from types import SimpleNamespace
 from typing import Any
 
 import ijson
+import numpy as np
 
-#: Time grows with a trace, and memory by 16 bytes for each event.
+#: Memory does not grow with a trace, but time does.
 MAX_TRACE_BYTES = 32 * 1024**3
 _HEAD_BYTES = 1024
+#: Past this many runs on a core, only those are kept that cover one of some evenly spaced instants.
+_MOST_RUNS = 100_000
 
 # Lanes that hold no instructions: by name in the merged trace, by number in a core's own.
 _NOT_INSTRUCTIONS = frozenset({"CACHEMISS", "USERMARK"})
@@ -33,7 +36,8 @@ class DamagedTrace(Exception):
 class Timeline:
     """One core, in microseconds. `stacks` are `path:line` frames, innermost first.
 
-    `runs` has the start and the end of each run of an address, in turn.
+    `runs` has the start and the end of each run of an address, in turn. In a long trace they are
+    rounded to a `step`, and those that become empty are gone.
     """
 
     start: float = math.inf
@@ -43,6 +47,26 @@ class Timeline:
     runs: defaultdict[int, array[float]] = field(
         default_factory=lambda: defaultdict(lambda: array("d"))
     )
+    step: float = 0
+    kept: int = 0
+
+    def add_run(self, address: int, start: float, end: float) -> None:
+        self.runs[address].extend((start, end))
+        self.kept += 1
+        if self.kept > _MOST_RUNS:
+            self.thin()
+
+    def thin(self) -> None:
+        """Rounds the runs to a step that is long enough to leave few."""
+        self.step = self.step or math.pi / 4096  # No loop's period divides it.
+        while True:
+            for address, runs in self.runs.items():
+                pairs = np.ceil(np.array(runs).reshape(-1, 2) / self.step - 1e-6) * self.step
+                self.runs[address] = array("d", pairs[pairs[:, 0] < pairs[:, 1]].tobytes())
+            self.kept = sum(map(len, self.runs.values())) // 2
+            if self.kept <= _MOST_RUNS // 2:
+                return
+            self.step *= 2
 
 
 def read(path: Path) -> dict[str | None, Timeline]:
@@ -78,13 +102,13 @@ def _timelines(path: Path) -> dict[str | None, Timeline]:
         arguments = event.get("args")
         if phase == "E":
             if opened := begun.pop((pid, event.get("id")), None):
-                timeline.runs[opened[0]].extend((opened[1], end))
+                timeline.add_run(*opened, end)
         elif arguments and (written := arguments.get("pc_addr")):
             address = int(written, 16)
             if phase == "B":
                 begun[pid, event.get("id")] = address, start
             else:
-                timeline.runs[address].extend((start, end))
+                timeline.add_run(address, start, end)
             timeline.calls[address] += 1
             if address not in timeline.stacks and (stack := arguments.get("code")):
                 timeline.stacks[address] = sys.intern(stack)

@@ -104,7 +104,7 @@ _SENTENCES = {
     ),
     ("imbalance", "last-wave"): _words(
         "{programs:,} programs on {cores} {unit} cores leave {last} to run alone at the end",
-        "size the tile so that the grid is a multiple of {cores}, such as {better:,}",
+        "size the tile so that the grid has {better:,} programs, the same for every core",
     ),
     ("program-overhead", ""): _words(
         _STARTS, "launch {better} programs, and let each loop over its share of the work"
@@ -129,7 +129,6 @@ _SENTENCES = {
         "enlarge the tile (now {sizes}) toward {side} on each side",
         "enlarge the tile toward {side} on each side",
         "enlarge the tile (now {sizes}) until a round does about {factor} times the work",
-        "enlarge the tile until a round does about {factor} times the work",
     ),
     ("small-transfers", "mixed"): _words(
         f"hand-overs and latency outweigh the work of a round: {_MULTIPLIES}",
@@ -265,7 +264,7 @@ class _Formatter(string.Formatter):
             case "size":
                 return size(value)
             case "percent":
-                return f"{value:.1%}" if value < 0.01 else f"{value:.0%}"
+                return f"{value:.{(value < 0.01) + (value < 0.001)}%}"
             case "element" | "program":
                 return f"{value:,} {format_spec}" + "s" * (value != 1)
             case "names":

@@ -223,22 +223,23 @@ def _breakdown(case: Case) -> Iterator[Detail]:
 
 
 def totals(report: Report, full: bool) -> Iterator[Entry]:
-    """The drivers that launch several kernels, with each one's part."""
+    """The drivers that launch several kernels, with each one's part. Those with most go first."""
     names = overview.labels([row.id for row in report.kernels])
-    for total in (total for total in report.totals if total.parts[1:]):
+    several = [total for total in report.totals if total.parts[1:]]
+    for total in sorted(several, key=lambda total: -sum(bool(p.cycles) for p in total.parts)):
         tilde, lines = "~" * (total.evidence == "estimate"), []
-        for part in (measured := [p for p in total.parts if p.cycles])[: None if full else _PARTS]:
+        if len(measured := [part for part in total.parts if part.cycles]) < 2 and not full:
+            continue
+        for part in measured[: None if full else _PARTS]:
+            share = f"{tilde}{part.share or 0:.0%} " * bool(measured[1:])
             launches = f" in {part.launches:,} launches" * (part.launches > 1)
-            cost = f"{tilde}{part.cycles:,} cycles{launches}"
-            lines.append(
-                f"{tilde}{part.share or 0:.0%} {names.get(part.kernel, part.kernel)}: {cost}"
-            )
+            name = names.get(part.kernel, part.kernel)
+            lines.append(f"{share}{name}: {tilde}{part.cycles:,} cycles{launches}")
         if rest := len(measured) - len(lines):
             lines.append(f"and {rest:,} more")
         if gaps := [names.get(p.kernel, p.kernel) for p in total.parts if p.cycles is None]:
-            lines.append(
-                f"not measured under this driver: {wording.some(gaps, None if full else 3)}"
-            )
+            some = wording.some(gaps, None if full else 3)
+            lines.append(f"left out: {some}; a bare triton_sim marker on a test measures all")
         whole = f"{'over ' * bool(gaps)}{tilde}{total.cycles:,} cycles"
         yield Entry(f"{total.driver}: {whole}", tuple(map(Detail, lines)))
 

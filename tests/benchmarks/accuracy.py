@@ -1,10 +1,11 @@
 """Scores the estimates against times from devices, and fits the cost model to them.
 
-    python tests/benchmarks/accuracy.py TABLE CLONES... [--fit] [--keep FOLDER]
+    python tests/benchmarks/accuracy.py TABLE CLONES... [--fit] [--advice] [--keep FOLDER]
 
 CLONES are folders that hold OWNER+NAME for each repository in the table. `--fit` fits the constants
-in FITTED, and then scores each kernel under a fit that left it out. `--keep` saves the walks there,
-to be used again until the walk's code changes.
+in FITTED, and then scores each kernel under a fit that left it out. `--advice` lists what each
+sweep's author changed, and its slowest launch's first finding. `--keep` saves the walks there, to
+be used again until the walk's code changes.
 """
 
 import argparse
@@ -31,8 +32,11 @@ from pytest_triton_sim.compiler.failures import Refusal
 from pytest_triton_sim.compiler.fitting import compile_to_fit
 from pytest_triton_sim.compiler.releases import RELEASES
 from pytest_triton_sim.diagnosis.notes import word_reason
+from pytest_triton_sim.diagnosis.rules import ranked
+from pytest_triton_sim.diagnosis.sentences import worded
 from pytest_triton_sim.estimator.costs import CostModel
 from pytest_triton_sim.estimator.estimate import estimate, schedule_launch
+from pytest_triton_sim.estimator.explain import explain
 from pytest_triton_sim.estimator.operations import scheduling_steps
 from pytest_triton_sim.launch import spec
 
@@ -171,6 +175,23 @@ def score(title, results, verbose=False):
     print("".join(f"; {what} {sum(each)} of {len(each)}" for what, each in tallies.items()))
 
 
+def advise():
+    """Prints the slowest and the fastest launch of each group that does one job in several ways."""
+    timed = sorted((pair for pair in LAUNCHES if pair[0].cycles), key=lambda pair: pair[0].group)
+    for group, members in itertools.groupby(timed, key=lambda pair: pair[0].group):
+        (fast, best), *others = sorted(members, key=lambda pair: pair[0].cycles)
+        sizes = [max(each.size for each in w.launch.storages) for _, w in [(fast, best), *others]]
+        if len(set(sizes)) > 1 or not others:
+            continue
+        slow, worst = others[-1]
+        before, after = ({"grid": w.launch.grid, **w.launch.scalars} for w in (worst, best))
+        changed = [f"{k} {v} -> {after[k]}" for k, v in before.items() if after.get(k, v) != v]
+        profile, _ = explain(worst, CostModel(CHIPS[slow.soc]))
+        print(f"{group}: {slow.cycles / fast.cycles:.2f}x on the device by {', '.join(changed)}")
+        for found in map(worded, ranked(profile.causes, profile.bound)[:1]):
+            print(f"    {found.rule} {found.gain or 1:.2f}x: {found.message}; {found.advice}")
+
+
 def fit():
     constants = {name: getattr(CostModel(CHIPS[DEFAULT_SOC]), name) for name in FITTED}
     for _ in range(ITERATIONS):
@@ -188,6 +209,7 @@ def main():
     parser.add_argument("table")
     parser.add_argument("clones", nargs="+", type=os.path.abspath)
     parser.add_argument("--fit", action="store_true")
+    parser.add_argument("--advice", action="store_true")
     parser.add_argument("--keep", type=os.path.abspath)
     given = parser.parse_args()
     gc.set_threshold(100_000)
@@ -210,6 +232,8 @@ def main():
         predict_all([(n, [{}]) for n in range(len(LAUNCHES))]),
         verbose=True,
     )
+    if given.advice:
+        advise()
     if given.fit:
         fit()
 

@@ -76,6 +76,18 @@ def test_a_pipe_is_busy_without_its_waits_and_overlaps(tmp_path, diagnose, core)
     assert case["timeline"].endswith("trace.json")
 
 
+def test_a_long_trace_is_thinned_and_stays_as_busy(tmp_path, diagnose, monkeypatch):
+    monkeypatch.setattr(trace, "_MOST_RUNS", 1000)
+    write_launch(tmp_path, {CORE: ROWS})
+    _, load, exp = trace_events(ROWS)
+    events = [load | {"ts": 0.07 * n, "dur": 0.021} for n in range(20_000)]
+    events += [exp | {"ts": 0.07 * n + 0.021, "dur": 0.049} for n in range(20_000)]
+    (path := tmp_path / "simulator" / CORE / "trace.json").write_text(trace_text(events))
+    assert trace.read(path)[None].kept <= 1000
+    pipes = diagnose(tmp_path)[0]["vector"]["pipes"]
+    assert (pipes["MTE2"]["busy"], pipes["VECTOR"]["busy"]) == pytest.approx((0.3, 0.7), abs=0.05)
+
+
 def test_verbose_gives_three_lines_of_each_core_with_cycles_and_calls(tmp_path, capsys):
     rows = [Instr("VADD", "VECTOR", 1000 * n, n, (f"/ci/op.py:{n}",)) for n in range(1, 6)]
     mmad = Instr("MMAD", "CUBE", 30, 2, ("/ci/op.py:9",))

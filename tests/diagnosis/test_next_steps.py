@@ -50,8 +50,27 @@ def test_an_overflow_names_its_tile_and_a_size_that_compiles(project):
     project.write("ops.py", script(48, 65536))
     (found,) = project.run().case("double")["findings"]
     assert found["message"].endswith("its largest tile is 65536 f32")
-    assert found["advice"].startswith("set BLOCK to 8192, which compiles, in place of 65536")
+    assert found["advice"].startswith("set BLOCK to 32768, which compiles, in place of 65536")
     assert "tl.load" in found["text"]
+
+
+def test_a_total_says_what_it_lacks_and_a_marker_completes_it(project):
+    tests = """
+        import pytest
+        from ops import run_first, run_second
+
+        def test_small():
+            run_second(64, 1, 64)
+
+        def test_both():
+            run_first(4096, 1, 4096)
+            run_second(4096, 1, 4096)
+    """
+    project.write("ops.py", DOUBLE.format(name="first"), DOUBLE.format(name="second"))
+    project.write("test_ops.py", tests)
+    assert re.search(r"test_both: over ~[\d,]+ cycles .* left out: second;", project.run("-v").text)
+    project.edit("test_ops.py", "def test_both", "@pytest.mark.triton_sim\ndef test_both")
+    assert re.search(r"test_both: ~[\d,]+ cycles ~50% first: .* ~50% second", project.run().text)
 
 
 def test_kernels_compete_only_within_a_driver(project):

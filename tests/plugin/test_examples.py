@@ -33,6 +33,16 @@ def test_layer_norm(example):
     assert (conclusion["evidence"], conclusion["withheld"]) == ("estimate", None)
     assert "suspected" in result.text
     assert "assertions are not judged" in result.text
+
+
+def test_demo(example):
+    result = example("demo")
+    slow, fixed = result.case("add_by_row"), result.case("add_by_tile")
+    assert (result.rules("add_by_row"), result.rules("add_by_tile")) == (
+        ["small-transfers"],
+        ["near-limit"],
+    )
+    assert slow["findings"][0]["gain"] == pytest.approx(slow["cycles"] / fixed["cycles"], rel=0.1)
     readme = (needs.CHECKOUT / "README.md").read_text(encoding="utf-8")
     shown = readme.split("`make demo` ends with:\n\n```\n")[1].partition("```")[0]
     assert shown in result.pytest.stdout.str()
@@ -40,7 +50,7 @@ def test_layer_norm(example):
 
 def test_attention(example):
     result = example("attention")
-    assert result.rules("_attention_fwd")[0] == "cube-waits-for-vector"
+    assert "cube-waits-for-vector" in result.rules("_attention_fwd")
     assert result.case("_attention_fwd")["config"] == "BLOCK=64"
 
 

@@ -123,10 +123,9 @@ def _multiplied(replay: Replay, multiplies: list[Operation]) -> Figures:
     sizes = [size for size in tile_sizes(walked.launch) if size.steps]
     if "vector" not in walked.grid.cores:
         return figures | {"side": _FULL_SIDE} | _listed(sizes)
-    if min(m, n) >= _USUAL_SIDE:
-        return figures | {"kind": "mixed"}
     # A deeper multiply hands over to Vector no less often.
-    return figures | _listed([size for size in sizes if size.value in (m, n)])
+    sides = [size for size in sizes if size.value in (m, n) and size.value < _USUAL_SIDE]
+    return figures | (_listed(sides) or {"kind": "mixed"})
 
 
 def _whole(multiplies: list[Operation]) -> list[Operation]:
