@@ -14,7 +14,9 @@ from pytest_triton_sim.compiler.ir.locations import Place
 
 _ALIAS = re.compile(r"^(#loc\d*) = (.*)", re.MULTILINE)
 #: A mask is the operand after the address and any value.
-_MASKED = r"tt\.(?:load %\S+,|store %\S+, %\S+,|atomic_rmw .*%\S+, %\S+,)"
+_MASKED = r"tt\.(?:load %\S+,|store %\S+, %\S+,|atomic_rmw .*%\S+, %\S+,) (?!{true})"
+#: An atomic without a mask gets this one.
+_TRUE = re.compile(r"(%\S+) = arith\.constant (?:dense<true>|true)")
 _BOUNDARY_CHECKED = r"tt\.(?:load|store) .*boundaryCheck"
 _TRIM, _SELECT = r"memref\.subview (?!%alloc)", r"arith\.select .*tensor<"
 
@@ -31,7 +33,8 @@ def untrimmed(ttir: str, linalg: str) -> Untrimmed:
     """Reads Triton's IR and the adapter's. A block pointer is trimmed only at an axis's end."""
     checked = _locations(_BOUNDARY_CHECKED, ttir)
     trimmed = _locations(_TRIM, linalg) - _locations(_SELECT, linalg)
-    whole = (_locations(_MASKED, ttir) | checked) - trimmed
+    true = "|".join(rf"{name}\b" for name in _TRUE.findall(ttir)) or "$"
+    whole = (_locations(_MASKED.format(true=true), ttir) | checked) - trimmed
     return Untrimmed(_lines(whole | checked), _lines(whole))
 
 

@@ -44,9 +44,12 @@ _IN_RUNS = "{tensor} is {verb} in {bursts:,} separate runs of {value:size}"
 _LONGER = "{verb:act} longer contiguous rows, and slice, split or transpose them in UB"
 _AGAIN = "each program loads the same bytes of {tensor} again: ~{value:.0%} of all that it reads"
 _MORE_A_TRANSFER = "move more in each transfer, with a larger tile"
+_COMPUTES = (
+    "Vector computes for ~{value:.0%} of the time, ~{share:.0%} of that in {operations:names}"
+)
 _DEAR = (
-    "only less arithmetic helps now: hoist or precompute some of it, or use a cheaper formula; "
-    "if all of it is needed, stop here"
+    "hoist or precompute some of it, or use a cheaper formula; if all of it is needed, "
+    "this has no cure"
 )
 _WAITS = (
     "Cube waits for Vector for ~{value:.0%} of its cycles and multiplies for ~{mmad_share:percent}"
@@ -59,7 +62,7 @@ _LARGER = (
 _MULTIPLIES = "tl.dot multiplies {m}x{k} by {k}x{n}, and Cube reaches ~{peak:percent} of its peak"
 _ONE_BY_ONE = f"each program works through {{elements:element}} one by one, {_SCALAR}"
 _FETCHES = f"each program fetches {{elements:element}} one by one, {_SCALAR}"
-_PLAINER = "build the addresses from the program id and tl.arange, with no % or // of a tile"
+_PLAINER = "build the addresses as a start plus tl.arange, with no %, //, reversal or clamp"
 _NEAR = "it is within ~{value:.2f}x of the least time"
 _CONFIRM = "; confirm that on the simulator or a device"
 
@@ -76,7 +79,7 @@ _SENTENCES = {
         "inline assembly, volatile loads or cache modifiers",
     ),
     ("out-of-bounds", ""): _words(
-        "it {verb} {elements:element} {where} of {tensor}, whose storage holds {holds:,}",
+        "it {verb} as far as {elements:element} {where} of {tensor}, whose storage holds {holds:,}",
         "mask those lanes, or correct the offset; on a device this {verb} other memory",
     ),
     ("degenerate-launch", ""): _words(
@@ -142,6 +145,10 @@ _SENTENCES = {
         _IN_RUNS + ", one transfer for each computed address",
         "{verb:act} a contiguous range, and put it in order in UB; or sort the data beforehand",
     ),
+    ("scattered-access", "atomic"): _words(
+        _IN_RUNS + ", one atomic for each element",
+        "add up in a tile of the program's own, and make one atomic of that tile",
+    ),
     ("scattered-access", "computed"): _words(
         _IN_RUNS + ", as the compiler cannot see how the addresses lie", _PLAINER
     ),
@@ -167,9 +174,11 @@ _SENTENCES = {
     ("repeated-loads", "loop"): _words(
         _AGAIN, "load it once before the loop, or use it for more rows at a time"
     ),
-    ("vector-bound", ""): _words(
-        "Vector computes for ~{value:.0%} of the time, ~{share:.0%} of that in {operations:names}",
-        _DEAR,
+    ("vector-bound", ""): _words(_COMPUTES, _DEAR),
+    ("vector-bound", "layout"): _words(
+        _COMPUTES,
+        "lay the tensors out as they are used, so that nothing is rearranged; else it has no cure",
+        points=(points.GATHER, points.TILE),
     ),
     ("scalar-lowering", ""): _words(
         "scalar instructions take {value:.0%} of Vector's cycles, mostly in loops",
@@ -186,8 +195,13 @@ _SENTENCES = {
         _ONE_BY_ONE,
         "use tl.cumsum or tl.cumprod down the rows of a 2-D tile, the only scans that Vector runs",
     ),
-    ("scalar-lowering", "operation"): _words(
-        _ONE_BY_ONE, "compute this in float32, and without an integer remainder or division"
+    ("scalar-lowering", "integers"): _words(
+        _ONE_BY_ONE, "compute this in int32 or float32, and without an integer % or //"
+    ),
+    ("scalar-lowering", "template"): _words(
+        _ONE_BY_ONE,
+        "use a larger tile: the compiler falls back to a loop where its parts do not start on "
+        "32-byte blocks, and for each row of an argmax",
     ),
     ("scalar-lowering", "scalars"): _words(
         f"each program handles {{elements:,}} single values in its loop, {_SCALAR}",
@@ -232,7 +246,7 @@ _SENTENCES = {
     ),
     ("barrier-overhead", "lock"): _words(
         "programs queue for a lock around this access for ~{value:.0%} of the time",
-        "give it a plain range as its mask, or let each program write a part of its own",
+        "use a plain tl.store of a range that is the program's own, or tl.atomic_add",
     ),
 }
 #: The source's words for Vector's instructions.
@@ -264,7 +278,7 @@ class _Formatter(string.Formatter):
             case "size":
                 return size(value)
             case "percent":
-                return f"{value:.{(value < 0.01) + (value < 0.001)}%}"
+                return f"{max(value, 1e-4):.{(value < 0.01) + (value < 0.001)}%}"
             case "element" | "program":
                 return f"{value:,} {format_spec}" + "s" * (value != 1)
             case "names":

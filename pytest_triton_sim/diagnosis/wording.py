@@ -106,8 +106,8 @@ def spending(case: Case) -> str:
 
 
 def trend(percent: float, tilde: str) -> str:
-    size = "<0.1%" if abs(percent) < 0.05 else f"{abs(percent):.1f}%"
-    return f"{'up' if percent > 0 else 'down'} {tilde}{size}" if percent else "unchanged"
+    size = f"under {tilde}0.1%" if abs(percent) < 0.05 else f"{tilde}{abs(percent):.1f}%"
+    return f"{'up' if percent > 0 else 'down'} {size}" if percent else "unchanged"
 
 
 def work(case: Case) -> str:

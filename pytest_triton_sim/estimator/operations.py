@@ -43,6 +43,8 @@ class Operation(NamedTuple):
     #: More than one where a library call loops.
     calls: int = 1
     flag: object = None
+    #: Whether a transfer's bursts are cut only by gaps in UB, and lie together in global memory.
+    padded: bool = False
     #: The rows, depth and columns of a multiply.
     shape: tuple[int, ...] = ()
 

@@ -105,7 +105,9 @@ def walk_launch(
         unknown_ops=tuple(sorted(machine.unknown_ops)),
     )
     sites, sizes = read_sites(module, launch, looped), [each.size for each in launch.storages]
-    seen = walk_addresses(machine.fresh(addresses=True), given, launched, sizes, sites.grid_loops)
+    seen = walk_addresses(
+        machine.fresh(addresses=True), given, launched, sizes, sites.grid_loops, grid.variant_of
+    )
     overruns = {
         site: overrun
         for site, overrun in seen.overruns.items()

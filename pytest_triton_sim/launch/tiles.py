@@ -115,10 +115,13 @@ def cures(launch: Launch, overflow: Overflow) -> list[Resize]:
     sizes = [
         size
         for size in tile_sizes(launch)
-        if size.value >= factor and (not overflow.tile or any(_spans(size, overflow.tile)))
+        if size.value > 1 and (not overflow.tile or any(_spans(size, overflow.tile)))
     ]
-    sizes.sort(key=lambda size: (not size.steps, -size.value))
-    return [Resize(size.name, size.value, size.value // factor, size.steps) for size in sizes]
+    axes = {size for tensor in launch.tensors.values() for size in tensor.shape}
+    sizes.sort(key=lambda size: (not size.steps, size.value in axes, -size.value))
+    return [
+        Resize(size.name, size.value, max(1, size.value // factor), size.steps) for size in sizes
+    ]
 
 
 def _spans(size: TileSize, tile: tuple[int, ...]) -> Iterator[bool]:

@@ -66,7 +66,8 @@ def legend(rows: Sequence[KernelResult], with_pipes: bool = True) -> list[str]:
         ESTIMATE: any(map(wording.is_estimate, cases)),
         _BOUND: any(case.bound for case in cases),
         _GAIN: any(case.findings and case.findings[0].gain for case in cases),
-        f"Cube, Vector: the busiest pipe of each kind of core{pipes}": with_pipes and bool(pipes),
+        f"Cube, Vector: the pipe that works most in each kind of core{pipes}": with_pipes
+        and bool(pipes),
         "? rests on unreliable inputs or samples, and stays out of conclusions and baselines": (
             any(not case.reliable for case in cases)
         ),

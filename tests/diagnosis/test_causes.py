@@ -76,6 +76,13 @@ def test_a_tiny_shape_is_too_small_to_judge(bench, causes):
     assert "too small to judge" in case.notes[0]
 
 
+def test_a_strided_load_is_blamed_and_not_the_store_that_it_pads(bench, causes):
+    x, y = causes.empty(48 * 2048 * 5), causes.empty(48 * 2048)
+    first = bench(causes.every_nth, (48,), x, y, 5, 2048).findings[0]
+    assert (first.rule, first.figures["tensor"]) == ("scattered-access", "X")
+    assert first.text.startswith("x = tl.load")
+
+
 def test_a_few_masked_lanes_are_no_cause(bench, causes):
     x = causes.empty(4096, 60, 128)
     assert "masked-work" not in rules(bench(causes.silu_heads, (48,), x, x, 4096, 60, 64))
@@ -115,8 +122,20 @@ def test_a_read_before_the_start(bench, causes, integers, guarded, expected):
     assert overruns(bench(causes.differences, (2,), ends, lengths, 200, 128, guarded)) == expected
 
 
-def test_the_last_round_of_a_long_loop_runs_past_the_end(bench, causes):
-    case = bench(*causes.doubled(48, 64, n=48 * 64 * 5000 + 7 * 64 + 1))
+def test_an_atomic_past_the_end(bench, causes):
+    case = bench(causes.add_atomically, (4,), causes.empty(1024), causes.empty(1000), 256)
+    assert overruns(case) == [("Y", "writes", 24, "past the end")]
+
+
+def test_one_bad_index_amid_a_scatter(bench, causes, integers):
+    index = integers([*range(333), 1030, *range(334, 1024)])
+    case = bench(causes.scatter, (1,), causes.empty(1024), index, causes.empty(1024), 1024)
+    assert overruns(case) == [("Y", "writes", 7, "past the end")]
+
+
+@pytest.mark.parametrize(("programs", "rounds"), [(48, 5000), (1000, 3)])
+def test_the_last_round_of_a_loop_runs_past_the_end(bench, causes, programs, rounds):
+    case = bench(*causes.doubled(programs, 64, n=programs * 64 * rounds + 7 * 64 + 1))
     assert overruns(case) == [("Y", "writes", 63, "past the end")]
     assert case.status == "estimated"
 

@@ -168,6 +168,19 @@ def shifted_blocks(X, Y, rows, SHIFT: tl.constexpr, CHECKS: tl.constexpr):
 
 
 @triton.jit
+def add_atomically(X, Y, BLOCK: tl.constexpr):
+    at = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    tl.atomic_add(Y + at, tl.load(X + at))
+
+
+@triton.jit
+def every_nth(X, Y, stride, BLOCK: tl.constexpr):
+    at = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    x = tl.load(X + at * stride)
+    tl.store(Y + at, x)
+
+
+@triton.jit
 def copy_pages(X, Table, Flags, Y, pages):
     for page in range(pages):
         if tl.load(Flags + page) > 0:

@@ -10,10 +10,11 @@ from pytest_triton_sim.estimator.causes.replay import (
     has_indices,
     is_tile_transfer,
     scaled,
+    statement,
     tensor_name,
 )
 from pytest_triton_sim.estimator.operations import UB_BLOCK_BYTES, Operation, ceil_div
-from pytest_triton_sim.estimator.walked import WalkedLaunch
+from pytest_triton_sim.estimator.walked import WalkedLaunch, reachable_bytes
 from pytest_triton_sim.model import Figures, Finding
 
 #: A run of fewer bytes is short. Cube's transfers go row by row however the rows lie.
@@ -67,11 +68,15 @@ def scattered_access(replay: Replay) -> Finding | None:
 
     bursting = {op.site for op in runs}
     ops = [op for op in walked.totals if op.site in bursting]
-    site = replay.dearest(ops).site
+    # A strided access pads its tile in UB, which then cuts up a contiguous one too.
+    strided = {op.site for op in runs if not op.padded} or bursting
+    site = replay.dearest(op for op in ops if op.site in strided).site
     worst = replay.dearest(op for op in runs if op.site == site)
     kind = "strided" if site not in lowered else "indexed" if has_indices(walked) else "computed"
     if kind == "strided" and runs[worst] >= _SHORT_RUN:
         kind = "unaligned"
+    if kind == "indexed" and "atomic_" in statement(walked, site):
+        kind = "atomic"
     figures: Figures = {
         "kind": kind,
         "tensor": tensor_name(walked, worst.storage),
@@ -133,7 +138,11 @@ def repeated_loads(replay: Replay) -> Finding | None:
 def memory_bound(replay: Replay) -> Finding | None:
     """No program loads what another does. It counts only while bandwidth is in use."""
     walked, traffic, queueing = replay.walked, replay.walked.traffic, replay.time.queueing
-    if queueing["line"] > max(queueing["memory"], replay.cycles / 10):
+    hot = sum(op.size * n for op, n in walked.totals.items() if op.storage == traffic.hottest)
+    is_shared = (
+        traffic.hottest is not None and hot > 2 * reachable_bytes(walked.launch)[traffic.hottest]
+    )
+    if is_shared and queueing["line"] > max(queueing["memory"], replay.cycles / 10):
         spans, needs = replay.blocks
         cycles = replay.run(replay.blocks._replace(spans=spans, needs=needs * _without("line")))
         asks = {op: sharing.hot_requests(op, traffic) * n for op, n in walked.totals.items()}

@@ -7,7 +7,7 @@ import re
 from collections import Counter
 
 from pytest_triton_sim.estimator.bound import filled_parts, peak_cycles
-from pytest_triton_sim.estimator.causes.replay import Replay, has_indices, scaled
+from pytest_triton_sim.estimator.causes.replay import Replay, has_indices, scaled, statement
 from pytest_triton_sim.estimator.costs import price
 from pytest_triton_sim.estimator.operations import Operation
 from pytest_triton_sim.estimator.sites import tile_elements
@@ -21,6 +21,7 @@ _BUSY = 0.5
 #: A tile of which masks leave this part fits well enough.
 _FULL = 0.8
 _NAMED_OPERATIONS = 2
+_SHUFFLES = ("VNCHWCONV", "VGATHER", "VREDUCEV2")
 
 
 def scalar_lowering(replay: Replay) -> Finding | None:
@@ -32,15 +33,15 @@ def scalar_lowering(replay: Replay) -> Finding | None:
     copying = {op.site for op in walked.totals if op.kind == "global_bytes" and op.size > 8}
     elements: Counter[int] = Counter()
     for op, times in walked.totals.items():
-        is_access = op.kind in ("load", "store", "unknown") and op.route != "uncached_to_scalar"
+        is_access = op.kind in ("load", "store") and op.route != "uncached_to_scalar"
         if is_access and op.site not in copying and lowered.get(op.site) not in moving:
-            elements[op.site] += times * max(op.calls, op.elements)
+            elements[op.site] += times * op.calls
     sites = {site for site, n in elements.items() if site in lowered or n >= _LOOP * programs}
     lines = {walked.sites.plain[site] for site in sites}
     ops = {
         op
         for op in walked.totals
-        if (op.site in sites and op.kind in ("load", "store", "unknown"))
+        if (op.site in sites and op.kind in ("load", "store"))
         or (op.kind == "arithmetic" and walked.sites.plain[op.site] in lines)
     }
     if not sites or not replay.matter(ops):
@@ -48,15 +49,19 @@ def scalar_lowering(replay: Replay) -> Finding | None:
     worst = replay.dearest(op for op in ops if op.kind != "arithmetic")
     line = walked.sites.plain[worst.site]
     there = [op for op in ops if walked.sites.plain[op.site] == line]
-    function = walked.launch.function_at(*line)
-    if worst.site not in lowered and max(worst.calls, worst.elements) == 1:
+    text = statement(walked, worst.site)
+    if worst.site not in lowered and worst.calls == 1:
         kind = "scalars"
     elif any("gm" in op.route for op in there):
         kind = "gather" if has_indices(walked) else "addresses"
-    elif function and re.search(r"(cumsum|cumprod|scan)\(", function.statement_at(line.line)):
+    elif re.search(r"(cumsum|cumprod|scan)\(", text):
         kind = "scan"
+    elif worst.site not in lowered:
+        kind = "template"
     else:
-        kind = "int64" if any(op.element == "i64" for op in there) else "operation"
+        kind = (
+            "int64" if "%" not in text and any(op.element == "i64" for op in there) else "integers"
+        )
     figures: Figures = {"kind": kind, "elements": max(1, elements[worst.site] // programs)}
     cycles = replay.run(replay.rewritten(lambda op: None if op in ops else op))
     return replay.finding("scalar-lowering", cycles, replay.share(ops), there, figures)
@@ -76,7 +81,8 @@ def masked_work(replay: Replay) -> Finding | None:
     figures: Figures = {"tile": "x".join(map(str, tile.shape))}
     axes = {size for tensor in walked.launch.tensors.values() for size in tensor.shape}
     sizes = [s for s in tile_sizes(walked.launch) if s.value in tile.shape]
-    if len(sizes := [size for size in sizes if size.value not in axes] or sizes) == 1:
+    sizes = [size for size in sizes if size.value not in axes] or sizes
+    if len(sizes := [s for s in sizes if round(s.value * ops[worst]) in axes] or sizes) == 1:
         then = max(1, math.ceil(sizes[0].value * ops[worst] - 1e-6))
         figures |= {"name": sizes[0].name, "now": sizes[0].value, "then": then}
 
@@ -112,6 +118,7 @@ def vector_bound(replay: Replay) -> Finding | None:
 
     share = sum(n * totals[op] for op, n in cycles.items() if op.instr in named) / busy
     figures: Figures = {"operations": ",".join(named), "share": share}
+    figures |= {"kind": "layout"} if named[0] in _SHUFFLES else {}
     dear = {op: n for op, n in lost.items() if op.instr in named}
     after = replay.run(replay.rewritten(at_peak))
     return replay.finding("vector-bound", after, min(1.0, float(value)), dear, figures)

@@ -237,6 +237,13 @@ def has_indices(walked: WalkedLaunch) -> bool:
     return any("int" in tensor.dtype for tensor in walked.launch.tensors.values())
 
 
+def statement(walked: WalkedLaunch, site: int) -> str:
+    """The source of the statement that a site is from."""
+    place = walked.sites.plain[site]
+    function = walked.launch.function_at(*place)
+    return function.statement_at(place.line) if function else ""
+
+
 def tensor_name(walked: WalkedLaunch, storage: int | None) -> str:
     names = (name for name, each in walked.launch.tensors.items() if each.storage == storage)
     return next(names, "memory")

@@ -122,7 +122,7 @@ def _multiplied(replay: Replay, multiplies: list[Operation]) -> Figures:
     figures["peak"] = peak / walked.cores / replay.cycles
     sizes = [size for size in tile_sizes(walked.launch) if size.steps]
     if "vector" not in walked.grid.cores:
-        return figures | {"side": _FULL_SIDE} | _listed(sizes)
+        return figures | {"side": _FULL_SIDE} | _listed([s for s in sizes if s.value < _FULL_SIDE])
     # A deeper multiply hands over to Vector no less often.
     sides = [size for size in sizes if size.value in (m, n) and size.value < _USUAL_SIDE]
     return figures | (_listed(sides) or {"kind": "mixed"})
@@ -156,6 +156,8 @@ def _larger(replay: Replay, factor: int) -> Rewrite:
             return op._replace(
                 size=op.size * factor
             )  # Its traffic stays. `_unshared` has its time.
+        if op.pipe == "SCALAR" and op.size == 0 and "gm" not in op.route and walked.grid.cores[1:]:
+            return op  # Half of a small tile is misaligned, and its fallback loops go with that.
         if op.kind == "transfer" and "ub" not in op.route:
             times = operands if _is_operand(op) or op.pipe == "MTE1" else factor
             rows = math.ceil(op.bursts * times / side)

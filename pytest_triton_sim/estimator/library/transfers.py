@@ -130,10 +130,10 @@ def _between_gm_and_ub(site: int, route: str, in_global: View, in_ub: View) -> l
     run = 1
     while axes and axes[-1][1:] == (run, run):
         run *= axes.pop()[0]
-    bursts = math.prod(size for size, *_ in axes)
+    bursts, padded = math.prod(size for size, *_ in axes), bool(axes) and axes[-1][1] == run
     calls = bursts // max((size for size, *strides in axes if min(strides) >= run), default=1)
     moved = _transfer(site, route, in_global.nbytes, bursts, in_global)
-    moved = moved._replace(calls=calls, elements=in_global.elements)
+    moved = moved._replace(calls=calls, elements=in_global.elements, padded=padded)
     return [operations.call(site, len(in_global.sizes))._replace(calls=calls), moved]
 
 

@@ -14,6 +14,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from pytest_triton_sim.compiler.failures import Refusal
 from pytest_triton_sim.compiler.ir.reader import Op
@@ -67,6 +68,7 @@ def walk_addresses(
     launched: tuple[int, ...],
     storage_bytes: Sequence[int],
     grid_loops: Collection[int],
+    variant_of: NDArray[Any],
 ) -> Addresses:
     """Walks with a new `machine`. A round of one of the `grid_loops` is a program of its own."""
     watcher = _Watcher(storage_bytes, grid_loops)
@@ -74,8 +76,10 @@ def walk_addresses(
     enough = _STEPS_FOR_LOOPS if machine.block_num <= _MOST_BLOCKS else _ENOUGH_STEPS
     walker = BlockWalker(machine, given, watcher.compile_ops)
     with contextlib.suppress(Refusal):
-        for number, block in enumerate(_corners_first(launched) if machine.block_num else ()):
-            if number > 1 and machine.steps > enough:
+        for number, block in enumerate(
+            _likeliest_first(launched, variant_of) if machine.block_num else ()
+        ):
+            if number > 2 and machine.steps > enough:
                 break
             machine.block_idx = block
             for _, machine.sub_block_idx, run, arguments in walker.programs:
@@ -87,11 +91,19 @@ def walk_addresses(
     return Addresses(watcher.overruns, watcher.reloads())
 
 
-def _corners_first(grid: tuple[int, ...]) -> list[int]:
+def _likeliest_first(grid: tuple[int, ...], variant_of: NDArray[Any]) -> list[int]:
+    """Blocks at the grid's ends, those whose next does other work, its corners, and a spread."""
+    edges = np.flatnonzero(np.diff(variant_of))[: _MOST_BLOCKS // 8].tolist()
     last = math.prod(grid) - 1
     corners = itertools.product(*((size - 1, 0) for size in grid))
     spread = np.linspace(last, 0, _MOST_BLOCKS, dtype=np.int64).tolist()
-    numbers = [last, 0, *(int(np.ravel_multi_index(corner, grid)) for corner in corners), *spread]
+    numbers = [
+        last,
+        0,
+        *edges,
+        *(int(np.ravel_multi_index(corner, grid)) for corner in corners),
+        *spread,
+    ]
     return list(dict.fromkeys(numbers))
 
 

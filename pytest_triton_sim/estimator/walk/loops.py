@@ -22,8 +22,8 @@ _CHEAP_STEPS, _STEPS_FOR_DATA = 60_000, 1_000_000
 #: Once a launch has taken this many such budgets, every loop that can be is summarised.
 _MOST_BUDGETS = 4
 _SAMPLES = 12
-#: A walk for addresses alone takes this part of those steps, and so many samples.
-_PART_FOR_ADDRESSES, _SAMPLES_FOR_ADDRESSES = 0.005, 4
+#: Those two budgets and the samples, for a walk that is after addresses alone.
+_FOR_ADDRESSES = 300, 50_000, 4
 
 
 class ForLoop:
@@ -33,13 +33,9 @@ class ForLoop:
         self.op, self.body, self.machine = op, bodies[0], machine
         self._facts = machine.dataflow.loop_facts(op)
         self._group = _ROTATION if self._facts.rotates_flags or self._facts.signals_differ else 1
-        self._effort, self._samples = 1.0, _SAMPLES
+        self._cheap, self._for_data, self._samples = _CHEAP_STEPS, _STEPS_FOR_DATA, _SAMPLES
         if machine.dataflow.addresses:
-            self._group, self._effort, self._samples = (
-                1,
-                _PART_FOR_ADDRESSES,
-                _SAMPLES_FOR_ADDRESSES,
-            )
+            self._group, (self._cheap, self._for_data, self._samples) = 1, _FOR_ADDRESSES
 
     def __call__(self) -> None:
         start, stop, step, *carried = self.machine.operands(self.op)
@@ -72,8 +68,7 @@ class ForLoop:
             groups = len(rest) // size
             to_go = (machine.steps - steps) // _LEAD_IN * groups
             loses_data = self._facts.reads_data or machine.known_writes > known_writes
-            usual = _STEPS_FOR_DATA if loses_data else _CHEAP_STEPS if differ else 0
-            budget = usual * self._effort
+            budget = self._for_data if loses_data else self._cheap if differ else 0
             if machine.steps > _MOST_BUDGETS * budget:
                 budget = 0
             # Signals pair up only if Cube and Vector sample alike, whatever a round costs each.
