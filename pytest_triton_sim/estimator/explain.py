@@ -12,7 +12,7 @@ from pytest_triton_sim.estimator.causes.replay import Replay
 from pytest_triton_sim.estimator.costs import CostModel
 from pytest_triton_sim.estimator.estimate import core_name, estimate, schedule_launch, share_chip
 from pytest_triton_sim.estimator.walked import WalkedLaunch
-from pytest_triton_sim.model import Core, Profile
+from pytest_triton_sim.model import Core, Note, Profile
 
 
 def explain(walked: WalkedLaunch, costs: CostModel) -> tuple[Profile, dict[str, Any] | None]:
@@ -30,11 +30,13 @@ def explain(walked: WalkedLaunch, costs: CostModel) -> tuple[Profile, dict[str, 
     def drawn(core: Core | None) -> Core | None:
         return core and replace(core, activity=timeline.activity_of(line, members[core.name]))
 
+    causes, is_whole = find_causes(Replay(walked, costs, schedules, time, cycles, least))
     explained = replace(
         profile,
         cube=drawn(profile.cube),
         vector=drawn(profile.vector),
         bound=least,
-        causes=find_causes(Replay(walked, costs, schedules, time, cycles, least)),
+        causes=causes,
+        notes=profile.notes + (() if is_whole else (Note("replay-too-long"),)),
     )
     return explained, timeline.chrome_trace(line, walked, costs.chip.mhz)

@@ -83,6 +83,13 @@ def test_a_strided_load_is_blamed_and_not_the_store_that_it_pads(bench, causes):
     assert first.text.startswith("x = tl.load")
 
 
+def test_a_long_coupled_loop_is_replayed_to_its_end(bench, kernels, empty):
+    x = empty(2**21, 32, dtype="float16")
+    case = bench(kernels.attention, (2,), x, x, x, x, 2**21, 32, 16, 16)
+    assert "cube-waits-for-vector" in rules(case)
+    assert not [note for note in case.notes if "given up" in note]
+
+
 def test_a_few_masked_lanes_are_no_cause(bench, causes):
     x = causes.empty(4096, 60, 128)
     assert "masked-work" not in rules(bench(causes.silu_heads, (48,), x, x, 4096, 60, 64))

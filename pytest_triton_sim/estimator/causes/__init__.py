@@ -6,6 +6,7 @@ figures and a gain. `diagnosis` decides which are worth telling, and words them.
 
 from __future__ import annotations
 
+from pytest_triton_sim.compiler.failures import Refusal
 from pytest_triton_sim.estimator.causes import accesses, arithmetic, grid, tiles, waits
 from pytest_triton_sim.estimator.causes.replay import Replay
 from pytest_triton_sim.model import Finding
@@ -28,6 +29,12 @@ _CAUSES = (
 )
 
 
-def find_causes(replay: Replay) -> tuple[Finding, ...]:
-    found = (cause(replay) for cause in _CAUSES)
-    return (*accesses.out_of_bounds(replay.walked), *filter(None, found))
+def find_causes(replay: Replay) -> tuple[tuple[Finding, ...], bool]:
+    """The causes, and whether every replay ran to its end."""
+    found, is_whole = list(accesses.out_of_bounds(replay.walked)), True
+    for cause in _CAUSES:
+        try:
+            found += filter(None, [cause(replay)])
+        except Refusal:
+            is_whole = False
+    return tuple(found), is_whole

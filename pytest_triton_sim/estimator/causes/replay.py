@@ -23,6 +23,7 @@ from pytest_triton_sim.estimator.operations import (
     scheduling_steps,
 )
 from pytest_triton_sim.estimator.schedule import CoreSchedule, schedule_block
+from pytest_triton_sim.estimator.walk.machine import StepCounter
 from pytest_triton_sim.estimator.walked import WalkedLaunch, reachable_bytes, tally
 from pytest_triton_sim.launch import tiles
 from pytest_triton_sim.model import Bound, CoreKind, Figures, Finding
@@ -32,6 +33,8 @@ Rewrite = Callable[[Operation], Operation | None]
 
 #: Variants are replayed up to this many steps. The rest change as the most alike of them does.
 _STEPS = 10_000
+#: A replay that takes more than this many is given up.
+_MOST_STEPS = 3_000_000
 #: Operations that take under this part of the time, and of the traffic, are not worth a replay.
 _NEGLIGIBLE = 0.05
 
@@ -139,7 +142,7 @@ class Replay:
 
     def schedule(self, variant: int, rewrite: Rewrite) -> list[CoreSchedule]:
         traces = [tuple(_rewritten(trace, rewrite)) for trace in self.walked.grid.variants[variant]]
-        return schedule_block(traces, self.costs, lambda steps: None)
+        return schedule_block(traces, self.costs, StepCounter(most_steps=_MOST_STEPS).count_steps)
 
     def run(self, blocks: Blocks) -> float:
         """The cycles of a launch of these blocks."""
@@ -252,7 +255,9 @@ def tensor_name(walked: WalkedLaunch, storage: int | None) -> str:
 def _rewritten(trace: Trace, rewrite: Rewrite) -> Iterator[Operation | TraceLoop]:
     for item in trace:
         if isinstance(item, TraceLoop):
-            yield item._replace(body=tuple(_rewritten(item.body, rewrite)))
+            body = tuple(_rewritten(item.body, rewrite))
+            signals = (e.coupled if isinstance(e, TraceLoop) else "signal" in e.kind for e in body)
+            yield TraceLoop(item.times, body, item.coupled and any(signals))
         elif new := rewrite(item):
             yield new
 

@@ -32,8 +32,8 @@ Guess = Literal["loop-bound", "size", "branch"]
 class StepCounter:
     """Counts the estimator's own effort, and refuses a launch that takes too much."""
 
-    def __init__(self, steps: int = 0) -> None:
-        self.steps, self.most_steps = steps, MAX_STEPS
+    def __init__(self, steps: int = 0, most_steps: int | None = None) -> None:
+        self.steps, self.most_steps = steps, most_steps or MAX_STEPS
 
     def count_steps(self, steps: int) -> None:
         self.steps += steps
