@@ -13,6 +13,8 @@ from pytest_triton_sim.compiler.ir import locations
 from pytest_triton_sim.compiler.ir.locations import Place
 
 _ALIAS = re.compile(r"^(#loc\d*) = (.*)", re.MULTILINE)
+#: A file's name may hold what looks like an alias.
+_IN_LOCATION = re.compile(rf"{locations.STRING}|#loc\d*")
 #: A mask is the operand after the address and any value.
 _MASKED = r"tt\.(?:load %\S+,|store %\S+, %\S+,|atomic_rmw .*%\S+, %\S+,) (?!{true})"
 #: An atomic without a mask gets this one.
@@ -43,7 +45,7 @@ def _locations(op: str, ir: str) -> set[str]:
     aliases = dict(_ALIAS.findall(ir))
 
     def spelled(text: str) -> str:
-        return re.sub(r"#loc\d*", lambda alias: spelled(aliases.get(alias[0], "")), text)
+        return _IN_LOCATION.sub(lambda m: spelled(aliases[m[0]]) if m[0] in aliases else m[0], text)
 
     return {spelled(each) for each in re.findall(rf"{op}.* loc\((#loc\d*)\)$", ir, re.MULTILINE)}
 

@@ -28,7 +28,7 @@ def one_kernel(project):
 def test_a_chip_that_only_cann_knows_says_whose_figures_its_driver_got(cann, project):
     one_kernel(project)
     project.run("--triton-sim-soc=Ascend310P3").assert_outcomes(passed=1)
-    (note,) = project.case("test_op.py::foo")["notes"]
+    note = project.case("test_op.py::foo")["notes"][-1]
     assert "does not know Ascend310P3, so its driver was told the Ascend910B1's 48 Vector" in note
 
 
@@ -61,7 +61,11 @@ def test_each_kernel_gets_its_own_capture(cann, project, mode):
     cycles = {"a/op.py::foo": 701, "a/op.py::foo_bwd": 2651, "b/op.py::foo": 701}
     for kernel, expected in (cycles | {f"b/op.py::{LONG}": 701}).items():
         case, row = project.case(kernel), project.rows[kernel]
-        assert (case["cycles"], case["notes"]) == (expected, [])
+        assert case["cycles"] == expected
+        assert [note.partition(":")[0] for note in case["notes"]] == [
+            "the shape is too small to judge"
+        ]
+        assert (project.root / case["timeline"]).name == "trace.json"
         lines = {(it["file"], it["line"] - row["line"]) for it in case["hot_lines"]}
         assert lines == {(row["file"], 2), (row["file"], 3)}
         assert (project.root / case["capture"] / "simulator" / "trace.json").is_file()

@@ -186,6 +186,8 @@ def advise():
         slow, worst = others[-1]
         before, after = ({"grid": w.launch.grid, **w.launch.scalars} for w in (worst, best))
         changed = [f"{k} {v} -> {after[k]}" for k, v in before.items() if after.get(k, v) != v]
+        if not changed:
+            continue
         profile, _ = explain(worst, CostModel(CHIPS[slow.soc]))
         print(f"{group}: {slow.cycles / fast.cycles:.2f}x on the device by {', '.join(changed)}")
         for found in map(worded, ranked(profile.causes, profile.bound)[:1]):

@@ -85,7 +85,7 @@ def test_a_strided_load_is_blamed_and_not_the_store_that_it_pads(bench, causes):
 
 def test_a_long_coupled_loop_is_replayed_to_its_end(bench, kernels, empty):
     x = empty(2**21, 32, dtype="float16")
-    case = bench(kernels.attention, (2,), x, x, x, x, 2**21, 32, 16, 16)
+    case = bench(kernels.attention, (24,), x, x, x, x, 2**21, 32, 64, 64)
     assert "cube-waits-for-vector" in rules(case)
     assert not [note for note in case.notes if "given up" in note]
 

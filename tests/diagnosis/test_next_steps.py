@@ -59,9 +59,11 @@ def test_a_total_says_what_it_lacks_and_a_marker_completes_it(project):
         import pytest
         from ops import run_first, run_second
 
+        @pytest.mark.triton_sim("second")
         def test_small():
             run_second(64, 1, 64)
 
+        @pytest.mark.triton_sim("first")
         def test_both():
             run_first(4096, 1, 4096)
             run_second(4096, 1, 4096)
@@ -69,7 +71,7 @@ def test_a_total_says_what_it_lacks_and_a_marker_completes_it(project):
     project.write("ops.py", DOUBLE.format(name="first"), DOUBLE.format(name="second"))
     project.write("test_ops.py", tests)
     assert re.search(r"test_both: over ~[\d,]+ cycles .* left out: second;", project.run("-v").text)
-    project.edit("test_ops.py", "def test_both", "@pytest.mark.triton_sim\ndef test_both")
+    project.edit("test_ops.py", 'triton_sim("first")', "triton_sim")
     assert re.search(r"test_both: ~[\d,]+ cycles ~50% first: .* ~50% second", project.run().text)
 
 
