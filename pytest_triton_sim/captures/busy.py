@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
+from pytest_triton_sim.captures import tables
 from pytest_triton_sim.captures.trace import Timeline
 from pytest_triton_sim.diagnosis.tally import role
 from pytest_triton_sim.system.activity import SLICES, covered, digits
@@ -20,13 +21,15 @@ class Busy(NamedTuple):
     activity: str
 
 
-def busy_pipes(timeline: Timeline, rows: Iterable[tuple[int, str, str]]) -> dict[str, Busy]:
-    """By pipe, from each row's address, instruction and pipe.
+def busy_pipes(timeline: Timeline, table: pd.DataFrame) -> dict[str, Busy]:
+    """By pipe, with the instructions and pipes of the core's table.
 
     An instruction's event includes its time in the queue, so a pipe's waits are taken out.
     """
     work, waits = defaultdict[str, list[Any]](list), defaultdict[str, list[Any]](list)
-    for address, instr, pipe in rows:
+    for address, instr, pipe in zip(
+        tables.addresses(table), table["instr"], table["pipe"], strict=True
+    ):
         if runs := timeline.runs.get(address):
             if role(instr) == "work":
                 work[pipe].append(runs)
@@ -38,5 +41,7 @@ def busy_pipes(timeline: Timeline, rows: Iterable[tuple[int, str, str]]) -> dict
     found = {}
     for pipe, runs_of_work in work.items():
         slices = covered(runs_of_work + waits[pipe], edges) - covered(waits[pipe], edges)
-        found[pipe] = Busy(float(slices.sum() / span), digits(slices * SLICES / span))
+        found[pipe] = Busy(
+            float(np.clip(slices.sum() / span, 0, 1)), digits(slices * SLICES / span)
+        )
     return found

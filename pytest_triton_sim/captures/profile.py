@@ -112,14 +112,13 @@ def _totals_of(
     is_cube = "cubecore" in files.name or (
         "veccore" not in files.name and not set(pipes).isdisjoint(_CUBE_PIPES)
     )
-    rows = zip(tables.addresses(frame), frame["instr"], pipes, strict=True)
     return _CoreTotals(
         files,
         "cube" if is_cube else "vector",
         int(frame["cycles"].to_numpy()[pipes != "USERMARK"].sum()),
         timeline.end - timeline.start if timeline else logged,
         timeline.stacks if timeline else {},
-        busy_pipes(timeline, rows) if timeline else None,
+        busy_pipes(timeline, frame) if timeline else None,
         path,
     )
 
