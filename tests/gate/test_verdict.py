@@ -67,7 +67,7 @@ def conclusion(*rows, **fields):
     return only
 
 
-def test_the_kernel_with_most_cycles_times_launches_decides():
+def test_the_kernel_with_most_to_win_over_its_launches_decides():
     drawn = conclusion(
         row("long", case(5000)),
         row("often", case(1000, "scalar-lowering", launches=6, shape={"N": 8})),
@@ -77,8 +77,11 @@ def test_the_kernel_with_most_cycles_times_launches_decides():
     assert (drawn.kernel, drawn.rule) == ("ops/norm.py::often", "scalar-lowering")
     assert (drawn.withheld, drawn.evidence) == (None, "estimate")
     assert drawn.point.numbers == {"25": 6, "33": 6}
-    assert drawn.next_step == "Avoid scalar lowering (point 6 of 25, 6 of 33)"
-    assert "~1,000 cycles x 6 launches): suspected scalar-lowering at line 11" in drawn.summary
+    assert drawn.next_step.endswith("to int32 (point 6: Avoid scalar lowering)")
+    assert drawn.summary == (
+        "often takes ~1,000 cycles x 6 launches and has most to win of 2: "
+        "suspected scalar-lowering at line 11, up to ~4.0x faster"
+    )
     assert drawn.unmeasured == ("ops/norm.py::unused",)
     assert drawn.shapes == {"ops/norm.py::long": "M=64", "ops/norm.py::often": "N=8"}
 
@@ -110,7 +113,7 @@ def test_unreliable_results_stay_out():
 
 
 def test_without_a_finding_the_top_pipe_is_named():
-    drawn = conclusion(row("plain", case(rule=None)), row("light", case(10)))
+    drawn = conclusion(row("plain", case(9000, rule=None)), row("light", case(10, rule=None)))
     assert (drawn.withheld, drawn.rule, drawn.point) == (None, None, None)
     assert "no rule fires; the top pipe is VECTOR (~80% of Vector's work)" in drawn.summary
 
@@ -127,7 +130,6 @@ def test_summed_cycles_are_never_weighed_against_elapsed_ones():
     timed = replace(timed, vector=replace(timed.vector, summed_cycles=2000))
     drawn = conclusion(row("untimed", untimed), row("timed", timed))
     assert drawn.kernel == "ops/norm.py::timed"
-    assert "by summed cycles" in drawn.summary
 
 
 def test_the_best_config_speaks_for_the_kernel():

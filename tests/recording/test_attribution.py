@@ -45,9 +45,11 @@ def test_launches_are_weighed_each_at_its_own_size(project):
         [1, 20],
     )
     assert result.report["conclusions"][0]["kernel"] == "ops.py::_once"
-    (conclusion,) = project.run().report["conclusions"]
-    assert conclusion["kernel"] == "ops.py::_mixed"
-    assert "cycles in 2 launches" in conclusion["summary"]
+    result = project.run()
+    parts = {p["kernel"]: p for total in result.report["totals"] for p in total["parts"]}
+    mixed, once = parts["ops.py::_mixed"], parts["ops.py::_once"]
+    assert mixed["launches"] == 2
+    assert mixed["cycles"] > once["cycles"] > 2 * result.case("_mixed")["cycles"]
 
 
 def test_made_up_integers_say_so_and_are_unreliable_where_they_steer(project):
