@@ -190,9 +190,7 @@ class Runner:
         return profile, False
 
     def _locate(self, launch: Launch, file: str, line: int) -> tuple[str, str]:
-        function = launch.function_at(file, line)
-        text = function.statement_at(line) if function else ""
-        return self._shown(file), text
+        return self._shown(file), launch.statement_at(file, line)
 
     def _with_kept_paths(self, profile: Profile) -> Profile:
         capture, log, timeline = map(self._kept, (profile.capture, profile.log, profile.timeline))

@@ -64,6 +64,11 @@ def is_head(line: HotLine) -> bool:
     return re.match(r"(def|for|while)\b", line.text) is not None
 
 
+def hottest_line(case: Case) -> HotLine | None:
+    """The line with most cycles, other than a `def` or a loop's head."""
+    return next((line for line in case.hot_lines if not is_head(line)), None)
+
+
 def why_unusable(case: Case) -> str | None:
     """Why a case's cycles can satisfy no budget or baseline, or None if they can."""
     if case.status not in MEASURED:

@@ -9,7 +9,7 @@ from pytest_triton_sim.diagnosis import wording
 from pytest_triton_sim.diagnosis.cases import (
     cost_key,
     fault,
-    is_head,
+    hottest_line,
     is_too_small,
     leading_case,
     weight,
@@ -117,11 +117,9 @@ def _cost_phrase(case: Case, kernels: int, can_win: bool) -> str:
 
 def _step_without_finding(case: Case) -> str:
     """What is left to do. An estimate has tried every cure that the rules know."""
-    hot = next((line for line in case.hot_lines if not is_head(line)), None)
-    if case.bound and not is_too_small(case):
+    if is_too_small(case):
+        return _LARGER
+    if case.bound:
         return ""
-    return (
-        f"read its hottest line, {hot.file}:{hot.line}"
-        if hot and not is_too_small(case)
-        else _LARGER
-    )
+    hot = hottest_line(case)
+    return f"read its hottest line, {hot.file}:{hot.line}" if hot else _LARGER

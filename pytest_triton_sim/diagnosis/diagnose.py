@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from pytest_triton_sim.chips import Chip
 from pytest_triton_sim.diagnosis import measured, rules
-from pytest_triton_sim.diagnosis.cases import is_head, is_too_small
+from pytest_triton_sim.diagnosis.cases import hottest_line, is_head, is_too_small
 from pytest_triton_sim.diagnosis.notes import word_note
 from pytest_triton_sim.diagnosis.sentences import worded
 from pytest_triton_sim.diagnosis.tally import Tally, lines_of, share, summarize, tally
@@ -71,8 +71,7 @@ def located(finding: Finding, locate: Locate) -> Finding:
 
 def _on_a_line(finding: Finding, case: Case) -> Finding:
     """`near-limit` has no cause, so it takes the line where most of the time goes."""
-    hot = next((line for line in case.hot_lines if not is_head(line)), None)
-    if finding.rule != "near-limit" or hot is None:
+    if finding.rule != "near-limit" or (hot := hottest_line(case)) is None:
         return finding
     return replace(finding, file=hot.file, line=hot.line, text=hot.text)
 

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
+from numpy.typing import NDArray
 
 from pytest_triton_sim.estimator import sharing
 from pytest_triton_sim.estimator.costs import CostModel
@@ -60,11 +63,18 @@ def share_chip(
     """The time of each group of cores that gets a block."""
     if not len(variant_of := walked.grid.variant_of):
         return [sharing.CoreTime(0, 0, {})]
-    spans = np.array([max(core.elapsed for core in variant) for variant in schedules], float)
-    variants = zip(walked.counts, schedules, strict=True)
-    needs = np.array([sharing.demands(*variant, walked.traffic, costs) for variant in variants])
+    spans, needs = spans_and_needs(walked, schedules, costs)
     lines = walked.argument_lines
     return sharing.run_grid(spans[variant_of], needs[variant_of], walked.cores, lines, costs)
+
+
+def spans_and_needs(
+    walked: WalkedLaunch, schedules: Schedules, costs: CostModel
+) -> tuple[NDArray[Any], NDArray[Any]]:
+    """For each variant, its cycles alone on the chip and its demands on what is shared."""
+    spans = np.array([max(core.elapsed for core in variant) for variant in schedules], float)
+    variants = zip(walked.counts, schedules, strict=True)
+    return spans, np.array([sharing.demands(*each, walked.traffic, costs) for each in variants])
 
 
 def core_name(kinds: tuple[CoreKind, ...], number: int, member: int) -> str:

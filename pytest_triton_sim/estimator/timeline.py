@@ -139,9 +139,7 @@ def _events(line: Timeline, walked: WalkedLaunch, mhz: int) -> Iterator[dict[str
     yield from (named("thread", pipe, member + 1, tid) for (member, pipe), tid in threads.items())
     for start, end, member, pipe, instr, site in line.slices:
         # No line number: an edit above the kernel moves it, and this file stays in the cache.
-        place = walked.sites.plain[site]
-        function = walked.launch.function_at(*place)
-        arguments = {"code": function.statement_at(place.line) if function else ""}
+        arguments = {"code": walked.statement(site)}
         yield span(instr, start, end, member + 1, threads[member, pipe]) | {"args": arguments}
     for start, end, cycles in line.cuts:
         yield span(f"{cycles:,.0f} cycles left out", start, end, 1, threads[0, "left out"])

@@ -71,6 +71,10 @@ class WalkedLaunch:
     loops_over_grid: bool
     ub_needed: float
 
+    def statement(self, site: int) -> str:
+        """The source of the statement that a site is from."""
+        return self.launch.statement_at(*self.sites.plain[site])
+
 
 def walk_launch(
     kernel: CompiledKernel, launch: Launch, chip: Chip, read_storage: ReadStorage

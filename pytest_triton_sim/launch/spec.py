@@ -126,6 +126,11 @@ class Launch:
     def function_at(self, file: str | None, line: int | None) -> Function | None:
         return next((each for each in self.functions if each.holds(file, line)), None)
 
+    def statement_at(self, file: str, line: int) -> str:
+        """The statement on a line, or nothing if that is in none of its functions."""
+        function = self.function_at(file, line)
+        return function.statement_at(line) if function else ""
+
     def digest(self) -> str:
         """Identifies the content. Where the functions stand in their files is no part of it."""
         unplaced = tuple(replace(function, file="", line=0) for function in self.functions)

@@ -28,7 +28,7 @@ class TileSize:
 
 
 def tile_sizes(launch: Launch) -> list[TileSize]:
-    nodes = [node for each in launch.functions for node in ast.walk(ast.parse(each.source))]
+    nodes = _nodes(launch)
     calls = [node for node in nodes if isinstance(node, ast.Call)]
     lengths = _names(part for call in calls for part in _lengths(call))
     products = [n for n in nodes if isinstance(n, ast.BinOp) and isinstance(n.op, ast.Mult)]
@@ -58,7 +58,7 @@ def tile_sizes(launch: Launch) -> list[TileSize]:
 
 def has_one_axis(launch: Launch) -> bool:
     """Whether the kernel's tiles are all rows, as far as its source shows."""
-    nodes = [node for each in launch.functions for node in ast.walk(ast.parse(each.source))]
+    nodes = _nodes(launch)
     shapes = [part for node in nodes if isinstance(node, ast.Call) for part in _lengths(node)]
     shapes += (node.slice for node in nodes if isinstance(node, ast.Subscript))
     return not any(isinstance(each, ast.Tuple | ast.List) and each.elts[1:] for each in shapes)
@@ -84,6 +84,10 @@ def is_recurrent(launch: Launch, file: str, line: int) -> bool:
         n.args[1] for n in nodes if isinstance(n, ast.Call) and _callee(n) == "store" and n.args[1:]
     ]
     return any(state & _values(each) for each in stored)
+
+
+def _nodes(launch: Launch) -> list[ast.AST]:
+    return [node for each in launch.functions for node in ast.walk(ast.parse(each.source))]
 
 
 def _evaluation_order(name: ast.Name) -> tuple[int, bool]:

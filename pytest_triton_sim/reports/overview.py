@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from pytest_triton_sim.diagnosis import wording
-from pytest_triton_sim.diagnosis.cases import blocker, fault, is_head, leading_case
+from pytest_triton_sim.diagnosis.cases import blocker, fault, hottest_line, leading_case
 from pytest_triton_sim.diagnosis.totals import stakes
 from pytest_triton_sim.gate.verdict import coverage
 from pytest_triton_sim.model import (
@@ -172,9 +172,7 @@ def cells(row: KernelResult, terse: bool = False) -> Cells:
         full, brief = _hot_line(row, found.file, found.line) if found else ("", "")
         return Cells(hot_line=full, brief_line=brief)
     first = next(iter(case.findings), None)
-    hot = (
-        first if first and first.file else next((h for h in case.hot_lines if not is_head(h)), None)
-    )
+    hot = first if first and first.file else hottest_line(case)
     mark = " (incl.)" * any(each.inclusive for each in case.hot_lines)
     cube = _top_pipe(case, case.cube)
     wait_share = case.cube.wait_share if case.cube else 0

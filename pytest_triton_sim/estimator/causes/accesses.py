@@ -6,11 +6,11 @@ from collections.abc import Iterator
 
 from pytest_triton_sim.estimator import sharing
 from pytest_triton_sim.estimator.causes.replay import (
+    Blocks,
     Replay,
     has_indices,
     is_tile_transfer,
     scaled,
-    statement,
     tensor_name,
 )
 from pytest_triton_sim.estimator.operations import UB_BLOCK_BYTES, Operation, ceil_div
@@ -75,7 +75,7 @@ def scattered_access(replay: Replay) -> Finding | None:
     kind = "strided" if site not in lowered else "indexed" if has_indices(walked) else "computed"
     if kind == "strided" and runs[worst] >= _SHORT_RUN:
         kind = "unaligned"
-    if kind == "indexed" and "atomic_" in statement(walked, site):
+    if kind == "indexed" and "atomic_" in walked.statement(site):
         kind = "atomic"
     figures: Figures = {
         "kind": kind,
@@ -144,7 +144,7 @@ def memory_bound(replay: Replay) -> Finding | None:
     )
     if is_shared and queueing["line"] > max(queueing["memory"], replay.cycles / 10):
         spans, needs = replay.blocks
-        cycles = replay.run(replay.blocks._replace(spans=spans, needs=needs * _without("line")))
+        cycles = replay.run(Blocks(spans, needs * _without("line")))
         asks = {op: sharing.hot_requests(op, traffic) * n for op, n in walked.totals.items()}
         figures: Figures = {"kind": "contended", "tensor": tensor_name(walked, traffic.hottest)}
         return replay.finding(

@@ -7,7 +7,7 @@ import re
 from collections import Counter
 
 from pytest_triton_sim.estimator.bound import filled_parts, peak_cycles
-from pytest_triton_sim.estimator.causes.replay import Replay, has_indices, scaled, statement
+from pytest_triton_sim.estimator.causes.replay import Replay, has_indices, scaled
 from pytest_triton_sim.estimator.costs import price
 from pytest_triton_sim.estimator.operations import Operation
 from pytest_triton_sim.estimator.sites import tile_elements
@@ -49,7 +49,7 @@ def scalar_lowering(replay: Replay) -> Finding | None:
     worst = replay.dearest(op for op in ops if op.kind != "arithmetic")
     line = walked.sites.plain[worst.site]
     there = [op for op in ops if walked.sites.plain[op.site] == line]
-    text = statement(walked, worst.site)
+    text = walked.statement(worst.site)
     if worst.site not in lowered and worst.calls == 1:
         kind = "scalars"
     elif any("gm" in op.route for op in there):

@@ -28,9 +28,7 @@ def idle_cores(replay: Replay) -> Finding | None:
 
     def cycles(programs: int) -> float:
         part = len(spans) / programs
-        span = (spans.mean() - latency) * part + latency * max(
-            part, 1 if replay.is_recurrent else 1 / replay.rounds
-        )
+        span = (spans.mean() - latency) * part + latency * max(part, 1 / replay.joinable_rounds)
         return replay.run_evenly(programs, span)
 
     best, least = _best({n: cycles(n) for n in _grids(cores) if n > len(spans)})

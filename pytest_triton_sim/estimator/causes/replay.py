@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from pytest_triton_sim.compiler.ir.locations import Place
 from pytest_triton_sim.estimator import sharing
 from pytest_triton_sim.estimator.costs import CostModel
-from pytest_triton_sim.estimator.estimate import Schedules
+from pytest_triton_sim.estimator.estimate import Schedules, spans_and_needs
 from pytest_triton_sim.estimator.operations import (
     Operation,
     Trace,
@@ -98,6 +98,11 @@ class Replay:
     def rounds(self) -> int:
         """The rounds of the typical block: how often it runs its dearest transfer of a tile."""
         return 1 if self._main_transfer is None else self.runs(self._main_transfer)
+
+    @property
+    def joinable_rounds(self) -> int:
+        """How many of those rounds can be joined in one, or dealt out to other programs."""
+        return 1 if self.is_recurrent else self.rounds
 
     @functools.cached_property
     def is_recurrent(self) -> bool:
@@ -195,10 +200,7 @@ class Replay:
 
     @functools.cached_property
     def _variants(self) -> Blocks:
-        pairs = zip(self.walked.counts, self.schedules, strict=True)
-        needs = [sharing.demands(*pair, self.walked.traffic, self.costs) for pair in pairs]
-        spans = [max(core.elapsed for core in variant) for variant in self.schedules]
-        return Blocks(np.array(spans, float), np.array(needs))
+        return Blocks(*spans_and_needs(self.walked, self.schedules, self.costs))
 
     @functools.cached_property
     def _replayed(self) -> list[int]:
@@ -238,13 +240,6 @@ def scaled(op: Operation, factor: float) -> Operation:
 def has_indices(walked: WalkedLaunch) -> bool:
     """Whether addresses may come from data. If not, they come from the kernel's own arithmetic."""
     return any("int" in tensor.dtype for tensor in walked.launch.tensors.values())
-
-
-def statement(walked: WalkedLaunch, site: int) -> str:
-    """The source of the statement that a site is from."""
-    place = walked.sites.plain[site]
-    function = walked.launch.function_at(*place)
-    return function.statement_at(place.line) if function else ""
 
 
 def tensor_name(walked: WalkedLaunch, storage: int | None) -> str:

@@ -6,7 +6,6 @@ import math
 from collections import Counter
 from dataclasses import replace
 
-from pytest_triton_sim.estimator import sharing
 from pytest_triton_sim.estimator.bound import peak_cycles
 from pytest_triton_sim.estimator.causes.grid import STARTING
 from pytest_triton_sim.estimator.causes.replay import (
@@ -39,7 +38,7 @@ def small_transfers(replay: Replay) -> Finding | None:
         return _batched(replay, moves) if replay.is_recurrent and not multiplies else None
     larger = _larger(replay, factor)
     spans, needs = replay.rewritten(larger, per=factor)
-    joined = max(1, factor / _joinable_rounds(replay))
+    joined = max(1, factor / replay.joinable_rounds)
     if multiplies:  # Its tile grows along two axes of the grid, and only the third is its loop's.
         joined = max(joined, factor ** (2 / 3))
     rounds_left = max(1, replay.rounds * joined / factor)
@@ -63,7 +62,7 @@ def small_transfers(replay: Replay) -> Finding | None:
 
 def _batched(replay: Replay, moves: list[Operation]) -> Finding | None:
     """A recurrence that cannot be wider: its rounds stay apart, but share their transfers."""
-    if (batch := 1 << int(math.log2(max(1, min(_room(replay, []), replay.rounds))))) < 2:
+    if (batch := _power_of_two_within(min(_room(replay, []), replay.rounds))) < 2:
         return None
     loads, stores = replay.costs.load_latency_cycles, replay.costs.store_latency_cycles
     costs = replace(
@@ -84,14 +83,12 @@ def growth(replay: Replay) -> int:
     walked = replay.walked
     multiplies = [op for op in walked.totals if op.kind == "mmad"]
     waves = max(1, len(replay.blocks.spans) // walked.cores)
-    return 1 << int(
-        math.log2(max(1, min(_room(replay, multiplies), _joinable_rounds(replay) * waves)))
-    )
+    return _power_of_two_within(min(_room(replay, multiplies), replay.joinable_rounds * waves))
 
 
 def sizes_to_raise(replay: Replay, factor: int) -> Figures:
     """The constexprs that would make the tile so many times as large."""
-    in_loop = _joinable_rounds(replay) > 1
+    in_loop = replay.joinable_rounds > 1
     sizes = [s for s in tile_sizes(replay.walked.launch) if s.steps and s.in_loop == in_loop]
     if len(sizes) == 1:
         return {"name": sizes[0].name, "now": sizes[0].value, "then": sizes[0].value * factor}
@@ -102,8 +99,8 @@ def _listed(sizes: list[TileSize]) -> Figures:
     return {"sizes": ", ".join(f"{size.name}={size.value}" for size in sizes)} if sizes else {}
 
 
-def _joinable_rounds(replay: Replay) -> int:
-    return 1 if replay.is_recurrent else replay.rounds
+def _power_of_two_within(room: float) -> int:
+    return 1 << int(math.log2(max(1, room)))
 
 
 def _moved(replay: Replay, factor: int) -> Figures:
@@ -152,10 +149,8 @@ def _larger(replay: Replay, factor: int) -> Rewrite:
     operands = factor * min(1, max(1 / side, walked.traffic.read / max(from_tensors, 1)))
 
     def larger(op: Operation) -> Operation:
-        if op.site in walked.sites.lowered:
-            return op._replace(
-                size=op.size * factor
-            )  # Its traffic stays. `_unshared` has its time.
+        if op.site in walked.sites.lowered:  # Its traffic stays. `_unshared` has its time.
+            return op._replace(size=op.size * factor)
         if op.pipe == "SCALAR" and op.size == 0 and "gm" not in op.route and walked.grid.cores[1:]:
             return op  # Half of a small tile is misaligned, and its fallback loops go with that.
         if op.kind == "transfer" and "ub" not in op.route:
@@ -171,7 +166,7 @@ def _larger(replay: Replay, factor: int) -> Rewrite:
 
 
 def _is_operand(op: Operation) -> bool:
-    return op.route == "gm_to_l1" and op.storage is not None and bool(sharing.global_bytes(op))
+    return op.route == "gm_to_l1" and op.storage is not None
 
 
 def _unshared(replay: Replay, larger: Rewrite, factor: int, rounds_left: float) -> float:
