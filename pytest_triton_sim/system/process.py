@@ -20,7 +20,7 @@ from pytest_triton_sim.system import reaper
 
 #: A log keeps this many bytes from each end of the output.
 LOG_END_BYTES = 4 * 1024 * 1024
-_POLL_SECONDS = 0.05
+POLL_SECONDS = 0.05
 _ORIGINALS = "TRITON_SIM_ORIGINAL_VARIABLES"
 _OF_THIS_PYTEST = ("PYTEST_ADDOPTS", "PYTEST_CURRENT_TEST", "PYTEST_XDIST_", "COV_CORE_")
 
@@ -73,46 +73,69 @@ def run(
     `extend` is polled; a number from it restarts the clock with that many seconds. With `grace`,
     a command that runs out of time gets SIGINT, and that long to save its work.
     """
-    tag = uuid.uuid4().hex
-    environment = dict(inherited_environment() if env is None else env)
-    environment[reaper.TAG] = f"{os.environ.get(reaper.TAG, '')}:{tag}"
-    output = _Output()
-    _tell_reaper(f"+{tag} 0")
-    child = subprocess.Popen(
-        argv,
-        cwd=cwd,
-        env=environment,
-        stdin=subprocess.DEVNULL,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-        start_new_session=True,
-    )
-    assert child.stdout is not None
+    command, output = Command(argv, cwd, env), Output()
+
+    def has_ended() -> bool:
+        # The child's exit ends the wait, not its pipe: a grandchild may hold that open for ever.
+        if not output.closed:
+            output.read(command.pipe, POLL_SECONDS)
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            command.child.wait(POLL_SECONDS * output.closed)
+        return command.child.returncode is not None
+
     try:
-        _tell_reaper(f"+{tag} {child.pid}")
-        finished = _wait(child, output, timeout, extend)
+        finished = wait_until(has_ended, timeout, extend)
         if not finished and grace:
-            reaper.signal_group(child.pid, signal.SIGINT)
-            _wait(child, output, grace, lambda: None)
+            reaper.signal_group(command.child.pid, signal.SIGINT)
+            wait_until(has_ended, grace)
     finally:
-        reaper.end(tag, child.pid)
-        child.wait()
-        _tell_reaper(f"-{tag} 0")
-        drained_by = time.monotonic() + 1
-        while output.read(child.stdout.fileno(), 0) and time.monotonic() < drained_by:
-            pass
-        child.stdout.close()
-        if log is not None:
-            with contextlib.suppress(OSError):  # The result matters more than its log.
-                log.write_bytes(output.kept())
-    return Exit(child.returncode, not finished, output.kept().decode("utf-8", "replace"))
+        command.end(output)
+        output.save(log)
+    return Exit(command.child.returncode, not finished, output.text())
 
 
-class _Output:
+class Command:
+    """A running command. It and all that it starts bear the `tag`, and write to the `pipe`."""
+
+    def __init__(
+        self,
+        argv: Sequence[str],
+        cwd: Path | None,
+        env: Mapping[str, str] | None,
+        pass_fds: Sequence[int] = (),
+    ) -> None:
+        self.tag = uuid.uuid4().hex
+        environment = dict(inherited_environment() if env is None else env)
+        environment[reaper.TAG] = f"{os.environ.get(reaper.TAG, '')}:{self.tag}"
+        _tell_reaper(f"+{self.tag} 0")
+        self.child = subprocess.Popen(
+            argv,
+            cwd=cwd,
+            env=environment,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            start_new_session=True,
+            pass_fds=pass_fds,
+        )
+        assert self.child.stdout is not None
+        self._stream, self.pipe = self.child.stdout, self.child.stdout.fileno()
+        _tell_reaper(f"+{self.tag} {self.child.pid}")
+
+    def end(self, output: Output) -> None:
+        """Ends it and its descendants, and adds what they have left in the pipe to `output`."""
+        reaper.end(self.tag, self.child.pid)
+        self.child.wait()
+        _tell_reaper(f"-{self.tag} 0")
+        output.drain(self.pipe)
+        self._stream.close()
+
+
+class Output:
     """Both ends of a stream of any length."""
 
-    def __init__(self) -> None:
-        self.head, self.tail, self.dropped = bytearray(), bytearray(), 0
+    def __init__(self, start: bytes = b"") -> None:
+        self.head, self.tail, self.dropped = bytearray(start), bytearray(), 0
         self.closed = False
 
     def read(self, descriptor: int, wait: float) -> bool:
@@ -126,30 +149,34 @@ class _Output:
         del self.tail[:excess]
         return bool(chunk)
 
+    def drain(self, descriptor: int) -> None:
+        drained_by = time.monotonic() + 1
+        while self.read(descriptor, 0) and time.monotonic() < drained_by:
+            pass
+
     def kept(self) -> bytes:
         gap = f"\n[{self.dropped} bytes left out]\n".encode() if self.dropped else b""
         return bytes(self.head + gap + self.tail)
 
+    def text(self) -> str:
+        return self.kept().decode("utf-8", "replace")
 
-def _wait(
-    child: subprocess.Popen[bytes],
-    output: _Output,
-    seconds: float,
-    extend: Callable[[], float | None],
+    def save(self, log: Path | None) -> None:
+        if log is not None:
+            with contextlib.suppress(OSError):  # The result matters more than its log.
+                log.write_bytes(self.kept())
+
+
+def wait_until(
+    is_over: Callable[[], bool], seconds: float, extend: Callable[[], float | None] = lambda: None
 ) -> bool:
-    # The child's exit ends the wait, not its pipe: a grandchild may hold that open for ever.
-    assert child.stdout is not None
+    """Asks `is_over`, which waits a little itself, until it is true or the time has run out."""
     deadline = time.monotonic() + seconds
-    while child.poll() is None:
+    while not is_over():
         if (more := extend()) is not None:
             deadline = time.monotonic() + more
         if time.monotonic() > deadline:
             return False
-        if output.closed:
-            with contextlib.suppress(subprocess.TimeoutExpired):
-                child.wait(_POLL_SECONDS)
-        else:
-            output.read(child.stdout.fileno(), _POLL_SECONDS)
     return True
 
 

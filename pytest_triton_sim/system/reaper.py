@@ -11,6 +11,7 @@ import os
 import signal
 import sys
 import time
+from collections.abc import Collection
 from pathlib import Path
 
 TAG = "TRITON_SIM_PROCESS_TAG"
@@ -21,12 +22,12 @@ def signal_group(group: int, number: int) -> None:
         os.killpg(group, number)
 
 
-def end(tag: str, group: int) -> None:
+def end(tag: str, group: int, spared: Collection[int] = ()) -> None:
     if group:
         signal_group(group, signal.SIGKILL)
     # A process may fork between being listed and being killed.
     for _ in range(100):
-        survivors = _tagged(tag.encode())
+        survivors = tagged(tag).difference(spared)
         if not survivors:
             return
         for pid in survivors:
@@ -35,12 +36,12 @@ def end(tag: str, group: int) -> None:
         time.sleep(0.005)
 
 
-def _tagged(tag: bytes) -> list[int]:
-    found = []
+def tagged(tag: str) -> set[int]:
+    found = set()
     for folder in Path("/proc").glob("[0-9]*"):
         with contextlib.suppress(OSError):
-            if tag in (folder / "environ").read_bytes():
-                found.append(int(folder.name))
+            if tag.encode() in (folder / "environ").read_bytes():
+                found.add(int(folder.name))
     return found
 
 

@@ -1,6 +1,6 @@
 """Estimates without CANN: compile the launch with Huawei's compiler, and walk the final IR.
 
-`backend` runs in the pytest process, and starts a `child` for each launch.
+`backend` runs in the pytest process, and forks a warm `child` for each launch.
 """
 
 from __future__ import annotations

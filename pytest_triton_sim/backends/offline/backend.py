@@ -1,16 +1,20 @@
-"""Runs one child process for each launch, and gives its profile or the reason for none."""
+"""Forks a warm process for each launch, and gives its profile or the reason for none."""
 
 from __future__ import annotations
 
 import os
 import sys
-from dataclasses import dataclass, replace
+import threading
+import weakref
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 
 from pytest_triton_sim.backends.offline import child_result
 from pytest_triton_sim.backends.protocol import NoProfile, Request
 from pytest_triton_sim.errors import UserError
 from pytest_triton_sim.model import Profile, Reason
 from pytest_triton_sim.system import codec, process
+from pytest_triton_sim.system.warm import WarmTree
 
 
 @dataclass(frozen=True)
@@ -19,6 +23,7 @@ class OfflineBackend:
     toolchain: dict[str, str]
     name: str = "offline"
     needs_tensor_data: bool = False
+    _trees: dict[int, WarmTree] = field(default_factory=dict, compare=False, repr=False)
 
     def profile(self, request: Request) -> Profile:
         if request.launch.unbundled:
@@ -27,13 +32,9 @@ class OfflineBackend:
         folder = request.folder.absolute()
         folder.mkdir(parents=True, exist_ok=True)
         log = folder / "offline.log"
-        child = sys.executable, "-m", f"{__package__}.child"
-        ended = process.run(
-            [*child, str(request.launch_path.absolute()), self.soc, self.toolchain["defaults"]],
-            timeout=request.timeout,
-            cwd=folder,
-            env=_environment(str(folder)),
-            log=log,
+        order = str(folder), str(request.launch_path.absolute()), self.soc
+        ended = self._tree().run(
+            (*order, self.toolchain["defaults"]), timeout=request.timeout, log=log
         )
         try:
             result = codec.loads(
@@ -48,8 +49,17 @@ class OfflineBackend:
         assert result.profile is not None
         return replace(result.profile, log=str(log))
 
+    def _tree(self) -> WarmTree:
+        """This thread's warm process, which ends with the back end."""
+        if (thread := threading.get_ident()) not in self._trees:
+            child = [sys.executable, "-m", f"{__package__}.child"]
+            # Not the user's folder, where a file could hide a library.
+            self._trees[thread] = WarmTree(child, Path(os.sep), _environment())
+            weakref.finalize(self, self._trees[thread].close)
+        return self._trees[thread]
 
-def _environment(folder: str) -> dict[str, str]:
+
+def _environment() -> dict[str, str]:
     """The child's environment, without the `TRITON_*` settings.
 
     The launch carries those that count, and others would make results vary.
@@ -62,8 +72,6 @@ def _environment(folder: str) -> dict[str, str]:
         kept["PYTHONPATH"] = os.pathsep.join(map(os.path.abspath, entries))
     return kept | {
         "TRITON_DISABLE_LINE_INFO": "0",
-        "TRITON_CACHE_DIR": folder,
-        "TMPDIR": folder,
         "PYTHONUTF8": "1",
         "PYTHONUNBUFFERED": "1",
         "OPENBLAS_NUM_THREADS": "1",

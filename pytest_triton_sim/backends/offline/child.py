@@ -1,11 +1,11 @@
-"""`python -m ...child LAUNCH SOC RELEASE` compiles and estimates a launch in the current folder."""
+"""A warm process, each of whose forks compiles and estimates one launch in its own folder."""
 
 from __future__ import annotations
 
 import functools
 import gc
 import os
-import sys
+import tempfile
 import traceback
 from dataclasses import replace
 from pathlib import Path
@@ -22,7 +22,7 @@ from pytest_triton_sim.estimator.explain import explain
 from pytest_triton_sim.estimator.walked import CompiledKernel, WalkedLaunch, walk_launch
 from pytest_triton_sim.launch import spec
 from pytest_triton_sim.model import Reason
-from pytest_triton_sim.system import codec
+from pytest_triton_sim.system import codec, forks
 from pytest_triton_sim.system.files import write_atomically
 
 
@@ -89,9 +89,17 @@ def _enter(stage: str) -> str:
     return stage
 
 
-if __name__ == "__main__":
-    gc.freeze()
+def main() -> None:
     gc.set_threshold(100_000)  # A walk makes many small tuples and no cycles.
-    result = profile(Path(sys.argv[1]), sys.argv[2], releases.RELEASES[sys.argv[3]])
-    write_atomically(Path(child_result.FILE), codec.dumps(result))
+    frontend.import_problem()
+    if forks.is_warm() and (order := forks.serve()):
+        folder, launch_path, soc, release = order
+        os.chdir(folder)
+        os.environ["TRITON_CACHE_DIR"] = os.environ["TMPDIR"] = tempfile.tempdir = folder
+        result = profile(Path(launch_path), soc, releases.RELEASES[release])
+        write_atomically(Path(child_result.FILE), codec.dumps(result))
     os._exit(0)  # Tearing down MLIR is slow, and can crash.
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,220 @@
+"""Runs orders in forks of processes that have done their imports already. See `forks.py`.
+
+The processes form a tree. The root is a command, and each *stage* below it is a fork that has
+warmed up further and then waits in its turn. An order runs in a fork of a stage, so that it leaves
+nothing behind for the next, and a crash or a timeout costs only that fork.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import select
+import signal
+import socket
+import time
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from pytest_triton_sim.system import forks, process, reaper
+from pytest_triton_sim.system.process import Exit, Output
+
+#: Starting Python, torch and Triton is not an order's fault, however short its timeout.
+STARTUP_SECONDS = 120.0
+_MAX_WAITING = 8
+_REPLY_SECONDS = 30
+_CLOSING_SECONDS = 5
+
+#: What a warm-up is known by, and the order that brings it about.
+Stage = tuple[Hashable, Any]
+_Path = tuple[Hashable, ...]
+
+
+@dataclass(eq=False)
+class _Process:
+    """`poll` gives its exit code, once it has one. `output` is what its warm-up printed."""
+
+    pid: int
+    link: socket.socket
+    poll: Callable[[], int | None]
+    may_fork: bool = False
+    output: bytes = b""
+
+
+class WarmTree:
+    """The warm processes of one command. It runs one order at a time."""
+
+    def __init__(self, argv: Sequence[str], cwd: Path, env: Mapping[str, str]) -> None:
+        self._argv, self._cwd, self._env = argv, cwd, env
+        self._command: process.Command | None = None
+        #: By the keys of their stages, the least recently used first.
+        self._waiting: dict[_Path, _Process] = {}
+        self._failed: dict[_Path, Exit] = {}
+
+    def run(
+        self,
+        order: Any,
+        stages: Sequence[Stage] = (),
+        *,
+        timeout: float,
+        log: Path,
+        extend: Callable[[], float | None] = lambda: None,
+    ) -> Exit:
+        """Runs an order after these stages, and ends all that it started, as `process.run` does.
+
+        If a stage does not come up, the result is how it ended. It is not tried again.
+        """
+        output = Output()
+        try:
+            found = self._warmed(stages, max(timeout, STARTUP_SECONDS))
+            if isinstance(found, Exit):
+                output = Output(found.output.encode())
+                return found
+            output = Output(found.output)
+            ended = self._wait(self._give(found, order), output, timeout, extend)
+            assert ended is not None
+            return ended
+        except BaseException:
+            self._end(output)
+            raise
+        finally:
+            output.save(log)
+
+    def close(self) -> None:
+        """Lets the stages finish, the deepest first, and ends what remains."""
+        for path in sorted(self._waiting, key=len, reverse=True):
+            self._dismiss(path)
+        self._end(Output())
+
+    def _warmed(self, stages: Sequence[Stage], seconds: float) -> _Process | Exit:
+        """The process that waits after these stages, or how one of them ended."""
+        path = tuple(key for key, _ in stages)
+        if failure := self._failed.get(path):
+            return failure
+        if (found := self._waiting.get(path)) and found.poll() is None:
+            self._waiting[path] = self._waiting.pop(path)
+            return found
+        self._forget(path)
+        if not stages:
+            new, output = self._start(), Output()
+        elif isinstance(above := self._warmed(stages[:-1], seconds), Exit):
+            return above
+        else:
+            new, output = self._give(above, stages[-1][1]), Output(above.output)
+        if ended := self._wait(new, output, seconds):
+            return self._failed.setdefault(path, ended)
+        new.output = output.kept()
+        self._waiting[path] = new
+        assert self._command is not None
+        # Its helpers would be ended with the first order, so there can be no second.
+        new.may_fork &= reaper.tagged(self._command.tag) <= self._pids()
+        leaves = [p for p in self._waiting if p != path and len(self._below(p)) == 1]
+        if len(self._waiting) > _MAX_WAITING and leaves:
+            self._dismiss(leaves[0])
+        return new
+
+    def _start(self) -> _Process:
+        self._end(Output())
+        ours, theirs = _socket_pair()
+        with theirs:
+            env = {**self._env, forks.LINK_VARIABLE: str(theirs.fileno())}
+            self._command = process.Command(self._argv, self._cwd, env, [theirs.fileno()])
+        return _Process(self._command.child.pid, ours, self._command.child.poll)
+
+    def _give(self, warm: _Process, order: Any) -> _Process:
+        """The process that carries out an order: a fork, or else the warm process itself."""
+        if not warm.may_fork:
+            self._waiting = {path: p for path, p in self._waiting.items() if p is not warm}
+            with contextlib.suppress(OSError):  # If it has died, waiting for it shows how.
+                warm.link.send(json.dumps(["run", order]).encode())
+            return replace(warm)
+        ours, theirs = _socket_pair()
+        with theirs:
+            pid = _ask(warm.link, "fork", order, theirs.fileno())
+        code: int | None = pid if pid < 0 else None
+
+        def poll() -> int | None:
+            nonlocal code
+            code = _ask(warm.link, "poll", pid) if code is None else code
+            return code
+
+        return _Process(max(pid, 0), ours, poll)
+
+    def _wait(
+        self,
+        busy: _Process,
+        output: Output,
+        seconds: float,
+        extend: Callable[[], float | None] = lambda: None,
+    ) -> Exit | None:
+        """How a process ended, or None if it waits for orders."""
+        assert self._command is not None
+        pipe, link, answers = self._command.pipe, busy.link.fileno(), []
+
+        def is_over() -> bool:
+            ready = select.select([pipe, link], [], [], process.POLL_SECONDS)[0]
+            if pipe in ready and output.read(pipe, 0) and link not in ready:
+                return busy.poll() is not None
+            with contextlib.suppress(OSError):
+                if link in ready and (answer := busy.link.recv(forks.MESSAGE_BYTES)):
+                    answers.append(json.loads(answer))
+                    return True
+            time.sleep(0.001)  # It has closed its socket, and is about to end.
+            return busy.poll() is not None
+
+        finished = process.wait_until(is_over, seconds, extend)
+        if answers:
+            busy.may_fork = answers[0]
+            output.drain(pipe)
+            return None
+        code = self._kill(busy)
+        output.drain(pipe)
+        return Exit(code, not finished, output.text())
+
+    def _kill(self, ended: _Process) -> int:
+        """Ends a process and all others that are not waiting, and returns its exit code."""
+        assert self._command is not None
+        reaper.end(self._command.tag, ended.pid, spared=self._pids())
+        while (code := ended.poll()) is None:
+            time.sleep(0.001)
+        ended.link.close()
+        return code
+
+    def _dismiss(self, path: _Path) -> None:
+        warm = self._waiting.pop(path)
+        with contextlib.suppress(OSError):
+            warm.link.shutdown(socket.SHUT_WR)
+        self._wait(warm, Output(), _CLOSING_SECONDS)
+
+    def _forget(self, path: _Path) -> None:
+        for below in self._below(path):
+            self._waiting.pop(below).link.close()
+
+    def _below(self, path: _Path) -> list[_Path]:
+        return [each for each in self._waiting if each[: len(path)] == path]
+
+    def _pids(self) -> set[int]:
+        return {each.pid for each in self._waiting.values()}
+
+    def _end(self, output: Output) -> None:
+        self._forget(())
+        if command := self._command:
+            self._command = None
+            command.end(output)
+
+
+def _socket_pair() -> tuple[socket.socket, socket.socket]:
+    ours, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
+    ours.settimeout(_REPLY_SECONDS)
+    return ours, theirs
+
+
+def _ask(link: socket.socket, verb: str, argument: Any, *descriptors: int) -> Any:
+    """A warm process's answer. If it has been killed, its forks count as killed too."""
+    try:
+        socket.send_fds(link, [json.dumps([verb, argument]).encode()], descriptors)
+        return json.loads(link.recv(forks.MESSAGE_BYTES))
+    except (OSError, ValueError):
+        return -signal.SIGKILL
