@@ -13,11 +13,24 @@ import os
 import traceback
 from typing import Any
 
-from pytest_triton_sim.launch.describe import Call, is_integral, raw_bytes
+from pytest_triton_sim.launch.describe import Call, is_integral, is_steering, raw_bytes
 from pytest_triton_sim.launch.effects import effects
-from pytest_triton_sim.standin import interpreter, taint
+from pytest_triton_sim.standin import deferred, host_reads, interpreter, taint
 
+#: Interpreting copies its tensors, so a launch with more bytes than this is skipped.
+_MAX_INTERPRETED_BYTES = 2**28
+#: Small float inputs seldom steer a kernel, so they get less work than integers.
+_FLOAT_WORK = 2**22
 _refused: set[tuple[Any, tuple[int, ...]]] = set()
+
+
+def fill_steering_inputs(call: Call) -> None:
+    """Computes the deferred inputs whose values a recording keeps, or else taints them."""
+    does = effects(call.jit)
+    for name, tensor in call.tensors.items():
+        if is_steering(tensor) and name not in does.writes - does.reads:
+            is_useful = is_integral(tensor) and not taint.is_tainted(tensor)
+            deferred.fill_or_taint(tensor, host_reads.STEERING_WORK if is_useful else _FLOAT_WORK)
 
 
 def stand_in_for(call: Call) -> None:
@@ -27,14 +40,22 @@ def stand_in_for(call: Call) -> None:
     from_tainted = any(
         taint.is_tainted(tensor) for name, tensor in tensors.items() if name in does.reads
     )
-    computed = False
+    computed, taint.step.has_launched = False, True
     if any(map(is_integral, written)) and (call.jit, call.grid) not in _refused:
-        computed = _interpret_in_fork(call, written)
+        computed = _has_values(call) and _interpret_in_fork(call, written)
         if not computed:
             _refused.add((call.jit, call.grid))
     if from_tainted or not computed:
         for tensor in written:
             taint.mark(tensor)
+
+
+def _has_values(call: Call) -> bool:
+    tensors = call.tensors.values()
+    sizes = {t.untyped_storage().data_ptr(): t.untyped_storage().nbytes() for t in tensors}
+    return sum(sizes.values()) <= _MAX_INTERPRETED_BYTES and all(
+        deferred.fill(tensor, host_reads.STEERING_WORK) for tensor in tensors
+    )
 
 
 def _interpret_in_fork(call: Call, written: list[Any]) -> bool:
@@ -62,5 +83,7 @@ def _interpret_in_fork(call: Call, written: list[Any]) -> bool:
         if shared[-1]:
             for memory in memories:
                 memory[:] = shared.read(len(memory))
+            for tensor in written:
+                deferred.overwritten(tensor)
             return True
     return False

@@ -1,0 +1,213 @@
+"""Puts off torch's operators on large tensors until their values are needed, which is seldom.
+
+A deferred operator returns tensors of the right layout at once. Their storages are *stale*: they
+take no memory, and remember the `_Contents` that they should hold. `fill` computes those.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+from torch.utils._python_dispatch import _disable_current_modes
+
+from pytest_triton_sim.standin import layouts, operators, taint
+from pytest_triton_sim.standin.layouts import Layout
+
+LARGE_ELEMENTS = 2**16
+#: What a call costs beside its elements.
+ELEMENTS_PER_CALL = 10_000
+_MACS_PER_ELEMENT = 32
+_CONTENTS, _STALE = "_triton_sim_contents", "_triton_sim_stale"
+
+
+@dataclass(eq=False, slots=True)
+class _Operation:
+    """A call, until it has `results`: a storage for each of `made`, then for each of `written`."""
+
+    operator: Any = None
+    arguments: Any = None
+    inputs: list[_Contents] = field(default_factory=list)
+    made: list[Layout] = field(default_factory=list)
+    written: list[_Contents] = field(default_factory=list)
+    work: int = 0
+    seed: int | None = None
+    results: list[Any] | None = None
+
+
+@dataclass(eq=False, slots=True)
+class _Contents:
+    """One version of a storage's bytes. It never changes, though the storage may."""
+
+    operation: _Operation
+    index: int = 0
+    readers: int = 0
+
+    @property
+    def storage(self) -> Any:
+        assert self.operation.results is not None
+        return self.operation.results[self.index]
+
+
+@dataclass(frozen=True, slots=True)
+class _Argument:
+    contents: _Contents
+    layout: Layout
+
+
+def is_stale(tensor: Any) -> bool:
+    return getattr(tensor.untyped_storage(), _STALE, False)
+
+
+def overwritten(tensor: Any) -> None:
+    """Notes that a tensor's storage is changed directly, so that its bytes are all that counts."""
+    state = vars(tensor.untyped_storage())
+    state.pop(_CONTENTS, None)
+    state.pop(_STALE, None)
+
+
+def defer(
+    operator: Any, args: Any, kwargs: dict[str, Any], predicted: layouts.Prediction, tainted: bool
+) -> Any:
+    """The operator's result, without its values. The caller marks it, if it is `tainted`."""
+    traits, given = (
+        operators.traits(operator),
+        list(operators.tensors_in((*args, *kwargs.values()))),
+    )
+    operation, made = _Operation(operator), []
+
+    def make(each: Layout | int) -> Any:
+        if isinstance(each, int):
+            return given[each]
+        operation.made.append(each)
+        made.append(each.hollow())
+        return made[-1]
+
+    result = operators.replaced(predicted.result, (Layout, int), make)
+    written = {t.untyped_storage()._cdata: t for t in operators.written_by(operator, args, kwargs)}
+    outputs = [*made, *written.values()]
+    is_blank = traits.is_blank and not written
+    if is_blank or (tainted and all(map(_holds_many_floats, outputs))):
+        # Ones are as good as any other values that nobody computed, and safe to divide by.
+        for tensor in outputs:
+            _hold(tensor, _constant(tensor, 0 if is_blank else 1), is_stale=not is_blank)
+        return result
+
+    def argument(value: Any) -> _Argument | None:
+        if not isinstance(value, torch.Tensor):
+            return None  # A generator, whose place the seed takes.
+        contents = _contents_of(value) if traits.reads_values else _constant(value, 0)
+        if contents not in operation.inputs:
+            operation.inputs.append(contents)
+            contents.readers += 1
+        return _Argument(contents, Layout.of(value))
+
+    kinds = torch.Tensor, torch._C.Generator
+    operation.arguments = operators.replaced((args, kwargs), kinds, argument)
+    operation.written = list(map(_contents_of, written.values()))
+    operation.work = ELEMENTS_PER_CALL + sum(each.numel() for each in (*given, *made))
+    operation.work += operators.product_macs(operator, args) // _MACS_PER_ELEMENT
+    if traits.is_random:
+        draw = torch.ops.aten.scalar_tensor(0, dtype=torch.int64)
+        operation.seed = draw.random_(generator=kwargs.get("generator")).item()
+    for index, tensor in enumerate(outputs):
+        _hold(tensor, _Contents(operation, index), is_stale=True)
+    return result
+
+
+def fill(tensor: Any, budget: float) -> bool:
+    """Gives a tensor its values, unless that takes work on more than `budget` elements."""
+    if not is_stale(tensor):
+        return True
+    storage = tensor.untyped_storage()
+    contents: _Contents = getattr(storage, _CONTENTS)
+    pending = _pending(contents.operation, budget)
+    if pending is None:
+        return False
+    with _plain_torch():
+        while pending:
+            _run(pending.pop())
+        storage.copy_(contents.storage)
+    setattr(storage, _STALE, False)
+    return True
+
+
+def fill_or_taint(tensor: Any, budget: float) -> bool:
+    is_filled = fill(tensor, budget)
+    if not is_filled:
+        taint.mark(tensor)
+    return is_filled
+
+
+def _holds_many_floats(tensor: Any) -> bool:
+    elements = tensor.untyped_storage().nbytes() // tensor.element_size()
+    return bool(tensor.dtype.is_floating_point and elements >= LARGE_ELEMENTS)
+
+
+def _hold(tensor: Any, contents: _Contents, is_stale: bool) -> None:
+    vars(tensor.untyped_storage()).update({_CONTENTS: contents, _STALE: is_stale})
+
+
+def _constant(tensor: Any, value: int) -> _Contents:
+    """The contents of a storage like this tensor's, all of one value."""
+    size = tensor.untyped_storage().nbytes()
+    count = math.ceil(size / tensor.element_size())
+    call = ([count], value), {"dtype": tensor.dtype}
+    made = [Layout(tensor.dtype, (count,), (1,), 0, size)]
+    return _Contents(_Operation(torch.ops.aten.full.default, call, made=made, work=count))
+
+
+def _contents_of(tensor: Any) -> _Contents:
+    """What a storage holds now. Real bytes are copied, as they may change before they are used."""
+    storage = tensor.untyped_storage()
+    if (contents := getattr(storage, _CONTENTS, None)) is None:
+        _hold(tensor, contents := _Contents(_Operation(results=[storage.clone()])), False)
+    return contents
+
+
+def _pending(last: _Operation, budget: float) -> list[_Operation] | None:
+    """The operations that `last` needs, each before its inputs; None if they are over budget."""
+    order, seen, stack = [], set(), [(last, False)]
+    while stack:
+        operation, is_ready = stack.pop()
+        if is_ready:
+            order.append(operation)
+        elif operation.results is None and operation not in seen:
+            seen.add(operation)
+            if (budget := budget - operation.work) < 0:
+                return None
+            stack += [(operation, True), *((each.operation, False) for each in operation.inputs)]
+    return order[::-1]
+
+
+def _run(operation: _Operation) -> None:
+    # A version that nothing else reads may be changed in place.
+    own = {c: c.storage if c.readers == 1 else c.storage.clone() for c in operation.written}
+
+    def tensor(argument: _Argument) -> Any:
+        return argument.layout.over(own.get(argument.contents, argument.contents.storage))
+
+    args, kwargs = operators.replaced(operation.arguments, _Argument, tensor)
+    with torch.random.fork_rng([], enabled=operation.seed is not None):
+        if operation.seed is not None:
+            torch.default_generator.manual_seed(operation.seed)
+        result = operators.compute(operation.operator, args, kwargs)
+    changed = {storage._cdata for storage in own.values()}
+    new = [t for t in operators.tensors_in([result]) if t.untyped_storage()._cdata not in changed]
+    laid_out = (
+        each if Layout.of(each) == layout else layout.hollow().copy_(each)
+        for each, layout in zip(new, operation.made, strict=False)
+    )
+    operation.results = [*(each.untyped_storage() for each in laid_out), *own.values()]
+    operation.arguments, operation.inputs, operation.written = None, [], []
+
+
+@contextlib.contextmanager
+def _plain_torch() -> Iterator[None]:
+    """Turns off whatever the driver has on now, as the deferred calls have been through theirs."""
+    with _disable_current_modes(), torch._C._DisableAutocast(), torch._C.DisableTorchFunction():
+        yield

@@ -1,0 +1,116 @@
+"""What torch's operators do to their arguments, and how the stand-in computes them."""
+
+from __future__ import annotations
+
+import functools
+import re
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+MAX_PRODUCT_MACS = 2**31
+_UNINITIALIZED = ("empty", "empty_like", "empty_strided", "new_empty", "new_empty_strided")
+_ZEROS = ("zeros", "zeros_like", "new_zeros")
+#: The factors of each product are its last two tensors.
+_PRODUCTS = ("mm", "addmm", "bmm", "baddbmm")
+#: Besides those that torch calls views.
+_LAYOUT_ONLY = ("_unsafe_view", "unsafe_split", "unsafe_split_with_sizes", "is_same_size")
+_PLAIN = (torch.Tensor, torch.nn.Parameter)
+
+
+@dataclass(frozen=True)
+class Traits:
+    """`name` is empty outside torch's own operators. `written` has positions and keywords.
+
+    An operator `is_layout_only` if it touches no values, `is_blank` if it makes zeros, and
+    `is_python` if it is a library's own function.
+    """
+
+    name: str
+    reads_values: bool
+    written: tuple[int | str, ...]
+    is_layout_only: bool
+    is_blank: bool
+    is_random: bool
+    is_python: bool
+    takes_device: bool
+
+
+@functools.cache
+def traits(operator: Any) -> Traits:
+    name = str(operator.overloadpacket.__name__) if operator.namespace == "aten" else ""
+    arguments = operator._schema.arguments
+    is_view = operator.is_view or torch.Tag.inplace_view in operator.tags or name in _LAYOUT_ONLY
+    registered = "" if name else torch._C._dispatch_dump(operator.name())
+    return Traits(
+        name=name,
+        reads_values=not (name.endswith("_like") or name.startswith("new_")),
+        written=tuple(
+            each.name if each.kwarg_only else at
+            for at, each in enumerate(arguments)
+            if each.alias_info and each.alias_info.is_write
+        ),
+        is_layout_only=bool(name) and is_view and not name.startswith("resize"),
+        is_blank=name in (*_UNINITIALIZED, *_ZEROS),
+        is_random=torch.Tag.nondeterministic_seeded in operator.tags,
+        is_python=bool(
+            re.search(r"(?m)^(CPU|CompositeEx)\S*: registered at \S*(\.py|null):", registered)
+        ),
+        takes_device=any(each.name == "device" and each.kwarg_only for each in arguments),
+    )
+
+
+def tensors_in(values: Iterable[Any]) -> Iterator[Any]:
+    """The ordinary tensors among some arguments or results."""
+    for value in values:
+        if type(value) in _PLAIN:
+            if value.layout is torch.strided and value.is_cpu:
+                yield value
+        elif isinstance(value, list | tuple):
+            yield from tensors_in(value)
+
+
+def written_by(operator: Any, args: Any, kwargs: dict[str, Any]) -> list[Any]:
+    if not (places := traits(operator).written):
+        return []
+    given: dict[int | str, Any] = dict([*enumerate(args), *kwargs.items()])
+    return list(tensors_in(map(given.get, places)))
+
+
+def replaced(value: Any, kind: Any, change: Callable[[Any], Any]) -> Any:
+    """Arguments or results, with each of a `kind` changed."""
+    if isinstance(value, kind):
+        return change(value)
+    if type(value) in (list, tuple):
+        return type(value)([replaced(each, kind, change) for each in value])
+    if type(value) is dict:
+        return {key: replaced(each, kind, change) for key, each in value.items()}
+    return value
+
+
+def product_macs(operator: Any, args: Any) -> int:
+    """The multiply-adds of a matrix product, and 0 for any other operator."""
+    if traits(operator).name in _PRODUCTS and operator._overloadname == "default":
+        return int(args[-2].numel() * args[-1].shape[-1])
+    return 0
+
+
+def compute(operator: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+    """Runs an operator. Fresh memory is zeroed, which keeps recordings repeatable."""
+    name = traits(operator).name
+    if name in _UNINITIALIZED:
+        fresh = operator(*args, **kwargs)
+        if not fresh.is_meta and not fresh.is_sparse:
+            fresh.untyped_storage().fill_(0)
+        return fresh
+    if macs := product_macs(operator, args):
+        left, right = args[-2:]
+        if macs > MAX_PRODUCT_MACS:
+            return left.new_zeros((*left.shape[:-1], right.shape[-1]))
+        if left.dtype.is_floating_point and left.element_size() < 4:  # Slow on most CPUs.
+            return operator(*(tensor.float() for tensor in args), **kwargs).to(left.dtype)
+    if name == "histc" and not args[0].dtype.is_floating_point:  # The CPU lacks this one.
+        return operator(args[0].double(), *args[1:], **kwargs).to(args[0].dtype)
+    return operator(*args, **kwargs)

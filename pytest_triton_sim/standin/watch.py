@@ -1,0 +1,138 @@
+"""Sees each of torch's operators: spreads taint, defers large work, and calls NPU overrides."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import math
+import threading
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from pytest_triton_sim.launch.describe import MAX_INTEGER_BYTES, is_integral
+from pytest_triton_sim.standin import deferred, host_reads, layouts, operators, overrides, taint
+
+_CPU = torch._C.DispatchKeySet(torch._C.DispatchKey.CPU)
+#: What host code gets in place of an answer that was not computed.
+_GUESSES = {"equal": True, "allclose": True}
+_allowance = [math.inf]
+
+
+@contextlib.contextmanager
+def budget(elements: float) -> Iterator[None]:
+    """Stop torch after this much work. Unlike a clock, it stops at the same place every time."""
+    _allowance[0] = elements
+    try:
+        yield
+    finally:
+        _allowance[0] = math.inf
+
+
+def install(defers: bool) -> None:
+    """Watches this thread from now on, and each that starts."""
+    real_start = threading.Thread.start
+
+    @functools.wraps(real_start)
+    def start(thread: Any) -> None:
+        def run(real: Any = thread.run) -> None:
+            with _Watch(defers):
+                real()
+
+        thread.run = run
+        real_start(thread)
+
+    threading.Thread.start = start  # type: ignore[assignment,method-assign]
+    if defers:
+        host_reads.install()
+    _Watch(defers).__enter__()
+
+
+class _Watch(TorchDispatchMode):  # type: ignore[misc]
+    def __init__(self, defers: bool) -> None:
+        super().__init__()
+        self._defers = defers
+        self._in_override = False
+
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        return False  # Else torch imports dynamo, which takes seconds.
+
+    def __torch_dispatch__(
+        self, operator: Any, types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        kwargs, traits = kwargs or {}, operators.traits(operator)
+        # What an override asks of torch itself is computed, so that it has real values.
+        if not (self._in_override and traits.name) and (override := overrides.find(operator)):
+            outer, self._in_override = self._in_override, True
+            try:
+                with self:
+                    return override(*args, **kwargs)
+            finally:
+                self._in_override = outer
+        if _allowance[0] < math.inf:
+            elements = sum(each.numel() for each in operators.tensors_in(args))
+            _allowance[0] -= deferred.ELEMENTS_PER_CALL + elements
+            if _allowance[0] < 0:
+                raise TimeoutError("over the budget of work")
+        if traits.is_layout_only:
+            return operator(*args, **kwargs)
+        if traits.is_python and not types:
+            with self:  # Its own calls of torch are watched in turn.
+                return operator.redispatch(_CPU, *args, **kwargs)
+        return _call(operator, args, kwargs, self._defers)
+
+
+def _call(operator: Any, args: Any, kwargs: dict[str, Any], may_defer: bool) -> Any:
+    traits = operators.traits(operator)
+    given = list(operators.tensors_in((*args, *kwargs.values())))
+    read, written = (
+        given if traits.reads_values else [],
+        operators.written_by(operator, args, kwargs),
+    )
+    is_tainted = any(map(taint.is_tainted, read))
+    is_tainted |= operators.product_macs(operator, args) > operators.MAX_PRODUCT_MACS
+    is_deferred = may_defer and traits.name and _is_worth_deferring(args, kwargs, given, written)
+    if is_deferred and (predicted := layouts.predict(operator, args, kwargs)):
+        result = deferred.defer(operator, args, kwargs, predicted, is_tainted)
+    else:
+        if not host_reads.fill(read):
+            if traits.name in _GUESSES:
+                return _GUESSES[traits.name]
+            if traits.name == "_local_scalar_dense" and not is_integral(args[0]):
+                return 1.0  # Drivers divide by it.
+            is_tainted = True
+        for tensor in written:
+            deferred.overwritten(tensor)
+            if traits.name == "resize_" and not tensor.untyped_storage().resizable():
+                tensor.set_(tensor.clone())
+        result = operators.compute(operator, args, kwargs)
+    if is_tainted:
+        for tensor in operators.tensors_in((result, written)):
+            taint.mark(tensor)
+    return result
+
+
+def _is_worth_deferring(
+    args: Any, kwargs: dict[str, Any], given: list[Any], written: list[Any]
+) -> bool:
+    """Whether a call has a stale input or is large. Integers that a launch would keep are not."""
+    if any(map(deferred.is_stale, given)):
+        return True
+    sizes = (math.prod(each) for each in args if isinstance(each, list) and _are_sizes(each))
+    wholes = (each.untyped_storage().nbytes() // each.element_size() for each in written)
+    elements = max((*sizes, *wholes, *(each.numel() for each in given)), default=0)
+    if elements < deferred.LARGE_ELEMENTS:
+        return False
+    named = filter(None, [kwargs.get("dtype"), *(each.dtype for each in given)])
+    dtypes = list(named) or [torch.get_default_dtype()]
+    return any(
+        dtype.is_floating_point or dtype.is_complex or elements * dtype.itemsize > MAX_INTEGER_BYTES
+        for dtype in dtypes
+    )
+
+
+def _are_sizes(values: list[Any]) -> bool:
+    return all(type(each) is int for each in values)
