@@ -39,6 +39,7 @@ Evidence = Literal["simulator", "estimate"]
 CoreKind = Literal["cube", "vector"]
 Inputs = Literal["device", "cpu", "unreliable"]
 DriverKind = Literal["test", "script", "generated"]
+Shapes = Literal["small", "large", "all"]
 Limit = Literal["memory", "cube", "vector", "launch"]
 
 
@@ -427,7 +428,8 @@ class Source:
 class KernelResult:
     """A kernel's row. `failures` say why its item fails: a budget, the baseline or `fail_on`.
 
-    `uncompared` has the reason for each of the baseline's cases that was not compared.
+    `uncompared` has the reason for each of the baseline's cases that was not compared. `unchecked`
+    counts the variants of its drivers that no case stands for.
     """
 
     id: str
@@ -440,6 +442,7 @@ class KernelResult:
     failures: tuple[str, ...] = ()
     sources: tuple[Source, ...] = ()
     uncompared: tuple[str, ...] = ()
+    unchecked: Count = 0
 
     @classmethod
     def of(cls, kernel: Kernel, status: Status, reason: str) -> KernelResult:
@@ -537,8 +540,11 @@ class Gate:
 
 @dataclass(frozen=True)
 class DriverFailure:
+    """A driver that broke. `missing_module` is the one that it could not import, if that is why."""
+
     id: str
     reason: str
+    missing_module: str | None = None
 
 
 @dataclass(frozen=True)

@@ -37,6 +37,8 @@ from pytest_triton_sim.workspace import cache
 from pytest_triton_sim.workspace.folders import Workspace
 
 MAX_RETRIES = 2
+#: Configs that differ only in these compile alike for an NPU.
+_OPTIONS_FOR_GPUS = ("num_warps", "num_ctas", "maxnreg")
 
 
 @dataclass(frozen=True)
@@ -107,29 +109,58 @@ class Runner:
         return replace(first, reason=reason, attempts=tuple(attempts))
 
     def _of_launch(self, source: LaunchSource, stored: StoredLaunch | None = None) -> Case:
-        """The case of one launch, under its first autotune config that works or under all."""
+        """The case of one launch, under one of its autotune configs or under all."""
         notes = [source.note] if source.note else []
         if source.made_up:
             read = "-read" if stored and stored.host_read_made_up else ""
             notes.append(Note(f"made-up-inputs{read}", {"names": ", ".join(source.made_up)}))
+        elif stored and stored.host_read_made_up:
+            notes.append(Note("guessed-values"))
         launches = stored.same_signature if stored else 0
         blank = replace(source.blank, launches=launches, notes=tuple(map(word_note, notes)))
         if stored is None:
             return blank
-        tried: list[Case] = []
-        for path in self._baseline_config_first(stored.files, source.earlier):
-            tried.append(self._of_config(blank, source, stored, path))
-            if not self.all_configs and tried[-1].status != "failed":
-                break
-        return configs.ranked(tried) if self.all_configs else configs.pinned(tried)
+        paths, of_config = (
+            list(stored.files),
+            functools.partial(self._of_config, blank, source, stored),
+        )
+        if (at := self._baseline_config(paths, source.earlier)) is not None:
+            paths.insert(0, paths.pop(at))
+        if self.all_configs:
+            return configs.ranked(list(map(of_config, paths)))
+        tried = [of_config(paths[0])]
+        # A device has run its own tuner, and the simulator is too slow to stand in for one.
+        may_tune = self.backend.name == "offline" and self._load(paths[0]).inputs != "device"
+        if may_tune and paths[1:] and (at is None or tried[0].status == "failed"):
+            return self._tuned(paths, tried[0], of_config)
+        while tried[-1].status == "failed" and len(tried) < len(paths):
+            tried.append(of_config(paths[len(tried)]))
+        return configs.pinned(tried)
 
-    def _baseline_config_first(self, paths: Sequence[Path], earlier: Sequence[Case]) -> list[Path]:
-        """A launch's files, with that of an autotune config that the baseline used in front."""
+    def _tuned(self, paths: Sequence[Path], first: Case, of_config: Callable[[Path], Case]) -> Case:
+        """The config that a tuner would pick, by the estimates of a bounded number."""
+        unlike: dict[str, Path] = {}
+        for path in paths:
+            launch = self._load(path)
+            options = {k: v for k, v in launch.options.items() if k not in _OPTIONS_FOR_GPUS}
+            unlike.setdefault(replace(launch, options=options, config=None).digest(), path)
+        paths, tried = list(unlike.values()), {0: first}
+        labels = [self._load(path).config or "" for path in paths]
+        while (at := configs.next_to_try(labels, tried)) is not None:
+            tried[at] = of_config(paths[at])
+        best = configs.pinned([tried[at] for at in sorted(tried)])
+        if best.status not in MEASURED or len(paths) == 1:
+            return best
+        kind = "best-config" if len(tried) == len(paths) else "best-of-some-configs"
+        note = Note(kind, {"tried": len(tried), "count": len(paths)})
+        return replace(best, notes=(*best.notes, word_note(note)))
+
+    def _baseline_config(self, paths: Sequence[Path], earlier: Sequence[Case]) -> int | None:
+        """Which of a launch's files has the autotune config that the baseline used."""
         if len(paths) < 2 or not earlier:
-            return list(paths)
+            return None
         labels = [self._load(path).config for path in paths]
-        at = configs.used_before(labels, _tensors(self._load(paths[0])), earlier)
-        return [paths[at], *paths[:at], *paths[at + 1 :]]
+        return configs.used_before(labels, _tensors(self._load(paths[0])), earlier)
 
     def _of_config(
         self, blank: Case, source: LaunchSource, stored: StoredLaunch, path: Path

@@ -10,11 +10,14 @@ from dataclasses import replace
 from pytest_triton_sim.diagnosis.cases import blocker
 from pytest_triton_sim.model import MEASURED, Attempt, Case, LaunchCost, TensorInfo
 
+#: The most configs of one launch that are estimated, and how many of them are spread over the list.
+MAX_ESTIMATED, _SPREAD = 12, 8
+
 
 def used_before(
     labels: Sequence[str | None], tensors: Mapping[str, TensorInfo], earlier: Sequence[Case]
-) -> int:
-    """The index of the config that the baseline used for such a launch, else 0."""
+) -> int | None:
+    """The index of the config that the baseline used for such a launch, if it is still there."""
     used: list[Case | LaunchCost] = [*earlier]
     used += (each for old in earlier if old.spent for each in old.spent.distinct)
     settings = [set((label or "").split(", ")) for label in labels]
@@ -25,12 +28,37 @@ def used_before(
             for index, now in enumerate(settings):
                 if is_same(before, now):
                     return index
-    return 0
+    return None
+
+
+def next_to_try(labels: Sequence[str], tried: Mapping[int, Case]) -> int | None:
+    """The index of the config to estimate next: a spread of them, then those most like the best.
+
+    Past the bound, the search goes on only until one works.
+    """
+    waiting = [at for at in range(len(labels)) if at not in tried]
+    best = min(tried, key=lambda at: _merit(tried[at]), default=None)
+    has_one = best is not None and tried[best].status in MEASURED
+    has_timed_out = any(case.status == "timeout" for case in tried.values())
+    if not waiting or has_timed_out or (has_one and len(tried) >= MAX_ESTIMATED):
+        return None
+    spread = (round(n * (len(labels) - 1) / (_SPREAD - 1)) for n in range(_SPREAD))
+    if (at := next((at for at in spread if at not in tried), None)) is not None:
+        return at
+    if best is None or not has_one:
+        return waiting[0]
+    settings = set(labels[best].split(", "))
+    return min(
+        waiting, key=lambda at: (len(settings ^ set(labels[at].split(", "))), abs(at - best))
+    )
 
 
 def pinned(tried: list[Case]) -> Case:
-    """The first config that compiled; if none did, the one that came nearest to fitting."""
-    chosen = tried[-1]
+    """The best of the configs that compiled; if none did, the one that came nearest to fitting."""
+    timed_out = (case for case in tried if case.status == "timeout")
+    chosen = min(tried, key=_merit)
+    if chosen.status not in MEASURED:
+        chosen = next(timed_out, chosen)
     if chosen.status == "failed":
         needs = [(found.value or 0, i) for i, case in enumerate(tried) if (found := blocker(case))]
         chosen = tried[min(needs)[1] if needs else 0]
@@ -38,7 +66,8 @@ def pinned(tried: list[Case]) -> Case:
         chosen = replace(
             chosen, reason=f"{chosen.reason} (all {len(tried)} autotune configs failed)"
         )
-    return replace(chosen, attempts=tuple(attempt(c) for c in tried if c.config != chosen.config))
+    refused = (c for c in tried if c.config != chosen.config and c.status not in MEASURED)
+    return replace(chosen, attempts=tuple(map(attempt, refused)))
 
 
 def ranked(tried: Sequence[Case]) -> Case:

@@ -10,6 +10,13 @@ _UNKNOWN = "depends on values that are not known offline"
 _MADE_UP = "depends on a tensor that was made up, or that a skipped launch should have filled"
 _GIVE_INPUTS = "Define get_inputs() to give real ones"
 _INVENTED = "the values of {names} are made up: random zeros and ones"
+_SOURCES_OF_INPUTS = {"listed-case": "in {where}", "input-group": "from get_input_groups()"}
+_WHICH_INPUTS = {
+    "smallest": ", the smallest",
+    "largest": ", the largest",
+    "baseline": ", the baseline's",
+    "every": "",
+}
 _SAMPLED_LOOP = "this long loop was extrapolated from a spread of its rounds"
 _SAMPLED_GRID = "extrapolated from {walked} of {blocks} blocks"
 _UNATTRIBUTED = (
@@ -24,12 +31,23 @@ SENTENCES = {
     ),
     # Recording's.
     "widened": "widened to {shape}, as the test's own shapes do not launch this kernel",
-    "smallest-listed-case": "case {number} of {count} in {where}, the smallest listed",
-    "baseline-listed-case": "case {number} of {count} in {where}, the baseline's",
-    "smallest-input-group": "case {number} of {count} from get_input_groups(), the smallest",
-    "baseline-input-group": "case {number} of {count} from get_input_groups(), the baseline's",
+    **{
+        f"{why}-{kind}": f"case {{number}} of {{count}} {source}{which}"
+        for kind, source in _SOURCES_OF_INPUTS.items()
+        for why, which in _WHICH_INPUTS.items()
+    },
+    "guessed-values": (
+        "host code read values that were too costly to compute, and got others, which may have "
+        "decided this launch. Give its test a marker with a smaller shape"
+    ),
     "made-up-inputs": f"{_INVENTED}. {_GIVE_INPUTS}",
     "made-up-inputs-read": f"{_INVENTED}; host code read them. {_GIVE_INPUTS}",
+    # The runner's.
+    "best-config": "this is the fastest of its {count} autotune configs, by estimate",
+    "best-of-some-configs": (
+        "this is the fastest of {tried} of its {count} autotune configs, by estimate; "
+        "--triton-sim-all-configs tries the rest"
+    ),
     # The compiler's.
     "options-dropped": (
         "compiled without {options}, which triton-ascend 3.2.0 does not take for this chip: "

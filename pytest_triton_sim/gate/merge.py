@@ -148,6 +148,7 @@ def _merged_row(versions: list[KernelResult]) -> KernelResult:
         cases=cases,
         failures=_union(row.failures for row in owners) if is_measured else failures,
         sources=_union(row.sources for row in owners),
+        unchecked=max(row.unchecked for row in owners),
     )
 
 

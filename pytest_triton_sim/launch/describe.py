@@ -84,15 +84,21 @@ def is_integral(tensor: Any) -> bool:
     return not (tensor.dtype.is_floating_point or tensor.dtype.is_complex)
 
 
+def is_steering(tensor: Any) -> bool:
+    """Whether a tensor's values may steer a kernel, and are few enough to keep."""
+    most = MAX_INTEGER_BYTES if is_integral(tensor) else MAX_FLOAT_BYTES
+    return bool(tensor.untyped_storage().nbytes() <= most)
+
+
 def describe(
     call: Call,
-    folder: Path,
+    folder: Path | None,
     *,
     keep_all: bool,
     on_device: bool = False,
     is_reliable: Callable[[str], bool] = lambda parameter: True,
 ) -> Launch:
-    """Describe a call that has not run yet, and write the tensor data that it keeps to `folder`."""
+    """Describes a call that has not run yet. The tensor data that it keeps goes to the `folder`."""
     tensors = call.tensors
     sharing: dict[int, list[str]] = {}
     for name, tensor in tensors.items():
@@ -105,10 +111,9 @@ def describe(
     storages, views = [], {}
     for index, names in enumerate(sharing.values()):
         memory = tensors[names[0]].untyped_storage()
-        integral = any(is_integral(tensors[name]) for name in names)
-        is_small = memory.nbytes() <= (MAX_INTEGER_BYTES if integral else MAX_FLOAT_BYTES)
+        is_small = any(is_steering(tensors[name]) for name in names)
         keep = (is_small or (keep_all and fits)) and not outputs.issuperset(names)
-        blob = _store(memory, folder) if keep else None
+        blob = _store(memory, folder) if keep and folder else None
         storages.append(Storage(memory.nbytes(), blob, all(map(is_reliable, names))))
         views.update({name: _view(tensors[name], call.arguments[name], index) for name in names})
 

@@ -15,6 +15,8 @@ from pytest_triton_sim.system.files import write_atomically
 
 #: A Python value as JSON data; see `values.py`.
 Value = Any
+#: Triton compiles a kernel anew for integers and addresses that this divides.
+_DIVISOR = 16
 
 
 @dataclass(frozen=True)
@@ -130,6 +132,26 @@ class Launch:
         """The statement on a line, or nothing if that is in none of its functions."""
         function = self.function_at(file, line)
         return function.statement_at(line) if function else ""
+
+    def specialization(self) -> str:
+        """Identifies what Triton compiles it for: constants, types, alignments and ones."""
+        generic = self.kernel.jit_options.get("do_not_specialize", ())
+
+        def trait(number: int, name: str) -> object:
+            is_special = name not in generic and number not in generic
+            if tensor := self.tensors.get(name):
+                is_aligned = tensor.offset * tensor.itemsize % _DIVISOR == 0
+                return tensor.pointee or tensor.dtype, is_special and is_aligned
+            value = self.scalars[name]
+            if name in self.constexprs or value is None:
+                return value
+            if type(value) is not int:
+                return value["kind"] if isinstance(value, dict) else type(value).__name__
+            return abs(value) >> 31 > 0, is_special and (value == 1, value % _DIVISOR == 0)
+
+        traits = [trait(*each) for each in enumerate(self.parameters)]
+        text = codec.dumps([traits, self.options, self.environment], sort_keys=True)
+        return hashlib.sha256(text.encode()).hexdigest()[:16]
 
     def digest(self) -> str:
         """Identifies the content. Where the functions stand in their files is no part of it."""

@@ -76,6 +76,10 @@ class StoredBaseline:
             (lambda id: renames.code_in(self.report.rows[id]), code_now),
         )
 
+    def cases_of(self, id: str) -> list[Case]:
+        """The cases to measure again of a kernel that has kept its id."""
+        return [old for each in self._kernels if each.was == id for old in required_cases(each)]
+
     def cases_by_file(self) -> dict[Candidate, tuple[RequiredCase, ...]]:
         """The cases to measure again, by driver file. Selecting kernels changes none of them."""
         found: dict[Candidate, dict[str, RequiredCase]] = defaultdict(dict)

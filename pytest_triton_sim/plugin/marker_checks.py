@@ -15,7 +15,7 @@ from pytest_triton_sim.model import Kernel, KernelResult
 from pytest_triton_sim.plugin.scope import Scope
 from pytest_triton_sim.recording.policy.files import Recording
 from pytest_triton_sim.recording.recordings import Recordings
-from pytest_triton_sim.recording.steps import FoundMarker, file_of
+from pytest_triton_sim.recording.steps import FoundMarker, Want, file_of
 from pytest_triton_sim.system.files import relative
 
 #: A budget, or a marker whose arguments come from a mapping.
@@ -47,7 +47,8 @@ class MarkerChecks:
         for marked, file in self.recordings.markers_for(kernel).items():
             if marked.max_cycles is None:
                 continue
-            if why := self._why_unchecked(marked, self.recordings.record(file)):
+            recording = self.recordings.record(file, Want(marker=(marked.function, marked.index)))
+            if why := self._why_unchecked(marked, recording):
                 yield f"{marked.where}: max_cycles={marked.max_cycles} was not checked, as {why}"
         for run in self.recordings.survey.runs:
             if run.outcome != "passed" and self._may_have_budget(run.step.id, kernel, row):

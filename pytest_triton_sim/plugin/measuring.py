@@ -30,11 +30,13 @@ from pytest_triton_sim.plugin.marker_checks import MarkerChecks
 from pytest_triton_sim.plugin.scope import Scope
 from pytest_triton_sim.plugin.settings import Settings
 from pytest_triton_sim.recording import reasons
+from pytest_triton_sim.recording.cache import RecordingCache, native_data
 from pytest_triton_sim.recording.job import DriverSetup
 from pytest_triton_sim.recording.launch_sources import launch_sources
 from pytest_triton_sim.recording.policy.cases import SearchResult
 from pytest_triton_sim.recording.recordings import Recordings
-from pytest_triton_sim.recording.steps import RequiredCase, StepRun, file_of
+from pytest_triton_sim.recording.steps import RequiredCase, StepRun, Want, file_of
+from pytest_triton_sim.recording.supervise import Supervisor
 from pytest_triton_sim.reports import store
 from pytest_triton_sim.runner import Runner
 from pytest_triton_sim.system import codec
@@ -72,9 +74,9 @@ class Measuring:
             map_configs(lambda each: self._with_findings(self._with_chip(each), problems), case)
             for case in row.cases
         )
-        row = replace(row, cases=tuple(cases))
-        files = {each.folder: each for each in (*search.explored, *search.required)}.values()
-        runs = [run for file in files for run in file.runs]
+        row = replace(row, cases=tuple(cases), unchecked=search.unchecked)
+        files = (*search.explored, *search.required)
+        runs = {id(run): run for file in files for run in file.runs}.values()
         return ItemResult(
             judge(row, terms, self.settings.fail_on),
             self.info,
@@ -82,7 +84,7 @@ class Measuring:
                 r.step.id for r in runs if r.step.kind != "import" and r.outcome != "skipped"
             ),
             failed_drivers=tuple(
-                DriverFailure(run.step.id, run.ending.reason)
+                DriverFailure(run.step.id, run.ending.reason, *run.ending.missing[:1])
                 for run in (*recordings.survey.runs, *runs)
                 if run.broke
             ),
@@ -116,16 +118,17 @@ class Measuring:
 
         def launched_by(case: RequiredCase) -> list[str]:
             file = recordings.file_for(case)
-            runs = [r for r in recordings.record(file).runs if case.matches(r.step)] if file else []
+            runs = recordings.record(file, Want(case=case)).runs if file else []
+            runs = [run for run in runs if case.matches(run.step)]
             return [ids[each.place] for run in runs for each in run.recorded if each.place in ids]
 
         return self.baseline.follow(launched_by) if self.baseline else {}
 
     @functools.cached_property
     def _recordings(self) -> Recordings:
-        settings, scope = self.settings, self.scope
+        settings, scope, workspace = self.settings, self.scope, self.workspace
         self.announce("finding the drivers")
-        plan = self.workspace.once(
+        plan = workspace.once(
             "plan",
             drivers.Plan,
             lambda: drivers.plan(scope.kernels, scope.files, scope.eligible, scope.project),
@@ -142,13 +145,28 @@ class Measuring:
             timeout=settings.timeout,
             memory_bytes=settings.driver_memory,
             package_roots=scope.package_roots,
+            memos=str((workspace.cache if settings.use_cache else workspace.recordings) / "memos"),
+            scratch=str(workspace.recordings),
         )
-        folder = self.workspace.recordings
-        wanted = [kernel for kernel in self.selected if not settings.exclusions(kernel.id)]
-        cases = self.baseline.cases_by_file() if self.baseline and self._is_comparable else {}
-        return Recordings(
-            setup, folder, scope.kernels, wanted, plan, cases, scope.only, self.announce
-        )
+        baseline = self.baseline if self._is_comparable else None
+        wanted = {
+            kernel: baseline.cases_of(kernel.id) if baseline else []
+            for kernel in self.selected
+            if not settings.exclusions(kernel.id)
+        }
+        shapes = settings.shapes or ("small" if self.backend.name == "msprof" else "large")
+        cases = baseline.cases_by_file() if baseline else {}
+        supervisor = Supervisor(self._recording_cache(), self.announce)
+        self.config.add_cleanup(supervisor.close)
+        return Recordings(setup, supervisor, scope.kernels, wanted, plan, shapes, cases, scope.only)
+
+    def _recording_cache(self) -> RecordingCache | None:
+        """The cache, unless drivers run on a device, whose native code may read anything."""
+        if not self.settings.use_cache or self.info.device:
+            return None
+        root, workspace = self.scope.project.root, self.workspace
+        data = workspace.once("data", str, lambda: native_data(root, workspace.root))
+        return RecordingCache(workspace.cache / "recordings", data)
 
     @functools.cached_property
     def _markers(self) -> MarkerChecks:
@@ -168,7 +186,7 @@ class Measuring:
             file = file_of(launch.place)
             if self._accounted_for.isdisjoint((launch.place, file)):
                 # A file in a scratch folder has no path that outlives the run.
-                is_scratch = Path(file).is_relative_to(self.workspace.recordings.resolve())
+                is_scratch = Path(file).is_relative_to(self.workspace.recordings.parent.resolve())
                 shown = Path(file).name if is_scratch else relative(file, root)
                 yield GeneratedKernel(launch.name, shown, run.step.id)
 

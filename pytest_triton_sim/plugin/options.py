@@ -34,6 +34,12 @@ OPTIONS = (
     ),
     Option("modules", "PATH", "a file or folder of operator modules; repeatable", "list"),
     Option("exclude", "GLOB", "leave out kernels whose item id matches; repeatable", "list"),
+    Option(
+        "shapes",
+        "small|large|all",
+        "an unmarked kernel's cases: a small launch, its largest, or each specialization; "
+        "default: small on the simulator, else large",
+    ),
     Option("mode", "replay|driver", "what msprof simulates: one launch (default), or its driver"),
     Option("slots", "N", "simulators at once on this host; default: 1"),
     Option("driver-arg", "ARG", "an argument for the pytest that runs drivers; repeatable", "list"),
@@ -52,7 +58,7 @@ OPTIONS = (
     Option("max-regression", "PERCENT", "the slowdown that a baseline allows; default: 5"),
     Option("all-configs", "", "profile and rank every autotune config", "flag"),
     Option("dir", "PATH", "for captures, logs and the cache; default: .triton-sim"),
-    Option("no-cache", "", "neither read nor write cached profiles", "flag"),
+    Option("no-cache", "", "neither read nor write cached recordings and profiles", "flag"),
 )
 
 

@@ -1,26 +1,38 @@
-"""Says what is running, once a kernel has taken long enough to look like a hang."""
+"""Says how many kernels are done and left, once a run has taken long enough to wonder."""
 
 from __future__ import annotations
 
 import contextlib
 import os
+import shutil
 import threading
 import time
+from collections.abc import Generator, Iterator, Sequence
 
 import pytest
 
 from pytest_triton_sim.reports.text import clip, visible
 
-_FIRST_SECONDS = 10
-_REPEAT_SECONDS = 30
+#: When the line first comes, and how often again: redrawn on a terminal, and added to a log.
+_ON_A_TERMINAL, _IN_A_LOG = (2, 1), (10, 30)
+#: Makes room below the cursor, writes there, and goes back to pytest's own line.
+_BELOW = "\x1bD\x1bM\x1b7\x1bD\r\x1b[K{}\x1b8"
+_ERASE_BELOW = "\x1b[J"
+_LOG_WIDTH = 100
 
 
 class Progress:
     def __init__(self) -> None:
         # Duplicated now, while pytest is not capturing it.
-        self._terminal = os.dup(2)
-        self._running: dict[str, float] = {}
+        self._stream = os.dup(2)
+        self._redraws = os.isatty(self._stream) and os.environ.get("TERM") != "dumb"
+        self._started = time.monotonic()
+        self._total = 0
+        self._running: dict[str, None] = {}
+        self._done: set[str] = set()
         self._activity = ""
+        self._is_drawn = False
+        self._writing = threading.RLock()
         self._stopped = threading.Event()
         self._thread = threading.Thread(target=self._watch, daemon=True)
         self._thread.start()
@@ -28,26 +40,72 @@ class Progress:
     def announce(self, activity: str) -> None:
         self._activity = f": {activity}"
 
-    def pytest_runtest_logstart(self, nodeid: str) -> None:
-        self._running[nodeid] = time.monotonic()
+    def pytest_collection_finish(self, session: pytest.Session) -> None:
+        self._total = len(session.items)
 
-    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
-        if report.when != "setup":
-            self._running.pop(report.nodeid, None)
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_xdist_node_collection_finished(self, ids: Sequence[str]) -> None:
+        self._total = len(ids)
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_runtest_logstart(self, nodeid: str) -> Generator[None, None, None]:
+        with self._out_of_the_way():
+            self._running[nodeid], self._activity = None, ""
+            return (yield)
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> Generator[None, None, None]:
+        with self._out_of_the_way():
+            if report.when != "setup":
+                self._running.pop(report.nodeid, None)
+                self._done.add(report.nodeid)
+            return (yield)
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_runtestloop(self) -> Generator[None, object, object]:
+        try:
+            return (yield)
+        finally:
+            self._stop()
 
     def pytest_unconfigure(self) -> None:
-        self._stopped.set()
+        self._stop()
+        os.close(self._stream)
+
+    def _stop(self) -> None:
+        with self._out_of_the_way():
+            self._stopped.set()
         self._thread.join()
-        os.close(self._terminal)
+
+    @contextlib.contextmanager
+    def _out_of_the_way(self) -> Iterator[None]:
+        """Takes the line off the terminal while pytest writes."""
+        with self._writing:
+            if self._is_drawn:
+                self._write(_ERASE_BELOW)
+            self._is_drawn = False
+            yield
 
     def _watch(self) -> None:
-        announced: dict[str, float] = {}
-        while not self._stopped.wait(1):
-            now = time.monotonic()
-            for nodeid, started in list(self._running.items()):
-                if now >= announced.get(nodeid, started + _FIRST_SECONDS):
-                    announced[nodeid] = now + _REPEAT_SECONDS
-                    name = nodeid.rpartition("/")[2]
-                    line = clip(visible(f"[{now - started:.0f} s] {name}{self._activity}"), 100)
-                    with contextlib.suppress(OSError):
-                        os.write(self._terminal, f"\n{line} ".encode(errors="replace"))
+        wait, again = _ON_A_TERMINAL if self._redraws else _IN_A_LOG
+        while not self._stopped.wait(wait):
+            wait = again
+            with self._writing:
+                if not self._running or self._stopped.is_set():
+                    continue
+                self._is_drawn = self._redraws
+                if self._redraws:
+                    self._write(_BELOW.format(self._line(shutil.get_terminal_size().columns - 1)))
+                else:
+                    self._write(f"\n{self._line(_LOG_WIDTH)} ")
+
+    def _line(self, width: int) -> str:
+        """The counts and the time, then the kernel that has run longest."""
+        minutes, seconds = divmod(round(time.monotonic() - self._started), 60)
+        done, name = len(self._done), next(iter(self._running)).rpartition("::")[2]
+        counts = f"[{done:,} done, {self._total - done:,} left, {minutes}:{seconds:02}]"
+        return clip(visible(f"{counts} {name}{self._activity}"), width)
+
+    def _write(self, text: str) -> None:
+        with contextlib.suppress(OSError):
+            os.write(self._stream, text.encode(errors="replace"))

@@ -10,7 +10,7 @@ import shlex
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, cast, get_args
 
 import pytest
 
@@ -19,6 +19,7 @@ from pytest_triton_sim.backends.protocol import Mode
 from pytest_triton_sim.compiler.releases import RELEASES
 from pytest_triton_sim.errors import UserError
 from pytest_triton_sim.gate import obligations
+from pytest_triton_sim.model import Shapes
 from pytest_triton_sim.plugin.options import OPTIONS
 
 
@@ -29,6 +30,7 @@ class Settings:
     compiler: str | None
     modules: tuple[Path, ...]
     exclude: tuple[str, ...]
+    shapes: Shapes | None
     mode: Mode
     slots: int
     driver_arguments: tuple[str, ...]
@@ -57,6 +59,9 @@ def read(config: pytest.Config, namespace: argparse.Namespace) -> Settings:
         compiler=given.choice("compiler", *RELEASES) if given.value("compiler") else None,
         modules=tuple(given.path("modules", text) for text in given.words("modules")),
         exclude=tuple(given.words("exclude")),
+        shapes=cast(Shapes, given.choice("shapes", *get_args(Shapes)))
+        if given.value("shapes")
+        else None,
         mode="driver" if given.choice("mode", "replay", "driver") == "driver" else "replay",
         slots=int(
             given.number("slots", 1, "a whole number from 1", lambda n: n >= 1 and not n % 1)

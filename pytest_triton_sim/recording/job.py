@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Literal
 
-from pytest_triton_sim.recording.steps import KernelGoal, RequiredCase, Step
+from pytest_triton_sim.recording.steps import KernelGoal, RequiredCase, Step, Want
+from pytest_triton_sim.system import codec
 
 #: The job's path travels in the environment, since msprof splits a command line at spaces.
 JOB_VARIABLE = "TRITON_SIM_JOB"
@@ -17,7 +19,8 @@ class DriverSetup:
     """What all drivers of a session share.
 
     They run on a real `device`, else on the CPU stand-in for the chip `soc`. `package_roots` hold
-    the kernels' packages, for a checkout that is not installed.
+    the kernels' packages, for a checkout that is not installed. `memos` is a folder for what saves
+    time and changes no result, and `scratch` holds the session's files.
     """
 
     root: str
@@ -31,6 +34,13 @@ class DriverSetup:
     timeout: float
     memory_bytes: int
     package_roots: tuple[str, ...]
+    memos: str
+    scratch: str
+
+    def owns(self, path: str) -> bool:
+        """Whether a file is the project's own, and not an installed library's."""
+        folders = tuple(f"{folder}/" for folder in (self.root, *self.package_roots))
+        return f"{path}/".startswith(folders) and "-packages/" not in f"{path}/"
 
 
 @dataclass(frozen=True)
@@ -49,11 +59,11 @@ class RerunTarget:
 
 @dataclass(frozen=True)
 class Job:
-    """An order to list the markers of `files`, or to record one file; with `step`, only that step.
+    """An order to list the markers of `files`, or to run one file's steps for some `wants`.
 
     `goals` has each kernel that the file may reach, by its place, and `only` the node ids to which
-    the user restricted the file. `task_file` has a generated operator's inputs. With a `target`
-    nothing is recorded: the step runs for the simulator.
+    the user restricted the file. `task_file` has a generated operator's inputs. A `step` runs in
+    place of any other. With a `target` nothing is recorded: the step runs for the simulator.
     """
 
     setup: DriverSetup
@@ -66,6 +76,11 @@ class Job:
     task_file: str | None = None
     step: Step | None = None
     target: RerunTarget | None = None
+    wants: tuple[Want, ...] = (Want(),)
+
+
+def load_job(path: str) -> Job:
+    return codec.loads(Job, Path(path).read_bytes())
 
 
 def is_chosen(test: str, only: Sequence[str]) -> bool:

@@ -3,30 +3,50 @@
 from __future__ import annotations
 
 import contextlib
+from collections.abc import Iterable
 from pathlib import Path
+from typing import TypeVar
 
 from pytest_triton_sim.recording import steps
 from pytest_triton_sim.system import codec
 
+T = TypeVar("T")
+
 
 class Journal:
-    """What one job has given so far. Either side may `write`; `refresh` sees the other's entries.
+    """What a file's jobs have given. Either side may `write`; `refresh` sees the other's entries.
 
-    An entry is a step that `started`, a launch that it `recorded`, how it `ended`, a `marker`, a
-    test that is `switched_off`, a `problem`, or that the job is `done`.
+    An entry is a step that `started`, a launch that it `recorded`, how it `ended` or that it was
+    `abandoned`; a `listed` test, a `marker`, a test that is `switched_off` or a `problem`; the runs
+    that `served` a want; that the file `is_hopeless`; or that a run `is_unrepeatable`.
     """
 
     def __init__(self, folder: str) -> None:
         self.folder = Path(folder)
         self.runs: list[steps.StepRun] = []
         self.running: steps.StepRun | None = None
+        self.listed: list[steps.ListedTest] = []
         self.markers: list[steps.FoundMarker] = []
         self.switched_off: list[steps.SwitchedOffTest] = []
         self.problems: list[str] = []
-        self.done = False
+        self.is_hopeless = self.is_unrepeatable = False
+        self._served: dict[str, list[int]] = {}
         self._path = self.folder / "journal.jsonl"
         self._offset = 0
         self.refresh()
+
+    def lacks(self, want: steps.Want) -> bool:
+        return want.key not in self._served and not self.is_hopeless
+
+    def runs_for(self, want: steps.Want) -> list[steps.StepRun]:
+        """The file's import, and the runs that a want asked for."""
+        imports = [run for run in self.runs if run.step.kind == "import"]
+        own = [self.runs[index] for index in self._served.get(want.key, ())]
+        return imports[: 1 if own else None] + own
+
+    def serve(self, want: steps.Want, runs: Iterable[steps.StepRun]) -> None:
+        indices = {id(run): index for index, run in enumerate(self.runs)}
+        self.write(served=(want.key, list({indices[id(run)]: None for run in runs})))
 
     def write(self, **entries: object) -> None:
         with self._path.open("ab") as stream:
@@ -55,11 +75,24 @@ class Journal:
             self.runs[-1].recorded.append(codec.decode(steps.RecordedLaunch, data))
         elif kind == "ended" and self.runs:
             self.runs[-1].ending, self.running = codec.decode(steps.Ending, data), None
+        elif kind == "abandoned" and self.running:
+            self.runs, self.running = self.runs[:-1], None
+        elif kind == "served":
+            key, indices = codec.decode(tuple[str, list[int]], data)
+            self._served[key] = indices
+        elif kind == "listed":
+            _add_once(self.listed, codec.decode(steps.ListedTest, data))
         elif kind == "marker":
-            self.markers.append(codec.decode(steps.FoundMarker, data))
+            _add_once(self.markers, codec.decode(steps.FoundMarker, data))
         elif kind == "switched_off":
-            self.switched_off.append(codec.decode(steps.SwitchedOffTest, data))
+            _add_once(self.switched_off, codec.decode(steps.SwitchedOffTest, data))
         elif kind == "problem":
-            self.problems.append(str(data))
-        elif kind == "done":
-            self.done = True
+            _add_once(self.problems, str(data))
+        self.is_hopeless |= kind == "is_hopeless"
+        self.is_unrepeatable |= kind == "is_unrepeatable"
+
+
+def _add_once(entries: list[T], entry: T) -> None:
+    """Adds an entry that each of a file's jobs writes again."""
+    if entry not in entries:
+        entries.append(entry)

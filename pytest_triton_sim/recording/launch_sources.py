@@ -57,7 +57,7 @@ def launch_sources(
     def smaller(choice: Choice, own: list[Case]) -> LaunchSource | None:
         retry = cases.after_timeout(choice, search.explored)
         if isinstance(retry, Step):
-            recording = recordings.record(choice.recording.candidate, retry)
+            recording = recordings.record_step(choice.recording.candidate, retry)
             retry = cases.largest(recording, recording.runs[-1], place)
         return source(retry, own) if retry else None
 

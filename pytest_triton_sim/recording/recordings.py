@@ -3,35 +3,49 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from pytest_triton_sim.discovery.drivers import Candidate, Plan
 from pytest_triton_sim.discovery.marker import covers
-from pytest_triton_sim.model import Case, Kernel
-from pytest_triton_sim.recording import supervise
+from pytest_triton_sim.model import Case, DriverKind, Kernel, Shapes
 from pytest_triton_sim.recording.job import DriverSetup, Job
 from pytest_triton_sim.recording.journal import Journal
 from pytest_triton_sim.recording.policy import carry_out, cases, files
 from pytest_triton_sim.recording.policy.files import Recording
-from pytest_triton_sim.recording.steps import FoundMarker, KernelGoal, RequiredCase, Step, place_key
+from pytest_triton_sim.recording.policy.unchecked import count_unchecked
+from pytest_triton_sim.recording.steps import (
+    FoundMarker,
+    KernelGoal,
+    RequiredCase,
+    Step,
+    Want,
+    place_key,
+)
+from pytest_triton_sim.recording.supervise import Supervisor
 from pytest_triton_sim.system.files import folder_name, relative
 
 
 @dataclass(frozen=True)
 class Recordings:
-    """A session's recordings. `required` and `only` are as in a `Job`, by driver file."""
+    """A session's recordings. `required` and `only` are as in a `Job`, by driver file.
+
+    `selected` has the kernels that the session measures, each with its cases in the baseline.
+    """
 
     setup: DriverSetup
-    folder: Path
+    supervisor: Supervisor
     kernels: Sequence[Kernel]
-    selected: Sequence[Kernel]
+    selected: Mapping[Kernel, Sequence[Case]]
     plan: Plan
+    shapes: Shapes
     required: Mapping[Candidate, tuple[RequiredCase, ...]]
     only: Mapping[str, tuple[str, ...]]
-    announce: Callable[[str], None]
-    _journals: dict[str, Journal] = field(default_factory=dict)
+
+    @property
+    def folder(self) -> Path:
+        return Path(self.setup.scratch)
 
     def search(
         self, kernel: Kernel, earlier: Sequence[Case], same_named: Callable[[], Collection[str]]
@@ -44,17 +58,24 @@ class Recordings:
             self.markers_for(kernel),
             [(case, self.file_for(cases.as_required(case))) for case in earlier],
             same_named,
+            self.shapes,
+            prefers_small_grids=self.setup.keep_tensor_data,
         )
-        return carry_out(cases.search(query), self.record)
+        found = carry_out(cases.search(query), lambda order: self.record(*order))
+        return replace(found, unchecked=count_unchecked(query, found) if found.choices else 0)
 
-    def record(self, candidate: Candidate, step: Step | None = None) -> Recording:
-        """The recording of a file, or of one shrunk `step` of it."""
+    def record(self, candidate: Candidate, want: Want) -> Recording:
+        """What a file gives for a want. Its process also serves those that others will have."""
         job = self.job(candidate)
-        if step is not None:
-            name = folder_name(f"{step.test}-{step.marker_index}-{step.shrunk}")
-            job = replace(job, step=step, folder=str(self.folder / name))
-        ran = self._run(job, () if step else self._upcoming)
-        return Recording(candidate, ran.runs, job.folder, job.goals, ran.switched_off, ran.problems)
+        foreseen = self._foreseen.get((candidate.file, candidate.kind), {})
+        job = replace(job, wants=tuple({want.key: want, **foreseen}.values()))
+        return _recording(candidate, job, self.supervisor.run(job, self._upcoming))
+
+    def record_step(self, candidate: Candidate, step: Step) -> Recording:
+        """The recording of one shrunk step."""
+        name = folder_name(f"{step.test}-{step.marker_index}-{step.shrunk}")
+        job = replace(self.job(candidate), step=step, folder=str(self.folder / name))
+        return _recording(candidate, job, self.supervisor.run(job))
 
     def job(self, candidate: Candidate) -> Job:
         name = f"{relative(candidate.file, Path(self.setup.root))}-{candidate.kind}"
@@ -81,7 +102,7 @@ class Recordings:
     def survey(self) -> Journal:
         """The markers of every file that may have some."""
         job = Job(self.setup, "survey", self.plan.marked, str(self.folder / "survey"))
-        return self._run(job) if job.files else Journal(job.folder)
+        return self.supervisor.run(job) if job.files else Journal(job.folder)
 
     def markers_for(self, kernel: Kernel) -> dict[FoundMarker, Candidate]:
         """The markers that name the kernel or none, each with its file.
@@ -113,14 +134,42 @@ class Recordings:
         return {each.file: each.task_file for each in candidates if each.task_file}
 
     @functools.cached_property
+    def _foreseen(self) -> dict[tuple[str, DriverKind], dict[str, Want]]:
+        """What the selected kernels will want of each file and kind of driver."""
+        found: dict[tuple[str, DriverKind], dict[str, Want]] = {}
+        for kernel, earlier in self.selected.items():
+            for file, want in self._first_wants(kernel, earlier):
+                found.setdefault((file.file, file.kind), {})[want.key] = want
+        return found
+
+    def _first_wants(
+        self, kernel: Kernel, earlier: Sequence[Case]
+    ) -> Iterator[tuple[Candidate, Want]]:
+        markers = self.markers_for(kernel)
+        yield from ((file, Want(marker=(m.function, m.index))) for m, file in markers.items())
+        for case in map(cases.as_required, earlier):
+            if file := self.file_for(case):
+                yield file, Want(case=case)
+        if not markers and not earlier:
+            want = Want(place=self.place(kernel), shapes=self.shapes)
+            candidates = files.candidates_of(kernel, self.kernels, self.plan)
+            likely = files.likely_files(candidates) if len(self.selected) > 1 else candidates[:1]
+            yield from ((file, want) for file in likely)
+
+    @functools.cached_property
     def _upcoming(self) -> Iterator[Job]:
         """The jobs that some worker will need. From the last, as workers start from the first."""
-        for kernel in reversed(self.selected):
-            likeliest = files.candidates_of(kernel, self.kernels, self.plan)[:1]
-            yield from map(self.job, self.markers_for(kernel).values() or likeliest)
+        for (file, kind), wants in reversed(self._foreseen.items()):
+            yield replace(self.job(Candidate(file, kind, None)), wants=tuple(wants.values()))
 
-    def _run(self, job: Job, meanwhile: Iterable[Job] = ()) -> Journal:
-        if job.folder not in self._journals:
-            self.announce(f"recording {relative(job.files[0], Path(self.setup.root))}")
-            self._journals[job.folder] = supervise.run_once(job, self.announce, iter(meanwhile))
-        return self._journals[job.folder]
+
+def _recording(candidate: Candidate, job: Job, journal: Journal) -> Recording:
+    return Recording(
+        candidate,
+        journal.runs_for(job.wants[0]),
+        job.folder,
+        job.goals,
+        journal.switched_off,
+        journal.problems,
+        journal.listed,
+    )

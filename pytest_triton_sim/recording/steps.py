@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from pytest_triton_sim.discovery.marker import Marker
-from pytest_triton_sim.model import Driver, Note
+from pytest_triton_sim.model import Driver, Note, Shapes
 
 StepOutcome = Literal["passed", "skipped", "xfailed", "failed", "timeout"]
 
@@ -75,12 +75,39 @@ class RequiredCase:
 
 
 @dataclass(frozen=True)
+class Want:
+    """One reason to run steps of a file: a marker, a baseline's case, or a kernel at its `place`.
+
+    A `marker` is known by its test function and index. Each want has steps of its own, whatever
+    else has run, so that selecting kernels changes no case. An empty one asks only for the import.
+    """
+
+    marker: tuple[str, int] | None = None
+    case: RequiredCase | None = None
+    place: str | None = None
+    shapes: Shapes = "small"
+
+    @property
+    def key(self) -> str:
+        return repr(self)
+
+
+@dataclass(frozen=True)
+class ListedTest:
+    """A driver that has so many `variants`. It is part of the top-level `owner`."""
+
+    function: str
+    owner: str | None
+    variants: int
+
+
+@dataclass(frozen=True)
 class RecordedLaunch:
     """A stored launch. `files` hold it under each autotune config, the preferred one first.
 
     It is `shadowed` if the name of an earlier launch starts with its own. Launches of one run
     that differ only in their values share a `signature`. `host_read_made_up` says whether host
-    code had read made-up values by then.
+    code had read made-up values by then. Its grid has so many `programs`, for so many `cores`.
     """
 
     place: str
@@ -93,13 +120,17 @@ class RecordedLaunch:
     config: str | None = None
     signature: int = 0
     host_read_made_up: bool = False
+    programs: int = 1
+    cores: int = 1
+    specialization: str = ""
 
 
 @dataclass(frozen=True)
 class Ending:
     """How a step ended. A script that `passed` with a `reason` was cut short.
 
-    `launches` counts every launch by place, stored or not, and `repeats` each stored one.
+    `launches` counts every launch by place, stored or not, and `repeats` each stored one. If a
+    module was not found, `missing` names it, and then the modules that were importing it.
     """
 
     outcome: StepOutcome
@@ -107,6 +138,7 @@ class Ending:
     out_of_memory: bool = False
     launches: dict[str, int] = field(default_factory=dict)
     repeats: tuple[int, ...] = ()
+    missing: tuple[str, ...] = ()
 
 
 @dataclass

@@ -1,54 +1,137 @@
-"""Runs a job in a child process, and carries on in a new one when a step hangs or crashes."""
+"""Runs jobs in forks of a warm process, and carries on in a new one if a step hangs or crashes."""
 
 from __future__ import annotations
 
 import contextlib
 import re
-import shutil
 import sys
+import uuid
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
+from pytest_triton_sim.discovery.testnames import is_test_code
+from pytest_triton_sim.recording import missing
+from pytest_triton_sim.recording.cache import RecordingCache
 from pytest_triton_sim.recording.job import JOB_VARIABLE, Job
 from pytest_triton_sim.recording.journal import Journal
-from pytest_triton_sim.recording.steps import Ending, Step
+from pytest_triton_sim.recording.steps import Ending, Step, file_of
 from pytest_triton_sim.system import codec, process
 from pytest_triton_sim.system.files import relative, write_atomically
+from pytest_triton_sim.system.warm import STARTUP_SECONDS, WarmTree
 
 CHILD_ARGUMENTS = ("-m", "pytest_triton_sim.recording.child")
-#: Starting Python, torch and Triton is not the driver's fault, however short its timeout.
-_STARTUP_SECONDS = 120.0
 _ERROR_LINE = re.compile(
     r"(?m)^(?:E +|\S+[:>] |.*?: (?=error))?([\w.]*(?:Error|Exception|error|ERROR): .*)"
 )
+_NO_MODULE = re.compile(r"No module named '([\w.]+)'")
 
 
-def run_once(job: Job, announce: Callable[[str], None], meanwhile: Iterator[Job]) -> Journal:
-    """Returns the job's journal. The first worker to ask runs it; others take on `meanwhile`."""
-    while True:
-        with contextlib.suppress(Timeout):
-            return _run_locked(job, announce, wait=0)
-        if (other := next(meanwhile, None)) is None:
-            return _run_locked(job, announce, wait=-1)
-        with contextlib.suppress(Timeout):
-            _run_locked(other, announce, wait=0)
+class Supervisor:
+    """Runs the jobs of one worker. All workers of a session share the journals."""
 
+    def __init__(self, cache: RecordingCache | None, announce: Callable[[str], None]) -> None:
+        self._cache = cache
+        self._announce = announce
+        self._environment = process.inherited_environment()
+        self._journals: dict[str, Journal] = {}
+        self._tree: WarmTree | None = None
 
-def _run_locked(job: Job, announce: Callable[[str], None], wait: float) -> Journal:
-    with FileLock(f"{job.folder}.lock", timeout=wait):
-        journal = Journal(job.folder)
-        if journal.done:
-            return journal
-        shutil.rmtree(job.folder, ignore_errors=True)  # Left by a worker that was lost.
-        return _run(job, announce)
+    def run(self, job: Job, meanwhile: Iterator[Job] | None = None) -> Journal:
+        """The job's journal, with its first want served.
+
+        While another worker has the file, this one takes on the jobs `meanwhile`.
+        """
+        journal = self._journal(job)
+        while journal.lacks(job.wants[0]):
+            try:
+                self._run_locked(job, wait=0)
+            except Timeout:
+                other = next(meanwhile, None) if meanwhile else None
+                with contextlib.suppress(Timeout):
+                    self._run_locked(other or job, wait=0 if other else -1)
+        return journal
+
+    def close(self) -> None:
+        if self._tree is not None:
+            self._tree.close()
+
+    def _journal(self, job: Job) -> Journal:
+        if job.folder not in self._journals:
+            self._journals[job.folder] = Journal(job.folder)
+        return self._journals[job.folder]
+
+    def _run_locked(self, job: Job, wait: float) -> None:
+        with FileLock(f"{job.folder}.lock", timeout=wait):
+            journal = self._journal(job)
+            if self._cache and not journal.folder.exists():
+                self._cache.restore(job, self._environment | _added_environment(job))
+            journal.folder.mkdir(exist_ok=True)
+            journal.refresh()
+            if journal.running is not None:  # By a worker that was lost.
+                journal.write(abandoned=True, is_unrepeatable=True)
+            if not journal.lacks(job.wants[0]):
+                return
+            self._announce(f"recording {relative(job.files[0], Path(job.setup.root))}")
+            if not journal.runs and (doom := missing.foreseen(job, _conftests(job))):
+                _give_up(job, journal, doom)
+            while wants := tuple(filter(journal.lacks, job.wants)):
+                self._attempt(replace(job, wants=wants), journal)
+            missing.note(job, _conftests(job), journal.runs)
+            if self._cache and not journal.is_unrepeatable:
+                self._cache.save(job)
+
+    def _attempt(self, job: Job, journal: Journal) -> None:
+        startup, before = max(job.setup.timeout, STARTUP_SECONDS), len(journal.runs)
+
+        def limit(step: Step) -> float:
+            return (step.marker and step.marker.timeout) or job.setup.timeout
+
+        def extend() -> float | None:
+            """The seconds to allow from now, if a step has started or ended."""
+            seen = len(journal.runs), journal.running is None
+            journal.refresh()
+            if seen == (len(journal.runs), journal.running is None):
+                return None
+            if journal.running is None:
+                return startup
+            self._announce(f"running {journal.running.step.id}")
+            return limit(journal.running.step)
+
+        added = prepare(job)
+        if self._tree is None:
+            # A copy that stays, for when the warm process has to start again.
+            first = prepare(replace(job, folder=f"{job.setup.scratch}/warm-{uuid.uuid4().hex[:8]}"))
+            command = [sys.executable, *CHILD_ARGUMENTS]
+            self._tree = WarmTree(command, Path(job.setup.cwd), self._environment | first)
+        order, attempt = added[JOB_VARIABLE], len(list(journal.folder.glob("driver-*.log"))) + 1
+        ended = self._tree.run(
+            order,
+            [(_session_key(job), order)],
+            timeout=startup,
+            log=journal.folder / f"driver-{attempt}.log",
+            extend=extend,
+        )
+        journal.refresh()
+        if journal.running is not None:
+            journal.write(ended=_ending(ended, limit(journal.running.step)), is_unrepeatable=True)
+        elif len(journal.runs) == before and all(map(journal.lacks, job.wants)):
+            # It broke outside any step, so another process would get no further.
+            _give_up(job, journal, _ending(ended, startup, quote=True))
+        elif ended.code or ended.timed_out:
+            journal.write(is_unrepeatable=True)
 
 
 def prepare(job: Job) -> dict[str, str]:
     """Saves the job for a driver's process, and returns what to add to its environment."""
     write_atomically(path := Path(job.folder, "job.json"), codec.dumps(job))
-    added = {JOB_VARIABLE: str(path), "PYTHONHASHSEED": "0", "TRITON_INTERPRET": "0"}
+    return {JOB_VARIABLE: str(path), **_added_environment(job)}
+
+
+def _added_environment(job: Job) -> dict[str, str]:
+    added = {"PYTHONHASHSEED": "0", "TRITON_INTERPRET": "0"}
     added["PYTEST_TIMEOUT"] = "0"  # The parent keeps the time.
     if not job.setup.device:
         # One thread makes forking safe, and lets workers share the machine.
@@ -58,47 +141,29 @@ def prepare(job: Job) -> dict[str, str]:
     return added
 
 
-def _run(job: Job, announce: Callable[[str], None]) -> Journal:
-    environment = process.inherited_environment() | prepare(job)
-    journal = Journal(job.folder)
-    startup = max(job.setup.timeout, _STARTUP_SECONDS)
+def _conftests(job: Job) -> tuple[str, ...]:
+    folders = {folder: None for file in job.files for folder in Path(file).parents}
+    return tuple(str(folder) for folder in folders if (folder / "conftest.py").is_file())
 
-    def limit(step: Step) -> float:
-        return (step.marker and step.marker.timeout) or job.setup.timeout
 
-    def extend() -> float | None:
-        """The seconds to allow from now, if a step has started or ended."""
-        before = len(journal.runs), journal.running is None
-        journal.refresh()
-        if before == (len(journal.runs), journal.running is None):
-            return None
-        if journal.running is None:
-            return startup
-        announce(f"running {journal.running.step.id}")
-        return limit(journal.running.step)
+def _session_key(job: Job) -> object:
+    """All of a job that decides what its pytest has done by the time that it collects.
 
-    attempt = 0
-    while not journal.done:
-        attempt += 1
-        before = len(journal.runs)
-        ended = process.run(
-            [sys.executable, *CHILD_ARGUMENTS],
-            cwd=Path(job.setup.cwd),
-            env=environment,
-            timeout=startup,
-            log=journal.folder / f"driver-{attempt}.log",
-            extend=extend,
-        )
-        journal.refresh()
-        if journal.running is not None:
-            journal.write(ended=_ending(ended, limit(journal.running.step)))
-        elif not journal.done and len(journal.runs) == before:
-            # It broke outside any step, so another process would get no further.
-            for file in job.files:
-                step = Step(relative(Path(file).resolve(), Path(job.setup.root)), "import")
-                journal.write(started=step, ended=_ending(ended, startup, quote=True))
-            journal.write(done=True)
-    return journal
+    That is the conftests, and whose assertions are suppressed in the modules that they import.
+    """
+    root = Path(job.setup.root)
+    operators = set(map(file_of, job.goals)).difference(job.files)
+    unusual = {file for file in operators if is_test_code(Path(relative(file, root)))}
+    if job.kind != "script":
+        unusual |= {file for file in job.files if not is_test_code(Path(relative(file, root)))}
+    return _conftests(job), job.kind == "generated" or frozenset(unusual)
+
+
+def _give_up(job: Job, journal: Journal, ending: Ending) -> None:
+    for file in job.files:
+        step = Step(relative(Path(file).resolve(), Path(job.setup.root)), "import")
+        journal.write(started=step, ended=ending)
+    journal.write(is_hopeless=True, is_unrepeatable=True)
 
 
 def _ending(ended: process.Exit, seconds: float, *, quote: bool = False) -> Ending:
@@ -106,4 +171,5 @@ def _ending(ended: process.Exit, seconds: float, *, quote: bool = False) -> Endi
     if ended.timed_out:
         return Ending("timeout", f"did not finish in {seconds:g} s")
     errors = _ERROR_LINE.findall(ended.output)[-1:] if quote else []
-    return Ending("failed", ": ".join([f"its process {ended.describe()}", *errors])[:400])
+    reason = ": ".join([f"its process {ended.describe()}", *errors])[:400]
+    return Ending("failed", reason, missing=tuple(_NO_MODULE.findall("".join(errors))[:1]))

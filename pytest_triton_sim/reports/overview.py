@@ -114,6 +114,18 @@ def drivers(report: Report) -> str | None:
     return f"{ran} the CPU stand-in, where their assertions are not judged."
 
 
+def unchecked(report: Report) -> str | None:
+    """How many of the drivers' variants no case stands for, if there are any."""
+    if not (rows := [row for row in report.kernels if row.unchecked]):
+        return None
+    names = labels([row.id for row in report.kernels])
+    most_first = sorted(rows, key=lambda row: -row.unchecked)
+    some = wording.some([f"{names[row.id]} ({row.unchecked:,})" for row in most_first], 3)
+    fix = "--triton-sim-shapes=all checks each that runs, for kernels without a marker"
+    variants = wording.count(sum(row.unchecked for row in rows), "test variant")
+    return f"{variants} unchecked: {some}. {fix}."
+
+
 def labels(ids: Sequence[str]) -> dict[str, str]:
     """For each kernel id, its name with as much of its path as tells it from its namesakes."""
     namesakes = defaultdict(list)

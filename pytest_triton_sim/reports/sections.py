@@ -64,8 +64,10 @@ def sections(report: Report, limit: int | None) -> list[Section]:
     lone_capture = len(report.kernels) == 1 and not report.drivers.ran
     names = overview.labels([row.id for row in report.kernels])
     rows = [(names[row.id], row) for row in overview.by_urgency(report.kernels)]
-    failed, generated = report.drivers.failed, report.generated
+    failed = [driver for driver in report.drivers.failed if not driver.missing_module]
+    generated = report.generated
     contents = {
+        "Missing modules": missing_modules(report, full),
         "Not measured": _unmeasured(rows, full),
         "Failed drivers": _grouped(((d.id, reason_lines(d.reason, full)) for d in failed), full),
         "Launched, but not found in the source (generated code)": (
@@ -107,6 +109,21 @@ def _grouped(
         said[tuple(names)] += lines
     for group, text in said.items():
         yield Entry(wording.some(group, None if full else 4), (*map(Detail, text),), style)
+
+
+def missing_modules(report: Report, full: bool) -> Iterator[Entry]:
+    """Each module that drivers could not import, once, with the fix."""
+    failures = defaultdict(list)
+    for driver in report.drivers.failed:
+        if driver.missing_module:
+            failures[driver.missing_module].append(driver)
+    for module, failed in sorted(failures.items(), key=lambda pair: -len(pair[1])):
+        fix = "install it, or a version of its package that has it"
+        if not report.drivers.device:
+            fix += f"; if no kernel needs it, pass {shlex.quote(f'--triton-sim-stub={module}')}"
+        some = wording.some([driver.id for driver in failed], None if full else 2)
+        head = f"{module} stops {wording.count(len(failed), 'driver')}: {some}"
+        yield Entry(head, (Detail(f"fix: {fix}"),), "yellow")
 
 
 def _unmeasured(rows: Named, full: bool) -> Iterator[Entry]:

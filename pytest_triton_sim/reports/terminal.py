@@ -131,8 +131,8 @@ def _detail(detail: Detail, width: int, verbose: bool) -> list[Line]:
 
 
 def _ending(report: Report, width: int, verbose: bool) -> Iterator[Line]:
-    if drivers := overview.drivers(report):
-        yield from _paragraph(drivers, width)
+    for sentence in filter(None, [overview.drivers(report), overview.unchecked(report)]):
+        yield from _paragraph(sentence, width)
     style: Style = "green" if report.gate.passed else "red"
     if report.kernels:
         yield from _paragraph(overview.status_counts(report.kernels), width)

@@ -1,4 +1,7 @@
-"""Caches profiles by the content of their launch. An entry is whole or absent, and disposable."""
+"""Stores cache entries, and profiles by the content of their launch.
+
+An entry is whole or absent, and disposable.
+"""
 
 from __future__ import annotations
 
@@ -41,33 +44,44 @@ class _CachedProfile:
 
 
 def key(kernel_id: str, launch: Launch, backend: Backend) -> str:
-    parts = [kernel_id, launch.digest(), backend.name, backend.soc, backend.toolchain, _own_code()]
+    code = own_code(*_PROFILING_CODE)
+    parts = [kernel_id, launch.digest(), backend.name, backend.soc, backend.toolchain, code]
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()
 
 
 def get(folder: Path, key: str, launch: Launch) -> Profile | None:
-    path = folder / f"{key}.json"
+    body = read(folder, key)
     try:
-        entry = codec.loads(_CachedProfile, _verified(path))
-    except (OSError, ValueError):
+        return _moved(codec.loads(_CachedProfile, body), launch) if body else None
+    except ValueError:
         return None
-    with contextlib.suppress(OSError):
-        os.utime(path)  # Pruning drops the least recently used.
-    return _moved(entry, launch)
 
 
 def put(folder: Path, key: str, launch: Launch, profile: Profile) -> None:
     incomplete = launch.unbundled or launch.unreplayable or launch.inputs == "unreliable"
     if incomplete and profile.evidence == "simulator":
         return  # The driver was simulated, so the profile depends on more than the launch holds.
-    body = codec.dumps(_CachedProfile(profile, launch.functions)).encode()
+    write(folder, key, codec.dumps(_CachedProfile(profile, launch.functions)).encode())
+
+
+def read(folder: Path, key: str) -> bytes | None:
+    try:
+        body = _verified(path := folder / f"{key}.json")
+    except (OSError, ValueError):
+        return None
+    with contextlib.suppress(OSError):
+        os.utime(path)  # Pruning drops the least recently used.
+    return body
+
+
+def write(folder: Path, key: str, body: bytes) -> None:
     with contextlib.suppress(OSError):  # A full disk costs only the next run's time.
         write_atomically(folder / f"{key}.json", _checksum(key, body) + b"\n" + body)
 
 
 def entries(folder: Path) -> list[Path]:
     """The files that are named as entries are."""
-    return [path for path in folder.glob("*.json") if re.fullmatch("[0-9a-f]{64}", path.stem)]
+    return [path for path in folder.rglob("*.json") if re.fullmatch("[0-9a-f]{64}", path.stem)]
 
 
 def discard(path: Path) -> None:
@@ -90,12 +104,12 @@ def _checksum(key: str, body: bytes) -> bytes:
 
 
 @functools.cache
-def _own_code() -> str:
-    """A hash of the code that makes profiles, since installs from git share a version number."""
+def own_code(*parts: str) -> str:
+    """A hash of the plugin's code or of `parts` of it, as installs from git share a version."""
     digest = hashlib.sha256()
     package = Path(__file__).parents[1]
     for file in sorted(package.rglob("*.py")):
-        if file.relative_to(package).parts[0] in _PROFILING_CODE:
+        if not parts or file.relative_to(package).parts[0] in parts:
             digest.update(file.read_bytes())
     return digest.hexdigest()
 

@@ -3,20 +3,21 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import json
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from pytest_triton_sim.errors import UserError
 from pytest_triton_sim.launch.describe import is_integral
-from pytest_triton_sim.model import Note
+from pytest_triton_sim.model import Driver, Note
 from pytest_triton_sim.recording.child import script
-from pytest_triton_sim.recording.child.observer import Observer
+from pytest_triton_sim.recording.child.observer import Observer, reseed
 from pytest_triton_sim.recording.policy.tests import choose_inputs, generated_step
-from pytest_triton_sim.recording.steps import Step
+from pytest_triton_sim.recording.steps import ListedTest, RequiredCase, Step, StepRun, Want
 from pytest_triton_sim.standin import taint
 from pytest_triton_sim.system.files import write_atomically
 
@@ -34,64 +35,101 @@ class _Listing(NamedTuple):
 
 
 def run(file: Path, name: str, observer: Observer) -> None:
-    task_file = Path(observer.job.task_file or file)
+    job, task_file = observer.job, Path(observer.job.task_file or file)
     loaded: dict[str, Any] = {}
+    #: For each want, the arguments to call the model with, and their steps.
+    calls: dict[str, list[tuple[Any, Step]]] = {}
 
     def prepare() -> None:
         listing = _listing(task_file)
         operator = script.load(file, "generated_operator")
         task = operator if task_file == file else script.load(task_file, "generated_task")
-        inputs, step = _inputs(task, listing, name, observer)
+        choices = _choices(task, listing, name, observer)
+        for want in job.wants:
+            # A repeated step is known as a baseline's is.
+            asked = Want(case=_as_required(job.step)) if job.step else want
+            calls[want.key] = choices(asked)
         init_inputs = getattr(task, "get_init_inputs", getattr(operator, "get_init_inputs", list))
-        loaded.update(model=operator.ModelNew, init_inputs=init_inputs, inputs=inputs, step=step)
+        loaded.update(model=operator.ModelNew, init_inputs=init_inputs)
 
-    def call() -> None:
+    def call(arguments: Any, step: Step) -> None:
         import torch
         import torch_npu  # noqa: F401
 
         model = loaded["model"](*loaded["init_inputs"]())
         model = model.to("npu") if isinstance(model, torch.nn.Module) else model
-        inputs = _on_npu(loaded["inputs"])
+        inputs = _on_npu(arguments)
         with torch.no_grad(), contextlib.ExitStack() as stack:
-            if loaded["step"].made_up:
+            if step.made_up:
                 for tensor in filter(_is_integers, inputs):
                     taint.mark(tensor)
                 stack.enter_context(_watch_host_reads(observer))
             model(*inputs)
 
+    def runs_for(want: Want) -> Iterator[StepRun]:
+        for arguments, step in calls[want.key]:
+            yield observer.run(step, functools.partial(call, arguments, step))
+
     if not observer.run(Step(name, "import"), prepare).broke:
-        observer.run(loaded["step"], call)
+        observer.serve(runs_for)
 
 
-def _inputs(task: Any, listing: _Listing | None, file: str, observer: Observer) -> tuple[Any, Step]:
-    """The arguments to call the model with, and the step that says which case they are."""
+def _as_required(step: Step) -> RequiredCase:
+    return RequiredCase(step.id, Driver(step.function or step.id, "generated", step.parameters))
 
-    def choose(cases: Sequence[Any], sizes: list[int], kind: str, where: str) -> tuple[int, Step]:
-        index, is_required = choose_inputs(file, cases, sizes, observer.job.required)
-        kind = f"{'baseline' if is_required else 'smallest'}-{kind}"
-        note = Note(kind, {"number": index + 1, "count": len(cases), "where": where})
-        return index, replace(generated_step(file, cases[index], index + 1), note=note)
 
-    step = case = None
-    if listing is not None:
-        listed = [each["inputs"] for each in listing.cases]
-        index, step = choose(listed, listing.sizes, "listed-case", listing.name)
-        case = listing.cases[index]
-    if hasattr(task, "get_input_groups"):
+def _choices(
+    task: Any, listing: _Listing | None, file: str, observer: Observer
+) -> Callable[[Want], list[tuple[Any, Step]]]:
+    """A function from a want to the model's arguments, with the steps that say which they are."""
+
+    def choose(
+        want: Want, cases: Sequence[Any], sizes: list[int], kind: str, where: str = ""
+    ) -> Iterator[tuple[int, Step]]:
+        observer.journal.write(listed=ListedTest(f"{file}::ModelNew", None, len(cases)))
+        indices, why = choose_inputs(want, file, cases, sizes)
+        for index in indices:
+            note = Note(f"{why}-{kind}", {"number": index + 1, "count": len(cases), "where": where})
+            yield index, replace(generated_step(file, cases[index], index + 1), note=note)
+
+    @functools.cache
+    def groups_of(index: int | None) -> list[Any]:
+        reseed()
+        case = listing.cases[index] if listing and index is not None else None
         groups = _groups(task, case, listing and observer.journal.folder / listing.name)
         if not groups:
             raise UserError("get_input_groups() returned no case")
-        index, own = choose(groups, list(map(_elements, groups)), "input-group", "")
-        return groups[index], step if step and len(groups) == 1 else own
-    if hasattr(task, "get_inputs"):
+        return groups
+
+    def from_groups(want: Want, index: int | None = None) -> list[tuple[Any, Step]]:
+        groups = groups_of(index)
+        sizes = list(map(_elements, groups))
+        return [(groups[at], step) for at, step in choose(want, groups, sizes, "input-group")]
+
+    def from_listing(want: Want) -> list[tuple[Any, Step]]:
+        assert listing is not None
+        listed = [each["inputs"] for each in listing.cases]
+        chosen = list(choose(want, listed, listing.sizes, "listed-case", listing.name))
+        if not hasattr(task, "get_input_groups"):
+            return [_made_up(listed[index], step) for index, step in chosen]
+        first = chosen[0][0] if chosen else 0
+        if len(groups_of(first)) > 1:  # The task has its own way to its cases.
+            return from_groups(want, first)
+        return [(groups_of(index)[0], step) for index, step in chosen]
+
+    if hasattr(task, "get_inputs") and not hasattr(task, "get_input_groups"):
         inputs = task.get_inputs()
-        return inputs, generated_step(file, inputs)
-    if case is None or step is None:
+        return lambda want: [(inputs, generated_step(file, inputs))]
+    if listing is None and not hasattr(task, "get_input_groups"):
         raise UserError(
             "ModelNew has no inputs: define get_inputs() or get_input_groups() in its file, "
             "or in a task file beside it, or list cases as JSON Lines in the task's .json file"
         )
-    entries = case["inputs"]
+    return from_listing if listing else from_groups
+
+
+def _made_up(entries: list[dict[str, Any]], step: Step) -> tuple[Any, Step]:
+    reseed()
     inputs = list(map(_make, entries))
     made_up = tuple(
         str(entry.get("name", f"input {number}"))
@@ -107,9 +145,11 @@ def _groups(task: Any, case: Any, copy: Path | None) -> list[Any]:
         # It finds its cases through `__file__`, and would allocate every one of them.
         write_atomically(copy, json.dumps(case) + "\n")
         task.__file__, real = str(copy.with_name(Path(task.__file__).name)), task.__file__
-        with contextlib.suppress(FileNotFoundError):
-            return list(task.get_input_groups())
-        task.__file__ = real
+        try:
+            with contextlib.suppress(FileNotFoundError):
+                return list(task.get_input_groups())
+        finally:
+            task.__file__ = real
     return list(task.get_input_groups())
 
 

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import abc
+import errno
+import os
 import random
 import sys
 import traceback
 import unittest
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -21,8 +23,8 @@ from pytest_triton_sim.launch.functions import place
 from pytest_triton_sim.recording.child import suppress_asserts
 from pytest_triton_sim.recording.job import Job
 from pytest_triton_sim.recording.journal import Journal
-from pytest_triton_sim.recording.steps import Ending, Step, StepRun, earlier_run, place_key
-from pytest_triton_sim.system.files import relative
+from pytest_triton_sim.recording.steps import Ending, Step, StepRun, Want, earlier_run, place_key
+from pytest_triton_sim.system.files import DISK_FAULTS, relative
 
 #: Makes a launch for real, and returns the compiled kernel.
 Execute = Callable[[], Any]
@@ -41,13 +43,23 @@ def place_of(jit: Any) -> str:
 
 class Observer(abc.ABC):
     def __init__(self, job: Job) -> None:
-        self.job = job
-        self.journal = Journal(job.folder)
+        self.take(job)
         self.launches: Counter[str] = Counter()
         #: How often the running step made each of its recorded launches.
         self.repeats: list[int] = []
         #: Whether the running step's host code has read values that were made up.
         self.host_read_made_up = False
+
+    def take(self, job: Job) -> None:
+        """Makes this the job at hand, and this the process whose launches count."""
+        self.job = job
+        self.journal = Journal(job.folder)
+        self.process = os.getpid()
+
+    def serve(self, runs_for: Callable[[Want], Iterable[StepRun]]) -> None:
+        """Journals the runs for each of the job's wants that has none yet."""
+        for want in filter(self.journal.lacks, self.job.wants):
+            self.journal.serve(want, list(runs_for(want)))
 
     @abc.abstractmethod
     def launch(self, call: Call, execute: Execute, alternatives: Alternatives) -> Any:
@@ -57,13 +69,15 @@ class Observer(abc.ABC):
         """Runs a step, unless an earlier process did. Imports are needed again if they worked."""
         if earlier := earlier_run(self.journal.runs, step):
             if step.kind == "import" and not earlier.broke:
+                reseed()
                 body()
             return earlier
         self.launches.clear()
         self.repeats, self.host_read_made_up = [], False
         suppress_asserts.take_input_error()
         self.journal.write(started=step)
-        _seed()
+        reseed()
+        self._begin_step()
         try:
             ending = body() or Ending("passed")
         except BaseException as error:
@@ -73,6 +87,9 @@ class Observer(abc.ABC):
             ending = Ending("failed", refusal)
         self.journal.write(ended=replace(ending, launches=self.launches, repeats=(*self.repeats,)))
         return self.journal.runs[-1]
+
+    def _begin_step(self) -> None:  # noqa: B027
+        pass
 
     def explain(self, error: BaseException) -> Ending:
         """The ending of a step that raised this error."""
@@ -87,6 +104,8 @@ class Observer(abc.ABC):
             return Ending("failed", f"{exited}; scripts are run without arguments")
         if isinstance(error, pytest.skip.Exception | unittest.SkipTest):
             return Ending("skipped", str(error))
+        if getattr(error, "errno", None) in (*DISK_FAULTS, errno.EMFILE, errno.EAGAIN):
+            self.journal.write(is_unrepeatable=True)  # The machine may recover.
         if isinstance(error, UserError):
             return Ending("failed", str(error))
         if isinstance(error, pytest.FixtureLookupError):
@@ -102,7 +121,7 @@ class Observer(abc.ABC):
         reason = f"{type(error).__name__}{self._where(error)}: {message}".rstrip(": ")
         if isinstance(error, _VALUE_ERRORS) and self.launches and not self.job.setup.device:
             reason += " (after a launch, whose results the stand-in may not have computed)"
-        return Ending("failed", reason)
+        return Ending("failed", reason, missing=_missing(error))
 
     def _where(self, error: BaseException) -> str:
         """Names the error's innermost line in the project's own code, as ` at file:line`."""
@@ -115,7 +134,18 @@ class Observer(abc.ABC):
         return ""
 
 
-def _seed() -> None:
+def _missing(error: BaseException) -> tuple[str, ...]:
+    """The module that was not found, and then those that were importing it, the innermost first."""
+    if not isinstance(error, ModuleNotFoundError) or not error.name:
+        return ()
+    frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
+    importing = (
+        f.f_globals.get("__name__") for f in frames[::-1] if f.f_code.co_name == "<module>"
+    )
+    return error.name, *filter(None, importing)
+
+
+def reseed() -> None:
     random.seed(0)
     if numpy := sys.modules.get("numpy"):
         numpy.random.seed(0)

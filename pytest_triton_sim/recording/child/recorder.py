@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import math
 import os
+from dataclasses import replace
 from typing import Any
 
+from pytest_triton_sim import chips
 from pytest_triton_sim.launch import spec
 from pytest_triton_sim.launch.describe import Call, describe, symbol
 from pytest_triton_sim.recording.child import signatures, suppress_asserts
@@ -18,7 +21,7 @@ from pytest_triton_sim.recording.child.observer import (
 from pytest_triton_sim.recording.job import Job
 from pytest_triton_sim.recording.policy import launches as policy
 from pytest_triton_sim.recording.steps import RecordedLaunch, StepRun
-from pytest_triton_sim.standin import execution, taint
+from pytest_triton_sim.standin import taint
 from pytest_triton_sim.system.files import DISK_FAULTS, unwritable
 
 
@@ -26,18 +29,22 @@ class Recorder(Observer):
     def __init__(self, job: Job) -> None:
         super().__init__(job)
         self._symbols: set[str] = set()
-        self._process = os.getpid()
         #: The index of each of the step's recorded launches, by place and signature, then values.
         self._seen: dict[tuple[str, object], dict[object, int]] = {}
 
     def launch(self, call: Call, execute: Execute, alternatives: Alternatives) -> Any:
-        if 0 not in call.grid and self.job.kind != "survey" and os.getpid() == self._process:
+        from pytest_triton_sim.standin import execution  # It imports torch.
+
+        if 0 not in call.grid and self.job.kind != "survey" and os.getpid() == self.process:
             suppress_asserts.note_launch()
+            if not self.job.setup.device:
+                execution.fill_steering_inputs(call)
             try:
                 self._record(call, alternatives)
             except OSError as error:
                 if error.errno not in DISK_FAULTS:
                     raise
+                self.journal.write(is_unrepeatable=True)
                 raise unwritable(self.journal.folder.parents[2], error) from None
         if self.job.kind == "script" and policy.script_has_shown_all(self.launches, self.job.goals):
             raise CutShort(f"the script was stopped after {policy.MAX_SCRIPT_LAUNCHES:,} launches")
@@ -45,6 +52,9 @@ class Recorder(Observer):
             return execute()
         execution.stand_in_for(call)
         return None
+
+    def _begin_step(self) -> None:
+        taint.step.reset()
 
     def _record(self, call: Call, alternatives: Alternatives) -> None:
         place, name = place_of(call.jit), symbol(call.jit)
@@ -61,21 +71,28 @@ class Recorder(Observer):
         has_room = policy.tells_values_apart(run.step, len(known), with_data)
         values = signatures.values(call) if has_room else None
         if has_room and values not in known:
-            elements = max((tensor.numel() for tensor in call.tensors.values()), default=0)
-            stored = [launch.elements for launch in run.launches_of(place)]
-            if policy.should_store(run.step, elements, stored, self.job.required, with_data):
+            launch, is_guessed = describe(call, None, keep_all=False), taint.step.has_guessed
+            recorded = RecordedLaunch(
+                place=place,
+                name=call.jit.fn.__name__,
+                files=(),
+                elements=max((tensor.numel() for tensor in call.tensors.values()), default=0),
+                ordinal=self.launches[place],
+                shadowed=shadowed,
+                reliable=not is_guessed,
+                config=call.config,
+                signature=min(known.values(), default=len(run.recorded)),
+                host_read_made_up=self.host_read_made_up or is_guessed,
+                programs=math.prod(call.grid),
+                cores=_cores_for(launch, self.job.setup.soc),
+                specialization=launch.specialization(),
+            )
+            stored = run.launches_of(place)
+            if policy.should_store(run.step, recorded, stored, self.job.required, with_data):
                 files = self._save(run, call, alternatives)
-                recorded = RecordedLaunch(
-                    place=place,
-                    name=call.jit.fn.__name__,
-                    files=tuple(files),
-                    elements=elements,
-                    ordinal=self.launches[place],
-                    shadowed=shadowed,
-                    reliable=all(launch.inputs != "unreliable" for launch in files.values()),
-                    config=call.config,
-                    signature=min(known.values(), default=len(run.recorded)),
-                    host_read_made_up=self.host_read_made_up,
+                is_computed = all(each.inputs != "unreliable" for each in files.values())
+                recorded = replace(
+                    recorded, files=(*files,), reliable=is_computed and not is_guessed
                 )
                 self.journal.write(recorded=recorded)
                 self._seen.setdefault(key, known)[values] = len(self.repeats)
@@ -104,3 +121,10 @@ class Recorder(Observer):
             on_device=setup.device,
             is_reliable=lambda parameter: not taint.is_tainted(tensors[parameter]),
         )
+
+
+def _cores_for(launch: spec.Launch, soc: str) -> int:
+    """The programs that the chip runs at once. One that multiplies matrices takes a Cube core."""
+    chip = chips.nearest_chip(soc)
+    uses_cube = any(".dot(" in function.source for function in launch.functions)
+    return chip.cube_cores if uses_cube else chip.vector_cores

@@ -8,12 +8,17 @@ import sys
 import types
 from pathlib import Path
 
+from pytest_triton_sim.recording.child.observer import Observer
 from pytest_triton_sim.recording.child.suppress_asserts import compile_driver
+from pytest_triton_sim.recording.steps import Step
 
 
-def run(file: Path) -> None:
-    sys.argv = [str(file)]
-    load(file, "__main__")
+def run(file: Path, name: str, observer: Observer) -> None:
+    def body() -> None:
+        sys.argv = [str(file)]
+        load(file, "__main__")
+
+    observer.serve(lambda want: [observer.run(Step(name, "script"), body)])
 
 
 def load(file: Path, name: str) -> types.ModuleType:

@@ -2,20 +2,31 @@
 
 from __future__ import annotations
 
-import functools
 import os
 from pathlib import Path
+from typing import NoReturn
 
 import pytest
 
-from pytest_triton_sim.recording.child import generated, markers, script, tests
+from pytest_triton_sim.recording.child import (
+    generated,
+    markers,
+    reads,
+    script,
+    sources,
+    suppress_asserts,
+    tests,
+)
 from pytest_triton_sim.recording.child.observer import Observer
-from pytest_triton_sim.recording.steps import Step
+from pytest_triton_sim.recording.job import load_job
+from pytest_triton_sim.system import forks
 from pytest_triton_sim.system.files import relative
 
 
 def run_session(observer: Observer) -> int:
-    job, scratch = observer.job, observer.journal.folder
+    job = observer.job
+    scratch = Path(job.setup.scratch, f"pytest-{os.getpid()}")
+    scratch.mkdir(exist_ok=True)
     overrides = (
         *("addopts=", "log_cli=false", "log_file=", "filterwarnings=", "python_files=*.py"),
         "required_plugins=",  # The parent has checked them, and some are turned off here.
@@ -43,20 +54,43 @@ class _JobPlugin:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtestloop(self, session: pytest.Session) -> bool:
-        job, observer = self._observer.job, self._observer
+        observer, starter = self._observer, os.getpid()
         session.config.hook.pytest_triton_sim_setup.call_historic()
-        runner = tests.PytestRunner(session, observer)
-        session.config.pluginmanager.register(runner)
-        for file in map(Path, job.files):
-            name = relative(file.resolve(), Path(job.setup.root))
-            os.chdir(job.setup.cwd)
-            if job.kind == "script":
-                observer.run(Step(name, "script"), functools.partial(script.run, file))
-            elif job.kind == "generated":
-                generated.run(file, name, observer)
-            elif job.kind == "survey":
-                markers.survey(runner.collect(file, name), observer)
-            else:
-                runner.run(runner.collect(file, name))
-        observer.journal.write(done=True)
+        if forks.is_warm():
+            sources.save()
+            # A conftest may have touched the device in any way.
+            if (order := forks.serve(may_fork=not observer.job.setup.device)) is None:
+                return True
+            observer.take(load_job(order))
+            suppress_asserts.follow(observer.job)
+            session.config.args = list(observer.job.files)
+        _run_job(session, observer)
+        if os.getpid() != starter:  # The session goes on in the warm process, and ends there.
+            session._setupstate.teardown_exact(None)
+            leave(0)
         return True
+
+
+def leave(status: int) -> NoReturn:
+    """Exits at once: threads and exit handlers that a driver left must not hold the run up."""
+    forks.flush()
+    os._exit(status)
+
+
+def _run_job(session: pytest.Session, observer: Observer) -> None:
+    job, runner = observer.job, tests.PytestRunner(session, observer)
+    session.config.pluginmanager.register(runner)
+    for file in map(Path, job.files):
+        name = relative(file.resolve(), Path(job.setup.root))
+        os.chdir(job.setup.cwd)
+        if job.kind == "script":
+            script.run(file, name, observer)
+        elif job.kind == "generated":
+            generated.run(file, name, observer)
+        elif job.kind == "survey":
+            markers.survey(runner.collect(file, name), observer)
+        else:
+            runner.run(runner.collect(file, name))
+    observer.serve(lambda want: [])
+    reads.save(observer.journal.folder)
+    sources.save()

@@ -10,6 +10,7 @@ from __future__ import annotations
 import ast
 import builtins
 import importlib.machinery
+import os
 import re
 import sys
 import traceback
@@ -29,6 +30,8 @@ from pytest_triton_sim.system.files import relative
 _HOOK = "__triton_sim_suppress__"
 _WRAPPER = f"try: pass\nexcept BaseException:\n    if not {_HOOK}(): raise"
 _TORCH_ITSELF = re.compile(r"-packages/torch/(?!testing/|__init__)")
+_drivers: set[Path] = set()
+_operators: set[str] = set()
 #: By file and line: an operator's checks, where it shares a file with its driver.
 _input_checks: set[tuple[str, int]] = set()
 #: For each function that has led to a launch, the first of its lines that did.
@@ -37,10 +40,17 @@ _launching: dict[types.CodeType, int] = {}
 _suppressed: dict[tuple[types.CodeType, int], str] = {}
 
 
+def follow(job: Job) -> None:
+    """Takes the job's files for the drivers, and those of its kernels for the operators."""
+    _drivers.clear()
+    _operators.clear()
+    _drivers.update(map(Path, job.files))
+    _operators.update(set(map(file_of, job.goals)) - set(job.files))
+
+
 def install(job: Job) -> None:
-    root = Path(job.setup.root)
-    drivers = {Path(file) for file in job.files}
-    operators = set(map(file_of, job.goals)) - set(job.files)
+    root, drivers, operators = Path(job.setup.root), _drivers, _operators
+    follow(job)
     real_get_code = importlib.machinery.SourceFileLoader.get_code
 
     def is_own(path: Path) -> bool:
@@ -52,7 +62,7 @@ def install(job: Job) -> None:
 
     def get_code(loader: Any, name: str) -> types.CodeType | None:
         path = loader.get_filename(name)
-        if is_driver_code(Path(path).resolve()):
+        if is_driver_code(Path(os.path.realpath(path))):
             return compile_driver(path)
         return real_get_code(loader, name)
 

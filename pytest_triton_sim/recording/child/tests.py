@@ -24,8 +24,7 @@ from pytest_triton_sim.recording.job import is_chosen
 from pytest_triton_sim.recording.policy import carry_out, identity
 from pytest_triton_sim.recording.policy import tests as policy
 from pytest_triton_sim.recording.policy.variants import Variant
-from pytest_triton_sim.recording.steps import Ending, Step, StepRun
-from pytest_triton_sim.standin import taint
+from pytest_triton_sim.recording.steps import Ending, ListedTest, Step, StepRun, Want
 
 
 class PytestRunner:
@@ -59,17 +58,29 @@ class PytestRunner:
     def run(self, tests: list[Items]) -> None:
         job, listed = self._job, list(map(_listed, tests))
         items = {item.nodeid: item for test in reversed(tests) for item in reversed(test)}
-        if job.step is None:
-            history, may_widen = self._observer.journal.runs, not job.setup.device
-            steps = policy.file_steps(listed, job.goals, job.required, history, may_widen)
-        else:
-            steps = policy.repeated_step(listed, job.step)
-        carry_out(steps, lambda step: self._run_step(step, items[step.test or ""]))
+        for first, *others in (test.variants for test in listed):
+            entry = ListedTest(first.function, first.owner, 1 + len(others))
+            if entry not in self._observer.journal.listed:
+                self._observer.journal.write(listed=entry)
+
+        def runs_for(want: Want) -> list[StepRun]:
+            runs: list[StepRun] = []
+
+            def perform(step: Step) -> StepRun:
+                runs.append(self._run_step(step, items[step.test or ""]))
+                return runs[-1]
+
+            if job.step is None:
+                carry_out(policy.steps_for(want, listed, job.goals, not job.setup.device), perform)
+            else:
+                carry_out(policy.repeated_step(listed, job.step), perform)
+            return runs
+
+        self._observer.serve(runs_for)
 
     def _run_step(self, step: Step, item: pytest.Function) -> StepRun:
         step = replace(step, digest=_digest(item.function))
-        budget = taint.budget(policy.MAX_WIDENED_WORK) if step.widened else contextlib.nullcontext()
-        with _reshaped(item, step.shape), budget:
+        with _reshaped(item, step.shape), _work_budget(step):
             return self._observer.run(step, lambda: self._execute(item))
 
     def _execute(self, item: pytest.Function) -> Ending | None:
@@ -161,6 +172,14 @@ def _reshaped(item: pytest.Function, shape: Mapping[str, Any]) -> Iterator[None]
     finally:
         if defaults:
             item.obj = None  # pytest looks the function up again.
+
+
+def _work_budget(step: Step) -> contextlib.AbstractContextManager[None]:
+    if not step.widened:
+        return contextlib.nullcontext()
+    from pytest_triton_sim.standin import watch
+
+    return watch.budget(policy.MAX_WIDENED_WORK)
 
 
 def _budgets(item: pytest.Function) -> int:

@@ -1,8 +1,9 @@
 """Decides which drivers run and which launches are cases. It is pure, and never reads a clock.
 
 The parent asks `files.py` which file to record next, `cases.py` which launch is a case and what
-follows a timeout, and `blame.py` why there is none. The child asks `tests.py` which step to run
-next, with `variants.py` to compare a test's variants, and `launches.py` which launches to store.
+follows a timeout, `unchecked.py` what the cases leave out, and `blame.py` why there is none. The
+child asks `tests.py` which step to run next, with `variants.py` to compare a test's variants, and
+`launches.py` which launches to store.
 
 A choice that takes several runs is a generator: it yields what to run, and is sent the result.
 """

@@ -9,15 +9,16 @@ from dataclasses import dataclass, replace
 from pytest_triton_sim.diagnosis.cases import without_number
 from pytest_triton_sim.discovery.drivers import MAX_CANDIDATES, Candidate
 from pytest_triton_sim.gate.comparison import total
-from pytest_triton_sim.model import Case, Kernel
+from pytest_triton_sim.model import Case, Kernel, Shapes
 from pytest_triton_sim.recording.policy.files import Recording, next_file
-from pytest_triton_sim.recording.policy.launches import distance_from_ideal
+from pytest_triton_sim.recording.policy.launches import distance_from_ideal, kind_of
 from pytest_triton_sim.recording.steps import (
     FoundMarker,
     RecordedLaunch,
     RequiredCase,
     Step,
     StepRun,
+    Want,
 )
 
 
@@ -27,7 +28,8 @@ class KernelQuery:
 
     `markers` are those that cover it, and `baseline` has its required cases. Each comes with its
     driver's file, unless that is gone or not to be run. `same_named` gives the places of the
-    project's other kernels of that name; it is slow, and seldom needed.
+    project's other kernels of that name; it is slow, and seldom needed. The simulator
+    `prefers_small_grids`: it may crash on more programs than the chip has cores.
     """
 
     kernel: Kernel
@@ -36,6 +38,8 @@ class KernelQuery:
     markers: Mapping[FoundMarker, Candidate]
     baseline: Sequence[tuple[Case, Candidate | None]]
     same_named: Callable[[], Collection[str]]
+    shapes: Shapes = "small"
+    prefers_small_grids: bool = False
 
 
 @dataclass(frozen=True)
@@ -62,36 +66,41 @@ class SearchResult:
     required: Sequence[Recording]
     explored: Sequence[Recording] = ()
     has_untried_files: bool = False
+    unchecked: int = 0
 
 
-def search(query: KernelQuery) -> Generator[Candidate, Recording, SearchResult]:
-    """Yields the files to record, and returns the cases.
+def search(query: KernelQuery) -> Generator[tuple[Candidate, Want], Recording, SearchResult]:
+    """Yields the files to record, each with what is wanted of it, and returns the cases.
 
-    Each marker and each of the baseline's cases gives a case. Else the best launch does.
+    Each marker and each of the baseline's cases gives a case. Else the best launch does, or with
+    `all` shapes the best of each kind.
     """
     required, choices, lost = [], [], []
     for marker, marked_file in query.markers.items():
-        required.append((yield marked_file))
+        required.append((yield marked_file, Want(marker=(marker.function, marker.index))))
         choices += _of_marker(required[-1], marker, query)
-    is_marked = bool(choices)
+    marked = list(choices)
     for old, file in query.baseline:
         case = as_required(old)
-        if any(case.matches(choice.run.step) for choice in choices):
+        if any(case.matches(choice.run.step) for choice in marked):
             continue
         if file:
-            required.append((yield file))
-        if file and (choice := _of_baseline(required[-1], case, query.place)):
-            choices.append(choice)
-        else:
+            required.append((yield file, Want(case=case)))
+        if not (file and (choice := _of_baseline(required[-1], old, query, choices))):
             lost.append(old)
-    if is_marked or (choices and not lost):
+        elif not any(choice.run is each.run and choice.launch is each.launch for each in choices):
+            choices.append(choice)
+    if marked or (choices and not lost and query.shapes != "all"):
         return SearchResult(choices, required)
     explored: list[Recording] = []
-    while file := next_file(query.place, query.candidates, explored):
-        explored.append((yield file))
+    while file := next_file(query.place, query.candidates, explored, query.shapes):
+        explored.append((yield file, Want(place=query.place, shapes=query.shapes)))
     found = _launches(explored, query.place)
-    found = [each for each in found if all(each.run is not other.run for other in choices)]
-    choices += sorted(found, key=lambda each: (_successor_rank(each, lost), _rank(each)))[:1]
+    found.sort(key=lambda each: (_successor_rank(each, lost), _rank(each, query)))
+    if query.shapes == "all":
+        choices += _one_of_each_kind(found, choices)
+    else:
+        choices += [each for each in found if all(each.run is not c.run for c in choices)][:1]
     return SearchResult(choices, required, explored, len(query.candidates) > MAX_CANDIDATES)
 
 
@@ -135,13 +144,22 @@ def _of_marker(recording: Recording, marker: FoundMarker, query: KernelQuery) ->
     return [each for each in choices if each.launch or each.run.outcome != "passed"] or choices[-1:]
 
 
-def _of_baseline(recording: Recording, case: RequiredCase, place: str) -> Choice | None:
+def _of_baseline(
+    recording: Recording, old: Case, query: KernelQuery, taken: Sequence[Choice]
+) -> Choice | None:
     """The counterpart of a baseline's case, or None if its driver is gone."""
+    case, place = as_required(old), query.place
+
+    def likeness(choice: Choice) -> tuple[object, ...]:
+        is_taken = any(choice.launch is each.launch for each in taken)
+        return is_taken, choice.size != _size_of(old), _rank(choice, query)
+
     own = (run for run in recording.runs if case.matches(run.step))
     if run := min(own, key=lambda run: run.step.id != case.id, default=None):
         if case.driver and case.driver.marked:
             return largest(recording, run, place)
-        return min(_of_run(recording, run, place), key=_rank, default=Choice(recording, run, None))
+        blank = Choice(recording, run, None)
+        return min(_of_run(recording, run, place), key=likeness, default=blank)
     # Its file does not import, or is skipped: that is how the driver itself has ended.
     for run in (r for r in recording.runs if r.step.kind == "import" and r.outcome != "passed"):
         step = replace(run.step, id=case.id)
@@ -159,10 +177,25 @@ def _launches(recordings: Iterable[Recording], place: str) -> list[Choice]:
     return [c for each in recordings for run in each.runs for c in _of_run(each, run, place)]
 
 
-def _rank(choice: Choice) -> tuple[bool, bool, float]:
-    """Sorts the tests' own shapes first, then computed inputs, then a size near the ideal."""
-    unreliable = not (choice.launch and choice.launch.reliable)
-    return bool(choice.run.step.widened), unreliable, distance_from_ideal(choice.size)
+def _rank(choice: Choice, query: KernelQuery) -> tuple[float, ...]:
+    """Sorts the tests' own shapes first, then computed inputs, then the size that is wanted."""
+    launch = choice.launch
+    assert launch is not None
+    is_oversized = query.prefers_small_grids and launch.programs > launch.cores
+    doubts = bool(choice.run.step.widened), not launch.reliable, is_oversized
+    if query.shapes == "small":
+        return *doubts, distance_from_ideal(launch.elements)
+    return *doubts, -launch.elements, -launch.programs
+
+
+def _one_of_each_kind(found: Sequence[Choice], chosen: Sequence[Choice]) -> list[Choice]:
+    """The first of each kind of launch that is not among the `chosen`."""
+    known = {kind_of(each.launch) for each in chosen if each.launch}
+    firsts: dict[object, Choice] = {}
+    for each in found:
+        if each.launch and kind_of(each.launch) not in known:
+            firsts.setdefault(kind_of(each.launch), each)
+    return list(firsts.values())
 
 
 def _successor_rank(choice: Choice, lost: Sequence[Case]) -> int:
@@ -171,5 +204,8 @@ def _successor_rank(choice: Choice, lost: Sequence[Case]) -> int:
     code = [(case.driver.digest, case.driver.parameters) for case in lost if case.driver]
     if step.digest and (step.digest, step.parameters) in code:
         return 0
-    sizes = (max((math.prod(t.shape) for t in case.tensors.values()), default=0) for case in lost)
-    return 1 if choice.size in sizes else 2
+    return 1 if choice.size in map(_size_of, lost) else 2
+
+
+def _size_of(case: Case) -> int:
+    return max((math.prod(tensor.shape) for tensor in case.tensors.values()), default=0)

@@ -6,9 +6,15 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from pytest_triton_sim.discovery.drivers import MAX_CANDIDATES, Candidate, Plan
-from pytest_triton_sim.model import Kernel
+from pytest_triton_sim.model import Kernel, Shapes
 from pytest_triton_sim.recording.policy.launches import IDEAL_ELEMENTS
-from pytest_triton_sim.recording.steps import FoundMarker, KernelGoal, StepRun, SwitchedOffTest
+from pytest_triton_sim.recording.steps import (
+    FoundMarker,
+    KernelGoal,
+    ListedTest,
+    StepRun,
+    SwitchedOffTest,
+)
 
 #: Up to this many files that lead to a kernel are all searched for the best size. Where there are
 #: more, the first that launches it will do.
@@ -19,7 +25,7 @@ _LIKELY_FILES = 2
 
 @dataclass(frozen=True)
 class Recording:
-    """What running one driver file gave. Its launches' files are in `folder`."""
+    """What one driver file gave for one want. Its launches' files are in `folder`."""
 
     candidate: Candidate
     runs: Sequence[StepRun]
@@ -27,6 +33,7 @@ class Recording:
     goals: Mapping[str, KernelGoal] = field(default_factory=dict)
     switched_off: Sequence[SwitchedOffTest] = ()
     problems: Sequence[str] = ()
+    listed: Sequence[ListedTest] = ()
 
     def runs_of(self, marker: FoundMarker) -> list[StepRun]:
         """A marker's runs. Skipped variants count only if no other ran."""
@@ -70,8 +77,14 @@ def goals_by_driver(
     return goals
 
 
+def likely_files(candidates: Sequence[Candidate]) -> Sequence[Candidate]:
+    """The files that the search for an unmarked kernel will nearly always record."""
+    others = [each for each in candidates[1:] if each.distance is not None and each.kind == "test"]
+    return [*candidates[:1], *(others if _are_few(candidates) else ())]
+
+
 def next_file(
-    place: str, candidates: Sequence[Candidate], recordings: Sequence[Recording]
+    place: str, candidates: Sequence[Candidate], recordings: Sequence[Recording], shapes: Shapes
 ) -> Candidate | None:
     """The file to record next for an unmarked kernel, or None if no other is worth it."""
     found = [
@@ -81,14 +94,20 @@ def next_file(
         for launch in run.launches_of(place)
         if not run.step.widened
     ]
-    if any(launch.reliable and launch.elements == IDEAL_ELEMENTS for _, launch in found):
+    reliable = [launch for _, launch in found if launch.reliable]
+    if shapes == "small" and any(launch.elements == IDEAL_ELEMENTS for launch in reliable):
         return None
-    are_few = sum(candidate.distance is not None for candidate in candidates) <= _FEW_FILES
+    leaves_cores_idle = shapes == "large" and all(x.programs < x.cores for x in reliable)
+    goes_on = shapes == "all" or leaves_cores_idle or _are_few(candidates)
     tried = [recording.candidate for recording in recordings]
     for candidate in (each for each in candidates[:MAX_CANDIDATES] if each not in tried):
-        if found and not (are_few and candidate.distance is not None):
+        if found and not (goes_on and candidate.distance is not None):
             break
         # If its tests launched the kernel, it need not run as a script too.
         if all(file != candidate.file for file, _ in found):
             return candidate
     return None
+
+
+def _are_few(candidates: Sequence[Candidate]) -> bool:
+    return sum(candidate.distance is not None for candidate in candidates) <= _FEW_FILES

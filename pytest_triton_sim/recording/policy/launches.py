@@ -6,9 +6,10 @@ import math
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
-from pytest_triton_sim.recording.steps import RequiredCase, Step
+from pytest_triton_sim.diagnosis.rules import MAX_PROGRAMS
+from pytest_triton_sim.recording.steps import RecordedLaunch, RequiredCase, Step
 
-#: Without a marker, a kernel's case is the launch whose largest tensor is nearest this size.
+#: With small shapes, a kernel's case is the launch whose largest tensor is nearest this size.
 IDEAL_ELEMENTS = 128 * 128
 #: Without an obligation, no more distinct launches of one kernel by one driver are summed.
 _MAX_LAUNCHES = 32
@@ -32,18 +33,30 @@ def tells_values_apart(step: Step, stored: int, with_data: bool) -> bool:
 
 
 def should_store(
-    step: Step, elements: int, stored: list[int], required: Sequence[RequiredCase], with_data: bool
+    step: Step,
+    new: RecordedLaunch,
+    stored: Sequence[RecordedLaunch],
+    required: Sequence[RequiredCase],
+    with_data: bool,
 ) -> bool:
-    """Whether to store a new launch, given the sizes of the kernel's `stored` ones.
+    """Whether to store a new launch, given the kernel's `stored` ones.
 
-    An obligation needs every one. Otherwise, past the limit, only a better case is worth it.
+    An obligation needs every one. Otherwise, past the limit, only what could be a case is worth it.
     """
     if len(stored) < (_MAX_LAUNCHES_WITH_DATA if with_data else _MAX_LAUNCHES):
         return True
     if step.budget or any(case.has_total and case.matches(step) for case in required):
         return True
-    is_largest = step.marker is not None and elements > max(stored)
-    return is_largest or distance_from_ideal(elements) < min(map(distance_from_ideal, stored))
+    if all(kind_of(each) != kind_of(new) for each in stored):
+        return True
+    sizes = [each.elements for each in stored]
+    is_nearest = distance_from_ideal(new.elements) < min(map(distance_from_ideal, sizes))
+    return is_nearest or new.elements > max(sizes)
+
+
+def kind_of(launch: RecordedLaunch) -> tuple[str, bool]:
+    """Launches of one kind compile alike, and a device takes all of them or none."""
+    return launch.specialization, launch.programs > MAX_PROGRAMS
 
 
 def can_be_summed(counts: Sequence[int], total: int, needs_total: bool) -> bool:

@@ -4,25 +4,40 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Collection, Generator, Iterable, Mapping, Sequence
+from collections.abc import Generator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from pytest_triton_sim.diagnosis.wording import assignments
-from pytest_triton_sim.discovery.marker import Marker, covers
-from pytest_triton_sim.model import Note
+from pytest_triton_sim.discovery.marker import Marker
+from pytest_triton_sim.model import Note, Shapes
 from pytest_triton_sim.recording.policy import identity
 from pytest_triton_sim.recording.policy.launches import IDEAL_ELEMENTS
-from pytest_triton_sim.recording.policy.variants import Variant, most_different, widened_shape
-from pytest_triton_sim.recording.steps import KernelGoal, RequiredCase, Step, StepRun, earlier_run
+from pytest_triton_sim.recording.policy.variants import (
+    Variant,
+    likely_larger,
+    most_different,
+    widened_shape,
+)
+from pytest_triton_sim.recording.steps import (
+    KernelGoal,
+    RequiredCase,
+    Step,
+    StepRun,
+    Want,
+    earlier_run,
+)
 
 MAX_VARIANTS = 8
-#: Variants in a row that may reach no new kernel before the search for one is given up.
+MAX_VARIANTS_OF_ALL = 512
+_MAX_LARGE_TRIES = 3
+#: Variants of one test that may miss a kernel before the search for it is given up.
 _MAX_FRUITLESS = 3
 _MAX_SKIPS = 200
 WIDTHS = (4096, 8192, 16384)
 #: The work may grow much faster than the widened size, so each try has this budget of elements.
 MAX_WIDENED_WORK = 2**29
+_NO_GOAL = KernelGoal("", (), (), is_likely=False)
 
 #: Yields the next step, and is sent its run.
 Steps = Generator[Step, StepRun, None]
@@ -36,32 +51,43 @@ class CollectedTest:
     markers: Mapping[int, tuple[Marker, Sequence[Variant]]] = field(default_factory=dict)
 
 
-def file_steps(
-    tests: Sequence[CollectedTest],
-    goals: Mapping[str, KernelGoal],
-    required: Sequence[RequiredCase],
-    history: Sequence[StepRun],
-    may_widen: bool,
-) -> Steps:
-    """Yields the steps of markers, of unmarked tests while they may help, then of a baseline.
+@dataclass(frozen=True)
+class _Search:
+    """The search for the launches of the kernel at `place`, with its `runs` so far."""
 
-    `history` has the runs of the file's earlier processes, which a crash or a timeout ended.
-    """
-    runs = list(history)
-    for test in tests:
-        for index, (marker, bearers) in test.markers.items():
-            yield from _marker_steps(marker, index, bearers, runs)
-    named = {owner for goal in goals.values() for owner in goal.owners}
-    # Tests that name the way to a kernel go first; the others may yet reach it unseen.
-    for test in sorted(tests, key=lambda test: test.variants[0].owner not in named):
-        yield from _unmarked_steps(test, goals, runs)
-    variants = [variant for test in tests for variant in test.variants]
-    if may_widen:
-        yield from _widened_steps(variants, goals, runs)
-    # Last, so that a baseline changes nothing about the search for other kernels.
-    for case in required:
-        if not any(case.matches(run.step) for run in runs) and (step := _step_for(case, variants)):
-            yield from _once(step, runs)
+    place: str
+    goal: KernelGoal
+    shapes: Shapes
+    runs: list[StepRun] = field(default_factory=list)
+
+    def is_led_to_by(self, test: CollectedTest) -> bool:
+        return test.variants[0].owner in self.goal.owners
+
+    def runs_of(self, variants: Sequence[Variant]) -> dict[Variant, StepRun]:
+        """The runs of those variants that have run with their own arguments."""
+        plain = {r.step.test: r for r in self.runs if not (r.step.marker or r.step.widened)}
+        return {variant: plain[variant.id] for variant in variants if variant.id in plain}
+
+    def sizes(self, variants: Sequence[Variant] | None = None) -> list[int]:
+        """The elements of the kernel's launches: all, or those by some variants."""
+        runs = self.runs if variants is None else self.runs_of(variants).values()
+        return [launch.elements for run in runs for launch in run.launches_of(self.place)]
+
+
+def steps_for(
+    want: Want, tests: Sequence[CollectedTest], goals: Mapping[str, KernelGoal], may_widen: bool
+) -> Steps:
+    """Yields the steps that a want asks for. Some may have run already, for another."""
+    if want.place is not None:
+        goal = goals.get(want.place, _NO_GOAL)
+        yield from _kernel_steps(_Search(want.place, goal, want.shapes), tests, may_widen)
+    elif want.case is not None:
+        yield from _required_steps(want.case, tests)
+    elif want.marker is not None:
+        function, index = want.marker
+        for test in tests:
+            if test.variants[0].function == function and index in test.markers:
+                yield from _marker_steps(test, index, [])
 
 
 def repeated_step(tests: Sequence[CollectedTest], step: Step) -> Steps:
@@ -83,13 +109,19 @@ def generated_step(file: str, inputs: Any, number: int | None = None) -> Step:
 
 
 def choose_inputs(
-    file: str, inputs: Sequence[Any], sizes: Sequence[int], required: Sequence[RequiredCase]
-) -> tuple[int, bool]:
-    """The index of a baseline's inputs for a `ModelNew` and True, else the smallest and False."""
-    for index, each in enumerate(inputs):
-        if any(case.matches(generated_step(file, each, index + 1)) for case in required):
-            return index, True
-    return min(range(len(inputs)), key=lambda index: sizes[index] or math.inf), False
+    want: Want, file: str, inputs: Sequence[Any], sizes: Sequence[int]
+) -> tuple[list[int], str]:
+    """The indices of the inputs that a `ModelNew` is called on, and why."""
+    indices = range(len(inputs))
+    if want.case is not None:
+        own = [i for i in indices if want.case.matches(generated_step(file, inputs[i], i + 1))]
+        return own[:1], "baseline"
+    if want.shapes == "small":
+        return [min(indices, key=lambda index: sizes[index] or math.inf)], "smallest"
+    largest_first = sorted(indices, key=lambda index: -sizes[index])
+    if want.shapes == "large":
+        return largest_first[:1], "largest"
+    return largest_first[:MAX_VARIANTS_OF_ALL], "every"
 
 
 def _once(step: Step, runs: list[StepRun]) -> Generator[Step, StepRun, StepRun]:
@@ -99,10 +131,9 @@ def _once(step: Step, runs: list[StepRun]) -> Generator[Step, StepRun, StepRun]:
     return run
 
 
-def _marker_steps(
-    marker: Marker, index: int, bearers: Sequence[Variant], runs: list[StepRun]
-) -> Steps:
+def _marker_steps(test: CollectedTest, index: int, runs: list[StepRun]) -> Steps:
     """Yields the first variant that is not skipped. Under a budget, it yields them all."""
+    marker, bearers = test.markers[index]
     done: list[dict[str, Any]] = []
     for variant in bearers:
         rest = {key: value for key, value in variant.arguments.items() if key not in marker.shape}
@@ -120,65 +151,93 @@ def _marker_steps(
                 return
 
 
-def _unmarked_steps(
-    test: CollectedTest, goals: Mapping[str, KernelGoal], runs: list[StepRun]
-) -> Steps:
-    """Yields the cheapest variant, then others while they may reach a kernel or a better size."""
-    own = {place: goal for place, goal in goals.items() if test.variants[0].owner in goal.owners}
-    is_open = any(not _has_case(place, goal, runs) for place, goal in own.items())
-    if not is_open and goals.keys() <= _largest_sizes(runs).keys():
-        return
-    sought = {place for place, goal in own.items() if is_open and goal.is_likely}
-    waiting = sorted((v for v in test.variants if not v.is_marked), key=lambda v: v.cost)
-    tried: list[Variant] = []
-    fruitless = skips = 0
+def _required_steps(case: RequiredCase, tests: Sequence[CollectedTest]) -> Steps:
+    """Yields the steps of the markers on a baseline's test, or else the variant that it names."""
+    runs: list[StepRun] = []
+    for test in (test for test in tests if case.id.startswith(test.variants[0].function)):
+        for index in test.markers:
+            yield from _marker_steps(test, index, runs)
+    variants = [variant for test in tests for variant in test.variants]
+    if not any(case.matches(run.step) for run in runs) and (step := _step_for(case, variants)):
+        yield from _once(step, runs)
+
+
+def _kernel_steps(search: _Search, tests: Sequence[CollectedTest], may_widen: bool) -> Steps:
+    """Yields variants of the tests that name the way to a kernel, then of others if need be."""
+    for test in sorted(tests, key=lambda test: not search.is_led_to_by(test)):
+        is_own, sizes = search.is_led_to_by(test), search.sizes()
+        if sizes and (not is_own or (search.shapes == "small" and IDEAL_ELEMENTS in sizes)):
+            break
+        for index in test.markers:
+            yield from _marker_steps(test, index, search.runs)
+        variants = sorted((v for v in test.variants if not v.is_marked), key=lambda v: v.cost)
+        yield from _cheap_steps(search, variants, is_own and search.goal.is_likely)
+        is_leading = test.variants[0].owner in search.goal.leading
+        if search.shapes != "small" and (is_leading or search.sizes(variants)):
+            yield from (_large_steps if search.shapes == "large" else _all_steps)(search, variants)
+    if may_widen and search.goal.is_likely:
+        yield from _widened_steps(search, [t for t in tests if search.is_led_to_by(t)])
+
+
+def _cheap_steps(search: _Search, variants: list[Variant], may_seek: bool) -> Steps:
+    """Yields the cheapest variant; then different ones for no launch, or dearer for a small one."""
+    waiting, tried, skips = list(variants), list[Variant](), 0
     while waiting and len(tried) < MAX_VARIANTS and skips < _MAX_SKIPS:
-        unreached = sought - _largest_sizes(runs).keys()
-        worth_seeking = unreached if fruitless < _MAX_FRUITLESS else ()
-        variant = _next_variant(waiting, tried, worth_seeking, runs)
+        variant: Variant | None = None
+        if not tried:
+            variant = waiting[0]
+        elif not (sizes := search.sizes()):
+            is_hopeful = may_seek and len(tried) < _MAX_FRUITLESS
+            variant = most_different(waiting, tried) if is_hopeful else None
+        elif search.shapes == "small" and max(sizes) < IDEAL_ELEMENTS and search.sizes(tried):
+            dearest = max(each.cost for each in tried)
+            variant = next((each for each in waiting if each.cost > dearest), None)
         if variant is None:
             return
         waiting.remove(variant)
-        run = yield from _once(_step(variant), runs)
+        run = yield from _once(_step(variant), search.runs)
         if run.outcome == "timeout" or run.ending.out_of_memory:
             return  # The rest are no cheaper.
         if run.outcome == "skipped":
             skips += 1
         else:
             tried.append(variant)
-            fruitless = 0 if any(map(run.launches_of, unreached)) else fruitless + 1
 
 
-def _next_variant(
-    waiting: list[Variant], tried: list[Variant], unreached: Collection[str], runs: list[StepRun]
-) -> Variant | None:
-    """The cheapest; then a different one for an `unreached` kernel, or a dearer for a small one."""
-    if not tried:
-        return waiting[0]
-    if unreached:
-        return most_different(waiting, tried)
-    ids, sizes = {variant.id for variant in tried}, _largest_sizes(runs)
-    launched = _largest_sizes(run for run in runs if run.step.test in ids)
-    if all(sizes[place] >= IDEAL_ELEMENTS for place in launched):
-        return None
-    dearest = max(variant.cost for variant in tried)
-    return next((variant for variant in waiting if variant.cost > dearest), None)
+def _large_steps(search: _Search, variants: list[Variant]) -> Steps:
+    """Yields the dearest variants that look like those that launch the kernel."""
+    tries = 0
+    for _ in range(_MAX_SKIPS):
+        runs = search.runs_of(variants)
+        hits = [
+            v for v, run in runs.items() if any(x.reliable for x in run.launches_of(search.place))
+        ]
+        misses = [v for v, run in runs.items() if v not in hits and run.outcome != "skipped"]
+        variant = likely_larger([v for v in variants if v not in runs], hits, misses)
+        has_timed_out = any(run.outcome == "timeout" for run in runs.values())
+        if variant is None or has_timed_out or tries >= (_MAX_LARGE_TRIES if hits else 1):
+            return
+        run = yield from _once(_step(variant), search.runs)
+        tries += run.outcome != "skipped"
 
 
-def _widened_steps(
-    variants: list[Variant], goals: Mapping[str, KernelGoal], runs: list[StepRun]
-) -> Steps:
-    """Yields a test that worked again, with wider rows, for each kernel that is still unreached.
+def _all_steps(search: _Search, variants: list[Variant]) -> Steps:
+    for variant in (*variants[:-1][: MAX_VARIANTS_OF_ALL - 1], *variants[-1:]):
+        if any(run.outcome == "timeout" for run in search.runs_of(variants).values()):
+            return  # The rest are no cheaper.
+        yield from _once(_step(variant), search.runs)
+
+
+def _widened_steps(search: _Search, tests: Sequence[CollectedTest]) -> Steps:
+    """Yields a test that worked again, with wider rows, while the kernel is unreached.
 
     A wrapper often has a `_tiled` sibling for rows wider than any test's, which production uses.
     """
-    worked = {r.step.test for r in runs if r.recorded and not (r.step.marker or r.step.widened)}
-    cheapest = sorted((v for v in variants if v.id in worked), key=lambda v: v.cost)
-    for place, goal in goals.items():
-        own = [variant for variant in cheapest if goal.is_likely and variant.owner in goal.owners]
-        for variant, width in itertools.product(own[:1], WIDTHS):
-            if place not in _largest_sizes(runs) and (step := _widened_step(variant, width)):
-                yield from _once(step, runs)
+    runs = search.runs_of([variant for test in tests for variant in test.variants])
+    worked = sorted((v for v, run in runs.items() if run.recorded), key=lambda v: v.cost)
+    for variant, width in itertools.product(worked[:1], WIDTHS):
+        if not search.sizes() and (step := _widened_step(variant, width)):
+            yield from _once(step, search.runs)
 
 
 def _step_for(case: RequiredCase, variants: list[Variant]) -> Step | None:
@@ -189,24 +248,6 @@ def _step_for(case: RequiredCase, variants: list[Variant]) -> Step | None:
     widened = (_widened_step(variant, width) for variant in own for width in widths)
     steps = itertools.chain(map(_step, own), filter(None, widened))
     return next(filter(case.matches, steps), None)
-
-
-def _has_case(place: str, goal: KernelGoal, runs: list[StepRun]) -> bool:
-    """Whether a kernel has a launch that none could better: of the ideal size, or its marker's."""
-    return any(
-        launch.elements == IDEAL_ELEMENTS
-        or (run.step.marker and covers(run.step.marker.kernels, goal.id, launch.name))
-        for run in runs
-        for launch in run.launches_of(place)
-    )
-
-
-def _largest_sizes(runs: Iterable[StepRun]) -> dict[str, int]:
-    """The elements of each launched kernel's largest launch, by its place."""
-    sizes: dict[str, int] = {}
-    for launch in (launch for run in runs for launch in run.recorded):
-        sizes[launch.place] = max(launch.elements, sizes.get(launch.place, 0))
-    return sizes
 
 
 def _step(variant: Variant, shape: Mapping[str, Any] = {}) -> Step:

@@ -1,4 +1,4 @@
-"""Compares the variants of a test by their arguments: cheapest, most different, widened."""
+"""Compares the variants of a test by their arguments: cheapest, most different, larger, widened."""
 
 from __future__ import annotations
 
@@ -38,6 +38,10 @@ class Variant:
     def dimensions(self) -> list[int]:
         return [n for value in self.arguments.values() for n in _dimensions(value)]
 
+    @functools.cached_property
+    def settings(self) -> frozenset[tuple[str, str]]:
+        return frozenset((key, repr(value)) for key, value in self.arguments.items())
+
     @property
     def sizes(self) -> dict[str, Any]:
         return {key: value for key, value in self.arguments.items() if _is_size(value)}
@@ -48,7 +52,7 @@ def most_different(waiting: Sequence[Variant], tried: Sequence[Variant]) -> Vari
 
     Among equals the first wins, which is the cheapest.
     """
-    seen = {(key, repr(value)) for variant in tried for key, value in variant.arguments.items()}
+    seen = {setting for variant in tried for setting in variant.settings}
     ceiling = max(tried[0].cost * _MAX_COST_RATIO, _ALWAYS_AFFORDABLE)
     widest_tried = max((n for variant in tried for n in variant.dimensions), default=1)
 
@@ -60,6 +64,37 @@ def most_different(waiting: Sequence[Variant], tried: Sequence[Variant]) -> Vari
 
     best = max((v for v in waiting if v.cost <= ceiling), key=novelty, default=None)
     return best if best is not None and novelty(best)[2] else None
+
+
+def likely_larger(
+    waiting: Sequence[Variant], hits: Sequence[Variant], misses: Sequence[Variant]
+) -> Variant | None:
+    """The variant that is likeliest to launch a kernel as the `hits` do, and larger than they."""
+
+    def distance(variant: Variant, others: Sequence[Variant]) -> float:
+        return min((len(variant.settings - each.settings) for each in others), default=math.inf)
+
+    def promise(variant: Variant) -> tuple[bool, int]:
+        return not hits or distance(variant, hits) <= distance(variant, misses), variant.cost
+
+    larger = (v for v in waiting if not any(_is_within(v, hit) for hit in hits))
+    return max(larger, key=promise, default=None)
+
+
+def _is_within(variant: Variant, other: Variant) -> bool:
+    """Whether no argument is larger than the other's. A name or object may stand for any size."""
+    for key, value in variant.arguments.items():
+        theirs = other.arguments.get(key)
+        if sizes := _dimensions(value):
+            if math.prod(sizes) > math.prod(_dimensions(theirs)):
+                return False
+        elif not _is_setting(value) and (key, repr(value)) not in other.settings:
+            return False
+    return True
+
+
+def _is_setting(value: Any) -> bool:
+    return value is None or isinstance(value, int | float) or type(value).__name__ == "dtype"
 
 
 def widened_shape(variant: Variant, width: int) -> dict[str, Any]:

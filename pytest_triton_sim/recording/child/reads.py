@@ -1,0 +1,188 @@
+"""Notes all that a driver's process reads, as it reads it. See `recording/inputs.py`.
+
+Python's audit events tell of opened files, listed folders and other programs. Looks at a path,
+environment variables and the search for modules have none, so those functions are wrapped.
+"""
+
+# This runs for each look at a file, and pathlib would triple its cost.
+# ruff: noqa: PTH100, PTH113
+from __future__ import annotations
+
+import functools
+import json
+import os
+import pathlib
+import sys
+import sysconfig
+import threading
+import traceback
+from collections.abc import Callable
+from typing import Any
+
+from pytest_triton_sim.recording import inputs
+from pytest_triton_sim.recording.job import DriverSetup
+from pytest_triton_sim.system.files import write_atomically
+
+#: What these give cannot be checked without doing it again.
+_UNKNOWABLE_EVENTS = frozenset(
+    {"subprocess.Popen", "os.system", "os.exec", "os.posix_spawn", "os.fork", "os.forkpty"}
+    | {"socket.connect", "socket.sendto", "sqlite3.connect"}
+)
+_EVENTS = _UNKNOWABLE_EVENTS | {
+    "open",
+    "os.listdir",
+    "os.scandir",
+    "tempfile.mkdtemp",
+    "ctypes.dlopen",
+}
+_NO_FILES = ("/proc/", "/sys/", "/dev/null/", "/dev/urandom/", "/dev/tty/")
+_PYTHON_ITSELF = f"{sysconfig.get_path('stdlib')}/"
+_TOOLS = ("_pytest", "pytest_triton_sim", "importlib", "importlib_metadata")
+
+_readers: list[_Reader] = []
+
+
+def install(setup: DriverSetup) -> None:
+    _readers.append(reader := _Reader(setup))
+    sys.addaudithook(lambda event, args: reader.hear(event, args) if event in _EVENTS else None)
+    sys.meta_path.insert(0, reader)
+    for name in ("stat", "lstat", "access", "readlink"):
+        real = getattr(os, name)
+        setattr(os, name, wrapped := _after(real, functools.partial(reader.look, name)))
+        for able in (os.supports_dir_fd, os.supports_fd, os.supports_follow_symlinks):
+            able.update([wrapped] * (real in able))
+        if accessor := getattr(pathlib, "_NormalAccessor", None):  # Python 3.10 binds them early.
+            setattr(accessor, name, staticmethod(wrapped))
+    environ = type(os.environ)
+    for name, hear in (("__getitem__", reader.read_variable), ("__iter__", reader.read_variables)):
+        setattr(environ, name, _after(getattr(environ, name), hear))
+
+
+def save(folder: pathlib.Path) -> None:
+    """Adds this process's inputs to those of the file's earlier jobs."""
+    for reader in _readers:
+        reader.sweep_modules()
+        path, found = folder / inputs.FILE, dict(reader.found)
+        earlier = json.loads(path.read_bytes()) if path.exists() else {}
+        if any(found.get(input, before) != before for input, before in earlier.items()):
+            found[inputs.UNKNOWABLE] = "an input changed during the run"
+        write_atomically(path, json.dumps(earlier | found))
+
+
+def _after(function: Callable[..., Any], hear: Callable[..., None]) -> Callable[..., Any]:
+    @functools.wraps(function)
+    def heard(*args: Any, **kwargs: Any) -> Any:
+        hear(*(args or kwargs.values()))
+        return function(*args, **kwargs)
+
+    return heard
+
+
+class _Reader:
+    """`found` has each input's fingerprint, as it was when first read."""
+
+    def __init__(self, setup: DriverSetup) -> None:
+        self.found: dict[str, str] = {}
+        self._setup = setup
+        self._environment = dict(os.environ)
+        #: Where no input lies: the plugin's folders, and what this process has made.
+        self._skipped: tuple[str, ...] = (*_NO_FILES, f"{setup.scratch}/", f"{setup.memos}/")
+        self._written: set[str] = set()
+        self._busy = threading.local()
+
+    def hear(self, event: str, args: tuple[Any, ...]) -> None:
+        if event in _UNKNOWABLE_EVENTS:
+            if _caller() != "pytest_triton_sim" and not self._is_importing_a_library():
+                self.found[inputs.UNKNOWABLE] = event
+        elif (path := self._path("." if args[0] is None else args[0])) is None:
+            return
+        elif event == "tempfile.mkdtemp":
+            self._skipped += (f"{path}/",)
+        elif event == "ctypes.dlopen":
+            if self._setup.owns(path) and os.path.isfile(path):  # It may read anything.
+                self.found[inputs.UNKNOWABLE] = event
+        elif event != "open":
+            if not (caller := _caller()).endswith(("pytest", "pytest_triton_sim")):
+                self._add("packages" if caller in _TOOLS else "listing", path)
+        elif args[2] & (os.O_TRUNC | os.O_EXCL):
+            self._written.add(path)
+        elif args[2] & os.O_ACCMODE != os.O_WRONLY:
+            self._add_file(path)
+
+    def look(self, function: str, given: Any = None, *_: Any) -> None:
+        if (path := self._path(given)) is None:
+            return
+        if function == "readlink":
+            self._add("link", path)
+        elif _caller() in _TOOLS:
+            # They look at every neighbour of a test, such as the last run's report.
+            if path.endswith((".py", ".ini", ".toml", ".cfg")):
+                self._add("type", path)
+        else:
+            self._add_file(path)
+
+    def read_variable(self, _: object, name: Any) -> None:
+        if isinstance(name, str | bytes):
+            self._add("variable", os.fsdecode(name))
+
+    def read_variables(self, _: object) -> None:
+        self._add("variables", "")
+
+    def find_spec(self, name: str, folders: Any, target: Any = None) -> None:
+        """Finds nothing, but notes each place where a module would be found or hidden."""
+        for folder in filter(None, map(self._path, sys.path if folders is None else folders)):
+            is_installed = "-packages" in folder or f"{folder}/".startswith(_PYTHON_ITSELF)
+            if is_installed:
+                self._add("listing", folder)
+            else:
+                self._add("module", f"{folder}/{name.rpartition('.')[2]}")
+
+    def sweep_modules(self) -> None:
+        """Notes the modules that were loaded without being opened: as bytecode, or native code."""
+        for module in list(sys.modules.values()):
+            try:
+                file = object.__getattribute__(module, "__dict__").get("__file__")
+            except AttributeError:
+                continue
+            if isinstance(file, str) and (path := self._path(file)):
+                self._add_file(path)
+
+    def _path(self, given: Any) -> str | None:
+        """The absolute path, unless it is no input or this reader is itself at work."""
+        if getattr(self._busy, "now", False) or not isinstance(given, str | bytes | os.PathLike):
+            return None
+        path = os.path.abspath(os.fsdecode(given))
+        is_skipped = f"{path}/".startswith(self._skipped) or "/__pycache__" in path
+        return None if is_skipped or path in self._written else path
+
+    def _add_file(self, path: str) -> None:
+        is_hashed = self._setup.owns(path) or not ("-packages/" in path or path.endswith(".py"))
+        self._add("content" if is_hashed else "stamp", path)
+
+    def _add(self, kind: str, name: str) -> None:
+        if (input := f"{kind}:{name}") not in self.found:
+            self._busy.now = True
+            try:
+                self.found[input] = inputs.fingerprint(input, self._environment)
+            finally:
+                self._busy.now = False
+
+    def _is_importing_a_library(self) -> bool:
+        """Whether the innermost import is not the project's. Libraries probe the machine then."""
+        for frame, _ in traceback.walk_stack(sys._getframe()):
+            if self._setup.owns(frame.f_code.co_filename):
+                return False
+            if frame.f_code.co_name == "<module>":
+                return "pytest_triton_sim" not in frame.f_code.co_filename
+        return False
+
+
+def _caller() -> str:
+    """The top-level package that has called, through any of Python's own modules but importlib."""
+    for frame, _ in traceback.walk_stack(sys._getframe()):
+        if frame.f_globals is not globals():
+            name = str(frame.f_globals.get("__name__")).partition(".")[0]
+            name = "importlib" if name.startswith("_frozen_importlib") else name
+            if name == "importlib" or name not in sys.stdlib_module_names:
+                return name
+    return ""

@@ -1,0 +1,74 @@
+"""Makes importing the project quick and true: bytecode, and functions' extents, go by content.
+
+Python trusts a `.pyc` whose source has the same size and second, which an edit may keep. And
+Triton tokenizes each kernel twice at every import, which is much of a library's start.
+"""
+
+from __future__ import annotations
+
+import functools
+import hashlib
+import importlib.machinery
+import inspect
+import json
+import marshal
+import sys
+import types
+from pathlib import Path
+from typing import Any
+
+from pytest_triton_sim.recording.job import DriverSetup
+from pytest_triton_sim.workspace import cache
+
+_MAX_EXTENTS = 20_000
+_EXTENTS_KEY = hashlib.sha256(f"extents {sys.version}".encode()).hexdigest()
+_folder: list[Path] = []
+#: The lines that a function has, by a hash of its file from its first line on.
+_new_extents: dict[str, int] = {}
+
+
+def install(setup: DriverSetup) -> None:
+    _folder.append(Path(setup.memos))
+    real_get_code, real_getblock = importlib.machinery.SourceFileLoader.get_code, inspect.getblock
+
+    def get_code(loader: Any, name: str) -> types.CodeType | None:
+        path = loader.get_filename(name)
+        return _compiled(loader, path) if setup.owns(path) else real_get_code(loader, name)
+
+    def getblock(lines: list[str]) -> list[str]:
+        key, known = _hash("".join(lines))[:24], _extents()
+        if key not in known:
+            known[key] = _new_extents[key] = len(real_getblock(lines))
+        return lines[: known[key]]
+
+    importlib.machinery.SourceFileLoader.get_code = get_code  # type: ignore[assignment,method-assign]
+    inspect.getblock = getblock  # type: ignore[assignment]
+
+
+def save() -> None:
+    """Shares what this process has found. Its forks look again, for what others have."""
+    _extents.cache_clear()
+    if _new_extents:
+        latest = list((_extents() | _new_extents).items())[-_MAX_EXTENTS:]
+        cache.write(_folder[0], _EXTENTS_KEY, json.dumps(dict(latest)).encode())
+        _new_extents.clear()
+        _extents.cache_clear()
+
+
+@functools.cache
+def _extents() -> dict[str, int]:
+    return dict(json.loads(cache.read(_folder[0], _EXTENTS_KEY) or "{}"))
+
+
+def _compiled(loader: Any, path: str) -> types.CodeType:
+    source = loader.get_data(path)
+    key = _hash(repr((path, source, sys.version, sys.flags.optimize)))
+    known = cache.read(_folder[0], key)
+    code: types.CodeType = marshal.loads(known) if known else loader.source_to_code(source, path)
+    if not known:
+        cache.write(_folder[0], key, marshal.dumps(code))
+    return code
+
+
+def _hash(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="replace")).hexdigest()
