@@ -43,9 +43,9 @@ SENTENCES = {
     "made-up-inputs": f"{_INVENTED}. {_GIVE_INPUTS}",
     "made-up-inputs-read": f"{_INVENTED}; host code read them. {_GIVE_INPUTS}",
     # The runner's.
-    "best-config": "this is the fastest of its {count} autotune configs, by estimate",
+    "best-config": "it has the fastest of its {count} autotune configs, by estimate",
     "best-of-some-configs": (
-        "this is the fastest of {tried} of its {count} autotune configs, by estimate; "
+        "it has the fastest of {tried} of its {count} autotune configs, by estimate; "
         "--triton-sim-all-configs tries the rest"
     ),
     # The compiler's.

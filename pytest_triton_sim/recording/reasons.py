@@ -50,6 +50,10 @@ def _of_file(tried: TriedFile, root: Path) -> str:
         return f"{name}: no test ran, for want of one that leads to it or of a correct marker"
     counts = Counter(run.outcome for run in tried.runs)
     parts = [f"{counts['passed']} ran without launching it"] if counts["passed"] else []
+    if cut := next(
+        (run for run in tried.runs if run.outcome == "passed" and run.ending.reason), None
+    ):
+        parts[0] += f" ({cut.ending.reason})"
     for outcome in sorted(counts.keys() - {"passed"}):
         first = next(run.ending for run in tried.runs if run.outcome == outcome)
         word = "timed out" if outcome == "timeout" else outcome

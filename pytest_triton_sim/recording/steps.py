@@ -47,13 +47,15 @@ class Step:
 class KernelGoal:
     """A kernel that a file's tests should reach. `owners` and `leading` are as in a `Candidate`.
 
-    Only a file that `is_likely` to launch it is worth more variants, and widening.
+    Only a file that `is_likely` to launch it is worth more variants, and widening. The
+    likeliest of all `is_first`.
     """
 
     id: str
     owners: tuple[str, ...]
     leading: tuple[str, ...]
     is_likely: bool
+    is_first: bool = False
 
 
 @dataclass(frozen=True)
@@ -127,7 +129,7 @@ class RecordedLaunch:
 
 @dataclass(frozen=True)
 class Ending:
-    """How a step ended. A script that `passed` with a `reason` was cut short.
+    """How a step ended. One that `passed` with a `reason` was cut short.
 
     `launches` counts every launch by place, stored or not, and `repeats` each stored one. If a
     module was not found, `missing` names it, and then the modules that were importing it.

@@ -10,6 +10,8 @@ from typing import Any
 _NPU_KEY = "PrivateUse1"
 _registered: weakref.WeakKeyDictionary[Any, dict[str, Callable[..., Any]]]
 _registered = weakref.WeakKeyDictionary()
+#: All that were ever registered. Looking through the libraries for every call would be slow.
+_names: set[str] = set()
 
 
 def install(torch: Any) -> None:
@@ -23,16 +25,21 @@ def install(torch: Any) -> None:
         name = op_name if isinstance(op_name, str) else op_name.name()
         name = f"{library.ns}::{name.rpartition('::')[2].removesuffix('.default')}"
         _registered.setdefault(library, {})[name] = fn
+        _names.add(name)
         return None
 
     torch.library.Library.impl = impl
     torch._C._dispatch_key_for_device = lambda kind: _NPU_KEY if kind == "npu" else real_key(kind)
 
 
+def replaces_torch() -> bool:
+    """Whether one of torch's own operators may launch a kernel."""
+    return any(name.startswith("aten::") for name in _names)
+
+
 def find(operator: Any) -> Callable[..., Any] | None:
     """The latest registration whose library has not been destroyed."""
-    if not _registered:
+    if not _names or (name := operator.name()) not in _names:
         return None
-    name = operator.name()
     live = [own[name] for library, own in _registered.items() if name in own and library.m]
     return live[-1] if live else None

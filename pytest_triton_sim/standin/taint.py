@@ -13,13 +13,17 @@ _TAINTED = "_triton_sim_tainted"
 
 @dataclass
 class StepState:
-    """Whether the step has launched a kernel, and whether host code has got wrong values."""
+    """Whether the step has launched a kernel, and whether host code has got wrong values.
+
+    It `hides_gradients` once a backward pass may run code that its graph does not show.
+    """
 
     has_launched: bool = False
     has_guessed: bool = False
+    hides_gradients: bool = False
 
     def reset(self) -> None:
-        self.has_launched = self.has_guessed = False
+        self.has_launched = self.has_guessed = self.hides_gradients = False
 
 
 step = StepState()

@@ -13,7 +13,15 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from pytest_triton_sim.launch.describe import MAX_INTEGER_BYTES, is_integral
-from pytest_triton_sim.standin import deferred, host_reads, layouts, operators, overrides, taint
+from pytest_triton_sim.standin import (
+    backward,
+    deferred,
+    host_reads,
+    layouts,
+    operators,
+    overrides,
+    taint,
+)
 
 _CPU = torch._C.DispatchKeySet(torch._C.DispatchKey.CPU)
 #: What host code gets in place of an answer that was not computed.
@@ -47,6 +55,7 @@ def install(defers: bool) -> None:
     threading.Thread.start = start  # type: ignore[assignment,method-assign]
     if defers:
         host_reads.install()
+        backward.install()
     _Watch(defers).__enter__()
 
 

@@ -34,7 +34,7 @@ _VALUE_ERRORS = (ArithmeticError, IndexError, RuntimeError, ValueError)
 
 
 class CutShort(SystemExit):
-    """Ends a script that has shown all that it can. Its message says so."""
+    """Ends a driver that has shown all that it can. Its message says so."""
 
 
 def place_of(jit: Any) -> str:

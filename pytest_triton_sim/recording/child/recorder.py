@@ -46,12 +46,21 @@ class Recorder(Observer):
                     raise
                 self.journal.write(is_unrepeatable=True)
                 raise unwritable(self.journal.folder.parents[2], error) from None
-        if self.job.kind == "script" and policy.script_has_shown_all(self.launches, self.job.goals):
-            raise CutShort(f"the script was stopped after {policy.MAX_SCRIPT_LAUNCHES:,} launches")
+        if self._has_shown_enough():
+            limit = policy.MAX_SCRIPT_LAUNCHES
+            raise CutShort(f"the {self.job.kind} was stopped after {limit:,} launches")
         if self.job.setup.device:
             return execute()
         execution.stand_in_for(call)
         return None
+
+    def _has_shown_enough(self) -> bool:
+        job, run = self.job, self.journal.running
+        if job.kind == "script":
+            return policy.script_has_shown_all(self.launches, job.goals)
+        return run is not None and policy.is_a_long_detour(
+            run.step, self.launches.total(), job.goals.values(), job.required
+        )
 
     def _begin_step(self) -> None:
         taint.step.reset()

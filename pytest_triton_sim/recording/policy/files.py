@@ -72,7 +72,7 @@ def goals_by_driver(
     for id, place in places.items():
         for rank, each in enumerate(plan.candidates.get(id, ())[:MAX_CANDIDATES]):
             is_likely = rank < _LIKELY_FILES and each.distance is not None
-            goal = KernelGoal(id, each.owners, each.leading, is_likely)
+            goal = KernelGoal(id, each.owners, each.leading, is_likely, is_first=rank == 0)
             goals.setdefault((each.file, each.kind), {})[place] = goal
     return goals
 

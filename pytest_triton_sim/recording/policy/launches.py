@@ -1,4 +1,4 @@
-"""Decides which of a step's launches are stored, and when a script has shown enough."""
+"""Decides which of a step's launches are stored, and when a driver has shown enough."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from pytest_triton_sim.diagnosis.rules import MAX_PROGRAMS
-from pytest_triton_sim.recording.steps import RecordedLaunch, RequiredCase, Step
+from pytest_triton_sim.recording.steps import KernelGoal, RecordedLaunch, RequiredCase, Step
 
 #: With small shapes, a kernel's case is the launch whose largest tensor is nearest this size.
 IDEAL_ELEMENTS = 128 * 128
@@ -67,3 +67,13 @@ def can_be_summed(counts: Sequence[int], total: int, needs_total: bool) -> bool:
 def script_has_shown_all(launches: Counter[str], goals: Iterable[str]) -> bool:
     """Whether a script is in a long loop, with every kernel that it can reach recorded."""
     return launches.total() > MAX_SCRIPT_LAUNCHES and all(place in launches for place in goals)
+
+
+def is_a_long_detour(
+    step: Step, launches: int, goals: Iterable[KernelGoal], required: Sequence[RequiredCase]
+) -> bool:
+    """Whether a test is in a long loop, though it is only a fallback for every kernel."""
+    if launches <= MAX_SCRIPT_LAUNCHES or step.kind != "test" or step.marker:
+        return False
+    is_first = any(goal.is_first and step.owner in (goal.owners or [step.owner]) for goal in goals)
+    return not is_first and not any(case.matches(step) for case in required)
