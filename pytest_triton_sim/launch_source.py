@@ -35,7 +35,7 @@ class LaunchSource:
     all that the driver made, and `gap` says why these do not add up to that. It `needs_total` if a
     budget or a baseline holds for them all. `earlier` are the baseline's cases whose autotune
     configs go first, and `made_up` names the inputs with invented values. `smaller` gives what to
-    try after a timeout.
+    try after a timeout, or if the case `may_give_way` because it is beyond the tools.
     """
 
     blank: Case
@@ -48,3 +48,4 @@ class LaunchSource:
     note: Note | None = None
     made_up: Sequence[str] = ()
     smaller: Callable[[], LaunchSource | None] = field(default=lambda: None)
+    may_give_way: bool = False

@@ -13,6 +13,7 @@ from pytest_triton_sim.backends.protocol import Backend, NoProfile, Request
 from pytest_triton_sim.chips import CHIPS
 from pytest_triton_sim.compiler import releases
 from pytest_triton_sim.diagnosis import configs, rules, spending, wording
+from pytest_triton_sim.diagnosis.cases import fault
 from pytest_triton_sim.diagnosis.configs import map_configs
 from pytest_triton_sim.diagnosis.diagnose import Locate, diagnose, located
 from pytest_triton_sim.diagnosis.notes import word_note
@@ -54,6 +55,8 @@ class Runner:
     use_cache: bool
     announce: Callable[[str], None]
     _load: Callable[[Path], Launch] = field(default_factory=lambda: functools.cache(spec.load))
+    #: The reasons given so far that are no fault of the kernel's.
+    _tool_limits: set[str] = field(default_factory=set)
 
     def measure(self, sources: Sequence[LaunchSource]) -> KernelResult:
         """The kernel's row, with a case for each source. There must be at least one."""
@@ -70,7 +73,7 @@ class Runner:
 
     def _of_driver(self, source: LaunchSource) -> Case:
         """The case of one driver, with the cost of each distinct launch that it makes."""
-        chosen = self._with_retries(source)
+        source, chosen = self._within_the_tools(source, self._with_retries(source))
         if chosen.status not in MEASURED or chosen.shrunk:
             return chosen
         (own, *others), gap = source.launches, source.gap
@@ -86,6 +89,21 @@ class Runner:
         spent = spending.spent(counted, source.total, gap)
         shown = spending.shown(chosen, [case for case, _ in counted[1:]])
         return map_configs(lambda c: replace(c, spent=spent), shown)
+
+    def _within_the_tools(self, source: LaunchSource, case: Case) -> tuple[LaunchSource, Case]:
+        """A smaller launch in place of one that was chosen for its size and gave no figure."""
+        is_beyond = case.reason in self._tool_limits or not (case.reliable or fault(case))
+        other: LaunchSource | None = source
+        for _ in range(MAX_RETRIES * (source.may_give_way and is_beyond)):
+            if not other or not (other := other.smaller()):
+                break
+            if (
+                found := self._of_launch(other, *other.launches[:1])
+            ).status in MEASURED and found.reliable:
+                why = case.reason or "its estimate is unreliable"
+                note = word_note(Note("largest-left-out", {"case": case.id, "why": why}))
+                return other, map_configs(functools.partial(_with_note, note), found)
+        return source, case
 
     def _with_retries(self, source: LaunchSource) -> Case:
         """The case of a source's own launch, or of a smaller one after a timeout."""
@@ -153,7 +171,7 @@ class Runner:
             return best
         kind = "best-config" if len(tried) == len(paths) else "best-of-some-configs"
         note = Note(kind, {"tried": len(tried), "count": len(paths)})
-        return replace(best, notes=(*best.notes, word_note(note)))
+        return _with_note(word_note(note), best)
 
     def _baseline_config(self, paths: Sequence[Path], earlier: Sequence[Case]) -> int | None:
         """Which of a launch's files has the autotune config that the baseline used."""
@@ -183,6 +201,8 @@ class Runner:
         except NoProfile as failure:
             why = failure.reason
             status: Status = "timeout" if why.kind == "timeout" else "failed"
+            if why.kind == "tool-limit" or why.stage == "estimating":
+                self._tool_limits.add(f"{status}: {failure}")
             overflow = why.overflow and rules.overflow_finding(why.overflow, why.file, why.line)
             return replace(
                 case,
@@ -241,6 +261,10 @@ def _refused_grid(case: Case, launch: Launch, locate: Locate, ruled_out: bool) -
     found = located(rules.grid_finding(math.prod(launch.grid), *place, ruled_out), locate)
     reason = f"failed: launching: {found.rule}: {found.message}"
     return replace(case, status="failed", reason=reason, findings=(found,))
+
+
+def _with_note(note: str, case: Case) -> Case:
+    return replace(case, notes=(*case.notes, note))
 
 
 def _tensors(launch: Launch) -> dict[str, TensorInfo]:

@@ -43,6 +43,7 @@ SENTENCES = {
     "made-up-inputs": f"{_INVENTED}. {_GIVE_INPUTS}",
     "made-up-inputs-read": f"{_INVENTED}; host code read them. {_GIVE_INPUTS}",
     # The runner's.
+    "largest-left-out": "a larger launch, by {case}, was left out: {why}",
     "best-config": "it has the fastest of its {count} autotune configs, by estimate",
     "best-of-some-configs": (
         "it has the fastest of {tried} of its {count} autotune configs, by estimate; "

@@ -4,6 +4,7 @@
 2. `policy/`: every choice of what to run and to keep, as pure functions of those values.
 3. `job.py`, `journal.py`: what the parent sends to a child process, and what comes back.
 4. `recordings.py`, `supervise.py`: the parent, which records the files that the policy asks for.
+   `cache.py` and `missing.py` spare it those that are unchanged, or bound to fail.
 5. `child/`: a pytest that lists a file's tests, and runs the steps that the policy gives it.
 6. `launch_sources.py`, `reasons.py`: the result, as launches for the runner or why there are none.
 """

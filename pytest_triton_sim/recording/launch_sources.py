@@ -52,6 +52,7 @@ def launch_sources(
             note=step.note,
             made_up=step.made_up,
             smaller=lambda: smaller(choice, own),
+            may_give_way=recordings.shapes == "large" and not (own or step.marker),
         )
 
     def smaller(choice: Choice, own: list[Case]) -> LaunchSource | None:

@@ -19,6 +19,8 @@ from pytest_triton_sim.standin import layouts, operators, taint
 from pytest_triton_sim.standin.layouts import Layout
 
 LARGE_ELEMENTS = 2**16
+#: The most work that is ever spent on one tensor's values.
+MAX_WORK = 2**29
 #: What a call costs beside its elements.
 ELEMENTS_PER_CALL = 10_000
 _MACS_PER_ELEMENT = 32
@@ -27,7 +29,10 @@ _CONTENTS, _STALE = "_triton_sim_contents", "_triton_sim_stale"
 
 @dataclass(eq=False, slots=True)
 class _Operation:
-    """A call, until it has `results`: a storage for each of `made`, then for each of `written`."""
+    """A call, until it has `results`: a storage for each of `made`, then for each of `written`.
+
+    `chain` is the work of the longest line of operations that ends in it.
+    """
 
     operator: Any = None
     arguments: Any = None
@@ -35,6 +40,7 @@ class _Operation:
     made: list[Layout] = field(default_factory=list)
     written: list[_Contents] = field(default_factory=list)
     work: int = 0
+    chain: int = 0
     seed: int | None = None
     results: list[Any] | None = None
 
@@ -57,6 +63,10 @@ class _Contents:
 class _Argument:
     contents: _Contents
     layout: Layout
+
+
+#: Stands for all values that would take too much work, so that long loops keep no history.
+_OUT_OF_REACH = _Contents(_Operation(work=MAX_WORK + 1, chain=MAX_WORK + 1))
 
 
 def is_stale(tensor: Any) -> bool:
@@ -97,6 +107,17 @@ def defer(
             _hold(tensor, _constant(tensor, 0 if is_blank else 1), is_stale=not is_blank)
         return result
 
+    if traits.is_random:
+        draw = torch.ops.aten.scalar_tensor(0, dtype=torch.int64)
+        operation.seed = draw.random_(generator=kwargs.get("generator")).item()
+    operation.work = ELEMENTS_PER_CALL + sum(each.numel() for each in (*given, *made))
+    operation.work += operators.product_macs(operator, args) // _MACS_PER_ELEMENT
+    operation.chain = operation.work + max(map(_chain, given * traits.reads_values), default=0)
+    if operation.chain > MAX_WORK:
+        for tensor in outputs:
+            _hold(tensor, _OUT_OF_REACH, is_stale=True)
+        return result
+
     def argument(value: Any) -> _Argument | None:
         if not isinstance(value, torch.Tensor):
             return None  # A generator, whose place the seed takes.
@@ -109,11 +130,6 @@ def defer(
     kinds = torch.Tensor, torch._C.Generator
     operation.arguments = operators.replaced((args, kwargs), kinds, argument)
     operation.written = list(map(_contents_of, written.values()))
-    operation.work = ELEMENTS_PER_CALL + sum(each.numel() for each in (*given, *made))
-    operation.work += operators.product_macs(operator, args) // _MACS_PER_ELEMENT
-    if traits.is_random:
-        draw = torch.ops.aten.scalar_tensor(0, dtype=torch.int64)
-        operation.seed = draw.random_(generator=kwargs.get("generator")).item()
     for index, tensor in enumerate(outputs):
         _hold(tensor, _Contents(operation, index), is_stale=True)
     return result
@@ -141,6 +157,11 @@ def fill_or_taint(tensor: Any, budget: float) -> bool:
     if not is_filled:
         taint.mark(tensor)
     return is_filled
+
+
+def _chain(tensor: Any) -> int:
+    contents: _Contents | None = getattr(tensor.untyped_storage(), _CONTENTS, None)
+    return contents.operation.chain if contents and contents.operation.results is None else 0
 
 
 def _holds_many_floats(tensor: Any) -> bool:

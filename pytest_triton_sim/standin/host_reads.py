@@ -18,7 +18,7 @@ from pytest_triton_sim.standin import deferred, operators, taint
 from pytest_triton_sim.standin.taint import step
 
 #: Budgets of work, in elements: for values that may steer the driver, and for those that cannot.
-STEERING_WORK, CHECKING_WORK = 2**29, 2**20
+STEERING_WORK, CHECKING_WORK = deferred.MAX_WORK, 2**20
 #: The ways to a tensor's bytes that torch's dispatcher does not see, or not always.
 _READS = ("tolist", "__reduce_ex__", "__index__", "__int__", "__float__")
 _SHARES = ("numpy", "__dlpack__", "apply_", "map_")

@@ -67,11 +67,7 @@ def predict(operator: Any, args: Any, kwargs: dict[str, Any]) -> Prediction | No
 def _key(value: Any) -> object:
     """All that a result's layout may depend on. Raises `TypeError` for an unusual tensor."""
     if isinstance(value, torch.Tensor):
-        if (
-            not any(True for _ in operators.tensors_in([value]))
-            or value.is_conj()
-            or value.is_neg()
-        ):
+        if not operators.is_plain(value) or value.is_conj() or value.is_neg():
             raise TypeError
         return value.dtype, value.shape, value.stride()
     if isinstance(value, list | tuple):

@@ -8,8 +8,10 @@ import resource
 from pathlib import Path
 
 _MAP_NORESERVE = 0x4000
-#: The bytes of address space that are handed out, and the cap without them.
-_state = {"hollow": 0, "cap": resource.RLIM_INFINITY}
+#: The limit moves in such steps, as a loop's tensors come and go too often for a call each.
+_STEP = 32 << 20
+#: The bytes of address space that are handed out, the cap without them, and the limit in force.
+_state = {"hollow": 0, "cap": resource.RLIM_INFINITY, "limit": 0}
 
 
 class Hollow(mmap.mmap):
@@ -41,8 +43,9 @@ def hollow(size: int) -> Hollow:
 
 def _add(size: int) -> None:
     _state["hollow"] += size
-    if _state["cap"] != resource.RLIM_INFINITY:
+    needed = _state["cap"] + _state["hollow"]
+    if _state["cap"] != resource.RLIM_INFINITY and not 0 <= _state["limit"] - needed <= 2 * _STEP:
         _, hard = resource.getrlimit(resource.RLIMIT_DATA)
-        limit = _state["cap"] + _state["hollow"]
+        limit = _state["limit"] = needed + _STEP
         is_allowed = hard == resource.RLIM_INFINITY or limit < hard
         resource.setrlimit(resource.RLIMIT_DATA, (limit if is_allowed else hard, hard))

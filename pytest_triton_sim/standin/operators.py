@@ -62,12 +62,15 @@ def traits(operator: Any) -> Traits:
     )
 
 
+def is_plain(value: Any) -> bool:
+    return type(value) in _PLAIN and value.layout is torch.strided and value.is_cpu
+
+
 def tensors_in(values: Iterable[Any]) -> Iterator[Any]:
     """The ordinary tensors among some arguments or results."""
     for value in values:
-        if type(value) in _PLAIN:
-            if value.layout is torch.strided and value.is_cpu:
-                yield value
+        if is_plain(value):
+            yield value
         elif isinstance(value, list | tuple):
             yield from tensors_in(value)
 
@@ -81,13 +84,11 @@ def written_by(operator: Any, args: Any, kwargs: dict[str, Any]) -> list[Any]:
 
 def replaced(value: Any, kind: Any, change: Callable[[Any], Any]) -> Any:
     """Arguments or results, with each of a `kind` changed."""
-    if isinstance(value, kind):
-        return change(value)
-    if type(value) in (list, tuple):
-        return type(value)([replaced(each, kind, change) for each in value])
+    if type(value) not in (list, tuple, dict):
+        return change(value) if isinstance(value, kind) else value
     if type(value) is dict:
         return {key: replaced(each, kind, change) for key, each in value.items()}
-    return value
+    return type(value)([replaced(each, kind, change) for each in value])
 
 
 def product_macs(operator: Any, args: Any) -> int:

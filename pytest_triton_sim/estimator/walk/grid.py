@@ -18,7 +18,7 @@ from pytest_triton_sim.estimator.values import Unknown, View
 from pytest_triton_sim.estimator.walk import program, scalars
 from pytest_triton_sim.estimator.walk.control import CompileOps, compile_region
 from pytest_triton_sim.estimator.walk.features import BlockFeatures
-from pytest_triton_sim.estimator.walk.machine import IrMachine, RegionRunner
+from pytest_triton_sim.estimator.walk.machine import IrMachine, RegionRunner, StepCounter
 from pytest_triton_sim.estimator.walk.sampling import sample_runs
 from pytest_triton_sim.estimator.walk.views import placeholder
 from pytest_triton_sim.launch.spec import Tensor
@@ -120,6 +120,9 @@ def _features(machine: IrMachine, given: Arguments, blocks: int) -> NDArray[Any]
     machine.block_num = blocks
     for block in range(blocks):
         walker.run(block)
+        if block == max(blocks // 32, _MOST_SAMPLES):  # If all of them must fail, it fails now.
+            forecast = machine.steps * blocks // (block + 1)
+            StepCounter(most_steps=machine.most_steps).count_steps(forecast * 9 // 10)
     return features.matrix() if machine.known_reads else None
 
 

@@ -235,7 +235,8 @@ def _widened_steps(search: _Search, tests: Sequence[CollectedTest]) -> Steps:
     """
     runs = search.runs_of([variant for test in tests for variant in test.variants])
     worked = sorted((v for v, run in runs.items() if run.recorded), key=lambda v: v.cost)
-    for variant, width in itertools.product(worked[:1], WIDTHS):
+    dearest = [v for v in worked[1:] if search.shapes != "small" and widened_shape(v, WIDTHS[0])]
+    for variant, width in itertools.product([*dearest[-1:], *worked[:1]], WIDTHS):
         if not search.sizes() and (step := _widened_step(variant, width)):
             yield from _once(step, search.runs)
 
