@@ -22,7 +22,7 @@ def test_the_launch_nearest_128_by_128_is_chosen_and_large_variants_never_run(pr
                 ops.b(torch.ones(n).npu())
     """)
     project.write("test_unrelated.py", "open('unrelated', 'w')\ndef test_a(): a = b = 1")
-    result = project.run()
+    result = project.run("--triton-sim-shapes=small")
     assert result.case("_a")["shape"] == {"n": 20000}
     assert result.case("_b")["tensors"]["X"]["shape"] == [2**13]
     assert (result.case("_b")["launches"], result.case("_b")["spent"]["launches"]) == (1, 4)
@@ -40,7 +40,7 @@ def test_flags_are_varied_until_each_kernel_is_reached(project):
         def test_op(n, fast):
             op(torch.ones(n).npu(), fast)
     """)
-    result = project.run()
+    result = project.run("--triton-sim-shapes=small")
     assert set(result.statuses.values()) == {"estimated"}
     assert len(result.report["drivers"]["ran"]) == 2
 
@@ -51,7 +51,7 @@ def test_an_input_that_is_too_large_costs_one_driver(project):
         import ops
 
         @pytest.mark.parametrize("flag", "abc")
-        def test_op(flag): ops.scale(torch.ones(6 * 2**30, dtype=torch.uint8))
+        def test_op(flag): ops.scale(torch.frombuffer(bytearray(6 * 2**30), dtype=torch.uint8))
     """)
     result = project.run()
     assert result.report["drivers"]["ran"] == ["test_ops.py::test_op[a]"]

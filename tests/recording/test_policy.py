@@ -21,6 +21,7 @@ from pytest_triton_sim.recording.steps import (
     Step,
     StepRun,
     SwitchedOffTest,
+    Want,
 )
 
 KERNEL = Kernel("ops.py::_k", "_k", "ops.py", 1)
@@ -28,8 +29,12 @@ PLACE, OTHER = "/ops.py:1", "/other.py:1"
 GOALS = {PLACE: KernelGoal(KERNEL.id, ("test",), ("test",), is_likely=True)}
 
 
-def launch(elements, place=PLACE, reliable=True):
-    return RecordedLaunch(place, "_k", (), elements, 1, shadowed=False, reliable=reliable)
+SMALL, LARGE, ALL = (Want(place=PLACE, shapes=shapes) for shapes in ("small", "large", "all"))
+MARKER = Want(marker=("t.py::test", 0))
+
+
+def launch(elements, place=PLACE, reliable=True, **fields):
+    return RecordedLaunch(place, "_k", (), elements, 1, False, reliable, **fields)
 
 
 def ran(step, *made, outcome="passed", **ending):
@@ -52,10 +57,10 @@ def launching(step):
     return ran(step, launch(step.shape["n"]))
 
 
-def steps(*listed, host=launching, goals=GOALS, required=(), history=(), may_widen=False):
+def steps(*listed, host=launching, goals=GOALS, want=SMALL, may_widen=False):
     """The steps that a file runs, if `host` says what each gives."""
     made = []
-    policy = tests.file_steps(listed, goals, required, history, may_widen)
+    policy = tests.steps_for(want, listed, goals, may_widen)
     carry_out(policy, lambda step: made.append(step) or host(step))
     return made
 
@@ -97,9 +102,17 @@ def test_tests_that_name_the_way_go_first_and_others_only_while_a_kernel_is_unre
     assert sizes(*listed, host=ran) == [8, 4]
 
 
-def test_a_step_that_an_earlier_process_ran_is_not_run_again():
-    (first,) = steps(sized(8))
-    assert sizes(sized(8, 64), history=[ran(first, outcome="failed")]) == [64]
+def test_large_shapes_take_the_cheapest_variant_and_then_the_dearest_that_works():
+    def host(step):
+        return ran(step, outcome="failed") if step.shape["n"] == 2**30 else launching(step)
+
+    assert sizes(sized(64, 2**20, 8, IDEAL), want=LARGE) == [8, 2**20]
+    assert sizes(sized(64, 2**20, 8, 2**30), want=LARGE, host=host) == [8, 2**30, 2**20]
+
+
+def test_all_shapes_take_every_variant_up_to_a_limit_that_keeps_the_dearest():
+    assert sizes(sized(64, 8, IDEAL), want=ALL) == [8, 64, IDEAL]
+    assert sizes(sized(*range(1, 600)), want=ALL) == [*range(1, 512), 599]
 
 
 def test_a_test_that_launches_only_other_kernels_is_widened_until_it_reaches_this_one():
@@ -117,26 +130,25 @@ def test_a_marker_runs_its_first_variant_that_is_not_skipped_and_a_budget_runs_a
     def host(step):
         return ran(step, outcome="skipped") if step.shape["n"] == 64 else launching(step)
 
-    assert sizes(sized(64, 32, 8, marker=Marker()), host=host) == [64, 32]
-    assert sizes(sized(64, 32, 8, marker=Marker(max_cycles=9)), host=host) == [64, 32, 8]
+    assert sizes(sized(64, 32, 8, marker=Marker()), host=host, want=MARKER) == [64, 32]
+    assert sizes(sized(64, 32, 8, marker=Marker(max_cycles=9)), host=host, want=MARKER) == [
+        64,
+        32,
+        8,
+    ]
 
 
 def test_variants_that_a_markers_shape_makes_equal_run_once():
     arguments = ({"n": n, "flag": flag} for flag in (True, False) for n in (8, 16))
-    made = steps(collected(*arguments, marker=Marker(shape={"n": 4}, max_cycles=9)))
+    made = steps(collected(*arguments, marker=Marker(shape={"n": 4}, max_cycles=9)), want=MARKER)
     assert [step.id for step in made] == ["t.py::test[n=4]", "t.py::test[n=4,flag=False]"]
 
 
-@pytest.mark.parametrize("named, expected", [("_k", [8]), ("ops.py::_k", [8]), ("_x", [8, 64])])
-def test_a_kernel_that_has_a_markers_case_needs_no_unmarked_test(named, expected):
-    assert sizes(sized(8, marker=Marker((named,)), name="test_marked"), sized(64)) == expected
-
-
 @pytest.mark.parametrize("n, widened", [(2**20, 0), (8192, 8192)])
-def test_a_baselines_variant_runs_last(n, widened):
+def test_a_baselines_variant_runs_alone(n, widened):
     case = RequiredCase("t.py::test[x]", Driver("t.py::test", "test", {"n": str(n)}))
-    made = steps(sized(8, IDEAL, 2**20), required=[case])
-    assert [step.shape["n"] for step in made] == [8, IDEAL, n]
+    made = steps(sized(8, IDEAL, 2**20), want=Want(case=case))
+    assert [step.shape["n"] for step in made] == [n]
     assert made[-1].widened == widened
 
 
@@ -147,20 +159,23 @@ def test_a_shrunk_step_is_built_from_the_marker_and_keeps_its_identity():
     assert again == replace(first, shape={"n": (64, 8)}, shrunk=2)
 
 
-def test_a_generated_operator_takes_its_baselines_inputs_or_else_the_smallest():
-    inputs, elements = [[1], [2], [3]], [0, 9, 5]
-    assert tests.choose_inputs("op.py", inputs, elements, ()) == (2, False)
-    case = RequiredCase("op.py::ModelNew[case 2]")
-    assert tests.choose_inputs("op.py", inputs, elements, [case]) == (1, True)
+def test_a_generated_operator_takes_its_baselines_inputs_or_else_those_of_the_wanted_size():
+    def choose(want):
+        return tests.choose_inputs(want, "op.py", [[1], [2], [3]], [0, 9, 5])[0]
+
+    assert [choose(SMALL), choose(LARGE), choose(ALL)] == [[2], [1], [1, 2, 0]]
+    assert choose(Want(case=RequiredCase("op.py::ModelNew[case 1]"))) == [0]
 
 
-def test_past_the_limit_a_launch_is_stored_only_if_it_is_better_or_required():
-    step, stored = Step("a", "test"), [64] * 32
-    assert launches.should_store(step, 8, stored[1:], (), with_data=False)
-    assert not launches.should_store(step, 8, stored, (), with_data=False)
-    assert launches.should_store(step, 128, stored, (), with_data=False)
-    required = [RequiredCase("a", has_total=True)]
-    assert launches.should_store(step, 8, stored, required, with_data=False)
+def test_past_the_limit_a_launch_is_stored_only_if_it_could_be_a_case_or_is_required():
+    def stores(new, count=32, required=()):
+        return launches.should_store(Step("a", "test"), new, [launch(64)] * count, required, False)
+
+    assert stores(launch(8), count=31)
+    assert not stores(launch(8))
+    assert stores(launch(128))
+    assert stores(launch(8, specialization="other"))
+    assert stores(launch(8), required=[RequiredCase("a", has_total=True)])
 
 
 def test_a_script_is_stopped_only_in_a_long_loop_with_every_kernel_recorded():
@@ -177,7 +192,7 @@ def step_in(file, **fields):
     return Step(f"{file}::test", "test", owner="test", function=f"{file}::test", **fields)
 
 
-def search(runs, candidates=None, markers=(), baseline=(), same_named=()):
+def search(runs, candidates=None, markers=(), baseline=(), same_named=(), **fields):
     """Searches files that give these `runs`, by name."""
     query = cases.KernelQuery(
         KERNEL,
@@ -186,9 +201,10 @@ def search(runs, candidates=None, markers=(), baseline=(), same_named=()):
         {marker: candidate(marker.file) for marker in markers},
         baseline,
         lambda: same_named,
+        **fields,
     )
     return carry_out(
-        cases.search(query), lambda file: Recording(file, runs[file.file], goals=GOALS)
+        cases.search(query), lambda order: Recording(order[0], runs[order[0].file], goals=GOALS)
     )
 
 
@@ -214,6 +230,21 @@ def test_of_many_files_the_first_that_launches_will_do_and_four_are_tried():
     assert explored(search(launched(a=[], b=[8], c=[IDEAL], d=[]))) == "ab"
     result = search(launched(a=[], b=[], c=[], d=[], e=[8]))
     assert (explored(result), result.has_untried_files) == ("abcd", True)
+
+
+def test_for_large_shapes_the_search_goes_on_while_cores_are_idle():
+    def files(*programs):
+        made = (launch(n * 100, programs=n, cores=48) for n in programs)
+        return {name: [ran(step_in(name), each)] for name, each in zip("abcd", made, strict=True)}
+
+    result = search(files(4, 64, 512, 8), shapes="large")
+    assert (explored(result), chosen(result)) == ("ab", [6400])
+
+
+def test_the_simulator_gets_a_grid_that_fits_the_chip_if_there_is_one():
+    runs = {"a": [ran(step_in("a"), launch(IDEAL, programs=49, cores=48), launch(64, cores=48))]}
+    assert chosen(search(runs)) == [IDEAL]
+    assert chosen(search(runs, prefers_small_grids=True)) == [64]
 
 
 def test_a_file_whose_tests_launch_the_kernel_does_not_run_as_a_script():

@@ -1,0 +1,172 @@
+"""A recording is used again only while all that its driver read is as it was."""
+
+import os
+
+from support import needs
+from support.project import scale
+
+pytestmark = needs.compiler
+
+#: For each way to learn a size: the code that does, and gives 100 at first and 200 in the end.
+READS = {
+    "constant": "import sizes; n = sizes.N",
+    "lazy_import": "n = __import__('import' + 'lib').import_module('la' + 'te').N",
+    "data_file": "n = int(open('size.txt').read())",
+    "same_stamp": "n = int(pathlib.Path('stamped.txt').read_text())",
+    "outside": "n = int(open(os.environ['OUTSIDE']).read())",
+    "numpy_file": "import numpy; n = int(numpy.loadtxt('array.txt'))",
+    "torch_file": "n = int(torch.load('weights.pt'))",
+    "native_read": "n = int(torch.from_file('raw.bin', size=1, dtype=torch.uint8))",
+    "new_file": "n = 200 if os.path.exists('flag') else 100",
+    "file_size": "n = os.path.getsize('padding')",
+    "listing": "n = 100 * len(list(pathlib.Path('samples').glob('*')))",
+    "link": "n = int(open('current').read())",
+    "variable": "n = int(os.environ['SIZE'])",
+    "new_variable": "n = int(os.getenv('NEW_SIZE', 100))",
+    "all_variables": "n = 100 * sum(name.startswith('PART_') for name in os.environ)",
+    "new_module": "n = 200 if importlib.util.find_spec('optional') else 100",
+    "shadowed": "sys.path += ['first', 'second']; import twin; n = twin.N",
+    "program": "n = int(subprocess.check_output(['cat', 'piped.txt']))",
+    "database": "n = sqlite3.connect('sizes.db').execute('pragma user_version').fetchone()[0]",
+    "thread": "n = int(ThreadPoolExecutor().submit(lambda: open('threaded.txt').read()).result())",
+}
+IMPORTS = """
+    import importlib.util, os, pathlib, sqlite3, subprocess, sys
+    from concurrent.futures import ThreadPoolExecutor
+    import ops
+"""
+
+
+def set_sizes(project, monkeypatch, outside, n):
+    import sqlite3
+
+    import torch
+
+    for name in ("size", "stamped", "array", "piped", "threaded"):
+        project.write(f"{name}.txt", str(n))
+    for name in ("sizes.py", "late.py", "second/twin.py" if n == 100 else "first/twin.py"):
+        project.write(name, f"N = {n}")
+    for name in ("stamped.txt", "sizes.py"):
+        os.utime(project.path / name, (10**9, 10**9))
+    outside.write_text(str(n))
+    torch.save(torch.tensor(n), project.path / "weights.pt")
+    (project.path / "raw.bin").write_bytes(bytes([n]))
+    project.write("padding", "x" * n)
+    project.write(f"samples/{n}", str(n))
+    (project.path / "current").unlink(missing_ok=True)
+    (project.path / "current").symlink_to(f"samples/{n}")
+    database = sqlite3.connect(project.path / "sizes.db")
+    database.execute(f"pragma user_version = {n}")
+    database.close()
+    monkeypatch.setenv("OUTSIDE", str(outside))
+    monkeypatch.setenv("SIZE", str(n))
+    monkeypatch.setenv(f"PART_{n}", "")
+    if n == 200:
+        project.write("flag", "")
+        project.write("optional.py", "")
+        monkeypatch.setenv("NEW_SIZE", "200")
+
+
+def sizes(result):
+    rows = result.report["kernels"]
+    return {row["name"][1:]: [c["tensors"]["X"]["shape"] for c in row["cases"]] for row in rows}
+
+
+def started(project):
+    """The drivers that have run since the last look."""
+    log = project.path.parent / f"{project.path.name}.started"
+    names = log.read_text().split() if log.exists() else []
+    log.unlink(missing_ok=True)
+    return sorted(names)
+
+
+def write_driver(project, name, code="n = 100"):
+    log = str(project.path.parent / f"{project.path.name}.started")
+    body = f"print({name!r}, file=open({log!r}, 'a')); {code}; ops.{name}(torch.ones(n).npu())"
+    project.tests(IMPORTS, f"def test_{name}(): {body}", name=f"test_{name}.py")
+
+
+def test_no_way_of_reading_leaves_a_stale_recording(project, monkeypatch, tmp_path):
+    # A change to a file of a native format records everything again, and would hide the others.
+    native = ["torch_file", "native_read"]
+    project.ops(*map(scale, READS))
+    for name, code in READS.items():
+        write_driver(project, name, code)
+    set_sizes(project, monkeypatch, tmp_path / "outside.txt", 100)
+    for name in ("weights.pt", "raw.bin"):
+        (project.path / name).rename(tmp_path / name)
+    plain = ("-k", " and ".join(f"not {name}" for name in native))
+    before = project.run(*plain)
+    assert sizes(before) == {name: [] if name in native else [[100]] for name in READS}
+    started(project)
+    assert sizes(project.run(*plain)) == sizes(before)
+    assert started(project) == ["database", "program"]
+
+    set_sizes(project, monkeypatch, tmp_path / "outside.txt", 200)
+    for name in ("weights.pt", "raw.bin"):
+        (project.path / name).rename(tmp_path / f"new-{name}")
+    assert sizes(project.run(*plain)) == {n: [] if n in native else [[200]] for n in READS}
+
+    for prefix, n in (("", 100), ("new-", 200)):
+        for name in ("weights.pt", "raw.bin"):
+            (tmp_path / f"{prefix}{name}").rename(project.path / name)
+        found = sizes(project.run("-k", " or ".join(native)))
+        assert [found[name] for name in native] == [[[n]], [[n]]]
+
+
+def test_conftests_options_and_the_chip_are_part_of_a_recording(project):
+    project.ops(scale())
+    project.tests(
+        """
+        import ops
+        def test_scale(request):
+            cores = torch.npu.get_device_properties(0).vector_core_num
+            k = int(request.config.getini("k"))
+            ops.scale(torch.ones(cores * request.config.option.rows * k))
+    """,
+        name="tests/test_ops.py",
+    )
+    project.write(
+        "conftest.py",
+        """
+        def pytest_addoption(parser):
+            parser.addoption("--rows", type=int, default=1)
+            parser.addini("k", "", default="1")
+    """,
+    )
+
+    def size(*arguments):
+        return project.run(*arguments).case("_scale")["tensors"]["X"]["shape"][0]
+
+    assert [size(), size("--rows=2"), size("--triton-sim-soc=Ascend910B4")] == [48, 96, 40]
+    project.write("tox.ini", "[pytest]\nk = 3")
+    assert size() == 144
+    project.write(
+        "tests/conftest.py", "def pytest_runtest_setup(item): item.config.option.rows = 2"
+    )
+    assert size() == 288
+
+
+def test_only_the_drivers_of_an_edited_or_selected_kernel_run(project):
+    for name in "ab":
+        project.ops(scale(name), name=f"ops_{name}.py")
+        write_driver(project, name)
+        project.edit(f"test_{name}.py", "import ops", f"import ops_{name} as ops")
+    selected = project.run("ops_a.py::_a")
+    assert started(project) == ["a"]
+    whole = project.run("-n2")
+    assert whole.case("_a") == selected.case("_a") | {"cached": True}
+    started(project)
+    project.edit("ops_b.py", "x * 2", "tl.exp(x)")
+    assert project.run().case("_b")["cycles"] != whole.case("_b")["cycles"]
+    assert started(project) == ["b"]
+    project.run("--triton-sim-no-cache")
+    assert started(project) == ["a", "b"]
+
+
+def test_a_crash_is_not_remembered(project, tmp_path):
+    project.ops(scale("a"))
+    write_driver(project, "a", "os.abort(); n = 100")
+    for _ in range(2):
+        assert "SIGABRT" in project.run().row("_a")["reason"]
+        assert started(project) == ["a"]
