@@ -16,29 +16,46 @@ from collections import Counter
 from pathlib import Path
 
 
+def matching(checkout, globs):
+    paths = sorted(str(path) for glob in globs for path in checkout.glob(glob))
+    return paths or sys.exit(f"nothing in {checkout} matches {' '.join(globs)}")
+
+
+def run(checkout, folder, *arguments, source=None):
+    """The seconds and the report of one run, by the plugin in `source` if that is given."""
+    folder.mkdir(exist_ok=True)
+    (report := folder / "report.json").unlink(missing_ok=True)
+    command = [
+        *(sys.executable, "-m", "pytest", "--triton-sim", "--triton-sim-backend=offline"),
+        *("-n2", "-q", "-p", "no:cacheprovider", f"--triton-sim-dir={folder / 'work'}"),
+        f"--triton-sim-report=json:{report}",
+        *arguments,
+    ]
+    path = os.pathsep.join(str(each) for each in (source, os.environ.get("PYTHONPATH")) if each)
+    env = os.environ | {"PYTHONDONTWRITEBYTECODE": "1", "PYTHONPATH": path}
+    started = time.monotonic()
+    with (folder / "output.txt").open("wb") as output:
+        subprocess.run(command, cwd=checkout, env=env, stdout=output, stderr=subprocess.STDOUT)
+    seconds = time.monotonic() - started
+    if not report.exists():
+        sys.exit(f"no report was written: see {output.name}")
+    return seconds, json.loads(report.read_text(encoding="utf-8"))
+
+
+def measured(report):
+    return {row["id"]: row for row in report["kernels"] if row["status"] == "estimated"}
+
+
 def main(words):
     split = words.index("--") if "--" in words else len(words)
     if split < 2:
         sys.exit(__doc__)
     checkout = Path(words[0]).resolve()
-    paths = sorted(str(path) for glob in words[1:split] for path in checkout.glob(glob))
-    if not paths:
-        sys.exit(f"nothing in {checkout} matches {' '.join(words[1:split])}")
     scratch = Path(tempfile.mkdtemp(prefix="triton-sim-library-"))
-    command = [
-        *(sys.executable, "-m", "pytest", "--triton-sim", "--triton-sim-backend=offline"),
-        *("-n2", "-q", "-p", "no:cacheprovider", f"--triton-sim-dir={scratch}"),
-        f"--triton-sim-report=json:{scratch / 'report.json'}",
-        *paths,
-        *words[split + 1 :],
-    ]
-    started = time.monotonic()
-    subprocess.run(command, cwd=checkout, env=os.environ | {"PYTHONDONTWRITEBYTECODE": "1"})
-    seconds = time.monotonic() - started
-
-    report = json.loads((scratch / "report.json").read_text(encoding="utf-8"))
+    paths = matching(checkout, words[1:split])
+    seconds, report = run(checkout, scratch, *paths, *words[split + 1 :])
     cases = [case for row in report["kernels"] for case in row["cases"] if case["cycles"]]
-    print(f"\nstatuses: {dict(Counter(row['status'] for row in report['kernels']))}")
+    print(f"statuses: {dict(Counter(row['status'] for row in report['kernels']))}")
     print(f"measured: {report['gate']['estimated']} of {report['gate']['total']}")
     print(f"widened: {sum(any('widened' in note for note in case['notes']) for case in cases)}")
     print(f"unreliable: {sum(not case['reliable'] for case in cases)}")

@@ -13,22 +13,10 @@ from pathlib import Path
 from support.project import HEADER, TEST_HEADER, driver, scale
 
 ROUNDS = 3
-#: Counts compiling children as the interpreter starts them, whatever the plugin says of itself.
-CONFTEST = """
-import sys
-
-def count(event, arguments):
-    if event == "subprocess.Popen" and "offline" in " ".join(map(str, arguments[1][:3])):
-        with open("compilers", "a") as log:
-            log.write(".")
-
-sys.addaudithook(count)
-"""
 
 
 def write(root, edited=False):
     (root / "pytest.ini").write_text("[pytest]")
-    (root / "conftest.py").write_text(CONFTEST)
     for module in range(4):
         names = [f"op{module}{index}" for index in range(5)]
         factors = [
@@ -41,13 +29,14 @@ def write(root, edited=False):
 
 
 def run(root, *arguments):
-    """Seconds, and compilers started."""
-    (root / "compilers").write_text("")
+    """Seconds, and the kernels that were compiled, by the logs that the compiler left."""
+    now = time.time()
     plugin = ("--triton-sim", "--triton-sim-backend=offline", "--triton-sim-fail-under=100")
     started = time.monotonic()
     command = [sys.executable, "-m", "pytest", *plugin, *arguments]
     subprocess.run(command, cwd=root, check=True, capture_output=True)
-    return time.monotonic() - started, len((root / "compilers").read_text())
+    logs = root.glob(".triton-sim/profiles/*/offline.log")
+    return time.monotonic() - started, sum(log.stat().st_mtime > now for log in logs)
 
 
 def main():
@@ -56,12 +45,10 @@ def main():
         write(root)
         first, again = run(root), run(root)
         write(root, edited=True)
-        for name, (seconds, compilers) in zip(
+        for name, (seconds, compiled) in zip(
             ("first run", "unchanged", "one kernel edited"), (first, again, run(root)), strict=True
         ):
-            print(
-                f"{name}: {compilers} compilers, {seconds / first[0]:.2f} of the first run's time"
-            )
+            print(f"{name}: {compiled} compiled, {seconds / first[0]:.2f} of the first run's time")
         pairs = [
             [run(root, "--triton-sim-no-cache", workers)[0] for workers in ("-n0", "-n2")]
             for _ in range(ROUNDS)

@@ -51,7 +51,7 @@ def test_demo(example):
 def test_attention(example):
     result = example("attention")
     assert "cube-waits-for-vector" in result.rules("_attention_fwd")
-    assert result.case("_attention_fwd")["config"] == "BLOCK=64"
+    assert result.case("_attention_fwd")["config"] == "BLOCK=128"
 
 
 def test_unhappy(example, project):
@@ -82,10 +82,16 @@ def test_unhappy(example, project):
 
 
 def test_generated_operator(example):
-    case = example("generated_operator").case("swish_kernel")
+    case = example("generated_operator", "--triton-sim-shapes=small").case("swish_kernel")
     assert case["id"] == "swish_triton_ascend_impl.py::ModelNew[case 2]"
     assert case["tensors"]["X"]["shape"] == [64, 128]
     assert "case 2 of 3 in swish_torch.json, the smallest listed" in case["notes"]
+
+
+def test_widths(example, project):
+    assert example("widths").row("_double_rows")["unchecked"] == 2
+    reason = project.run("--triton-sim-shapes=all").row("_double_rows")["reason"]
+    assert "ub-overflow: needs 262144 bytes" in reason
 
 
 def test_unowned_tests(example):

@@ -45,7 +45,7 @@ def test_launches_are_weighed_each_at_its_own_size(project):
         [1, 20],
     )
     assert result.report["conclusions"][0]["kernel"] == "ops.py::_once"
-    result = project.run()
+    result = project.run("--triton-sim-shapes=small")
     parts = {p["kernel"]: p for total in result.report["totals"] for p in total["parts"]}
     mixed, once = parts["ops.py::_mixed"], parts["ops.py::_once"]
     assert mixed["launches"] == 2

@@ -188,7 +188,7 @@ def test_unittest_scripts_and_generated_operators(project):
     project.write("gen/3_Listed.json", "\ufeff" + case % 10**11 + "\r", case % 768 + "\r", "")
     project.ops(scale("bare"), model.format("bare"), name="lonely/bare.py")
 
-    result = project.run()
+    result = project.run("--triton-sim-shapes=small")
     grids = {
         name: result.case(f"_{name}")["grid"][0]
         for name in ("unit", "top", "main", "whole", "listed")
@@ -197,6 +197,7 @@ def test_unittest_scripts_and_generated_operators(project):
     assert (project.path / "seen").read_text("utf-8").splitlines() == ["False npu"] * 2
     assert "ModelNew has no inputs" in result.row("_bare")["reason"]
     assert [failed["id"] for failed in result.report["drivers"]["failed"]] == ["lonely/bare.py"]
+    assert project.run("gen").case("_listed")["tensors"]["X"]["shape"] == [10**11]
     # A script outside the operator modules runs only when it is named.
     assert result.statuses["_unnamed"] == "not-triggered"
     assert project.run("train.py").statuses["_unnamed"] == "estimated"
@@ -284,7 +285,8 @@ def test_a_registry_in_a_package_that_is_not_installed_is_reached(project):
     test = "from lib import Norm\ndef test_it(): Norm()(torch.ones(16384))"
     project.tests(test, name="tests/lib/test_norm.py")
     project.tests(test, name="benchmarks/test_norm.py")
-    assert project.run().report["drivers"]["ran"] == ["tests/lib/test_norm.py::test_it"]
+    result = project.run("--triton-sim-shapes=small")
+    assert result.report["drivers"]["ran"] == ["tests/lib/test_norm.py::test_it"]
 
 
 def test_scripts_with_deep_relative_imports_arguments_or_refused_inputs(project):

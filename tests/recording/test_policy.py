@@ -318,3 +318,12 @@ def test_a_switched_off_test_and_a_kernel_of_the_same_name_are_named():
     recording = Recording(candidate("a"), [other], switched_off=[SwitchedOffTest("test", ())])
     why = blame.why_not_launched("_k", cases.SearchResult([], [], [recording]))
     assert (why.tried[0].switched_off, why.same_named_files) == ("test", {"/other.py"})
+
+
+def test_only_a_fallback_test_is_stopped_in_a_long_loop():
+    step, long = replace(step_in("a"), owner="test"), launches.MAX_SCRIPT_LAUNCHES + 1
+    fallback = GOALS[PLACE]
+    assert launches.is_a_long_detour(step, long, [fallback], [])
+    assert not launches.is_a_long_detour(step, long - 1, [fallback], [])
+    assert not launches.is_a_long_detour(step, long, [replace(fallback, is_first=True)], [])
+    assert not launches.is_a_long_detour(replace(step, marker=Marker()), long, [fallback], [])

@@ -148,20 +148,20 @@ def test_conftests_options_and_the_chip_are_part_of_a_recording(project):
 
 
 def test_only_the_drivers_of_an_edited_or_selected_kernel_run(project):
-    for name in "ab":
+    for name in ("one", "two"):
         project.ops(scale(name), name=f"ops_{name}.py")
         write_driver(project, name)
         project.edit(f"test_{name}.py", "import ops", f"import ops_{name} as ops")
-    selected = project.run("ops_a.py::_a")
-    assert started(project) == ["a"]
+    selected = project.run("ops_one.py::_one")
+    assert started(project) == ["one"]
     whole = project.run("-n2")
-    assert whole.case("_a") == selected.case("_a") | {"cached": True}
+    assert whole.case("_one") == selected.case("_one") | {"cached": True}
     started(project)
-    project.edit("ops_b.py", "x * 2", "tl.exp(x)")
-    assert project.run().case("_b")["cycles"] != whole.case("_b")["cycles"]
-    assert started(project) == ["b"]
+    project.edit("ops_two.py", "x * 2", "tl.exp(x)")
+    assert project.run().case("_two")["cycles"] != whole.case("_two")["cycles"]
+    assert started(project) == ["two"]
     project.run("--triton-sim-no-cache")
-    assert started(project) == ["a", "b"]
+    assert started(project) == ["one", "two"]
 
 
 def test_a_crash_is_not_remembered(project, tmp_path):

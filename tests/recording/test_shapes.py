@@ -47,7 +47,7 @@ def test_an_overflow_at_one_width_is_found_by_all_and_the_other_modes_say_unchec
     statuses = {case["shape"]["width"]: case["status"] for case in row["cases"]}
     assert statuses == {64: "estimated", 384: "failed", 512: "estimated"}  # 48 compiles as 64.
     assert (row["unchecked"], "ub-overflow" in row["reason"]) == (0, True)
-    assert "unchecked" not in result.text
+    assert "variants unchecked" not in result.text
 
 
 def test_the_largest_launch_is_the_default_and_a_baselines_case_or_a_marker_wins(project):
@@ -141,4 +141,51 @@ def test_of_many_autotune_configs_a_bounded_number_is_estimated(project):
     case = project.run().case("_tuned")
     assert case["constexprs"]["B"] > 64 * 30
     assert "the fastest of 12 of its 40 autotune configs" in case["notes"][-1]
-    assert len(list((project.path / ".triton-sim" / "profiles").iterdir())) == 12
+    assert len(list((project.path / ".triton-sim" / "profiles").glob("*/offline.log"))) == 12
+
+
+def test_a_largest_launch_without_a_reliable_estimate_gives_way_to_a_smaller_one(project):
+    project.ops("""
+        @triton.jit
+        def _walk(X, Steps):
+            for i in range(tl.load(Steps)):
+                tl.store(X + i % 64 + tl.arange(0, 64), 1.0)
+
+        def walk(n):
+            _walk[(1,)](torch.ones(n).npu(), torch.tensor([2**30 if n > 128 else 4]).npu())
+    """)
+    project.tests("""
+        import ops
+
+        @pytest.mark.parametrize("n", [128, 4096])
+        def test_walk(n): ops.walk(n)
+    """)
+    case = project.run().case("_walk")
+    assert (case["shape"], case["reliable"]) == ({"n": 128}, True)
+    assert any("test_walk[4096]" in note for note in case["notes"])
+
+
+def test_a_long_backward_pass_is_skipped_unless_a_kernel_is_in_it(project):
+    project.ops(
+        scale("gradient"),
+        """
+        class Doubled(torch.autograd.Function):
+            forward = staticmethod(lambda ctx, x: x * 2)
+            backward = staticmethod(lambda ctx, dy: gradient(dy.contiguous()))
+        """,
+    )
+    project.tests("""
+        import ops
+
+        def long_sum(x):
+            for _ in range(3000): x = x + x * 0
+            return (x * 5).sum()
+
+        def test_gradient():
+            x, y = (torch.ones(64, requires_grad=True) for _ in "xy")
+            long_sum(x).backward()
+            long_sum(ops.Doubled.apply(y)).backward()
+            print(int(x.grad[0]), file=open("gradient", "w"))
+    """)
+    assert project.run().statuses == {"_gradient": "estimated"}
+    assert int((project.path / "gradient").read_text()) != 5

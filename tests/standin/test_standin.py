@@ -179,7 +179,7 @@ def test_wrapped_kernels_and_launches_of_compiled_ones(project):
     assert result.case("_entry")["grid"] == [128, 1, 1]
     assert result.case("_warm")["grid"] == [8, 1, 1]
     tuned = result.case("_tuned")
-    assert (tuned["constexprs"], tuned["grid"]) == ({"BLOCK": 256, "EVEN": True}, [64, 1, 1])
+    assert (tuned["constexprs"], tuned["grid"]) == ({"BLOCK": 1024, "EVEN": False}, [16, 1, 1])
     assert "ub-overflow" in tuned["attempts"][0]["reason"]
 
     searched = project.run("--triton-sim-all-configs", "-k", "_tuned")

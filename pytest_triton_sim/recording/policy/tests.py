@@ -214,8 +214,11 @@ def _large_steps(search: _Search, variants: list[Variant]) -> Steps:
         ]
         misses = [v for v, run in runs.items() if v not in hits and run.outcome != "skipped"]
         variant = likely_larger([v for v in variants if v not in runs], hits, misses)
-        has_timed_out = any(run.outcome == "timeout" for run in runs.values())
-        if variant is None or has_timed_out or tries >= (_MAX_LARGE_TRIES if hits else 1):
+        is_too_dear = any(
+            run.outcome == "timeout" or (run.ending.out_of_memory and not hits)
+            for run in runs.values()
+        )
+        if variant is None or is_too_dear or tries >= (_MAX_LARGE_TRIES if hits else 1):
             return
         run = yield from _once(_step(variant), search.runs)
         tries += run.outcome != "skipped"
