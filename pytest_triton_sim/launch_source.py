@@ -16,7 +16,8 @@ class StoredLaunch:
     """A launch that a driver made `count` times. `files` hold it under each autotune config.
 
     `same_signature` counts those with other values too. `rerun` gives the command that makes it
-    again, under the config of one of its files.
+    again, under the config of one of its files. One that `has_own_case` is summed here, and shown
+    there.
     """
 
     files: Sequence[Path]
@@ -25,6 +26,7 @@ class StoredLaunch:
     count: int = 1
     same_signature: int = 1
     host_read_made_up: bool = False
+    has_own_case: bool = False
 
 
 @dataclass(frozen=True)

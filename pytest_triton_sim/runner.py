@@ -87,7 +87,8 @@ class Runner:
             if case.status == "timeout":
                 break  # The rest are no smaller.
         spent = spending.spent(counted, source.total, gap)
-        shown = spending.shown(chosen, [case for case, _ in counted[1:]])
+        measured = zip(others, counted[1:], strict=False)
+        shown = spending.shown(chosen, [c for each, (c, _) in measured if not each.has_own_case])
         return map_configs(lambda c: replace(c, spent=spent), shown)
 
     def _within_the_tools(self, source: LaunchSource, case: Case) -> tuple[LaunchSource, Case]:

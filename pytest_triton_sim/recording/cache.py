@@ -28,6 +28,10 @@ _NATIVE_SUFFIXES = (
     *(".safetensors", ".pt", ".pth", ".bin", ".gguf", ".onnx", ".model", ".h5", ".hdf5", ".nc"),
     *(".parquet", ".arrow", ".feather", ".mdb", ".dat", ".raw"),
 )
+#: What marks the folder of an environment or of a tool's cache.
+_OF_TOOLS = frozenset({"pyvenv.cfg", "conda-meta", "CACHEDIR.TAG"})
+#: A link may lead to a whole data set, of which only this many files are looked at.
+_MAX_LINKED = 20_000
 
 
 @dataclass(frozen=True)
@@ -75,10 +79,17 @@ class RecordingCache:
 
 def native_data(root: Path, workspace: Path) -> str:
     """A fingerprint of the project's files in the formats that libraries read by native code."""
-    found = []
-    for top, folders, names in os.walk(root):
-        is_foreign = "pyvenv.cfg" in names or "conda-meta" in folders or Path(top) == workspace
-        folders[:] = [] if is_foreign else [name for name in folders if not name.startswith(".")]
+    found, seen, outside, home = [], set(), 0, root.resolve()
+    for top, folders, names in os.walk(root, followlinks=True):
+        place = Path(top).resolve()
+        outside += (len(names) + 1) * (not place.is_relative_to(home))
+        is_foreign = not _OF_TOOLS.isdisjoint((*names, *folders)) or Path(top) == workspace
+        is_foreign |= outside > _MAX_LINKED and not place.is_relative_to(home)
+        if (is_foreign and place != home) or place in seen or place.name in (".git", ".triton-sim"):
+            folders.clear()
+            continue
+        seen.add(place)
+        folders.sort()
         paths = (f"stamp:{top}/{name}" for name in names if name.endswith(_NATIVE_SUFFIXES))
         found += [(path, inputs.fingerprint(path, {})) for path in paths]
     return hashlib.sha256(ascii(sorted(found)).encode()).hexdigest()

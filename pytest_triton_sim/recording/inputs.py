@@ -59,7 +59,7 @@ def _content(path: str) -> object:
     if found.st_size > _MAX_HASHED_BYTES:
         return _stamp(path)
     with open(path, "rb") as stream:
-        return stream.read()
+        return b"%o:" % (found.st_mode & stat.S_IRWXU) + stream.read()
 
 
 _OF_PATH: dict[str, Callable[[str], object]] = {
@@ -68,6 +68,9 @@ _OF_PATH: dict[str, Callable[[str], object]] = {
     "type": lambda path: stat.S_IFMT(os.stat(path).st_mode),
     "link": os.readlink,
     "listing": lambda path: sorted(set(os.listdir(path)) - {"__pycache__"}),
+    "entries": lambda path: sorted(
+        (name, _stamp(f"{path}/{name}")) for name in os.listdir(path) if name != "__pycache__"
+    ),
     "packages": lambda path: sorted(n for n in os.listdir(path) if n.endswith(("-info", ".pth"))),
     "module": lambda path: [os.access(path + ending, os.F_OK) for ending in _MODULE_ENDINGS],
 }

@@ -19,7 +19,7 @@ from pytest_triton_sim.recording.job import RerunTarget
 from pytest_triton_sim.recording.journal import Journal
 from pytest_triton_sim.recording.policy import cases
 from pytest_triton_sim.recording.policy.cases import Choice, SearchResult
-from pytest_triton_sim.recording.policy.launches import can_be_summed
+from pytest_triton_sim.recording.policy.launches import can_be_summed, kind_of
 from pytest_triton_sim.recording.recordings import Recordings
 from pytest_triton_sim.recording.steps import RecordedLaunch, Step
 
@@ -92,6 +92,7 @@ def _blank_case(choice: Choice, kernel: Kernel, recordings: Recordings) -> Case:
 def _stored_launches(recordings: Recordings, choice: Choice, place: str) -> list[StoredLaunch]:
     """The run's launches of the kernel: the chosen one, then the others, smallest first."""
     run = choice.run
+    shows_all = recordings.shapes == "all" and not run.step.marker
     counts = dict(zip(run.recorded, run.ending.repeats, strict=False))  # A crash leaves none.
     by_signature: Counter[int] = Counter()
     for launch in run.recorded:
@@ -104,6 +105,7 @@ def _stored_launches(recordings: Recordings, choice: Choice, place: str) -> list
             counts[launch],
             by_signature[launch.signature],
             launch.host_read_made_up,
+            shows_all and choice.launch is not None and kind_of(launch) != kind_of(choice.launch),
         )
         for launch in sorted(run.launches_of(place), key=lambda x: (x != choice.launch, x.elements))
     ]

@@ -55,7 +55,7 @@ def foreseen(job: Job, conftests: tuple[str, ...]) -> Ending | None:
         harmless = {name for failure in alike for name in failure.before}
         at = _first_among(names, [name for failure in alike for name in failure.chain])
         if len(alike) >= _ENOUGH_FILES and at is not None and harmless.issuperset(names[:at]):
-            reason = f"not started, as other drivers found no module named {module!r}"
+            reason = f"it imports what other drivers could not: no module named {module!r}"
             return Ending("failed", reason, missing=(module,))
     return None
 

@@ -73,6 +73,12 @@ def is_stale(tensor: Any) -> bool:
     return getattr(tensor.untyped_storage(), _STALE, False)
 
 
+def is_shared(tensor: Any) -> bool:
+    """Whether numpy or the like has its bytes too. Borrowed memory cannot be resized."""
+    storage = tensor.untyped_storage()
+    return bool(getattr(storage, layouts.SHARED, not storage.resizable()))
+
+
 def overwritten(tensor: Any) -> None:
     """Notes that a tensor's storage is changed directly, so that its bytes are all that counts."""
     state = vars(tensor.untyped_storage())
@@ -186,7 +192,9 @@ def _contents_of(tensor: Any) -> _Contents:
     """What a storage holds now. Real bytes are copied, as they may change before they are used."""
     storage = tensor.untyped_storage()
     if (contents := getattr(storage, _CONTENTS, None)) is None:
-        _hold(tensor, contents := _Contents(_Operation(results=[storage.clone()])), False)
+        contents = _Contents(_Operation(results=[storage.clone()]))
+        if not is_shared(tensor):
+            _hold(tensor, contents, False)
     return contents
 
 

@@ -14,7 +14,7 @@ from typing import Any
 import torch
 
 from pytest_triton_sim.discovery.testnames import is_test_code
-from pytest_triton_sim.standin import deferred, operators, taint
+from pytest_triton_sim.standin import deferred, layouts, operators, taint
 from pytest_triton_sim.standin.taint import step
 
 #: Budgets of work, in elements: for values that may steer the driver, and for those that cannot.
@@ -50,6 +50,7 @@ def _after_filling(method: Callable[..., Any], shares: bool) -> Callable[..., An
             is_filled = fill([own])
             if shares:
                 deferred.overwritten(own)
+                vars(own.untyped_storage())[layouts.SHARED] = True
                 if not is_filled:
                     taint.mark(own)
         return method(tensor, *args, **kwargs)

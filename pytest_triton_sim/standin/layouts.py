@@ -10,6 +10,8 @@ import torch
 from pytest_triton_sim.standin import memory, operators
 
 #: Smaller tensors are not worth a mapping of their own.
+#: Marks whether other code, such as numpy, can reach a storage's bytes.
+SHARED = "_triton_sim_shared"
 _HOLLOW_BYTES = 2**15
 _MAX_REMEMBERED = 20_000
 _NATIVE = torch._C._VariableFunctions  # Without the stand-in's translation of devices.
@@ -41,6 +43,7 @@ class Layout:
             flat = _NATIVE.zeros(self.size // self.dtype.itemsize, dtype=self.dtype, device="cpu")
         else:
             flat = _NATIVE.frombuffer(memory.hollow(self.size), dtype=self.dtype)
+            vars(flat.untyped_storage())[SHARED] = False
         return flat.as_strided_(self.shape, self.strides, self.offset)
 
 

@@ -128,6 +128,8 @@ def _is_worth_deferring(
     args: Any, kwargs: dict[str, Any], given: list[Any], written: list[Any]
 ) -> bool:
     """Whether a call has a stale input or is large. Integers that a launch would keep are not."""
+    if any(map(deferred.is_shared, written)):
+        return False
     if any(map(deferred.is_stale, given)):
         return True
     sizes = (math.prod(each) for each in args if isinstance(each, list) and _are_sizes(each))

@@ -249,7 +249,7 @@ def test_a_generated_operator_keeps_the_baselines_inputs(project):
     project.write("ops.json", case % 512, case % 1024)
     keep(project)
     project.ops(scale(factor=SLOW), model)
-    project.write("ops.json", case % 8, case % 1024, case % 512)
+    project.write("ops.json", case % 4096, case % 512, case % 1024)
     result = project.run(HELD)
     assert result.case("_scale")["id"] == "ops.py::ModelNew[case 3]"
     assert "over the baseline's" in result.failures["_scale"][0]

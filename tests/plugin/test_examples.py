@@ -50,7 +50,7 @@ def test_demo(example):
 
 def test_attention(example):
     result = example("attention")
-    assert "cube-waits-for-vector" in result.rules("_attention_fwd")
+    assert result.rules("_attention_fwd")[0] == "idle-cores"
     assert result.case("_attention_fwd")["config"] == "BLOCK=128"
 
 
@@ -85,7 +85,7 @@ def test_generated_operator(example):
     case = example("generated_operator", "--triton-sim-shapes=small").case("swish_kernel")
     assert case["id"] == "swish_triton_ascend_impl.py::ModelNew[case 2]"
     assert case["tensors"]["X"]["shape"] == [64, 128]
-    assert "case 2 of 3 in swish_torch.json, the smallest listed" in case["notes"]
+    assert "case 2 of 3 in swish_torch.json, the smallest" in case["notes"]
 
 
 def test_widths(example, project):

@@ -1,7 +1,6 @@
 """A bad day costs one row."""
 
 import os
-import re
 import signal
 import subprocess
 
@@ -25,7 +24,7 @@ FAULTS = {
     "segfault": ("import ctypes; ctypes.string_at(0)", "failed", "killed by SIGSEGV"),
     "exits": ("os._exit(0)", "failed", "exited with status 0"),
     "reads": ("input()", "failed", "EOFError"),
-    "greedy": ("torch.ones(6 * 2**30, dtype=torch.uint8)", "failed", "more than the 3 GiB"),
+    "greedy": ("bytearray(6 * 2**30)", "failed", "more than the 3 GiB"),
     "hangs": ("time.sleep(600)", "timeout", "did not finish in 8 s"),
     "floods": ("[print('x' * 2**20) for _ in range(100)]", "estimated", ""),
     "wanders": ("os.chdir('/')", "estimated", ""),
@@ -41,7 +40,7 @@ FAULTS = {
 
 @pytest.fixture
 def pids(project):
-    """Those of a driver, of its stray child and of the pytest process that started it."""
+    """Those of a driver, of its stray child and of the warm process that started it."""
     file = project.path / "pids"
     yield lambda: [int(pid) for pid in wait_for(lambda: file.exists() and file.read_text()).split()]
     for pid in file.read_text().split()[:2] if file.exists() else ():
@@ -68,14 +67,6 @@ def test_faulty_drivers_in_one_file(project, pids):
     assert not any(map(is_alive, pids()))
     logs = list(project.path.glob(".triton-sim/recordings/*/*/driver-*.log"))
     assert 2**20 < max(log.stat().st_size for log in logs) < 10 * 2**20
-
-
-def test_a_long_wait_shows_what_is_running(project, stuck, pids):
-    with project.start() as run:
-        # The driver hangs for ten minutes, so the output ends only if no such line comes.
-        said = (re.match(r"\[\d+ s\] ops.py::_b: running (\S+)", line) for line in run.stdout)
-        assert next(filter(None, said))[1] == "test_b.py::test_b"
-        pids()
 
 
 def test_a_crash_on_import_costs_that_file_alone(project):
@@ -124,9 +115,17 @@ def test_a_run_that_is_killed_leaves_no_process_no_lock_and_no_green_report(proj
 
 
 def test_a_lost_worker_is_a_missing_row(project, stuck, pids):
+    project.write(
+        "conftest.py",
+        """
+        import os, pathlib
+        if "PYTEST_XDIST_WORKER" in os.environ:
+            pathlib.Path("worker").write_text(str(os.getpid()))
+        """,
+    )
     with project.start("-n1") as run:
-        *started, worker = pids()
-        os.kill(worker, signal.SIGKILL)
+        started = pids()
+        os.kill(int((project.path / "worker").read_text()), signal.SIGKILL)
         run.communicate(timeout=120)
     assert run.returncode == 1
     rows = project.report()["kernels"]

@@ -2,8 +2,11 @@
 
 import os
 
+import pytest
 from support import needs
 from support.project import scale
+
+from pytest_triton_sim.recording.cache import native_data
 
 pytestmark = needs.compiler
 
@@ -28,10 +31,25 @@ READS = {
     "shadowed": "sys.path += ['first', 'second']; import twin; n = twin.N",
     "program": "n = int(subprocess.check_output(['cat', 'piped.txt']))",
     "database": "n = sqlite3.connect('sizes.db').execute('pragma user_version').fetchone()[0]",
+    "own_link": (
+        "os.symlink(os.getcwd(), link := tempfile.mkdtemp() + '/link'); "
+        "n = int(open(link + '/linked.txt').read())"
+    ),
+    "spawned": (
+        "pool = multiprocessing.get_context('spawn').Pool(1); "
+        "n = int(pool.apply(pathlib.Path('spawned.txt').read_text)); pool.close()"
+    ),
+    "resources": "n = 100 * len(list(importlib.resources.files('samples').iterdir()))",
+    "time": "n = int(os.path.getmtime('touched'))",
+    "entry": "n = sum(entry.stat().st_size for entry in os.scandir('padded'))",
+    "mode": "n = 200 if os.access('tool', os.X_OK) else 100",
+    "up_from_link": "n = int(open('deep/../up.txt').read())",
+    "in_open_folder": "n = int(os.read(os.open('up.txt', 0, dir_fd=os.open('far', 0)), 9))",
     "thread": "n = int(ThreadPoolExecutor().submit(lambda: open('threaded.txt').read()).result())",
 }
 IMPORTS = """
-    import importlib.util, os, pathlib, sqlite3, subprocess, sys
+    import importlib.resources, importlib.util, multiprocessing
+    import os, pathlib, sqlite3, subprocess, sys, tempfile
     from concurrent.futures import ThreadPoolExecutor
     import ops
 """
@@ -42,7 +60,7 @@ def set_sizes(project, monkeypatch, outside, n):
 
     import torch
 
-    for name in ("size", "stamped", "array", "piped", "threaded"):
+    for name in ("size", "stamped", "array", "piped", "threaded", "linked", "spawned", "far/up"):
         project.write(f"{name}.txt", str(n))
     for name in ("sizes.py", "late.py", "second/twin.py" if n == 100 else "first/twin.py"):
         project.write(name, f"N = {n}")
@@ -51,6 +69,13 @@ def set_sizes(project, monkeypatch, outside, n):
     outside.write_text(str(n))
     torch.save(torch.tensor(n), project.path / "weights.pt")
     (project.path / "raw.bin").write_bytes(bytes([n]))
+    for name in ("touched", "tool", "far/away/file"):
+        project.write(name, "")
+    os.utime(project.path / "touched", (n, n))
+    (project.path / "tool").chmod(0o755 if n == 200 else 0o644)
+    if n == 100:
+        (project.path / "deep").symlink_to("far/away")
+    project.write("padded/file", "x" * n)
     project.write("padding", "x" * n)
     project.write(f"samples/{n}", str(n))
     (project.path / "current").unlink(missing_ok=True)
@@ -100,7 +125,7 @@ def test_no_way_of_reading_leaves_a_stale_recording(project, monkeypatch, tmp_pa
     assert sizes(before) == {name: [] if name in native else [[100]] for name in READS}
     started(project)
     assert sizes(project.run(*plain)) == sizes(before)
-    assert started(project) == ["database", "program"]
+    assert started(project) == ["database", "own_link", "program", "spawned"]
 
     set_sizes(project, monkeypatch, tmp_path / "outside.txt", 200)
     for name in ("weights.pt", "raw.bin"):
@@ -170,3 +195,15 @@ def test_a_crash_is_not_remembered(project, tmp_path):
     for _ in range(2):
         assert "SIGABRT" in project.run().row("_a")["reason"]
         assert started(project) == ["a"]
+
+
+@pytest.mark.parametrize("folder", [".data", "linked"])
+def test_native_data_is_seen_in_hidden_and_linked_folders(tmp_path, folder):
+    root = tmp_path / "root"
+    for each in (root / ".data", tmp_path / "outside"):
+        each.mkdir(parents=True)
+    (root / "linked").symlink_to(tmp_path / "outside")
+    (root / "loop").symlink_to(root)
+    before = native_data(root, root / ".triton-sim")
+    (root / folder / "weights.bin").touch()
+    assert native_data(root, root / ".triton-sim") != before

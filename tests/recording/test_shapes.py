@@ -110,6 +110,40 @@ def test_values_that_host_code_reads_from_large_tensors_are_true_or_the_case_say
     assert "too costly to compute" in result.case("_b")["notes"][0]
 
 
+def test_a_large_tensor_and_its_numpy_array_stay_the_same_memory(project):
+    project.ops(scale())
+    project.tests("""
+        import numpy, ops
+
+        def test_scale():
+            lent, owner = numpy.ones(2**19, "f"), torch.zeros(2**19)
+            borrowed = owner.numpy()
+            torch.from_numpy(lent).mul_(3)
+            owner.add_(20)
+            n = int(lent[0] + borrowed[0]) + int((owner * 1)[0])
+            borrowed[0] = 100
+            ops.scale(torch.ones(n + int((owner * 1)[0])))
+    """)
+    assert project.run().case("_scale")["tensors"]["X"]["shape"] == [143]
+
+
+def test_all_shows_a_specialization_beside_one_of_the_same_test_that_overflows(project):
+    project.ops("""
+        @triton.jit
+        def _fill(X, B: tl.constexpr):
+            tl.store(X + tl.arange(0, B), tl.load(X + tl.arange(0, B)) * 2)
+    """)
+    project.tests("""
+        import ops
+
+        def test_fill():
+            for size in (2**17, 128):
+                ops._fill[(1,)](torch.ones(size).npu(), size)
+    """)
+    cases = project.run("--triton-sim-shapes=all").row("_fill")["cases"]
+    assert {c["constexprs"]["B"]: c["status"] for c in cases} == {2**17: "failed", 128: "estimated"}
+
+
 TUNED = """
     @triton.autotune([triton.Config({"B": b}, num_warps=w) for b in SIZES for w in (4, 8)], ["n"])
     @triton.jit
@@ -147,12 +181,12 @@ def test_of_many_autotune_configs_a_bounded_number_is_estimated(project):
 def test_a_largest_launch_without_a_reliable_estimate_gives_way_to_a_smaller_one(project):
     project.ops("""
         @triton.jit
-        def _walk(X, Steps):
-            for i in range(tl.load(Steps)):
+        def _walk(X):
+            for i in range(tl.load(X).to(tl.int32)):
                 tl.store(X + i % 64 + tl.arange(0, 64), 1.0)
 
         def walk(n):
-            _walk[(1,)](torch.ones(n).npu(), torch.tensor([2**30 if n > 128 else 4]).npu())
+            _walk[(1,)](torch.full([n], 4.0).npu())
     """)
     project.tests("""
         import ops

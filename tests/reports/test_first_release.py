@@ -49,10 +49,14 @@ def test_it_merges_with_itself_into_the_same_rows(capsys):
 
 @needs.compiler
 def test_it_is_a_baseline_and_compares_and_merges_with_a_new_report(project, capsys):
-    run = project.run("--triton-sim-baseline=old.json", "--triton-sim-fail-on=new-unmeasured")
+    run = project.run(
+        "--triton-sim-baseline=old.json",
+        "--triton-sim-fail-on=new-unmeasured",
+        "--triton-sim-shapes=small",
+    )
     cases = [run.case(name) for name in ("scale", "tuned", "product")]
     # If these cycles move, the model has changed, and so must its version.
-    assert (offline.MODEL, [case["cycles"] for case in cases]) == ("2", [3166, 4147, 4149])
+    assert (offline.MODEL, [case["cycles"] for case in cases]) == ("2", [3166, 2621, 4149])
     assert (run.ret, [case["baseline"]["percent"] for case in cases]) == (0, [None] * 3)
     capsys.readouterr()
     assert main(["merge", "old.json", "report.json", "--json"]) == 0

@@ -5,9 +5,10 @@ environment variables and the search for modules have none, so those functions a
 """
 
 # This runs for each look at a file, and pathlib would triple its cost.
-# ruff: noqa: PTH100, PTH113
+# ruff: noqa: PTH109, PTH113, PTH118
 from __future__ import annotations
 
+import _posixsubprocess
 import functools
 import json
 import os
@@ -28,17 +29,26 @@ _UNKNOWABLE_EVENTS = frozenset(
     {"subprocess.Popen", "os.system", "os.exec", "os.posix_spawn", "os.fork", "os.forkpty"}
     | {"socket.connect", "socket.sendto", "sqlite3.connect"}
 )
-_EVENTS = _UNKNOWABLE_EVENTS | {
-    "open",
-    "os.listdir",
-    "os.scandir",
-    "tempfile.mkdtemp",
-    "ctypes.dlopen",
-}
+#: A link that a driver makes may lead from its own files to any other.
+_LINKING_EVENTS = frozenset({"os.symlink", "os.link"})
+_EVENTS = (
+    _UNKNOWABLE_EVENTS
+    | _LINKING_EVENTS
+    | {
+        "open",
+        "os.listdir",
+        "os.scandir",
+        "tempfile.mkdtemp",
+        "ctypes.dlopen",
+    }
+)
 _NO_FILES = ("/proc/", "/sys/", "/dev/null/", "/dev/urandom/", "/dev/tty/")
 _PYTHON_ITSELF = f"{sysconfig.get_path('stdlib')}/"
 _TOOLS = ("_pytest", "pytest_triton_sim", "importlib", "importlib_metadata")
+#: The calls that give a file's times. The first stands for `os.stat` itself.
+_TELLING_TIMES = ("", "stat", "lstat", "getmtime", "getctime", "getatime")
 
+_READLINK = os.readlink
 _readers: list[_Reader] = []
 
 
@@ -46,13 +56,16 @@ def install(setup: DriverSetup) -> None:
     _readers.append(reader := _Reader(setup))
     sys.addaudithook(lambda event, args: reader.hear(event, args) if event in _EVENTS else None)
     sys.meta_path.insert(0, reader)
-    for name in ("stat", "lstat", "access", "readlink"):
+    for name in ("stat", "lstat", "access", "readlink", "open"):
         real = getattr(os, name)
         setattr(os, name, wrapped := _after(real, functools.partial(reader.look, name)))
         for able in (os.supports_dir_fd, os.supports_fd, os.supports_follow_symlinks):
             able.update([wrapped] * (real in able))
         if accessor := getattr(pathlib, "_NormalAccessor", None):  # Python 3.10 binds them early.
             setattr(accessor, name, staticmethod(wrapped))
+    # `multiprocessing` spawns by this, which has no audit event.
+    spawning = _after(_posixsubprocess.fork_exec, lambda *_: reader.hear("os.posix_spawn", ()))
+    _posixsubprocess.fork_exec = spawning
     environ = type(os.environ)
     for name, hear in (("__getitem__", reader.read_variable), ("__iter__", reader.read_variables)):
         setattr(environ, name, _after(getattr(environ, name), hear))
@@ -72,10 +85,20 @@ def save(folder: pathlib.Path) -> None:
 def _after(function: Callable[..., Any], hear: Callable[..., None]) -> Callable[..., Any]:
     @functools.wraps(function)
     def heard(*args: Any, **kwargs: Any) -> Any:
-        hear(*(args or kwargs.values()))
+        given = args or tuple(kwargs.values())
+        if (folder := kwargs.get("dir_fd")) is not None:
+            given = (os.path.join(_path_of(folder), os.fsdecode(given[0])), *given[1:])
+        hear(*given)
         return function(*args, **kwargs)
 
     return heard
+
+
+def _path_of(descriptor: int) -> str:
+    try:
+        return _READLINK(f"/proc/self/fd/{descriptor}")
+    except OSError:
+        return "/proc/self/fd"
 
 
 class _Reader:
@@ -92,9 +115,12 @@ class _Reader:
 
     def hear(self, event: str, args: tuple[Any, ...]) -> None:
         if event in _UNKNOWABLE_EVENTS:
-            if _caller() != "pytest_triton_sim" and not self._is_importing_a_library():
+            if _caller()[0] != "pytest_triton_sim" and not self._is_importing_a_library():
                 self.found[inputs.UNKNOWABLE] = event
-        elif (path := self._path("." if args[0] is None else args[0])) is None:
+        elif event in _LINKING_EVENTS:
+            if _caller()[0] not in _TOOLS:
+                self.found[inputs.UNKNOWABLE] = event
+        elif (path := self._path("." if args[0] is None else args[0], event != "open")) is None:
             return
         elif event == "tempfile.mkdtemp":
             self._skipped += (f"{path}/",)
@@ -102,22 +128,30 @@ class _Reader:
             if self._setup.owns(path) and os.path.isfile(path):  # It may read anything.
                 self.found[inputs.UNKNOWABLE] = event
         elif event != "open":
-            if not (caller := _caller()).endswith(("pytest", "pytest_triton_sim")):
-                self._add("packages" if caller in _TOOLS else "listing", path)
+            caller, called = _caller()
+            if not caller.endswith(("pytest", "pytest_triton_sim")):
+                # Whoever holds `scandir`'s entries can read their sizes and times unseen.
+                kind = "entries" if event == "os.scandir" and not called else "listing"
+                self._add("packages" if caller in _TOOLS else kind, path)
         elif args[2] & (os.O_TRUNC | os.O_EXCL):
             self._written.add(path)
         elif args[2] & os.O_ACCMODE != os.O_WRONLY:
             self._add_file(path)
 
-    def look(self, function: str, given: Any = None, *_: Any) -> None:
+    def look(self, function: str, given: Any = None, *more: Any) -> None:
         if (path := self._path(given)) is None:
             return
+        caller, called = _caller()
         if function == "readlink":
             self._add("link", path)
-        elif _caller() in _TOOLS:
+        elif function == "open":  # Its audit event lacks the `dir_fd`.
+            self.hear("open", (path, None, more[0] if more else os.O_RDONLY))
+        elif caller in _TOOLS:
             # They look at every neighbour of a test, such as the last run's report.
             if path.endswith((".py", ".ini", ".toml", ".cfg")):
                 self._add("type", path)
+        elif function != "access" and called in _TELLING_TIMES:
+            self._add("stamp", path)
         else:
             self._add_file(path)
 
@@ -147,11 +181,17 @@ class _Reader:
             if isinstance(file, str) and (path := self._path(file)):
                 self._add_file(path)
 
-    def _path(self, given: Any) -> str | None:
+    def _path(self, given: Any, may_be_open: bool = False) -> str | None:
         """The absolute path, unless it is no input or this reader is itself at work."""
+        if may_be_open and isinstance(given, int):
+            given = _path_of(given)
         if getattr(self._busy, "now", False) or not isinstance(given, str | bytes | os.PathLike):
             return None
-        path = os.path.abspath(os.fsdecode(given))
+        path = os.fsdecode(given)
+        if ".." in path:  # After a link, it leads elsewhere than `abspath` takes it to.
+            path = os.path.join(os.getcwd(), path)
+            return None if "/__pycache__" in path else path
+        path = os.path.abspath(path)  # noqa: PTH100
         is_skipped = f"{path}/".startswith(self._skipped) or "/__pycache__" in path
         return None if is_skipped or path in self._written else path
 
@@ -177,12 +217,18 @@ class _Reader:
         return False
 
 
-def _caller() -> str:
-    """The top-level package that has called, through any of Python's own modules but importlib."""
+def _caller() -> tuple[str, str]:
+    """The top-level package that has called, and the function of Python's own that it called.
+
+    The search for modules and their metadata counts as a caller: `importlib`.
+    """
+    called = ""
     for frame, _ in traceback.walk_stack(sys._getframe()):
         if frame.f_globals is not globals():
-            name = str(frame.f_globals.get("__name__")).partition(".")[0]
-            name = "importlib" if name.startswith("_frozen_importlib") else name
-            if name == "importlib" or name not in sys.stdlib_module_names:
-                return name
-    return ""
+            module = str(frame.f_globals.get("__name__"))
+            if module.startswith(("_frozen_importlib", "importlib._boot", "importlib.metadata")):
+                return "importlib", called
+            if (name := module.partition(".")[0]) not in sys.stdlib_module_names:
+                return name, called
+            called = frame.f_code.co_name
+    return "", called
