@@ -27,6 +27,9 @@ _CPU = torch._C.DispatchKeySet(torch._C.DispatchKey.CPU)
 #: What host code gets in place of an answer that was not computed.
 _GUESSES = {"equal": True, "allclose": True}
 _allowance = [math.inf]
+#: What a call counts for. A widened argument may be a loop's count, and torch overflows its stack
+#: when it frees the graph of a long loop.
+_LEAST_CHARGE = 2**16
 
 
 @contextlib.contextmanager
@@ -83,7 +86,7 @@ class _Watch(TorchDispatchMode):  # type: ignore[misc]
                 self._in_override = outer
         if _allowance[0] < math.inf:
             elements = sum(each.numel() for each in operators.tensors_in(args))
-            _allowance[0] -= deferred.ELEMENTS_PER_CALL + elements
+            _allowance[0] -= max(elements, _LEAST_CHARGE)
             if _allowance[0] < 0:
                 raise TimeoutError("over the budget of work")
         if traits.is_layout_only:

@@ -19,7 +19,7 @@ from library import matching, measured, run
 
 from pytest_triton_sim.chips import CHIPS
 
-EDITS = 7
+EDITS = 5
 
 
 def edit(path, line):
@@ -56,20 +56,20 @@ def main(release, checkout, *globs):
         )
 
     for shapes in ("small", "large"):
+        folder, option = scratch / shapes, f"--triton-sim-shapes={shapes}"
         for state in ("cold", "unchanged"):
-            seconds, report = run(copy, scratch / shapes, f"--triton-sim-shapes={shapes}", *paths)
+            seconds, report = run(copy, folder, option, *paths)
             lost = sorted(measured(old).keys() - measured(report).keys())
             show(f"{shapes}, {state}", seconds, f", {len(measured(report))} kernels, lost: {lost}")
-
-    rows, times = list(measured(report).values()), []
-    for row in (rows[(2 * n + 1) * len(rows) // (2 * EDITS)] for n in range(EDITS)):
-        before = edit(copy / row["file"], row["line"])
-        seconds, edited = run(copy, scratch / "large", row["id"])
-        (copy / row["file"]).write_bytes(before)
-        assert not measured(edited)[row["id"]]["cases"][0]["cached"]
-        times.append(seconds)
-        show(f"  {row['name']} edited and selected", seconds)
-    show("one kernel edited and selected, the median", statistics.median(times))
+        rows, times = list(measured(report).values()), []
+        for row in (rows[(2 * n + 1) * len(rows) // (2 * EDITS)] for n in range(EDITS)):
+            before = edit(copy / row["file"], row["line"])
+            seconds, edited = run(copy, folder, option, row["id"])
+            (copy / row["file"]).write_bytes(before)
+            assert not measured(edited)[row["id"]]["cases"][0]["cached"]
+            times.append(seconds)
+            show(f"  {row['name']} edited and selected", seconds)
+        show(f"{shapes}, one kernel edited and selected, the median", statistics.median(times))
 
     chip = CHIPS[report["soc"]]
     idle = [row for row in rows if leaves_cores_idle(row, chip)]

@@ -96,6 +96,21 @@ def test_a_test_is_widened_for_a_kernel_that_none_of_its_shapes_reaches(project)
     assert result.report["drivers"]["failed"] == []
 
 
+def test_widening_gives_up_on_an_argument_that_counts_a_loop(project):
+    project.ops(*map(scale, ("few", "many")), "def op(x, n): (few if n < 99 else many)(x)")
+    project.tests("""
+        from ops import op
+
+        @pytest.mark.parametrize("rounds", [8])
+        def test_op(rounds):
+            x = torch.ones(8).npu()
+            for _ in range(4 * rounds):
+                x = x + 1
+            op(x, rounds)
+    """)
+    assert project.run().statuses == {"_few": "estimated", "_many": "not-triggered"}
+
+
 def test_markers_win_and_each_is_a_case(project):
     project.ops(scale("a"), scale("b"))
     project.tests(driver("a", "b", size=16384), name="test_plain.py")
