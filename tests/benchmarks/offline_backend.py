@@ -1,9 +1,8 @@
-"""Seconds per kernel on the offline back end, each from a cold process.
+"""Seconds per kernel on the offline back end, each forked from a warm process.
 
 Run it as: python tests/benchmarks/offline_backend.py
 """
 
-import resource
 import statistics
 import sys
 import tempfile
@@ -43,34 +42,29 @@ def calls(scale):
     }
 
 
-def processor_seconds():
-    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return usage.ru_utime + usage.ru_stime
-
-
-def measure(kernel, grid, *args):
-    """The least wall and processor time of a few runs."""
-    backend, times = offline.create("Ascend910B1"), []
+def measure(backend, kernel, grid, *args):
+    """The least time of a few runs."""
+    times = []
     for _ in range(RUNS):
         with tempfile.TemporaryDirectory() as name:
             folder = Path(name)
             launch = describe(bind(kernel, grid, args, {}), folder, keep_all=False)
             spec.save(launch, folder / "launch.json")
-            wall, processor = time.perf_counter(), processor_seconds()
+            started = time.perf_counter()
             backend.profile(Request(launch, folder / "launch.json", folder / "run", 600))
-            times.append((time.perf_counter() - wall, processor_seconds() - processor))
-    return tuple(map(min, zip(*times, strict=True)))
+            times.append(time.perf_counter() - started)
+    return min(times)
 
 
 def main():
-    print(f"{'kernel':16}{'wall s':>8}{'CPU s':>8}{'CPU at 10x the work':>22}")
-    rows = []
+    print(f"{'kernel':16}{'seconds':>8}{'at 10x the work':>18}")
+    backend, rows = offline.create("Ascend910B1"), []
     for (name, usual), large in zip(calls(1).items(), calls(10).values(), strict=True):
-        wall, processor = measure(*usual)
-        rows.append((wall, processor, measure(*large)[1] / processor))
-        print("{:16}{:8.2f}{:8.2f}{:21.2f}x".format(name, *rows[-1]), flush=True)
+        seconds = measure(backend, *usual)
+        rows.append((seconds, measure(backend, *large) / seconds))
+        print("{:16}{:8.2f}{:17.2f}x".format(name, *rows[-1]), flush=True)
     medians = map(statistics.median, zip(*rows, strict=True))
-    print("{:16}{:8.2f}{:8.2f}{:21.2f}x".format("median", *medians))
+    print("{:16}{:8.2f}{:17.2f}x".format("median", *medians))
 
 
 if __name__ == "__main__":
