@@ -9,7 +9,7 @@ None was found for the 910_93, which gets that of a 910B with as much memory.
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 DEFAULT_SOC = "Ascend910B1"
 KIB, MIB = 1024, 1024**2
@@ -30,6 +30,10 @@ class Chip:
     @property
     def vector_cores(self) -> int:
         return 2 * self.cube_cores
+
+    def cores_for(self, multiplies: bool) -> int:
+        """The programs that it runs at once. One that multiplies matrices takes a Cube core."""
+        return self.cube_cores if multiplies else self.vector_cores
 
 
 CHIPS = {
@@ -68,14 +72,31 @@ _CLOCKS = (
 )
 
 
+#: A 950's name. Before 2026 the family was `Ascend910_95`.
+_950 = re.compile(r"Ascend(?:950(\w\w)|910)_95(\w)(\w)", re.IGNORECASE)
+#: Its Cube cores, by the third character of its number, as in msopcom's list of chips.
+_CUBE_CORES_OF_950 = {"0": 8, "7": 28, "8": 32, "9": 36, "A": 36}
+
+
 def canonical(soc: str) -> str:
     """The chip's name in its usual case, since `SOC_VERSION` is often set in lower case."""
+    if found := _950.fullmatch(soc):
+        family = f"950{found[1].upper()}" if found[1] else "910"
+        return f"Ascend{family}_95{found[2].upper()}{found[3].lower()}"
     return next((name for name in CHIPS if name.lower() == soc.lower()), soc)
+
+
+def is_950(soc: str) -> bool:
+    return soc.lower().startswith(("ascend950", "ascend910_95"))
 
 
 def nearest_chip(soc: str) -> Chip:
     """The chip of that name, else one of its generation: enough for drivers to size their tiles."""
-    return CHIPS.get(soc) or CHIPS["Ascend950PR_9589" if "950" in soc else DEFAULT_SOC]
+    if soc in CHIPS or not is_950(soc):
+        return CHIPS.get(soc, CHIPS[DEFAULT_SOC])
+    chip, found = CHIPS["Ascend950PR_9589"], _950.fullmatch(soc)
+    cores = _CUBE_CORES_OF_950.get(found[2].upper()) if found else None
+    return replace(chip, name=soc, cube_cores=cores) if cores else chip
 
 
 def is_known(soc: str) -> bool:

@@ -35,7 +35,7 @@ MEASURED: tuple[Status, ...] = ("estimated", "profiled")
 OUTSIDE_TOTAL: tuple[Status, ...] = ("inlined", "excluded", "deselected")
 
 Figures = dict[str, str | int | float]
-Evidence = Literal["simulator", "estimate"]
+Evidence = Literal["simulator", "estimate", "board"]
 CoreKind = Literal["cube", "vector"]
 Inputs = Literal["device", "cpu", "unreliable"]
 DriverKind = Literal["test", "script", "generated"]
@@ -173,6 +173,8 @@ class Reason:
 
     A `tool-limit` is no fault of the kernel. `in_replay` is why replay failed, if this is from
     the driver mode that followed. `compiler` names the one that refused, if it is not the user's.
+    `cores` are the simulator's, if the launch's `programs` outnumber them. `logged` is the first
+    error in its log.
     """
 
     stage: str
@@ -183,6 +185,58 @@ class Reason:
     overflow: Overflow | None = None
     in_replay: Reason | None = None
     compiler: str | None = None
+    programs: int | None = None
+    cores: int | None = None
+    logged: str | None = None
+
+    @property
+    def is_compile_error(self) -> bool:
+        return self.kind != "timeout" and (self.stage == "compiling" or self.overflow is not None)
+
+
+@dataclass(frozen=True)
+class Spread:
+    """How the times of `runs` launches on a device vary, without the tenth at either end.
+
+    `low` and `high` are in microseconds, and `percent` is their distance as a part of the median.
+    """
+
+    runs: Count
+    low: Annotated[float, Meta(ge=0)]
+    high: Annotated[float, Meta(ge=0)]
+    percent: Annotated[float, Meta(ge=0)]
+
+
+@dataclass(frozen=True)
+class Counters:
+    """What a device counted on one kind of core: its time, and each pipe's `busy` part of it.
+
+    `peers` has every core's cycles, where each ran one program.
+    """
+
+    microseconds: float
+    busy: dict[str, float]
+    cycles: int | None = None
+    name: str = ""
+    peers: tuple[int, ...] = ()
+
+
+@dataclass(frozen=True)
+class Timing:
+    """Like launches on a device, by their medians. Each program takes a core of the `lead` kind.
+
+    `cores` has what their number may be: one figure where the chip is known. A kernel that
+    `is_native` is one of CANN's own.
+    """
+
+    microseconds: float
+    spread: Spread
+    cycles: int | None
+    counters: dict[CoreKind, Counters]
+    lead: CoreKind
+    programs: int | None
+    cores: tuple[int, ...]
+    is_native: bool = False
 
 
 @dataclass(frozen=True)
@@ -191,7 +245,8 @@ class Profile:
 
     It is not `reliable` when its figures rest on values that nobody computed; `notes` say why.
     `loops_over_grid` is whether the compiler made a loop of the grid, where that is known.
-    `causes` are what an estimate's replays found, not yet ranked or worded.
+    `causes` are what an estimate's replays found, not yet ranked or worded. A device gives its
+    `timing` in place of cores.
     """
 
     evidence: Evidence
@@ -207,6 +262,7 @@ class Profile:
     bound: Bound | None = None
     causes: tuple[Finding, ...] = ()
     timeline: str | None = None
+    timing: Timing | None = None
 
     @property
     def cores(self) -> dict[CoreKind, Core]:
@@ -312,7 +368,8 @@ class Change:
     """A case beside its baseline. When `percent` is None, `note` says why they do not compare.
 
     `cycles` are the baseline's for one launch. `percent` is from `before` to `now`, which are what
-    the driver spends in the kernel, where that is known.
+    the driver spends in the kernel, where that is known. On a device, a change within `spread`
+    percent may be noise.
     """
 
     cycles: Count | None
@@ -320,6 +377,7 @@ class Change:
     note: str = ""
     before: Count | None = None
     now: Count | None = None
+    spread: Annotated[float, Meta(ge=0)] | None = None
 
 
 @dataclass(frozen=True)
@@ -351,6 +409,7 @@ class LaunchCost:
     grid: tuple[int, ...] = ()
     constexprs: dict[str, Any] = field(default_factory=dict)
     config: str | None = None
+    spread: Spread | None = None
 
 
 @dataclass(frozen=True)
@@ -406,6 +465,7 @@ class Case:
     microseconds: Annotated[float, Meta(ge=0)] | None = None
     bound: Bound | None = None
     timeline: str | None = None
+    spread: Spread | None = None
     other_configs: tuple[Case, ...] = ()
     position: int = 0
 
@@ -569,7 +629,8 @@ class GeneratedKernel:
 class Report:
     """The result of a run.
 
-    `problems` fail the gate: a wrong marker, a module that does not parse.
+    `problems` fail the gate: a wrong marker, a module that does not parse. `notes` are about the
+    whole report.
     """
 
     schema: int
@@ -587,6 +648,7 @@ class Report:
     vanished: tuple[str, ...] = ()
     budgets_off: tuple[str, ...] = ()
     totals: tuple[Total, ...] = ()
+    notes: tuple[str, ...] = ()
 
     @functools.cached_property
     def rows(self) -> dict[str, KernelResult]:

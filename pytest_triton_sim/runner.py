@@ -29,6 +29,7 @@ from pytest_triton_sim.model import (
     KernelResult,
     Note,
     Profile,
+    Reason,
     Source,
     Status,
     TensorInfo,
@@ -38,25 +39,29 @@ from pytest_triton_sim.workspace import cache
 from pytest_triton_sim.workspace.folders import Workspace
 
 MAX_RETRIES = 2
-#: Configs that differ only in these compile alike for an NPU.
-_OPTIONS_FOR_GPUS = ("num_warps", "num_ctas", "maxnreg")
+#: How many smaller launches are looked through for one whose grid fits the simulator.
+_MAX_HALVINGS = 12
 
 
 @dataclass(frozen=True)
 class Runner:
-    """Profiles one kernel's launches with a back end, or takes their profiles from the cache."""
+    """Profiles one kernel's launches with a back end, or takes their profiles from the cache.
+
+    The `fallback` takes over a driver that the back end is not up to.
+    """
 
     kernel: Kernel
     root: Path
     backend: Backend
+    fallback: Backend | None
     workspace: Workspace
     timeout: float
     all_configs: bool
     use_cache: bool
     announce: Callable[[str], None]
     _load: Callable[[Path], Launch] = field(default_factory=lambda: functools.cache(spec.load))
-    #: The reasons given so far that are no fault of the kernel's.
-    _tool_limits: set[str] = field(default_factory=set)
+    #: The facts behind the reasons that cases have been given so far.
+    _reasons: dict[str, Reason] = field(default_factory=dict)
 
     def measure(self, sources: Sequence[LaunchSource]) -> KernelResult:
         """The kernel's row, with a case for each source. There must be at least one."""
@@ -73,7 +78,13 @@ class Runner:
 
     def _of_driver(self, source: LaunchSource) -> Case:
         """The case of one driver, with the cost of each distinct launch that it makes."""
-        source, chosen = self._within_the_tools(source, self._with_retries(source))
+        earlier = {old.evidence for old in source.earlier}
+        if earlier == {"board"} and (case := self._on_board(source, Note("board-as-baseline"))):
+            return case
+        first = self._of_launch(source, *source.launches[:1])
+        if case := self._rescued(source, first):
+            return case
+        source, chosen = self._within_the_tools(source, self._with_retries(source, first))
         if chosen.status not in MEASURED or chosen.shrunk:
             return chosen
         (own, *others), gap = source.launches, source.gap
@@ -84,6 +95,8 @@ class Runner:
         counted = [(chosen, own.count)]
         for other in others:
             counted.append((case := self._of_launch(source, other), other.count))
+            if rescued := self._rescued(source, case):
+                return rescued  # As a whole: the two kinds of cycles do not add up.
             if case.status == "timeout":
                 break  # The rest are no smaller.
         spent = spending.spent(counted, source.total, gap)
@@ -91,9 +104,33 @@ class Runner:
         shown = spending.shown(chosen, [c for each, (c, _) in measured if not each.has_own_case])
         return map_configs(lambda c: replace(c, spent=spent), shown)
 
+    def _on_board(self, source: LaunchSource, note: Note) -> Case | None:
+        """The driver's case on the device, if there is such a fallback."""
+        if self.fallback is None or not source.launches:
+            return None
+        on_board = replace(self, backend=self.fallback, fallback=None)
+        case = on_board._of_driver(replace(source, smaller=lambda: None))
+        return map_configs(functools.partial(_with_note, word_note(note)), case)
+
+    def _rescued(self, source: LaunchSource, case: Case) -> Case | None:
+        """The case on the device, if a launch was too large to simulate. It may fail there too."""
+        note = Note("measured-on-board", {"failure": case.reason})
+        if not (found := self._is_too_large(case) and self._on_board(source, note)):
+            return None
+        if found.status not in MEASURED:
+            found = replace(found, reason=f"{case.reason}; then on the device, {found.reason}")
+        return replace(found, attempts=(configs.attempt(case), *found.attempts))
+
+    def _is_too_large(self, case: Case) -> bool:
+        """Whether a smaller launch may do better: it timed out, or had more programs than cores."""
+        why = self._reasons.get(case.reason)
+        return case.status == "timeout" or (why is not None and why.cores is not None)
+
     def _within_the_tools(self, source: LaunchSource, case: Case) -> tuple[LaunchSource, Case]:
         """A smaller launch in place of one that was chosen for its size and gave no figure."""
-        is_beyond = case.reason in self._tool_limits or not (case.reliable or fault(case))
+        failure = self._reasons.get(case.reason)
+        is_tool_limit = failure and (failure.kind == "tool-limit" or failure.stage == "estimating")
+        is_beyond = bool(is_tool_limit) or not (case.reliable or fault(case))
         other: LaunchSource | None = source
         for _ in range(MAX_RETRIES * (source.may_give_way and is_beyond)):
             if not other or not (other := other.smaller()):
@@ -106,14 +143,14 @@ class Runner:
                 return other, map_configs(functools.partial(_with_note, note), found)
         return source, case
 
-    def _with_retries(self, source: LaunchSource) -> Case:
-        """The case of a source's own launch, or of a smaller one after a timeout."""
-        first = self._of_launch(source, *source.launches[:1])
-        if first.status != "timeout":
+    def _with_retries(self, source: LaunchSource, first: Case) -> Case:
+        """The `first` case, or that of a smaller launch if it was too large."""
+        if not self._is_too_large(first):
             return first
         attempts = [*first.attempts, configs.attempt(first)]
+        case = first
         for _ in range(MAX_RETRIES):
-            if (smaller := source.smaller()) is None:
+            if (smaller := self._smaller(source, case)) is None:
                 break
             source, case = smaller, self._of_launch(smaller, *smaller.launches[:1])
             if case.status in MEASURED:
@@ -121,11 +158,24 @@ class Runner:
                     lambda c: replace(c, shrunk=True, attempts=(*attempts, *c.attempts)), case
                 )
             attempts.append(configs.attempt(case))
-            if case.status != "timeout":
+            if not self._is_too_large(case):
                 break
         retries = [each for each in attempts if each not in (*first.attempts, attempts[0])]
         reason = first.reason + "".join(f"; then {_word_retry(each)}" for each in retries)
         return replace(first, reason=reason, attempts=tuple(attempts))
+
+    def _smaller(self, source: LaunchSource, failed: Case) -> LaunchSource | None:
+        """The next smaller launch; after a crash, the next whose grid fits the simulator."""
+        why, smaller = self._reasons.get(failed.reason), source.smaller()
+        if failed.status == "timeout" or why is None or why.cores is None:
+            return smaller
+        for _ in range(_MAX_HALVINGS):
+            if smaller is None or not smaller.launches:
+                return smaller
+            if math.prod(self._load(smaller.launches[0].files[0]).grid) <= why.cores:
+                return smaller
+            smaller = smaller.smaller()
+        return None
 
     def _of_launch(self, source: LaunchSource, stored: StoredLaunch | None = None) -> Case:
         """The case of one launch, under one of its autotune configs or under all."""
@@ -152,17 +202,26 @@ class Runner:
         may_tune = self.backend.name == "offline" and self._load(paths[0]).inputs != "device"
         if may_tune and paths[1:] and (at is None or tried[0].status == "failed"):
             return self._tuned(paths, tried[0], of_config)
-        while tried[-1].status == "failed" and len(tried) < len(paths):
-            tried.append(of_config(paths[len(tried)]))
-        return configs.pinned(tried)
+        for at in configs.spread_over(len(paths))[1:]:
+            if not self._needs_another_config(tried[-1]):
+                break
+            tried.append(of_config(paths[at]))
+        if tried[-1].status == "failed" and not self._needs_another_config(tried[-1]):
+            return replace(tried[-1], attempts=tuple(map(configs.attempt, tried[:-1])))
+        return configs.pinned(tried, len(paths))
+
+    def _needs_another_config(self, case: Case) -> bool:
+        """Whether it failed as a tuner's config may. Any other failure would meet them all."""
+        why = self._reasons.get(case.reason)
+        return case.status == "failed" and (why is None or why.is_compile_error)
 
     def _tuned(self, paths: Sequence[Path], first: Case, of_config: Callable[[Path], Case]) -> Case:
         """The config that a tuner would pick, by the estimates of a bounded number."""
         unlike: dict[str, Path] = {}
         for path in paths:
             launch = self._load(path)
-            options = {k: v for k, v in launch.options.items() if k not in _OPTIONS_FOR_GPUS}
-            unlike.setdefault(replace(launch, options=options, config=None).digest(), path)
+            compiled = replace(launch, options=launch.compiler_options, config=None)
+            unlike.setdefault(compiled.digest(), path)
         paths, tried = list(unlike.values()), {0: first}
         labels = [self._load(path).config or "" for path in paths]
         while (at := configs.next_to_try(labels, tried)) is not None:
@@ -202,8 +261,7 @@ class Runner:
         except NoProfile as failure:
             why = failure.reason
             status: Status = "timeout" if why.kind == "timeout" else "failed"
-            if why.kind == "tool-limit" or why.stage == "estimating":
-                self._tool_limits.add(f"{status}: {failure}")
+            self._reasons[f"{status}: {failure}"] = why
             overflow = why.overflow and rules.overflow_finding(why.overflow, why.file, why.line)
             return replace(
                 case,
@@ -214,8 +272,8 @@ class Runner:
             )
         if is_large and profile.loops_over_grid is False:
             return _refused_grid(case, launch, locate, ruled_out=True)
-        # The offline walk sees where made-up values steer. The simulator just runs on them.
-        runs_on_unreliable = profile.evidence == "simulator" and launch.inputs == "unreliable"
+        # The offline walk sees where made-up values steer. The others just run on them.
+        runs_on_unreliable = profile.evidence != "estimate" and launch.inputs == "unreliable"
         if stored.host_read_made_up or (source.made_up and runs_on_unreliable):
             profile = replace(profile, reliable=False)
         chip = CHIPS.get(self.backend.soc)

@@ -16,7 +16,7 @@ concurrency:
 
 env:
   TRITON_SIM_SOURCE: ${{ vars.TRITON_SIM_SOURCE }}
-  SOC: Ascend910B1
+  SOC: Ascend910B1 # For the estimates. The msprof job takes its runner's own chip.
   FAIL_UNDER: 90
   # Against the baseline. Add uncompared or vanished, with commas, to refuse those too.
   FAIL_ON: new-unmeasured
@@ -112,8 +112,15 @@ jobs:
         # Without the offline extra, which would replace the runner's own triton-ascend.
         run: |
           python3 -m venv --system-site-packages "$RUNNER_TEMP/venv"
-          "$RUNNER_TEMP/venv/bin/pip" install "pytest-triton-sim @ ${TRITON_SIM_SOURCE:?}"
+          # A new pandas would lift numpy past what Huawei's packages work with.
+          numpy=$(python3 -c 'import numpy; print(numpy.__version__)')
+          "$RUNNER_TEMP/venv/bin/pip" install "pytest-triton-sim @ ${TRITON_SIM_SOURCE:?}" "numpy==$numpy"
           echo "$RUNNER_TEMP/venv/bin" >> "$GITHUB_PATH"
+      - name: Check the runner
+        run: |
+          # shellcheck source=/dev/null
+          source "$CANN_ENV"
+          triton-sim doctor --backend=msprof
       - name: Restore the profile cache
         uses: actions/cache/restore@v4
         with:
@@ -125,8 +132,8 @@ jobs:
         uses: actions/cache/restore@v4
         with:
           path: baseline.json
-          key: triton-sim-baseline-msprof-${{ env.SOC }}-${{ github.event.pull_request.base.sha }}
-          restore-keys: triton-sim-baseline-msprof-${{ env.SOC }}-
+          key: triton-sim-baseline-msprof-${{ github.event.pull_request.base.sha }}
+          restore-keys: triton-sim-baseline-msprof-
       - name: Gate
         run: |
           # shellcheck source=/dev/null
@@ -135,7 +142,7 @@ jobs:
           if [ -f baseline.json ]; then
             baseline=(--triton-sim-baseline=baseline.json --triton-sim-fail-on="$FAIL_ON")
           fi
-          python -m pytest --triton-sim --triton-sim-backend=msprof --triton-sim-soc="$SOC" \
+          python -m pytest --triton-sim --triton-sim-backend=msprof \
             --triton-sim-fail-under="$FAIL_UNDER" "${baseline[@]}" \
             --triton-sim-report=json:triton-sim-reports/report.json \
             --triton-sim-report=markdown:triton-sim-reports/report.md \
@@ -156,7 +163,7 @@ jobs:
         uses: actions/cache/save@v4
         with:
           path: baseline.json
-          key: triton-sim-baseline-msprof-${{ env.SOC }}-${{ github.sha }}
+          key: triton-sim-baseline-msprof-${{ github.sha }}
       - name: Save the profile cache
         if: ${{ !cancelled() }}
         uses: actions/cache/save@v4

@@ -6,7 +6,6 @@ workflow:
     - if: $CI_COMMIT_BRANCH == $CI_DEFAULT_BRANCH
 
 variables:
-  SOC: Ascend910B1
   FAIL_UNDER: "90"
   # Against the baseline. Add uncompared or vanished, with commas, to refuse those too.
   FAIL_ON: new-unmeasured
@@ -59,6 +58,7 @@ triton-sim-offline:
   timeout: 45m
   variables:
     BACKEND: offline
+    SOC: Ascend910B1
   before_script:
     # Add your own project and what its tests import.
     - pip install "pytest-triton-sim[offline] @ ${TRITON_SIM_SOURCE:?}"
@@ -76,13 +76,17 @@ triton-sim-msprof:
       artifacts: false
   variables:
     BACKEND: msprof
+    SOC: "" # The runner's own chip.
     CANN_ENV: /usr/local/Ascend/ascend-toolkit/set_env.sh
   before_script:
     - source "$CANN_ENV"
     # Without the offline extra, which would replace the runner's own triton-ascend.
     - python3 -m venv --clear --system-site-packages .venv
     - source .venv/bin/activate
-    - pip install "pytest-triton-sim @ ${TRITON_SIM_SOURCE:?}"
+    # A new pandas would lift numpy past what Huawei's packages work with.
+    - numpy=$(python -c 'import numpy; print(numpy.__version__)')
+    - pip install "pytest-triton-sim @ ${TRITON_SIM_SOURCE:?}" "numpy==$numpy"
+    - triton-sim doctor --backend=msprof
   artifacts:
     # With the captures and logs, for MindStudio Insight.
     paths: [triton-sim-reports, .triton-sim]

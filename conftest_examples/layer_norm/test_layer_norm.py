@@ -3,7 +3,7 @@ import torch
 from layer_norm import LayerNorm
 
 
-@pytest.mark.triton_sim("_layer_norm_fwd", shape={"M": 64, "N": 128})
+@pytest.mark.triton_sim("_layer_norm_fwd", shape={"M": 32, "N": 128})
 @pytest.mark.triton_sim("_layer_norm_bwd", shape={"M": 32, "N": 64}, max_cycles=40_000)
 @pytest.mark.parametrize("M, N", [(4096, 2048)])
 def test_layer_norm(M, N):

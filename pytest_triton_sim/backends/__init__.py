@@ -1,33 +1,54 @@
-"""Back ends turn a Launch into a Profile. This module chooses one."""
+"""Back ends turn a Launch into a Profile. This module chooses them, and their chip."""
 
 from __future__ import annotations
 
 import os
+from dataclasses import dataclass
 
 from pytest_triton_sim import chips
 from pytest_triton_sim.backends import host
 from pytest_triton_sim.backends.protocol import Backend, Mode
 from pytest_triton_sim.errors import UserError
 
+NAMES = ("auto", "msprof", "offline", "board")
+
+
+@dataclass(frozen=True)
+class Backends:
+    """A run's back end, the `fallback` for what the simulator cannot do, and the NPU's chip."""
+
+    main: Backend
+    fallback: Backend | None
+    device_soc: str | None
+
 
 def choose(
-    name: str, soc: str | None, mode: Mode = "replay", slots: int = 1, release: str | None = None
-) -> Backend:
-    """Creates a ready back end. Offline, it compiles with the defaults of that `release`.
+    name: str,
+    soc: str | None,
+    mode: Mode = "replay",
+    slots: int = 1,
+    release: str | None = None,
+    falls_back: bool = False,
+) -> Backends:
+    """Creates ready back ends. Offline, it compiles with the defaults of that `release`.
 
     `auto` never settles for estimates on a host with signs of Ascend.
     """
-    soc = soc or os.environ.get("SOC_VERSION") or None
-    soc = soc and chips.canonical(soc)
+    device = host.device_chip()
+    # Container images set the variable once, for whatever card they come to run on.
+    soc = soc or device or os.environ.get("SOC_VERSION") or None
+    soc, device = soc and chips.canonical(soc), device and chips.canonical(device)
     signs = host.signs_of_ascend() if name == "auto" else []
-    if name != "msprof" and not signs:
+    if name in ("auto", "offline") and not signs:
         from pytest_triton_sim.backends import offline
 
-        return offline.create(soc or chips.DEFAULT_SOC, release)
-    from pytest_triton_sim.backends import simulator
+        return Backends(offline.create(soc or chips.DEFAULT_SOC, release), None, device)
+    from pytest_triton_sim.backends import board, simulator
 
+    if name == "board":
+        return Backends(board.create(soc, device, mode), None, device)
     try:
-        return simulator.create(soc, mode, slots)
+        main = simulator.create(soc, mode, slots)
     except UserError as error:
         if not signs:
             raise
@@ -35,3 +56,4 @@ def choose(
             f"{error}\nThe msprof back end was chosen because {signs[0]}. "
             "For estimates instead, pass --triton-sim-backend=offline."
         ) from None
+    return Backends(main, board.create(soc, device, mode) if falls_back else None, device)

@@ -69,7 +69,7 @@ def find_launches(capture: Path) -> list[CapturedLaunch]:
     if capture.is_file():
         instructions = _paired_table(capture, "code_exe", "instr_exe") or capture
         return [_launch(_launch_folder(capture), [instructions])]
-    tables = _csv_files(capture)
+    tables = csv_files(capture)
     named = [table for table in tables if "instr_exe" in table.name.lower()]
     groups: dict[tuple[Path, str], list[Path]] = {}
     for table in named or filter(_starts_like_instructions, tables):
@@ -79,7 +79,7 @@ def find_launches(capture: Path) -> list[CapturedLaunch]:
     launches = [_launch(folder, group) for (folder, _), group in groups.items()]
     for launch in launches:
         _check_cores(launch, capture)
-    return sorted(launches, key=lambda launch: _natural(str(launch.cores[0].instructions)))
+    return sorted(launches, key=lambda launch: natural(str(launch.cores[0].instructions)))
 
 
 def find_log(launch: CapturedLaunch, capture: Path, only_run: bool) -> Path | None:
@@ -116,7 +116,7 @@ def peek(path: Path) -> str:
         return ""
 
 
-def _csv_files(folder: Path) -> list[Path]:
+def csv_files(folder: Path) -> list[Path]:
     def refuse(error: OSError) -> None:
         raise CaptureError(f"cannot read {error.filename}: {error.strerror}")
 
@@ -129,11 +129,16 @@ def _csv_files(folder: Path) -> list[Path]:
     ]
 
 
-def _starts_like_instructions(table: Path) -> bool:
+def starts_with(table: Path, *columns: bytes, within: int = 1024) -> bool:
+    """Whether a file's first bytes name all these columns, in any encoding."""
     with contextlib.suppress(OSError), table.open("rb") as file:
-        head = file.read(256).replace(b"\0", b"").lower()
-        return all(column in head for column in (b"instr", b"pipe", b"cycles"))
+        head = file.read(within).replace(b"\0", b"").lower()
+        return all(column in head for column in columns)
     return False
+
+
+def _starts_like_instructions(table: Path) -> bool:
+    return starts_with(table, b"instr", b"pipe", b"cycles", within=256)
 
 
 def _launch_folder(table: Path) -> Path:
@@ -144,7 +149,7 @@ def _launch_folder(table: Path) -> Path:
 
 
 def _launch(folder: Path, tables: list[Path]) -> CapturedLaunch:
-    cores = sorted(map(_core_files, tables), key=lambda core: _natural(core.name))
+    cores = sorted(map(_core_files, tables), key=lambda core: natural(core.name))
     numbered = folder.name.isdecimal() and (folder / "simulator").is_dir()
     kernel = folder.parent.name if numbered else None
     completed = False if (folder / "dump" / "pc_start_addr.txt").exists() else None
@@ -200,5 +205,6 @@ def _check_cores(launch: CapturedLaunch, capture: Path) -> None:
             )
 
 
-def _natural(text: str) -> list[str]:
+def natural(text: str) -> list[str]:
+    """A sort key by which 2 comes before 10."""
     return [part.zfill(20) if part.isdecimal() else part for part in re.split(r"(\d+)", text)]

@@ -16,7 +16,7 @@ from pytest_triton_sim.system.text import decode
 #: Of a longer log, only this much of each end is read.
 MAX_END_BYTES = 16 * 1024**2
 
-_KERNEL = re.compile(r"<ProfInit> Start profiling on kernel: *([^\s\[]+)")
+_KERNEL = re.compile(r"Start profiling on (?:device \d+, )?kernel: *([^\s\[]+)")
 _SKIPPED = re.compile(r"Kernel (\S+) skipped: not selected")
 _SOC = re.compile(r"use simulator (Ascend[\w -]+?) by --soc-version|--soc-version=(Ascend[\w-]+)")
 _RUN = re.compile(r"OPPROF_\d{14}_[A-Z]{16}")
@@ -24,6 +24,15 @@ _DURATION = re.compile(
     r"^(core\d+(?:\.[a-z]+core\d+)?) +(\d+(?:\.\d+)?(?:e\+\d\d)?) +[\d.e+]+\s*$", re.MULTILINE
 )
 _TABLE = "Core operator results run in simulator"
+#: The model's errors have a tick or a source file after the level, and the tool's own have neither.
+_MODEL_ERROR = re.compile(
+    r"\[(?:ERROR|error)\] *(?:\[|\S+\.cc\b).*"
+    r"|\[(?:ERROR|error)\].*(?i:set_flag|wait_flag|deadlock|invalid instr|pem_).*"
+)
+_DEVICE_FAULT = re.compile(
+    r"Kernel run on device \d+ .*failed.*|Replay data restore failed.*|memoryContext failed.*"
+    r"|Start profiling failed.*|Analyzing kernel data failed.*"
+)
 _CRASH = re.compile(
     r"(?<!\[ERROR\] )Child process (killed by signal|exited with return value|exited with status)"
     r" (\d+)\b(?!, The process is manually)"
@@ -38,6 +47,8 @@ class Log:
 
     `crash` says how the application failed. With `parsed_after_exit` the tool read raw dumps
     afterwards, and a launch that the application died in left no tables.
+
+    `error` is the simulated chip's first, and `device_fault` the first launch lost on a device.
     """
 
     kernels: tuple[str, ...] = ()
@@ -51,6 +62,8 @@ class Log:
     deadlocked: bool = False
     finished: bool = False
     parsed_after_exit: bool = False
+    error: str | None = None
+    device_fault: str | None = None
 
     @property
     def durations(self) -> dict[str, float]:
@@ -76,6 +89,8 @@ def parse(text: str) -> Log:
         deadlocked="thread pool thread number should greater than 0" in text,
         finished="Op profiling finish" in text,
         parsed_after_exit=0 <= text.find("Start parse dump file") < text.find(_TABLE),
+        error=_first(_MODEL_ERROR, text),
+        device_fault=_first(_DEVICE_FAULT, text),
     )
 
 
@@ -89,6 +104,10 @@ def text_of(path: Path) -> str:
         file.seek(max(len(data), path.stat().st_size - MAX_END_BYTES))
         data += file.read(MAX_END_BYTES)
     return decode(data)
+
+
+def _first(pattern: re.Pattern[str], text: str) -> str | None:
+    return found[0].strip()[:200] if (found := pattern.search(text)) else None
 
 
 def _crash(text: str) -> str | None:

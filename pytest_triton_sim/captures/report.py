@@ -8,6 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from pytest_triton_sim.captures import layout, log, user_files
+from pytest_triton_sim.captures.device import report as device
 from pytest_triton_sim.captures.layout import CapturedLaunch, CaptureError
 from pytest_triton_sim.captures.profile import read_profile
 from pytest_triton_sim.diagnosis.diagnose import diagnose
@@ -17,7 +18,10 @@ from pytest_triton_sim.model import SCHEMA, Case, KernelResult, Note, Report, St
 
 def report_on(capture: Path, root: Path, soc: str | None, log_path: Path | None) -> Report:
     """A row per kernel and a case per launch. Paths under `root` are shown relative to it."""
-    launches = layout.find_launches(capture)
+    of_device = device.find_tables(capture.resolve())
+    launches = [] if of_device and capture.is_file() else layout.find_launches(capture)
+    if not launches and of_device:
+        return device.report_on(capture.resolve(), soc, lambda path: _shown(path, root))
     if not launches:
         raise CaptureError(_nothing_in(capture))
     runs: dict[Path | None, list[CapturedLaunch]] = {}
@@ -38,7 +42,8 @@ def report_on(capture: Path, root: Path, soc: str | None, log_path: Path | None)
     partial = [case for row in rows for case in row.cases if case.status != "profiled"]
     problems = tuple(f"the capture of {case.id} is partial" for case in partial)
     chip = socs.pop() if len(socs) == 1 else None
-    return conclude(Report(SCHEMA, "msprof", chip, kernels=rows, problems=problems))
+    notes = tuple(f"{_shown(t, root)} is from a device: name it to read it" for t in of_device[:1])
+    return conclude(Report(SCHEMA, "msprof", chip, kernels=rows, problems=problems, notes=notes))
 
 
 def _case(
@@ -53,6 +58,9 @@ def _case(
     profile = read_profile(launch, soc=soc, durations=durations)
     if logged.crash:
         note = Note("crash-after-capture", {"crash": logged.crash})
+        profile = replace(profile, notes=(note, *profile.notes))
+    if logged.error:
+        note = Note("simulator-error", {"line": logged.error})
         profile = replace(profile, notes=(note, *profile.notes))
     timeline = profile.timeline and _shown(Path(profile.timeline), root)
     return diagnose(
@@ -112,9 +120,14 @@ def _shown(path: Path, root: Path) -> str:
 
 
 def _nothing_in(capture: Path) -> str:
-    message = f"{capture} holds no instr_exe table of `msprof op simulator`."
+    message = (
+        f"{capture} holds no instr_exe table of `msprof op simulator`, and no table of a device."
+    )
     for path in layout.logs_in(capture):
         if kernels := ", ".join(dict.fromkeys(log.parse(layout.peek(path)).kernels)):
             message += f" {path.name} is the log of a run that profiled {kernels}."
             break
-    return f"{message} Name the OPPROF_* folder that the tool wrote, or one *_instr_exe.csv."
+    return (
+        f"{message} Name the OPPROF_* folder that the tool wrote, or one *_instr_exe.csv, "
+        "op_summary_*.csv or kernel_details.csv."
+    )

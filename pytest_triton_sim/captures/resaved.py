@@ -32,9 +32,13 @@ class TableRow:
             raise _error(self.path, self.line, problem) from None
 
 
-def rows(path: Path, text: str, columns: tuple[str, ...]) -> Iterator[TableRow]:
+def rows(
+    path: Path, text: str, columns: tuple[str, ...], last_cell: str = r"[0-9]+\.[0-9]{6}"
+) -> Iterator[TableRow]:
+    """The rows under a header that has these `columns`. A whole row ends in a `last_cell`."""
     lines = re.split(r"\r*\n|\r", text)
     start, delimiter, header = _header(path, lines, columns)
+    ends_in_delimiter = lines[start - 1].endswith(delimiter)
     for number, line in enumerate(lines[start:], start + 1):
         if not line.strip(f'{delimiter} \t"\x1a'):
             continue
@@ -49,7 +53,8 @@ def rows(path: Path, text: str, columns: tuple[str, ...]) -> Iterator[TableRow]:
             cause = "cut short" if len(cells) < len(header) else "damaged"
             problem = f"the row is {cause}: it has {len(cells)} of {len(header)} cells"
             raise _error(path, number, problem)
-        if number == len(lines) and not _ends_whole(line, header[-1], cells[-1]):
+        is_open = number == len(lines) and not (ends_in_delimiter and line.endswith(delimiter))
+        if is_open and not _ends_whole(line, header[-1], cells[-1], last_cell):
             raise _error(path, number, "the file is cut short: its last row has no line end")
         yield TableRow(path, number, dict(zip(header, cells, strict=True)))
 
@@ -91,11 +96,11 @@ def _whole_number(text: str, digits: int) -> int:
     return int(found[1])
 
 
-def _ends_whole(line: str, column: str, cell: str) -> bool:
+def _ends_whole(line: str, column: str, cell: str, pattern: str) -> bool:
     """Whether a row without a line end could not be the tool's own row, cut."""
     if column == "detail":
         return bool(cell) or line.endswith('"')
-    return re.fullmatch(r"[0-9]+\.[0-9]{6}", cell) is not None
+    return re.fullmatch(pattern, cell) is not None
 
 
 def _header(path: Path, lines: list[str], columns: tuple[str, ...]) -> tuple[int, str, list[str]]:
@@ -107,7 +112,7 @@ def _header(path: Path, lines: list[str], columns: tuple[str, ...]) -> tuple[int
             if all(names.count(column) == 1 for column in columns):
                 return number, delimiter, names
     found = f"found {lines[0]!r:.70}" if any(lines) else "the file is empty"
-    problem = f"expected a table of `msprof op simulator` with the columns {', '.join(columns)}"
+    problem = f"expected a table of msprof with the columns {', '.join(columns)}"
     raise _error(path, 1, f"{problem}, but {found}")
 
 

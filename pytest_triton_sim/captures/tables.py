@@ -31,7 +31,7 @@ _LINE = re.compile(r'^([^"\n]+):([0-9]{1,9}),[0-9]+,([0-9]{1,12}),[0-9]+\.[0-9]+
 
 def read_instructions(path: Path) -> pd.DataFrame:
     """One row per address. `addr` is as written: see `addresses`."""
-    data = _read(path)
+    data = read_bytes(path)
     if _is_as_written(data):
         frame = pd.read_csv(
             io.BytesIO(data),
@@ -55,7 +55,7 @@ def addresses(instructions: pd.DataFrame) -> list[int]:
 
 def read_lines(path: Path) -> list[tuple[str, int, int]]:
     """File, line and inclusive cycles. Without line info the tool writes only the header."""
-    text = decode(_read(path))
+    text = decode(read_bytes(path))
     if text.startswith(_LINE_HEADER) and text.endswith("\n"):
         found = _LINE.findall(text)
         if len(found) == text.count("\n") - 1:
@@ -90,13 +90,14 @@ def _line(row: resaved.TableRow) -> tuple[str, int, int]:
     return (*row.get("code", resaved.place), row.get("cycles", resaved.count))
 
 
-def _read(path: Path) -> bytes:
+def read_bytes(path: Path, limit: int | None = None) -> bytes:
+    limit = limit or MAX_TABLE_BYTES
     try:
         if not path.is_file():
             raise CaptureError(f"{path} is not a file")
-        if (size := path.stat().st_size) > MAX_TABLE_BYTES:
+        if (size := path.stat().st_size) > limit:
             raise CaptureError(
-                f"{path} has {size} bytes, over the limit of {MAX_TABLE_BYTES} for one table. "
+                f"{path} has {size} bytes, over the limit of {limit} for one table. "
                 "The tool's own are far smaller: check that this is one of them."
             )
         return path.read_bytes()

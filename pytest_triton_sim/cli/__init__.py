@@ -13,10 +13,10 @@ from pytest_triton_sim.errors import UserError
 
 _COMMANDS = {
     "kernels": "list the Triton jit functions in files and folders",
-    "diagnose": "diagnose a capture of `msprof op simulator`",
-    "compare": "show what changed between two JSON reports",
+    "diagnose": "diagnose a capture of the simulator, or a device's profile",
+    "compare": "show what changed between two JSON reports, or how far an estimate was off",
     "merge": "join the JSON reports of shards, and apply the gate to the whole",
-    "doctor": "check the toolchain, and profile one tiny kernel",
+    "doctor": "check the toolchain, and profile a few tiny kernels",
 }
 
 

@@ -5,9 +5,10 @@ from __future__ import annotations
 import argparse
 from pathlib import Path
 
+from pytest_triton_sim.gate.accuracy import accuracy
 from pytest_triton_sim.gate.comparison import check_comparable
 from pytest_triton_sim.gate.difference import difference
-from pytest_triton_sim.reports import changes, store
+from pytest_triton_sim.reports import changes, errors, store
 from pytest_triton_sim.system import codec
 
 
@@ -19,10 +20,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     old, new = store.load(arguments.old), store.load(arguments.new)
-    check_comparable(old, new.backend, new.soc)
-    found = difference(old, new)
-    if arguments.json:
-        print(codec.dumps(found, indent=1))
+    found: object
+    if (old.backend == "offline") != (new.backend == "offline"):
+        found = measured = accuracy(old, new) if old.backend == "offline" else accuracy(new, old)
+        lines = errors.render(measured)
     else:
-        print("\n".join(changes.render(found)))
+        check_comparable(old, new.backend, new.soc)
+        found = changed = difference(old, new)
+        lines = changes.render(changed)
+    print(codec.dumps(found, indent=1) if arguments.json else "\n".join(lines))
     return 0

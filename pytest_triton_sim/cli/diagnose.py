@@ -1,4 +1,4 @@
-"""`triton-sim diagnose`: what a capture of `msprof op simulator` shows."""
+"""`triton-sim diagnose`: what a capture of the simulator or of a device shows."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("capture", type=Path, metavar="CAPTURE", help="a folder, or one CSV")
     parser.add_argument("--json", action="store_true", help="print the report as JSON")
     parser.add_argument("--log", type=Path, help="the tool's output, if it is not near the capture")
-    parser.add_argument("--soc", help="the chip, whose clock turns microseconds into cycles")
+    parser.add_argument("--soc", help="the chip, for its clock and its number of cores")
     parser.add_argument("-v", "--verbose", action="store_true", help="leave nothing out")
 
 

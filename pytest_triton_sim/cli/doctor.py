@@ -1,4 +1,4 @@
-"""`triton-sim doctor`: checks each part of the toolchain, then profiles one tiny kernel."""
+"""`triton-sim doctor`: checks each part of the toolchain, then profiles a few tiny kernels."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ import argparse
 import functools
 import os
 import platform
+import resource
 import shutil
 import sys
 import tempfile
@@ -15,17 +16,23 @@ from pathlib import Path
 
 from pytest_triton_sim import __version__, backends
 from pytest_triton_sim.backends import host
+from pytest_triton_sim.backends.msprof import command, toolchain
 from pytest_triton_sim.backends.protocol import Backend, NoProfile, Request
-from pytest_triton_sim.backends.simulator import result, toolchain
+from pytest_triton_sim.backends.simulator import result
+from pytest_triton_sim.cli import trials
+from pytest_triton_sim.diagnosis import wording
 from pytest_triton_sim.diagnosis.diagnose import diagnose
 from pytest_triton_sim.errors import UserError
 from pytest_triton_sim.launch import spec
 from pytest_triton_sim.model import Case, Reason
+from pytest_triton_sim.system import process
 
 _DISTRIBUTIONS = (
     *("pytest", "pandas", "numpy", "torch", "torch_npu"),
     *("triton-ascend", "triton", "ascendnpu-ir"),
 )
+_IMPORT_BACK_END, _IMPORT_SECONDS = "import triton.backends.ascend.compiler", 180
+_LEAST_OPEN_FILES = 65_535
 _LOG_LINES = 25
 _ELEMENTS = 256
 _KERNEL = """\
@@ -37,7 +44,7 @@ def doctor_double(source, target, BLOCK: tl.constexpr):
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--backend", choices=("auto", "msprof", "offline"), default="auto")
+    parser.add_argument("--backend", choices=backends.NAMES, default="auto")
     parser.add_argument("--soc", help="the chip; by default as in a pytest run")
     parser.add_argument("--timeout", type=float, default=600, metavar="SECONDS")
 
@@ -49,7 +56,7 @@ def run(arguments: argparse.Namespace) -> int:
     if name == "auto":
         name = "msprof" if signs else "offline"
     print(f"\nThe {name} back end")
-    healthy = name != "msprof" or _check_msprof_parts()
+    healthy = name == "offline" or _check_msprof_parts()
     healthy = healthy and _check_whole(name, arguments.soc, arguments.timeout)
     print("\nReady." if healthy else "\nNot ready. In a bug report, include all of the above.")
     return 0 if healthy else 1
@@ -70,25 +77,53 @@ def _check_msprof_parts() -> bool:
     checks: dict[str, Callable[[], object]] = {
         name: functools.partial(toolchain.check_package, name) for name in toolchain.PACKAGES
     }
+    checks["triton"] = _import_ascend_back_end
     if found_cann := _check("CANN", toolchain.find_cann):
         checks["msprof"] = lambda: " ".join(toolchain.find_msprof(toolchain.find_cann()))
     results = [found_cann, *(_check(name, check) for name, check in checks.items())]
     for program in ("bisheng", "bishengir-compile", "llvm-objdump"):
         _say("info", program, shutil.which(program) or "not on PATH")
     _say("info", "parser", result.when_parser_hangs())
+    before, now = resource.getrlimit(resource.RLIMIT_NOFILE)[0], command.allow_open_files()
+    few = "; a 950 model opens over 7,000, so raise `ulimit -Hn`" * (now < _LEAST_OPEN_FILES)
+    _say("warn" if few else "info", "open files", f"{before:,}, and {now:,} under msprof{few}")
     return all(results)
+
+
+def _import_ascend_back_end() -> Path:
+    """Upstream Triton overwrites the native library, and leaves the back end's folder."""
+    folder = toolchain.check_package("triton")
+    ended = process.run([sys.executable, "-c", _IMPORT_BACK_END], timeout=_IMPORT_SECONDS)
+    if ended.code or ended.timed_out:
+        said = "".join(ended.output.strip().splitlines()[-1:]) or ended.describe()
+        is_overwritten = "libtriton" in said or "triton." in said
+        raise UserError(f"{said}\n{toolchain.how_to_restore_triton() * is_overwritten}".strip())
+    return folder
 
 
 def _check_whole(name: str, soc: str | None, timeout: float) -> bool:
     try:
-        backend = backends.choose(name, soc)
+        chosen = backends.choose(name, soc)
     except UserError as error:
         _say("FAIL", "toolchain", error)
         return False
-    _say("ok", "chip", backend.soc)
+    backend, device = chosen.main, chosen.device_soc
+    if device and device.lower() != backend.soc.lower():
+        _say(
+            "warn", "chip", f"{backend.soc}, but drivers size their launches for the {device} here"
+        )
+    else:
+        _say("ok", "chip", backend.soc)
     _say("ok", "toolchain", ", ".join(f"{key} {it}" for key, it in backend.toolchain.items()))
+    if name != "offline":
+        mismatch = toolchain.why_mismatched(backend.toolchain)
+        _say("warn" if mismatch else "ok", "pair", mismatch or "triton-ascend is this CANN's")
     folder = Path(tempfile.mkdtemp(prefix="triton-sim-doctor-")).resolve()
-    if passed := _check("tiny kernel", lambda: _profile(backend, folder, timeout)):
+    passed = is_clean = _check("tiny kernel", lambda: _profile(backend, folder, timeout))
+    for outcome in trials.run(chosen, folder, timeout) if passed else ():
+        _say(*outcome)
+        passed, is_clean = passed and outcome.mark != "FAIL", is_clean and outcome.mark == "ok"
+    if is_clean:
         shutil.rmtree(folder, ignore_errors=True)
     else:
         _show_logs(folder)
@@ -102,6 +137,8 @@ def _profile(backend: Backend, folder: Path, timeout: float) -> str:
     started = time.monotonic()
     profile = backend.profile(Request(launch, path, attempt, timeout))
     case = diagnose(Case("doctor", "missing"), profile, lambda file, line: (file, ""))
+    if profile.evidence == "board":
+        return f"{wording.timing(case)}, in {time.monotonic() - started:.0f} s"
     if case.cycles is None or not case.hot_lines:
         lacking = "source lines" if case.cycles else "elapsed cycles"
         raise NoProfile(Reason(f"the profile has no {lacking}", "; ".join(case.notes)))
@@ -149,7 +186,8 @@ def _say(mark: str, part: str, detail: object) -> None:
 
 def _show_logs(folder: Path) -> None:
     print(f"\nIts files are kept in {folder}")
-    for log in sorted(folder.glob("attempt/**/*.log"))[:3]:
+    logs = [] if (folder / trials.PROJECT).exists() else sorted(folder.glob("attempt/**/*.log"))
+    for log in logs[:3]:
         print(f"\nThe end of {log.relative_to(folder)}:")
         for line in log.read_text("utf-8", "replace").splitlines()[-_LOG_LINES:]:
             print(f"  {line:.300}")

@@ -26,7 +26,7 @@ def check_chip(soc: str) -> None:
     supported = [name for name in chips.CHIPS if not name.startswith("Ascend950")]
     if soc in supported:
         return
-    if soc.lower().startswith(("ascend950", "ascend910_95", "ascend310")):
+    if chips.is_950(soc) or soc.lower().startswith("ascend310"):
         raise UserError(
             f"the offline back end cannot estimate for {soc}: it knows the IR and the costs of the "
             f"910B and 910_93 only. Pass --triton-sim-soc={chips.DEFAULT_SOC}, {_OR_CANN}."
@@ -36,7 +36,7 @@ def check_chip(soc: str) -> None:
     )
     hint = f" Did you mean {close[0]}?" if close else ""
     raise UserError(
-        f"unknown chip {soc!r} (from --triton-sim-soc or SOC_VERSION).{hint} "
+        f"unknown chip {soc!r} (from --triton-sim-soc, the device or SOC_VERSION).{hint} "
         f"The offline back end knows {', '.join(supported)}."
     )
 
@@ -45,18 +45,19 @@ def check() -> dict[str, str]:
     """The versions of the packages that decide a profile."""
     _check_platform()
     found = {name: _version(name) for name in PINNED}
+    # Later releases need upstream Triton beside them, so their version is the first thing to tell.
+    for name, wanted in PINNED.items():
+        if found[name] not in (wanted, None):
+            raise UserError(
+                f"the offline back end needs {name} {wanted}, and {found[name]} is installed. "
+                f"Leave this environment as it is. In a new one, {_INSTALL}; {_OR_CANN}."
+            )
     if upstream := _version("triton"):
         _check_upstream(upstream, beside_ascend=found["triton-ascend"] is not None)
     if missing := [name for name, version in found.items() if version is None]:
         raise UserError(
             f"the offline back end needs {' and '.join(missing)}. To install it, {_INSTALL}"
         )
-    for name, wanted in PINNED.items():
-        if found[name] != wanted:
-            raise UserError(
-                f"the offline back end needs {name} {wanted}, and {found[name]} is installed. "
-                f"In an environment of its own, {_INSTALL}; {_OR_CANN}."
-            )
     if importlib.util.find_spec("pybind11") is None:
         raise UserError("triton-ascend imports pybind11, which is missing: pip install pybind11")
     _check_files()

@@ -25,6 +25,8 @@ def cost_key(cases: Sequence[Case]) -> Callable[[Case], int]:
     """A sort key for these cases by cost. Summed cycles are not time, so all use them or none."""
     if all(case.cycles is not None for case in cases):
         return weight
+    if all(case.microseconds is not None for case in cases):
+        return lambda case: round(1000 * (case.microseconds or 0)) * case.launches
     return lambda case: summed_cycles(case) * case.launches
 
 
@@ -33,6 +35,21 @@ def weight(case: Case) -> int:
     distinct = case.spent.distinct if case.spent else ()
     known = sum(each.count * (each.cycles or 0) for each in distinct)
     return known or (case.cycles or 0) * case.launches
+
+
+def microseconds_in_all(row: KernelResult) -> float:
+    """The time of all the launches in a row that was read from a device's tables."""
+    return sum((case.microseconds or 0) * case.launches for case in row.cases)
+
+
+def is_from_tables(case: Case) -> bool:
+    """Whether a case was read from a device's profile of somebody's application."""
+    return case.evidence == "board" and case.driver is None
+
+
+def why_shrunk(case: Case) -> str:
+    is_crash = case.attempts and all(each.status != "timeout" for each in case.attempts)
+    return "after a failure" if is_crash else "after a timeout"
 
 
 def without_number(id: str) -> str:
@@ -74,7 +91,7 @@ def why_unusable(case: Case) -> str | None:
     if case.status not in MEASURED:
         return case.status
     if case.shrunk:
-        return "shrunk after a timeout"
+        return f"shrunk {why_shrunk(case)}"
     if not case.reliable:
         return "unreliable inputs or samples"
     if any(found.rule == "degenerate-launch" for found in case.findings):

@@ -99,13 +99,13 @@ def _incomplete(rows: list[KernelResult], interrupted: bool) -> str | None:
 
 
 def _cost_phrase(case: Case, kernels: int, can_win: bool) -> str:
-    cost = f"{wording.cycles(case)} cycles"
+    cost = wording.duration(case)
     if weight(case) != (case.cycles or 0) * case.launches:
         at_least = "over " if case.spent and case.spent.cycles is None else ""
         cost = f"{at_least}{wording.tilde(case)}{weight(case):,} cycles in {wording.launches(case)}"
     elif case.launches > 1:
         cost += f" x {case.launches:,} launches"
-    said = [] if case.cycles is None else [f" takes {cost}"]
+    said = [] if case.cycles is None and case.spread is None else [f" takes {cost}"]
     if kernels > 1:
         said.append(
             f" has most to win of {kernels}"
@@ -121,5 +121,7 @@ def _step_without_finding(case: Case) -> str:
         return _LARGER
     if case.bound:
         return ""
+    if case.evidence == "board":
+        return "profile it offline or on the simulator, which show its lines"
     hot = hottest_line(case)
     return f"read its hottest line, {hot.file}:{hot.line}" if hot else _LARGER

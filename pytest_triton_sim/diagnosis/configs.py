@@ -31,6 +31,11 @@ def used_before(
     return None
 
 
+def spread_over(count: int) -> list[int]:
+    """The indices of a bounded number of configs, from the first to the last."""
+    return sorted({round(n * (count - 1) / (_SPREAD - 1)) for n in range(_SPREAD)})
+
+
 def next_to_try(labels: Sequence[str], tried: Mapping[int, Case]) -> int | None:
     """The index of the config to estimate next: a spread of them, then those most like the best.
 
@@ -42,8 +47,7 @@ def next_to_try(labels: Sequence[str], tried: Mapping[int, Case]) -> int | None:
     has_timed_out = any(case.status == "timeout" for case in tried.values())
     if not waiting or has_timed_out or (has_one and len(tried) >= MAX_ESTIMATED):
         return None
-    spread = (round(n * (len(labels) - 1) / (_SPREAD - 1)) for n in range(_SPREAD))
-    if (at := next((at for at in spread if at not in tried), None)) is not None:
+    if (at := next((at for at in spread_over(len(labels)) if at not in tried), None)) is not None:
         return at
     if best is None or not has_one:
         return waiting[0]
@@ -53,8 +57,11 @@ def next_to_try(labels: Sequence[str], tried: Mapping[int, Case]) -> int | None:
     )
 
 
-def pinned(tried: list[Case]) -> Case:
-    """The best of the configs that compiled; if none did, the one that came nearest to fitting."""
+def pinned(tried: list[Case], count: int = 0) -> Case:
+    """The best of the configs that compiled; if none did, the one that came nearest to fitting.
+
+    `count` is the number of all configs, where some may not have been tried.
+    """
     timed_out = (case for case in tried if case.status == "timeout")
     chosen = min(tried, key=_merit)
     if chosen.status not in MEASURED:
@@ -63,9 +70,8 @@ def pinned(tried: list[Case]) -> Case:
         needs = [(found.value or 0, i) for i, case in enumerate(tried) if (found := blocker(case))]
         chosen = tried[min(needs)[1] if needs else 0]
     if len(tried) > 1 and chosen.status == "failed":
-        chosen = replace(
-            chosen, reason=f"{chosen.reason} (all {len(tried)} autotune configs failed)"
-        )
+        which = f"{len(tried)} of {count}" if count > len(tried) else f"all {len(tried)}"
+        chosen = replace(chosen, reason=f"{chosen.reason} ({which} autotune configs failed)")
     refused = (c for c in tried if c.config != chosen.config and c.status not in MEASURED)
     return replace(chosen, attempts=tuple(map(attempt, refused)))
 

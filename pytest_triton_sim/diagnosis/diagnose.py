@@ -7,21 +7,24 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 from pytest_triton_sim.chips import Chip
-from pytest_triton_sim.diagnosis import measured, rules
+from pytest_triton_sim.diagnosis import board, measured, rules
 from pytest_triton_sim.diagnosis.cases import hottest_line, is_head, is_too_small
 from pytest_triton_sim.diagnosis.notes import word_note
 from pytest_triton_sim.diagnosis.sentences import worded
 from pytest_triton_sim.diagnosis.tally import Tally, lines_of, share, summarize, tally
-from pytest_triton_sim.model import Case, CoreKind, Finding, HotLine, Note, Profile
+from pytest_triton_sim.model import Case, CoreKind, Finding, HotLine, Note, Profile, Timing
 
 #: Gives the path that a report shows for a profile's file, and the text of that line.
 Locate = Callable[[str, int], tuple[str, str]]
 
 _USEFUL_PIPES = ("MTE", "FIXP", "CUBE", "VECTOR", "RVEC")
+_NOT_YOURS = "this is one of CANN's operators: call it less often, or fuse it into your own kernel"
 
 
 def diagnose(case: Case, profile: Profile, locate: Locate, chip: Chip | None = None) -> Case:
     """The case with the profile's figures and findings."""
+    if profile.timing:
+        return _on_board(case, profile, profile.timing)
     is_measured = profile.evidence == "simulator"
     cores = {kind: tally(core, queued=is_measured) for kind, core in profile.cores.items()}
     hot = dict(_hot_lines(cores, locate))
@@ -59,6 +62,30 @@ def diagnose(case: Case, profile: Profile, locate: Locate, chip: Chip | None = N
         findings=tuple(_on_a_line(located(worded(each), locate), case) for each in findings),
         notes=(*case.notes, *dict.fromkeys(map(word_note, notes))),
     )
+
+
+def _on_board(case: Case, profile: Profile, timing: Timing) -> Case:
+    cores = {kind: board.summarize(core) for kind, core in timing.counters.items()}
+    findings = list(map(worded, board.find(timing)))
+    if timing.is_native:
+        findings = [replace(f, advice=f.advice and _NOT_YOURS, points=()) for f in findings]
+    case = replace(
+        case,
+        status="profiled",
+        evidence="board",
+        reliable=profile.reliable,
+        cycles=timing.cycles,
+        microseconds=round(timing.microseconds, 3),
+        spread=timing.spread,
+        cube=cores.get("cube"),
+        vector=cores.get("vector"),
+        bound=board.bound(timing),
+        findings=tuple(findings),
+        capture=profile.capture,
+        log=profile.log,
+    )
+    notes = (*profile.notes, *[Note("too-small")] * is_too_small(case))
+    return replace(case, notes=(*case.notes, *dict.fromkeys(map(word_note, notes))))
 
 
 def located(finding: Finding, locate: Locate) -> Finding:

@@ -100,10 +100,35 @@ SENTENCES = {
     ),
     # The simulator's.
     "unclean-exit": "the application {how} after the launch had returned; the capture is complete",
+    "simulator-error": "the simulator logged an error, so this may hang or be wrong: {line}",
+    "no-950-pipeline": (
+        "triton-ascend 3.2.0 compiles for a 950 as for a 910B, so this is not the code that a 950 "
+        "runs; use 3.2.1 or later"
+    ),
     "options-unknown": "left out launch options that this Triton lacks: {options}",
     "driver-mode-after-replay": "profiled in driver mode ({failure})",
     "driver-mode-for-inputs": f"profiled in driver mode, as {_UNRELIABLE}",
     "replayed-unreliable-inputs": _UNRELIABLE + ", and driver mode gave no profile ({failure})",
+    # A device's.
+    "measured-on-board": "measured on the device, as the simulator gave no profile ({failure})",
+    "board-as-baseline": "measured on the device, as its baseline was",
+    "other-device": (
+        "its driver ran on this host's {device}, and sized the grid and tiles for that chip, not "
+        "for the {soc}. Leave out --triton-sim-soc, or set TRITON_SIM_NPU=0"
+    ),
+    "no-counters": (
+        "only its time was recorded. For busy pipes, profile with the PipeUtilization metric: in "
+        "torch_npu's profiler, at Level1"
+    ),
+    "corrupt-counters": (
+        "counters of {count} of its {runs} launches are impossible, and were not used"
+    ),
+    "no-basic-info": (
+        "there is no OpBasicInfo.csv, so the time is the slowest block's, and a lost row would "
+        "not show"
+    ),
+    "some-blocks": "the table has {listed:,} of its {blocks:,} blocks",
+    "slow-clock": "the device ran at {current} of its {rated} MHz: it was cold or throttled",
 }
 
 
@@ -121,7 +146,18 @@ def word_reason(reason: Reason) -> str:
     )
     detail = f"ub-overflow: {word_overflow(reason.overflow)}" if reason.overflow else reason.detail
     before = f"{word_reason(reason.in_replay)}; then in driver mode, " if reason.in_replay else ""
-    return f"{before}{reason.stage}: {limit}{_place(reason)}{detail}{doubt}"
+    return f"{before}{reason.stage}: {limit}{_place(reason)}{detail}{doubt}{_hints(reason)}"
+
+
+def _hints(reason: Reason) -> str:
+    logged = f"; the simulator logged: {reason.logged}" if reason.logged else ""
+    if reason.cores is None:
+        return logged
+    return (
+        f"{logged}; its {reason.programs:,} programs outnumber the {reason.cores} cores, which the "
+        "simulator may not survive: use a smaller grid, or set core_ostd_num in the chip's "
+        "pem_config_cloud.toml"
+    )
 
 
 def word_overflow(overflow: Overflow) -> str:

@@ -63,6 +63,10 @@ _MULTIPLIES = "tl.dot multiplies {m}x{k} by {k}x{n}, and Cube reaches ~{peak:per
 _ONE_BY_ONE = f"each program works through {{elements:element}} one by one, {_SCALAR}"
 _FETCHES = f"each program fetches {{elements:element}} one by one, {_SCALAR}"
 _PLAINER = "build the addresses as a start plus tl.arange, with no %, //, reversal or clamp"
+_NO_LOOPS = "avoid int64 tiles, integer remainders and gathers, which become loops over elements"
+_FEWER_BYTES = (
+    f"{_MORE_A_TRANSFER}; if tiles are large already, move fewer bytes or fuse a neighbour"
+)
 _NEAR = "it is within ~{value:.2f}x of the least time"
 _CONFIRM = "; confirm that on the simulator or a device"
 
@@ -101,6 +105,10 @@ _SENTENCES = {
         "split the work over {better} programs",
         "split the work over {cores} programs, if your real shape leaves cores idle too",
     ),
+    ("idle-cores", "chip-unknown"): _words(
+        "the grid has {programs:program} for {cores} or more {unit} cores, so the others stay idle",
+        "split the work over all cores, if your real shape leaves them idle too",
+    ),
     ("imbalance", ""): _words(
         "the busiest of {used} cores has ~{value:.1f} times the average work",
         "give every program an equal share, such as by taking tiles in turn",
@@ -118,6 +126,12 @@ _SENTENCES = {
     ("program-overhead", "measured"): _words(
         "scalar code that runs once for each of {programs:,} programs is {value:.0%} of the work",
         "launch {cores} programs, and let each loop over its share of the work",
+    ),
+    ("program-overhead", "board"): _words(
+        "the scalar unit is busy for {value:.0%} of the time, {each:.2g} us in each of "
+        "{programs:,} short programs",
+        "launch {cores} programs, and let each loop over its share of the work",
+        "launch one program for each core, and let each loop over its share of the work",
     ),
     ("small-transfers", ""): _words(
         "each {each} moves only {value:size} and uses {ub:percent} of the on-chip buffer (UB)",
@@ -180,9 +194,12 @@ _SENTENCES = {
         "lay the tensors out as they are used, so that nothing is rearranged; else it has no cure",
         points=(points.GATHER, points.TILE),
     ),
+    ("vector-bound", "board"): _words("Vector computes for {value:.0%} of the time", _DEAR),
     ("scalar-lowering", ""): _words(
-        "scalar instructions take {value:.0%} of Vector's cycles, mostly in loops",
-        "avoid int64 tiles, integer remainders and gathers, which become loops over elements",
+        "scalar instructions take {value:.0%} of Vector's cycles, mostly in loops", _NO_LOOPS
+    ),
+    ("scalar-lowering", "board"): _words(
+        "Vector's scalar unit is busy for {value:.0%} of the time", _NO_LOOPS
     ),
     ("scalar-lowering", "gather"): _words(
         _FETCHES, "load whole rows or a contiguous range, and pick from that with tl.gather"
@@ -212,6 +229,10 @@ _SENTENCES = {
         _WAITS + "; Vector waits for Cube for ~{vector_waits:.0%} of its own", _HAND_OVER
     ),
     ("cube-waits-for-vector", "measured"): _words(_WAITS, _HAND_OVER),
+    ("cube-waits-for-vector", "board"): _words(
+        "Cube multiplies for {mmad_share:percent} of the time, and Vector is busy for {value:.0%}",
+        f"shorten Vector's work first; then {_HAND_OVER}",
+    ),
     ("compute-bound", ""): _words(
         "matrix multiplies take {value:.0%} of Cube's cycles",
         "a larger tile, or bf16 inputs; failing that, this is the hardware limit",
@@ -220,9 +241,9 @@ _SENTENCES = {
         "multiplies in fp32 take ~{value:.0%} of Cube's time",
         "give tl.dot bf16 or fp16 inputs, if that is precise enough",
     ),
-    ("memory-bound", ""): _words(
-        "transfers are {value:.0%} of {core}'s work",
-        f"{_MORE_A_TRANSFER}; if tiles are large already, move fewer bytes or fuse a neighbour",
+    ("memory-bound", ""): _words("transfers are {value:.0%} of {core}'s work", _FEWER_BYTES),
+    ("memory-bound", "board"): _words(
+        "{core} loads for {loads:.0%} of the time and stores for {stores:.0%}", _FEWER_BYTES
     ),
     ("memory-bound", "reread"): _words(
         "its programs read {footprint:size} {reads:.1f} times over, using ~{value:.0%} of the "

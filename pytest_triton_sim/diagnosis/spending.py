@@ -29,9 +29,8 @@ def shown(chosen: Case, others: Sequence[Case]) -> Case:
 def _cost(case: Case, count: int) -> LaunchCost:
     reason = _why_not_counted(case)
     cycles = None if reason else case.cycles
-    return LaunchCost(
-        count, cycles, reason, case.evidence, case.tensors, case.grid, case.constexprs, case.config
-    )
+    launch = case.tensors, case.grid, case.constexprs, case.config
+    return LaunchCost(count, cycles, reason, case.evidence, *launch, case.spread)
 
 
 def _why_not_counted(case: Case) -> str:

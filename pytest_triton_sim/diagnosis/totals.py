@@ -18,7 +18,10 @@ def totals(rows: Sequence[KernelResult]) -> tuple[Total, ...]:
     for driver, cases in _by_driver(rows).items():
         launches = {k: n for c in cases.values() if c.driver for k, n in c.driver.kernels.items()}
         launches |= {kernel: case.launches_in_all for kernel, case in cases.items()}
-        spent = {kernel: _spent(case) for kernel, case in cases.items()}
+        # What fell back to the device does not add up with the simulator's cycles.
+        kinds = {case.evidence for case in cases.values() if _spent(case)}
+        apart = "board" if len(kinds) > 1 else None
+        spent = {k: _spent(case) for k, case in cases.items() if case.evidence != apart}
         if whole := sum(filter(None, spent.values())):
             parts = [
                 Part(kernel, count, cycles, None if cycles is None else cycles / whole)

@@ -30,6 +30,21 @@ def microseconds(case: Case) -> str:
     return "-" if case.microseconds is None else f"{tilde(case)}{case.microseconds:,.1f} us"
 
 
+def duration(case: Case) -> str:
+    """A launch's time in the unit that it was taken in."""
+    return microseconds(case) if case.evidence == "board" else f"{cycles(case)} cycles"
+
+
+def timing(case: Case) -> str:
+    """A launch's microseconds, and how they varied on a device."""
+    if (spread := case.spread) is None:
+        return microseconds(case)
+    if spread.runs == 1:
+        return f"{microseconds(case)}, of a single launch"
+    median = f"{microseconds(case)}, the median of {spread.runs:,} launches"
+    return f"{median}; spread {spread.percent:.1f}% ({spread.low:,.1f} to {spread.high:,.1f} us)"
+
+
 def verdict(case: Case, finding: Finding) -> str:
     """A finding's rule. That a launch cannot work is no estimate, so it is never suspected."""
     suspected = is_estimate(case) and finding.rule not in FAULTS
@@ -56,6 +71,8 @@ def factor(case: Case, number: float) -> str:
 
 
 def no_finding(case: Case) -> str:
+    if case.evidence == "board" and not (case.cube or case.vector):
+        return "no rule can fire without the pipes' counters"
     if is_too_small(case):
         return "no rule fires, and the shape is too small to judge"
     return (
@@ -80,7 +97,7 @@ def change(case: Case, against: Change) -> str:
     if against.percent is None:
         return f"not compared: {against.note}"
     before, now = compared(case, against)
-    return f"{before} -> {now} ({trend(against.percent, tilde(case))})"
+    return f"{before} -> {now} ({trend(against.percent, tilde(case), against.spread)})"
 
 
 def compared(case: Case, against: Change) -> tuple[str, str]:
@@ -105,8 +122,10 @@ def spending(case: Case) -> str:
     return f"{shown}, which take {tilde(case)}{spent.cycles:,} cycles in all"
 
 
-def trend(percent: float, tilde: str) -> str:
+def trend(percent: float, tilde: str, spread: float | None = None) -> str:
     size = f"under {tilde}0.1%" if abs(percent) < 0.05 else f"{tilde}{abs(percent):.1f}%"
+    if spread is not None:
+        size += f", {'within' if abs(percent) <= spread else 'beyond'} the spread of {spread:.1f}%"
     return f"{'up' if percent > 0 else 'down'} {size}" if percent else "unchanged"
 
 

@@ -89,14 +89,15 @@ def change(old: Case | None, new: Case) -> Change:
         return Change(None, None, f"not measured in the baseline ({reason})")
     if reason := why_unmeasured(old, new):
         return Change(old.cycles, None, f"not measured now ({reason})")
-    if difference := why_another_case(old, new):
+    if difference := why_another_case(old, new) or _why_unlike(old, new):
         return Change(old.cycles, None, difference)
     if (figures := _figures(old, new)) is None:
         return Change(old.cycles, None, "its launches changed, and the baseline lacks their sum")
     before, now = figures
     if before != now and not before:
         return Change(old.cycles, None, "the baseline took no cycles")
-    return Change(old.cycles, 100 * (now - before) / (before or 1), "", before, now)
+    spread = max(_spread(old), _spread(new)) if new.spread else None
+    return Change(old.cycles, 100 * (now - before) / (before or 1), "", before, now, spread)
 
 
 def why_unmeasured(old: Case, new: Case) -> str | None:
@@ -108,6 +109,8 @@ def why_unmeasured(old: Case, new: Case) -> str | None:
             return f"its driver {new.driver.stopped}"
     if reason := why_unusable(new):
         return reason
+    if (old.evidence, new.evidence) == ("simulator", "board"):
+        return "the simulator gave no profile, and the device's time does not compare"
     if is_same_driver(old, new) and total(old) is not None and new.spent and total(new) is None:
         return new.spent.reason
     return None
@@ -140,6 +143,30 @@ def tensor_difference(old: Case, new: Case) -> str | None:
         for case in (old, new)
     )
     return f"{before} before, {now} now"
+
+
+def _why_unlike(old: Case, new: Case) -> str | None:
+    """Why the same work was not measured in the same way, if it was not."""
+    if "board" in (old.evidence, new.evidence) and old.evidence != new.evidence:
+        return f"its evidence was {old.evidence}, and is now {new.evidence}"
+    # A device's tuner settles near ties by chance, and the baseline's config is no longer there.
+    is_tuned = new.inputs == "device" and new.evidence == "simulator" and old.config and new.config
+    if is_tuned and not new.other_configs and not _is_same_config(old.config, new.config):
+        return f"the tuner's config changed from {old.config} to {new.config}"
+    return None
+
+
+def _is_same_config(old: str | None, new: str | None) -> bool:
+    """A label names only the options in which the configs differ, so one may have more."""
+    before, now = (set((label or "").split(", ")) for label in (old, new))
+    return before <= now or now <= before
+
+
+def _spread(case: Case) -> float:
+    """How far its driver's time on a device varies, in percent."""
+    timed = [(each.count * (each.cycles or 0), each.spread) for each in _distinct(case)]
+    varying = sum(cycles * spread.percent for cycles, spread in timed if spread)
+    return round(varying / (sum(cycles for cycles, _ in timed) or 1), 2)
 
 
 def _figures(old: Case, new: Case) -> tuple[int, int] | None:
@@ -204,7 +231,7 @@ def _alike(old: Mapping[str, TensorInfo], new: Mapping[str, TensorInfo]) -> bool
 
 
 def _distinct(case: Case) -> tuple[LaunchCost, ...]:
-    own = LaunchCost(case.launches, case.cycles, tensors=case.tensors)
+    own = LaunchCost(case.launches, case.cycles, tensors=case.tensors, spread=case.spread)
     return (case.spent.distinct if case.spent else ()) or (own,)
 
 

@@ -71,6 +71,7 @@ class KernelChange:
     bottleneck_moved: bool | None = None
     lines: tuple[LineChange, ...] = ()
     was: str | None = None
+    spread: float | None = None
 
 
 @dataclass(frozen=True)
@@ -143,18 +144,22 @@ def _pair(kernel: str, old: Case, new: Case) -> KernelChange:
     before, after = _side(old, delta.before), _side(new, delta.now)
     outcome: ChangeKind = "not-compared"
     if delta.percent is not None:
-        outcome = "slower" if delta.percent > 0 else "faster" if delta.percent else "unchanged"
+        is_noise = abs(delta.percent) <= (delta.spread or 0)
+        outcome = "unchanged" if is_noise else "slower" if delta.percent > 0 else "faster"
     note = delta.note
     if reason := why_unusable(old):
         note = f"not measured {'in either' if why_unusable(new) else 'before'} ({reason})"
     # Rules and lines need no elapsed cycles, so they compare in more cases than cycles do.
     alike = all(map(_diagnosed, (old, new))) and not why_another_case(old, new)
+    alike = alike and (old.evidence == "board") == (new.evidence == "board")
     moved = _bottleneck(before) != _bottleneck(after) if alike else None
     both_ran = alike and old.status in MEASURED and new.status in MEASURED
     # Lines are those of one launch, which says little once the work is split another way.
     same_split = before.launches == after.launches
     lines = _lines(old.hot_lines, new.hot_lines) if both_ran and same_split else ()
-    return KernelChange(kernel, outcome, before, after, delta.percent, note, moved, lines)
+    return KernelChange(
+        kernel, outcome, before, after, delta.percent, note, moved, lines, None, delta.spread
+    )
 
 
 def _diagnosed(case: Case) -> bool:

@@ -110,7 +110,9 @@ def _compare(
             uncompared.append(_with_id(new, row, change.note))
         if reason := comparison.why_unmeasured(old, new):
             failures.append(_with_id(new, row, f"has a baseline but was not measured ({reason})"))
-        elif change.percent is not None and change.percent > max_regression:
+        elif change.percent is not None and change.percent > max(
+            max_regression, change.spread or 0
+        ):
             failures.append(_with_id(new, row, _regression(old, new, change, max_regression)))
     return replace(row, cases=cases, uncompared=tuple(uncompared)), failures
 
@@ -135,9 +137,10 @@ def _as_one_launch(config: Case) -> Case:
 def _regression(old: Case, new: Case, change: Change, allowed: float) -> str:
     before, now = wording.compared(new, change)
     resized = comparison.tensor_difference(old, new)
+    spread = "" if change.spread is None else f"; the spread is {change.spread:.1f}%"
     return (
         f"{now} are {wording.tilde(new)}{change.percent:.1f}% over the baseline's {before} "
-        f"({allowed:g}% is allowed{f'; {resized}' if resized else ''})"
+        f"({allowed:g}% is allowed{spread}{f'; {resized}' if resized else ''})"
     )
 
 

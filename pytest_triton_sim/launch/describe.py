@@ -6,6 +6,7 @@ import ctypes
 import functools
 import hashlib
 import os
+import sys
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -22,9 +23,15 @@ MAX_TENSOR_BYTES = 2 * 1024**3
 MAX_INTEGER_BYTES = 16 * 1024**2
 MAX_FLOAT_BYTES = 4096
 
+#: NCHW, NHWC, ND and NCDHW, by their numbers in ACL.
+_PLAIN_FORMATS = (0, 1, 2, 30)
 _COMPILER_VARIABLES = (
     "TRITON_ALL_BLOCKS_PARALLEL",
     "TRITON_ALLOW_NON_CONSTEXPR_GLOBALS",
+    "TRITON_DEVICE_PRINT",
+    "TRITON_DISABLE_FFTS",
+    "TRITON_ENABLE_LIBDEVICE",
+    "TRITON_ENABLE_LIBDEVICE_SIMT",
     "TRITON_F32_DEFAULT",
 )
 
@@ -107,13 +114,19 @@ def describe(
     fits = total <= MAX_TENSOR_BYTES
 
     # What an output held before is often garbage, and would make equal launches differ.
-    outputs = effects(call.jit).writes - effects(call.jit).reads
-    storages, views = [], {}
+    reads, writes = effects(call.jit).reads, effects(call.jit).writes
+    outputs = writes - reads
+    storages, views, garbled = [], {}, []
     for index, names in enumerate(sharing.values()):
         memory = tensors[names[0]].untyped_storage()
         is_small = any(is_steering(tensors[name]) for name in names)
         keep = (is_small or (keep_all and fits)) and not outputs.issuperset(names)
-        blob = _store(memory, folder) if keep and folder else None
+        blob = None
+        if keep and folder:
+            if _is_copied_as_it_lies(tensors[names[0]], on_host := memory.cpu()):
+                blob = _store(on_host, folder)
+            else:
+                garbled.append(names[0])
         storages.append(Storage(memory.nbytes(), blob, all(map(is_reliable, names))))
         views.update({name: _view(tensors[name], call.arguments[name], index) for name in names})
 
@@ -128,6 +141,8 @@ def describe(
     unreplayable = None
     if not fits:
         unreplayable = f"its tensors hold {total} bytes, over the limit of {MAX_TENSOR_BYTES}"
+    elif garbled:
+        unreplayable = f"{garbled[0]} has gaps or a private format, which a copy does not keep"
     elif any("pointer_type" in function.source for function in functions):
         unreplayable = "it makes pointers from values, and recorded addresses would be stale"
     return Launch(
@@ -145,6 +160,7 @@ def describe(
         config=call.config,
         unbundled=f"it uses {', '.join(bundle.foreign)}" if bundle.foreign else None,
         unreplayable=unreplayable,
+        updates_inputs=any(reads & {*names} and writes & {*names} for names in sharing.values()),
     )
 
 
@@ -154,8 +170,14 @@ def raw_bytes(memory: Any) -> memoryview:
     return memoryview(array).cast("B") if len(array) else memoryview(bytearray())
 
 
-def _store(memory: Any, folder: Path) -> str:
-    on_host = memory.cpu()
+def _is_copied_as_it_lies(tensor: Any, on_host: Any) -> bool:
+    """Whether a storage's copy has the device's bytes. torch_npu may rearrange them."""
+    format_of = getattr(sys.modules.get("torch_npu"), "__dict__", {}).get("get_npu_format")
+    is_plain = tensor.is_cpu or format_of is None or int(format_of(tensor)) in _PLAIN_FORMATS
+    return is_plain and on_host.nbytes() == tensor.untyped_storage().nbytes()
+
+
+def _store(on_host: Any, folder: Path) -> str:
     data = raw_bytes(on_host)
     name = f"{hashlib.sha256(data).hexdigest()[:32]}.bin"
     if not (folder / name).exists():

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import functools
 import hashlib
+import re
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -95,7 +96,8 @@ class Launch:
     Each parameter is in `tensors` or `scalars`, and `constexprs` names the compile-time scalars.
     `symbol` is the compiled kernel's name, `config` the autotune config, and `environment` the
     variables that change how Triton compiles. `unbundled` says why the kernel cannot be rebuilt,
-    and `unreplayable` why it can be compiled but not run from this data.
+    and `unreplayable` why it can be compiled but not run from this data. One that
+    `updates_inputs` may write to memory that it reads.
     """
 
     functions: tuple[Function, ...]
@@ -112,6 +114,18 @@ class Launch:
     config: str | None = None
     unbundled: str | None = None
     unreplayable: str | None = None
+    updates_inputs: bool = False
+
+    @property
+    def multiplies(self) -> bool:
+        """Whether its source has a matrix multiply."""
+        return any(re.search(r"\bdot(_scaled)?\(", each.source) for each in self.functions)
+
+    @property
+    def compiler_options(self) -> dict[str, Value]:
+        """Its options, without those that mean something only on a GPU."""
+        for_gpus = ("num_warps", "num_ctas", "maxnreg")
+        return {name: value for name, value in self.options.items() if name not in for_gpus}
 
     @property
     def kernel(self) -> Function:

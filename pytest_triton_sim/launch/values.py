@@ -104,4 +104,13 @@ def _triton_reference(value: Any) -> tuple[str, str] | None:
         with contextlib.suppress(AttributeError, KeyError):
             if name and operator.attrgetter(name)(sys.modules[home]) == value:
                 return home, name
+    return _named_instance(value)
+
+
+def _named_instance(value: Any) -> tuple[str, str] | None:
+    """Where Triton's language keeps this very object, such as `ascend_address_space`."""
+    for home in sorted(name for name in sys.modules if name.startswith("triton.language")):
+        for name, member in getattr(sys.modules[home], "__dict__", {}).items():
+            if member is value:
+                return home, name
     return None

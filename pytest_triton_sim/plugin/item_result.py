@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
-from pytest_triton_sim.backends.protocol import Backend
+from pytest_triton_sim.backends import Backends
 from pytest_triton_sim.model import DriverFailure, GeneratedKernel, KernelResult
 
 REPORT_ATTRIBUTE = "triton_sim"
@@ -20,8 +20,9 @@ class BackendInfo:
     device: bool = False
 
     @classmethod
-    def of(cls, backend: Backend, device: bool) -> BackendInfo:
-        return cls(backend.name, backend.soc, backend.toolchain, device)
+    def of(cls, backends: Backends) -> BackendInfo:
+        main = backends.main
+        return cls(main.name, main.soc, main.toolchain, backends.device_soc is not None)
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
@@ -10,8 +11,10 @@ from pathlib import Path
 import pytest
 
 from pytest_triton_sim import chips
-from pytest_triton_sim.backends.protocol import Backend
+from pytest_triton_sim.backends import Backends
+from pytest_triton_sim.backends.msprof import slots
 from pytest_triton_sim.diagnosis.configs import map_configs
+from pytest_triton_sim.diagnosis.notes import word_note
 from pytest_triton_sim.discovery import drivers
 from pytest_triton_sim.gate.obligations import judge, required_cases
 from pytest_triton_sim.model import (
@@ -23,6 +26,7 @@ from pytest_triton_sim.model import (
     GeneratedKernel,
     Kernel,
     KernelResult,
+    Note,
 )
 from pytest_triton_sim.plugin.baselines import StoredBaseline
 from pytest_triton_sim.plugin.item_result import BackendInfo, ItemResult
@@ -52,7 +56,7 @@ class Measuring:
     settings: Settings
     scope: Scope
     selected: tuple[Kernel, ...]
-    backend: Backend
+    backends: Backends
     info: BackendInfo
     baseline: StoredBaseline | None
     workspace: Workspace
@@ -99,7 +103,8 @@ class Measuring:
         if not search.choices:
             return KernelResult.of(kernel, *reasons.of_search(kernel, search, root))
         options = settings.timeout, settings.all_configs, settings.use_cache
-        runner = Runner(kernel, root, self.backend, self.workspace, *options, self.announce)
+        main, fallback = self.backends.main, self.backends.fallback
+        runner = Runner(kernel, root, main, fallback, self.workspace, *options, self.announce)
         return runner.measure(launch_sources(self._recordings, kernel, search, earlier))
 
     @functools.cached_property
@@ -127,6 +132,7 @@ class Measuring:
     @functools.cached_property
     def _recordings(self) -> Recordings:
         settings, scope, workspace = self.settings, self.scope, self.workspace
+        backend = self.backends.main
         self.announce("finding the drivers")
         plan = workspace.once(
             "plan",
@@ -136,11 +142,11 @@ class Measuring:
         setup = DriverSetup(
             root=str(scope.project.root.resolve()),
             cwd=str(self.config.invocation_params.dir),
-            soc=self.backend.soc,
+            soc=backend.soc,
             device=self.info.device,
             stubs=settings.stubs,
             pytest_arguments=(*self.child_arguments, *settings.driver_arguments),
-            keep_tensor_data=self.backend.needs_tensor_data,
+            keep_tensor_data=backend.needs_tensor_data,
             all_configs=settings.all_configs,
             timeout=settings.timeout,
             memory_bytes=settings.driver_memory,
@@ -154,9 +160,12 @@ class Measuring:
             for kernel in self.selected
             if not settings.exclusions(kernel.id)
         }
-        shapes = settings.shapes or ("small" if self.backend.name == "msprof" else "large")
+        shapes = settings.shapes or ("small" if backend.name == "msprof" else "large")
         cases = baseline.cases_by_file() if baseline else {}
-        supervisor = Supervisor(self._recording_cache(), self.announce)
+        # Another worker's driver would disturb the launches that are being timed.
+        is_timing = backend.name == "board" or self.backends.fallback is not None
+        hold = slots.hold_device if is_timing else contextlib.nullcontext
+        supervisor = Supervisor(self._recording_cache(), self.announce, hold)
         self.config.add_cleanup(supervisor.close)
         return Recordings(setup, supervisor, scope.kernels, wanted, plan, shapes, cases, scope.only)
 
@@ -191,9 +200,12 @@ class Measuring:
                 yield GeneratedKernel(launch.name, shown, run.step.id)
 
     def _with_chip(self, case: Case) -> Case:
-        """Adds a note if the stand-in answered for another chip, whose figures size the launch."""
-        soc = self.backend.soc
-        if self.info.device or (chip := chips.nearest_chip(soc)).name == soc:
+        """Adds a note if its driver saw another chip, whose figures size the launch."""
+        soc, device = self.backends.main.soc, self.backends.device_soc
+        if device and device.lower() != soc.lower():
+            note = word_note(Note("other-device", {"device": device, "soc": soc}))
+            return replace(case, notes=(*case.notes, note))
+        if device or (chip := chips.nearest_chip(soc)).name == soc:
             return case
         note = (
             f"the plugin does not know {soc}, so its driver was told the {chip.name}'s "

@@ -25,8 +25,13 @@ class Option:
 
 
 OPTIONS = (
-    Option("backend", "auto|msprof|offline", "default: msprof on a host with Ascend, else offline"),
-    Option("soc", "NAME", "the chip; default: SOC_VERSION, the device, then Ascend910B1"),
+    Option(
+        "backend",
+        "auto|msprof|offline|board",
+        "the simulator, estimates or the NPU; default: msprof on a host with Ascend, else offline",
+    ),
+    Option("fallback", "none|board", "time on the NPU what the simulator cannot; default: none"),
+    Option("soc", "NAME", "the chip; default: the device, SOC_VERSION, then Ascend910B1"),
     Option(
         "compiler",
         "VERSION",
@@ -40,7 +45,7 @@ OPTIONS = (
         "an unmarked kernel's cases: a small launch, its largest, or each specialization; "
         "default: small on the simulator, else large",
     ),
-    Option("mode", "replay|driver", "what msprof simulates: one launch (default), or its driver"),
+    Option("mode", "replay|driver", "what msprof runs: one launch (default), or its driver"),
     Option("slots", "N", "simulators at once on this host; default: 1"),
     Option("driver-arg", "ARG", "an argument for the pytest that runs drivers; repeatable", "list"),
     Option("driver-memory", "GIB", "memory for a driver on the CPU stand-in; default: 4"),

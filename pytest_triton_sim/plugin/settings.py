@@ -14,7 +14,7 @@ from typing import Any, cast, get_args
 
 import pytest
 
-from pytest_triton_sim import reports
+from pytest_triton_sim import backends, reports
 from pytest_triton_sim.backends.protocol import Mode
 from pytest_triton_sim.compiler.releases import RELEASES
 from pytest_triton_sim.errors import UserError
@@ -26,6 +26,7 @@ from pytest_triton_sim.plugin.options import OPTIONS
 @dataclass(frozen=True)
 class Settings:
     backend: str
+    falls_back: bool
     soc: str | None
     compiler: str | None
     modules: tuple[Path, ...]
@@ -54,7 +55,8 @@ def read(config: pytest.Config, namespace: argparse.Namespace) -> Settings:
     given = _Reader(config, namespace)
     baseline = given.value("baseline")
     return Settings(
-        backend=given.choice("backend", "auto", "msprof", "offline"),
+        backend=given.choice("backend", *backends.NAMES),
+        falls_back=given.choice("fallback", "none", "board") == "board",
         soc=given.value("soc") or None,
         compiler=given.choice("compiler", *RELEASES) if given.value("compiler") else None,
         modules=tuple(given.path("modules", text) for text in given.words("modules")),

@@ -16,7 +16,6 @@ import pytest
 
 from pytest_triton_sim import backends, chips, reports, standin
 from pytest_triton_sim.backends import host
-from pytest_triton_sim.backends.protocol import Backend
 from pytest_triton_sim.errors import UserError
 from pytest_triton_sim.gate import obligations
 from pytest_triton_sim.gate.comparison import check_comparable, check_same_defaults
@@ -84,7 +83,7 @@ class _Session:
                 spec.split("//")[0].endswith("popen") for spec in config.getoption("tx", [])
             )
             measures_here = is_local and not self._is_worker and not config.option.collectonly
-            info = BackendInfo.of(self._backend, host.has_npu()) if measures_here else None
+            info = BackendInfo.of(self._backends) if measures_here else None
             self._scope = scope.resolve(session, self._settings)
             stored = self._baseline
             self._stored = StoredBaseline(stored, self._scope, self._settings) if stored else None
@@ -119,14 +118,16 @@ class _Session:
             reports.is_baseline(kind, path, given.baseline)  # Raises before anything is written.
 
     @functools.cached_property
-    def _backend(self) -> Backend:
+    def _backends(self) -> backends.Backends:
         given = self._settings
-        backend = backends.choose(given.backend, given.soc, given.mode, given.slots, given.compiler)
+        chosen = backends.choose(
+            given.backend, given.soc, given.mode, given.slots, given.compiler, given.falls_back
+        )
         if self._baseline is not None:
-            check_comparable(self._baseline, backend.name, backend.soc)
-            check_same_defaults(self._baseline, backend.toolchain)
+            check_comparable(self._baseline, chosen.main.name, chosen.main.soc)
+            check_same_defaults(self._baseline, chosen.main.toolchain)
         self._workspace.prepare()
-        return backend
+        return chosen
 
     @functools.cached_property
     def _measuring(self) -> Measuring:
@@ -135,8 +136,8 @@ class _Session:
             self._settings,
             self._scope,
             tuple(item.kernel for item in self._items if isinstance(item, KernelItem)),
-            self._backend,
-            BackendInfo.of(self._backend, host.has_npu()),
+            self._backends,
+            BackendInfo.of(self._backends),
             self._stored,
             self._workspace,
             self._child_arguments,

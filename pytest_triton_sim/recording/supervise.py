@@ -30,9 +30,18 @@ _NO_MODULE = re.compile(r"No module named '([\w.]+)'")
 
 
 class Supervisor:
-    """Runs the jobs of one worker. All workers of a session share the journals."""
+    """Runs the jobs of one worker. All workers of a session share the journals.
 
-    def __init__(self, cache: RecordingCache | None, announce: Callable[[str], None]) -> None:
+    A job runs while it holds what `hold` gives: the device, where launches are timed on it.
+    """
+
+    def __init__(
+        self,
+        cache: RecordingCache | None,
+        announce: Callable[[str], None],
+        hold: Callable[[], contextlib.AbstractContextManager[object]] = contextlib.nullcontext,
+    ) -> None:
+        self._hold = hold
         self._cache = cache
         self._announce = announce
         self._environment = process.inherited_environment()
@@ -78,7 +87,8 @@ class Supervisor:
             if not journal.runs and (doom := missing.foreseen(job, _conftests(job))):
                 _give_up(job, journal, doom)
             while wants := tuple(filter(journal.lacks, job.wants)):
-                self._attempt(replace(job, wants=wants), journal)
+                with self._hold():
+                    self._attempt(replace(job, wants=wants), journal)
             missing.note(job, _conftests(job), journal.runs)
             if self._cache and not journal.is_unrepeatable:
                 self._cache.save(job)

@@ -62,7 +62,7 @@ def _headline(change: KernelChange) -> str:
     sides = [_figure(side) for side in (change.before, change.after) if side]
     figures = " -> ".join(dict.fromkeys(sides))
     if change.percent:
-        return f"{figures} ({wording.trend(change.percent, _tilde(change.after))})"
+        return f"{figures} ({wording.trend(change.percent, _tilde(change.after), change.spread)})"
     if change.outcome == "not-compared":
         return f"not compared, {change.note}" + (f"; {figures}" if len(set(sides)) > 1 else "")
     return f"{change.outcome}, {figures}"

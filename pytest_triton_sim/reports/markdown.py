@@ -75,7 +75,7 @@ def _table(report: Report, rows: Sequence[KernelResult]) -> str:
         for row in rows
     ]
     kept = overview.filled_columns(table)
-    headings, *table = ([cells[at] for at in kept] for cells in (overview.HEADINGS, *table))
+    headings, *table = ([cells[at] for at in kept] for cells in (overview.headings(report), *table))
     padded = tabulate(table, headings, "github", disable_numparse=True)
     # Padding counts against the size limit.
     return re.sub(r" +\|", " |", padded)

@@ -7,7 +7,15 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from pytest_triton_sim.diagnosis import wording
-from pytest_triton_sim.diagnosis.cases import blocker, fault, hottest_line, leading_case
+from pytest_triton_sim.diagnosis.cases import (
+    blocker,
+    fault,
+    hottest_line,
+    is_from_tables,
+    leading_case,
+    microseconds_in_all,
+    why_shrunk,
+)
 from pytest_triton_sim.diagnosis.totals import stakes
 from pytest_triton_sim.gate.verdict import coverage
 from pytest_triton_sim.model import (
@@ -23,6 +31,8 @@ from pytest_triton_sim.model import (
 HEADINGS = ("kernel", "status", "cycles", "of bound", "gain", "Cube", "Vector", "hot line")
 ESTIMATE = "~ is an estimate from the compiler's IR, not a measurement: confirm it on the simulator"
 
+_ON_BOARD = "us is a median on the device, which shows busy pipes and no source lines"
+_HEAVIEST = "x counts the launches at a kernel's heaviest shape; most time in all comes first"
 _BOUND = "of bound: 100% is the fastest that the chip allows for this work, set by the part named"
 _GAIN = "gain: the speed-up from the first fix below; what wins its driver most comes first"
 _PIPES = {"MTE2": "loads", "MTE3": "stores", "MTE1": "feeds Cube", "FIXP": "stores Cube's results"}
@@ -58,12 +68,21 @@ def header(report: Report) -> str:
     return ", ".join([f"{report.backend} back end", report.soc or "chip unknown", *tools])
 
 
+def headings(report: Report) -> tuple[str, ...]:
+    """The table's headings. A device's times are in microseconds."""
+    is_timed = report.backend == "board"
+    return tuple("time" if is_timed and name == "cycles" else name for name in HEADINGS)
+
+
 def legend(rows: Sequence[KernelResult], with_pipes: bool = True) -> list[str]:
     cases = [case for row in rows if (case := leading_case(row)) and case.status in MEASURED]
     tops = {core.top_pipe for case in cases for core in (case.cube, case.vector) if core}
     pipes = "".join(f"; {pipe} {does}" for pipe, does in _PIPES.items() if pipe in tops)
+    shrunk = " or ".join({why_shrunk(case): None for case in cases if case.shrunk})
     marks = {
         ESTIMATE: any(map(wording.is_estimate, cases)),
+        _ON_BOARD: any(case.evidence == "board" for case in cases),
+        _HEAVIEST: any(is_from_tables(case) and case.launches > 1 for case in cases),
         _BOUND: any(case.bound for case in cases),
         _GAIN: any(case.findings and case.findings[0].gain for case in cases),
         f"Cube, Vector: the pipe that works most in each kind of core{pipes}": with_pipes
@@ -71,9 +90,7 @@ def legend(rows: Sequence[KernelResult], with_pipes: bool = True) -> list[str]:
         "? rests on unreliable inputs or samples, and stays out of conclusions and baselines": (
             any(not case.reliable for case in cases)
         ),
-        "* was shrunk after a timeout, and satisfies no budget or baseline": (
-            any(case.shrunk for case in cases)
-        ),
+        f"* was shrunk {shrunk}, and satisfies no budget or baseline": bool(shrunk),
     }
     return [meaning for meaning, used in marks.items() if used]
 
@@ -158,6 +175,8 @@ def by_urgency(rows: Sequence[KernelResult]) -> list[KernelResult]:
             is_blocked = bool(case and blocker(case))
             status = WORST_FIRST.index(row.status)
             return (0 if in_trouble(row) else 2, not row.failures, status, not is_blocked)
+        if is_from_tables(case):
+            return (1, -microseconds_in_all(row))
         return (1, not case.reliable, not fault(case), -to_win[row.id, case.id])
 
     return sorted(rows, key=urgency)
@@ -191,9 +210,7 @@ def cells(row: KernelResult, terse: bool = False) -> Cells:
     if waits := wait_share >= _LARGE_WAITS:
         cube += (" w" if terse else " waits ") + percent(case, wait_share)
     return Cells(
-        (_rounded(case) if terse else wording.cycles(case))
-        + "?" * (not case.reliable)
-        + "*" * case.shrunk,
+        _time(case, terse) + "?" * (not case.reliable) + "*" * case.shrunk,
         f"{percent(case, case.bound.fraction)} {case.bound.by}" if case.bound else "-",
         wording.factor(case, first.gain) if first and first.gain else "-",
         cube,
@@ -221,6 +238,13 @@ def _hot_line(
     if not file or not line:
         return full, full
     return full, f":{line}{mark}" if file == row.file or not row.line else "callee"
+
+
+def _time(case: Case, terse: bool) -> str:
+    if case.evidence != "board":
+        return _rounded(case) if terse else wording.cycles(case)
+    is_repeated = is_from_tables(case) and case.launches > 1
+    return wording.microseconds(case) + f" x{case.launches:,}" * is_repeated
 
 
 def _rounded(case: Case) -> str:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from pytest_triton_sim.diagnosis import wording
-from pytest_triton_sim.diagnosis.cases import blocker, leading_case
+from pytest_triton_sim.diagnosis.cases import blocker, leading_case, why_shrunk
 from pytest_triton_sim.diagnosis.configs import best_first
 from pytest_triton_sim.diagnosis.points import cite
 from pytest_triton_sim.model import (
@@ -190,6 +190,8 @@ def _diagnosis(case: Case, full: bool) -> Iterator[Detail]:
         yield Detail(wording.no_finding(case))
     if full:
         yield from _breakdown(case)
+    elif case.spread:
+        yield Detail(f"time: {wording.timing(case)}")
     for hot in _top_lines(case) if full else case.hot_lines[: not case.findings]:
         how = f"{overview.percent(case, hot.share)} of {hot.core.title()}"
         counts = [f"{wording.tilde(case)}{hot.summed_cycles:,} cycles"] * full
@@ -232,7 +234,7 @@ def _breakdown(case: Case) -> Iterator[Detail]:
     if work := wording.work(case):
         yield Detail(f"work: {work}")
     if case.microseconds is not None:
-        yield Detail(f"time: {wording.microseconds(case)}")
+        yield Detail(f"time: {wording.timing(case)}")
     if case.bound:
         yield Detail(f"bound: {overview.bound(case)}")
     if case.timeline:
@@ -277,7 +279,7 @@ def _ranked(case: Case, full: bool) -> str:
         reason = case.reason or case.status
         return f"-  {case.config}: " + (reason if full else reason.partition("\n")[0])
     rank = f"{case.rank}." if case.rank else "- "
-    return f"{rank} {case.config}: " + ", ".join([f"{wording.cycles(case)} cycles", *flags(case)])
+    return f"{rank} {case.config}: " + ", ".join([wording.duration(case), *flags(case)])
 
 
 def obligations(report: Report, full: bool) -> Iterator[Entry]:
@@ -348,7 +350,7 @@ def notes(case: Case) -> Iterator[str]:
     if case.status not in MEASURED:
         return
     if case.shrunk:
-        yield "\n".join([f"shrunk to {wording.shape(case)} after a timeout", *attempts(case)])
+        yield "\n".join([f"shrunk to {wording.shape(case)} {why_shrunk(case)}", *attempts(case)])
     yield from case.notes
     if spending := wording.spending(case):
         yield spending

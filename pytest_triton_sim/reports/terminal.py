@@ -34,7 +34,8 @@ def render(report: Report, verbose: bool = False, width: int = 100) -> list[Line
     lines += [Line(""), *table] if table else []
     if hidden:
         lines += _paragraph(f"... and {overview.status_counts(hidden)} ({_ELSEWHERE})", width)
-        lines.append(Line("Trouble comes first, then what wins its driver most."))
+        if report.drivers.ran or report.backend != "board":
+            lines.append(Line("Trouble comes first, then what wins its driver most."))
     if legend := overview.legend(
         shown, with_pipes=any("Vector" in line.text for line in table[:1])
     ):
@@ -65,7 +66,8 @@ def _table(report: Report, rows: Sequence[KernelResult], width: int) -> Iterator
         if not pipes and "of bound" in kept:
             kept = [heading for heading in kept if heading not in ("Cube", "Vector")]
         table = [[cells[HEADINGS.index(heading)] for heading in kept] for cells in table]
-        headings = (*kept[:-1], "line") if terse else kept
+        worded = [overview.headings(report)[HEADINGS.index(heading)] for heading in kept]
+        headings = (*worded[:-1], "line") if terse else worded
         briefs = [visible(each.brief_line) for each in filled]
         widths = _widths(headings, table, max(map(columns, briefs)), width)
         if all(columns(name) <= widths[0] for name, _, *figures in table if any(figures)):
@@ -131,7 +133,9 @@ def _detail(detail: Detail, width: int, verbose: bool) -> list[Line]:
 
 
 def _ending(report: Report, width: int, verbose: bool) -> Iterator[Line]:
-    for sentence in filter(None, [overview.drivers(report), overview.unchecked(report)]):
+    for sentence in filter(
+        None, [*report.notes, overview.drivers(report), overview.unchecked(report)]
+    ):
         yield from _paragraph(sentence, width)
     style: Style = "green" if report.gate.passed else "red"
     if report.kernels:

@@ -42,13 +42,15 @@ def _route_language(interpreter: Any) -> None:
     from triton.runtime import JITFunction
 
     builder = interpreter.interpreter_builder
+    # From Triton 3.6 each patch is noted in a scope, so that it can be undone.
+    scope = [interpreter._LangPatchScope()] if hasattr(interpreter, "_LangPatchScope") else []
     for name, module in list(sys.modules.items()):
         if name.startswith(("triton.language", "triton.triton_patch.language")):
-            interpreter._patch_builtin(module, builder)
-    interpreter._patch_builtin(tl.tensor, builder)
-    interpreter._patch_lang_tensor(tl.tensor)
+            interpreter._patch_builtin(module, builder, *scope)
+    interpreter._patch_builtin(tl.tensor, builder, *scope)
+    interpreter._patch_lang_tensor(tl.tensor, *scope)
     for language in (tl, tl.core):
-        interpreter._patch_lang_core(language)
+        interpreter._patch_lang_core(language, *scope)
     tl.parallel = tl.range
     tl.compile_hint = tl.multibuffer = tl.debug_barrier = lambda *args, **kwargs: None
 

@@ -58,6 +58,8 @@ def get(folder: Path, key: str, launch: Launch) -> Profile | None:
 
 
 def put(folder: Path, key: str, launch: Launch, profile: Profile) -> None:
+    if profile.evidence == "board":
+        return  # It takes seconds, and one unlucky time would stand for good.
     incomplete = launch.unbundled or launch.unreplayable or launch.inputs == "unreliable"
     if incomplete and profile.evidence == "simulator":
         return  # The driver was simulated, so the profile depends on more than the launch holds.

@@ -94,8 +94,8 @@ def test_an_unchanged_second_run_starts_no_simulator(cann, project):
 
 
 def test_a_bad_day_costs_one_row(cann, project):
-    """A crash after the launch: the simulator notes in https://github.com/hicann/cannbot-skills"""
-    faults = {"aborts": "abort-at-exit flood chdir grandchild", "crashes": "segfault"}
+    """Trouble after the launch: the simulator notes in https://github.com/hicann/cannbot-skills"""
+    faults = {"aborts": "hang-at-exit flood chdir grandchild", "crashes": "segfault"}
     cann.act(kernels=faults)
     tests = """
         def test_crashes():
@@ -113,9 +113,8 @@ def test_a_bad_day_costs_one_row(cann, project):
 
     project.run().assert_outcomes(passed=1, xfailed=2)
 
-    notes = project.case("test_op.py::aborts")["notes"]
-    assert "SIGABRT after the launch had returned" in notes[0]
-    assert "an_option_of_a_later_release" in notes[1]
+    # The application leaves at once, so a teardown that spins costs nothing.
+    assert "an_option_of_a_later_release" in project.case("test_op.py::aborts")["notes"][0]
     reason = project.case("test_op.py::crashes", "failed")["reason"]
     assert reason.startswith("failed: simulating: the application was killed by SIGSEGV")
     assert "then in driver mode" in reason
@@ -126,7 +125,7 @@ def test_a_bad_day_costs_one_row(cann, project):
 
 
 def test_the_driver_runs_where_replay_cannot(cann, project):
-    cann.act(kernels={"fragile": "raise"}, only_in="simulator.replay")
+    cann.act(kernels={"fragile": "raise"}, only_in="msprof.replay")
     source = """
         @triton.jit
         def through_pointers(addresses, BLOCK: tl.constexpr):
@@ -169,7 +168,7 @@ def test_a_timeout_is_retried_at_a_smaller_shape(cann, project):
         ("library", "*libruntime_camodel.so of Ascend910B1 is not in*"),
         ("chip", "*Set --triton-sim-soc to one of*"),
         ("folder", "*Set --triton-sim-dir to a folder of your own*"),
-        ("torch_npu", "*no kernel can run under the simulator*libhccl.so*"),
+        ("torch_npu", "*no kernel can run under msprof*libhccl.so*"),
     ],
 )
 def test_a_broken_toolchain_is_a_usage_error_and_not_a_column_of_xfails(
@@ -208,3 +207,70 @@ def test_no_process_outlives_the_run(cann, project, ending):
     assert len(cann.journal("pid")) == 2, printed
     assert (run.returncode, cann.survivors()) == (2 if ending == "ctrl-c" else 1, [])
     assert not project.report["gate"]["passed"]
+
+
+def test_a_grid_larger_than_the_chip_that_crashes_is_retried_with_one_that_fits(cann, project):
+    cann.act(kernels={"marked": "segfault", "plain": "segfault"}, from_blocks=49)
+    tests = """
+        @pytest.mark.triton_sim("marked", shape={"rows": 512})
+        def test_marked(rows):
+            marked[(rows,)](*tensors(rows * 64), BLOCK=64)
+
+        def test_plain():
+            plain[(64,)](*tensors(64 * 64), BLOCK=64)
+    """
+    project.write("test_op.py", project.kernel("marked"), project.kernel("plain"), TENSORS, tests)
+
+    project.run().stdout.fnmatch_lines(["*shrunk to rows=32 after a failure*"])
+
+    assert project.case("test_op.py::marked")["shrunk"]
+    reason = project.case("test_op.py::plain", "failed")["reason"]
+    assert "its 64 programs outnumber the 48 cores" in reason
+    assert "core_ostd_num" in reason
+    assert [launch["blocks"] for launch in cann.launches(simulated=True)] == [512, 32, 64]
+
+
+def test_another_config_is_tried_only_after_a_compile_error_and_only_a_few(cann, project):
+    cann.act(kernels={"crashes": "segfault"})
+    many = "@triton.autotune([triton.Config({{'BLOCK': {} + n}}) for n in range(72)], key=[])"
+    tests = """
+        def test_both():
+            crashes[(1,)](*tensors())
+            too_big[(1,)](*tensors())
+    """
+    kernels = [
+        project.kernel(name, decorator=many.format(size))
+        for name, size in (("crashes", 32), ("too_big", 2**16))
+    ]
+    project.write("test_op.py", *kernels, TENSORS, tests)
+
+    project.run().assert_outcomes(xfailed=2)
+
+    assert "8 of 72 autotune configs failed" in project.rows["test_op.py::too_big"]["reason"]
+    starts = [run["flags"]["kernel-name"] for run in cann.journal("run")]
+    assert starts == ["crashes"] * 2 + ["too_big"] * 8
+
+
+def test_driver_mode_makes_a_tiling_tuners_configs_and_compiles_for_the_simulated_chip(
+    cann, project
+):
+    cann.act(asks_the_host=True, kernels={"tiled": "hang-at-exit"})
+    source = """
+        @triton.autotune([], ["n"], hints={"enable_ascend_autotune": True})
+        @triton.jit
+        def tiled(X, n, BLOCK: tl.constexpr):
+            offsets = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+            tl.store(X + offsets, tl.load(X + offsets, offsets < n) * 2, offsets < n)
+
+        def test_tiled():
+            tiled[lambda meta: (triton.cdiv(4096, meta["BLOCK"]),)](tensors(4096)[0], 4096)
+    """
+    project.write("test_op.py", TENSORS, source)
+
+    project.run("--triton-sim-mode=driver", "--triton-sim-soc=Ascend950PR_9599")
+
+    notes = project.case("test_op.py::tiled")["notes"]
+    assert [it["for_950"] for it in cann.launches(simulated=True) if it["name"] == "tiled"] == [
+        True
+    ]
+    assert "compiles for a 950 as for a 910B" in notes[0]

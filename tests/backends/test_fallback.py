@@ -10,6 +10,7 @@ from pytest_triton_sim.backends import simulator
 from pytest_triton_sim.backends.protocol import Application, NoProfile, Request
 from pytest_triton_sim.cli.doctor import tiny_launch
 from pytest_triton_sim.diagnosis.notes import word_note
+from pytest_triton_sim.errors import UserError
 from pytest_triton_sim.launch import spec
 
 pytestmark = needs.compiler
@@ -51,3 +52,22 @@ def test_unreliable_inputs_are_replayed_as_a_last_resort_and_say_so(profile):
 def test_the_reason_tells_of_both_modes(profile):
     with pytest.raises(NoProfile, match=r"it uses X; then in driver mode, capturing: .* another"):
         profile("another", unbundled="it uses X")
+
+
+def test_a_copy_that_runs_out_of_memory_names_its_size(cann, profile):
+    cann.act(pool=2**20)
+    result = profile(storages=(spec.Storage(3 * 2**20, None),) * 2)
+    assert "copying its 6 MiB of tensors to the device: " in word_note(result.notes[-1])
+
+
+def test_a_launcher_that_does_not_build_is_a_fault_of_the_set_up(cann, profile):
+    cann.act(launcher="Failed to compile /tmp/launcher_cxx11abi1.cxx, error: no Python.h")
+    with pytest.raises(UserError, match=r"(?s)no Python\.h.*C\+\+ compiler"):
+        profile()
+    assert len(cann.journal("run")) == 1
+
+
+def test_a_compile_error_does_not_start_the_driver(cann, profile):
+    with pytest.raises(NoProfile, match=r"^compiling: "):
+        profile(scalars={"BLOCK": "no size"})
+    assert len(cann.journal("run")) == 1

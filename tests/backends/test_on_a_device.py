@@ -66,7 +66,25 @@ def test_the_winner_is_pinned_in_driver_mode_and_a_failing_driver_fails_the_gate
     assert project.case("test_op.py::tuned")["config"] == "BLOCK=128"
     simulated = [it for it in cann.launches(simulated=True) if it["name"].startswith("tuned")]
     assert [it["scalars"] for it in simulated] == [{"BLOCK": 128}]
+    assert "ran on this host's Ascend910B3" in project.case("test_op.py::tuned")["notes"][-1]
     assert result.ret == 1
     assert project.report["gate"]["reasons"] == [
         "1 driver failed on the NPU: test_op.py::test_tuned"
     ]
+
+
+def test_a_tuner_that_changes_its_mind_fails_no_baseline(cann, project):
+    drivers = DRIVERS[: DRIVERS.index("    def test_warmed")]
+    project.write("test_op.py", project.kernel("tuned", decorator=TUNED), drivers)
+    project.run("--triton-sim-report=json:base.json")
+    cann.act(prefers_blocks=True)
+
+    assert project.run("--triton-sim-baseline=base.json").ret == 0
+    case = project.case("test_op.py::tuned")
+    assert (case["config"], case["cached"], case["baseline"]["percent"]) == ("BLOCK=128", True, 0)
+
+    slower = project.kernel("tuned", "tl.exp(x)", TUNED.replace("128", "64"))
+    project.write("test_op.py", slower, drivers)
+    assert project.run("--triton-sim-baseline=base.json").ret == 0
+    (why,) = project.rows["test_op.py::tuned"]["uncompared"]
+    assert why == "the tuner's config changed from BLOCK=128 to BLOCK=16"

@@ -1,6 +1,7 @@
 """Each outcome of the tool, acted out around an application that needs no Triton."""
 
 import os
+import resource
 import shutil
 import subprocess
 import sys
@@ -11,10 +12,11 @@ from pathlib import Path
 import pytest
 from support.fake_cann import injection
 
+from pytest_triton_sim.backends.msprof import faults, slots, toolchain
+from pytest_triton_sim.backends.msprof.backend import MsprofBackend
+from pytest_triton_sim.backends.msprof.command import ToolRun
 from pytest_triton_sim.backends.protocol import Application, NoProfile, Request
-from pytest_triton_sim.backends.simulator import faults, slots, toolchain
-from pytest_triton_sim.backends.simulator.backend import MsprofBackend
-from pytest_triton_sim.backends.simulator.command import Simulation
+from pytest_triton_sim.backends.simulator.profiler import Simulator
 from pytest_triton_sim.diagnosis.notes import word_note
 from pytest_triton_sim.errors import UserError
 from pytest_triton_sim.launch.spec import Function, Launch
@@ -36,9 +38,11 @@ def profile(cann, tmp_path_factory):
         receipt, arguments = folder / "receipt", ("-m", injection.__name__, *(kernels or [symbol]))
         environment = {"RECEIPT": str(receipt)}
         rerun = Application(arguments, environment, folder, symbol, receipt, lambda: None)
-        tools = toolchain.Toolchain(cann.home, toolchain.find_msprof(cann.home), soc, {})
+        tools = toolchain.Toolchain(cann.home, toolchain.find_msprof(cann.home), {})
         request = Request(launch, folder / "launch.json", folder, timeout, lambda: rerun)
-        return MsprofBackend(tools, "driver", slots).profile(request)
+        return MsprofBackend("msprof", soc, {}, "driver", Simulator(tools, soc, slots)).profile(
+            request
+        )
 
     return run
 
@@ -95,6 +99,7 @@ def test_the_strict_release_accepts_a_shared_folder_behind_a_link(cann, profile,
     [
         ("refuse-folder", None, "Ascend910B1", "writable by any other.*--triton-sim-dir"),
         ("cannot-mkdir", None, "Ascend910B1", "Mkdir.*--triton-sim-dir"),
+        ("refuse", None, "Ascend910B1", "a check of a later release failed.*does not know this"),
         ("", None, "Ascend999", "--soc-version is invalid.*--triton-sim-soc"),
         ("", "tools/msopprof", "Ascend910B1", "Cannot find msopprof.*Install"),
         ("", "tools/simulator", "Ascend910B1", "get simulators.*Install"),
@@ -265,9 +270,26 @@ def test_every_user_can_take_a_slot(cann):
 def test_a_broken_line_lookup_is_no_fault_of_the_whole_run(tmp_path):
     def check(program):
         said = f"{program}: error while loading shared libraries: libtinfo.so.5"
-        simulation = Simulation(Exit(0, True, said), False, tmp_path, tmp_path / "log")
+        simulation = ToolRun(Exit(0, True, said), False, tmp_path, tmp_path / "log")
         faults.check(simulation, NoProfile(Reason("simulating", kind="timeout")), in_set_up=False)
 
     check("llvm-objdump")
     with pytest.raises(UserError, match="Install the full CANN toolkit"):
         check("msopprof")
+
+
+def test_the_models_own_error_is_quoted_beside_a_profile_and_a_timeout(cann, profile):
+    cann.act(kernels={"foo": "model-error"})
+    assert "already has same set_flag" in word_note(profile().notes[-1])
+    cann.act(kernels={"foo": "model-error hang"})
+    assert "logged: [ERROR] [0000004711] pem_ccu.cc" in str(failure(profile, timeout=SHORT))
+
+
+def test_the_simulator_may_open_as_many_files_as_the_host_allows(cann, profile):
+    before = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (256, before[1]))
+    try:
+        profile()
+    finally:
+        resource.setrlimit(resource.RLIMIT_NOFILE, before)
+    assert cann.journal("run")[0]["open_files"] == before[1]

@@ -7,8 +7,9 @@ import sys
 import pytest
 from support import fake_cann, needs
 
-from pytest_triton_sim import backends
+from pytest_triton_sim import backends, chips
 from pytest_triton_sim.backends import host, simulator
+from pytest_triton_sim.backends.msprof import toolchain
 from pytest_triton_sim.cli import main
 from pytest_triton_sim.errors import UserError
 
@@ -16,7 +17,7 @@ pytestmark = needs.compiler
 
 
 def test_versions_come_from_files_and_nothing_is_started(cann):
-    before = backends.choose("auto", None, "driver")
+    before = backends.choose("auto", None, "driver").main
     (info := cann.home / "share/info/mindstudio-opprof").mkdir(parents=True)
     (info / "version.info").write_text("[PACKAGE]\nVersion=26.0.0", encoding="utf-8")
     assert (before.name, before.soc, cann.journal("pid")) == ("msprof", "Ascend910B1", [])
@@ -26,16 +27,66 @@ def test_versions_come_from_files_and_nothing_is_started(cann):
 
 
 @pytest.mark.parametrize(
-    ("given", "chip"), [("ascend310p3", "Ascend310P3"), ("Ascend950PR_9599", "Ascend950PR_9599")]
+    ("given", "chip"),
+    [
+        ("ascend310p3", "Ascend310P3"),
+        ("ascend950dt_9582", "Ascend950DT_9582"),
+        ("ascend950dt_95a1", "Ascend950DT_95A1"),
+        ("ASCEND950PR_957B", "Ascend950PR_957b"),
+    ],
 )
 def test_the_chip_is_spelled_as_the_tool_wants_it(cann, given, chip):
     assert simulator.create(given).soc == chip
 
 
-def test_the_device_names_the_chip_unless_the_user_does(cann, monkeypatch):
+def test_the_option_names_the_chip_then_the_device_then_the_variable(cann, monkeypatch):
+    monkeypatch.setenv("SOC_VERSION", "ascend310p3")
+    assert backends.choose("auto", None).main.soc == "Ascend310P3"
     monkeypatch.setenv(host.NPU_VARIABLE, "1")
-    assert simulator.create(None).soc == "Ascend910B3"
+    assert backends.choose("auto", None).main.soc == "Ascend910B3"
+    chosen = backends.choose("auto", "Ascend910B1")
+    assert (chosen.main.soc, chosen.device_soc) == ("Ascend910B1", "Ascend910B3")
+
+
+def test_without_a_device_the_chip_is_of_the_family_whose_operators_are_installed(cann):
+    (cann.home / "opp/built-in/op_impl/ai_core/tbe/kernel/ascend950").mkdir(parents=True)
+    assert simulator.create(None).soc == "Ascend950PR_9589"
+
+
+@pytest.mark.parametrize(
+    ("soc", "cores"),
+    [
+        ("Ascend910B4-1", 20),
+        ("Ascend910_9579", 28),
+        ("Ascend950DT_9582", 32),
+        ("Ascend910_9599", 36),
+    ],
+)
+def test_drivers_are_told_the_cores_of_chips_under_any_of_their_names(soc, cores):
+    assert chips.nearest_chip(soc).cube_cores == cores
+
+
+def test_a_950_that_would_not_flush_its_data_names_the_edit(cann):
+    settings = cann.home / "tools/simulator/dav_3510/lib/config.json"
+    settings.write_text('{"flush_level": 3}', encoding="utf-8")
+    with pytest.raises(UserError, match=f'In {settings}, change "flush_level": 3 to'):
+        simulator.create("Ascend950PR_9599")
     assert simulator.create("Ascend910B1").soc == "Ascend910B1"
+    settings.write_text('{"flush_level": 2}', encoding="utf-8")
+    assert simulator.create("Ascend950PR_9599").soc == "Ascend950PR_9599"
+
+
+@pytest.mark.parametrize(
+    ("triton", "cann", "is_pair"),
+    [
+        ("3.2.0", "8.5.2", True),
+        ("3.2.2", "9.1.0", True),
+        ("3.2.1", "8.5.0", False),
+        ("3.6.0", "9.2", False),
+    ],
+)
+def test_the_pairs_of_triton_ascend_and_cann(triton, cann, is_pair):
+    assert (toolchain.why_mismatched({"triton-ascend": triton, "cann": cann}) is None) == is_pair
 
 
 def test_a_wrong_chip_lists_the_right_ones(cann):
@@ -86,12 +137,36 @@ def test_a_device_counts_only_with_torch_npu(cann, monkeypatch, tmp_path):
     assert not host.has_npu()
 
 
-def test_doctor_profiles_a_kernel_end_to_end(cann, capsys):
-    assert main(["doctor", "--soc=Ascend910B3"]) == 0
-    printed = capsys.readouterr().out
-    assert "cann 9.0.0" in printed
-    assert "profiled at 701 cycles, hottest on line 3" in printed
-    assert [launch["name"] for launch in cann.launches(simulated=True)] == ["doctor_double"]
+def test_doctor_tries_all_that_a_run_will_meet(cann, capsys, monkeypatch, tmp_path):
+    monkeypatch.setenv(host.NPU_VARIABLE, "1")
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    faults = {"doctor_oversized": "segfault", "doctor_driven": "no-operators"}
+    cann.act(kernels=faults)
+    assert main(["doctor"]) == 1
+    lines = capsys.readouterr().out.splitlines()
+    pytest.LineMatcher(lines).fnmatch_lines(
+        [
+            "  * open files * under msprof*",
+            "  ok   chip*Ascend910B3",
+            "  warn pair*3.2.0 with CANN 9.0.0 is not one of Huawei's pairs*",
+            "  ok   tiny kernel*profiled at 701 cycles, hottest on line 3*",
+            "  ok   Cube + Vector*profiled at*",
+            "  warn oversized grid*56 programs outnumber the 40 cores*core_ostd_num*",
+            "  FAIL driver mode*need CANN's operator package*",
+            "  ok   board fallback*profiled at * us",
+        ]
+    )
+
+
+def test_doctor_sees_that_upstream_triton_overwrote_the_library(
+    cann, capsys, monkeypatch, tmp_path
+):
+    (back_end := tmp_path / "triton/backends/ascend").mkdir(parents=True)
+    (tmp_path / "triton/__init__.py").touch()
+    (back_end / "compiler.py").write_text("import triton._C.libtriton.ascend", encoding="utf-8")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=":")
+    assert main(["doctor"]) == 1
+    assert "--force-reinstall --no-deps triton-ascend==3.2.0" in capsys.readouterr().out
 
 
 def test_doctor_lists_every_missing_part(cann, capsys, monkeypatch):
@@ -109,7 +184,7 @@ def test_doctor_shows_the_log_when_torch_npu_is_broken(cann, capsys, monkeypatch
     monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
     assert main(["doctor"]) == 1
     printed = capsys.readouterr().out
-    assert "no kernel can run under the simulator" in printed
+    assert "no kernel can run under msprof" in printed
     assert "ImportError: libhccl.so" in printed
     assert "Running task failed" in printed
 

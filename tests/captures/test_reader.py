@@ -315,7 +315,7 @@ def test_diagnose_needs_no_triton_and_the_back_end_is_light_to_import(tmp_path):
     program = """
 import sys
 sys.modules.update(dict.fromkeys(["triton", "torch", "torch_npu"]))
-import pytest_triton_sim.backends.simulator.backend, pytest_triton_sim.cli.diagnose
+import pytest_triton_sim.backends.msprof.backend, pytest_triton_sim.cli.diagnose
 assert "pandas" not in sys.modules
 sys.exit(pytest_triton_sim.cli.main(["diagnose", sys.argv[1]]))
 """

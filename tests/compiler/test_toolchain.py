@@ -67,6 +67,7 @@ def test_a_whole_installation(create):
         ({"versions": {**GOOD, "ascendnpu_ir": "1.1.0"}}, "1.2.0, and 1.1.0 is installed"),
         ({"versions": {"triton": "3.9.0"}}, "pip uninstall -y triton"),
         ({"versions": {**GOOD, "triton": "3.9.0"}}, "overwritten each other's files"),
+        ({"versions": {"triton_ascend": "3.2.2", "triton": "3.2.0"}}, "Leave this environment"),
         ({"without": "triton/_C/libtriton.so"}, "libtriton.so is missing"),
         ({"without": "pybind11/__init__.py"}, "pip install pybind11"),
         ({"mode": 0o644}, "is not executable"),

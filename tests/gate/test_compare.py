@@ -105,6 +105,7 @@ def test_a_change_of_compiler_is_named(compare):
     assert "triton-ascend 3.2.0 -> 3.2.1" in compare(old, new)
 
 
-@pytest.mark.parametrize("fields", [{"backend": "msprof"}, {"soc": "Ascend910B4"}])
-def test_another_back_end_or_chip_is_refused(compare, fields):
-    assert "do not compare" in compare(report(), report(**fields), status=2)
+@pytest.mark.parametrize("fields", [{"backend": "board"}, {"soc": "Ascend910B4"}])
+def test_another_kind_of_measurement_or_chip_is_refused(compare, fields):
+    old = report(backend="msprof")
+    assert "do not compare" in compare(old, replace(old, **fields), status=2)

@@ -161,3 +161,43 @@ def test_what_cannot_be_bundled_or_kept_is_said(kernels, tmp_path, monkeypatch):
     launch = stored(kernels.pair, tmp_path, torch.ones(2048), torch.ones(2048), 0)
     assert "16384 bytes, over the limit of 4096" in launch.unreplayable
     assert [storage.blob for storage in launch.storages] == [None, None]
+
+
+def test_a_launch_knows_whether_it_updates_what_it_reads(kernels, tmp_path):
+    import torch
+
+    a, b = torch.ones(4), torch.ones(4)
+    assert stored(kernels.pair, tmp_path, a, b, 1).updates_inputs
+    assert not stored(kernels.write, tmp_path, a, 1.0).updates_inputs
+
+
+@pytest.mark.parametrize("fault", ["gaps", "format"])
+def test_a_storage_that_the_device_does_not_copy_as_it_lies_is_not_replayed(
+    kernels, tmp_path, monkeypatch, fault
+):
+    import torch
+
+    if fault == "gaps":
+        monkeypatch.setattr(torch.UntypedStorage, "cpu", lambda storage: storage[:8])
+    else:
+        monkeypatch.setattr(torch.Tensor, "is_cpu", False)
+        fractal = types.SimpleNamespace(get_npu_format=lambda tensor: 29)
+        monkeypatch.setitem(sys.modules, "torch_npu", fractal)
+    launch = stored(kernels.pair, tmp_path, torch.ones(4), torch.ones(4), 1)
+    assert launch.unreplayable.startswith("a has gaps or a private format")
+
+
+def test_variables_that_change_the_build_are_part_of_a_launch(kernels, tmp_path, monkeypatch):
+    import torch
+
+    before = stored(kernels.write, tmp_path, torch.ones(4), 1.0)
+    monkeypatch.setenv("TRITON_ENABLE_LIBDEVICE", "1")
+    assert stored(kernels.write, tmp_path, torch.ones(4), 1.0).digest() != before.digest()
+
+
+def test_an_object_of_tritons_language_is_found_by_identity(monkeypatch):
+    import triton.language as tl
+
+    spaces = type("Spaces", (), {"__module__": "triton.language.core"})()
+    monkeypatch.setattr(tl.core, "ascend_address_space", spaces, raising=False)
+    assert values.unpack(values.pack(spaces, pytest.fail), None) is spaces

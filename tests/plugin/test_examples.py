@@ -26,7 +26,7 @@ def test_layer_norm(example):
     result.pytest.assert_outcomes(passed=2, skipped=1)
     assert result.ret == 0
     forward, backward = result.case("_layer_norm_fwd"), result.case("_layer_norm_bwd")
-    assert forward["id"] == "test_layer_norm.py::test_layer_norm[M=64,N=128]"
+    assert forward["id"] == "test_layer_norm.py::test_layer_norm[M=32,N=128]"
     assert (forward["grid"], forward["constexprs"]) == ([64, 1, 1], {"BLOCK": 128})
     assert (backward["shape"], backward["grid"]) == ({"M": 32, "N": 64}, [32, 1, 1])
     (conclusion,) = result.report["conclusions"]

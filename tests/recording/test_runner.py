@@ -42,7 +42,7 @@ def loaded(monkeypatch):
 @pytest.fixture
 def runner(tmp_path, loaded):
     kernel, workspace = Kernel("ops.py::_k", "_k", "ops.py", 1), Workspace(tmp_path, "session")
-    return Runner(kernel, tmp_path, Backend(), workspace, 60, False, False, lambda text: None)
+    return Runner(kernel, tmp_path, Backend(), None, workspace, 60, False, False, lambda text: None)
 
 
 @pytest.fixture

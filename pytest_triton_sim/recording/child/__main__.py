@@ -11,6 +11,7 @@ import os
 import sys
 
 from pytest_triton_sim import standin
+from pytest_triton_sim.backends.msprof import pipeline
 from pytest_triton_sim.recording.child import hooks, reads, sources, suppress_asserts
 from pytest_triton_sim.recording.child.recorder import Recorder
 from pytest_triton_sim.recording.child.session import leave, run_session
@@ -32,6 +33,8 @@ def main() -> None:
     if not setup.device:
         reads.install(setup)
         standin.install(setup.soc, setup.stubs)
+    if job.target:
+        pipeline.follow_simulated_chip()
     observer = SimulatedRun(job) if job.target else Recorder(job)
     when_imported("triton", lambda _: hooks.install(observer))
     import torch  # Before the first step, whose time is limited.
@@ -52,9 +55,7 @@ def main() -> None:
     # A generated operator has no checks of results, so each of its assertions counts.
     if (job.target or not setup.device) and job.kind != "generated":
         suppress_asserts.install(job)
-    status = run_session(observer)
-    if is_warm:
-        leave(status)
+    leave(run_session(observer))  # Under msprof too: a 950 model can spin in its teardown.
 
 
 if __name__ == "__main__":  # `multiprocessing` imports the main module again.

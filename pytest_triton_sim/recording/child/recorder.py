@@ -93,7 +93,7 @@ class Recorder(Observer):
                 signature=min(known.values(), default=len(run.recorded)),
                 host_read_made_up=self.host_read_made_up or is_guessed,
                 programs=math.prod(call.grid),
-                cores=_cores_for(launch, self.job.setup.soc),
+                cores=chips.nearest_chip(self.job.setup.soc).cores_for(launch.multiplies),
                 specialization=launch.specialization(),
             )
             stored = run.launches_of(place)
@@ -130,10 +130,3 @@ class Recorder(Observer):
             on_device=setup.device,
             is_reliable=lambda parameter: not taint.is_tainted(tensors[parameter]),
         )
-
-
-def _cores_for(launch: spec.Launch, soc: str) -> int:
-    """The programs that the chip runs at once. One that multiplies matrices takes a Cube core."""
-    chip = chips.nearest_chip(soc)
-    uses_cube = any(".dot(" in function.source for function in launch.functions)
-    return chip.cube_cores if uses_cube else chip.vector_cores

@@ -65,6 +65,11 @@ class TunerHook:
             interface.__getitem__ = subscript
 
     @property
+    def _tunes(self) -> bool:
+        """Whether tuners run as usual: while recording on a device."""
+        return self._job.setup.device and not self._job.target
+
+    @property
     def config(self) -> str | None:
         config = getattr(self._tuned.tuner, "best_config", None) if self._tuned else None
         return _label(config, self._tuned.tuner) if config and self._tuned else None
@@ -90,7 +95,7 @@ class TunerHook:
     def _run(self, tuner: Any, /, *args: Any, **kwargs: Any) -> Any:
         with mock.patch.multiple(self, _tuned=_TunerCall(tuner, args, kwargs)):
             assert self._tuned is not None
-            if self._job.setup.device and not self._job.target:
+            if self._tunes:
                 return type(tuner).run(tuner, *args, **kwargs)
             configs = self._configs(self._tuned)
             pins = self._job.target.configs if self._job.target else {}
@@ -108,7 +113,7 @@ class TunerHook:
         tuner = tuned.tuner
         if hasattr(tuner, "generate_key_and_configs"):
             tuner.generate_key_and_configs(*tuned.args, **tuned.kwargs)
-        elif hasattr(tuner, "_gen_tile_configs") and not self._job.setup.device:
+        elif hasattr(tuner, "_gen_tile_configs") and not self._tunes:
             self._generate_by_running(tuned)
         tuner.nargs = dict(zip(tuner.arg_names, tuned.args, strict=False))
         pruned = tuner.prune_configs(tuned.kwargs) if len(tuner.configs) > 1 else None
@@ -137,7 +142,8 @@ def _caches_launches(layer: Any) -> bool:
 
 def _call(tuned: _TunerCall, config: Any) -> Any:
     tuned.tuner.best_config = config
-    return tuned.tuner.fn.run(*tuned.args, **(config.all_kwargs() | tuned.kwargs))
+    to_fit = getattr(config, "ubtune_cfg", None) or {}  # The options that make it fit UB.
+    return tuned.tuner.fn.run(*tuned.args, **(config.all_kwargs() | tuned.kwargs | to_fit))
 
 
 def _label(config: Any, tuner: Any) -> str:

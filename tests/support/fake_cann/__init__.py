@@ -3,7 +3,7 @@
 It follows the source of Ascend/msopprof in what the tool accepts, prints and writes. It simulates
 nothing: instructions and cycles are invented from the kernel's Triton IR.
 
-- `msopprof` and `arguments` are the tool.
+- `msopprof`, `board` and `arguments` are the tool.
 - `injection` is the library that the tool preloads into its application.
 - `site/torch_npu` runs Triton's own launch code on a fake driver, and reports to `injection`.
 """
@@ -39,7 +39,8 @@ class FakeCann:
         `release` is "26.0" or "26.1". `tool` names a fault of `msopprof`. `kernels` maps a
         kernel's name to a fault of `injection`, which happens only under the simulator; with
         `only_in` and `from_blocks`, only in an application with that word in its command line,
-        and only with a grid of that size.
+        and only with a grid of that size. `on_board` is the same for a timed launch on the device.
+        `runtime` has the keys of the fake device.
         """
         (self.home / "scenario.json").write_text(json.dumps(scenario), encoding="utf-8")
 

@@ -1,4 +1,4 @@
-"""The command line of `msopprof simulator`, refusing what the real one refuses."""
+"""The command line of `msopprof`, refusing what the real one refuses."""
 
 import os
 import re
@@ -8,6 +8,7 @@ from pathlib import Path
 
 _FLAGS = {"application", "output", "kernel-name", "launch-count", "timeout", "soc-version"}
 _FLAGS |= {"core-id", "dump", "aic-metrics", "mstx", "mstx-include"}
+_OF_A_DEVICE = _FLAGS - {"timeout", "soc-version", "core-id"} | {"warm-up", "replay-mode", "kill"}
 _METRICS = {"pipeutilization", "resourceconflictratio", "pmsampling"}
 
 
@@ -17,13 +18,12 @@ class Refusal(Exception):
 
 def parse(words, release):
     """The flags, and the application's words."""
-    if words[:1] != ["simulator"]:
-        raise Refusal("this stand-in has only the simulator mode")
-    flags, words = {}, words[1:]
+    simulates = words[:1] == ["simulator"]
+    flags, words = {}, words[simulates:]
     while words and words[0].startswith("-"):
         word = words.pop(0)
         name, equals, value = word.removeprefix("--").partition("=")
-        if name not in _FLAGS:
+        if name not in (_FLAGS if simulates else _OF_A_DEVICE):
             raise Refusal(f"unexpected argument {word}")
         if not equals:
             raise Refusal(f"argument {word} miss value")
@@ -31,7 +31,8 @@ def parse(words, release):
     # No shell and no quoting: the words are glued together and cut again.
     application = [word for word in flags.get("application", " ".join(words)).split(" ") if word]
     _check_values(flags, release)
-    _check_chip(flags.get("soc-version"))
+    if simulates:
+        _check_chip(flags.get("soc-version"))
     _check_output(Path(flags.get("output", ".")).expanduser().absolute(), release)
     return flags, [_program(application), *application[1:]]
 
@@ -58,6 +59,8 @@ def _check_values(flags, release):
         raise Refusal("invalid kernel name, name contains unsupported character in name")
     if not within(flags.get("launch-count", "1"), 1, 5000):
         raise Refusal("Launch count should within [1, 5000]")
+    if not within(flags.get("warm-up", "5"), 0, 500):
+        raise Refusal("Warm up times should within [0, 500]")
     if not within(flags.get("timeout", "1"), 1, 2880):
         raise Refusal("--timeout is invalid, it should be an integer which within [1, 2880].")
     if not all(within(core, 0, 49) for core in flags.get("core-id", "0").split("|")):

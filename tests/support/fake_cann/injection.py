@@ -28,16 +28,17 @@ def record(kind, **facts):
 
 def launch(name, cores, blocks=1, **facts):
     simulated = os.environ.get("IS_SIMULATOR_ENV") == "true"
-    record("launch", name=name, simulated=simulated, blocks=blocks, **facts)
-    if not simulated:
+    folder = os.environ.get("CAMODEL_LOG_PATH" if simulated else "MSOP_SOCKET_PATH")
+    timed = bool(folder) and not simulated
+    record("launch", name=name, simulated=simulated, timed=timed, blocks=blocks, **facts)
+    if not folder:
         return
     record("pid", pid=os.getpid())
-    events = Path(os.environ["CAMODEL_LOG_PATH"], "events")
-    _append(events, {"name": name, "cores": cores})
+    _append(events := Path(folder, "events"), {"name": name, "cores": cores, "blocks": blocks})
     script = scenario()
     in_scope = any(script.get("only_in", "") in word for word in sys.orig_argv)
     if in_scope and blocks >= script.get("from_blocks", 0):
-        for fault in script.get("kernels", {}).get(name, "").split():
+        for fault in script.get("kernels" if simulated else "on_board", {}).get(name, "").split():
             _FAULTS[fault]()
     _append(events, {"ended": name})
 
@@ -62,6 +63,10 @@ def _fail():
     raise RuntimeError("aclrtSynchronizeStream failed, error code 507015")
 
 
+def _lack_operators():
+    raise RuntimeError("call aclnnInplaceZero failed, detail: Parse dynamic kernel config fail.")
+
+
 def _append(path, entry):
     with path.open("a", encoding="utf-8") as file:
         file.write(json.dumps(entry) + "\n")
@@ -75,6 +80,10 @@ _FAULTS = {
     "out-of-memory": lambda: os.kill(os.getpid(), signal.SIGKILL),
     "exit-0": lambda: os._exit(0),
     "raise": _fail,
+    "no-operators": _lack_operators,
+    "model-error": lambda: os.write(
+        1, b"[ERROR] [0000004711] pem_ccu.cc:2270 execute_set_flag already has same set_flag!\n"
+    ),
     "abort-at-exit": lambda: atexit.register(os.abort),
     "exit-3-at-exit": lambda: atexit.register(os._exit, 3),
     "hang-at-exit": lambda: atexit.register(time.sleep, _FOR_EVER),

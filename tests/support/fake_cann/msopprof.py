@@ -2,13 +2,14 @@
 
 The scenario's `tool` may be one of: `refuse-folder`, `cannot-mkdir`, `no-events`, `no-line-info`,
 `truncate`, `lose-core`, `rename:NAME`, `deadlock`, `deadlock-silently`, `own-timeout`, `segfault`,
-`exit-0`, `segfault-parsing`, `slow-parse`, `hang` (with a grandchild), and `unruly` (reads stdin,
-floods stdout and leaves a grandchild).
+`exit-0`, `refuse`, `segfault-parsing`, `slow-parse`, `hang` (with a grandchild), and `unruly`
+(reads stdin, floods stdout and leaves a grandchild).
 """
 
 import json
 import os
 import random
+import resource
 import signal
 import string
 import subprocess
@@ -18,7 +19,7 @@ from collections import Counter
 from pathlib import Path
 
 from support import synthetic_capture
-from support.fake_cann import arguments, injection
+from support.fake_cann import arguments, board, injection
 
 SCENARIO = injection.scenario()
 OLD = SCENARIO.get("release") == "26.0"
@@ -35,13 +36,18 @@ def main():
     sys.stdout = open(1, "w", buffering=1 << 16, encoding="utf-8")  # noqa: SIM115
     try:
         flags, application = arguments.parse(sys.argv[1:], "26.0" if OLD else "26.1")
+        if FAULT == "no-device" and sys.argv[1] != "simulator":
+            raise arguments.Refusal("Device profiling is not supported on current chip.")
+        if FAULT == "refuse":
+            raise arguments.Refusal("a check of a later release failed")
     except arguments.Refusal as refusal:
         say("ERROR", refusal)
         say("INFO", "Use msprof op --help or msprof op simulator --help for more details")
         return 255
     output = Path(flags.get("output", ".")).absolute()
     injection.record("pid", pid=os.getpid())
-    injection.record("run", flags=flags, application=application, environment=_watched())
+    limits = {"open_files": resource.getrlimit(resource.RLIMIT_NOFILE)[0]}
+    injection.record("run", flags=flags, application=application, environment=_watched(), **limits)
     if FAULT == "refuse-folder":
         say("ERROR", f"{output} is writable by any other users or group users")
         return 0
@@ -49,7 +55,11 @@ def main():
         print(">>>>>   MindStudio   <<<<<", file=sys.stderr)
     say("INFO", "Op profiling analysis start.")
     letters = "".join(random.choices(string.ascii_uppercase, k=16))
-    _profile(flags, application, output / f"OPPROF_{time.strftime('%Y%m%d%H%M%S')}_{letters}")
+    run = output / f"OPPROF_{time.strftime('%Y%m%d%H%M%S')}_{letters}"
+    if sys.argv[1] == "simulator":
+        _profile(flags, application, run)
+    else:
+        board.profile(flags, application, run, say, _report_exit)
     say("INFO", "Op profiling finish. Welcome to next use.")
     injection.record("end")
     return 0

@@ -30,6 +30,8 @@ class _OnHost(TorchFunctionMode):
             if name in _FILLS:  # On a device these are kernels, and the simulator runs them all.
                 injection.launch(name.title(), {"core0.veccore0": [Instr("VDUP", "VECTOR", 9)]})
         if name == "to":
+            if any(map(_is_npu, args)) and injection.scenario().get("pool", 2**62) < args[0].nbytes:
+                raise RuntimeError("NPU out of memory")
             args = ["cpu" if _is_npu(argument) else argument for argument in args]
         return function(*args, **kwargs)
 

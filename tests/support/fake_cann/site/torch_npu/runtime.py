@@ -2,8 +2,12 @@
 
 The real front end compiles each kernel to Triton IR, so names, errors and source lines are real.
 The "binary" is a list of invented instructions, one per operation.
+
+In the scenario, `launcher` is an error in building one. With `mutates`, each launch adds 1 to its
+tensors, and with `prefers_blocks`, a tuner's winner is the config with most blocks.
 """
 
+import importlib
 import json
 import math
 import os
@@ -12,8 +16,10 @@ import re
 import subprocess
 import sys
 import types
+from pathlib import Path
 
 import torch
+import triton.tools
 from support.fake_cann import injection
 from triton.backends import backends
 from triton.backends.ascend import compiler, utils
@@ -31,6 +37,7 @@ _INSTRUCTIONS = {
     "arith.mulf": ("VMUL", "VECTOR", 50),
     "math.exp": ("VEXP", "VECTOR", 2000),
 }
+_DEVICES = "triton.tools.get_ascend_devices"
 _UB_BITS = 192 * 1024 * 8
 
 
@@ -43,6 +50,9 @@ def install():
     # Hashing all of Triton takes a second, and these caches live for one test.
     sys.modules["triton.compiler.compiler"].triton_key = lambda: "fake"
     driver.set_active(_Driver())
+    if injection.scenario().get("asks_the_host"):  # As 3.2.1 and 3.2.2 do, on a host with no 950.
+        triton.tools.__path__.append(str(Path(__file__).parent / "later_tools"))
+        importlib.import_module(_DEVICES)
 
 
 def _add_stages(backend, stages, options):
@@ -80,6 +90,8 @@ def _assemble(module, metadata):
 
 class _Launcher:
     def __init__(self, source, metadata):
+        if error := injection.scenario().get("launcher"):
+            raise RuntimeError(error)
         self.source, self.name = source, metadata.kernel_name
 
     def __call__(self, x, y, z, stream, rows, metadata, launch_metadata, enter, leave, *values):
@@ -87,7 +99,8 @@ class _Launcher:
         jit, blocks = self.source.fn, math.prod((x, y, z))
         names = [parameter.name for parameter in jit.params if not parameter.is_constexpr]
         arguments = self.source.constants | dict(zip(names, values, strict=True))
-        milliseconds += 20 * blocks  # So the tuner's winner is the config with the fewest blocks.
+        script = injection.scenario()
+        milliseconds += 200 / blocks if script.get("prefers_blocks") else 20 * blocks
         mixed = any(row[1] == "CUBE" for row in rows)
         kinds = ("veccore0", "cubecore0") if mixed else ("veccore0",)
         cores = {
@@ -102,8 +115,11 @@ class _Launcher:
             blocks,
             file=jit.fn.__code__.co_filename,
             scalars={name: it for name, it in arguments.items() if isinstance(it, int | float)},
+            for_950=getattr(sys.modules.get(_DEVICES), "is_compile_on_910_95", None),
             heads={name: tensor.flatten()[:4].tolist() for name, tensor in tensors.items()},
         )
+        for tensor in tensors.values() if script.get("mutates") else ():
+            tensor.add_(1)
         if any(not tensor.is_floating_point() for tensor in tensors.values()):
             _compute(jit, (x, y, z), arguments, list(tensors.values()))
 

@@ -1,4 +1,4 @@
-"""The application that replays one Launch under the simulator.
+"""The application that replays one Launch under msprof.
 
 The simulator executes every kernel that its application starts, so tensors are made on the host
 and copied. msprof discards the exit status, so the application records its own progress.
@@ -7,30 +7,33 @@ and copied. msprof discards the exit status, so the application records its own 
 from __future__ import annotations
 
 import os
-import sys
 import traceback
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from pytest_triton_sim.backends.msprof import pipeline
 from pytest_triton_sim.launch import rebuild, spec
 from pytest_triton_sim.model import Note
-from pytest_triton_sim.system import codec
+from pytest_triton_sim.system import codec, forks
 from pytest_triton_sim.system.files import write_atomically
 
 # msprof cuts its application's arguments at every space, so paths travel in the environment.
 LAUNCH_VARIABLE = "TRITON_SIM_REPLAY_LAUNCH"
 FOLDER_VARIABLE = "TRITON_SIM_REPLAY_FOLDER"
+#: How often to launch, where the launches are timed on a device.
+REPEATS_VARIABLE = "TRITON_SIM_REPLAY_REPEATS"
 #: Files that appear just before the launch, and once it has returned.
 READY, RECEIPT = "ready", "returned"
 #: The stage whose failure is the toolchain's, and no fault of the launch.
 SETTING_UP = "starting torch_npu and Triton"
+SIMULATING, TIMING = "simulating", "running on the device"
 _PROGRESS = "progress.json"
 
 
 @dataclass
 class ApplicationState:
-    """How far a simulated application came by its own record, and what stopped it."""
+    """How far an application came by its own record, and what stopped it."""
 
     stage: str = "starting the application"
     error: str | None = None
@@ -53,6 +56,7 @@ def main() -> int:
 
     try:
         enter(SETTING_UP)
+        pipeline.follow_simulated_chip()
         import torch
         import torch_npu  # noqa: F401
         from triton.compiler import make_backend
@@ -65,17 +69,26 @@ def main() -> int:
         path = Path(os.environ[LAUNCH_VARIABLE])
         launch = spec.load(path)
         rebuilt = rebuild.rebuild(launch)
-        arguments = rebuilt.scalars | rebuild.rebuild_tensors(launch, path, "npu")
-        arguments |= _known_options(compiler, rebuilt.options, progress.notes)
+        others = rebuilt.scalars | _known_options(compiler, rebuilt.options, progress.notes)
+
+        mebibytes = sum(storage.size for storage in launch.storages) / 2**20
+        enter(f"copying its {mebibytes:,.0f} MiB of tensors to the device")
+        tensors = rebuild.rebuild_tensors(launch, path, "npu")
 
         enter("compiling")
-        compiled = rebuilt.kernel.run(grid=launch.grid, warmup=True, **arguments)
+        compiled = rebuilt.kernel.run(grid=launch.grid, warmup=True, **others, **tensors)
+        enter("loading the kernel")
         compiled[launch.grid]  # Builds the launcher and loads the binary, without launching.
 
-        enter("simulating")
+        repeats = int(os.environ.get(REPEATS_VARIABLE, 0))
+        enter(TIMING if repeats else SIMULATING)
         (folder / READY).touch()
-        rebuilt.kernel[launch.grid](**arguments)
-        torch.npu.synchronize()
+        for number in range(repeats or 1):
+            if number and launch.updates_inputs:
+                tensors.clear()
+                tensors = rebuild.rebuild_tensors(launch, path, "npu")
+            rebuilt.kernel[launch.grid](**others, **tensors)
+            torch.npu.synchronize()
     except Exception as error:
         traceback.print_exc()
         progress.error = _explain(error)
@@ -101,4 +114,6 @@ def _explain(error: BaseException) -> str:
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    status = main()
+    forks.flush()
+    os._exit(status)  # A 950 model can spin in its teardown, and msprof has all its data by now.

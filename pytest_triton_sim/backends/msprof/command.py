@@ -1,20 +1,21 @@
-"""Runs one application under `msprof op simulator`, to a deadline of our own."""
+"""Runs one application under `msprof op`, to a deadline of our own."""
 
 from __future__ import annotations
 
 import atexit
+import contextlib
 import functools
 import os
 import re
+import resource
 import sys
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from pytest_triton_sim.backends.msprof.toolchain import Toolchain
 from pytest_triton_sim.backends.protocol import Application
-from pytest_triton_sim.backends.simulator import slots
-from pytest_triton_sim.backends.simulator.toolchain import Toolchain
 from pytest_triton_sim.errors import UserError
 from pytest_triton_sim.system import process
 
@@ -35,7 +36,7 @@ _HASHED_FROM, _KEPT_BEFORE_HASH = 255, 72
 
 
 @dataclass(frozen=True)
-class Simulation:
+class ToolRun:
     """One run of the tool. `returned` is whether the launch returned before the deadline."""
 
     exit: process.Exit
@@ -67,25 +68,32 @@ def private_folder(path: Path) -> Path:
     return path.resolve()
 
 
-class Simulator:
-    def __init__(self, toolchain: Toolchain, slot_count: int) -> None:
-        self._toolchain, self._slot_count = toolchain, slot_count
+def allow_open_files() -> int:
+    """Raises the limit that children inherit, and returns it. A 950 model opens over 7,000."""
+    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with contextlib.suppress(ValueError, OSError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+    return resource.getrlimit(resource.RLIMIT_NOFILE)[0]
 
-    def run(self, application: Application, folder: Path, timeout: float) -> Simulation:
+
+class Msprof:
+    def __init__(self, toolchain: Toolchain) -> None:
+        self._toolchain = toolchain
+
+    def run(
+        self, flags: Sequence[str], application: Application, folder: Path, timeout: float
+    ) -> ToolRun:
         """Runs the application.
 
         Getting ready, the launch and parsing each have `timeout` seconds.
         """
         output, log = private_folder(folder / "capture"), folder / "msprof.log"
         # Its own --timeout counts in minutes, leaves grandchildren and does not cover parsing.
-        # --aic-metrics could only drop rows.
         command = [
             *self._toolchain.command,
-            "simulator",
+            *flags,
             f"--output={output}",
-            f"--soc-version={self._toolchain.soc}",
             f"--kernel-name={_name_filter(application.symbol)}",
-            "--launch-count=1",
             self._interpreter(),
             *application.python_arguments,
         ]
@@ -96,26 +104,26 @@ class Simulator:
             awaited.difference_update(reached)
             return timeout if reached else None
 
-        with slots.hold(self._slot_count):
-            try:
-                ended = process.run(
-                    command,
-                    timeout=timeout,
-                    cwd=application.cwd,
-                    env=self._environment(application.environment),
-                    log=log,
-                    extend=restart_clock,
-                    grace=min(GRACE_SECONDS, timeout),
-                )
-            except OSError as error:
-                raise UserError(
-                    f"cannot start {command[0]}: {error.strerror}. Check that this CANN was built "
-                    "for this host's processor."
-                ) from None
+        allow_open_files()
+        try:
+            ended = process.run(
+                command,
+                timeout=timeout,
+                cwd=application.cwd,
+                env=self._environment(application.environment),
+                log=log,
+                extend=restart_clock,
+                grace=min(GRACE_SECONDS, timeout),
+            )
+        except OSError as error:
+            raise UserError(
+                f"cannot start {command[0]}: {error.strerror}. Check that this CANN was built "
+                "for this host's processor."
+            ) from None
         if not ended.timed_out:  # A receipt from after the interrupt would prove nothing.
             restart_clock()
         returned = application.receipt not in awaited
-        return Simulation(ended, returned, output, log)
+        return ToolRun(ended, returned, output, log)
 
     def _environment(self, added: Mapping[str, str]) -> dict[str, str]:
         inherited = process.inherited_environment()

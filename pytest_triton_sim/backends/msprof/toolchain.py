@@ -1,4 +1,4 @@
-"""Finds CANN, msprof, the chip's simulator and the Python packages, or says what to fix."""
+"""Finds CANN, msprof and the Python packages, or says what to fix."""
 
 from __future__ import annotations
 
@@ -11,16 +11,12 @@ import os
 import re
 import shutil
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from pytest_triton_sim import chips
 from pytest_triton_sim.backends import host
 from pytest_triton_sim.errors import UserError
-from pytest_triton_sim.system import process
-
-SIMULATOR_LIBRARY = "libruntime_camodel.so"
 
 _WRAPPERS = ("bin/msprof", "tools/profiler/bin/msprof")
 _TOOLS = ("tools/msopprof/bin/msopprof", "tools/msopt/bin/msopprof")
@@ -38,27 +34,25 @@ PACKAGES = {
     "torch_npu": "torch_npu, in the release that matches torch and CANN",
     "triton": "triton-ascend",
 }
-_ASK_DEVICE = "import torch, torch_npu; print('chip:', torch.npu.get_device_name(0))"
-_ASK_DEVICE_SECONDS = 180
+#: The CANN that each triton-ascend was released for.
+PAIRS = {"3.2.0": "8.5", "3.2.1": "9.0", "3.2.2": "9.1"}
 
 
 @dataclass(frozen=True)
 class Toolchain:
-    """A working CANN installation. `command` comes before the word `simulator`."""
+    """A working CANN installation. `command` starts `msprof op`."""
 
     home: Path
     command: tuple[str, ...]
-    soc: str
     versions: dict[str, str]
 
 
-def find(soc: str | None) -> Toolchain:
+def find() -> Toolchain:
     home = find_cann()
     command = find_msprof(home)
     for package in PACKAGES:
         check_package(package)
-    chip = find_simulator(home, soc or default_chip())
-    return Toolchain(home, command, chip, versions(home, command))
+    return Toolchain(home, command, versions(home, command))
 
 
 def find_cann() -> Path:
@@ -81,69 +75,40 @@ def find_msprof(home: Path) -> tuple[str, ...]:
     )
 
 
-def default_chip() -> str:
-    """The device's chip, where there is one."""
-    if not host.has_npu():
-        return chips.DEFAULT_SOC
-    asked = process.run([sys.executable, "-c", _ASK_DEVICE], timeout=_ASK_DEVICE_SECONDS)
-    if found := re.search(r"^chip: (\S+)", asked.output, re.MULTILINE):
-        return found[1]
-    last_words = "".join(asked.output.strip().splitlines()[-1:]) or "no answer"
-    raise UserError(
-        f"this host has an NPU, but torch_npu could not name its chip ({last_words}). "
-        f"Repair that, or set {host.NPU_VARIABLE}=0 to work without the device."
-    )
-
-
-def find_simulator(home: Path, soc: str) -> str:
-    """The chip as msprof spells it, if its simulator library is installed."""
-    folder = home / "tools" / "simulator"
-    try:
-        installed = {entry.name.lower(): entry for entry in sorted(folder.iterdir())}
-    except OSError as error:
-        raise UserError(
-            f"this CANN has no simulators: {folder}: {error.strerror}. Install the full CANN "
-            "toolkit, and source its set_env.sh."
-        ) from None
-    if simulator := installed.get(soc.lower()):
-        soc = simulator.name
-    elif soc.lower().startswith("ascend950"):
-        simulator = installed.get("dav_3510")
-    if simulator is None:
-        names = [entry.name for entry in installed.values() if entry.name.startswith("Ascend")]
-        raise UserError(
-            f"{folder} has no simulator for the chip {soc}. Set --triton-sim-soc to one of: "
-            f"{', '.join(names) or '(none is installed; install the full CANN toolkit)'}."
-        )
-    for place in filter(
-        None, [str(simulator / "lib"), *os.getenv("LD_LIBRARY_PATH", "").split(":")]
-    ):
-        if os.path.isfile(Path(place, SIMULATOR_LIBRARY)):  # noqa: PTH113
-            return soc
-    raise UserError(
-        f"the simulator library {SIMULATOR_LIBRARY} of {soc} is not in {simulator / 'lib'}. "
-        "Install the CANN toolkit again, or choose another chip with --triton-sim-soc."
-    )
-
-
 def check_package(name: str) -> Path:
-    """Where a package that the simulated application imports is installed."""
+    """Where a package that the profiled application imports is installed."""
     # In `sys.modules` there may be a stand-in, put there for conftest files.
     spec = importlib.machinery.PathFinder.find_spec(name)
     if spec is None and name not in sys.modules:
         spec = importlib.util.find_spec(name)
     if spec is None or spec.origin is None:
         raise UserError(
-            f"the simulator runs kernels through {name}, which {sys.executable} cannot import. "
+            f"msprof runs kernels through {name}, which {sys.executable} cannot import. "
             f"Install {PACKAGES[name]}."
         )
     folder = Path(spec.origin).parent
     if name == "triton" and not (folder / "backends" / "ascend").is_dir():
-        raise UserError(
-            f"the Triton in {folder} has no Ascend back end. Upstream Triton and triton-ascend "
-            "overwrite each other: uninstall both, then install triton-ascend."
-        )
+        raise UserError(f"the Triton in {folder} has no Ascend back end. {how_to_restore_triton()}")
     return folder
+
+
+def how_to_restore_triton() -> str:
+    if (version := package_version("triton-ascend")) == "unknown":
+        return "Install the triton-ascend that was released for your CANN."
+    return (
+        "Upstream Triton has overwritten triton-ascend's files. From the index that it came from, "
+        f"run: pip install --force-reinstall --no-deps triton-ascend=={version}"
+    )
+
+
+def why_mismatched(tools: Mapping[str, str]) -> str | None:
+    """Why these versions of CANN and triton-ascend are not one of Huawei's pairs."""
+    triton, cann = tools["triton-ascend"], tools["cann"]
+    wanted = PAIRS.get(triton[:5])
+    if wanted and cann.removeprefix("cann-").startswith(wanted):
+        return None
+    pairs = ", ".join(f"{each} with CANN {its}" for each, its in PAIRS.items())
+    return f"triton-ascend {triton} with CANN {cann} is not one of Huawei's pairs: {pairs}"
 
 
 def versions(home: Path, command: tuple[str, ...]) -> dict[str, str]:

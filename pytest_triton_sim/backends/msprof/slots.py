@@ -1,4 +1,4 @@
-"""Limits the simulators that run at once on this host, whoever starts them."""
+"""Limits what runs at once on this host, whoever starts it: simulators, and runs on a device."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ from pathlib import Path
 
 import filelock
 
+from pytest_triton_sim.backends import host
 from pytest_triton_sim.errors import UserError
 
 FOLDER_VARIABLE = "TRITON_SIM_LOCK_DIR"
@@ -19,13 +20,22 @@ _POLL_SECONDS = 0.1
 
 def hold(slots: int) -> contextlib.AbstractContextManager[object]:
     """Takes one of the first `slots` locks, for a `with`. The system frees a dead process's."""
+    return _hold_one([f"slot-{n}" for n in range(max(1, slots))])
+
+
+def hold_device() -> contextlib.AbstractContextManager[object]:
+    """Takes the lock of the NPU that this process uses, for a `with`."""
+    return _hold_one([f"device-{host.device_number()}"])
+
+
+def _hold_one(names: list[str]) -> contextlib.AbstractContextManager[object]:
     folder = Path(os.environ.get(FOLDER_VARIABLE) or _DEFAULT_FOLDER)
     try:
         _share(folder)
-        return _first_free(folder, slots)
+        return _first_free(folder, names)
     except OSError as error:
         raise UserError(
-            f"cannot take a simulator slot in {folder}: {error.strerror}. "
+            f"cannot take a slot in {folder}: {error.strerror}. "
             f"Set {FOLDER_VARIABLE} to a folder that all who profile on this host can write."
         ) from None
 
@@ -37,8 +47,8 @@ def _share(folder: Path) -> None:
         folder.chmod(0o777)
 
 
-def _first_free(folder: Path, slots: int) -> contextlib.AbstractContextManager[object]:
-    locks = [filelock.FileLock(folder / f"slot-{n}.lock", mode=0o666) for n in range(max(1, slots))]
+def _first_free(folder: Path, names: list[str]) -> contextlib.AbstractContextManager[object]:
+    locks = [filelock.FileLock(folder / f"{name}.lock", mode=0o666) for name in names]
     while True:
         for lock in locks:
             with contextlib.suppress(filelock.Timeout):

@@ -1,0 +1,1 @@
+"""What the simulator and board back ends share: running a launch under `msprof op`."""

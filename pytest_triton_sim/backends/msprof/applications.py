@@ -1,0 +1,32 @@
+"""The two applications that msprof runs: the launch alone, and the driver that made it."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from pytest_triton_sim.backends.msprof import replay
+from pytest_triton_sim.backends.msprof.command import ToolRun
+from pytest_triton_sim.backends.protocol import Application, NoProfile, Request
+from pytest_triton_sim.model import Reason
+
+
+def of_launch(request: Request, folder: Path, repeats: int = 0) -> Application:
+    variables = {
+        replay.LAUNCH_VARIABLE: str(request.launch_path.absolute()),
+        replay.FOLDER_VARIABLE: str(folder),
+        replay.REPEATS_VARIABLE: str(repeats),
+    }
+    command, symbol = ("-m", replay.__name__), request.launch.symbol
+    return Application(
+        command, variables, folder, symbol, folder / replay.RECEIPT, ready=folder / replay.READY
+    )
+
+
+def of_driver(request: Request) -> Application:
+    if request.rerun is None:
+        raise NoProfile(Reason("running the driver", "this launch has none to run again"))
+    return request.rerun()
+
+
+def driver_state(stage: str, driver: Application, run: ToolRun) -> replay.ApplicationState:
+    return replay.ApplicationState(stage, None if run.returned else driver.failure())

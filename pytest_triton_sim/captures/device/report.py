@@ -1,0 +1,89 @@
+"""A Report from a device's tables: a row for each kernel, heaviest first."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from pytest_triton_sim.captures.device import opprof, summary
+from pytest_triton_sim.captures.device.samples import Sample, profile_of
+from pytest_triton_sim.captures.layout import CaptureError
+from pytest_triton_sim.diagnosis.cases import microseconds_in_all
+from pytest_triton_sim.diagnosis.diagnose import diagnose
+from pytest_triton_sim.gate.verdict import conclude
+from pytest_triton_sim.model import SCHEMA, Case, KernelResult, Part, Report, Total
+
+Show = Callable[[Path], str]
+
+
+def find_tables(capture: Path) -> list[Path]:
+    return [*opprof.find(capture), *summary.find(capture)]
+
+
+def report_on(capture: Path, soc: str | None, show: Show) -> Report:
+    """A case for each table or run, grid and set of input shapes. `show` words a path."""
+    groups: dict[tuple[str, str, object], list[Sample]] = {}
+    others: Counter[str] = Counter()
+    for origin, sample in _samples(capture, others):
+        name = sample.kernel.removesuffix("_mix_aic").removesuffix("_mix_aiv")
+        likeness = sample.programs, sample.lead, sample.shapes, sample.dtypes
+        groups.setdefault((name, show(origin), likeness), []).append(sample)
+    left_out = ", ".join(f"{kind} ({time:,} us)" for kind, time in others.most_common())
+    if not groups:
+        raise CaptureError(f"{capture} has no launch on the AI cores, only {left_out}.")
+    cases: dict[str, list[Case]] = {}
+    for (name, id, _), samples in groups.items():
+        cases.setdefault(name, []).append(_case(id, samples, soc, show))
+    operator = show(capture)
+    rows = [_row(operator, name, own) for name, own in cases.items()]
+    rows.sort(key=lambda row: -microseconds_in_all(row))
+    notes = [f"tasks that are no kernels on the AI cores are left out: {left_out}"] * bool(others)
+    report = conclude(Report(SCHEMA, "board", soc, kernels=tuple(rows), notes=tuple(notes)))
+    conclusions = (
+        replace(each, shapes={id: shape for id, shape in each.shapes.items() if id == each.kernel})
+        for each in report.conclusions
+    )
+    return replace(report, conclusions=tuple(conclusions), totals=_totals(operator, rows))
+
+
+def _samples(capture: Path, others: Counter[str]) -> Iterator[tuple[Path, Sample]]:
+    for table in opprof.find(capture):
+        runs = (folder for folder in table.parents[:4] if folder.name.startswith("OPPROF_"))
+        yield next(runs, table.parent), opprof.read(table)
+    for table in summary.find(capture):
+        found = summary.read(table)
+        others.update(found.others)
+        yield from ((table, sample) for sample in found.samples)
+
+
+def _case(id: str, samples: list[Sample], soc: str | None, show: Show) -> Case:
+    first, profile = samples[0], profile_of(samples, soc)
+    grid = (first.programs, 1, 1) if first.programs else ()
+    case = Case(id, "profiled", tensors=summary.tensors(first), grid=grid, launches=len(samples))
+    capture = profile.capture and show(Path(profile.capture))
+    return diagnose(case, replace(profile, capture=capture), lambda file, line: (file, ""))
+
+
+def _row(operator: str, name: str, cases: list[Case]) -> KernelResult:
+    counts: Counter[str] = Counter()
+    numbered = []
+    for case in sorted(cases, key=lambda case: -(case.microseconds or 0) * case.launches):
+        counts[case.id] += 1
+        suffix = f"#{counts[case.id]}" * (counts[case.id] > 1)
+        numbered.append(replace(case, id=case.id + suffix))
+    return KernelResult(f"{operator}::{name}", name, operator, 0, "profiled", "", tuple(numbered))
+
+
+def _totals(operator: str, rows: list[KernelResult]) -> tuple[Total, ...]:
+    """Each kernel's part of the whole. Unlike a driver's cases, a table's add up."""
+    if any(case.cycles is None for row in rows for case in row.cases):
+        return ()
+    spent = [sum((case.cycles or 0) * case.launches for case in row.cases) for row in rows]
+    whole = sum(spent)
+    parts = (
+        Part(row.id, sum(case.launches for case in row.cases), cycles, cycles / (whole or 1))
+        for row, cycles in zip(rows, spent, strict=True)
+    )
+    return (Total(operator, whole, "board", tuple(parts)),)

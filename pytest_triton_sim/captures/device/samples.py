@@ -1,0 +1,95 @@
+"""One launch as a device's table has it, and the Profile of several like it."""
+
+from __future__ import annotations
+
+import statistics
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+
+from pytest_triton_sim.chips import CHIPS
+from pytest_triton_sim.model import CoreKind, Counters, Note, Profile, Spread, Timing
+
+#: The Cube cores and the clock of each known chip.
+DESIGNS = frozenset((chip.cube_cores, chip.mhz) for chip in CHIPS.values())
+
+
+@dataclass(frozen=True, slots=True)
+class Sample:
+    """One launch. `cycles` are the slowest core's, where the table has each core.
+
+    `cube_cores` has the numbers that the chip may have. `shapes` and `dtypes` are as written.
+    """
+
+    kernel: str
+    microseconds: float
+    lead: CoreKind
+    programs: int | None
+    counters: dict[CoreKind, Counters] = field(default_factory=dict)
+    cycles: int | None = None
+    mhz: float | None = None
+    cube_cores: tuple[int, ...] = ()
+    shapes: str = ""
+    dtypes: str = ""
+    capture: str | None = None
+    notes: tuple[Note, ...] = ()
+
+    @property
+    def is_plausible(self) -> bool:
+        """Whether its counters can be right. Real tables have cores that outlast their task."""
+        return all(
+            core.microseconds <= 1.5 * self.microseconds + 5
+            and max(core.busy.values(), default=0) <= 1.5
+            for core in self.counters.values()
+        )
+
+
+def profile_of(samples: Sequence[Sample], soc: str | None) -> Profile:
+    """The medians of launches of one kernel at one shape."""
+    chip, times = CHIPS.get(soc or ""), sorted(each.microseconds for each in samples)
+    median = statistics.median(times)
+    typical = min(samples, key=lambda each: abs(each.microseconds - median))
+    mhz = typical.mhz or (chip.mhz if chip else None)
+    slowest = [each.cycles for each in samples if each.cycles is not None]
+    cycles = statistics.median(slowest) if slowest else mhz and median * mhz
+    counted = [each for each in samples if each.counters and each.is_plausible]
+    notes = [note for each in samples for note in each.notes][:1]
+    if corrupt := sum(not each.is_plausible for each in samples):
+        notes.append(Note("corrupt-counters", {"count": corrupt, "runs": len(samples)}))
+    elif not counted:
+        notes.append(Note("no-counters"))
+    cube_cores = (chip.cube_cores,) if chip else typical.cube_cores
+    kinds = dict.fromkeys(kind for each in counted for kind in each.counters)
+    timing = Timing(
+        median,
+        _spread(times, median),
+        None if cycles is None else round(cycles),
+        {kind: _median(_of_kind(counted, kind), mhz) for kind in kinds},
+        typical.lead,
+        typical.programs,
+        tuple(cores * (1 if typical.lead == "cube" else 2) for cores in cube_cores),
+        is_native=typical.kernel.startswith("aclnn"),
+    )
+    return Profile("board", None, None, notes=tuple(notes), capture=typical.capture, timing=timing)
+
+
+def _spread(times: Sequence[float], median: float) -> Spread:
+    """Leaves out a tenth at each end, so that one disturbed launch excuses no regression."""
+    low, high = times[len(times) // 10], times[-1 - len(times) // 10]
+    percent = 100 * (high - low) / median if median else 0.0
+    return Spread(len(times), round(low, 3), round(high, 3), round(percent, 2))
+
+
+def _of_kind(samples: Iterable[Sample], kind: CoreKind) -> list[Counters]:
+    return [each.counters[kind] for each in samples if kind in each.counters]
+
+
+def _median(cores: list[Counters], mhz: float | None) -> Counters:
+    time = statistics.median(core.microseconds for core in cores)
+    typical = min(cores, key=lambda core: abs(core.microseconds - time))
+    busy = {
+        pipe: min(1.0, statistics.median(core.busy.get(pipe, 0) for core in cores))
+        for pipe in typical.busy
+    }
+    cycles = typical.cycles if typical.cycles is not None else mhz and time * mhz
+    cycles = None if cycles is None else round(cycles)
+    return Counters(time, busy, cycles, typical.name, typical.peers)

@@ -1,0 +1,194 @@
+"""`triton-sim diagnose` on a device's tables. They are synthetic, but for the last tests'."""
+
+import re
+
+import pytest
+from support import needs
+from support.synthetic_device import task, write_launch, write_summary
+
+from pytest_triton_sim.cli import main
+
+VECTOR = {"vec": 0.7, "scalar": 0.2, "mte2": 0.1}
+MOVING = {"mte2": 0.6, "mte3": 0.3}
+
+
+@pytest.fixture
+def summary(tmp_path):
+    tasks = [task("often", time, vector=VECTOR) for time in (90, 100, 130)]
+    tasks += [task("once", 250, 8192, MOVING), task("often", 20, vector=VECTOR, shape="8,128")]
+    return write_summary(tmp_path / "op_summary_20260101.csv", tasks)
+
+
+@pytest.fixture
+def launch(tmp_path):
+    blocks = [90.0] * 47 + [100.0]
+    return write_launch(tmp_path / "OPPROF_1", "foo", 101.5, blocks, VECTOR)
+
+
+@pytest.mark.parametrize("name", ["op_summary_1.csv", "kernel_details.csv", "renamed.csv"])
+def test_a_row_for_each_kernel_and_a_case_for_each_shape_heaviest_first(diagnose, tmp_path, name):
+    tasks = [task("light", 100, vector=VECTOR), task("heavy", 5, vector=VECTOR, shape="2,2")]
+    tasks += [task("heavy", time, vector=VECTOR) for time in (30, 40, 80)]
+    table = write_summary(tmp_path / name, tasks)
+    for capture in (table, tmp_path):
+        found = [(c["kernel"], c["microseconds"], c["launches"]) for c in diagnose(capture)]
+        assert found == [("heavy", 40, 3), ("heavy", 5, 1), ("light", 100, 1)]
+    case = diagnose(table)[0]
+    assert case["tensors"] == {"input0": {"shape": [64, 128], "dtype": "bfloat16"}}
+    assert case["spread"] == {"runs": 3, "low": 30, "high": 80, "percent": 125}
+    assert (case["evidence"], case["cycles"], case["hot_lines"]) == ("board", 72_000, [])
+
+
+@pytest.mark.parametrize(
+    ("fields", "rules"),
+    [
+        ({"vector": VECTOR}, ["vector-bound"]),
+        ({"vector": MOVING}, ["memory-bound"]),
+        ({"vector": {"scalar": 0.2, "mte2": 0.2}}, []),
+        ({"vector": {"scalar": 0.9}}, ["scalar-lowering"]),
+        ({"vector": {"scalar": 0.6}, "programs": 8192}, ["program-overhead"]),
+        ({"vector": {"scalar": 0.4, "vec": 0.95}, "programs": 8192}, ["vector-bound"]),
+        ({"vector": VECTOR, "programs": 4}, ["idle-cores", "vector-bound"]),
+        ({"cube": {"mac": 0.6}, "programs": 40}, ["compute-bound"]),
+        ({"cube": {"mac": 0.9}, "programs": 120}, ["near-limit"]),
+        # Two waves on 20 cores or on 24, of which four would be idle in the second.
+        ({"cube": {"mac": 0.9}, "programs": 40}, ["compute-bound"]),
+        ({"cube": {"mac": 0.9}, "programs": 2}, ["idle-cores", "compute-bound"]),
+        ({"cube": {"mac": 0.01}, "vector": VECTOR}, ["vector-bound", "cube-waits-for-vector"]),
+    ],
+)
+def test_the_rules_that_counters_support(diagnose, tmp_path, fields, rules):
+    (case,) = diagnose(write_summary(tmp_path / "op_summary.csv", [task("k", 300, **fields)]))
+    assert case["rules"] == rules
+
+
+@pytest.mark.parametrize("cores", [20, 24])
+def test_the_chips_cores_follow_from_the_counters(diagnose, tmp_path, cores):
+    row = task("k", 300, 8192, {"scalar": 0.6}, cores=cores)
+    (case,) = diagnose(write_summary(tmp_path / "op_summary.csv", [row]))
+    assert case["findings"][0]["advice"].startswith(f"launch {2 * cores} programs")
+
+
+def test_a_core_that_is_done_early_decides_nothing(diagnose, tmp_path):
+    row = task("k", 300, vector={"scalar": 0.99}, cube={"mac": 0.6}, **{"aiv_time(us)": "3.0"})
+    assert diagnose(write_summary(tmp_path / "op_summary.csv", [row]))[0]["rules"] == [
+        "compute-bound"
+    ]
+
+
+def test_times_without_counters_and_with_impossible_ones(diagnose, tmp_path):
+    bare = {"Op Name": "k", "Task Type": "N/A", "Task Duration(us)": "12.500"}
+    (case,) = diagnose(write_summary(tmp_path / "kernel_details.csv", [bare]))
+    assert (case["microseconds"], case["cycles"], case["vector"]) == (12.5, None, None)
+    assert "only its time was recorded" in case["notes"][0]
+    corrupt = task("k", 10, vector=MOVING, **{"aiv_time(us)": "99999999.0"})
+    (case,) = diagnose(write_summary(tmp_path / "kernel_details.csv", [corrupt]))
+    assert (case["rules"], "impossible" in case["notes"][0]) == ([], True)
+
+
+def test_other_tasks_are_named_and_native_operators_get_no_advice_on_tiles(tmp_path, capsys):
+    tasks = [task("aclnnAdd_AddAiCore_Add", 50, vector=MOVING), task("hcom_allReduce", 900)]
+    tasks[1]["Task Type"] = "COMMUNICATION"
+    assert main(["diagnose", str(write_summary(tmp_path / "op_summary.csv", tasks))]) == 0
+    printed = " ".join(capsys.readouterr().out.split())
+    assert "left out: COMMUNICATION (900 us)" in printed
+    assert "try: this is one of CANN's operators" in printed
+    assert "50.0 us" in printed
+
+
+def test_torch_npus_folder_counts_each_launch_once(diagnose, tmp_path):
+    for name in ("ASCEND_PROFILER_OUTPUT/kernel_details.csv", "PROF_1/out/op_summary_1.csv"):
+        write_summary(tmp_path / "host_ascend_pt" / name, [task("k", 10, vector=VECTOR)])
+    assert [case["launches"] for case in diagnose(tmp_path)] == [1]
+
+
+def test_one_launch_of_msprof_op_by_its_slowest_block(diagnose, launch):
+    for capture in (launch, launch / "PipeUtilization.csv", launch / "OpBasicInfo.csv"):
+        (case,) = diagnose(capture)
+        assert (case["kernel"], case["microseconds"], case["cycles"]) == ("foo", 101.5, 180_000)
+        assert (case["vector"]["name"], case["rules"]) == ("block47.vector0", ["vector-bound"])
+        assert case["vector"]["pipes"]["VECTOR"]["busy"] == 0.7
+    (launch / "OpBasicInfo.csv").unlink()
+    assert "no OpBasicInfo.csv" in diagnose(launch)[0]["notes"][0]
+
+
+def test_several_launches_uneven_blocks_and_more_blocks_than_cores(diagnose, tmp_path):
+    run, stamp = tmp_path / "OPPROF_1", "_20260101120000123"
+    for index, time in enumerate((100, 120, 110)):
+        blocks = [time - 1] + [10] * 19
+        write_launch(
+            run / f"mm_mix_aic/{index}", "mm_mix_aic", time, blocks, VECTOR, {"cube": 0.3}, stamp
+        )
+    write_launch(run / "rows/0", "rows", 50, [1.0] * 1920, {"scalar": 0.6}, stamp=stamp)
+    mm, rows = diagnose(run)
+    assert (mm["kernel"], mm["microseconds"], mm["rules"][0]) == ("mm", 110, "imbalance")
+    assert (rows["cycles"], rows["rules"]) == (90_000, ["program-overhead"])
+
+
+def spreadsheet(text):
+    cells = (re.split(r',(?=(?:[^"]*"[^"]*")*[^"]*$)', line) for line in text.splitlines())
+    return "".join(";".join(c.replace(".", ",") for c in row) + "\r\n" for row in cells)
+
+
+@pytest.mark.parametrize(
+    "resave",
+    [
+        lambda text: text.encode("utf-8-sig"),
+        lambda text: text.encode("utf-16"),
+        lambda text: text.replace("\n", "\r\n").encode("gbk"),
+        lambda text: spreadsheet(text).encode(),
+        lambda text: text.rstrip("\n").encode(),
+    ],
+)
+def test_a_table_saved_again_reads_the_same(diagnose, summary, launch, resave):
+    before = diagnose(summary), diagnose(launch)
+    for table in (summary, *launch.iterdir()):
+        table.write_bytes(resave(table.read_text(encoding="utf-8")))
+    assert (diagnose(summary), diagnose(launch)) == before
+
+
+def test_no_cut_of_a_table_of_blocks_passes(refusal, tmp_path):
+    launch = write_launch(tmp_path, "foo", 11, [10.0] * 2, VECTOR, {"cube": 0.3})
+    table = launch / "PipeUtilization.csv"
+    whole = table.read_bytes()
+    ends = [at + 1 for at, byte in enumerate(whole[:-1]) if byte == ord("\n")]
+    for size in {*range(0, len(whole) - 8, 13), *ends}:
+        table.write_bytes(whole[:size])
+        assert "PipeUtilization.csv" in refusal(launch)
+
+
+@pytest.mark.parametrize(
+    ("damage", "words"),
+    [
+        (lambda text: text[:-2], "line 6: the file is cut short"),
+        (lambda text: text[:-40], "line 6: the row is cut short"),
+        (lambda text: text.partition("\n")[0] + "\n", "a header but no rows"),
+        (lambda text: text.replace(",250.000,", ',"1,250",'), "thousands separator"),
+        (lambda text: text.replace(",250.000,", ",###,"), "line 5: task duration(us) is '###'"),
+        (lambda text: "", "the file is empty"),
+    ],
+)
+def test_a_damaged_summary_is_refused_by_its_line(refusal, summary, damage, words):
+    summary.write_text(damage(summary.read_text(encoding="utf-8")), encoding="utf-8")
+    assert words in refusal(summary)
+
+
+@needs.captures
+def test_a_real_softmax_among_native_operators(diagnose):
+    first, *others = diagnose(needs.CAPTURES / "board-softmax-910b3")
+    assert (first["kernel"], first["launches"]) == ("softmax_kernel", 11)
+    assert first["microseconds"] == pytest.approx(307.0, abs=0.05)
+    assert first["vector"]["top_pipe"] == "SCALAR"
+    assert first["vector"]["pipes"]["SCALAR"]["busy"] == pytest.approx(0.48, abs=0.006)
+    assert first["rules"] == ["program-overhead"]
+    assert first["findings"][0]["figures"].items() >= {"programs": 8192, "cores": 40}.items()
+    assert all(case["kernel"].startswith("aclnn") for case in others)
+
+
+@needs.captures
+def test_a_real_cube_and_vector_kernel(diagnose):
+    first = diagnose(needs.CAPTURES / "board-kda-910b3")[0]
+    assert first["microseconds"] == pytest.approx(104_292, abs=0.5)
+    assert first["vector"]["pipes"]["SCALAR"]["busy"] == pytest.approx(0.85, abs=0.006)
+    assert first["cube"]["pipes"]["CUBE"]["busy"] == 0.006
+    assert first["rules"] == ["scalar-lowering", "cube-waits-for-vector"]
