@@ -85,7 +85,8 @@ def _check_msprof_parts() -> bool:
         _say("info", program, shutil.which(program) or "not on PATH")
     _say("info", "parser", result.when_parser_hangs())
     before, now = resource.getrlimit(resource.RLIMIT_NOFILE)[0], command.allow_open_files()
-    few = "; a 950 model opens over 7,000, so raise `ulimit -Hn`" * (now < _LEAST_OPEN_FILES)
+    advice = f"; to simulate a 950, raise `ulimit -Hn` to {_LEAST_OPEN_FILES:,}"
+    few = advice * (now < _LEAST_OPEN_FILES)
     _say("warn" if few else "info", "open files", f"{before:,}, and {now:,} under msprof{few}")
     return all(results)
 

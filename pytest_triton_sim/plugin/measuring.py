@@ -160,14 +160,17 @@ class Measuring:
             for kernel in self.selected
             if not settings.exclusions(kernel.id)
         }
-        shapes = settings.shapes or ("small" if backend.name == "msprof" else "large")
+        simulates = backend.name == "msprof"
+        shapes = settings.shapes or ("small" if simulates else "large")
         cases = baseline.cases_by_file() if baseline else {}
         # Another worker's driver would disturb the launches that are being timed.
         is_timing = backend.name == "board" or self.backends.fallback is not None
         hold = slots.hold_device if is_timing else contextlib.nullcontext
         supervisor = Supervisor(self._recording_cache(), self.announce, hold)
         self.config.add_cleanup(supervisor.close)
-        return Recordings(setup, supervisor, scope.kernels, wanted, plan, shapes, cases, scope.only)
+        return Recordings(
+            setup, supervisor, scope.kernels, wanted, plan, shapes, cases, scope.only, simulates
+        )
 
     def _recording_cache(self) -> RecordingCache | None:
         """The cache, unless drivers run on a device, whose native code may read anything."""

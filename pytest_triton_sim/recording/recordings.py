@@ -42,6 +42,7 @@ class Recordings:
     shapes: Shapes
     required: Mapping[Candidate, tuple[RequiredCase, ...]]
     only: Mapping[str, tuple[str, ...]]
+    prefers_small_grids: bool
 
     @property
     def folder(self) -> Path:
@@ -59,7 +60,7 @@ class Recordings:
             [(case, self.file_for(cases.as_required(case))) for case in earlier],
             same_named,
             self.shapes,
-            prefers_small_grids=self.setup.keep_tensor_data,
+            self.prefers_small_grids,
         )
         found = carry_out(cases.search(query), lambda order: self.record(*order))
         return replace(found, unchecked=count_unchecked(query, found) if found.choices else 0)
