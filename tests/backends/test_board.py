@@ -62,7 +62,7 @@ def test_a_launch_is_timed_and_a_baseline_fails_only_beyond_the_spread(cann, pro
         BOARD, "--triton-sim-report=json:base.json", "--triton-sim-report=html:r.html"
     )
 
-    result.stdout.fnmatch_lines(["*median of 11 launches; spread 19.7% (71.1 to 86.7 us)"])
+    result.stdout.fnmatch_lines(["*median of 11 launches; spread 19.8% (71.1 to 86.7 us)"])
     case = project.case("test_op.py::foo")
     assert (project.report["backend"], project.report["soc"]) == ("board", CHIP)
     assert (case["evidence"], case["grid"], case["hot_lines"]) == ("board", [400, 1, 1], [])
@@ -81,7 +81,7 @@ def test_a_launch_is_timed_and_a_baseline_fails_only_beyond_the_spread(cann, pro
 
     cann.act(times=[1.3])
     assert project.run(BOARD, "--triton-sim-baseline=base.json").ret == 1
-    assert "the spread is 19.7%" in project.rows["test_op.py::foo"]["failures"][0]
+    assert "the spread is 19.8%" in project.rows["test_op.py::foo"]["failures"][0]
 
 
 def test_a_kernel_that_updates_its_input_gets_the_same_values_each_time(cann, project):

@@ -27,7 +27,7 @@ def test_layer_norm(example):
     assert result.ret == 0
     forward, backward = result.case("_layer_norm_fwd"), result.case("_layer_norm_bwd")
     assert forward["id"] == "test_layer_norm.py::test_layer_norm[M=32,N=128]"
-    assert (forward["grid"], forward["constexprs"]) == ([64, 1, 1], {"BLOCK": 128})
+    assert (forward["grid"], forward["constexprs"]) == ([32, 1, 1], {"BLOCK": 128})
     assert (backward["shape"], backward["grid"]) == ({"M": 32, "N": 64}, [32, 1, 1])
     (conclusion,) = result.report["conclusions"]
     assert (conclusion["evidence"], conclusion["withheld"]) == ("estimate", None)

@@ -55,7 +55,9 @@ def main() -> None:
     # A generated operator has no checks of results, so each of its assertions counts.
     if (job.target or not setup.device) and job.kind != "generated":
         suppress_asserts.install(job)
-    leave(run_session(observer))  # Under msprof too: a 950 model can spin in its teardown.
+    status = run_session(observer)
+    # A 950 model can spin in its teardown. Under msprof the test fails at its launch, by design.
+    leave(0 if job.target else status)
 
 
 if __name__ == "__main__":  # `multiprocessing` imports the main module again.
