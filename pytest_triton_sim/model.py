@@ -194,17 +194,23 @@ class Reason:
         return self.kind != "timeout" and (self.stage == "compiling" or self.overflow is not None)
 
 
+#: The dtype of a tensor for which a device's table gives none.
+UNKNOWN_DTYPE = "unknown"
+
+
 @dataclass(frozen=True)
 class Spread:
     """How the times of `runs` launches on a device vary, without the tenth at either end.
 
     `low` and `high` are in microseconds, and `percent` is their distance as a part of the median.
+    The `mean` is of all the launches.
     """
 
     runs: Count
     low: Annotated[float, Meta(ge=0)]
     high: Annotated[float, Meta(ge=0)]
     percent: Annotated[float, Meta(ge=0)]
+    mean: Annotated[float, Meta(ge=0)] | None = None
 
 
 @dataclass(frozen=True)

@@ -103,7 +103,8 @@ def _busiest_pipe(timing: Timing) -> Iterator[Finding]:
     if not loads:
         return
     value, kind, pipe = max(loads)
-    moving = {name: _busy(timing, kind).get(name, 0) for name in ("MTE2", "MTE3")}
+    storing = "FIXP" if kind == "cube" else "MTE3"
+    moving = {name: _busy(timing, kind).get(name, 0) for name in ("MTE2", storing)}
     if pipe == "SCALAR" and kind == "vector" and value > _BUSY and not found:
         yield Finding("scalar-lowering", value, _BUSY, core=kind, figures=_ON_BOARD)
     elif pipe == "CUBE" and value > LIMITS.busy_mmad:
@@ -111,7 +112,7 @@ def _busiest_pipe(timing: Timing) -> Iterator[Finding]:
     elif pipe == "VECTOR" and value > LIMITS.busy_vector:
         yield Finding("vector-bound", value, LIMITS.busy_vector, core=kind, figures=_ON_BOARD)
     elif pipe in moving and sum(moving.values()) > _BUSY:
-        figures = _ON_BOARD | {"loads": moving["MTE2"], "stores": moving["MTE3"]}
+        figures = _ON_BOARD | {"loads": moving["MTE2"], "stores": moving[storing]}
         yield Finding(
             "memory-bound", min(1, sum(moving.values())), _BUSY, core=kind, figures=figures
         )

@@ -26,7 +26,7 @@ def cost_key(cases: Sequence[Case]) -> Callable[[Case], int]:
     if all(case.cycles is not None for case in cases):
         return weight
     if all(case.microseconds is not None for case in cases):
-        return lambda case: round(1000 * (case.microseconds or 0)) * case.launches
+        return lambda case: round(1000 * (case.microseconds or 0) * _medians(case))
     return lambda case: summed_cycles(case) * case.launches
 
 
@@ -34,12 +34,19 @@ def weight(case: Case) -> int:
     """The cycles of all its driver's launches that were measured."""
     distinct = case.spent.distinct if case.spent else ()
     known = sum(each.count * (each.cycles or 0) for each in distinct)
-    return known or (case.cycles or 0) * case.launches
+    return known or round((case.cycles or 0) * _medians(case))
 
 
-def microseconds_in_all(row: KernelResult) -> float:
-    """The time of all the launches in a row that was read from a device's tables."""
-    return sum((case.microseconds or 0) * case.launches for case in row.cases)
+def microseconds_in_all(*cases: Case) -> float:
+    """The time of all the launches of cases that were read from a device's tables."""
+    return sum((case.microseconds or 0) * _medians(case) for case in cases)
+
+
+def _medians(case: Case) -> float:
+    """How many times its own time all a case's launches take. In a table, some take far longer."""
+    if is_from_tables(case) and case.spread and case.spread.mean and case.microseconds:
+        return case.launches * case.spread.mean / case.microseconds
+    return case.launches
 
 
 def is_from_tables(case: Case) -> bool:

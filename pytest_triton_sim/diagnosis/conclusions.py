@@ -10,8 +10,10 @@ from pytest_triton_sim.diagnosis.cases import (
     cost_key,
     fault,
     hottest_line,
+    is_from_tables,
     is_too_small,
     leading_case,
+    microseconds_in_all,
     weight,
 )
 from pytest_triton_sim.diagnosis.totals import stakes
@@ -100,13 +102,16 @@ def _incomplete(rows: list[KernelResult], interrupted: bool) -> str | None:
 
 def _cost_phrase(case: Case, kernels: int, can_win: bool) -> str:
     cost = wording.duration(case)
-    if weight(case) != (case.cycles or 0) * case.launches:
+    if is_from_tables(case):
+        if case.launches > 1:
+            cost = f"{microseconds_in_all(case):,.1f} us in {wording.launches(case)}"
+    elif weight(case) != (case.cycles or 0) * case.launches:
         at_least = "over " if case.spent and case.spent.cycles is None else ""
         cost = f"{at_least}{wording.tilde(case)}{weight(case):,} cycles in {wording.launches(case)}"
     elif case.launches > 1:
         cost += f" x {case.launches:,} launches"
     said = [] if case.cycles is None and case.spread is None else [f" takes {cost}"]
-    if kernels > 1:
+    if kernels > 1 and (case.findings or case.evidence != "board"):
         said.append(
             f" has most to win of {kernels}"
             if can_win
@@ -122,6 +127,7 @@ def _step_without_finding(case: Case) -> str:
     if case.bound:
         return ""
     if case.evidence == "board":
-        return "profile it offline or on the simulator, which show its lines"
+        condition = "if it is a Triton kernel, " * is_from_tables(case)
+        return f"{condition}profile it offline or on the simulator, which show its lines"
     hot = hottest_line(case)
     return f"read its hottest line, {hot.file}:{hot.line}" if hot else _LARGER

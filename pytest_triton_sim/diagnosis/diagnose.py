@@ -18,7 +18,7 @@ from pytest_triton_sim.model import Case, CoreKind, Finding, HotLine, Note, Prof
 Locate = Callable[[str, int], tuple[str, str]]
 
 _USEFUL_PIPES = ("MTE", "FIXP", "CUBE", "VECTOR", "RVEC")
-_NOT_YOURS = "this is one of CANN's operators: call it less often, or fuse it into your own kernel"
+_NOT_YOURS = "by its name, one of CANN's operators: call it less often, or fuse it into your kernel"
 
 
 def diagnose(case: Case, profile: Profile, locate: Locate, chip: Chip | None = None) -> Case:

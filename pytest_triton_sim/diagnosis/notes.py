@@ -117,12 +117,11 @@ SENTENCES = {
         "for the {soc}. Leave out --triton-sim-soc, or set TRITON_SIM_NPU=0"
     ),
     "no-counters": (
-        "only its time was recorded. For busy pipes, profile with the PipeUtilization metric: in "
-        "torch_npu's profiler, at Level1"
+        "only its time was recorded, or the pipes' columns are gone. For busy pipes, profile with "
+        "the PipeUtilization metric, which in torch_npu's profiler takes Level1"
     ),
-    "corrupt-counters": (
-        "counters of {count} of its {runs} launches are impossible, and were not used"
-    ),
+    "corrupt-counters": ("impossible counters were left out, in {count} of {runs} launches"),
+    "other-chip": "the table's cycles and clock do not fit {soc}: check the name of the chip",
     "no-basic-info": (
         "there is no OpBasicInfo.csv, so the time is the slowest block's, and a lost row would "
         "not show"

@@ -10,6 +10,8 @@ from pytest_triton_sim.model import MEASURED, Case, KernelResult, Part, Total
 
 #: The part of its time that a finding without a gain is taken to win, to give it a rank.
 _UNKNOWN_WIN = 0.5
+#: The same where a device's counters show no cause, as they cannot show most.
+_UNSEEN_WIN = 0.1
 
 
 def totals(rows: Sequence[KernelResult]) -> tuple[Total, ...]:
@@ -53,6 +55,8 @@ def stakes(rows: Sequence[KernelResult]) -> dict[tuple[str, str], float]:
 
 def _win(case: Case) -> float:
     first = next(iter(case.findings), None)
+    if first is None and case.evidence == "board":
+        return _UNSEEN_WIN
     if first is None or first.rule in ("near-limit", "degenerate-launch"):
         return 0
     return 1 - 1 / first.gain if first.gain else _UNKNOWN_WIN

@@ -10,7 +10,15 @@ from dataclasses import dataclass
 from pytest_triton_sim.diagnosis import wording
 from pytest_triton_sim.diagnosis.cases import leading_case
 from pytest_triton_sim.gate.comparison import tensor_difference
-from pytest_triton_sim.model import MEASURED, OUTSIDE_TOTAL, SCHEMA, Case, KernelResult, Report
+from pytest_triton_sim.model import (
+    MEASURED,
+    OUTSIDE_TOTAL,
+    SCHEMA,
+    UNKNOWN_DTYPE,
+    Case,
+    KernelResult,
+    Report,
+)
 
 
 @dataclass(frozen=True)
@@ -99,8 +107,8 @@ def _difference(estimate: Case, case: Case) -> str | None:
     if case.driver and tensor_difference(estimate, case):
         return f"{wording.shape(case)}, not {wording.shape(estimate)}"
     # A device's table has no names, and may leave out some of the tensors.
-    shapes = {tensor.shape for tensor in estimate.tensors.values()}
-    if not shapes.issuperset(tensor.shape for tensor in case.tensors.values()):
+    own = {(t.shape, kind) for t in estimate.tensors.values() for kind in (t.dtype, UNKNOWN_DTYPE)}
+    if not own.issuperset((tensor.shape, tensor.dtype) for tensor in case.tensors.values()):
         return f"{wording.shape(case)}, not {wording.shape(estimate)}"
     if case.driver and case.constexprs != estimate.constexprs:
         changed = {k: v for k, v in case.constexprs.items() if estimate.constexprs.get(k) != v}

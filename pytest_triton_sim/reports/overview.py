@@ -176,7 +176,7 @@ def by_urgency(rows: Sequence[KernelResult]) -> list[KernelResult]:
             status = WORST_FIRST.index(row.status)
             return (0 if in_trouble(row) else 2, not row.failures, status, not is_blocked)
         if is_from_tables(case):
-            return (1, -microseconds_in_all(row))
+            return (1, -microseconds_in_all(*row.cases))
         return (1, not case.reliable, not fault(case), -to_win[row.id, case.id])
 
     return sorted(rows, key=urgency)

@@ -35,7 +35,7 @@ def test_a_row_for_each_kernel_and_a_case_for_each_shape_heaviest_first(diagnose
         assert found == [("heavy", 40, 3), ("heavy", 5, 1), ("light", 100, 1)]
     case = diagnose(table)[0]
     assert case["tensors"] == {"input0": {"shape": [64, 128], "dtype": "bfloat16"}}
-    assert case["spread"] == {"runs": 3, "low": 30, "high": 80, "percent": 125}
+    assert case["spread"] == {"runs": 3, "low": 30, "high": 80, "percent": 125, "mean": 50}
     assert (case["evidence"], case["cycles"], case["hot_lines"]) == ("board", 72_000, [])
 
 
@@ -86,13 +86,76 @@ def test_times_without_counters_and_with_impossible_ones(diagnose, tmp_path):
     assert (case["rules"], "impossible" in case["notes"][0]) == ([], True)
 
 
+def test_totals_add_up_the_launches_and_the_conclusion_follows_the_time(tmp_path, capsys):
+    tasks = [task("stalls", time, vector={"mte2": 0.3}) for time in (100, 100, 9000)]
+    table = write_summary(tmp_path / "op_summary.csv", [*tasks, task("k", 400, vector=MOVING)])
+    assert main(["diagnose", str(table)]) == 0
+    pytest.LineMatcher(capsys.readouterr().out.splitlines()).fnmatch_lines(
+        [
+            "stalls *100.0 us x3*",
+            "k *400.0 us*",
+            "*96% stalls: 16,560,0?? cycles in 3 launches",
+            "*stalls takes 9,200.0 us in 3 launches: no rule fires*",
+        ]
+    )
+
+
+def test_cube_stores_through_fixpipe(diagnose, tmp_path):
+    row = task("k", 300, 120, cube={"mte2": 0.2, "fixpipe": 0.9})
+    (case,) = diagnose(write_summary(tmp_path / "op_summary.csv", [row]))
+    assert "loads for 20% of the time and stores for 90%" in case["findings"][0]["message"]
+
+
+def test_a_pipe_without_a_ratio_is_taken_from_its_time(diagnose, tmp_path):
+    row = task("k", 300, vector={"scalar": 0.9, "vec": 0.2})
+    del row["aiv_scalar_ratio"]
+    (case,) = diagnose(write_summary(tmp_path / "op_summary.csv", [row]))
+    assert case["rules"] == ["scalar-lowering"]
+
+
+def test_junk_types_canns_own_names_and_another_chip(tmp_path, capsys):
+    row = task("RmsNorm", 300, 120, MOVING, cores=24, **{"Input Data Types": "65535"})
+    rows = [row, task("k", 9, 8192, MOVING, cores=24)]
+    table = write_summary(tmp_path / "op_summary.csv", rows)
+    assert main(["diagnose", str(table), "--soc", "Ascend910B3"]) == 0
+    pytest.LineMatcher(capsys.readouterr().out.splitlines()).fnmatch_lines(
+        ["*RmsNorm (input0 unknown*", "*one of CANN's operators*", "*do not fit Ascend910B3*"]
+    )
+
+
+def test_a_row_of_sums_is_no_launch(summary, launch, capsys):
+    for table in (summary, launch / "PipeUtilization.csv"):
+        text = table.read_text(encoding="utf-8")
+        cells = text.splitlines()[-1].split(",")
+        table.write_text(text + ",".join(["Total", "", *cells[2:]]) + "\n", encoding="utf-8")
+        assert main(["diagnose", str(table)]) == 2
+        assert f"line {len(text.splitlines()) + 1}" in capsys.readouterr().err
+
+
+def test_cycles_with_thousands_points_are_refused(launch, capsys):
+    table = launch / "PipeUtilization.csv"
+    table.write_text(table.read_text(encoding="utf-8").replace("180000", "180.000"), "utf-8")
+    assert main(["diagnose", str(launch)]) == 2
+    assert "not a plain whole number" in capsys.readouterr().err
+
+
+def test_a_copy_of_a_table_is_no_second_launch(diagnose, launch):
+    (launch / "OpBasicInfo - Copy.csv").write_bytes((launch / "OpBasicInfo.csv").read_bytes())
+    assert [case["launches"] for case in diagnose(launch)] == [1]
+
+
+def test_impossible_counters_give_no_cycles(diagnose, tmp_path):
+    (case,) = diagnose(write_launch(tmp_path / "OPPROF_1", "foo", 100, [9e6] * 8, VECTOR))
+    assert case["cycles"] == 180_000
+
+
 def test_other_tasks_are_named_and_native_operators_get_no_advice_on_tiles(tmp_path, capsys):
     tasks = [task("aclnnAdd_AddAiCore_Add", 50, vector=MOVING), task("hcom_allReduce", 900)]
     tasks[1]["Task Type"] = "COMMUNICATION"
     assert main(["diagnose", str(write_summary(tmp_path / "op_summary.csv", tasks))]) == 0
     printed = " ".join(capsys.readouterr().out.split())
     assert "left out: COMMUNICATION (900 us)" in printed
-    assert "try: this is one of CANN's operators" in printed
+    assert "try: by its name, one of CANN's operators" in printed
     assert "50.0 us" in printed
 
 

@@ -68,3 +68,11 @@ def test_a_devices_table_is_matched_by_name_grid_and_shape(compare, tmp_path, ca
     near, far, *_ = json.loads(compare(str(path), "--json"))["kernels"]
     assert (near["estimated"], near["measured"], near["unit"], near["percent"]) == (10, 8, "us", 25)
     assert (far["ratio"], far["note"]) == (None, "another launch was measured: 48 programs, not 40")
+
+
+@pytest.mark.parametrize(("dtype", "ratio"), [("FLOAT", None), ("65535", 1.25)])
+def test_a_table_of_another_dtype_is_another_launch(compare, tmp_path, capsys, dtype, ratio):
+    tasks = [task("near", 8, **{"Input Data Types": dtype})]
+    main(["diagnose", str(write_summary(tmp_path / "op_summary.csv", tasks)), "--json"])
+    (path := tmp_path / "device.json").write_text(capsys.readouterr().out)
+    assert json.loads(compare(str(path), "--json"))["kernels"][0]["ratio"] == ratio

@@ -51,9 +51,9 @@ def by_pipe(row: TableRow, prefix: str, suffix: str) -> dict[str, float]:
 
 def busy(row: TableRow, prefix: str, microseconds: float) -> dict[str, float]:
     """Each pipe's ratio, else its time over the core's."""
-    return by_pipe(row, prefix, "_ratio") or {
-        pipe: time / microseconds for pipe, time in by_pipe(row, prefix, "_time(us)").items()
-    }
+    times = by_pipe(row, prefix, "_time(us)")
+    parts = {pipe: time / microseconds for pipe, time in times.items()}
+    return parts | by_pipe(row, prefix, "_ratio")
 
 
 def _refuse_thousands(cell: str) -> float:

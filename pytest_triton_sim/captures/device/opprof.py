@@ -11,7 +11,7 @@ from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
-from pytest_triton_sim.captures import layout
+from pytest_triton_sim.captures import layout, resaved, tables
 from pytest_triton_sim.captures.device import cells
 from pytest_triton_sim.captures.device.samples import DESIGNS, Sample
 from pytest_triton_sim.captures.layout import CaptureError
@@ -41,7 +41,10 @@ def find(capture: Path) -> list[Path]:
     files = layout.csv_files(capture) if capture.is_dir() else [capture]
     own = [file for file in files if file.name.lower().startswith((_BASIC, _PIPES))]
     found = {_beside(file, _BASIC) or file for file in own}
-    return sorted(found, key=lambda file: layout.natural(str(file)))
+    # A copy beside a table is no second launch.
+    longest_first = sorted(found, key=lambda file: -len(file.name))
+    distinct = {(f.parent, tables.read_bytes(f, cells.MAX_TABLE_BYTES)): f for f in longest_first}
+    return sorted(distinct.values(), key=lambda file: layout.natural(str(file)))
 
 
 def read(table: Path) -> Sample:
@@ -63,7 +66,7 @@ def read(table: Path) -> Sample:
     own = blocks.get(lead, [])
     if pipes and len(own) < programs:
         if programs <= _MOST_CORES:
-            raise _cut_short(pipes, f"it has {len(own)} of the launch's {programs} blocks")
+            raise _cut_short(pipes, f"it times {len(own)} of the launch's {programs} blocks")
         notes.append(Note("some-blocks", {"listed": len(own), "blocks": programs}))
     per_cube = 1 if lead == "cube" else 2
     at_once = sum(block.microseconds for block in own) / duration
@@ -117,15 +120,16 @@ def _blocks(table: Path) -> dict[CoreKind, list[_Block]]:
     found: dict[CoreKind, list[_Block]] = {}
     sizes: Counter[str] = Counter()
     for row in cells.rows(table, "block_id"):
-        id, core = row.cells["block_id"], cells.text(row, "sub_block_id")
+        id, core = str(row.get("block_id", resaved.count)), cells.text(row, "sub_block_id")
         sizes[id] += 1
         for kind, prefix in _PREFIXES.items():
             if time := cells.number(row, f"{prefix}time(us)"):
-                cycles = cells.number(row, f"{prefix}total_cycles")
+                column = f"{prefix}total_cycles"
+                cycles = row.get(column, resaved.count) if cells.text(row, column) else None
                 busy = cells.busy(row, prefix, time)
                 times = cells.by_pipe(row, prefix, "_time(us)")
                 times = times or {pipe: part * time for pipe, part in busy.items()}
-                block = _Block(id, core, time, round(cycles) if cycles else None, busy, times)
+                block = _Block(id, core, time, cycles or None, busy, times)
                 found.setdefault(kind, []).append(block)
     if not sizes:
         raise _cut_short(table, "it has a header but no rows")

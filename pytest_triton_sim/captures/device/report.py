@@ -10,7 +10,7 @@ from pathlib import Path
 from pytest_triton_sim.captures.device import opprof, summary
 from pytest_triton_sim.captures.device.samples import Sample, profile_of
 from pytest_triton_sim.captures.layout import CaptureError
-from pytest_triton_sim.diagnosis.cases import microseconds_in_all
+from pytest_triton_sim.diagnosis.cases import microseconds_in_all, weight
 from pytest_triton_sim.diagnosis.diagnose import diagnose
 from pytest_triton_sim.gate.verdict import conclude
 from pytest_triton_sim.model import SCHEMA, Case, KernelResult, Part, Report, Total
@@ -38,7 +38,7 @@ def report_on(capture: Path, soc: str | None, show: Show) -> Report:
         cases.setdefault(name, []).append(_case(id, samples, soc, show))
     operator = show(capture)
     rows = [_row(operator, name, own) for name, own in cases.items()]
-    rows.sort(key=lambda row: -microseconds_in_all(row))
+    rows.sort(key=lambda row: -microseconds_in_all(*row.cases))
     notes = [f"tasks that are no kernels on the AI cores are left out: {left_out}"] * bool(others)
     report = conclude(Report(SCHEMA, "board", soc, kernels=tuple(rows), notes=tuple(notes)))
     conclusions = (
@@ -69,7 +69,7 @@ def _case(id: str, samples: list[Sample], soc: str | None, show: Show) -> Case:
 def _row(operator: str, name: str, cases: list[Case]) -> KernelResult:
     counts: Counter[str] = Counter()
     numbered = []
-    for case in sorted(cases, key=lambda case: -(case.microseconds or 0) * case.launches):
+    for case in sorted(cases, key=lambda case: -microseconds_in_all(case)):
         counts[case.id] += 1
         suffix = f"#{counts[case.id]}" * (counts[case.id] > 1)
         numbered.append(replace(case, id=case.id + suffix))
@@ -80,7 +80,7 @@ def _totals(operator: str, rows: list[KernelResult]) -> tuple[Total, ...]:
     """Each kernel's part of the whole. Unlike a driver's cases, a table's add up."""
     if any(case.cycles is None for row in rows for case in row.cases):
         return ()
-    spent = [sum((case.cycles or 0) * case.launches for case in row.cases) for row in rows]
+    spent = [sum(map(weight, row.cases)) for row in rows]
     whole = sum(spent)
     parts = (
         Part(row.id, sum(case.launches for case in row.cases), cycles, cycles / (whole or 1))

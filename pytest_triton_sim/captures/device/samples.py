@@ -32,6 +32,7 @@ class Sample:
     dtypes: str = ""
     capture: str | None = None
     notes: tuple[Note, ...] = ()
+    is_native: bool = False
 
     @property
     def is_plausible(self) -> bool:
@@ -49,7 +50,7 @@ def profile_of(samples: Sequence[Sample], soc: str | None) -> Profile:
     median = statistics.median(times)
     typical = min(samples, key=lambda each: abs(each.microseconds - median))
     mhz = typical.mhz or (chip.mhz if chip else None)
-    slowest = [each.cycles for each in samples if each.cycles is not None]
+    slowest = [each.cycles for each in samples if each.cycles is not None and each.is_plausible]
     cycles = statistics.median(slowest) if slowest else mhz and median * mhz
     counted = [each for each in samples if each.counters and each.is_plausible]
     notes = [note for each in samples for note in each.notes][:1]
@@ -57,6 +58,8 @@ def profile_of(samples: Sequence[Sample], soc: str | None) -> Profile:
         notes.append(Note("corrupt-counters", {"count": corrupt, "runs": len(samples)}))
     elif not counted:
         notes.append(Note("no-counters"))
+    if chip and typical.cube_cores and chip.cube_cores not in typical.cube_cores:
+        notes.append(Note("other-chip", {"soc": str(soc)}))
     cube_cores = (chip.cube_cores,) if chip else typical.cube_cores
     kinds = dict.fromkeys(kind for each in counted for kind in each.counters)
     timing = Timing(
@@ -67,7 +70,7 @@ def profile_of(samples: Sequence[Sample], soc: str | None) -> Profile:
         typical.lead,
         typical.programs,
         tuple(cores * (1 if typical.lead == "cube" else 2) for cores in cube_cores),
-        is_native=typical.kernel.startswith("aclnn"),
+        typical.is_native,
     )
     return Profile("board", None, None, notes=tuple(notes), capture=typical.capture, timing=timing)
 
@@ -76,7 +79,8 @@ def _spread(times: Sequence[float], median: float) -> Spread:
     """Leaves out a tenth at each end, so that one disturbed launch excuses no regression."""
     low, high = times[len(times) // 10], times[-1 - len(times) // 10]
     percent = 100 * (high - low) / median if median else 0.0
-    return Spread(len(times), round(low, 3), round(high, 3), round(percent, 2))
+    mean = round(statistics.fmean(times), 4)
+    return Spread(len(times), round(low, 3), round(high, 3), round(percent, 2), mean)
 
 
 def _of_kind(samples: Iterable[Sample], kind: CoreKind) -> list[Counters]:

@@ -14,9 +14,11 @@ from pytest_triton_sim.captures.device import cells
 from pytest_triton_sim.captures.device.samples import DESIGNS, Sample
 from pytest_triton_sim.captures.layout import CaptureError
 from pytest_triton_sim.captures.resaved import TableRow
-from pytest_triton_sim.model import CoreKind, Counters, TensorInfo
+from pytest_triton_sim.model import UNKNOWN_DTYPE, CoreKind, Counters, TensorInfo
 
 _ON_AI_CORES = re.compile(r"|AI_?CORE|AI_VECTOR_CORE|AIV|MIX_AI[CV]", re.IGNORECASE)
+#: CANN names its operators in CamelCase, where Python names its functions in snake_case.
+_NATIVE = re.compile(r"aclnn.*|[A-Z][a-z][A-Za-z0-9]*")
 _DTYPES = {"float": "float32", "bf16": "bfloat16", "double": "float64"}
 
 
@@ -53,7 +55,7 @@ def read(table: Path) -> Summary:
         if not time or not _ON_AI_CORES.fullmatch(kind):
             others[kind if time else "no duration"] += round(time or 0)
             continue
-        samples.append(sample := _sample(row, row.cells[name], time, kind.upper()))
+        samples.append(sample := _sample(row, row.get(name, _kernel), time, kind.upper()))
         if sample.programs and sample.lead in sample.counters and sample.is_plausible:
             votes.update(_designs(row, sample))
             voters += 1
@@ -72,9 +74,17 @@ def tensors(sample: Sample) -> dict[str, TensorInfo]:
     for number, shape in enumerate(sample.shapes.strip('"').split(";")):
         if re.fullmatch(r"[0-9]{1,12}(, ?[0-9]{1,12})*", shape):
             dtype = "".join(dtypes[number : number + 1]).removeprefix("dt_")
+            # For a Triton kernel, the profiler may write numbers that mean nothing.
+            dtype = dtype if dtype[:1].isalpha() else UNKNOWN_DTYPE
             sizes = tuple(map(int, shape.split(",")))
             found[f"input{number}"] = TensorInfo(sizes, _DTYPES.get(dtype, dtype))
     return found
+
+
+def _kernel(cell: str) -> str:
+    if cell.lower() in ("", "total"):
+        raise ValueError("so the row is no launch; it may be a sum")
+    return cell
 
 
 def _is_one(file: Path) -> bool:
@@ -106,6 +116,7 @@ def _sample(row: TableRow, name: str, time: float, kind: str) -> Sample:
         counters,
         shapes=cells.text(row, "input shapes"),
         dtypes=cells.text(row, "input data types"),
+        is_native=bool(_NATIVE.fullmatch(name)),
     )
 
 
