@@ -51,7 +51,7 @@ def device_chip() -> str | None:
     asked = process.run([sys.executable, "-c", _ASK_DEVICE], timeout=_ASK_DEVICE_SECONDS)
     if found := re.search(r"^chip: (\S+)", asked.output, re.MULTILINE):
         return found[1]
-    last_words = "".join(asked.output.strip().splitlines()[-1:]) or "no answer"
+    last_words = asked.last_line or "no answer"
     raise UserError(
         f"this host has an NPU, but torch_npu could not name its chip ({last_words}). "
         f"Repair that, or set {NPU_VARIABLE}=0 to work without the device."

@@ -18,10 +18,11 @@ from pytest_triton_sim.model import SCHEMA, Case, KernelResult, Note, Report, St
 
 def report_on(capture: Path, root: Path, soc: str | None, log_path: Path | None) -> Report:
     """A row per kernel and a case per launch. Paths under `root` are shown relative to it."""
-    of_device = device.find_tables(capture.resolve())
+    tables = device.find_tables(capture.resolve())
+    of_device = [table for kind in tables for table in kind]
     launches = [] if of_device and capture.is_file() else layout.find_launches(capture)
     if not launches and of_device:
-        return device.report_on(capture.resolve(), soc, lambda path: _shown(path, root))
+        return device.report_on(capture.resolve(), tables, soc, lambda path: _shown(path, root))
     if not launches:
         raise CaptureError(_nothing_in(capture))
     runs: dict[Path | None, list[CapturedLaunch]] = {}

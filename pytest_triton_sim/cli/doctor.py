@@ -96,7 +96,7 @@ def _import_ascend_back_end() -> Path:
     folder = toolchain.check_package("triton")
     ended = process.run([sys.executable, "-c", _IMPORT_BACK_END], timeout=_IMPORT_SECONDS)
     if ended.code or ended.timed_out:
-        said = "".join(ended.output.strip().splitlines()[-1:]) or ended.describe()
+        said = ended.last_line or ended.describe()
         is_overwritten = "libtriton" in said or "triton." in said
         raise UserError(f"{said}\n{toolchain.how_to_restore_triton() * is_overwritten}".strip())
     return folder

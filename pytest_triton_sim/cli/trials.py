@@ -84,11 +84,11 @@ def run(backends: Backends, folder: Path, timeout: float) -> Iterator[Outcome]:
         options = {"backend": backend, "mode": mode, "soc": soc, "timeout": f"{timeout:g}"}
         rows = _pytest(project, options, kernels, timeout)
         for kernel in kernels:
-            row = rows if isinstance(rows, str) else rows[f"doctor_{kernel}"]
+            works, detail = (
+                (False, rows) if isinstance(rows, str) else _judge(rows[f"doctor_{kernel}"])
+            )
             is_optional = kernel == "oversized" or backend != name
-            fault = row if isinstance(row, str) else _fault(row)
-            mark = "ok" if not fault else "warn" if is_optional else "FAIL"
-            detail = fault or (_said(row) if not isinstance(row, str) else row)
+            mark = "ok" if works else "warn" if is_optional else "FAIL"
             yield Outcome(mark, _TITLES[kernel] if backend == name else "board fallback", detail)
 
 
@@ -110,7 +110,7 @@ def _pytest(
     try:
         return {row.name: row for row in store.load(report).kernels}
     except UserError:
-        return f"pytest {ended.describe()}: {''.join(ended.output.strip().splitlines()[-1:])}"
+        return f"pytest {ended.describe()}: {ended.last_line}"
 
 
 def _fault(row: KernelResult) -> str | None:
@@ -122,5 +122,8 @@ def _fault(row: KernelResult) -> str | None:
     return next((note for note in case.notes if "driver mode" in note), None)
 
 
-def _said(row: KernelResult) -> str:
-    return f"{row.status} at {wording.duration(row.cases[0])}"
+def _judge(row: KernelResult) -> tuple[bool, str]:
+    """Whether a trial worked, and its fault or its time."""
+    if fault := _fault(row):
+        return False, fault
+    return True, f"{row.status} at {wording.duration(row.cases[0])}"

@@ -20,15 +20,25 @@ def used_before(
     """The index of the config that the baseline used for such a launch, if it is still there."""
     used: list[Case | LaunchCost] = [*earlier]
     used += (each for old in earlier if old.spent for each in old.spent.distinct)
-    settings = [set((label or "").split(", ")) for label in labels]
+    settings = list(map(_settings, labels))
     for old in sorted(used, key=lambda old: old.tensors != tensors):
-        before = set((old.config or "").split(", "))
+        before = _settings(old.config)
         # A label names only the options in which the configs differ, so a new one may change it.
-        for is_same in (operator.eq, operator.le, operator.ge):
+        for matches in (operator.eq, operator.le, operator.ge):
             for index, now in enumerate(settings):
-                if is_same(before, now):
+                if matches(before, now):
                     return index
     return None
+
+
+def is_same(old: str | None, new: str | None) -> bool:
+    """Whether two labels may name one config, as in `used_before`."""
+    before, now = _settings(old), _settings(new)
+    return before <= now or now <= before
+
+
+def _settings(label: str | None) -> set[str]:
+    return set((label or "").split(", "))
 
 
 def spread_over(count: int) -> list[int]:

@@ -39,6 +39,11 @@ class KernelError:
     estimated_rule: str | None = None
     measured_rule: str | None = None
 
+    @property
+    def factor(self) -> float:
+        """How many times too high or too low the estimate is."""
+        return max(self.ratio, 1 / self.ratio) if self.ratio else 1
+
 
 @dataclass(frozen=True)
 class Accuracy:
@@ -61,7 +66,7 @@ def accuracy(estimate: Report, measurement: Report) -> Accuracy:
         if row.status not in OUTSIDE_TOTAL
         for error in _errors(row, _namesake(row, estimate, measurement))
     ]
-    factors = [max(each.ratio, 1 / each.ratio) for each in errors if each.ratio]
+    factors = [each.factor for each in errors if each.ratio]
     return Accuracy(
         SCHEMA,
         measurement.backend,

@@ -6,7 +6,7 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
 
-from pytest_triton_sim.diagnosis import wording
+from pytest_triton_sim.diagnosis import configs, wording
 from pytest_triton_sim.diagnosis.cases import weight, why_unusable, without_number
 from pytest_triton_sim.errors import UserError
 from pytest_triton_sim.model import Case, Change, LaunchCost, Report, TensorInfo
@@ -151,15 +151,9 @@ def _why_unlike(old: Case, new: Case) -> str | None:
         return f"its evidence was {old.evidence}, and is now {new.evidence}"
     # A device's tuner settles near ties by chance, and the baseline's config is no longer there.
     is_tuned = new.inputs == "device" and new.evidence == "simulator" and old.config and new.config
-    if is_tuned and not new.other_configs and not _is_same_config(old.config, new.config):
+    if is_tuned and not new.other_configs and not configs.is_same(old.config, new.config):
         return f"the tuner's config changed from {old.config} to {new.config}"
     return None
-
-
-def _is_same_config(old: str | None, new: str | None) -> bool:
-    """A label names only the options in which the configs differ, so one may have more."""
-    before, now = (set((label or "").split(", ")) for label in (old, new))
-    return before <= now or now <= before
 
 
 def _spread(case: Case) -> float:

@@ -19,14 +19,14 @@ _ORDER: tuple[ChangeKind, ...] = get_args(ChangeKind)
 
 
 def render(difference: Difference) -> list[str]:
-    lines = _wrapped(f"{difference.backend} back end, {difference.soc or 'chip unknown'}")
+    lines = wrapped(f"{difference.backend} back end, {difference.soc or 'chip unknown'}")
     if any(_tilde(each.before) or _tilde(each.after) for each in difference.kernels):
         lines.append(overview.ESTIMATE)
     old, new = difference.toolchain_before, difference.toolchain_after
     for tool in {**old, **new}:
         if old.get(tool) != new.get(tool):
             versions = f"{old.get(tool, 'absent')} -> {new.get(tool, 'absent')}"
-            lines += _wrapped(f"the toolchain changed too: {tool} {versions}")
+            lines += wrapped(f"the toolchain changed too: {tool} {versions}")
     cases = Counter(each.id for each in difference.kernels)
     ordered = sorted(
         difference.kernels, key=lambda each: (_ORDER.index(each.outcome), -abs(each.percent or 0))
@@ -37,7 +37,7 @@ def render(difference: Difference) -> list[str]:
     if quiet := [each for each in ordered if _fits_one_line(each)]:
         lines.append("")
         for each in quiet:
-            lines += _wrapped(f"{_title(each, cases[each.id] > 1)}: {_headline(each)}")
+            lines += wrapped(f"{_title(each, cases[each.id] > 1)}: {_headline(each)}")
     outcomes = Counter(each.outcome for each in ordered)
     return [
         *lines,
@@ -75,17 +75,17 @@ def _figure(side: Side) -> str:
 
 
 def _entry(change: KernelChange, title: str) -> Iterator[str]:
-    yield from _wrapped(f"{title}: {_headline(change)}")
+    yield from wrapped(f"{title}: {_headline(change)}")
     if (before := change.before) is None or (after := change.after) is None:
         return
     if change.bottleneck_moved:
         yield "  the bottleneck moved"
-        yield from _wrapped(f"from {_bottleneck(before)}", "    ")
-        yield from _wrapped(f"to   {_bottleneck(after)}", "    ")
+        yield from wrapped(f"from {_bottleneck(before)}", "    ")
+        yield from wrapped(f"to   {_bottleneck(after)}", "    ")
     else:
-        yield from _wrapped(f"the bottleneck did not move: {_bottleneck(after)}", "  ")
+        yield from wrapped(f"the bottleneck did not move: {_bottleneck(after)}", "  ")
     if before.config != after.config:
-        yield from _wrapped(f"config: {before.config} -> {after.config}", "  ")
+        yield from wrapped(f"config: {before.config} -> {after.config}", "  ")
     if change.lines:
         table = tabulate(
             [_line(line, _tilde(after)) for line in change.lines[:_LINES]],
@@ -121,5 +121,5 @@ def _tilde(side: Side | None) -> str:
     return "~" if side and side.status == "estimated" else ""
 
 
-def _wrapped(text: str, indent: str = "") -> list[str]:
+def wrapped(text: str, indent: str = "") -> list[str]:
     return wrap(visible(text), _WIDTH, indent, hang="    ")

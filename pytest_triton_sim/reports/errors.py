@@ -7,19 +7,19 @@ from tabulate import tabulate
 from pytest_triton_sim.diagnosis import wording
 from pytest_triton_sim.gate.accuracy import Accuracy, KernelError
 from pytest_triton_sim.reports import overview
-from pytest_triton_sim.reports.text import visible, wrap
+from pytest_triton_sim.reports.changes import wrapped
+from pytest_triton_sim.reports.text import visible
 
-_WIDTH = 100
 _HEADINGS = ("kernel", "estimated", "measured", "error", "first finding")
 
 
 def render(accuracy: Accuracy) -> list[str]:
     names = overview.labels(list({each.id: None for each in accuracy.kernels}))
     chip, own = accuracy.soc or "an unknown chip", accuracy.estimated_soc
-    lines = _wrapped(f"estimates for {own} against the {accuracy.backend} back end on {chip}")
+    lines = wrapped(f"estimates for {own} against the {accuracy.backend} back end on {chip}")
     if accuracy.soc and own and accuracy.soc.lower() != own.lower():
-        lines += _wrapped(f"the chips differ: estimate again with --triton-sim-soc={chip}")
-    timed = sorted((e for e in accuracy.kernels if e.ratio), key=lambda each: -_factor(each))
+        lines += wrapped(f"the chips differ: estimate again with --triton-sim-soc={chip}")
+    timed = sorted((e for e in accuracy.kernels if e.ratio), key=lambda each: -each.factor)
     if timed:
         table = [[visible(names[each.id]), *_cells(each)] for each in timed]
         aligned = ("left", "right", "right", "right")
@@ -28,12 +28,12 @@ def render(accuracy: Accuracy) -> list[str]:
             *tabulate(table, _HEADINGS, colalign=aligned, disable_numparse=True).split("\n"),
         ]
     if noted := [each for each in accuracy.kernels if each.note]:
-        lines += ["", *(line for e in noted for line in _wrapped(f"{names[e.id]}: {e.note}"))]
+        lines += ["", *(line for e in noted for line in wrapped(f"{names[e.id]}: {e.note}"))]
     if any(each.note.startswith("another launch") for each in noted):
-        lines += _wrapped("To get the same launches, give both runs one --triton-sim-shapes.")
+        lines += wrapped("To get the same launches, give both runs one --triton-sim-shapes.")
     if accuracy.median_error is None:
         return [*lines, "", "no launch is in both reports"]
-    near = sum(_factor(each) <= 2 for each in timed)
+    near = sum(each.factor <= 2 for each in timed)
     summary = f"the median error of {wording.count(len(timed), 'case')} is"
     return [*lines, "", f"{summary} {accuracy.median_error:.2f}x; {near} within 2x"]
 
@@ -45,11 +45,3 @@ def _cells(error: KernelError) -> list[str]:
     )
     rules = dict.fromkeys(rule or "none" for rule in (error.estimated_rule, error.measured_rule))
     return [f"~{guess}", truth, f"{error.percent:+.1f}%", visible(", but measured ".join(rules))]
-
-
-def _factor(error: KernelError) -> float:
-    return max(ratio := error.ratio or 1, 1 / ratio)
-
-
-def _wrapped(text: str) -> list[str]:
-    return wrap(visible(text), _WIDTH, "", hang="    ")

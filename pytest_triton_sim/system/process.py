@@ -33,6 +33,10 @@ class Exit:
     timed_out: bool
     output: str
 
+    @property
+    def last_line(self) -> str:
+        return "".join(self.output.strip().splitlines()[-1:])
+
     def describe(self) -> str:
         if self.code >= 0:
             return f"exited with status {self.code}"

@@ -16,17 +16,19 @@ from pytest_triton_sim.gate.verdict import conclude
 from pytest_triton_sim.model import SCHEMA, Case, KernelResult, Part, Report, Total
 
 Show = Callable[[Path], str]
+#: Tables of one launch of `msprof op`, and tables of all an application's launches.
+Tables = tuple[list[Path], list[Path]]
 
 
-def find_tables(capture: Path) -> list[Path]:
-    return [*opprof.find(capture), *summary.find(capture)]
+def find_tables(capture: Path) -> Tables:
+    return opprof.find(capture), summary.find(capture)
 
 
-def report_on(capture: Path, soc: str | None, show: Show) -> Report:
+def report_on(capture: Path, tables: Tables, soc: str | None, show: Show) -> Report:
     """A case for each table or run, grid and set of input shapes. `show` words a path."""
     groups: dict[tuple[str, str, object], list[Sample]] = {}
     others: Counter[str] = Counter()
-    for origin, sample in _samples(capture, others):
+    for origin, sample in _samples(tables, others):
         name = sample.kernel.removesuffix("_mix_aic").removesuffix("_mix_aiv")
         likeness = sample.programs, sample.lead, sample.shapes, sample.dtypes
         groups.setdefault((name, show(origin), likeness), []).append(sample)
@@ -48,11 +50,12 @@ def report_on(capture: Path, soc: str | None, show: Show) -> Report:
     return replace(report, conclusions=tuple(conclusions), totals=_totals(operator, rows))
 
 
-def _samples(capture: Path, others: Counter[str]) -> Iterator[tuple[Path, Sample]]:
-    for table in opprof.find(capture):
+def _samples(tables: Tables, others: Counter[str]) -> Iterator[tuple[Path, Sample]]:
+    launches, summaries = tables
+    for table in launches:
         runs = (folder for folder in table.parents[:4] if folder.name.startswith("OPPROF_"))
         yield next(runs, table.parent), opprof.read(table)
-    for table in summary.find(capture):
+    for table in summaries:
         found = summary.read(table)
         others.update(found.others)
         yield from ((table, sample) for sample in found.samples)
