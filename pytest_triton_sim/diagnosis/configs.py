@@ -61,10 +61,8 @@ def next_to_try(labels: Sequence[str], tried: Mapping[int, Case]) -> int | None:
         return at
     if best is None or not has_one:
         return waiting[0]
-    settings = set(labels[best].split(", "))
-    return min(
-        waiting, key=lambda at: (len(settings ^ set(labels[at].split(", "))), abs(at - best))
-    )
+    settings = _settings(labels[best])
+    return min(waiting, key=lambda at: (len(settings ^ _settings(labels[at])), abs(at - best)))
 
 
 def pinned(tried: list[Case], count: int = 0) -> Case:
