@@ -27,6 +27,7 @@ class StoredLaunch:
     same_signature: int = 1
     host_read_made_up: bool = False
     has_own_case: bool = False
+    notes: Sequence[Note] = ()
 
 
 @dataclass(frozen=True)

@@ -41,6 +41,19 @@ Inputs = Literal["device", "cpu", "unreliable"]
 DriverKind = Literal["test", "script", "generated"]
 Shapes = Literal["small", "large", "all"]
 Limit = Literal["memory", "cube", "vector", "launch"]
+CauseKind = Literal[
+    "no-driver",
+    "not-launched",
+    "skipped",
+    "switched-off",
+    "other-copy",
+    "missing-module",
+    "native-code",
+    "old-triton",
+    "driver-failed",
+    "driver-timeout",
+    "tool-limit",
+]
 
 
 def worst(statuses: Iterable[Status]) -> Status:
@@ -491,6 +504,14 @@ class Source:
 
 
 @dataclass(frozen=True)
+class Cause:
+    """Why a kernel was not measured, for grouping. `detail` is what its `kind` leaves unsaid."""
+
+    kind: CauseKind
+    detail: str = ""
+
+
+@dataclass(frozen=True)
 class KernelResult:
     """A kernel's row. `failures` say why its item fails: a budget, the baseline or `fail_on`.
 
@@ -509,10 +530,13 @@ class KernelResult:
     sources: tuple[Source, ...] = ()
     uncompared: tuple[str, ...] = ()
     unchecked: Count = 0
+    cause: Cause | None = None
 
     @classmethod
-    def of(cls, kernel: Kernel, status: Status, reason: str) -> KernelResult:
-        return cls(kernel.id, kernel.name, kernel.file, kernel.line, status, reason)
+    def of(
+        cls, kernel: Kernel, status: Status, reason: str, cause: Cause | None = None
+    ) -> KernelResult:
+        return cls(kernel.id, kernel.name, kernel.file, kernel.line, status, reason, cause=cause)
 
 
 @dataclass(frozen=True)

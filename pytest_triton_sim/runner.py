@@ -16,7 +16,7 @@ from pytest_triton_sim.diagnosis import configs, rules, spending, wording
 from pytest_triton_sim.diagnosis.cases import fault
 from pytest_triton_sim.diagnosis.configs import map_configs
 from pytest_triton_sim.diagnosis.diagnose import Locate, diagnose, located
-from pytest_triton_sim.diagnosis.notes import word_note
+from pytest_triton_sim.diagnosis.notes import word_note, word_reason
 from pytest_triton_sim.launch import spec, values
 from pytest_triton_sim.launch.spec import Launch
 from pytest_triton_sim.launch_source import LaunchSource, StoredLaunch
@@ -25,6 +25,7 @@ from pytest_triton_sim.model import (
     WORST_FIRST,
     Attempt,
     Case,
+    Cause,
     Kernel,
     KernelResult,
     Note,
@@ -73,7 +74,10 @@ class Runner:
             for stored in source.launches[:1]
             for function in self._load(stored.files[0]).functions
         }
-        row = KernelResult.of(self.kernel, worst.status, worst.reason)
+        why = self._reasons.get(worst.reason)
+        is_limit = why and why.kind == "tool-limit" and self.backend.name == "offline"
+        cause = Cause("tool-limit", word_reason(why)) if why and is_limit else None
+        row = KernelResult.of(self.kernel, worst.status, worst.reason, cause)
         return replace(row, cases=tuple(cases), sources=tuple(code))
 
     def _of_driver(self, source: LaunchSource) -> Case:
@@ -180,6 +184,7 @@ class Runner:
     def _of_launch(self, source: LaunchSource, stored: StoredLaunch | None = None) -> Case:
         """The case of one launch, under one of its autotune configs or under all."""
         notes = [source.note] if source.note else []
+        notes += stored.notes if stored else ()
         if source.made_up:
             read = "-read" if stored and stored.host_read_made_up else ""
             notes.append(Note(f"made-up-inputs{read}", {"names": ", ".join(source.made_up)}))

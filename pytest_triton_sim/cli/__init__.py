@@ -12,6 +12,7 @@ from pytest_triton_sim import __version__
 from pytest_triton_sim.errors import UserError
 
 _COMMANDS = {
+    "setup": "install the offline compiler into a private environment, once for each user",
     "kernels": "list the Triton jit functions in files and folders",
     "diagnose": "diagnose a capture of the simulator, or a device's profile",
     "compare": "show what changed between two JSON reports, or how far an estimate was off",

@@ -10,21 +10,17 @@ import resource
 import shutil
 import sys
 import tempfile
-import time
 from collections.abc import Callable
 from pathlib import Path
 
 from pytest_triton_sim import __version__, backends
 from pytest_triton_sim.backends import host
 from pytest_triton_sim.backends.msprof import command, toolchain
-from pytest_triton_sim.backends.protocol import Backend, NoProfile, Request
+from pytest_triton_sim.backends.offline.backend import OfflineBackend
+from pytest_triton_sim.backends.protocol import NoProfile
 from pytest_triton_sim.backends.simulator import result
-from pytest_triton_sim.cli import trials
-from pytest_triton_sim.diagnosis import wording
-from pytest_triton_sim.diagnosis.diagnose import diagnose
+from pytest_triton_sim.cli import tiny_kernel, trials
 from pytest_triton_sim.errors import UserError
-from pytest_triton_sim.launch import spec
-from pytest_triton_sim.model import Case, Reason
 from pytest_triton_sim.system import process
 
 _DISTRIBUTIONS = (
@@ -34,13 +30,6 @@ _DISTRIBUTIONS = (
 _IMPORT_BACK_END, _IMPORT_SECONDS = "import triton.backends.ascend.compiler", 180
 _LEAST_OPEN_FILES = 65_535
 _LOG_LINES = 25
-_ELEMENTS = 256
-_KERNEL = """\
-def doctor_double(source, target, BLOCK: tl.constexpr):
-    offsets = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
-    values = tl.load(source + offsets)
-    tl.store(target + offsets, values + values)
-"""
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -116,11 +105,13 @@ def _check_whole(name: str, soc: str | None, timeout: float) -> bool:
     else:
         _say("ok", "chip", backend.soc)
     _say("ok", "toolchain", ", ".join(f"{key} {it}" for key, it in backend.toolchain.items()))
-    if name != "offline":
+    if isinstance(backend, OfflineBackend):
+        _say("ok", "compiler", f"in {backend.environment or 'this environment'}")
+    else:
         mismatch = toolchain.why_mismatched(backend.toolchain)
         _say("warn" if mismatch else "ok", "pair", mismatch or "triton-ascend is this CANN's")
     folder = Path(tempfile.mkdtemp(prefix="triton-sim-doctor-")).resolve()
-    passed = is_clean = _check("tiny kernel", lambda: _profile(backend, folder, timeout))
+    passed = is_clean = _check("tiny kernel", lambda: tiny_kernel.profile(backend, folder, timeout))
     for outcome in trials.run(chosen, folder, timeout) if passed else ():
         _say(*outcome)
         passed, is_clean = passed and outcome.mark != "FAIL", is_clean and outcome.mark == "ok"
@@ -129,47 +120,6 @@ def _check_whole(name: str, soc: str | None, timeout: float) -> bool:
     else:
         _show_logs(folder)
     return passed
-
-
-def _profile(backend: Backend, folder: Path, timeout: float) -> str:
-    launch, path = tiny_launch(folder), folder / "launch.json"
-    spec.save(launch, path)
-    (attempt := folder / "attempt").mkdir(mode=0o700)
-    started = time.monotonic()
-    profile = backend.profile(Request(launch, path, attempt, timeout))
-    case = diagnose(Case("doctor", "missing"), profile, lambda file, line: (file, ""))
-    if profile.evidence == "board":
-        return f"{wording.timing(case)}, in {time.monotonic() - started:.0f} s"
-    if case.cycles is None or not case.hot_lines:
-        lacking = "source lines" if case.cycles else "elapsed cycles"
-        raise NoProfile(Reason(f"the profile has no {lacking}", "; ".join(case.notes)))
-    tilde = "~" if profile.evidence == "estimate" else ""
-    return (
-        f"{case.status} at {tilde}{case.cycles:,} cycles, hottest on line "
-        f"{case.hot_lines[0].line}, in {time.monotonic() - started:.0f} s"
-    )
-
-
-def tiny_launch(folder: Path) -> spec.Launch:
-    (source := folder / "doctor_kernel.py").write_text(_KERNEL, encoding="utf-8")
-    language = {"kind": "triton", "module": "triton.language", "text": ""}
-    # msprof's parser hangs at one core count, which depends on the host.
-    blocks = 2 if result.parser_threads() == 1 else 1
-    size = blocks * _ELEMENTS
-    return spec.Launch(
-        functions=(spec.Function("doctor_double", str(source), 1, _KERNEL, {"tl": language}),),
-        symbol="doctor_double",
-        grid=(blocks, 1, 1),
-        parameters=("source", "target", "BLOCK"),
-        tensors={
-            name: spec.Tensor(storage, 0, (size,), (1,), "float32", 4)
-            for storage, name in enumerate(("source", "target"))
-        },
-        scalars={"BLOCK": _ELEMENTS},
-        constexprs=("BLOCK",),
-        storages=(spec.Storage(4 * size, None),) * 2,
-        inputs="cpu",
-    )
 
 
 def _check(part: str, check: Callable[[], object]) -> bool:

@@ -13,7 +13,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from pytest_triton_sim.compiler import masks, releases
+from pytest_triton_sim.compiler import gaps, masks, releases
 from pytest_triton_sim.compiler.failures import Refusal, brief, rejected, tool_limit
 from pytest_triton_sim.compiler.ir.locations import Place
 from pytest_triton_sim.launch.rebuild import rebuild
@@ -53,10 +53,7 @@ def import_problem() -> str | None:
     try:
         import triton.backends.ascend.compiler  # noqa: F401
     except Exception as error:
-        return (
-            f"triton-ascend does not import ({type(error).__name__}: {brief(str(error))}). "
-            "Run: pip install --force-reinstall --no-deps triton-ascend==3.2.0"
-        )
+        return f"triton-ascend does not import ({type(error).__name__}: {brief(str(error))})"
     return None
 
 
@@ -158,7 +155,7 @@ def _specialize(
 
 def _front_end_error(error: BaseException, launch: Launch) -> Refusal:
     """The refusal for Triton's nested errors, at the innermost line of the user's code."""
-    place, cause = None, error
+    place, cause, at, text = None, error, None, ""
     link: BaseException | None = error
     while link is not None:
         cause = link
@@ -166,7 +163,10 @@ def _front_end_error(error: BaseException, launch: Launch) -> Refusal:
         for function in launch.functions:
             if source == function.source and hasattr(node, "lineno"):
                 place = Place(function.file, function.line + getattr(node, "lineno", 1) - 1)
+                at, text = node, function.source
         link = link.__cause__
+    if feature := gaps.behind(error, at, text):
+        return gaps.lacks(feature, place)
     message = getattr(cause, "error_message", None) or f"{type(cause).__name__}: {cause}"
     if type(cause).__name__ == "CompileTimeAssertionFailure":
         message = f"static_assert failed: {getattr(cause, 'error_message', '')}".rstrip(": ")

@@ -73,10 +73,13 @@ RELEASES = {
 }
 
 
-def named(version: str) -> Release:
+def name_of(version: str) -> str:
     """The release of an installed version. One that is not listed is taken to be like the last."""
-    known = (release for name, release in RELEASES.items() if version.startswith(name))
-    return next(known, RELEASES["3.2.2"])
+    return next((name for name in RELEASES if version.startswith(name)), "3.2.2")
+
+
+def named(version: str) -> Release:
+    return RELEASES[name_of(version)]
 
 
 def loops_over_grid(release: Release, environment: Mapping[str, str]) -> bool:

@@ -1,4 +1,4 @@
-"""Checks the offline toolchain from package metadata and files, importing and starting nothing."""
+"""Finds the offline toolchain from package metadata and files, importing none of it."""
 
 from __future__ import annotations
 
@@ -10,16 +10,20 @@ from importlib import metadata
 from pathlib import Path
 
 from pytest_triton_sim import chips
+from pytest_triton_sim.compiler import private_env
 from pytest_triton_sim.errors import UserError
+from pytest_triton_sim.system import process
 
-#: The front end is driven through private names and the IR is read by its call names, so no other
-#: versions will do.
-PINNED = {"triton-ascend": "3.2.0", "ascendnpu-ir": "1.2.0"}
-FRONT_END, COMPILER = (f"{name} {version}" for name, version in PINNED.items())
+FRONT_END, COMPILER = (f"{name} {version}" for name, version in private_env.PINNED.items())
 
-_INSTALL = 'from a clone of pytest-triton-sim, run: pip install ".[offline]"'
-_REINSTALL = f"Run: pip uninstall -y triton {' '.join(PINNED)}; then, {_INSTALL}"
 _OR_CANN = "or use --triton-sim-backend=msprof on a host with CANN"
+_LIBRARY = "triton/_C/libtriton.so"
+_PROGRAMS = {
+    "triton/backends/ascend/triton-adapter-opt": "triton-ascend",
+    "ascendnpuir/bin/bishengir-compile": "ascendnpu-ir",
+    "ascendnpuir/bin/bishengir-opt": "ascendnpu-ir",
+}
+_IMPORT_SECONDS = 180
 
 
 def check_chip(soc: str) -> None:
@@ -41,27 +45,49 @@ def check_chip(soc: str) -> None:
     )
 
 
-def check() -> dict[str, str]:
-    """The versions of the packages that decide a profile."""
-    _check_platform()
-    found = {name: _version(name) for name in PINNED}
-    # Later releases need upstream Triton beside them, so their version is the first thing to tell.
-    for name, wanted in PINNED.items():
-        if found[name] not in (wanted, None):
-            raise UserError(
-                f"the offline back end needs {name} {wanted}, and {found[name]} is installed. "
-                f"Leave this environment as it is. In a new one, {_INSTALL}; {_OR_CANN}."
-            )
-    if upstream := _version("triton"):
-        _check_upstream(upstream, beside_ascend=found["triton-ascend"] is not None)
-    if missing := [name for name, version in found.items() if version is None]:
+def find() -> Path | None:
+    """The private environment that has the compiler, or None if this one has it."""
+    check_platform()
+    fault = _fault_here()
+    if fault is None:
+        return None
+    if private_env.is_ready(folder := private_env.folder()):
+        return folder
+    raise UserError(
+        f"the offline back end needs Huawei's compiler{fault}. Run `triton-sim setup`, which "
+        f"installs it outside this environment, {_OR_CANN}."
+    )
+
+
+def check_platform() -> None:
+    if sys.platform != "linux":
         raise UserError(
-            f"the offline back end needs {' and '.join(missing)}. To install it, {_INSTALL}"
+            f"the offline back end needs Linux, as Huawei's compiler has no {sys.platform} build. "
+            "Run it in a Linux container."
         )
-    if importlib.util.find_spec("pybind11") is None:
-        raise UserError("triton-ascend imports pybind11, which is missing: pip install pybind11")
-    _check_files()
-    return dict(PINNED)
+
+
+def check_drivers() -> None:
+    """Checks that this environment has a torch and a Triton for drivers to import."""
+    found = {name: importlib.util.find_spec(name) for name in ("torch", "triton")}
+    # An uninstalled package can leave its folder, which imports as an empty one.
+    if missing := [name for name, spec in found.items() if not (spec and spec.origin)]:
+        raise UserError(
+            f"your drivers need {' and '.join(missing)} in this environment; any build will do. "
+            f"Run: pip install {' '.join(missing)}"
+        )
+    if installed_triton_ascend() == private_env.PINNED["triton-ascend"] and _version("triton"):
+        ended = process.run([sys.executable, "-c", "import triton"], timeout=_IMPORT_SECONDS)
+        if ended.code:
+            raise UserError(
+                "upstream Triton and triton-ascend have overwritten each other's files, and "
+                f"neither imports ({ended.last_line}). "
+                "Run: pip uninstall -y triton triton-ascend && pip install triton"
+            )
+
+
+def installed_triton_ascend() -> str | None:
+    return _version("triton-ascend")
 
 
 def program(name: str) -> Path:
@@ -69,58 +95,24 @@ def program(name: str) -> Path:
     return _file("ascendnpu-ir", f"ascendnpuir/bin/{name}")
 
 
-def _check_platform() -> None:
-    if sys.platform != "linux":
-        raise UserError(
-            f"the offline back end needs Linux, as Huawei's compiler has no {sys.platform} build. "
-            "Run it in a Linux container with Python 3.11."
-        )
-    if sys.version_info >= (3, 12):
-        raise UserError(
-            "the offline back end needs Python 3.10 or 3.11, as triton-ascend has no wheel for "
-            f"{sys.version_info[0]}.{sys.version_info[1]}. Make a Python 3.11 environment and, "
-            f"{_INSTALL}"
-        )
-
-
-def _check_upstream(version: str, beside_ascend: bool) -> None:
-    # Whichever came last overwrote the other's files, and the mixture works as neither.
-    state = (
-        "are both installed, and have overwritten each other's files"
-        if beside_ascend
-        else "cannot share an environment, and only the first is installed"
-    )
-    raise UserError(
-        f"upstream Triton {version} and triton-ascend, which the offline back end needs, {state}. "
-        "Run: pip uninstall -y triton triton-ascend; then: pip install "
-        + " ".join(f"{name}=={pin}" for name, pin in PINNED.items())
-        + " pybind11. (The CUDA build of torch brings upstream Triton with it; the CPU build does "
-        "not.)"
-    )
-
-
-def _check_files() -> None:
-    library = _file("triton-ascend", "triton/_C/libtriton.so")
-    programs = (
-        _file("triton-ascend", "triton/backends/ascend/triton-adapter-opt"),
-        program("bishengir-compile"),
-        program("bishengir-opt"),
-    )
-    for path in (library, *programs):
-        if not path.is_file():
-            raise UserError(
-                f"{path} is missing; uninstalling upstream Triton can do that. {_REINSTALL}"
-            )
-    for path in programs:
+def _fault_here() -> str | None:
+    """Why this environment cannot compile, as the end of a sentence. None if it can."""
+    for name, wanted in private_env.PINNED.items():
+        if (found := _version(name)) != wanted:
+            return f": {name} {wanted}, not the {found} that is installed" if found else ""
+    if upstream := _version("triton"):
+        return f", and upstream Triton {upstream} has the same files as the one that is installed"
+    if importlib.util.find_spec("pybind11") is None:
+        return ", and the one that is installed lacks pybind11"
+    if not (library := _file("triton-ascend", _LIBRARY)).is_file():
+        return f", and {library} is missing"
+    for path in (_file(owner, name) for name, owner in _PROGRAMS.items()):
         if not os.access(path, os.X_OK):
-            raise UserError(f"{path} is not executable. Make it so with chmod +x, or reinstall.")
-    found = importlib.util.find_spec("triton")
-    home = library.parents[1]
-    if found and found.origin and Path(found.origin).parent.resolve() != home.resolve():
-        raise UserError(
-            f"`import triton` finds {found.origin}, which hides triton-ascend in {home}. "
-            "Rename it, or take its folder off PYTHONPATH."
-        )
+            return f", and {path} is {'not executable' if path.exists() else 'missing'}"
+    spec = importlib.util.find_spec("triton")
+    if spec and spec.origin and Path(spec.origin).parent.resolve() != library.parents[1].resolve():
+        return f", and {spec.origin} hides the one that is installed"
+    return None
 
 
 def _version(distribution: str) -> str | None:

@@ -40,6 +40,11 @@ SENTENCES = {
         "host code read values that were too costly to compute, and got others, which may have "
         "decided this launch. Give its test a marker with a smaller shape"
     ),
+    "stand-in-lacks": (
+        "its driver asked for {names}, which the CPU stand-in lacks, and carried on: what it "
+        "assumed instead may have sized this launch"
+    ),
+    "helper-from-elsewhere": "{module} is not on the path, so it was imported from {path}",
     "made-up-inputs": f"{_INVENTED}. {_GIVE_INPUTS}",
     "made-up-inputs-read": f"{_INVENTED}; host code read them. {_GIVE_INPUTS}",
     # The runner's.

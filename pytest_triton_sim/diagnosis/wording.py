@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import shlex
 from collections.abc import Mapping, Sequence
 
 from pytest_triton_sim.diagnosis import sentences
@@ -176,3 +177,7 @@ def some(names: Sequence[str], limit: int | None = 3) -> str:
         limit -= 1
     rest = f" and {len(names) - limit:,} more" if len(names) > limit else ""
     return ", ".join(names[:limit]) + rest
+
+
+def scaffold_command(kernel_id: str) -> str:
+    return f"triton-sim scaffold {shlex.quote(kernel_id)}"

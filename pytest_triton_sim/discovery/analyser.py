@@ -221,14 +221,27 @@ class _OutlineBuilder:
         for statement in body:
             self.scanned[node] += self.scanned.get(statement) or [names_in([statement])]
         bases = tuple(base[-1] for base in map(dotted, getattr(node, "bases", ())) if base)
-        return Definition(self.file, node.name, kind, *_words(*self.scanned[node]), bases, methods)
+        own = [each for method in methods for each in method.parameters] or _required(node)
+        words = _words(*self.scanned[node])
+        return Definition(self.file, node.name, kind, *words, tuple(own), bases, methods)
 
 
-def _words(*parts: Names) -> tuple[tuple[Dotted, ...], tuple[str, ...], tuple[str, ...]]:
+def _words(*parts: Names) -> tuple[tuple[Dotted, ...], tuple[str, ...]]:
     """The words of a `Definition`, as tuples: sets would add half to a project's memory."""
     uses = tuple(chain(*[(*part.paths, *zip(part.loaded)) for part in parts]))
     strings = tuple(filter(str.isidentifier, chain(*[part.strings for part in parts])))
-    return uses, strings, tuple(chain(*[part.parameters for part in parts]))
+    return uses, strings
+
+
+def _required(node: _DefOrClass) -> list[str]:
+    """A function's parameters that have no default, for which pytest wants fixtures."""
+    if isinstance(node, ast.ClassDef):
+        return []
+    args = node.args
+    positional = [*args.posonlyargs, *args.args]
+    keywords = zip(args.kwonlyargs, args.kw_defaults, strict=True)
+    required = positional[: len(positional) - len(args.defaults)]
+    return [each.arg for each in (*required, *(arg for arg, default in keywords if not default))]
 
 
 def _head(statement: ast.AST) -> list[Any]:

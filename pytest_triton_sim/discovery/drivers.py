@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from pytest_triton_sim.discovery.helpers import Helpers
 from pytest_triton_sim.discovery.imports import Project
 from pytest_triton_sim.discovery.kernels import gc_paused
 from pytest_triton_sim.discovery.marker import NAME, resembles
@@ -24,6 +25,7 @@ MAX_CANDIDATES = 4
 _KINDS: tuple[DriverKind, ...] = ("test", "generated", "script")
 _DYNAMIC_IMPORTS = frozenset({"importlib", "__import__", "runpy", "importorskip", "pkgutil"})
 _BENCHMARK = re.compile(r"(?<![a-z])(bench|perf(ormance)?(?![a-z]))")
+_BUILT_IN_FIXTURES = frozenset({"capsys", "monkeypatch", "request", "tmp_path", "tmpdir"})
 _INPUT_FUNCTIONS = frozenset({"get_inputs", "get_input_groups"})
 _IMPLEMENTATION_SUFFIX = re.compile(
     r"_(triton(_ascend)?(_impl|_baseline|_optimized)?|optimized(_code)?|generated(_code)?|impl)$"
@@ -44,10 +46,14 @@ class Candidate:
 
 @dataclass(frozen=True)
 class Plan:
-    """The candidates of all but device functions, by id, and the files that may have markers."""
+    """The candidates of all but device functions, by id, and the files that may have markers.
+
+    `helpers` has, for each driver, the files of the modules that it may not find on its path.
+    """
 
     candidates: dict[str, tuple[Candidate, ...]] = field(default_factory=dict)
     marked: tuple[str, ...] = ()
+    helpers: dict[str, dict[str, str]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -67,7 +73,9 @@ def plan(
     finder = _CandidateFinder(files, eligible, project, _common_words(kernels))
     drivers = sorted(eligible.tests | eligible.scripts)
     marked = tuple(map(str, finder.may_be_marked(drivers)))
-    return Plan({k.id: finder.candidates(k) for k in kernels if not k.inlined}, marked)
+    candidates = {k.id: finder.candidates(k) for k in kernels if not k.inlined}
+    used = sorted({*marked, *(each.file for found in candidates.values() for each in found)})
+    return Plan(candidates, marked, {file: finder.helpers_of(Path(file)) for file in used})
 
 
 class _CandidateFinder:
@@ -82,8 +90,12 @@ class _CandidateFinder:
         self._eligible = eligible
         self._project = project
         self._loaded = functools.cache(self._find_loaded)
+        self._script_tests = functools.cache(self._find_script_tests)
         self._importers = functools.cache(self._find_importers)
-        self._imports = functools.cache(lambda file: frozenset(project.imports(file)))
+        self._helpers = helpers = Helpers(files, project)
+        self._imports = functools.cache(
+            lambda file: frozenset((*project.imports(file), *helpers.of(file).values()))
+        )
         self._closure = functools.cache(lambda file: frozenset(project.closure(file)))
         self._parses = functools.cache(lambda file: isinstance(project.outline(file), Outline))
         self._shown = functools.cache(lambda file: relative(file, project.root))
@@ -128,6 +140,11 @@ class _CandidateFinder:
             for each in ranked[: MAX_CANDIDATES + 1]
         )
 
+    def helpers_of(self, driver: Path) -> dict[str, str]:
+        """The helpers of all that a driver loads. Of two of a name, its own wins."""
+        files = [*sorted(self._loaded(driver)[0]), driver]
+        return {name: str(path) for file in files for name, path in self._helpers.of(file).items()}
+
     def may_be_marked(self, drivers: Sequence[Path]) -> list[Path]:
         """The drivers that load a file with markers. All do, if nothing is seen to load one."""
         if not self._marking:
@@ -152,12 +169,36 @@ class _CandidateFinder:
     def _kind(self, user: Definition) -> DriverKind | None:
         """The kind of driver that would run a definition, if its file is eligible."""
         if user.name == SCRIPT:
-            return "script" if user.file in self._eligible.scripts else None
+            is_script = user.file in self._eligible.scripts or self._script_tests(user.file)
+            return "script" if is_script else None
+        if user.name in self._script_tests(user.file):
+            return None
         if user.name == "ModelNew" and user.file in self._eligible.generated:
             return "generated"
         # An operator module may hold its own tests, whatever it is called.
         holds_its_own = user.file in self._eligible.scripts and self._is_runnable_test(user)
         return "test" if holds_its_own or user.file in self._eligible.tests else None
+
+    def _find_script_tests(self, file: Path) -> set[str]:
+        """The tests that get their arguments from their file's script code, and from no fixture."""
+        if file not in self._eligible.tests and file not in self._eligible.scripts:
+            return set()
+        definitions = self._reach.definitions(file)
+        called = {SCRIPT}
+        while more := {n for d in definitions if d.name in called for n in d.names} - called:
+            called |= more
+        conftests = self._conftests.intersection(each / "conftest.py" for each in file.parents)
+        fixtures = _BUILT_IN_FIXTURES.union(
+            *map(self._reach.defined, conftests),
+            (each.name for each in definitions if "fixture" in each.names | each.attributes),
+        )
+        return {
+            each.name
+            for each in definitions
+            if is_test_function(each.name) and each.name in called
+            if each.attributes.isdisjoint(("parametrize", NAME))
+            if not fixtures.issuperset(each.parameters)
+        }
 
     def _is_runnable_test(self, found: Definition) -> bool:
         """Whether pytest can run this. One with parameters that nothing supplies is a helper."""
@@ -184,7 +225,8 @@ class _CandidateFinder:
     def _find_importers(self, home: Path, direct_only: bool) -> list[Path]:
         """The eligible test files that import a module, or are it."""
         imports = self._imports if direct_only else lambda file: self._loaded(file)[0]
-        return [file for file in self._eligible.tests if file == home or home in imports(file)]
+        found = (file for file in self._eligible.tests if file == home or home in imports(file))
+        return [file for file in found if not self._script_tests(file)]
 
     def _task_file(self, file: Path) -> str | None:
         """The file that defines a generated operator's inputs."""

@@ -16,7 +16,7 @@ from pytest_triton_sim.discovery.outline import Import, LexicalScope, Outline
 from pytest_triton_sim.discovery.sources import SourceError, ignored_by_default, listing, load
 
 # Projects often have a folder named like one of these, as in `ops/triton/`.
-_INSTALLED = sys.stdlib_module_names | {"triton", "torch", "torch_npu", "numpy", "pytest"}
+INSTALLED = sys.stdlib_module_names | {"triton", "torch", "torch_npu", "numpy", "pytest"}
 _PACKAGE_DEPTH = 4
 
 
@@ -25,10 +25,18 @@ class Project:
 
     A module is a `.py` file, or the folder of a package. `search_paths` are like `sys.path`.
     Without `reach`, outlines omit their definitions, which only the search for drivers needs.
+    `outer_tests` are the folders of its tests that lie outside the root.
     """
 
-    def __init__(self, root: Path, search_paths: Sequence[Path] = (), reach: bool = True) -> None:
-        self.root = root = Path(os.path.abspath(root))
+    def __init__(
+        self,
+        root: Path,
+        search_paths: Sequence[Path] = (),
+        reach: bool = True,
+        outer_tests: Sequence[Path] = (),
+    ) -> None:
+        self.root = Path(os.path.abspath(root))
+        self.outer_tests = tuple(outer_tests)
         self._real_root = self.root.resolve()
         self._search_paths = [self.spell(self.root / path) for path in search_paths]
         self._outlines: dict[str, Outline | SourceError] = {}
@@ -40,7 +48,7 @@ class Project:
         self._imports = cache(self._find_imports)
         self._closure = cache(self._find_closure)
         self._top_level = cache(self._find_top_level)
-        self._ancestors = cache(lambda f: [p for p in (f, *f.parents) if p.is_relative_to(root)])
+        self._ancestors = cache(lambda f: [p for p in (f, *f.parents) if self._holds(p)])
         self._added_folders = cache(self._find_added_folders)
         self.submodule = cache(self._find_submodule)
 
@@ -89,13 +97,20 @@ class Project:
         """The first folder from here upwards that is not a package."""
         return next((f for f in (folder, *folder.parents) if not self.is_package(f)), folder)
 
+    def package_root(self, file: Path) -> Path | None:
+        """The folder above the file's package, whose subfolders may lack an `__init__.py`."""
+        if self.is_package(file.parent):
+            return self.import_root(file.parent)
+        inner = next(filter(self.is_package, self._ancestors(file.parent)), None)
+        return inner and self.import_root(inner)
+
     def locate(self, file: Path, statement: Import, wanted: Sequence[str] = ()) -> list[Path]:
         """The modules on the way to `statement.module`, itself last; empty if it is not local."""
         if statement.level:
             if statement.level > len(file.parents):
                 return []
             starts, names = [file.parents[statement.level - 1]], statement.module
-        elif statement.module[0] in _INSTALLED:
+        elif statement.module[0] in INSTALLED:
             return []
         else:
             added = self._added_folders(file)
@@ -107,6 +122,9 @@ class Project:
             # A namespace package is spread over folders: take the one that has what is wanted.
             return max(chains, key=lambda chain: len(self._descend(chain[-1], wanted)))
         return chains[0] if chains else []
+
+    def _holds(self, path: Path) -> bool:
+        return any(map(path.is_relative_to, (self.root, *self.outer_tests)))
 
     def _descend(self, start: Path, names: Sequence[str]) -> list[Path]:
         chain = [start]
@@ -178,7 +196,7 @@ class Project:
             for statement in set(self.parsed(file).imports)
             for module in self._modules_run(file, statement)
         }
-        return sorted(f for f in files if f and f != file and f.is_relative_to(self.root))
+        return sorted(f for f in files if f and f != file and self._holds(f))
 
     def _modules_run(self, file: Path, statement: Import) -> Iterator[Path]:
         if not (chain := self.locate(file, statement, [statement.member or ""])):

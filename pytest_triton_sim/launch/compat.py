@@ -1,7 +1,8 @@
-"""Gives triton-ascend 3.2.0 the import paths of later releases, where it has the same things.
+"""Gives any Triton the language modules of every triton-ascend, so that kernels' files import.
 
-Recording and rebuilding both call `install`, so that a name means the same on both sides. A path
-that the installed Triton has is left alone.
+Recording and rebuilding both call `install`, so that a name means the same on both sides. What the
+installed Triton has is left alone, and what it has elsewhere gets an alias. The rest is `Absent`:
+a name that is recorded as such, for the compiler's Triton to look up.
 """
 
 from __future__ import annotations
@@ -11,37 +12,41 @@ import importlib.machinery
 import importlib.util
 import sys
 import types
+from dataclasses import dataclass
 from typing import Any
 
-_EXTRA = "triton.language.extra"
-_EXTENSIONS = (
-    "cast",
-    "compile_hint",
-    "debug_barrier",
-    "extract_slice",
-    "flip",
-    "gather_out_to_ub",
-    "get_element",
-    "index_put",
-    "index_select_simd",
-    "insert_slice",
-    "multibuffer",
-    "parallel",
-    "sort",
-    "sync_block_all",
-    "sync_block_set",
-    "sync_block_wait",
-    "atan2",
-    "finitef",
-    "isfinited",
-)
+from pytest_triton_sim.launch import names
+
+
+class AbsentCalled(NotImplementedError):
+    """Something was called that this Triton lacks. The message is its name."""
+
+
+@dataclass(frozen=True)
+class Absent:
+    """Stands for the `path` in one of Triton's modules, which this Triton lacks."""
+
+    home: str
+    path: str
+    __triton_builtin__ = True  # Kernels may name no other kind of global.
+
+    def __getattr__(self, member: str) -> Absent:
+        if member.startswith("_"):
+            raise AttributeError(member)
+        return Absent(self.home, f"{self.path}.{member}")
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        raise AbsentCalled(str(self))
+
+    def __str__(self) -> str:
+        return names.short(f"{self.home}.{self.path}".rstrip("."))
 
 
 class TensorDescriptor:
     """A placeholder that libraries import for GPU kernels, which they do not launch on an NPU."""
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
-        raise NotImplementedError("this triton-ascend has no host-side TensorDescriptor")
+        raise AbsentCalled("the host's TensorDescriptor")
 
     @classmethod
     def from_tensor(cls, *args: Any, **kwargs: Any) -> TensorDescriptor:
@@ -51,28 +56,45 @@ class TensorDescriptor:
 def install() -> None:
     import triton.language as tl
 
-    if _absent("triton.tools.tensor_descriptor"):
+    if is_absent("triton.tools.tensor_descriptor"):
         add_module("triton.tools.tensor_descriptor", TensorDescriptor=TensorDescriptor)
-    if _absent(f"{_EXTRA}.cann") and not _absent(f"{_EXTRA}.ascend"):
-        libdevice = importlib.import_module(f"{_EXTRA}.ascend.libdevice")
-        add_module(f"{_EXTRA}.cann", __path__=[], libdevice=libdevice)
-        sys.modules[f"{_EXTRA}.cann.libdevice"] = libdevice
-        members = {
-            name: getattr(home, name)
-            for home in (libdevice, tl.math, tl)
-            for name in _EXTENSIONS
-            if hasattr(home, name)
-        }
-        add_module(f"{_EXTRA}.cann.extension", **members)
+    if not is_absent(names.CANN):
+        return
+    if is_absent(names.OLD_LIBDEVICE):  # Upstream Triton.
+        for home, added in names.ADDED.items():
+            _fill(sys.modules[home], home, added)
+        add_module(names.OLD_LIBDEVICE)
+    libdevice = importlib.import_module(names.OLD_LIBDEVICE)
+    _fill(libdevice, names.LIBDEVICE, names.ASCEND[names.LIBDEVICE], tl.math)
+    add_module(names.CANN, __path__=[], libdevice=libdevice)
+    sys.modules[names.LIBDEVICE] = libdevice
+    extension = add_module(names.EXTENSION)
+    _fill(extension, names.EXTENSION, names.ASCEND[names.EXTENSION] - {"int64"}, tl, libdevice)
+    _fill(extension, names.EXTENSION, names.ASCEND[names.EXTENSION])
+    if is_absent(names.BUFFERS):
+        _fill(add_module(names.BUFFERS), names.BUFFERS, names.ASCEND[names.BUFFERS])
 
 
-def _absent(name: str) -> bool:
-    return name not in sys.modules and importlib.util.find_spec(name) is None
+def _fill(module: Any, home: str, wanted: frozenset[str], *sources: Any) -> None:
+    """Gives a module the names that it lacks: from the first source that has each, else absent."""
+    for name in wanted - vars(module).keys():
+        found = (vars(source)[name] for source in sources if name in vars(source))
+        real = next((each for each in found if not isinstance(each, Absent)), None)
+        setattr(module, name, Absent(home, name) if real is None else real)
 
 
-def add_module(name: str, **members: Any) -> None:
-    """Makes a module of these members importable, below a package that is imported already."""
+def is_absent(name: str) -> bool:
+    try:
+        return name not in sys.modules and importlib.util.find_spec(name) is None
+    except ModuleNotFoundError:  # So is its package.
+        return True
+
+
+def add_module(name: str, **members: Any) -> types.ModuleType:
+    """Makes a module of these members importable, with any package above it that is missing."""
+    parent, _, leaf = name.rpartition(".")
+    package = add_module(parent, __path__=[]) if is_absent(parent) else None
     module = sys.modules[name] = types.ModuleType(name)
     vars(module).update(members, __spec__=importlib.machinery.ModuleSpec(name, None))
-    parent, _, leaf = name.rpartition(".")
-    setattr(sys.modules[parent], leaf, module)
+    setattr(package or importlib.import_module(parent), leaf, module)
+    return module

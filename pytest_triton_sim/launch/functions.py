@@ -88,7 +88,8 @@ class Bundle:
                 return {"kind": "module", "text": item.__name__, "members": packed}
             if needed:
                 self.foreign.append(f"{name} ({type(item).__name__})")
-            return {"kind": "foreign", "text": getattr(item, "__name__", type(item).__name__)}
+            kind = "tuple" if isinstance(item, tuple) else type(item).__name__
+            return {"kind": "foreign", "text": getattr(item, "__name__", kind), "type": kind}
 
         return values.pack(value, other)
 

@@ -16,6 +16,8 @@ import types
 from collections.abc import Callable
 from typing import Any
 
+from pytest_triton_sim.launch import names
+from pytest_triton_sim.launch.compat import Absent
 from pytest_triton_sim.launch.spec import Value
 
 
@@ -27,6 +29,8 @@ def pack(value: Any, other: Callable[[Any], Value]) -> Value:
     """A value as JSON data. `other` packs what is neither plain data nor part of Triton."""
     import triton.language as tl
 
+    if isinstance(value, Absent):
+        return {"kind": "triton", "module": value.home, "text": value.path}
     if value is None or type(value) in (bool, int, str):
         return value
     if isinstance(value, float):
@@ -71,7 +75,10 @@ def unpack(value: Value, function: Callable[[int], Any]) -> Any:
         case "list":
             return [unpack(item, function) for item in value["items"]]
         case "triton":
-            return pkgutil.resolve_name(f"{value['module']}:{value['text']}")
+            try:
+                return pkgutil.resolve_name(f"{value['module']}:{value['text']}")
+            except (AttributeError, ImportError):  # It matters only if the kernel reaches it.
+                return Absent(value["module"], value["text"])
         case "function":
             return function(value["index"])
         case "module":
@@ -100,7 +107,8 @@ def _triton_reference(value: Any) -> tuple[str, str] | None:
     name = getattr(value, "__qualname__", None) or getattr(value, "__name__", None)
     if name is None and hasattr(value, "name"):  # A member of an enumeration.
         name = f"{type(value).__name__}.{value.name}"
-    for home in (module, "triton.language"):
+    # Public homes come first: releases differ in the modules that define things.
+    for home in (names.LANGUAGE, names.EXTENSION, names.LIBDEVICE, names.MATH, module):
         with contextlib.suppress(AttributeError, KeyError):
             if name and operator.attrgetter(name)(sys.modules[home]) == value:
                 return home, name

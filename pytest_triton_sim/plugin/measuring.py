@@ -101,7 +101,7 @@ class Measuring:
     def _measure(self, kernel: Kernel, search: SearchResult, earlier: list[Case]) -> KernelResult:
         root, settings = self.scope.project.root, self.settings
         if not search.choices:
-            return KernelResult.of(kernel, *reasons.of_search(kernel, search, root))
+            return reasons.of_search(kernel, search, root)
         options = settings.timeout, settings.all_configs, settings.use_cache
         main, fallback = self.backends.main, self.backends.fallback
         runner = Runner(kernel, root, main, fallback, self.workspace, *options, self.announce)
@@ -151,6 +151,7 @@ class Measuring:
             timeout=settings.timeout,
             memory_bytes=settings.driver_memory,
             package_roots=scope.package_roots,
+            outer_tests=tuple(str(folder.resolve()) for folder in scope.project.outer_tests),
             memos=str((workspace.cache if settings.use_cache else workspace.recordings) / "memos"),
             scratch=str(workspace.recordings),
         )
@@ -177,7 +178,10 @@ class Measuring:
         if not self.settings.use_cache or self.info.device:
             return None
         root, workspace = self.scope.project.root, self.workspace
-        data = workspace.once("data", str, lambda: native_data(root, workspace.root))
+        folders = root, *self.scope.project.outer_tests
+        data = workspace.once(
+            "data", str, lambda: "".join(native_data(each, workspace.root) for each in folders)
+        )
         return RecordingCache(workspace.cache / "recordings", data)
 
     @functools.cached_property

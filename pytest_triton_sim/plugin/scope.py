@@ -40,9 +40,8 @@ class Scope:
     @property
     def package_roots(self) -> tuple[str, ...]:
         """The folders from which the packages that hold kernels are imported."""
-        folders = {file.parent for file in _files_of(self.kernels, self.project)}
-        packages = filter(self.project.is_package, folders)
-        return tuple(sorted({str(self.project.import_root(package)) for package in packages}))
+        roots = map(self.project.package_root, _files_of(self.kernels, self.project))
+        return tuple(sorted({str(root) for root in roots if root}))
 
 
 @dataclass(frozen=True)
@@ -57,13 +56,16 @@ class _Argument:
 def resolve(session: pytest.Session, settings: Settings) -> Scope:
     """Find the kernels and the eligible drivers of a session."""
     config = session.config
-    project = Project(config.rootpath, config.getini("pythonpath"))
+    project = Project(
+        config.rootpath, config.getini("pythonpath"), outer_tests=_outer_tests(config)
+    )
     walker = FileWalker(session, project, settings.folder)
     given = config.args if config.args_source is pytest.Config.ArgsSource.ARGS else []
     arguments = [_argument(text, config, project, walker) for text in given]
     configured = walker.files(settings.modules, "--triton-sim-modules")
     named = sorted({file for argument in arguments for file in argument.files})
-    everywhere = walker.files([project.root, *_testpaths(config, project.root)], "rootdir")
+    searched = [project.root, *_testpaths(config, project.root), *project.outer_tests]
+    everywhere = walker.files(searched, "rootdir")
     files = sorted({*everywhere, *named, *configured})
     tests = {file for file in files if is_test_file(file, config.getini("python_files"))}
 
@@ -100,6 +102,18 @@ def resolve(session: pytest.Session, settings: Settings) -> Scope:
         (*found.errors, *walker.load_conftests(operators, allowed)),
         follows_drivers=bool(restricts) and not settings.modules and not selecting,
     )
+
+
+def _outer_tests(config: pytest.Config) -> list[Path]:
+    """The test folders between the current folder and a rootdir that pytest found below it.
+
+    A package's own `setup.py` makes its folder the rootdir, and leaves the repository's tests out.
+    """
+    if config.option.rootdir or config.option.inifilename:
+        return []
+    between = (p for p in config.rootpath.parents if p.is_relative_to(config.invocation_params.dir))
+    folders = (folder / name for folder in between for name in ("tests", "test"))
+    return [each for each in folders if each.is_dir() and not config.rootpath.is_relative_to(each)]
 
 
 def _testpaths(config: pytest.Config, root: Path) -> list[Path]:

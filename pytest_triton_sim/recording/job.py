@@ -36,10 +36,14 @@ class DriverSetup:
     package_roots: tuple[str, ...]
     memos: str
     scratch: str
+    #: The folders of the project's tests that lie outside the `root`.
+    outer_tests: tuple[str, ...] = ()
 
     def owns(self, path: str) -> bool:
         """Whether a file is the project's own, and not an installed library's."""
-        folders = tuple(f"{folder}/" for folder in (self.root, *self.package_roots))
+        folders = tuple(
+            f"{folder}/" for folder in (self.root, *self.package_roots, *self.outer_tests)
+        )
         return f"{path}/".startswith(folders) and "-packages/" not in f"{path}/"
 
 
@@ -64,6 +68,7 @@ class Job:
     `goals` has each kernel that the file may reach, by its place, and `only` the node ids to which
     the user restricted the file. `task_file` has a generated operator's inputs. A `step` runs in
     place of any other. With a `target` nothing is recorded: the step runs for the simulator.
+    `helpers` has the files of modules that may not be on the path.
     """
 
     setup: DriverSetup
@@ -76,6 +81,7 @@ class Job:
     task_file: str | None = None
     step: Step | None = None
     target: RerunTarget | None = None
+    helpers: dict[str, str] = field(default_factory=dict)
     wants: tuple[Want, ...] = (Want(),)
 
 

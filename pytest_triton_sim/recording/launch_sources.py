@@ -106,6 +106,7 @@ def _stored_launches(recordings: Recordings, choice: Choice, place: str) -> list
             by_signature[launch.signature],
             launch.host_read_made_up,
             shows_all and choice.launch is not None and kind_of(launch) != kind_of(choice.launch),
+            launch.notes,
         )
         for launch in sorted(run.launches_of(place), key=lambda x: (x != choice.launch, x.elements))
     ]

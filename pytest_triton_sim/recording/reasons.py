@@ -6,8 +6,9 @@ import textwrap
 from collections import Counter
 from pathlib import Path
 
-from pytest_triton_sim.model import Kernel, Status
-from pytest_triton_sim.recording.policy.blame import TriedFile, why_not_launched
+from pytest_triton_sim.diagnosis.wording import scaffold_command
+from pytest_triton_sim.model import Cause, CauseKind, Kernel, KernelResult, Status
+from pytest_triton_sim.recording.policy.blame import TriedFile, Unreached, why_not_launched
 from pytest_triton_sim.recording.policy.cases import SearchResult
 from pytest_triton_sim.recording.steps import StepRun
 from pytest_triton_sim.system.files import relative
@@ -24,21 +25,49 @@ def of_run(run: StepRun) -> tuple[Status, str]:
     return "not-triggered", f"not-triggered: recording: {id} {how}"
 
 
-def of_search(kernel: Kernel, search: SearchResult, root: Path) -> tuple[Status, str]:
-    """The status and reason for a kernel that has no case."""
+def of_search(kernel: Kernel, search: SearchResult, root: Path) -> KernelResult:
+    """The row of a kernel that has no case."""
     if kernel.inlined:
-        return "inlined", "inlined: a device function, measured within the kernels that call it"
+        reason = "inlined: a device function, measured within the kernels that call it"
+        return KernelResult.of(kernel, "inlined", reason)
     why = why_not_launched(kernel.name, search)
     if isinstance(why, StepRun):
-        return of_run(why)
+        return KernelResult.of(kernel, *of_run(why), _cause_of_run(why))
     parts = [_of_file(each, root) for each in why.tried]
-    parts = parts or ["no test, script or ModelNew in the rootdir reaches it"]
     if why.has_untried_files:
         parts.append("less likely files were not run")
     if files := [relative(file, root) for file in why.same_named_files]:
         parts.append(f"the {kernel.name} that was launched is the one in {min(files)}")
-    fix = f'Add a test that launches it, with @pytest.mark.triton_sim("{kernel.name}")'
-    return "not-triggered", f"not-triggered: recording: {'; '.join(parts)}. {fix}"
+    cause = Cause(_kind(why), "; ".join(parts))
+    if not why.tried:
+        parts.insert(0, "no test, script or ModelNew in the rootdir reaches it")
+    fix = (
+        f'Add a test that launches it, with @pytest.mark.triton_sim("{kernel.name}"); '
+        f"this prints one: {scaffold_command(kernel.id)}"
+    )
+    reason = f"not-triggered: recording: {'; '.join(parts)}. {fix}"
+    return KernelResult.of(kernel, "not-triggered", reason, cause)
+
+
+def _cause_of_run(run: StepRun) -> Cause:
+    if run.outcome == "timeout":
+        return Cause("driver-timeout", f"{run.step.id} {run.ending.reason}")
+    if run.ending.missing:
+        return Cause("missing-module", run.ending.missing[0])
+    return Cause(run.ending.cause, run.ending.reason)
+
+
+def _kind(why: Unreached) -> CauseKind:
+    outcomes = {run.outcome for each in why.tried for run in each.runs}
+    if not why.tried:
+        return "no-driver"
+    if why.same_named_files:
+        return "other-copy"
+    if any(each.switched_off for each in why.tried):
+        return "switched-off"
+    if "passed" not in outcomes and outcomes & {"failed", "timeout"}:
+        return "driver-failed"
+    return "skipped" if outcomes and "passed" not in outcomes else "not-launched"
 
 
 def _of_file(tried: TriedFile, root: Path) -> str:

@@ -89,6 +89,7 @@ class Recordings:
             required=self.required.get(Candidate(candidate.file, candidate.kind, None), ()),
             only=self.only.get(candidate.file, ()),
             task_file=self._task_files.get(candidate.file),
+            helpers=self.plan.helpers.get(candidate.file, {}),
         )
 
     def place(self, kernel: Kernel) -> str:
@@ -103,6 +104,8 @@ class Recordings:
     def survey(self) -> Journal:
         """The markers of every file that may have some."""
         job = Job(self.setup, "survey", self.plan.marked, str(self.folder / "survey"))
+        found = (self.plan.helpers.get(file, {}) for file in job.files)
+        job = replace(job, helpers={name: file for each in found for name, file in each.items()})
         return self.supervisor.run(job) if job.files else Journal(job.folder)
 
     def markers_for(self, kernel: Kernel) -> dict[FoundMarker, Candidate]:

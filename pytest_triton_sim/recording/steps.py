@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from pytest_triton_sim.discovery.marker import Marker
-from pytest_triton_sim.model import Driver, Note, Shapes
+from pytest_triton_sim.model import CauseKind, Driver, Note, Shapes
 
 StepOutcome = Literal["passed", "skipped", "xfailed", "failed", "timeout"]
 
@@ -110,6 +110,7 @@ class RecordedLaunch:
     It is `shadowed` if the name of an earlier launch starts with its own. Launches of one run
     that differ only in their values share a `signature`. `host_read_made_up` says whether host
     code had read made-up values by then. Its grid has so many `programs`, for so many `cores`.
+    `notes` say how its driver's run differed from a real one.
     """
 
     place: str
@@ -125,6 +126,7 @@ class RecordedLaunch:
     programs: int = 1
     cores: int = 1
     specialization: str = ""
+    notes: tuple[Note, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -132,7 +134,8 @@ class Ending:
     """How a step ended. One that `passed` with a `reason` was cut short.
 
     `launches` counts every launch by place, stored or not, and `repeats` each stored one. If a
-    module was not found, `missing` names it, and then the modules that were importing it.
+    module was not found, `missing` names it, and then the modules that were importing it. `cause`
+    is the kind of failure, where that has a fix of its own.
     """
 
     outcome: StepOutcome
@@ -141,6 +144,7 @@ class Ending:
     launches: dict[str, int] = field(default_factory=dict)
     repeats: tuple[int, ...] = ()
     missing: tuple[str, ...] = ()
+    cause: CauseKind = "driver-failed"
 
 
 @dataclass

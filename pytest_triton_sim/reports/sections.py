@@ -15,13 +15,14 @@ from pytest_triton_sim.diagnosis.points import cite
 from pytest_triton_sim.model import (
     MEASURED,
     Case,
+    CauseKind,
     Conclusion,
     Finding,
     HotLine,
     KernelResult,
     Report,
 )
-from pytest_triton_sim.reports import overview
+from pytest_triton_sim.reports import overview, unmeasured
 
 Style = Literal["bold", "red", "green", "yellow"] | None
 Named = Sequence[tuple[str, KernelResult]]
@@ -137,12 +138,35 @@ def _unmeasured(rows: Named, full: bool) -> Iterator[Entry]:
             if case.log:
                 yield f"log: {case.log}"
 
-    listed = (
-        (name, tuple(why(row)))
+    listed = [
+        (name, row)
         for name, row in rows
         if row.status not in MEASURED and (full or overview.in_trouble(row))
-    )
-    return _grouped(listed, full, "yellow")
+    ]
+    alike = defaultdict(list)
+    for name, row in listed:
+        if row.cause:
+            alike[row.cause.kind].append((name, row))
+    groups = {kind: each for kind, each in alike.items() if each[1:]}
+    yield from (_alike(kind, groups[kind], full) for kind in groups)
+    alone = ((name, row) for name, row in listed if not (row.cause and row.cause.kind in groups))
+    yield from _grouped(((name, tuple(why(row))) for name, row in alone), full, "yellow")
+
+
+def _alike(kind: CauseKind, rows: Named, full: bool) -> Entry:
+    """One entry for kernels with the same kind of cause: what differs, and then the fix."""
+    names = defaultdict(list)
+    for name, row in rows:
+        names[row.cause.detail if row.cause else ""].append(name)
+    lines = [
+        ": ".join(filter(None, [wording.some(each, None if full else 4), detail]))
+        for detail, each in sorted(names.items(), key=lambda pair: -len(pair[1]))
+    ]
+    if not full and len(lines) > _PARTS + 1:
+        lines[_PARTS:] = [f"... and {len(lines) - _PARTS} more lines"]
+    lines.append(f"fix: {unmeasured.fix(kind, rows[0][1])}")
+    head = f"{len(rows):,} kernels, as {unmeasured.heading(kind)}"
+    return Entry(head, tuple(map(Detail, lines)), "yellow")
 
 
 def attempts(case: Case) -> Iterator[str]:
@@ -396,5 +420,5 @@ def _conclusion(conclusion: Conclusion, names: dict[str, str], full: bool) -> It
             f"{shape} for {wording.some(kernels, None if full else 2)}"
             for shape, kernels in by_shape.items()
         )
-    if unmeasured := [names.get(kernel, kernel) for kernel in conclusion.unmeasured]:
-        yield f"not measured: {', '.join(unmeasured)}"
+    if left := [names.get(kernel, kernel) for kernel in conclusion.unmeasured]:
+        yield f"not measured: {', '.join(left)}"

@@ -95,7 +95,8 @@ def take_over_cuda(torch: Any) -> None:
     torch.Tensor.is_cuda = property(lambda self: not _caller_is_torch())
     torch.nn.Module.cuda = torch.nn.Module.npu
     for name, member in vars(torch.npu).items():
-        if inspect.isfunction(real := getattr(torch.cuda, name, None)):
+        real = None if name.startswith("_") else getattr(torch.cuda, name, None)
+        if inspect.isfunction(real):
             setattr(torch.cuda, name, _unless_torch_asks(member, real))
     torch.cuda.Event, torch.cuda.Stream = torch.npu.Event, torch.npu.Stream
     torch.cuda.device = torch.npu.device

@@ -10,7 +10,11 @@ import types
 from collections.abc import Callable
 from typing import Any
 
+from pytest_triton_sim.standin import lacks
+
 Action = Callable[[Any], None]
+#: Packages of CANN that operators ask about the chip, and that the stand-in does not play.
+_OF_CANN = ("acl", "te")
 
 
 class MissingOperator(Exception):
@@ -38,6 +42,7 @@ class Placeholder(types.ModuleType):
         return Placeholder(f"{self.__name__}.{name}")
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        lacks.note(self.__name__)
         raise MissingOperator(f"{self.__name__} is native code, which the CPU stand-in lacks")
 
 
@@ -55,6 +60,8 @@ class _ImportHook(importlib.abc.MetaPathFinder, importlib.abc.Loader):
     ) -> importlib.machinery.ModuleSpec | None:
         if self._fill_for(name):
             return importlib.machinery.ModuleSpec(name, self, is_package=True)
+        if name in _OF_CANN and importlib.machinery.PathFinder.find_spec(name) is None:
+            lacks.note(name)
         if name not in self.waiting:
             return None
         actions = self.waiting.pop(name)

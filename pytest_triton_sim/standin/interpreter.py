@@ -1,7 +1,7 @@
 """Runs one launch in Triton's interpreter.
 
-It patches `triton.language` for good, so it is for a process that is about to end. The repairs
-are for triton-ascend 3.2.0; where another version refuses them, the launch is simply skipped.
+It patches `triton.language` for good, so it is for a process that is about to end. Where a
+version refuses the repairs, the launch is simply skipped.
 """
 
 from __future__ import annotations

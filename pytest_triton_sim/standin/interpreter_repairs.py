@@ -1,14 +1,20 @@
-"""What the interpreter of triton-ascend 3.2.0 lacks or gets wrong."""
+"""What Triton's interpreter lacks or gets wrong."""
 
 from __future__ import annotations
 
 import functools
+import importlib
 import re
 import sys
+import types
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+
+from pytest_triton_sim.launch.compat import Absent
+from pytest_triton_sim.launch.names import EXTENSION
+from pytest_triton_sim.standin import interpreter_upstream
 
 #: libdevice functions by their name in `__hmf_<name><type suffix>`.
 _LIBDEVICE: dict[str, Callable[..., Any]] = {
@@ -20,6 +26,7 @@ _LIBDEVICE: dict[str, Callable[..., Any]] = {
     "log1p": np.log1p,
     "pow": np.power,
     "recip": np.reciprocal,
+    "reciprocal": np.reciprocal,
     "relu": lambda x: np.maximum(x, 0),
     "rint": np.rint,
     "tan": np.tan,
@@ -29,11 +36,14 @@ _LIBDEVICE: dict[str, Callable[..., Any]] = {
 
 
 def apply(interpreter: Any) -> None:
+    is_upstream = isinstance(importlib.import_module(EXTENSION).insert_slice, Absent)
     _route_language(interpreter)
     _carry_bfloat16_as_float32(interpreter)
     _add_ascend_operations(interpreter)
     _accept_literal_offsets(interpreter)
     _speed_up_extrema(interpreter)
+    if is_upstream:
+        interpreter_upstream.apply(interpreter, _LIBDEVICE)
 
 
 def _route_language(interpreter: Any) -> None:
@@ -57,9 +67,10 @@ def _route_language(interpreter: Any) -> None:
     @functools.cache
     def rewritten(function: Any) -> Any:
         names = function.__globals__
-        for name, value in list(names.items()):  # As after `from triton.language import exp`.
-            if callable(value) and tl.core.is_builtin(value) is True:
-                names[name] = functools.partial(value, _builder=builder)
+        # As after `from triton.language import exp`.
+        builtins = {k: v for k, v in names.items() if callable(v) and tl.core.is_builtin(v) is True}
+        interpreter._patch_builtin(imported := types.SimpleNamespace(**builtins), builder, *scope)
+        names.update(vars(imported))
         return interpreter.FunctionRewriter(function).rewrite_ast()
 
     JITFunction.__call__ = lambda jit, /, *args, **kwargs: rewritten(jit.fn)(*args, **kwargs)

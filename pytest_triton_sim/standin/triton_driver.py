@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import types
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from pytest_triton_sim.chips import Chip
+from pytest_triton_sim.chips import Chip, is_950
 from pytest_triton_sim.launch import compat
+from pytest_triton_sim.standin import lacks, triton_runtime
 from pytest_triton_sim.standin.device import NPU
 
 
@@ -20,13 +20,16 @@ def install(triton: Any, chip: Chip, soc: str) -> None:
         "num_aicore": chip.cube_cores,
         "num_vectorcore": chip.vector_cores,
     }
-    utils = types.SimpleNamespace(
+    utils = lacks.Namespace(
+        "driver.active.utils",
         get_device_properties=lambda device=None: dict(properties),
         get_arch=lambda: soc,
         get_aicore_num=lambda: chip.cube_cores,
         get_aivector_core_num=lambda: chip.vector_cores,
     )
-    driver = types.SimpleNamespace(
+    driver = lacks.Namespace(
+        "driver.active",
+        is_active=lambda: True,
         utils=utils,
         get_current_target=lambda: GPUTarget("npu", soc, 0),
         get_current_device=lambda: 0,
@@ -36,9 +39,21 @@ def install(triton: Any, chip: Chip, soc: str) -> None:
         get_device_interface=lambda: __import__("torch").npu,
         get_benchmarker=lambda: _run_once,
     )
-    triton.runtime.driver.set_active(driver)
+    _make_the_only_active(triton, driver)
+    triton_runtime.install(triton, _run_once, is_950(soc))
     triton.testing.do_bench = triton.testing.do_bench_npu = _run_once
     triton.testing.Mark.run = _run_first_point
+
+
+def _make_the_only_active(triton: Any, driver: Any) -> None:
+    """Libraries count the back ends whose driver `is_active`, and this host may have a GPU."""
+    from triton.backends import Backend, backends
+
+    for each in backends.values():
+        each.driver.is_active = staticmethod(lambda: False)
+    kind = type("NPUDriver", (), {"__new__": lambda cls: driver, "is_active": driver.is_active})
+    backends["ascend"] = Backend(getattr(backends.get("ascend"), "compiler", None), kind)
+    triton.runtime.driver.set_active(driver)
 
 
 def _run_once(

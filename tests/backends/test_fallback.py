@@ -8,7 +8,7 @@ from support.fake_cann import injection
 
 from pytest_triton_sim.backends import simulator
 from pytest_triton_sim.backends.protocol import Application, NoProfile, Request
-from pytest_triton_sim.cli.doctor import tiny_launch
+from pytest_triton_sim.cli.tiny_kernel import tiny_launch
 from pytest_triton_sim.diagnosis.notes import word_note
 from pytest_triton_sim.errors import UserError
 from pytest_triton_sim.launch import spec

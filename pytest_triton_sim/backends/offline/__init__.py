@@ -5,9 +5,11 @@
 
 from __future__ import annotations
 
+from pathlib import Path
+
 from pytest_triton_sim.backends.offline.backend import OfflineBackend
 from pytest_triton_sim.backends.protocol import Backend
-from pytest_triton_sim.compiler import toolchain
+from pytest_triton_sim.compiler import private_env, releases, toolchain
 
 #: The version of the estimates. Raise it with any change that moves a healthy launch's cycles:
 #: a baseline from another version is not compared.
@@ -17,6 +19,13 @@ MODEL = "2"
 def create(soc: str, release: str | None = None) -> Backend:
     """The back end, with the defaults of that release of triton-ascend, or of the installed one."""
     toolchain.check_chip(soc)
-    versions = toolchain.check()
-    defaults = release or versions["triton-ascend"]
-    return OfflineBackend(soc, {**versions, "model": MODEL, "defaults": defaults})
+    environment = toolchain.find()
+    toolchain.check_drivers()
+    installed = releases.name_of(toolchain.installed_triton_ascend() or "3.2.0")
+    return in_environment(environment, soc, release or installed)
+
+
+def in_environment(environment: Path | None, soc: str, release: str) -> Backend:
+    """The back end on the compiler of a private environment, or else of this one."""
+    tools = {**private_env.PINNED, "model": MODEL, "defaults": release}
+    return OfflineBackend(soc, tools, environment)

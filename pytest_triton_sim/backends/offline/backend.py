@@ -11,21 +11,29 @@ from pathlib import Path
 
 from pytest_triton_sim.backends.offline import child_result
 from pytest_triton_sim.backends.protocol import NoProfile, Request
+from pytest_triton_sim.compiler import gaps, private_env
 from pytest_triton_sim.errors import UserError
 from pytest_triton_sim.model import Profile, Reason
 from pytest_triton_sim.system import codec, process
 from pytest_triton_sim.system.warm import WarmTree
 
+_REINSTALL = "pip install --force-reinstall --no-deps triton-ascend==3.2.0"
+
 
 @dataclass(frozen=True)
 class OfflineBackend:
+    """`environment` is the compiler's private one, if it is not installed in this one."""
+
     soc: str
     toolchain: dict[str, str]
+    environment: Path | None = None
     name: str = "offline"
     needs_tensor_data: bool = False
     _trees: dict[int, WarmTree] = field(default_factory=dict, compare=False, repr=False)
 
     def profile(self, request: Request) -> Profile:
+        if gap := gaps.in_values(request.launch):
+            raise NoProfile(gap.reason)
         if request.launch.unbundled:
             why = f"the kernel cannot be rebuilt: {request.launch.unbundled}"
             raise NoProfile(Reason("bundling", why))
@@ -43,7 +51,8 @@ class OfflineBackend:
         except (OSError, ValueError):
             raise NoProfile(_no_result_reason(ended, request), log) from None
         if result.broken_toolchain:
-            raise UserError(f"{result.broken_toolchain} (log: {log})")
+            fix = "triton-sim setup" if self.environment else _REINSTALL
+            raise UserError(f"{result.broken_toolchain}. Run: {fix} (log: {log})")
         if result.reason:
             raise NoProfile(result.reason, log)
         assert result.profile is not None
@@ -52,7 +61,10 @@ class OfflineBackend:
     def _tree(self) -> WarmTree:
         """This thread's warm process, which ends with the back end."""
         if (thread := threading.get_ident()) not in self._trees:
-            child = [sys.executable, "-m", f"{__package__}.child"]
+            module = f"{__package__}.child"
+            child = [sys.executable, "-m", module]
+            if self.environment:
+                child = private_env.command(self.environment, module)
             # Not the user's folder, where a file could hide a library.
             self._trees[thread] = WarmTree(child, Path(os.sep), _environment())
             weakref.finalize(self, self._trees[thread].close)

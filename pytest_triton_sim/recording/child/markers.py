@@ -58,8 +58,15 @@ def markers_of(variants: Items) -> list[tuple[Marker | UserError, Items]]:
     return [(_checked(mark, items[0]), items) for mark, items in _by_marker(variants).values()]
 
 
+def id_of_variant(item: pytest.Function) -> str:
+    """The node id, with the path that pytest leaves out for a file outside the rootdir."""
+    if item.path.is_relative_to(root := item.config.rootpath):
+        return item.nodeid
+    return f"{relative(item.path.resolve(), root.resolve())}::{item.nodeid.partition('::')[2]}"
+
+
 def id_of_test(item: pytest.Function) -> str:
-    return item.nodeid.removesuffix(item.name) + item.originalname
+    return id_of_variant(item).removesuffix(item.name) + item.originalname
 
 
 def owner_of(item: pytest.Function) -> str:

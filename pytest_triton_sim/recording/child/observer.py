@@ -18,12 +18,16 @@ from typing import Any
 import pytest
 
 from pytest_triton_sim.errors import UserError
+from pytest_triton_sim.launch import names
+from pytest_triton_sim.launch.compat import AbsentCalled
 from pytest_triton_sim.launch.describe import Call
 from pytest_triton_sim.launch.functions import place
+from pytest_triton_sim.model import CauseKind
 from pytest_triton_sim.recording.child import suppress_asserts
 from pytest_triton_sim.recording.job import Job
 from pytest_triton_sim.recording.journal import Journal
 from pytest_triton_sim.recording.steps import Ending, Step, StepRun, Want, earlier_run, place_key
+from pytest_triton_sim.standin.imports import MissingOperator
 from pytest_triton_sim.system.files import DISK_FAULTS, relative
 
 #: Makes a launch for real, and returns the compiled kernel.
@@ -77,7 +81,7 @@ class Observer(abc.ABC):
         suppress_asserts.take_input_error()
         self.journal.write(started=step)
         reseed()
-        self._begin_step()
+        self._begin_step(step)
         try:
             ending = body() or Ending("passed")
         except BaseException as error:
@@ -88,7 +92,7 @@ class Observer(abc.ABC):
         self.journal.write(ended=replace(ending, launches=self.launches, repeats=(*self.repeats,)))
         return self.journal.runs[-1]
 
-    def _begin_step(self) -> None:  # noqa: B027
+    def _begin_step(self, step: Step) -> None:  # noqa: B027
         pass
 
     def explain(self, error: BaseException) -> Ending:
@@ -117,19 +121,24 @@ class Observer(abc.ABC):
                 "that a driver may use; use smaller inputs, or raise --triton-sim-driver-memory"
             )
             return Ending("failed", reason, out_of_memory=True)
+        if feature := str(error) if isinstance(error, AbsentCalled) else names.later_name(error):
+            version = sys.modules["triton"].__version__
+            lack = f"the Triton {version} that is installed lacks {feature}"
+            return Ending("failed", f"tool limit{self._where(error)}: {lack}", cause="old-triton")
         message = " ".join(str(error).split())[:300]
         reason = f"{type(error).__name__}{self._where(error)}: {message}".rstrip(": ")
         if isinstance(error, _VALUE_ERRORS) and self.launches and not self.job.setup.device:
             reason += " (after a launch, whose results the stand-in may not have computed)"
-        return Ending("failed", reason, missing=_missing(error))
+        cause: CauseKind = "native-code" if isinstance(error, MissingOperator) else "driver-failed"
+        return Ending("failed", reason, missing=_missing(error), cause=cause)
 
     def _where(self, error: BaseException) -> str:
         """Names the error's innermost line in the project's own code, as ` at file:line`."""
         root = Path(self.job.setup.root)
         for frame in reversed(traceback.extract_tb(error.__traceback__)):
             path = Path(frame.filename)
-            ours = {"site-packages", "pytest_triton_sim"} & set(path.parts)
-            if path.is_absolute() and path.resolve().is_relative_to(root) and not ours:
+            is_own = path.is_absolute() and self.job.setup.owns(str(path.resolve()))
+            if is_own and "pytest_triton_sim" not in path.parts:
                 return f" at {relative(path.resolve(), root)}:{frame.lineno}"
         return ""
 

@@ -10,7 +10,8 @@ from typing import Any
 from pytest_triton_sim import chips
 from pytest_triton_sim.launch import spec
 from pytest_triton_sim.launch.describe import Call, describe, symbol
-from pytest_triton_sim.recording.child import signatures, suppress_asserts
+from pytest_triton_sim.model import Note
+from pytest_triton_sim.recording.child import helpers, signatures, suppress_asserts
 from pytest_triton_sim.recording.child.observer import (
     Alternatives,
     CutShort,
@@ -20,14 +21,15 @@ from pytest_triton_sim.recording.child.observer import (
 )
 from pytest_triton_sim.recording.job import Job
 from pytest_triton_sim.recording.policy import launches as policy
-from pytest_triton_sim.recording.steps import RecordedLaunch, StepRun
-from pytest_triton_sim.standin import taint
+from pytest_triton_sim.recording.steps import RecordedLaunch, Step, StepRun
+from pytest_triton_sim.standin import lacks, taint
 from pytest_triton_sim.system.files import DISK_FAULTS, unwritable
 
 
 class Recorder(Observer):
     def __init__(self, job: Job) -> None:
         super().__init__(job)
+        self._asked_by_imports: int | None = None
         self._symbols: set[str] = set()
         #: The index of each of the step's recorded launches, by place and signature, then values.
         self._seen: dict[tuple[str, object], dict[object, int]] = {}
@@ -62,8 +64,12 @@ class Recorder(Observer):
             run.step, self.launches.total(), job.goals.values(), job.required
         )
 
-    def _begin_step(self) -> None:
+    def _begin_step(self, step: Step) -> None:
         taint.step.reset()
+        # What imports asked for holds for every test after them.
+        if self._asked_by_imports is not None:
+            del lacks.asked[self._asked_by_imports :]
+        self._asked_by_imports = None if step.kind == "import" else len(lacks.asked)
 
     def _record(self, call: Call, alternatives: Alternatives) -> None:
         place, name = place_of(call.jit), symbol(call.jit)
@@ -95,6 +101,7 @@ class Recorder(Observer):
                 programs=math.prod(call.grid),
                 cores=chips.nearest_chip(self.job.setup.soc).cores_for(launch.multiplies),
                 specialization=launch.specialization(),
+                notes=(*helpers.notes(), *_lacked()),
             )
             stored = run.launches_of(place)
             if policy.should_store(run.step, recorded, stored, self.job.required, with_data):
@@ -130,3 +137,7 @@ class Recorder(Observer):
             on_device=setup.device,
             is_reliable=lambda parameter: not taint.is_tainted(tensors[parameter]),
         )
+
+
+def _lacked() -> list[Note]:
+    return [Note("stand-in-lacks", {"names": ", ".join(lacks.asked)})] if lacks.asked else []

@@ -10,6 +10,7 @@ import pytest
 
 from pytest_triton_sim.recording.child import (
     generated,
+    helpers,
     markers,
     reads,
     script,
@@ -18,7 +19,7 @@ from pytest_triton_sim.recording.child import (
     tests,
 )
 from pytest_triton_sim.recording.child.observer import Observer
-from pytest_triton_sim.recording.job import load_job
+from pytest_triton_sim.recording.job import DriverSetup, load_job
 from pytest_triton_sim.system import forks
 from pytest_triton_sim.system.files import relative
 
@@ -34,6 +35,7 @@ def run_session(observer: Observer) -> int:
         "strict_config=false",  # The user may have turned off the plugin that one of these is for.
     )
     arguments = [
+        *_conftest_limit(job.setup),
         *job.setup.pytest_arguments,
         *job.files,
         *(word for override in overrides for word in ("-o", override)),
@@ -42,6 +44,12 @@ def run_session(observer: Observer) -> int:
         *("--assert=plain", "--capture=no", "--tb=short", "-p", "no:randomly"),
     ]
     return pytest.main(arguments, plugins=[_JobPlugin(observer)])
+
+
+def _conftest_limit(setup: DriverSetup) -> list[str]:
+    """Lets in the conftests above tests that lie outside the rootdir."""
+    top = os.path.commonpath([setup.root, *setup.outer_tests])
+    return [f"--confcutdir={top}"] if setup.outer_tests else []
 
 
 class _JobPlugin:
@@ -80,6 +88,7 @@ def leave(status: int) -> NoReturn:
 def _run_job(session: pytest.Session, observer: Observer) -> None:
     job, runner = observer.job, tests.PytestRunner(session, observer)
     session.config.pluginmanager.register(runner)
+    helpers.install(job)
     for file in map(Path, job.files):
         name = relative(file.resolve(), Path(job.setup.root))
         os.chdir(job.setup.cwd)

@@ -54,11 +54,12 @@ def install(job: Job) -> None:
     real_get_code = importlib.machinery.SourceFileLoader.get_code
 
     def is_own(path: Path) -> bool:
-        return path.is_relative_to(root) and "site-packages" not in path.parts
+        folders = job.setup.root, *job.setup.outer_tests
+        return any(map(path.is_relative_to, folders)) and "site-packages" not in path.parts
 
     def is_driver_code(path: Path) -> bool:
         may_be_test = str(path) not in operators and is_own(path)
-        return path in drivers or (may_be_test and is_test_code(path.relative_to(root)))
+        return path in drivers or (may_be_test and is_test_code(Path(relative(path, root))))
 
     def get_code(loader: Any, name: str) -> types.CodeType | None:
         path = loader.get_filename(name)

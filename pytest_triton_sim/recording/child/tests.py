@@ -18,7 +18,7 @@ import pytest
 
 from pytest_triton_sim.discovery import marker
 from pytest_triton_sim.recording.child import markers
-from pytest_triton_sim.recording.child.markers import Items, id_of_test
+from pytest_triton_sim.recording.child.markers import Items, id_of_test, id_of_variant
 from pytest_triton_sim.recording.child.observer import Observer
 from pytest_triton_sim.recording.job import is_chosen
 from pytest_triton_sim.recording.policy import carry_out, identity
@@ -57,7 +57,7 @@ class PytestRunner:
 
     def run(self, tests: list[Items]) -> None:
         job, listed = self._job, list(map(_listed, tests))
-        items = {item.nodeid: item for test in reversed(tests) for item in reversed(test)}
+        items = {id_of_variant(item): item for test in reversed(tests) for item in reversed(test)}
         for first, *others in (test.variants for test in listed):
             entry = ListedTest(first.function, first.owner, 1 + len(others))
             if entry not in self._observer.journal.listed:
@@ -102,7 +102,7 @@ class PytestRunner:
     def _grouped(self, items: Iterable[object]) -> list[Items]:
         tests: dict[str, Items] = {}
         for item in items:
-            if isinstance(item, pytest.Function) and is_chosen(item.nodeid, self._job.only):
+            if isinstance(item, pytest.Function) and is_chosen(id_of_variant(item), self._job.only):
                 tests.setdefault(id_of_test(item), []).append(item)
         return list(tests.values())
 
@@ -142,7 +142,9 @@ def _listed(items: Items) -> policy.CollectedTest:
     variants = {}
     for item in items:
         arguments, is_marked = markers.arguments(item), bool(item.get_closest_marker(marker.NAME))
-        variants[item] = Variant(item.nodeid, function, owner, arguments, signature, is_marked)
+        variants[item] = Variant(
+            id_of_variant(item), function, owner, arguments, signature, is_marked
+        )
     valid = {
         index: (each, [variants[item] for item in bearers])
         for index, (each, bearers) in enumerate(markers.markers_of(items))

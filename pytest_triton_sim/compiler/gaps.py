@@ -1,0 +1,76 @@
+"""Tells what the pinned front end lacks from a kernel's own mistakes."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+
+from pytest_triton_sim.compiler import toolchain
+from pytest_triton_sim.compiler.failures import Refusal, tool_limit
+from pytest_triton_sim.compiler.ir.locations import Place
+from pytest_triton_sim.launch import names
+from pytest_triton_sim.launch.compat import AbsentCalled
+from pytest_triton_sim.launch.spec import Function, Launch, Value
+
+_SYNTAX = {ast.ListComp: "list comprehensions", ast.Starred: "unpacking with *"}
+#: By the type of a value that could not be recorded.
+_OBJECTS = {
+    "ConstexprFunction": "triton.constexpr_function",
+    "TensorDescriptor": "the host's TensorDescriptor",
+}
+
+
+def lacks(feature: str, place: Place | None) -> Refusal:
+    detail = f"{toolchain.FRONT_END}, the offline front end, lacks {feature}"
+    return tool_limit("compiling", detail, place)
+
+
+def in_values(launch: Launch) -> Refusal | None:
+    """The refusal for an argument or a global of a kind that the front end does not take."""
+    for name, value in launch.scalars.items():
+        if name not in launch.constexprs and _kind(value) == "tuple":
+            return lacks(f"tuples as arguments, such as {name}", _first_use(launch.kernel, name))
+    for function in launch.functions:
+        given = launch.scalars if function is launch.kernel else {}
+        for name, value in (function.globals | given).items():
+            if launch.unbundled and (feature := _OBJECTS.get(_kind(value))):
+                return lacks(feature, _first_use(function, name))
+    return None
+
+
+def behind(error: BaseException, node: ast.AST | None, source: str) -> str | None:
+    """The feature whose lack raised an error at this node of a function's source, if any."""
+    causes = list(_causes(error))
+    for cause in causes:
+        if feature := str(cause) if isinstance(cause, AbsentCalled) else names.later_name(cause):
+            return feature
+    if isinstance(node, ast.With):
+        return f"`with {ast.unparse(getattr(node.items[0].context_expr, 'func', node.items[0]))}`"
+    if isinstance(node, ast.BoolOp) and len(node.values) > 2:
+        return "chains of `and` or `or` without parentheses"
+    if isinstance(node, ast.Call):
+        function = ast.unparse(node.func).rpartition(".")[2]
+        if feature := names.later_keyword(function, {each.arg or "" for each in node.keywords}):
+            return feature
+    # Its descriptors fail their own assertions, as on a constexpr in the block's shape.
+    failed = (str(each) for each in causes if isinstance(each, AssertionError))
+    if "make_tensor_descriptor" in source and any("constexpr[" in each for each in failed):
+        return "tl.make_tensor_descriptor with a constexpr in its block_shape"
+    return _SYNTAX.get(type(node)) if node else None
+
+
+def _causes(error: BaseException | None) -> Iterator[BaseException]:
+    """An error and those that led to it. Triton hides them with `from None`."""
+    while error is not None:
+        yield error
+        error = error.__cause__ or error.__context__
+
+
+def _kind(value: Value) -> str:
+    return str(value.get("type", value["kind"])) if isinstance(value, dict) else ""
+
+
+def _first_use(function: Function, name: str) -> Place:
+    nodes = ast.walk(ast.parse(function.source))
+    lines = (node.lineno for node in nodes if isinstance(node, ast.Name) and node.id == name)
+    return Place(function.file, function.line + min(lines, default=1) - 1)

@@ -1,0 +1,70 @@
+"""Finds the helper modules that a file imports by name, though they lie in another folder.
+
+Their authors run with that folder on the path. A module is taken for such a helper only if the
+import is unconditional and the module has every name that the file uses of it.
+"""
+
+from __future__ import annotations
+
+import functools
+import os
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from pytest_triton_sim.discovery.imports import INSTALLED, Project
+from pytest_triton_sim.discovery.outline import Import
+
+
+class Helpers:
+    def __init__(self, files: Sequence[Path], project: Project) -> None:
+        self._project = project
+        self._named: dict[str, list[Path]] = defaultdict(list)
+        for file in files:
+            self._named[module_path(file).name].append(file)
+        self.of = functools.cache(self._find)
+
+    def _find(self, file: Path) -> dict[str, Path]:
+        """The file of each module that a file may be unable to import. The nearest wins."""
+        wanted: dict[str, set[str]] = defaultdict(set)
+        for module, member in self._members(file):
+            if module in self._named and module not in INSTALLED:
+                wanted[module].add(member)
+        found = {}
+        for module, members in wanted.items():
+            fitting = [x for x in self._named[module] if x != file and self._has(x, members)]
+            if fitting:
+                found[module] = min(fitting, key=lambda each: (_steps(file, each), each))
+        return found
+
+    def _members(self, file: Path) -> Iterator[tuple[str, str]]:
+        """Each top-level module that the file always imports, with each name that it uses of it."""
+        outline = self._project.parsed(file)
+        for each in outline.module.star_imports:
+            if isinstance(each.value, Import) and not each.value.level:
+                yield each.value.module[0], (*each.value.module, "*")[1]
+        for name, (first, *_) in outline.module.bindings.items():
+            if first.conditional or not isinstance(first.value, Import) or first.value.level:
+                continue
+            top, *below = *first.value.module, *filter(None, [first.value.member])
+            uses = (use for scope in outline.scopes for use in scope.uses if use[0] == name)
+            if top in self._named:
+                members = below[:1] or [use[1] for use in uses if use[1:]]
+                yield from ((top, member) for member in members)
+
+    def _has(self, file: Path, members: set[str]) -> bool:
+        scope = self._project.parsed(file).module
+        lacking = members - scope.bindings.keys() - scope.variables - {"*"}
+        is_package = file.name == "__init__.py"
+        return all(is_package and self._project.submodule(file.parent, x) for x in lacking)
+
+
+def module_path(file: Path) -> Path:
+    """A module's file without its suffix, or a package's folder."""
+    return file.parent if file.name == "__init__.py" else file.with_suffix("")
+
+
+def _steps(start: Path, end: Path) -> tuple[int, int]:
+    """How many folders up the way leads, and how many in all."""
+    parts = Path(os.path.relpath(module_path(end).parent, start.parent)).parts
+    return parts.count(".."), len(parts)
