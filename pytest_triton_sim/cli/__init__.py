@@ -14,6 +14,7 @@ from pytest_triton_sim.errors import UserError
 _COMMANDS = {
     "setup": "install the offline compiler into a private environment, once for each user",
     "kernels": "list the Triton jit functions in files and folders",
+    "scaffold": "print a marked test for a kernel that has none",
     "diagnose": "diagnose a capture of the simulator, or a device's profile",
     "compare": "show what changed between two JSON reports, or how far an estimate was off",
     "merge": "join the JSON reports of shards, and apply the gate to the whole",

@@ -130,14 +130,18 @@ class _CandidateFinder:
             found.setdefault((file, "test"), Candidate(str(file), "test", None))
         keywords = _words(kernel.id) - self._common_words
         ranked = sorted(found.values(), key=lambda c: _rank(c, self._shown(c.file), keywords))
-        leading = {(str(u.file), u.name) for u in self._reach.leading(home, kernel.name, users)}
+        ranked = ranked[: MAX_CANDIDATES + 1]
+        named = {(Path(each.file), owner) for each in ranked for owner in each.owners}
+        owners = {user for user in users if (user.file, user.name) in named}
+        near = self._reach.leading(home, kernel.name, users, owners)
+        leading = {(str(user.file), user.name) for user in near}
         return tuple(
             replace(
                 each,
                 task_file=self._task_file(Path(each.file)) if each.kind == "generated" else None,
                 leading=tuple(name for name in each.owners if (each.file, name) in leading),
             )
-            for each in ranked[: MAX_CANDIDATES + 1]
+            for each in ranked
         )
 
     def helpers_of(self, driver: Path) -> dict[str, str]:
@@ -169,8 +173,7 @@ class _CandidateFinder:
     def _kind(self, user: Definition) -> DriverKind | None:
         """The kind of driver that would run a definition, if its file is eligible."""
         if user.name == SCRIPT:
-            is_script = user.file in self._eligible.scripts or self._script_tests(user.file)
-            return "script" if is_script else None
+            return "script" if self._is_script(user.file) else None
         if user.name in self._script_tests(user.file):
             return None
         if user.name == "ModelNew" and user.file in self._eligible.generated:
@@ -178,6 +181,17 @@ class _CandidateFinder:
         # An operator module may hold its own tests, whatever it is called.
         holds_its_own = user.file in self._eligible.scripts and self._is_runnable_test(user)
         return "test" if holds_its_own or user.file in self._eligible.tests else None
+
+    def _is_script(self, file: Path) -> bool:
+        """Whether a file may be run. One named as a test may, if pytest could not run all of it."""
+        if file in self._eligible.scripts or file not in self._eligible.tests:
+            return file in self._eligible.scripts
+        names = self._reach.defined(file)
+        has_tests = any(is_test_function(name) or is_test_class(name) for name in names)
+        has_cases = any(
+            "TestCase" in base for d in self._reach.definitions(file) for base in d.bases
+        )
+        return bool(self._script_tests(file)) or not (has_tests or has_cases)
 
     def _find_script_tests(self, file: Path) -> set[str]:
         """The tests that get their arguments from their file's script code, and from no fixture."""

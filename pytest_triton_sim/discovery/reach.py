@@ -9,7 +9,7 @@ from __future__ import annotations
 import functools
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -40,6 +40,8 @@ class Reach:
         self.definitions = functools.cache(self._find_definitions)
         self.defined = functools.cache(lambda file: {each.name for each in self.definitions(file)})
         self._users = functools.cache(self._find_users)
+        self._users_of = functools.cache(self._find_users_of)
+        self._route = functools.cache(_route)
         self._mentions = functools.cache(self._find_mentions)
         self._imported = functools.cache(lambda f: {i.member for i in project.parsed(f).imports})
         for file in files:
@@ -60,19 +62,26 @@ class Reach:
             yield [each for each in level if each.kind != "method"]
             level = [user for each in level for user in self._users_of(each)]
 
-    def leading(self, file: Path, name: str, found: set[Definition]) -> set[Definition]:
-        """Those of the `found` definitions that do more than share a class with a name's users.
+    def leading(
+        self, file: Path, name: str, found: set[Definition], wanted: set[Definition]
+    ) -> set[Definition]:
+        """Those of the `wanted` definitions that do more than share a class with a name's users.
 
-        A route ends at one that calls other methods of such a class, and none that lead on.
+        Routes run through those `found`. One ends at a definition that calls other methods of such
+        a class, and none that lead on.
         """
         if not any(len(each.methods) > 1 for each in found):
-            return found
-        pending = [(user, _route(user, {name})) for user in self._users(file, name)]
-        seen = set(pending)
+            return wanted
+        pending = [(user, self._route(user, frozenset([name]))) for user in self._users(file, name)]
+        seen, left = set(pending), set(wanted)
         for used, route in pending:  # It grows as we go.
+            left.discard(used)
+            if not left:
+                break
             for user in self._users_of(used) if used in found or used.kind == "method" else ():
                 if route is None or route.methods & user.attributes:
-                    step = user, _route(user, route.methods if route else {used.name})
+                    words = route.methods if route else frozenset([used.name])
+                    step = user, self._route(user, words)
                 elif route.others & user.attributes:
                     continue
                 else:
@@ -80,9 +89,9 @@ class Reach:
                 if step not in seen:
                     seen.add(step)
                     pending.append(step)
-        return {definition for definition, _ in seen}
+        return wanted - left
 
-    def _users_of(self, used: Definition) -> list[Definition]:
+    def _find_users_of(self, used: Definition) -> list[Definition]:
         if used.kind != "method":
             return self._users(used.file, used.name) or self._users_of_bases(used)
         # A back end's method stands in for the library's function of the same name.
@@ -141,7 +150,7 @@ class Reach:
         return mentions
 
 
-def _route(definition: Definition, words: Collection[str]) -> _Route | None:
+def _route(definition: Definition, words: frozenset[str]) -> _Route | None:
     """The route through a class to any of the words. None if any use of it may lead there."""
     uses = {method.name: method.names | method.attributes for method in definition.methods}
     methods: set[str] = set()

@@ -34,11 +34,11 @@ def of_search(kernel: Kernel, search: SearchResult, root: Path) -> KernelResult:
     if isinstance(why, StepRun):
         return KernelResult.of(kernel, *of_run(why), _cause_of_run(why))
     parts = [_of_file(each, root) for each in why.tried]
-    if why.has_untried_files:
+    if why.tried and why.has_untried_files:
         parts.append("less likely files were not run")
     if files := [relative(file, root) for file in why.same_named_files]:
         parts.append(f"the {kernel.name} that was launched is the one in {min(files)}")
-    cause = Cause(_kind(why), "; ".join(parts))
+    cause = Cause(_kind(why), "\n".join(parts) if why.tried else "")
     if not why.tried:
         parts.insert(0, "no test, script or ModelNew in the rootdir reaches it")
     fix = (
@@ -58,12 +58,13 @@ def _cause_of_run(run: StepRun) -> Cause:
 
 
 def _kind(why: Unreached) -> CauseKind:
-    outcomes = {run.outcome for each in why.tried for run in each.runs}
+    """The kind of cause, by the likeliest file."""
     if not why.tried:
         return "no-driver"
+    outcomes = {run.outcome for run in why.tried[0].runs}
     if why.same_named_files:
         return "other-copy"
-    if any(each.switched_off for each in why.tried):
+    if why.tried[0].switched_off:
         return "switched-off"
     if "passed" not in outcomes and outcomes & {"failed", "timeout"}:
         return "driver-failed"

@@ -26,6 +26,7 @@ CHILD_ARGUMENTS = ("-m", "pytest_triton_sim.recording.child")
 _ERROR_LINE = re.compile(
     r"(?m)^(?:E +|\S+[:>] |.*?: (?=error))?([\w.]*(?:Error|Exception|error|ERROR): .*)"
 )
+_BROKEN_CONFTEST = re.compile(r"while loading conftest '.*?([^/']+/conftest\.py)'")
 _NO_MODULE = re.compile(r"No module named '([\w.]+)'")
 
 
@@ -181,5 +182,7 @@ def _ending(ended: process.Exit, seconds: float, *, quote: bool = False) -> Endi
     if ended.timed_out:
         return Ending("timeout", f"did not finish in {seconds:g} s")
     errors = _ERROR_LINE.findall(ended.output)[-1:] if quote else []
-    reason = ": ".join([f"its process {ended.describe()}", *errors])[:400]
+    conftest = _BROKEN_CONFTEST.search(ended.output) if errors else None
+    how = f"{conftest[1]} does not load" if conftest else f"its process {ended.describe()}"
+    reason = ": ".join([how, *errors])[:400]
     return Ending("failed", reason, missing=tuple(_NO_MODULE.findall("".join(errors))[:1]))

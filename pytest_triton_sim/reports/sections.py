@@ -157,7 +157,8 @@ def _alike(kind: CauseKind, rows: Named, full: bool) -> Entry:
     """One entry for kernels with the same kind of cause: what differs, and then the fix."""
     names = defaultdict(list)
     for name, row in rows:
-        names[row.cause.detail if row.cause else ""].append(name)
+        details = (row.cause.detail if row.cause else "").split("\n")
+        names["; ".join(details[: None if full else 1])].append(name)
     lines = [
         ": ".join(filter(None, [wording.some(each, None if full else 4), detail]))
         for detail, each in sorted(names.items(), key=lambda pair: -len(pair[1]))

@@ -1,0 +1,72 @@
+"""Chooses what a scaffold calls: the kernel's simplest wrapper, or else the kernel itself."""
+
+from __future__ import annotations
+
+import ast
+import importlib.util
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from pytest_triton_sim.discovery import sources
+from pytest_triton_sim.discovery.helpers import module_path
+from pytest_triton_sim.discovery.imports import Project
+from pytest_triton_sim.discovery.testnames import is_test_code, is_test_function
+from pytest_triton_sim.errors import UserError
+from pytest_triton_sim.model import Kernel
+from pytest_triton_sim.scaffold import arguments, wrappers
+from pytest_triton_sim.scaffold.kernel import roles
+from pytest_triton_sim.scaffold.text import Scaffold
+from pytest_triton_sim.scaffold.wrappers import Wrapper
+
+
+def scaffold(
+    kernel: Kernel, file: Path, files: Sequence[Path], project: Project, direct: bool
+) -> Scaffold:
+    """The scaffold for a kernel in `file`. A `direct` one calls no wrapper among the `files`."""
+    module = sources.parse(file)
+    functions = (node for node in ast.walk(module) if isinstance(node, ast.FunctionDef))
+    node = next(each for each in functions if each.lineno == kernel.line)
+    its = roles(node, module)
+    dtype = "torch.float16" if its.multiplies else "torch.float32"
+    found = list(_wrappers(kernel.name, file, files, project))
+    options = [
+        Scaffold(
+            kernel.name,
+            _module_name(each.file, project),
+            each.entry,
+            arguments.of_wrapper(each, _lines(each.file, project), node, its),
+            dtype,
+            conditions=each.conditions,
+            by_position=each.is_autograd or bool(each.function.args.posonlyargs),
+        )
+        for each in sorted(found, key=lambda each: (each.launch is None, each.file != file))
+        if each.entry and not direct
+    ]
+    plain = [each for each in options if not any(argument.needs for argument in each.arguments)]
+    is_importable = kernel.name in project.parsed(file).module.bindings
+    if usable := plain or ([] if is_importable else options):
+        return usable[0]
+    if not is_importable:
+        raise UserError(f"{kernel.id} is defined inside a function or class: call that in a test")
+    launch = next((each.launch for each in found if each.launch), None)
+    given = arguments.of_kernel(node, _lines(file, project), its, launch)
+    return Scaffold(kernel.name, _module_name(file, project), kernel.name, given, dtype, its.axes)
+
+
+def _wrappers(name: str, home: Path, files: Sequence[Path], project: Project) -> Iterator[Wrapper]:
+    for file in dict.fromkeys([home, *files]):
+        if file != home:
+            outline = name.encode() in project.source(file).data and project.parsed(file)
+            is_user = outline and home in project.imports(file)
+            if not is_user or is_test_code(file.relative_to(project.root)):
+                continue
+        found = wrappers.in_module(file, sources.parse(file), name)
+        yield from (each for each in found if not is_test_function(each.function.name))
+
+
+def _module_name(file: Path, project: Project) -> str:
+    return ".".join(module_path(file).relative_to(project.package_root(file) or file.parent).parts)
+
+
+def _lines(file: Path, project: Project) -> list[str]:
+    return importlib.util.decode_source(project.source(file).data).split("\n")
