@@ -195,6 +195,7 @@ class _OutlineBuilder:
         """The top-level definitions in source order, in whichever branch they stand."""
         callees: list[ast.expr] = []
         pending: list[Any] = tree.body[::-1]
+        modules = {each.module[0] for each in self.outline.imports if each.member is None}
         while pending:
             node = pending.pop()
             if isinstance(node, _DefOrClass):
@@ -207,7 +208,7 @@ class _OutlineBuilder:
                 yield Definition(self.file, SCRIPT, "code", *_words(names_in([node])))
             elif not isinstance(node, ast.Import):
                 head = names_in(_head(node))
-                for name in _assigned(node):
+                for name in _assigned(node, modules):
                     yield Definition(self.file, name, "variable", *_words(head))
                 # Only what top-level code calls: `op = Function.apply` runs nothing.
                 deferred = set(names_in(head.lambdas).calls)
@@ -254,11 +255,16 @@ def _nested(statement: ast.AST) -> list[Any]:
     return [each for name in _BLOCKS for each in getattr(statement, name, ())]
 
 
-def _assigned(statement: ast.AST) -> list[str]:
-    """The variables that an assignment sets or changes, as `table[key] = ...` does."""
+def _assigned(statement: ast.AST, modules: set[str]) -> list[str]:
+    """The variables that an assignment sets or changes, as `table[key] = ...` does.
+
+    A patch to one of the imported `modules` sets only the name that it patches.
+    """
     if not isinstance(statement, ast.Assign | ast.AnnAssign):
         return []
     targets = statement.targets if isinstance(statement, ast.Assign) else [statement.target]
+    if (path := dotted(targets[0])) and path[0] in modules:
+        return [path[-1]]
     nodes = (node for target in targets for node in ast.walk(target))
     return [node.id for node in nodes if isinstance(node, ast.Name) and node.id != "__all__"]
 

@@ -28,7 +28,8 @@ _BENCHMARK = re.compile(r"(?<![a-z])(bench|perf(ormance)?(?![a-z]))")
 _BUILT_IN_FIXTURES = frozenset({"capsys", "monkeypatch", "request", "tmp_path", "tmpdir"})
 _INPUT_FUNCTIONS = frozenset({"get_inputs", "get_input_groups"})
 _IMPLEMENTATION_SUFFIX = re.compile(
-    r"_(triton(_ascend)?(_impl|_baseline|_optimized)?|optimized(_code)?|generated(_code)?|impl)$"
+    r"_(triton(_ascend)?(_impl|_baseline|_optimized)?|optimized(_code)?|generated(_code)?|impl)"
+    r"(_best)?$"
 )
 
 
@@ -248,12 +249,18 @@ class _CandidateFinder:
         if defined(file) & _INPUT_FUNCTIONS:
             return str(file)
         stem = _IMPLEMENTATION_SUFFIX.sub("", file.stem)
-        for path in (file.with_name(f"{stem}{suffix}.py") for suffix in ("_torch", "", "_task")):
+        names = [stem + suffix for suffix in ("_torch", "", "_task")]
+        for path in (file.with_name(f"{name}.py") for name in names):
             if path != file and path.is_file():
                 return str(path)
         with_inputs = (p for p in file.parent.glob("*.py") if defined(p) & _INPUT_FUNCTIONS)
         tasks = [path for path in with_inputs if "ModelNew" not in defined(path)]
-        return str(tasks[0]) if len(tasks) == 1 else None
+        if len(tasks) == 1:
+            return str(tasks[0])
+        # Benchmarks keep their tasks in a tree of their own, under the same names.
+        named = (path for name in names for path in self._helpers.nearest_named(name, file))
+        elsewhere = (p for p in named if "Model" in defined(p) and "ModelNew" not in defined(p))
+        return next(map(str, elsewhere), None)
 
 
 def _rank(candidate: Candidate, file: str, keywords: frozenset[str]) -> tuple[object, ...]:

@@ -24,6 +24,11 @@ class Helpers:
             self._named[module_path(file).name].append(file)
         self.of = functools.cache(self._find)
 
+    def nearest_named(self, name: str, file: Path) -> list[Path]:
+        """The files of the other modules of a name, the nearest to this file first."""
+        others = (each for each in self._named.get(name, ()) if each != file)
+        return sorted(others, key=lambda each: (_steps(file, each), each))
+
     def _find(self, file: Path) -> dict[str, Path]:
         """The file of each module that a file may be unable to import. The nearest wins."""
         wanted: dict[str, set[str]] = defaultdict(set)
@@ -32,9 +37,9 @@ class Helpers:
                 wanted[module].add(member)
         found = {}
         for module, members in wanted.items():
-            fitting = [x for x in self._named[module] if x != file and self._has(x, members)]
-            if fitting:
-                found[module] = min(fitting, key=lambda each: (_steps(file, each), each))
+            fitting = (x for x in self.nearest_named(module, file) if self._has(x, members))
+            if nearest := next(fitting, None):
+                found[module] = nearest
         return found
 
     def _members(self, file: Path) -> Iterator[tuple[str, str]]:

@@ -38,7 +38,10 @@ def of_search(kernel: Kernel, search: SearchResult, root: Path) -> KernelResult:
         parts.append("less likely files were not run")
     if files := [relative(file, root) for file in why.same_named_files]:
         parts.append(f"the {kernel.name} that was launched is the one in {min(files)}")
-    cause = Cause(_kind(why), "\n".join(parts) if why.tried else "")
+    kind = _kind(why)
+    cause = Cause(kind, "" if kind == "no-driver" else "\n".join(parts))
+    if why.tried and why.is_far:
+        parts.insert(0, "no test calls it or a wrapper near it")
     if not why.tried:
         parts.insert(0, "no test, script or ModelNew in the rootdir reaches it")
     fix = (
@@ -66,6 +69,8 @@ def _kind(why: Unreached) -> CauseKind:
         return "other-copy"
     if why.tried[0].switched_off:
         return "switched-off"
+    if why.is_far and any(run.ending.launches for each in why.tried for run in each.runs):
+        return "no-driver"
     if "passed" not in outcomes and outcomes & {"failed", "timeout"}:
         return "driver-failed"
     return "skipped" if outcomes and "passed" not in outcomes else "not-launched"

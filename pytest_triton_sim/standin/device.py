@@ -102,6 +102,17 @@ def take_over_cuda(torch: Any) -> None:
     torch.cuda.device = torch.npu.device
 
 
+def take_over_accelerator(torch: Any) -> None:
+    """Makes the NPU the device of `torch.accelerator`, as torch_npu does."""
+    renamed = {"current_device_index": "current_device", "set_device_index": "set_device"}
+    renamed |= {"device_index": "device", "get_memory_info": "mem_get_info"}
+    members = vars(torch.npu) | {"current_accelerator": lambda *args, **kwargs: NPU}
+    for name in getattr(getattr(torch, "accelerator", None), "__all__", ()):
+        if ours := members.get(renamed.get(name, name)):
+            real = getattr(torch.accelerator, name)
+            setattr(torch.accelerator, name, _unless_torch_asks(ours, real))
+
+
 def _unless_torch_asks(ours: Callable[..., Any], real: Callable[..., Any]) -> Callable[..., Any]:
     return lambda *args, **kwargs: (real if _caller_is_torch() else ours)(*args, **kwargs)
 

@@ -20,6 +20,10 @@ _OF_CANN = ("acl", "te")
 class MissingOperator(Exception):
     """Native code was called, which the stand-in does not have."""
 
+    @classmethod
+    def of(cls, name: str) -> MissingOperator:
+        return cls(f"{name} is native code, which the CPU stand-in lacks")
+
 
 def when_imported(name: str, action: Action) -> None:
     if name in sys.modules:
@@ -43,7 +47,7 @@ class Placeholder(types.ModuleType):
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         lacks.note(self.__name__)
-        raise MissingOperator(f"{self.__name__} is native code, which the CPU stand-in lacks")
+        raise MissingOperator.of(self.__name__)
 
 
 class _ImportHook(importlib.abc.MetaPathFinder, importlib.abc.Loader):

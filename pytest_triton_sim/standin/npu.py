@@ -136,6 +136,7 @@ def install(torch: Any, chip: Chip, soc: str) -> None:
         make_graphed_callables=lambda callables, *args, **kwargs: callables,
     )
     vars(npu).update(dict.fromkeys(_PARTS, npu))
+    device.take_over_accelerator(torch)
     add_module(
         "torch.npu.amp",
         autocast=lambda enabled=True, dtype=torch.float16, **kwargs: torch.autocast(

@@ -25,6 +25,7 @@ def install(triton: Any, do_bench: Callable[..., Any], is_950: bool) -> None:
     modules: dict[str, dict[str, Any]] = {
         "triton.backends.ascend.runtime": {},
         "triton.backends.ascend.testing": {"do_bench_npu": do_bench},
+        "triton.experimental": {"__path__": []},  # Libraries put stubs of their own below it.
         "triton.runtime.libentry": {
             "libentry": lambda: lambda kernel: kernel,
             "libtuner": triton.autotune,

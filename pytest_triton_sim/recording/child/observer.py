@@ -6,6 +6,7 @@ import abc
 import errno
 import os
 import random
+import re
 import sys
 import traceback
 import unittest
@@ -34,6 +35,7 @@ from pytest_triton_sim.system.files import DISK_FAULTS, relative
 Execute = Callable[[], Any]
 #: The same launch under the other autotune configs.
 Alternatives = Callable[[], list[Call]]
+_NO_OPERATOR = re.compile(r"'_OpNamespace' '(\w+)' object has no attribute '(\w+)'")
 _VALUE_ERRORS = (ArithmeticError, IndexError, RuntimeError, ValueError)
 
 
@@ -125,6 +127,9 @@ class Observer(abc.ABC):
             version = sys.modules["triton"].__version__
             lack = f"the Triton {version} that is installed lacks {feature}"
             return Ending("failed", f"tool limit{self._where(error)}: {lack}", cause="old-triton")
+        if (native := _NO_OPERATOR.match(str(error))) and not self.job.setup.device:
+            lacked = MissingOperator.of(f"torch.ops.{native[1]}.{native[2]}")
+            error = lacked.with_traceback(error.__traceback__)
         message = " ".join(str(error).split())[:300]
         reason = f"{type(error).__name__}{self._where(error)}: {message}".rstrip(": ")
         if isinstance(error, _VALUE_ERRORS) and self.launches and not self.job.setup.device:

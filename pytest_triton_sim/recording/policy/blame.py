@@ -9,6 +9,9 @@ from pytest_triton_sim.recording.policy.cases import SearchResult
 from pytest_triton_sim.recording.policy.files import Recording
 from pytest_triton_sim.recording.steps import StepRun, file_of
 
+#: A test that is more names than this from a kernel, and has launched others, is theirs.
+_FAR = 4
+
 
 @dataclass(frozen=True)
 class TriedFile:
@@ -21,11 +24,15 @@ class TriedFile:
 
 @dataclass(frozen=True)
 class Unreached:
-    """What was tried in vain. Kernels of the same name were launched from `same_named_files`."""
+    """What was tried in vain. Kernels of the same name were launched from `same_named_files`.
+
+    It `is_far` from every file if those only import its module, or name it by a long way round.
+    """
 
     tried: list[TriedFile]
     has_untried_files: bool
     same_named_files: set[str]
+    is_far: bool
 
 
 def why_not_launched(name: str, search: SearchResult) -> StepRun | Unreached:
@@ -40,13 +47,15 @@ def why_not_launched(name: str, search: SearchResult) -> StepRun | Unreached:
             break
         runs = _runs_towards(recording)
         passed = {run.step.owner for run in runs if run.outcome == "passed"}
-        if culprit := next((r for r in runs if r.broke and r.step.owner not in passed), None):
+        broken = (run for run in runs if run.broke and run.step.owner not in passed)
+        if culprit := next((r for r in broken if distance <= _FAR or not r.ending.launches), None):
             return culprit
         if passed:
             break
     runs = [run for recording in (*search.explored, *search.required) for run in recording.runs]
     files = {file_of(each.place) for run in runs for each in run.recorded if each.name == name}
-    return Unreached(list(map(_tried, near)), search.has_untried_files, files)
+    is_far = all(r.candidate.distance is None or r.candidate.distance > _FAR for r in near)
+    return Unreached(list(map(_tried, near)), search.has_untried_files, files, is_far)
 
 
 def _runs_towards(recording: Recording) -> list[StepRun]:
