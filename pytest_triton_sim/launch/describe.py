@@ -204,6 +204,8 @@ def _type_name(dtype: Any) -> str:
 def symbol(jit: Any) -> str:
     """The name of the compiled kernel."""
     try:
-        return str(jit.repr(None))
+        name = str(jit.repr(None))
     except Exception:  # A custom `repr` that needs the specialization, which only compiling gives.
-        return str(jit.fn.__name__)
+        name = ""
+    # Later Tritons give a nested function's whole path, which is no symbol.
+    return name if name.isidentifier() else str(jit.fn.__name__)

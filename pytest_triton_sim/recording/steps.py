@@ -126,7 +126,7 @@ class RecordedLaunch:
     programs: int = 1
     cores: int = 1
     specialization: str = ""
-    notes: tuple[Note, ...] = ()
+    notes: tuple[Note, ...] = field(default=(), hash=False)
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ import pytest
 from support import needs
 
 from pytest_triton_sim.backends import offline
+from pytest_triton_sim.compiler import private_env
 from pytest_triton_sim.errors import UserError
 
 FILES = (
@@ -16,15 +17,22 @@ FILES = (
     "ascendnpuir/bin/bishengir-compile",
     "ascendnpuir/bin/bishengir-opt",
     "pybind11/__init__.py",
+    "torch/__init__.py",
 )
 GOOD = {"triton_ascend": "3.2.0", "ascendnpu_ir": "1.2.0"}
 
 
 @pytest.fixture
 def create(tmp_path, monkeypatch):
+    monkeypatch.setenv("TRITON_SIM_HOME", str(tmp_path / "home"))
+
     def run(
-        versions=GOOD, without="", soc="Ascend910B1", python=(3, 11), platform="linux", mode=0o755
+        versions=GOOD, without="", soc="Ascend910B1", private=False, platform="linux", mode=0o755
     ):
+        if private:
+            (private_env.folder() / "bin").mkdir(parents=True)
+            (private_env.folder() / private_env.READY).touch()
+            private_env.python(private_env.folder()).touch(0o755)
         for name, version in versions.items():
             (info := tmp_path / f"{name}-{version}.dist-info").mkdir()
             text = f"Name: {name.replace('_', '-')}\nVersion: {version}\n"
@@ -35,9 +43,8 @@ def create(tmp_path, monkeypatch):
         standard = [entry for entry in sys.path if "-packages" not in entry]
         with monkeypatch.context() as patch:
             patch.setattr(sys, "path", [*standard, str(tmp_path)])
-            patch.setattr(sys, "version_info", python)
             patch.setattr(sys, "platform", platform)
-            for name in ("triton", "pybind11"):
+            for name in ("torch", "triton", "pybind11"):
                 patch.delitem(sys.modules, name, raising=False)
             return offline.create(soc)
 
@@ -60,18 +67,33 @@ def test_a_whole_installation(create):
 
 
 @pytest.mark.parametrize(
+    ("versions", "is_private", "defaults"),
+    [
+        (GOOD, False, "3.2.0"),
+        ({"triton": "3.9.0"}, True, "3.2.0"),
+        ({"triton_ascend": "3.2.1"}, True, "3.2.1"),
+        ({"triton_ascend": "3.2.2", "triton": "3.5.0"}, True, "3.2.2"),
+    ],
+)
+def test_the_private_compiler_serves_any_other_triton(create, versions, is_private, defaults):
+    backend = create(versions, private=True)
+    assert backend.environment == (private_env.folder() if is_private else None)
+    assert (backend.toolchain["triton-ascend"], backend.toolchain["defaults"]) == (
+        "3.2.0",
+        defaults,
+    )
+
+
+@pytest.mark.parametrize(
     ("fault", "words"),
     [
-        ({"versions": {}}, 'pip install ".[offline]"'),
-        ({"versions": {"triton_ascend": "3.2.0"}}, "needs ascendnpu-ir."),
-        ({"versions": {**GOOD, "ascendnpu_ir": "1.1.0"}}, "1.2.0, and 1.1.0 is installed"),
-        ({"versions": {"triton": "3.9.0"}}, "pip uninstall -y triton"),
-        ({"versions": {**GOOD, "triton": "3.9.0"}}, "overwritten each other's files"),
-        ({"versions": {"triton_ascend": "3.2.2", "triton": "3.2.0"}}, "Leave this environment"),
+        ({"versions": {}}, "needs Huawei's compiler. Run `triton-sim setup`"),
+        ({"versions": {**GOOD, "ascendnpu_ir": "1.1.0"}}, "1.2.0, not the 1.1.0 that is installed"),
+        ({"versions": {**GOOD, "triton": "3.9.0"}}, "upstream Triton 3.9.0 has the same files"),
         ({"without": "triton/_C/libtriton.so"}, "libtriton.so is missing"),
-        ({"without": "pybind11/__init__.py"}, "pip install pybind11"),
+        ({"without": "pybind11/__init__.py"}, "lacks pybind11"),
         ({"mode": 0o644}, "is not executable"),
-        ({"python": (3, 12)}, "needs Python 3.10 or 3.11"),
+        ({"versions": {}, "private": True, "without": "triton/__init__.py"}, "pip install triton"),
         ({"platform": "darwin"}, "needs Linux"),
         ({"soc": "910b3"}, "Did you mean Ascend910B3?"),
         ({"soc": "Ascend950PR_9589"}, "cannot estimate for Ascend950PR_9589"),

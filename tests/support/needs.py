@@ -5,11 +5,20 @@ from pathlib import Path
 
 import pytest
 
+from pytest_triton_sim.compiler import toolchain
+from pytest_triton_sim.errors import UserError
+
 CHECKOUT = Path(__file__).parents[2]
 CAPTURES = CHECKOUT.parent / "shared" / "captures"
 
-compiler = pytest.mark.skipif(
-    not all(importlib.util.find_spec(name) for name in ("triton", "ascendnpuir", "torch")),
-    reason="needs the offline extra",
-)
+
+def _has_compiler():
+    try:
+        toolchain.find()
+    except UserError:
+        return False
+    return all(map(importlib.util.find_spec, ("triton", "torch")))
+
+
+compiler = pytest.mark.skipif(not _has_compiler(), reason="needs the offline compiler")
 captures = pytest.mark.skipif(not CAPTURES.is_dir(), reason="needs the real captures")

@@ -32,6 +32,7 @@ MAX_VARIANTS = 8
 MAX_VARIANTS_OF_ALL = 512
 _MAX_LARGE_TRIES = 3
 #: Variants of one test that may miss a kernel before the search for it is given up.
+_MAX_FORMS = 12
 _MAX_FRUITLESS = 3
 _MAX_SKIPS = 200
 WIDTHS = (4096, 8192, 16384)
@@ -173,6 +174,8 @@ def _kernel_steps(search: _Search, tests: Sequence[CollectedTest], may_widen: bo
         variants = sorted((v for v in test.variants if not v.is_marked), key=lambda v: v.cost)
         yield from _cheap_steps(search, variants, is_own and search.goal.is_likely)
         is_leading = test.variants[0].owner in search.goal.leading
+        if is_leading and search.goal.is_likely:
+            yield from _other_forms(search, variants)
         if search.shapes != "small" and (is_leading or search.sizes(variants)):
             yield from (_large_steps if search.shapes == "large" else _all_steps)(search, variants)
     if may_widen and search.goal.is_likely:
@@ -202,6 +205,17 @@ def _cheap_steps(search: _Search, variants: list[Variant], may_seek: bool) -> St
             skips += 1
         else:
             tried.append(variant)
+
+
+def _other_forms(search: _Search, variants: list[Variant]) -> Steps:
+    """Yields the cheapest variant of each rank and axis that is untried, until there is a launch."""
+    cheapest = {variant.form: variant for variant in reversed(variants)}
+    for variant in sorted(cheapest.values(), key=lambda each: each.cost)[:_MAX_FORMS]:
+        runs = search.runs_of(variants)
+        if search.sizes() or any(r.outcome == "timeout" for r in runs.values()):
+            return
+        if all(each.form != variant.form for each in runs):
+            yield from _once(_step(variant), search.runs)
 
 
 def _large_steps(search: _Search, variants: list[Variant]) -> Steps:

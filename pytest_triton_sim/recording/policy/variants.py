@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -13,6 +14,7 @@ _MAX_COST_RATIO = 64
 _ALWAYS_AFFORDABLE = 2**22
 _MAX_WIDENED_COST = 2**24
 _SMALLEST_SIZE = 4  # Anything less is likelier an axis or a flag.
+_AXIS = re.compile(r"(\w+_)?(dim|axis)")
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +43,11 @@ class Variant:
     @functools.cached_property
     def settings(self) -> frozenset[tuple[str, str]]:
         return frozenset((key, repr(value)) for key, value in self.arguments.items())
+
+    @functools.cached_property
+    def form(self) -> str:
+        """The ranks of its shapes, and the axes that it names, by which code chooses kernels."""
+        return repr([_form(value, bool(_AXIS.fullmatch(k))) for k, value in self.arguments.items()])
 
     @property
     def sizes(self) -> dict[str, Any]:
@@ -107,6 +114,14 @@ def widened_shape(variant: Variant, width: int) -> dict[str, Any]:
                 return {}
             return {name: width if type(value) is int else (*sizes[:-1], width)}
     return {}
+
+
+def _form(value: Any, may_be_axis: bool) -> object:
+    if not isinstance(value, list | tuple):
+        return value if may_be_axis and type(value) is int and value < _SMALLEST_SIZE else None
+    if any(isinstance(item, list | tuple) for item in value):
+        return [_form(item, may_be_axis=True) for item in value]
+    return len(value) if len(_dimensions(value)) == len(value) else None
 
 
 def _dimensions(value: Any) -> list[int]:
