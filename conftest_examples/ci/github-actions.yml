@@ -34,14 +34,12 @@ jobs:
       - uses: actions/checkout@v5
       - uses: actions/setup-python@v6
         with:
-          python-version: "3.11" # triton-ascend has no wheel for 3.12 or later.
+          python-version: "3.11" # Or yours: `triton-sim setup` finds the runner's own 3.11.
       - name: Install
         # Add your own project and what its tests import.
         run: |
-          pip install "pytest-triton-sim[offline] @ ${TRITON_SIM_SOURCE:?}" pytest-xdist
-          # torch's CUDA build brings upstream Triton, whose files overwrite triton-ascend's.
-          pip uninstall -y triton
-          pip install --force-reinstall --no-deps triton-ascend==3.2.0
+          pip install "pytest-triton-sim @ ${TRITON_SIM_SOURCE:?}" pytest-xdist torch triton
+          triton-sim setup
       - name: Restore the profile cache
         uses: actions/cache/restore@v4
         with:

@@ -54,17 +54,15 @@ variables:
 # Estimates, compile errors and UB overflows, without CANN.
 triton-sim-offline:
   extends: .triton-sim
-  image: python:3.11 # triton-ascend has no wheel for 3.12 or later.
+  image: python:3.11 # Any image that has a Python 3.10 or 3.11, for `triton-sim setup`.
   timeout: 45m
   variables:
     BACKEND: offline
     SOC: Ascend910B1
   before_script:
     # Add your own project and what its tests import.
-    - pip install "pytest-triton-sim[offline] @ ${TRITON_SIM_SOURCE:?}"
-    # torch's CUDA build brings upstream Triton, whose files overwrite triton-ascend's.
-    - pip uninstall -y triton
-    - pip install --force-reinstall --no-deps triton-ascend==3.2.0
+    - pip install "pytest-triton-sim @ ${TRITON_SIM_SOURCE:?}" torch triton
+    - triton-sim setup
 
 # Measurements, on a runner that has CANN, triton-ascend, torch and torch_npu.
 triton-sim-msprof:

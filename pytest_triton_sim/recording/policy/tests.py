@@ -31,8 +31,8 @@ from pytest_triton_sim.recording.steps import (
 MAX_VARIANTS = 8
 MAX_VARIANTS_OF_ALL = 512
 _MAX_LARGE_TRIES = 3
-#: Variants of one test that may miss a kernel before the search for it is given up.
 _MAX_FORMS = 12
+#: Variants of one test that may miss a kernel before the search for it is given up.
 _MAX_FRUITLESS = 3
 _MAX_SKIPS = 200
 WIDTHS = (4096, 8192, 16384)
@@ -208,7 +208,7 @@ def _cheap_steps(search: _Search, variants: list[Variant], may_seek: bool) -> St
 
 
 def _other_forms(search: _Search, variants: list[Variant]) -> Steps:
-    """Yields the cheapest variant of each rank and axis that is untried, until there is a launch."""
+    """Yields the cheapest variant of each untried rank and axis, until there is a launch."""
     cheapest = {variant.form: variant for variant in reversed(variants)}
     for variant in sorted(cheapest.values(), key=lambda each: each.cost)[:_MAX_FORMS]:
         runs = search.runs_of(variants)
