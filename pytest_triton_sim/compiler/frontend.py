@@ -165,7 +165,7 @@ def _front_end_error(error: BaseException, launch: Launch) -> Refusal:
                 place = Place(function.file, function.line + getattr(node, "lineno", 1) - 1)
                 at, text = node, function.source
         link = link.__cause__
-    if feature := gaps.behind(error, at, text):
+    if feature := gaps.behind(error, at, text, launch):
         return gaps.lacks(feature, place)
     message = getattr(cause, "error_message", None) or f"{type(cause).__name__}: {cause}"
     if type(cause).__name__ == "CompileTimeAssertionFailure":

@@ -11,6 +11,7 @@ from pytest_triton_sim.compiler.ir.locations import Place
 from pytest_triton_sim.launch import names
 from pytest_triton_sim.launch.compat import AbsentCalled
 from pytest_triton_sim.launch.spec import Function, Launch, Value
+from pytest_triton_sim.launch.values import display
 
 _SYNTAX = {ast.ListComp: "list comprehensions", ast.Starred: "unpacking with *"}
 #: By the type of a value that could not be recorded.
@@ -38,7 +39,7 @@ def in_values(launch: Launch) -> Refusal | None:
     return None
 
 
-def behind(error: BaseException, node: ast.AST | None, source: str) -> str | None:
+def behind(error: BaseException, node: ast.AST | None, source: str, launch: Launch) -> str | None:
     """The feature whose lack raised an error at this node of a function's source, if any."""
     causes = list(_causes(error))
     for cause in causes:
@@ -48,6 +49,8 @@ def behind(error: BaseException, node: ast.AST | None, source: str) -> str | Non
         return f"`with {ast.unparse(getattr(node.items[0].context_expr, 'func', node.items[0]))}`"
     if isinstance(node, ast.BoolOp) and len(node.values) > 2:
         return "chains of `and` or `or` without parentheses"
+    if isinstance(node, ast.Subscript) and ast.unparse(node.value) in _tuples(source, launch):
+        return "indexing a tuple by a constexpr, or a constexpr that is a tuple"
     if isinstance(node, ast.Call):
         function = ast.unparse(node.func).rpartition(".")[2]
         if feature := names.later_keyword(function, {each.arg or "" for each in node.keywords}):
@@ -57,6 +60,16 @@ def behind(error: BaseException, node: ast.AST | None, source: str) -> str | Non
     if "make_tensor_descriptor" in source and any("constexpr[" in each for each in failed):
         return "tl.make_tensor_descriptor with a constexpr in its block_shape"
     return _SYNTAX.get(type(node)) if node else None
+
+
+def _tuples(source: str, launch: Launch) -> set[str]:
+    """The names that stand for tuples in a function."""
+    values = [*launch.scalars.items(), *(x for f in launch.functions for x in f.globals.items())]
+    assignments = (node for node in ast.walk(ast.parse(source)) if isinstance(node, ast.Assign))
+    local = (each.targets[0] for each in assignments if isinstance(each.value, ast.Tuple))
+    return {name for name, it in values if isinstance(display(it), list)} | {
+        *map(ast.unparse, local)
+    }
 
 
 def _causes(error: BaseException | None) -> Iterator[BaseException]:

@@ -175,8 +175,12 @@ class _CandidateFinder:
         """The kind of driver that would run a definition, if its file is eligible."""
         if user.name == SCRIPT:
             return "script" if self._is_script(user.file) else None
-        if user.name in self._script_tests(user.file):
-            return None
+        if given := self._script_tests(user.file):
+            others = self._reach.defined(user.file) - given
+            if user.name in given or not any(
+                is_test_function(x) or is_test_class(x) for x in others
+            ):
+                return None
         if user.name == "ModelNew" and user.file in self._eligible.generated:
             return "generated"
         # An operator module may hold its own tests, whatever it is called.

@@ -48,7 +48,7 @@ class Helpers:
         for each in outline.module.star_imports:
             if isinstance(each.value, Import) and not each.value.level:
                 yield each.value.module[0], (*each.value.module, "*")[1]
-        for name, (first, *_) in outline.module.bindings.items():
+        for name, (first, *_) in (x for scope in outline.scopes for x in scope.bindings.items()):
             if first.conditional or not isinstance(first.value, Import) or first.value.level:
                 continue
             top, *below = *first.value.module, *filter(None, [first.value.member])

@@ -45,7 +45,7 @@ _GROUPS: dict[CauseKind, tuple[str, str]] = {
         "give each a marker with a smaller shape, or raise --triton-sim-timeout",
     ),
     "tool-limit": (
-        "they are beyond the tools, and no mistake of theirs was found",
+        "they met a limit of the offline tools",
         "profile them on a host with CANN, where your own compiler is used",
     ),
 }

@@ -22,7 +22,8 @@ _OF_TENSORS = frozenset(
 )
 #: Where the code does not show that a tensor holds integers, its name may.
 _NAMED_AS_INDICES = re.compile(
-    r"(?i)(^|_)(idx|index|indices|ids|(seq)?lens|lengths|loc|offsets|positions|slots?|tables?)(_|$)"
+    r"(?i)(^|_)(idx|index|indices|ids|(seq)?lens|lengths|loc|offsets|positions|slots?|tables?"
+    r"|argmax|labels?|num|counts?|token)(_|$)"
 )
 _SCALARS = re.compile(r"(Optional\[)?(int|float|bool|str)\b")
 
@@ -84,7 +85,8 @@ def of_kernel(
     kernel: ast.FunctionDef, lines: Sequence[str], roles: Roles, launch: ast.Call | None
 ) -> list[Argument]:
     """A `launch` elsewhere shows literals, and which scalars are strides or sizes of a tensor."""
-    passed = defaults(kernel) | (bound(launch, kernel) if launch else {})
+    given = bound(launch, kernel) if launch else {}
+    passed = defaults(kernel) | given
     tensors = {ast.unparse(passed[name]): name for name in sorted(roles.pointers & passed.keys())}
     found = []
     for parameter in parameters(kernel):
@@ -98,7 +100,7 @@ def of_kernel(
             found.append(_tensor(name, kernel, argument.remark, set(), name in roles.indices, ""))
         elif of_tensor and of_tensor[1] in tensors:
             found.append(replace(argument, value=tensors[of_tensor[1]] + of_tensor[2]))
-        elif name not in roles.supplied:
+        elif name not in roles.supplied and (name in given or name not in passed):
             kind = ast.unparse(parameter.annotation) if parameter.annotation else ""
             elsewhere = f"passed {text} elsewhere" if text not in ("", name) else ""
             remark = "; ".join(filter(None, [kind, elsewhere, argument.remark]))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import importlib.util
+import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -28,7 +29,8 @@ def scaffold(
     node = next(each for each in functions if each.lineno == kernel.line)
     its = roles(node, module)
     dtype = "torch.float16" if its.multiplies else "torch.float32"
-    found = list(_wrappers(kernel.name, file, files, project))
+    name = _launched_as(node, module)
+    found = list(_wrappers(name, file, files, project))
     options = [
         Scaffold(
             kernel.name,
@@ -43,14 +45,22 @@ def scaffold(
         if each.entry and not direct
     ]
     plain = [each for each in options if not any(argument.needs for argument in each.arguments)]
-    is_importable = kernel.name in project.parsed(file).module.bindings
+    is_importable = name in project.parsed(file).module.bindings
     if usable := plain or ([] if is_importable else options):
         return usable[0]
     if not is_importable:
         raise UserError(f"{kernel.id} is defined inside a function or class: call that in a test")
     launch = next((each.launch for each in found if each.launch), None)
     given = arguments.of_kernel(node, _lines(file, project), its, launch)
-    return Scaffold(kernel.name, _module_name(file, project), kernel.name, given, dtype, its.axes)
+    return Scaffold(kernel.name, _module_name(file, project), name, given, dtype, its.axes)
+
+
+def _launched_as(function: ast.FunctionDef, module: ast.Module) -> str:
+    """The kernel's own name, or the one that `name = triton.jit(function)` gives it."""
+    for each in (node for node in module.body if isinstance(node, ast.Assign)):
+        if re.search(rf"jit(\(.*\))?\({function.name}[,)]", ast.unparse(each.value)):
+            return ast.unparse(each.targets[0])
+    return function.name
 
 
 def _wrappers(name: str, home: Path, files: Sequence[Path], project: Project) -> Iterator[Wrapper]:

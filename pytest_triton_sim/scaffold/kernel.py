@@ -187,4 +187,6 @@ def _supplied(kernel: ast.FunctionDef, module: ast.Module) -> frozenset[str]:
         if named & {getattr(statement, "name", ""), *targets}:
             nodes += ast.walk(statement)
     keys = (key for node in nodes if isinstance(node, ast.Dict) for key in node.keys)
-    return frozenset(str(key.value) for key in keys if isinstance(key, ast.Constant))
+    dicts = (node for node in nodes if isinstance(node, ast.Call) and called(node) == "dict")
+    keywords = {each.arg for call in dicts for each in call.keywords if each.arg}
+    return frozenset(str(key.value) for key in keys if isinstance(key, ast.Constant)) | keywords

@@ -23,7 +23,8 @@ def shape_of(name: str, function: ast.FunctionDef, remark: str) -> Shape | None:
     nodes = _until_reshaped(name, function)
     told = [shape for node in nodes for shape in _whole_shapes(node, name)]
     listed = _LISTED.search(remark)
-    if listed and (listed[0][0] == "[" or "," in listed[0]):
+    # Brackets around numbers alone are likelier a range of values.
+    if listed and (listed[0][0] == "[" or "," in listed[0]) and re.search(r"[^\W\d]", listed[1]):
         told.append(tuple(_axis(word.strip()) for word in listed[1].split(",")))
     if not told:
         return None
@@ -90,7 +91,19 @@ def _whole_shapes(node: ast.AST, name: str) -> Iterator[Shape]:
             if is_told and _shape_owner(vars(values[starred[0]])["value"]) == name:
                 own = targets[starred[0] : starred[0] + len(targets) - len(values) + 1]
                 yield tuple(_axis(ast.unparse(each)) for each in own)
-        case ast.Compare(left=left, ops=[ast.Eq() | ast.NotEq()], comparators=[right]):
+        case ast.Assert(test=test):
+            yield from _required_shapes(test, name, ast.And, ast.Eq)
+        case ast.If(test=test, body=[ast.Raise()]):
+            yield from _required_shapes(test, name, ast.Or, ast.NotEq)
+
+
+def _required_shapes(test: ast.expr, name: str, joined: type, compared: type) -> Iterator[Shape]:
+    """The shapes that a check demands, if its parts are `joined` and `compared` so."""
+    match test:
+        case ast.BoolOp(op=op, values=parts) if isinstance(op, joined):
+            for part in parts:
+                yield from _required_shapes(part, name, joined, compared)
+        case ast.Compare(left=left, ops=[op], comparators=[right]) if isinstance(op, compared):
             axes = [ast.unparse(each) for each in getattr(right, "elts", ())]
             if _shape_owner(left) == name and axes and not any(x[0] == "*" for x in axes):
                 yield tuple(map(_axis, axes))

@@ -91,6 +91,7 @@ def _carry_bfloat16_as_float32(interpreter: Any) -> None:
         return interpreter.TensorHandle(value.data.astype(numpy_dtype(kind)), kind.scalar)
 
     interpreter._get_np_dtype = numpy_dtype
+    interpreter.TensorHandle.__post_init__ = lambda handle: None  # It refuses the wider values.
     builder.cast_impl = builder.create_fp_to_fp = cast
     builder.get_bf16 = lambda value: cast(builder.get_fp32(value), tl.bfloat16)
 

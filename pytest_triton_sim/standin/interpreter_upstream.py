@@ -30,6 +30,14 @@ def apply(interpreter: Any, libdevice: Mapping[str, Callable[..., Any]]) -> None
     def get_element(src: Any, indice: Any) -> Any:
         return tensor(_data(src)[tuple(map(_integer, indice))].reshape(1), src.dtype, True)
 
+    def arange(start: Any, end: Any, **_: Any) -> Any:
+        return tensor(np.arange(_integer(start), _integer(end)), tl.int32)
+
+    def sort(x: Any, dim: Any = None, descending: Any = False) -> Any:
+        axis = -1 if dim is None else _integer(dim)
+        rising = np.sort(_data(x), axis)
+        return tensor(np.flip(rising, axis) if descending else rising, x.dtype)
+
     def elementwise(function: Callable[..., Any], *args: Any) -> Any:
         given = [each for each in args if isinstance(each, tl.tensor)]
         is_scalar = not any(each.type.is_block() for each in given)
@@ -37,7 +45,7 @@ def apply(interpreter: Any, libdevice: Mapping[str, Callable[..., Any]]) -> None
 
     extensions: dict[str, Callable[..., Any]] = {
         **dict.fromkeys(("compile_hint", "multibuffer"), lambda *args, **kwargs: None),
-        **{each.__name__: each for each in (insert_slice, extract_slice, get_element)},
+        **{each.__name__: each for each in (insert_slice, extract_slice, get_element, sort)},
         "parallel": tl.range,
     }
 
@@ -50,8 +58,11 @@ def apply(interpreter: Any, libdevice: Mapping[str, Callable[..., Any]]) -> None
         return extensions[absent.path](*args, **kwargs)
 
     Absent.__call__ = call  # type: ignore[assignment,method-assign]
+    load = tl.load
+    tl.load = lambda *args, care_padding=True, **kwargs: load(*args, **kwargs)
     tl.core.validate_block_shape = math.prod
-    tl.arange = lambda start, end: tensor(np.arange(_integer(start), _integer(end)), tl.int32)
+    tl.arange = tl.core.arange = arange
+    tl.sort = sort
 
 
 def _data(value: Any) -> Any:

@@ -120,6 +120,9 @@ def install(torch: Any, chip: Chip, soc: str) -> None:
     }
     torch.multiprocessing.spawn = _refuse_to_spawn
     torch.ops.load_library = functools.partial(_load_if_possible, torch.ops.load_library)
+    operators = type(torch.ops.npu)
+    find = operators.__getattr__
+    operators.__getattr__ = lambda namespace, name: _noting_absence(namespace, find, name)
     npu = add_module(
         "torch.npu",
         __path__=[],
@@ -200,6 +203,15 @@ def _load_if_possible(load: Callable[[str], None], path: str) -> None:
         load(path)
     except OSError as error:
         print(f"the CPU stand-in goes on without {path}: {error}")
+
+
+def _noting_absence(namespace: Any, find: Callable[[Any, str], Any], name: str) -> Any:
+    try:
+        return find(namespace, name)
+    except AttributeError:
+        if not name.startswith("__"):
+            lacks.note(f"torch.ops.{namespace.name}.{name}")
+        raise
 
 
 def _answer(value: Any, /, *args: Any, **kwargs: Any) -> Any:

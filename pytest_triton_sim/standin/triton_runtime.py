@@ -19,6 +19,7 @@ _TUNER_KEYWORDS = ("hints", "auto_profile_dir", "auto_prof_dir")
 def install(triton: Any, do_bench: Callable[..., Any], is_950: bool) -> None:
     if "hints" not in inspect.signature(triton.autotune).parameters:
         _accept_options(triton)
+    _accept_unknown_keys(triton.runtime.Autotuner)
     triton.autotune = triton.runtime.autotune = _without_unknown_keywords(triton.autotune)
     # Later Tritons hash a kernel by looking up all that it names, which may be Ascend's alone.
     triton.JITFunction.__hash__ = object.__hash__
@@ -51,6 +52,21 @@ def _accept_options(triton: Any) -> None:
 
     triton.Config.__init__ = init
     triton.Config.all_kwargs = lambda config: real_all(config) | getattr(config, "options", {})
+
+
+def _accept_unknown_keys(tuner: Any) -> None:
+    """Drops the names in a tuner's `key` that are no arguments, which only later Tritons refuse."""
+    real_init = tuner.__init__
+
+    @functools.wraps(real_init)
+    def init(self: Any, /, *args: Any, **kwargs: Any) -> None:
+        call = inspect.signature(real_init).bind(self, *args, **kwargs)
+        key, known = call.arguments["key"], call.arguments["arg_names"]
+        call.arguments["key"] = [name for name in key if name in known]
+        real_init(*call.args, **call.kwargs)
+        self.keys = key
+
+    tuner.__init__ = init
 
 
 def _without_unknown_keywords(real: Callable[..., Any]) -> Callable[..., Any]:

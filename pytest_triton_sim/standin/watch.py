@@ -27,6 +27,8 @@ _CPU = torch._C.DispatchKeySet(torch._C.DispatchKey.CPU)
 #: What host code gets in place of an answer that was not computed.
 _GUESSES = {"equal": True, "allclose": True}
 _allowance = [math.inf]
+#: torch 2.10 frees a mode that only its stack refers to, and crashes when that is next used.
+_entered: list[Any] = []
 #: What a call counts for. A widened argument may be a loop's count, and torch overflows its stack
 #: when it frees the graph of a long loop.
 _LEAST_CHARGE = 2**16
@@ -59,7 +61,7 @@ def install(defers: bool) -> None:
     if defers:
         host_reads.install()
         backward.install()
-    _Watch(defers).__enter__()
+    _entered.append(_Watch(defers).__enter__())
 
 
 class _Watch(TorchDispatchMode):  # type: ignore[misc]

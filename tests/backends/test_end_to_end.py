@@ -198,7 +198,13 @@ def test_no_process_outlives_the_run(cann, project, ending):
     if ending == "pytest-timeout":
         pytest.importorskip("pytest_timeout")
         command += ["--timeout=600", "--timeout-method=signal"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT) as run:
+    with subprocess.Popen(
+        command,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        # A job in a shell's background inherits SIGINT as ignored.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    ) as run:
         while len(cann.journal("pid")) < 2 and run.poll() is None:
             time.sleep(0.05)
         # SIGALRM is how pytest-timeout's clock runs out.

@@ -20,11 +20,11 @@ get_element = getattr(al, "get_element", None) or tl.get_element
 
 @triton.jit
 def count(Lengths, Total):
-    lengths = tl.load(Lengths + tl.arange(0, 6))
+    lengths = tl.load(Lengths + tl.arange(0, 6), care_padding=False)
     tl.store(Total, get_element(lengths, (1,)) + tl.sum(extract_slice(lengths, (3,), (3,), (1,))))
 
 @libentry()
-@triton.autotune([triton.Config({"N": 96}, multibuffer=False)], key=[], auto_profile_dir=None)
+@triton.autotune([triton.Config({"N": 96}, multibuffer=False)], ["other"], auto_profile_dir=None)
 @triton.jit
 def smooth(X, N: tl.constexpr):
     at = tl.program_id(0) * N + tl.arange(0, N)
@@ -50,6 +50,8 @@ LINES = {
         "d = tl.make_tensor_descriptor(X, [N], [1], [N]); d.store([0], d.load([0]) * 2)",
         "tl.make_tensor_descriptor",
     ),
+    "indexed": ("both = (x, x); x += both[N - 63]", "indexing a tuple by a constexpr"),
+    "not_a_tuple": ("x += x[N - 63]", None),
     "misspelt": ("x += tl.summ(x)", None),
     "misspelt_extension": ("x += al.sub_vector_id()", None),
     "wrong_keyword": ("x += tl.sum(x, axes=0)", None),
@@ -87,4 +89,4 @@ def test_what_the_front_end_lacks_is_no_mistake(project):
             assert f"tool limit: {place}{lacks}" in reason
         else:
             assert reason.startswith(f"failed: compiling: {place}")
-    assert "8 kernels, as they are beyond the tools" in result.text
+    assert "9 kernels, as they met a limit of the offline tools" in result.text

@@ -21,8 +21,11 @@ def test_tests_that_pytest_alone_would_not_run(project):
         """
         import others
 
-        def test_given(size):
+        def run(size):
             others.given(torch.ones(size).npu())
+
+        def test_given(size):
+            run(size)
 
         if __name__ == "__main__":
             test_given(640)
@@ -42,18 +45,19 @@ def test_a_helper_in_another_folder(project):
     project.write("a/common.py", "def other(): ...")
     project.write("unit/deep/common.py", "from sizes import SIZE\ndef size(): return SIZE")
     project.write("unit/deep/sizes.py", "SIZE = 512")
-    project.write("unit/accelerator.py", "def speed(): ...")
+    project.write("unit/deep/accelerator.py", "def speed(): ...")
     project.ops(scale(), name="kernels/scaling.py")
     project.tests(
         """
         import common
-        from scaling import scale
 
         try:
             import accelerator
             accelerator.speed
         except ImportError:
             def test_scale():
+                from scaling import scale
+
                 scale(torch.ones(common.size()).npu())
         """,
         name="tutorials/test_scale.py",

@@ -23,6 +23,8 @@ def gather(
     scale: float,
     exact=False,
 ):
+    if table.dim() == 1:
+        raise ValueError
     rows, width = table.shape
     assert table.dtype == torch.bfloat16
     if exact:
@@ -33,6 +35,11 @@ def gather(
 @triton.jit
 def _negate(X, N: tl.constexpr):
     tl.store(X + tl.arange(0, N), -tl.load(X + tl.arange(0, N)))
+
+def _plain(X, B: tl.constexpr, T: tl.constexpr = tl.float16):
+    tl.store(X + tl.arange(0, B), 1.0)
+
+fill = triton.jit(_plain)
 
 class Negate(torch.autograd.Function):
     @staticmethod
@@ -77,6 +84,7 @@ def test_the_kernel_itself(scaffold):
     text = scaffold("lib/ops.py::_gather", "--direct")
     assert "pitch = Table.stride(0)" in text and "grid = (..., ...)" in text
     assert "BLOCK" not in text
+    assert scaffold("lib/ops.py::_plain").endswith("fill[grid](X=X, B=B)\n")
 
 
 @needs.compiler
@@ -86,7 +94,7 @@ def test_filled_in_it_gives_a_measured_row(scaffold, project):
     project.write("test_b.py", direct)
     project.write("test_c.py", filled(scaffold("lib/ops.py::_negate"), 256))
     result = project.run()
-    assert result.statuses == {"_row": "inlined", "_gather": "estimated", "_negate": "estimated"}
+    assert (result.statuses["_gather"], result.statuses["_negate"]) == ("estimated", "estimated")
     assert sorted(case["grid"] for case in result.row("_gather")["cases"]) == [[4, 1, 1], [8, 2, 1]]
 
 

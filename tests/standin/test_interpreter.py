@@ -5,6 +5,7 @@ import importlib.util
 import pytest
 from support import needs
 
+from pytest_triton_sim.launch import compat
 from pytest_triton_sim.launch.describe import bind
 from pytest_triton_sim.standin import execution, taint
 
@@ -31,6 +32,7 @@ X = [3.0, -1.0, 7.0, 2.0, 7.5, -4.0]
 def interpreted(expression, dtype, folder):
     import torch
 
+    compat.install()
     (folder / "kernel.py").write_text(TEMPLATE.format(expression))
     spec = importlib.util.spec_from_file_location("kernel", folder / "kernel.py")
     spec.loader.exec_module(module := importlib.util.module_from_spec(spec))

@@ -21,6 +21,7 @@ ASKED = {
     "lacking": "torch.npu.get_core_count()",
     "limited": "torch_npu.npu.npu_config.get_device_limit(0)['vector_core_num']",
     "native": "torch_npu._C._npu_get_core_count()",
+    "operator": "torch.ops.npu.core_count()",
     "others": (
         "torch.npu.ExternalEvent().record() and torch.accelerator.synchronize() or "
         "torch.accelerator.device_count() + torch.npu.memory_stats()['allocated_bytes.all.peak']"
@@ -40,6 +41,7 @@ def test_questions_about_the_device(project):
         "lacking": (7, ["its driver asked for torch.npu.get_core_count"]),
         "limited": (40, []),
         "native": (7, ["its driver asked for torch_npu._C._npu_get_core_count"]),
+        "operator": (7, ["its driver asked for torch.ops.npu.core_count"]),
         "others": (1, []),
     }
 

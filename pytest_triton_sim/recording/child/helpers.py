@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib.machinery
 import sys
+import traceback
 from pathlib import Path
 from typing import Any
 
@@ -18,14 +19,22 @@ _notes: list[Note] = []
 class _LastResort:
     def __init__(self, job: Job) -> None:
         self._job = job
+        self._folders: set[Path] = set()
 
     def find_spec(self, name: str, path: Any, target: Any = None) -> Any:
-        if (file := self._job.helpers.get(name)) is None:
+        if file := self._job.helpers.get(name):
+            shown = relative(Path(file).resolve(), Path(self._job.setup.root))
+            _notes.append(Note("helper-from-elsewhere", {"module": name, "path": shown}))
+            self._folders.add(folder := module_path(Path(file)).parent)
+        elif path is not None or (folder := _importing_folder()) not in self._folders:
             return None
-        shown = relative(Path(file).resolve(), Path(self._job.setup.root))
-        _notes.append(Note("helper-from-elsewhere", {"module": name, "path": shown}))
-        sys.path.append(folder := str(module_path(Path(file)).parent))  # For its own neighbours.
-        return importlib.machinery.PathFinder.find_spec(name, [folder])
+        return importlib.machinery.PathFinder.find_spec(name, [str(folder)])
+
+
+def _importing_folder() -> Path:
+    """The folder of the file that is importing. A helper's neighbours are for it alone."""
+    files = (frame.f_code.co_filename for frame, _ in traceback.walk_stack(sys._getframe()))
+    return Path(next(f for f in files if f != __file__ and not f.startswith("<frozen"))).parent
 
 
 def install(job: Job) -> None:

@@ -26,7 +26,7 @@ class TriedFile:
 class Unreached:
     """What was tried in vain. Kernels of the same name were launched from `same_named_files`.
 
-    It `is_far` from every file if those only import its module, or name it by a long way round.
+    It `is_far` from every file if those only import its module, or broke on a long way round to it.
     """
 
     tried: list[TriedFile]
@@ -54,8 +54,14 @@ def why_not_launched(name: str, search: SearchResult) -> StepRun | Unreached:
             break
     runs = [run for recording in (*search.explored, *search.required) for run in recording.runs]
     files = {file_of(each.place) for run in runs for each in run.recorded if each.name == name}
-    is_far = all(r.candidate.distance is None or r.candidate.distance > _FAR for r in near)
+    is_far = all(map(_is_far, near))
     return Unreached(list(map(_tried, near)), search.has_untried_files, files, is_far)
+
+
+def _is_far(recording: Recording) -> bool:
+    distance = recording.candidate.distance
+    has_passed = any(run.outcome == "passed" for run in _runs_towards(recording))
+    return distance is None or (distance > _FAR and not has_passed)
 
 
 def _runs_towards(recording: Recording) -> list[StepRun]:
