@@ -61,7 +61,8 @@ def install(setup: DriverSetup) -> None:
         setattr(os, name, wrapped := _after(real, functools.partial(reader.look, name)))
         for able in (os.supports_dir_fd, os.supports_fd, os.supports_follow_symlinks):
             able.update([wrapped] * (real in able))
-        if accessor := getattr(pathlib, "_NormalAccessor", None):  # Python 3.10 binds them early.
+        accessor = getattr(pathlib, "_NormalAccessor", None)  # Python 3.10 binds them early.
+        if getattr(accessor, name, None) is real:
             setattr(accessor, name, staticmethod(wrapped))
     # `multiprocessing` spawns by this, which has no audit event.
     spawning = _after(_posixsubprocess.fork_exec, lambda *_: reader.hear("os.posix_spawn", ()))
