@@ -16,10 +16,10 @@ from pytest_triton_sim.cli import tiny_kernel
 from pytest_triton_sim.compiler import private_env, toolchain
 from pytest_triton_sim.errors import UserError
 from pytest_triton_sim.system import process, pythons
+from pytest_triton_sim.workspace.folders import STAMP
 
 #: triton-ascend 3.2.0 has wheels for these alone.
 _VERSIONS = ("3.11", "3.10")
-_STAMP = ".made-by-triton-sim"
 _INSTALL_SECONDS, _TRIAL_SECONDS = 3 * 3600, 600
 _LOG_LINES = 12
 #: These would send the packages elsewhere, or hold them to the versions of the user's project.
@@ -68,11 +68,11 @@ def _find_python() -> str:
 
 def _install(folder: Path, python: str) -> None:
     if folder.exists() and any(folder.iterdir()):
-        if not (folder / _STAMP).exists():
+        if not (folder / STAMP).exists():
             raise UserError(f"{folder} is in the way, and the plugin did not make it. Move it.")
         shutil.rmtree(folder)
     folder.mkdir(exist_ok=True)
-    (folder / _STAMP).touch()
+    (folder / STAMP).touch()
     print(f"Installing Huawei's compiler with {python}; it takes about 1 GB ...", flush=True)
     _step([python, "-I", "-m", "venv", str(folder)], folder, "Try another with --python PATH")
     pip = (str(private_env.python(folder)), "-I", "-m", "pip", "install")

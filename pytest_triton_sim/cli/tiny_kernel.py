@@ -34,9 +34,8 @@ def profile(backend: Backend, folder: Path, timeout: float) -> str:
     if case.cycles is None or not case.hot_lines:
         lacking = "source lines" if case.cycles else "elapsed cycles"
         raise NoProfile(Reason(f"the profile has no {lacking}", "; ".join(case.notes)))
-    tilde = "~" if found.evidence == "estimate" else ""
     return (
-        f"{case.status} at {tilde}{case.cycles:,} cycles, hottest on line "
+        f"{case.status} at {wording.tilde(case)}{case.cycles:,} cycles, hottest on line "
         f"{case.hot_lines[0].line}, in {time.monotonic() - started:.0f} s"
     )
 

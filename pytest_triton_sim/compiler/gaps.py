@@ -9,8 +9,9 @@ from pytest_triton_sim.compiler import toolchain
 from pytest_triton_sim.compiler.failures import Refusal, tool_limit
 from pytest_triton_sim.compiler.ir.locations import Place
 from pytest_triton_sim.launch import names
-from pytest_triton_sim.launch.compat import AbsentCalled
+from pytest_triton_sim.launch.compat import lacking_feature
 from pytest_triton_sim.launch.spec import Function, Launch, Value
+from pytest_triton_sim.launch.syntax import called
 from pytest_triton_sim.launch.values import display
 
 _SYNTAX = {ast.ListComp: "list comprehensions", ast.Starred: "unpacking with *"}
@@ -43,7 +44,7 @@ def behind(error: BaseException, node: ast.AST | None, source: str, launch: Laun
     """The feature whose lack raised an error at this node of a function's source, if any."""
     causes = list(_causes(error))
     for cause in causes:
-        if feature := str(cause) if isinstance(cause, AbsentCalled) else names.later_name(cause):
+        if feature := lacking_feature(cause):
             return feature
     if isinstance(node, ast.With):
         return f"`with {ast.unparse(getattr(node.items[0].context_expr, 'func', node.items[0]))}`"
@@ -52,8 +53,8 @@ def behind(error: BaseException, node: ast.AST | None, source: str, launch: Laun
     if isinstance(node, ast.Subscript) and ast.unparse(node.value) in _tuples(source, launch):
         return "indexing a tuple by a constexpr, or a constexpr that is a tuple"
     if isinstance(node, ast.Call):
-        function = ast.unparse(node.func).rpartition(".")[2]
-        if feature := names.later_keyword(function, {each.arg or "" for each in node.keywords}):
+        keywords = {each.arg or "" for each in node.keywords}
+        if feature := names.later_keyword(called(node), keywords):
             return feature
     # Its descriptors fail their own assertions, as on a constexpr in the block's shape.
     failed = (str(each) for each in causes if isinstance(each, AssertionError))

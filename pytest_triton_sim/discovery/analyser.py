@@ -8,7 +8,15 @@ from itertools import chain
 from pathlib import Path
 from typing import Any, Literal
 
-from pytest_triton_sim.discovery.expressions import Dotted, Names, callee, dotted, names_in
+from pytest_triton_sim.discovery.expressions import (
+    Dotted,
+    Names,
+    callee,
+    defaults,
+    dotted,
+    names_in,
+    parameters,
+)
 from pytest_triton_sim.discovery.outline import (
     SCRIPT,
     Binding,
@@ -165,8 +173,8 @@ class _OutlineBuilder:
         else:
             scope.kind, args = "function", node.args
             head = self.scan([node.decorator_list, args.defaults, args.kw_defaults])
-            parameters = [args.posonlyargs, args.args, args.vararg, args.kwonlyargs, args.kwarg]
-            signature, body = names_in([*parameters, node.returns]), names_in(node.body)
+            declared = [args.posonlyargs, args.args, args.vararg, args.kwonlyargs, args.kwarg]
+            signature, body = names_in([*declared, node.returns]), names_in(node.body)
             self.scanned[node] = [head, signature, body]
             scope.variables |= signature.parameters
             # Most functions only compute: the order of their statements tells us nothing.
@@ -238,11 +246,8 @@ def _required(node: _DefOrClass) -> list[str]:
     """A function's parameters that have no default, for which pytest wants fixtures."""
     if isinstance(node, ast.ClassDef):
         return []
-    args = node.args
-    positional = [*args.posonlyargs, *args.args]
-    keywords = zip(args.kwonlyargs, args.kw_defaults, strict=True)
-    required = positional[: len(positional) - len(args.defaults)]
-    return [each.arg for each in (*required, *(arg for arg, default in keywords if not default))]
+    optional = defaults(node)
+    return [each.arg for each in parameters(node) if each.arg not in optional]
 
 
 def _head(statement: ast.AST) -> list[Any]:

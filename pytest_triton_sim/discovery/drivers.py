@@ -15,7 +15,7 @@ from pytest_triton_sim.discovery.kernels import gc_paused
 from pytest_triton_sim.discovery.marker import NAME, resembles
 from pytest_triton_sim.discovery.outline import SCRIPT, Definition, Outline
 from pytest_triton_sim.discovery.reach import Reach
-from pytest_triton_sim.discovery.testnames import is_test_class, is_test_function
+from pytest_triton_sim.discovery.testnames import has_test, is_test_class, is_test_function
 from pytest_triton_sim.model import DriverKind, Kernel
 from pytest_triton_sim.system.files import relative
 
@@ -163,7 +163,7 @@ class _CandidateFinder:
         """Whether a file makes markers for the tests of others, as a plugin does."""
         definitions = self._reach.definitions(file)
         makes_markers = any({"mark", NAME} <= d.names | d.attributes for d in definitions)
-        has_tests = any(is_test_function(d.name) or is_test_class(d.name) for d in definitions)
+        has_tests = has_test(self._reach.defined(file))
         return makes_markers and not has_tests and file.name != "conftest.py"
 
     def _has_tests(self, file: Path) -> bool:
@@ -175,12 +175,9 @@ class _CandidateFinder:
         """The kind of driver that would run a definition, if its file is eligible."""
         if user.name == SCRIPT:
             return "script" if self._is_script(user.file) else None
-        if given := self._script_tests(user.file):
-            others = self._reach.defined(user.file) - given
-            if user.name in given or not any(
-                is_test_function(x) or is_test_class(x) for x in others
-            ):
-                return None
+        given = self._script_tests(user.file)
+        if given and (user.name in given or not has_test(self._reach.defined(user.file) - given)):
+            return None
         if user.name == "ModelNew" and user.file in self._eligible.generated:
             return "generated"
         # An operator module may hold its own tests, whatever it is called.
@@ -191,8 +188,7 @@ class _CandidateFinder:
         """Whether a file may be run. One named as a test may, if pytest could not run all of it."""
         if file in self._eligible.scripts or file not in self._eligible.tests:
             return file in self._eligible.scripts
-        names = self._reach.defined(file)
-        has_tests = any(is_test_function(name) or is_test_class(name) for name in names)
+        has_tests = has_test(self._reach.defined(file))
         has_cases = any(
             "TestCase" in base for d in self._reach.definitions(file) for base in d.bases
         )

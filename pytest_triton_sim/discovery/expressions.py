@@ -54,6 +54,17 @@ def callee(node: ast.expr) -> Dotted | None:
     return dotted(node)
 
 
+def parameters(function: ast.FunctionDef | ast.AsyncFunctionDef) -> list[ast.arg]:
+    return [*function.args.posonlyargs, *function.args.args, *function.args.kwonlyargs]
+
+
+def defaults(function: ast.FunctionDef | ast.AsyncFunctionDef) -> dict[str, ast.expr]:
+    args = function.args
+    last_first = zip([*args.posonlyargs, *args.args][::-1], args.defaults[::-1], strict=False)
+    pairs = [*last_first, *zip(args.kwonlyargs, args.kw_defaults, strict=True)]
+    return {parameter.arg: value for parameter, value in pairs if value}
+
+
 def _literal_getattr(call: ast.Call) -> str | None:
     if isinstance(call.func, ast.Name) and call.func.id == "getattr" and len(call.args) > 1:
         name = call.args[1]

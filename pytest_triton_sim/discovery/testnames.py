@@ -20,6 +20,11 @@ def is_test_class(name: str) -> bool:
     return name.startswith("Test")
 
 
+def has_test(names: Iterable[str]) -> bool:
+    """Whether any of these names is a test function's or a test class's."""
+    return any(is_test_function(name) or is_test_class(name) for name in names)
+
+
 def is_test_file(file: PurePath, patterns: Iterable[str]) -> bool:
     """Whether pytest would collect this file, given the patterns of its `python_files`."""
     return any(

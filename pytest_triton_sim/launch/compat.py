@@ -53,6 +53,11 @@ class TensorDescriptor:
         return cls()
 
 
+def lacking_feature(error: BaseException) -> str | None:
+    """What this Triton lacks and another has, if that raised the error."""
+    return str(error) if isinstance(error, AbsentCalled) else names.later_name(error)
+
+
 def install() -> None:
     import triton.language as tl
 

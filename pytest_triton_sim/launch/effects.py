@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from pytest_triton_sim.launch.functions import scope, unwrap_jit
+from pytest_triton_sim.launch.syntax import called
 
 _STORES = ("store", "index_put", "scatter_ub_to_out")
 #: Calls that make one pointer from another, and touch no memory.
@@ -32,7 +33,7 @@ def effects(jit: Any) -> Effects:
     visible = scope(jit.fn)
     found = Effects()
     for call in (node for node in ast.walk(tree) if isinstance(node, ast.Call)):
-        name = _called(call)
+        name = called(call)
         arguments = [_origins_of(node, origins) for node in call.args]
         keywords = {keyword.arg: _origins_of(keyword.value, origins) for keyword in call.keywords}
         owner = _origins_of(call.func, origins)  # As in `pointer.store(value)`.
@@ -81,15 +82,11 @@ def _origins_of(node: ast.AST, origins: dict[str, set[str]]) -> set[str]:
         return set(origins.get(node.id, ()))
     if isinstance(node, ast.Attribute) and node.attr in ("dtype", "type"):
         return set()
-    if isinstance(node, ast.Call) and _called(node).startswith(("load", "atomic_")):
+    if isinstance(node, ast.Call) and called(node).startswith(("load", "atomic_")):
         return set()
     if isinstance(node, ast.Compare):
         return set()
     return set().union(*(_origins_of(child, origins) for child in ast.iter_child_nodes(node)))
-
-
-def _called(call: ast.Call) -> str:
-    return str(getattr(call.func, "attr", None) or getattr(call.func, "id", ""))
 
 
 def _lookup(node: ast.expr, visible: dict[str, Any]) -> Any:

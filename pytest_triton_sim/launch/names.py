@@ -96,9 +96,8 @@ def later_name(error: BaseException) -> str | None:
     for found in filter(None, (pattern.search(str(error)) for pattern in _NO_MEMBER)):
         if found["name"] in _LATER_MEMBERS.get(found["owner"], ()):
             return short(f"{found['owner']}.{found['name']}")
-    if (call := _NO_KEYWORD.search(str(error))) and call[2] in _LATER_KEYWORDS.get(call[1], ()):
-        return f"{call[1]}({call[2]}=...)"
-    return None
+    call = _NO_KEYWORD.search(str(error))
+    return later_keyword(call[1], {call[2]}) if call else None
 
 
 def later_keyword(function: str, keywords: set[str]) -> str | None:

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from pytest_triton_sim.launch.spec import Launch
+from pytest_triton_sim.launch.syntax import called
 from pytest_triton_sim.model import Overflow, Resize
 
 _SCANS = ("cumsum", "cumprod", "associative_scan")
@@ -35,12 +36,12 @@ def tile_sizes(launch: Launch) -> list[TileSize]:
     factors = _names(products)
     counters = _derived(_names(n.target for n in nodes if isinstance(n, ast.For)), nodes)
     strides = _names(each for each in products if counters & _names([each]))
-    ranges = [call.args for call in calls if _callee(call) in ("range", "static_range")]
+    ranges = [call.args for call in calls if called(call) in ("range", "static_range")]
     strides |= _names(step for args in ranges for step in args[2:3])
     rows = {tensor.shape[-1] for tensor in launch.tensors.values() if tensor.shape[1:]}
 
     # A scan runs along its tile, whose size is then a part of what the kernel computes.
-    scans = any(_callee(call) in _SCANS for call in calls)
+    scans = any(called(call) in _SCANS for call in calls)
 
     def steps(name: str, value: int) -> bool:
         stops = [ast.unparse(args[1]) for args in ranges if name in _names(args[2:3])]
@@ -81,7 +82,7 @@ def is_recurrent(launch: Launch, file: str, line: int) -> bool:
     fresh = _names(t for node in nodes if isinstance(node, ast.Assign) for t in node.targets)
     state = _derived(carried | (updated - fresh), nodes)
     stored = [
-        n.args[1] for n in nodes if isinstance(n, ast.Call) and _callee(n) == "store" and n.args[1:]
+        n.args[1] for n in nodes if isinstance(n, ast.Call) and called(n) == "store" and n.args[1:]
     ]
     return any(state & _values(each) for each in stored)
 
@@ -105,7 +106,7 @@ def _derived(names: set[str], nodes: list[ast.AST]) -> set[str]:
 
 def _values(node: ast.AST) -> set[str]:
     """The names that an expression computes with. A load's address and a dtype are none."""
-    if isinstance(node, ast.Call) and _callee(node) == "load":
+    if isinstance(node, ast.Call) and called(node) == "load":
         return set()
     if isinstance(node, ast.Attribute) and node.attr == "dtype":
         return set()
@@ -135,13 +136,9 @@ def _spans(size: TileSize, tile: tuple[int, ...]) -> Iterator[bool]:
 
 def _lengths(call: ast.Call) -> list[ast.expr]:
     """The arguments of a call that give a tile's shape."""
-    if _callee(call) == "make_block_ptr":
+    if called(call) == "make_block_ptr":
         return [*call.args[4:5], *(k.value for k in call.keywords if k.arg == "block_shape")]
-    return call.args[1:2] if _callee(call) == "arange" else []
-
-
-def _callee(call: ast.Call) -> str:
-    return ast.unparse(call.func).rpartition(".")[2]
+    return call.args[1:2] if called(call) == "arange" else []
 
 
 def _names(nodes: Iterable[ast.AST]) -> set[str]:

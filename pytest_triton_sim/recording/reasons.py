@@ -40,10 +40,10 @@ def of_search(kernel: Kernel, search: SearchResult, root: Path) -> KernelResult:
         parts.append(f"the {kernel.name} that was launched is the one in {min(files)}")
     kind = _kind(why)
     cause = Cause(kind, "" if kind == "no-driver" else "\n".join(parts))
-    if why.tried and why.is_far:
-        parts.insert(0, "no test calls it or a wrapper near it")
     if not why.tried:
         parts.insert(0, "no test, script or ModelNew in the rootdir reaches it")
+    elif why.is_far:
+        parts.insert(0, "no test calls it or a wrapper near it")
     fix = (
         f'Add a test that launches it, with @pytest.mark.triton_sim("{kernel.name}"); '
         f"this prints one: {scaffold_command(kernel.id)}"

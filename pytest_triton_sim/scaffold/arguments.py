@@ -7,8 +7,10 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from pytest_triton_sim.discovery.expressions import defaults, parameters
+from pytest_triton_sim.launch.syntax import called
 from pytest_triton_sim.scaffold import shapes
-from pytest_triton_sim.scaffold.kernel import Roles, bound, called, defaults, parameters
+from pytest_triton_sim.scaffold.kernel import Roles, bound
 from pytest_triton_sim.scaffold.shapes import Shape
 from pytest_triton_sim.scaffold.wrappers import Wrapper
 
@@ -64,7 +66,7 @@ def of_wrapper(
             continue
         kind = ast.unparse(parameter.annotation) if parameter.annotation else ""
         remark, used = _remark(parameter, function, lines), _attributes(name, function)
-        is_tensor = _is_tensor(name, function, wrapper.module) or (not kind and (name in pointers))
+        is_tensor = _is_tensor(name, function, wrapper.module) or (not kind and name in pointers)
         if default and not (is_tensor and _is_always_used(name, function)):
             remark = "; ".join(filter(None, ["an optional tensor" * is_tensor, remark]))
             found.append(Argument(name, value=ast.unparse(default), remark=remark))

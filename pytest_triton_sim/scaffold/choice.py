@@ -24,13 +24,13 @@ def scaffold(
     kernel: Kernel, file: Path, files: Sequence[Path], project: Project, direct: bool
 ) -> Scaffold:
     """The scaffold for a kernel in `file`. A `direct` one calls no wrapper among the `files`."""
-    module = sources.parse(file)
+    module = sources.parse(project.source(file))
     functions = (node for node in ast.walk(module) if isinstance(node, ast.FunctionDef))
     node = next(each for each in functions if each.lineno == kernel.line)
     its = roles(node, module)
     dtype = "torch.float16" if its.multiplies else "torch.float32"
     name = _launched_as(node, module)
-    found = list(_wrappers(name, file, files, project))
+    found = list(_wrappers(name, file, module, files, project))
     options = [
         Scaffold(
             kernel.name,
@@ -63,15 +63,17 @@ def _launched_as(function: ast.FunctionDef, module: ast.Module) -> str:
     return function.name
 
 
-def _wrappers(name: str, home: Path, files: Sequence[Path], project: Project) -> Iterator[Wrapper]:
-    for file in dict.fromkeys([home, *files]):
-        if file != home:
-            outline = name.encode() in project.source(file).data and project.parsed(file)
-            is_user = outline and home in project.imports(file)
-            if not is_user or is_test_code(file.relative_to(project.root)):
-                continue
-        found = wrappers.in_module(file, sources.parse(file), name)
-        yield from (each for each in found if not is_test_function(each.function.name))
+def _wrappers(
+    name: str, home: Path, module: ast.Module, files: Sequence[Path], project: Project
+) -> Iterator[Wrapper]:
+    """The wrappers in the kernel's own `module`, then in the other files that import that."""
+    modules = {home: module}
+    for file in files:
+        is_user = name.encode() in project.source(file).data and home in project.imports(file)
+        if is_user and not is_test_code(file.relative_to(project.root)):
+            modules[file] = sources.parse(project.source(file))
+    found = (each for file in modules for each in wrappers.in_module(file, modules[file], name))
+    return (each for each in found if not is_test_function(each.function.name))
 
 
 def _module_name(file: Path, project: Project) -> str:

@@ -7,6 +7,9 @@ import types
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 
+from pytest_triton_sim.discovery.expressions import parameters
+from pytest_triton_sim.launch.syntax import called
+
 _ACCESSES = ("load", "store", "atomic_")
 #: Calls whose first argument is a pointer, and whose result points into the same tensor.
 _ADDRESSING = ("advance", "make_block_ptr", "make_tensor_descriptor", "multiple_of", "broadcast_to")
@@ -28,27 +31,12 @@ class Roles:
     multiplies: bool
 
 
-def parameters(function: ast.FunctionDef) -> list[ast.arg]:
-    return [*function.args.posonlyargs, *function.args.args, *function.args.kwonlyargs]
-
-
-def defaults(function: ast.FunctionDef) -> dict[str, ast.expr]:
-    args = function.args
-    last_first = zip([*args.posonlyargs, *args.args][::-1], args.defaults[::-1], strict=False)
-    pairs = [*last_first, *zip(args.kwonlyargs, args.kw_defaults, strict=True)]
-    return {parameter.arg: value for parameter, value in pairs if value}
-
-
 def bound(call: ast.Call, function: ast.FunctionDef) -> dict[str, ast.expr]:
     """A call's arguments by parameter, as far as no `*` hides them."""
     starred = (at for at, each in enumerate(call.args) if isinstance(each, ast.Starred))
     names = (each.arg for each in parameters(function))
     given = dict(zip(names, call.args[: next(starred, None)], strict=False))
     return given | {each.arg: each.value for each in call.keywords if each.arg}
-
-
-def called(call: ast.Call) -> str:
-    return str(getattr(call.func, "attr", None) or getattr(call.func, "id", ""))
 
 
 def roles(kernel: ast.FunctionDef, module: ast.Module) -> Roles:

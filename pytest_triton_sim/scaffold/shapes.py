@@ -7,7 +7,7 @@ import keyword
 import re
 from collections.abc import Iterator
 
-from pytest_triton_sim.scaffold.kernel import called
+from pytest_triton_sim.launch.syntax import called
 
 #: An axis's name or size. None is an axis that the source does not name.
 Shape = tuple[str | None, ...]
@@ -38,9 +38,10 @@ def shape_of(name: str, function: ast.FunctionDef, remark: str) -> Shape | None:
 
 def read_axes(name: str, function: ast.FunctionDef) -> list[str]:
     """How the wrapper reads single axes of a parameter, as `n = x.shape[-1]`."""
-    pairs = (pair for node in _until_reshaped(name, function) for pair in _single_axes(node, name))
+    nodes = _until_reshaped(name, function)
+    pairs = (pair for node in nodes for pair in _single_axes(node, name))
     told = [f"{axis} = {name}.shape[{at}]" for at, axis in dict(pairs).items()]
-    code = "\n".join(map(ast.unparse, _until_reshaped(name, function)[1:]))
+    code = "\n".join(map(ast.unparse, nodes[1:]))
     read = re.findall(rf"\b{name}\.(?:shape\[|size\(|stride\()([1-9])[\])]", code)
     return [f"at least {int(max(read)) + 1} axes", *told] if read else told
 

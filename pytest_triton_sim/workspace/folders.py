@@ -26,7 +26,7 @@ _SESSIONS_KEPT = 3
 #: No session runs this long, so older recordings are not in use even if nobody closed them.
 _ABANDONED_SECONDS = 2 * 24 * 3600
 #: Each folder that the plugin makes for a session or a profile holds a file of this name.
-_STAMP = ".made-by-triton-sim"
+STAMP = ".made-by-triton-sim"
 
 T = TypeVar("T")
 
@@ -55,7 +55,7 @@ class Workspace:
         try:
             is_new = not self.root.exists()
             self.recordings.mkdir(parents=True, exist_ok=True)
-            (self.recordings / _STAMP).touch()
+            (self.recordings / STAMP).touch()
             if is_new:
                 write_atomically(self.root / ".gitignore", "*\n")
             with tempfile.TemporaryFile(dir=self.recordings, buffering=0) as probe:
@@ -79,7 +79,7 @@ class Workspace:
         with FileLock(f"{folder}.lock"):
             shutil.rmtree(folder, ignore_errors=True)
             folder.mkdir(mode=0o700)
-            (folder / _STAMP).touch()
+            (folder / STAMP).touch()
             yield folder
 
     def close(self) -> None:
@@ -106,7 +106,7 @@ class Workspace:
 
 
 def _stamped(parent: Path) -> list[Path]:
-    return [stamp.parent for stamp in parent.glob(f"*/{_STAMP}")]
+    return [stamp.parent for stamp in parent.glob(f"*/{STAMP}")]
 
 
 def _over_limit(entries: Iterable[Path], limit: int) -> Iterator[Path]:

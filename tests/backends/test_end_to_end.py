@@ -9,6 +9,7 @@ import time
 
 import pytest
 from support import fake_cann, needs
+from support.project import heed_sigint
 
 pytestmark = needs.compiler
 
@@ -202,8 +203,7 @@ def test_no_process_outlives_the_run(cann, project, ending):
         command,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
-        # A job in a shell's background inherits SIGINT as ignored.
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+        preexec_fn=heed_sigint,
     ) as run:
         while len(cann.journal("pid")) < 2 and run.poll() is None:
             time.sleep(0.05)

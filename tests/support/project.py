@@ -120,8 +120,7 @@ class Project:
             stderr=subprocess.STDOUT,
             text=True,
             start_new_session=True,
-            # A job in a shell's background inherits SIGINT as ignored.
-            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+            preexec_fn=heed_sigint,
         ) as run:
             try:
                 yield run
@@ -134,6 +133,11 @@ class Project:
         report = json.loads(self.report_path.read_text(encoding="utf-8"))
         schema.validate(report)
         return report
+
+
+def heed_sigint():
+    """For a child to call: a job in a shell's background inherits SIGINT as ignored."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
 
 
 def wait_for(condition, seconds=120):

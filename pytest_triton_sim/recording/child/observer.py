@@ -19,8 +19,7 @@ from typing import Any
 import pytest
 
 from pytest_triton_sim.errors import UserError
-from pytest_triton_sim.launch import names
-from pytest_triton_sim.launch.compat import AbsentCalled
+from pytest_triton_sim.launch.compat import lacking_feature
 from pytest_triton_sim.launch.describe import Call
 from pytest_triton_sim.launch.functions import place
 from pytest_triton_sim.model import CauseKind
@@ -123,7 +122,7 @@ class Observer(abc.ABC):
                 "that a driver may use; use smaller inputs, or raise --triton-sim-driver-memory"
             )
             return Ending("failed", reason, out_of_memory=True)
-        if feature := str(error) if isinstance(error, AbsentCalled) else names.later_name(error):
+        if feature := lacking_feature(error):
             version = sys.modules["triton"].__version__
             lack = f"the Triton {version} that is installed lacks {feature}"
             return Ending("failed", f"tool limit{self._where(error)}: {lack}", cause="old-triton")

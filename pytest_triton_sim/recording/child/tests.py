@@ -102,7 +102,7 @@ class PytestRunner:
     def _grouped(self, items: Iterable[object]) -> list[Items]:
         tests: dict[str, Items] = {}
         for item in items:
-            if isinstance(item, pytest.Function) and is_chosen(id_of_variant(item), self._job.only):
+            if isinstance(item, pytest.Function) and is_chosen(item.nodeid, self._job.only):
                 tests.setdefault(id_of_test(item), []).append(item)
         return list(tests.values())
 
