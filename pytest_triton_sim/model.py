@@ -41,6 +41,7 @@ Inputs = Literal["device", "cpu", "unreliable"]
 DriverKind = Literal["test", "script", "generated"]
 Shapes = Literal["small", "large", "all"]
 Limit = Literal["memory", "cube", "vector", "launch"]
+SameJob = Literal["unchanged", "whole", "sample", "traffic"]
 CauseKind = Literal[
     "no-driver",
     "not-launched",
@@ -125,8 +126,23 @@ class Bound:
 
 
 @dataclass(frozen=True)
+class Footprint:
+    """The bytes that a launch reads and writes of a tensor of that `size`. None counts twice.
+
+    They are its traffic, up to the size: the addresses of all programs are not known.
+    """
+
+    size: Count
+    read: Count
+    written: Count
+
+
+@dataclass(frozen=True)
 class Work:
-    """What a whole launch does, counted from the IR. Bytes are to and from global memory."""
+    """What a whole launch does, counted from the IR. Bytes are to and from global memory.
+
+    `footprints` are by parameter. Those that share a storage share a footprint.
+    """
 
     bytes_read: Count
     bytes_written: Count
@@ -139,6 +155,7 @@ class Work:
     blocks: Count
     blocks_walked: Count
     unknown_ops: tuple[str, ...] = ()
+    footprints: dict[str, Footprint] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -441,6 +458,44 @@ class Spent:
     distinct: tuple[LaunchCost, ...] = ()
 
 
+@dataclass(frozen=True)
+class Verification:
+    """The `driver` whose assertions were judged. `reason` is a mismatch, or why none can tell."""
+
+    driver: str
+    reason: str = ""
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """`settings` for a launch's constexprs and options, with their grid and their time.
+
+    `same_job` is how much of the launch was interpreted to see that they change no result.
+    """
+
+    settings: dict[str, Any]
+    grid: tuple[int, ...]
+    cycles: Count
+    evidence: Evidence = "estimate"
+    same_job: SameJob = "unchanged"
+
+
+@dataclass(frozen=True)
+class Tuned(Schedule):
+    """The best schedule that a search found in so many `compiles`, and the next best `others`.
+
+    `gain` is over the case's own, unless that does not run. `fraction` is of its bound. `notes`
+    say what limited the search.
+    """
+
+    gain: Annotated[float, Meta(ge=0)] | None = None
+    fraction: Share | None = None
+    compiles: Count = 0
+    max_compiles: Count = 0
+    others: tuple[Schedule, ...] = ()
+    notes: tuple[str, ...] = ()
+
+
 @dataclass(frozen=True, slots=True)
 class Case:
     """One driver's use of a kernel, shown by one launch. `launches` counts those of its signature.
@@ -485,6 +540,9 @@ class Case:
     bound: Bound | None = None
     timeline: str | None = None
     spread: Spread | None = None
+    verified: bool | None = None
+    verification: Verification | None = None
+    tuned: Tuned | None = None
     other_configs: tuple[Case, ...] = ()
     position: int = 0
 

@@ -133,6 +133,20 @@ SENTENCES = {
     ),
     "some-blocks": "the table has {listed:,} of its {blocks:,} blocks",
     "slow-clock": "the device ran at {current} of its {rated} MHz: it was cold or throttled",
+    # Why a driver's assertions cannot tell whether a kernel is right.
+    "nothing-asserted": "no assertion reads the kernel's results",
+    "not-launched-again": "with its launches interpreted, the driver did not launch the kernel",
+    "driver-stopped": "the driver gave no verdict ({how}): {why}",
+    "native-reference": "it compares with {names}, whose values only an NPU computes",
+    "not-computed": "it reads values that were too much work to compute",
+    "too-costly": "too much work to interpret, in {kernel}; give the test a smaller variant",
+    "uninterpretable": "the interpreter cannot run {kernel}: {what}",
+    "stray-store": "the kernel stores outside {tensor}, where no assertion looks",
+    "only-rounding": (
+        "an assertion fails by {error:.1e} of the values, which a device's rounding may not: "
+        "{failure}"
+    ),
+    "doubtful-operation": "an assertion fails after {what}, where a device may differ: {failure}",
 }
 
 

@@ -27,7 +27,7 @@ from pytest_triton_sim.estimator.walk.grid import (
 )
 from pytest_triton_sim.estimator.walk.machine import IrMachine, ReadStorage
 from pytest_triton_sim.launch.spec import Launch, Tensor
-from pytest_triton_sim.model import Note, Work
+from pytest_triton_sim.model import Footprint, Note, Work
 
 
 @dataclass(frozen=True)
@@ -107,6 +107,7 @@ def walk_launch(
         blocks=blocks,
         blocks_walked=blocks if looped and grid.exact else grid.walked,
         unknown_ops=tuple(sorted(machine.unknown_ops)),
+        footprints=_footprints(launch, totals),
     )
     sites, sizes = read_sites(module, launch, looped), [each.size for each in launch.storages]
     seen = walk_addresses(
@@ -135,6 +136,17 @@ def walk_launch(
         looped,
         min(kernel.ub_live, kernel.ub_bytes or 0) / chip.ub_bytes,
     )
+
+
+def _footprints(launch: Launch, totals: Counter[Operation]) -> dict[str, Footprint]:
+    moved: Counter[tuple[int | None, bool]] = Counter()
+    for op, times in totals.items():
+        moved[op.storage, op.route.endswith("gm")] += sharing.global_bytes(op) * times
+    by_storage = [
+        Footprint(size, min(moved[number, False], size), min(moved[number, True], size))
+        for number, size in enumerate(reachable_bytes(launch))
+    ]
+    return {name: by_storage[tensor.storage] for name, tensor in launch.tensors.items()}
 
 
 def reachable_bytes(launch: Launch) -> list[int]:

@@ -191,14 +191,15 @@ def _view(tensor: Any, argument: Any, storage: int) -> Tensor:
         offset=tensor.storage_offset(),
         shape=tuple(tensor.shape),
         strides=tuple(tensor.stride()),
-        dtype=_type_name(tensor.dtype),
+        dtype=pointee(tensor),
         itemsize=tensor.element_size(),
-        pointee=None if argument is tensor else _type_name(argument.dtype),
+        pointee=None if argument is tensor else pointee(argument),
     )
 
 
-def _type_name(dtype: Any) -> str:
-    return str(dtype).removeprefix("torch.")
+def pointee(argument: Any) -> str:
+    """The name of a tensor argument's type."""
+    return str(argument.dtype).removeprefix("torch.")
 
 
 def symbol(jit: Any) -> str:

@@ -33,7 +33,7 @@ from pytest_triton_sim.plugin.item_result import BackendInfo, ItemResult
 from pytest_triton_sim.plugin.marker_checks import MarkerChecks
 from pytest_triton_sim.plugin.scope import Scope
 from pytest_triton_sim.plugin.settings import Settings
-from pytest_triton_sim.recording import reasons
+from pytest_triton_sim.recording import reasons, verification
 from pytest_triton_sim.recording.cache import RecordingCache, native_data
 from pytest_triton_sim.recording.job import DriverSetup
 from pytest_triton_sim.recording.launch_sources import launch_sources
@@ -73,6 +73,8 @@ class Measuring:
         )
         search = recordings.search(kernel, earlier, lambda: self._markers.same_named(kernel))
         row = self._measure(kernel, search, earlier)
+        if self.settings.verify:
+            row = verification.verified(row, recordings, recordings.place(kernel), search)
         problems = [*self._markers.problems, *self._markers.unchecked_budgets(kernel, row)]
         cases = (
             map_configs(lambda each: self._with_findings(self._with_chip(each), problems), case)
@@ -154,6 +156,7 @@ class Measuring:
             outer_tests=tuple(str(folder.resolve()) for folder in scope.project.outer_tests),
             memos=str((workspace.cache if settings.use_cache else workspace.recordings) / "memos"),
             scratch=str(workspace.recordings),
+            tunes=settings.tune,
         )
         baseline = self.baseline if self._is_comparable else None
         wanted = {
@@ -167,10 +170,21 @@ class Measuring:
         # Another worker's driver would disturb the launches that are being timed.
         is_timing = backend.name == "board" or self.backends.fallback is not None
         hold = slots.hold_device if is_timing else contextlib.nullcontext
-        supervisor = Supervisor(self._recording_cache(), self.announce, hold)
-        self.config.add_cleanup(supervisor.close)
+        cache = self._recording_cache()
+        recorder, verifier = (Supervisor(cache, self.announce, hold) for _ in range(2))
+        self.config.add_cleanup(recorder.close)
+        self.config.add_cleanup(verifier.close)
         return Recordings(
-            setup, supervisor, scope.kernels, wanted, plan, shapes, cases, scope.only, simulates
+            setup,
+            recorder,
+            verifier,
+            scope.kernels,
+            wanted,
+            plan,
+            shapes,
+            cases,
+            scope.only,
+            simulates,
         )
 
     def _recording_cache(self) -> RecordingCache | None:

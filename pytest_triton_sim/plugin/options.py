@@ -62,6 +62,10 @@ OPTIONS = (
     Option("baseline", "REPORT.json", "fail kernels that are slower than in this report"),
     Option("max-regression", "PERCENT", "the slowdown that a baseline allows; default: 5"),
     Option("all-configs", "", "profile and rank every autotune config", "flag"),
+    Option(
+        "verify", "", "interpret each driver's cheapest variant, and judge its assertions", "flag"
+    ),
+    Option("tune", "", "search each case's tile sizes, grid and launch options", "flag"),
     Option("dir", "PATH", "for captures, logs and the cache; default: .triton-sim"),
     Option("no-cache", "", "neither read nor write cached recordings and profiles", "flag"),
 )

@@ -44,6 +44,8 @@ class Settings:
     baseline: Path | None
     max_regression: float
     all_configs: bool
+    verify: bool
+    tune: bool
     folder: Path
     use_cache: bool
 
@@ -80,6 +82,8 @@ def read(config: pytest.Config, namespace: argparse.Namespace) -> Settings:
         baseline=given.path("baseline", baseline) if baseline else None,
         max_regression=given.number("max-regression", 5, "0 or more", lambda n: n >= 0),
         all_configs=given.value("all-configs"),
+        verify=given.value("verify"),
+        tune=given.value("tune"),
         folder=given.path("dir", given.value("dir") or ".triton-sim"),
         use_cache=not given.value("no-cache"),
     )

@@ -38,6 +38,10 @@ class DriverSetup:
     scratch: str
     #: The folders of the project's tests that lie outside the `root`.
     outer_tests: tuple[str, ...] = ()
+    #: Whether launches are interpreted and assertions judged. Then nothing is recorded.
+    verifies: bool = False
+    #: Whether a grid function is recorded too, by its answers for other tile sizes.
+    tunes: bool = False
 
     def owns(self, path: str) -> bool:
         """Whether a file is the project's own, and not an installed library's."""

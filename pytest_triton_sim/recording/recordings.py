@@ -32,10 +32,12 @@ class Recordings:
     """A session's recordings. `required` and `only` are as in a `Job`, by driver file.
 
     `selected` has the kernels that the session measures, each with its cases in the baseline.
+    The `verifier` runs the drivers whose launches are interpreted.
     """
 
     setup: DriverSetup
     supervisor: Supervisor
+    verifier: Supervisor
     kernels: Sequence[Kernel]
     selected: Mapping[Kernel, Sequence[Case]]
     plan: Plan
@@ -77,6 +79,13 @@ class Recordings:
         name = folder_name(f"{step.test}-{step.marker_index}-{step.shrunk}")
         job = replace(self.job(candidate), step=step, folder=str(self.folder / name))
         return _recording(candidate, job, self.supervisor.run(job))
+
+    def verify(self, candidate: Candidate, want: Want) -> Recording:
+        """What a file gives for a want, with its launches interpreted and its assertions judged."""
+        job = self.job(candidate)
+        setup = replace(job.setup, verifies=True, tunes=False, keep_tensor_data=False)
+        job = replace(job, setup=setup, folder=f"{job.folder}-verify", required=(), wants=(want,))
+        return _recording(candidate, job, self.verifier.run(job))
 
     def job(self, candidate: Candidate) -> Job:
         name = f"{relative(candidate.file, Path(self.setup.root))}-{candidate.kind}"

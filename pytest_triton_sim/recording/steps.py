@@ -82,12 +82,14 @@ class Want:
 
     A `marker` is known by its test function and index. Each want has steps of its own, whatever
     else has run, so that selecting kernels changes no case. An empty one asks only for the import.
+    With a `step` that launches the kernel, it asks for the cheapest such variant of that driver.
     """
 
     marker: tuple[str, int] | None = None
     case: RequiredCase | None = None
     place: str | None = None
     shapes: Shapes = "small"
+    step: Step | None = None
 
     @property
     def key(self) -> str:
@@ -130,6 +132,20 @@ class RecordedLaunch:
 
 
 @dataclass(frozen=True)
+class Checks:
+    """What a step's assertions say of its launches, if they were judged.
+
+    `checked` has the places of the kernels whose results passed one, and `unjudged` says why the
+    rest cannot tell. `strays` names a tensor that the kernel at a place stores outside of.
+    """
+
+    checked: tuple[str, ...] = ()
+    is_mismatch: bool = False
+    unjudged: Note | None = None
+    strays: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
 class Ending:
     """How a step ended. One that `passed` with a `reason` was cut short.
 
@@ -145,6 +161,7 @@ class Ending:
     repeats: tuple[int, ...] = ()
     missing: tuple[str, ...] = ()
     cause: CauseKind = "driver-failed"
+    checks: Checks = field(default_factory=Checks)
 
 
 @dataclass

@@ -84,7 +84,8 @@ class Supervisor:
                 journal.write(abandoned=True, is_unrepeatable=True)
             if not journal.lacks(job.wants[0]):
                 return
-            self._announce(f"recording {relative(job.files[0], Path(job.setup.root))}")
+            verb = "verifying" if job.setup.verifies else "recording"
+            self._announce(f"{verb} {relative(job.files[0], Path(job.setup.root))}")
             if not journal.runs and (doom := missing.foreseen(job, _conftests(job))):
                 _give_up(job, journal, doom)
             while wants := tuple(filter(journal.lacks, job.wants)):

@@ -13,10 +13,15 @@ import os
 import traceback
 from typing import Any
 
-from pytest_triton_sim.launch.describe import Call, is_integral, is_steering, raw_bytes
-from pytest_triton_sim.launch.effects import effects
-from pytest_triton_sim.standin import deferred, host_reads, interpreter, taint
+import numpy as np
 
+from pytest_triton_sim.interpreter import run
+from pytest_triton_sim.interpreter.memory import Buffer, Memory
+from pytest_triton_sim.launch.describe import Call, is_integral, is_steering, pointee, raw_bytes
+from pytest_triton_sim.launch.effects import effects
+from pytest_triton_sim.standin import deferred, host_reads, taint
+
+_MAX_OPERATIONS = 400_000
 #: Interpreting copies its tensors, so a launch with more bytes than this is skipped.
 _MAX_INTERPRETED_BYTES = 2**28
 #: Small float inputs seldom steer a kernel, so they get less work than integers.
@@ -46,8 +51,29 @@ def stand_in_for(call: Call) -> None:
         if not computed:
             _refused.add((call.jit, call.grid))
     if from_tainted or not computed:
-        for tensor in written:
-            taint.mark(tensor)
+        taint_outputs(call)
+
+
+def taint_outputs(call: Call) -> None:
+    for name in effects(call.jit).writes & call.tensors.keys():
+        if call.tensors[name].numel():
+            taint.mark(call.tensors[name])
+
+
+def interpret(call: Call, budget: int) -> tuple[dict[str, Buffer], int]:
+    """Interprets a launch on its tensors. Returns the buffer of each, and the operations spent."""
+    storages = {t.untyped_storage()._cdata: t.untyped_storage() for t in call.tensors.values()}
+    buffers = [Buffer(np.asarray(raw_bytes(storage))) for storage in storages.values()]
+    pointers = {
+        name: run.Pointer(
+            list(storages).index(tensor.untyped_storage()._cdata),
+            tensor.storage_offset() * tensor.element_size(),
+            pointee(call.arguments[name]),
+        )
+        for name, tensor in call.tensors.items()
+    }
+    spent = run.interpret(call.jit, call.grid, call.arguments | pointers, Memory(buffers), budget)
+    return {name: buffers[pointer.buffer] for name, pointer in pointers.items()}, spent
 
 
 def _has_values(call: Call) -> bool:
@@ -59,17 +85,14 @@ def _has_values(call: Call) -> bool:
 
 
 def _interpret_in_fork(call: Call, written: list[Any]) -> bool:
-    """Interprets a launch in a fork, and says whether that worked.
-
-    The interpreter patches Triton for good, and a stray store crashes.
-    """
+    """Interprets a launch in a fork, as that patches Triton, and says whether it worked."""
     memories = [raw_bytes(tensor.untyped_storage()) for tensor in written]
     with contextlib.suppress(OSError), mmap.mmap(-1, sum(map(len, memories)) + 1) as shared:
         child = os.fork()
         if child == 0:
             faulthandler.disable()  # Its dump would read as if the driver had crashed.
             try:
-                interpreter.interpret(call)
+                interpret(call, _MAX_OPERATIONS)
                 for memory in memories:
                     shared.write(memory)
                 shared.write(b"\1")

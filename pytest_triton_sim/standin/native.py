@@ -177,6 +177,7 @@ class _NoGradient(torch.autograd.Function):  # type: ignore[misc]
 
 
 def _call(name: str, /, *args: Any, **kwargs: Any) -> Any:
+    taint.step.native_operators[f"torch_npu.{name}"] = None
     try:
         results = _SHAPES[name](*args, **kwargs)
     except (_UnknownShape, TypeError):  # It takes more than is known here.

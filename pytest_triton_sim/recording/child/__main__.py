@@ -16,6 +16,7 @@ from pytest_triton_sim.recording.child import hooks, reads, sources, suppress_as
 from pytest_triton_sim.recording.child.recorder import Recorder
 from pytest_triton_sim.recording.child.session import leave, run_session
 from pytest_triton_sim.recording.child.simulated import SimulatedRun
+from pytest_triton_sim.recording.child.verifier import Verifier
 from pytest_triton_sim.recording.job import JOB_VARIABLE, load_job
 from pytest_triton_sim.standin import memory
 from pytest_triton_sim.standin.imports import when_imported
@@ -35,7 +36,7 @@ def main() -> None:
         standin.install(setup.soc, setup.stubs)
     if job.target:
         pipeline.follow_simulated_chip()
-    observer = SimulatedRun(job) if job.target else Recorder(job)
+    observer = (SimulatedRun if job.target else Verifier if setup.verifies else Recorder)(job)
     when_imported("triton", lambda _: hooks.install(observer))
     import torch  # Before the first step, whose time is limited.
     import torch_npu  # noqa: F401 - torch before 2.5 does not load it by itself
@@ -45,7 +46,12 @@ def main() -> None:
         from pytest_triton_sim.standin import watch
 
         memory.cap(setup.memory_bytes)
-        watch.install(defers=not setup.keep_tensor_data)
+        watch.install(defers=not (setup.keep_tensor_data or setup.verifies))
+    if setup.verifies:
+        from pytest_triton_sim.recording.child import results
+
+        results.install()
+        watch.listeners.append(results.note_operator)
     if is_warm:
         sources.save()
         # A fork cannot use a device that its parent has opened.
@@ -53,7 +59,7 @@ def main() -> None:
             leave(0)
         observer.take(job := load_job(order))
     # A generated operator has no checks of results, so each of its assertions counts.
-    if (job.target or not setup.device) and job.kind != "generated":
+    if (job.target or not setup.device) and job.kind != "generated" and not setup.verifies:
         suppress_asserts.install(job)
     status = run_session(observer)
     # A 950 model can spin in its teardown. Under msprof the test fails at its launch, by design.

@@ -26,7 +26,15 @@ from pytest_triton_sim.model import CauseKind
 from pytest_triton_sim.recording.child import suppress_asserts
 from pytest_triton_sim.recording.job import Job
 from pytest_triton_sim.recording.journal import Journal
-from pytest_triton_sim.recording.steps import Ending, Step, StepRun, Want, earlier_run, place_key
+from pytest_triton_sim.recording.steps import (
+    Checks,
+    Ending,
+    Step,
+    StepRun,
+    Want,
+    earlier_run,
+    place_key,
+)
 from pytest_triton_sim.standin.imports import MissingOperator
 from pytest_triton_sim.system.files import DISK_FAULTS, relative
 
@@ -54,6 +62,8 @@ class Observer(abc.ABC):
         self.repeats: list[int] = []
         #: Whether the running step's host code has read values that were made up.
         self.host_read_made_up = False
+        #: What ended the running step.
+        self.error: BaseException | None = None
 
     def take(self, job: Job) -> None:
         """Makes this the job at hand, and this the process whose launches count."""
@@ -78,7 +88,7 @@ class Observer(abc.ABC):
                 body()
             return earlier
         self.launches.clear()
-        self.repeats, self.host_read_made_up = [], False
+        self.repeats, self.host_read_made_up, self.error = [], False, None
         suppress_asserts.take_input_error()
         self.journal.write(started=step)
         reseed()
@@ -90,16 +100,21 @@ class Observer(abc.ABC):
             ending = self.explain(error)
         if (refusal := suppress_asserts.take_input_error()) and ending.outcome == "passed":
             ending = Ending("failed", refusal)
+        ending, self.error = replace(ending, checks=self._checks(step, ending)), None
         self.journal.write(ended=replace(ending, launches=self.launches, repeats=(*self.repeats,)))
         return self.journal.runs[-1]
 
     def _begin_step(self, step: Step) -> None:  # noqa: B027
         pass
 
+    def _checks(self, step: Step, ending: Ending) -> Checks:
+        return Checks()
+
     def explain(self, error: BaseException) -> Ending:
         """The ending of a step that raised this error."""
         if isinstance(error, pytest.Collector.CollectError) and error.__cause__:
             error = error.__cause__
+        self.error = error
         if isinstance(error, CutShort):
             return Ending("passed", str(error))
         if isinstance(error, SystemExit) and self.job.kind == "script":
@@ -130,6 +145,8 @@ class Observer(abc.ABC):
             lacked = MissingOperator.of(f"torch.ops.{native[1]}.{native[2]}")
             error = lacked.with_traceback(error.__traceback__)
         message = " ".join(str(error).split())[:300]
+        if isinstance(error, AssertionError) and not message:
+            message = traceback.extract_tb(error.__traceback__)[-1].line or ""
         reason = f"{type(error).__name__}{self._where(error)}: {message}".rstrip(": ")
         if isinstance(error, _VALUE_ERRORS) and self.launches and not self.job.setup.device:
             reason += " (after a launch, whose results the stand-in may not have computed)"

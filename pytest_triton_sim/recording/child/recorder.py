@@ -4,14 +4,18 @@ from __future__ import annotations
 
 import math
 import os
+import sys
+import traceback
 from dataclasses import replace
 from typing import Any
+
+import pytest
 
 from pytest_triton_sim import chips
 from pytest_triton_sim.launch import spec
 from pytest_triton_sim.launch.describe import Call, describe, symbol
 from pytest_triton_sim.model import Note
-from pytest_triton_sim.recording.child import helpers, signatures, suppress_asserts
+from pytest_triton_sim.recording.child import assertions, helpers, signatures, suppress_asserts
 from pytest_triton_sim.recording.child.observer import (
     Alternatives,
     CutShort,
@@ -21,7 +25,7 @@ from pytest_triton_sim.recording.child.observer import (
 )
 from pytest_triton_sim.recording.job import Job
 from pytest_triton_sim.recording.policy import launches as policy
-from pytest_triton_sim.recording.steps import RecordedLaunch, Step, StepRun
+from pytest_triton_sim.recording.steps import Checks, Ending, RecordedLaunch, Step, StepRun
 from pytest_triton_sim.standin import lacks, taint
 from pytest_triton_sim.system.files import DISK_FAULTS, unwritable
 
@@ -31,6 +35,8 @@ class Recorder(Observer):
         super().__init__(job)
         self._asked_by_imports: int | None = None
         self._symbols: set[str] = set()
+        #: The places of the kernels that the step launched from a test that has assertions.
+        self._asserted: set[str] = set()
         #: The index of each of the step's recorded launches, by place and signature, then values.
         self._seen: dict[tuple[str, object], dict[object, int]] = {}
 
@@ -52,6 +58,8 @@ class Recorder(Observer):
             limit = policy.MAX_SCRIPT_LAUNCHES
             raise CutShort(f"the {self.job.kind} was stopped after {limit:,} launches")
         if self.job.setup.device:
+            if self._is_under_assertions(call):
+                self._asserted.add(place_of(call.jit))
             return execute()
         execution.stand_in_for(call)
         return None
@@ -66,10 +74,30 @@ class Recorder(Observer):
 
     def _begin_step(self, step: Step) -> None:
         taint.step.reset()
+        self._asserted.clear()
         # What imports asked for holds for every test after them.
         if self._asked_by_imports is not None:
             del lacks.asked[self._asked_by_imports :]
         self._asked_by_imports = None if step.kind == "import" else len(lacks.asked)
+
+    def _is_under_assertions(self, call: Call) -> bool:
+        """Whether a function of the driver's file that leads to this launch asserts on values."""
+        codes = (frame.f_code for frame, _ in traceback.walk_stack(sys._getframe()))
+        own = (code for code in codes if os.path.realpath(code.co_filename) in self._real_files)
+        return place_of(call.jit) not in self._asserted and any(map(assertions.has_any, own))
+
+    @property
+    def _real_files(self) -> set[str]:
+        return set(map(os.path.realpath, self.job.files))
+
+    def _checks(self, step: Step, ending: Ending) -> Checks:
+        """On a device, the driver's own result. The stand-in has skipped its launches."""
+        if not self.job.setup.device:
+            return Checks()
+        if ending.outcome == "passed":
+            return Checks(tuple(sorted(self._asserted)))
+        is_assertion = isinstance(self.error, AssertionError | pytest.fail.Exception)
+        return Checks(is_mismatch=is_assertion and ending.outcome == "failed")
 
     def _record(self, call: Call, alternatives: Alternatives) -> None:
         place, name = place_of(call.jit), symbol(call.jit)

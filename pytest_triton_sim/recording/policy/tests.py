@@ -79,7 +79,9 @@ def steps_for(
     want: Want, tests: Sequence[CollectedTest], goals: Mapping[str, KernelGoal], may_widen: bool
 ) -> Steps:
     """Yields the steps that a want asks for. Some may have run already, for another."""
-    if want.place is not None:
+    if want.step is not None:
+        yield from _cheapest_steps(want.step, want.place, tests)
+    elif want.place is not None:
         goal = goals.get(want.place, _NO_GOAL)
         yield from _kernel_steps(_Search(want.place, goal, want.shapes), tests, may_widen)
     elif want.case is not None:
@@ -130,6 +132,18 @@ def _once(step: Step, runs: list[StepRun]) -> Generator[Step, StepRun, StepRun]:
     if (run := earlier_run(runs, step)) is None:
         runs.append(run := (yield step))
     return run
+
+
+def _cheapest_steps(known: Step, place: str | None, tests: Sequence[CollectedTest]) -> Steps:
+    """Yields a test's cheapest variant that is not skipped; then the `known` one, if that missed."""
+    variants = (v for test in tests for v in test.variants if v.function == known.function)
+    for variant in sorted(variants, key=lambda each: each.cost)[:_MAX_SKIPS]:
+        run = yield _step(variant)
+        if place in run.ending.launches:
+            return
+        if run.outcome != "skipped":
+            break
+    yield from repeated_step(tests, known)
 
 
 def _marker_steps(test: CollectedTest, index: int, runs: list[StepRun]) -> Steps:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import functools
+import dataclasses
 import importlib
 import re
 import sys
@@ -12,9 +12,9 @@ from typing import Any
 
 import numpy as np
 
+from pytest_triton_sim.interpreter import accesses, reductions, source, upstream, values
 from pytest_triton_sim.launch.compat import Absent
 from pytest_triton_sim.launch.names import EXTENSION
-from pytest_triton_sim.standin import interpreter_upstream
 
 #: libdevice functions by their name in `__hmf_<name><type suffix>`.
 _LIBDEVICE: dict[str, Callable[..., Any]] = {
@@ -33,17 +33,23 @@ _LIBDEVICE: dict[str, Callable[..., Any]] = {
     "tanh": np.tanh,
     "trunc": np.trunc,
 }
+#: These guide the compiler, and change no value.
+_HINTS = (
+    *("compile_hint", "multibuffer", "debug_barrier", "assume", "device_assert", "device_print"),
+    *("multiple_of", "max_contiguous", "max_constancy", "static_print"),
+)
 
 
 def apply(interpreter: Any) -> None:
     is_upstream = isinstance(importlib.import_module(EXTENSION).insert_slice, Absent)
     _route_language(interpreter)
-    _carry_bfloat16_as_float32(interpreter)
+    values.install(interpreter)
+    accesses.install(interpreter.interpreter_builder)
+    _repair_arithmetic(interpreter)
     _add_ascend_operations(interpreter)
-    _accept_literal_offsets(interpreter)
-    _speed_up_extrema(interpreter)
+    _accept_literal_offsets()
     if is_upstream:
-        interpreter_upstream.apply(interpreter, _LIBDEVICE)
+        upstream.apply(_LIBDEVICE)
 
 
 def _route_language(interpreter: Any) -> None:
@@ -54,46 +60,48 @@ def _route_language(interpreter: Any) -> None:
     builder = interpreter.interpreter_builder
     # From Triton 3.6 each patch is noted in a scope, so that it can be undone.
     scope = [interpreter._LangPatchScope()] if hasattr(interpreter, "_LangPatchScope") else []
-    for name, module in list(sys.modules.items()):
-        if name.startswith(("triton.language", "triton.triton_patch.language")):
-            interpreter._patch_builtin(module, builder, *scope)
+    prefixes = ("triton.language", "triton.triton_patch.language")
+    modules = [module for name, module in list(sys.modules.items()) if name.startswith(prefixes)]
+    for module in modules:
+        interpreter._patch_builtin(module, builder, *scope)
     interpreter._patch_builtin(tl.tensor, builder, *scope)
     interpreter._patch_lang_tensor(tl.tensor, *scope)
     for language in (tl, tl.core):
         interpreter._patch_lang_core(language, *scope)
-    tl.parallel = tl.range
-    tl.compile_hint = tl.multibuffer = tl.debug_barrier = lambda *args, **kwargs: None
+    ours = {
+        **accesses.with_block_pointers(tl.load, tl.store),
+        **dict.fromkeys(("range", "parallel"), source.counters),
+        **dict.fromkeys(_HINTS, lambda value=None, *args, **kwargs: value),
+        "reduce": reductions.reduce,
+        "associative_scan": reductions.associative_scan,
+    }
+    for name, function in ours.items():
+        for home in (tl, *(each for each in (*modules, tl.tensor) if name in vars(each))):
+            if not home.__name__.endswith("semantic"):
+                setattr(home, name, function)
 
-    @functools.cache
-    def rewritten(function: Any) -> Any:
-        names = function.__globals__
-        # As after `from triton.language import exp`.
-        builtins = {k: v for k, v in names.items() if callable(v) and tl.core.is_builtin(v) is True}
-        interpreter._patch_builtin(imported := types.SimpleNamespace(**builtins), builder, *scope)
-        names.update(vars(imported))
-        return interpreter.FunctionRewriter(function).rewrite_ast()
+    def interpreted(value: Any) -> Any:
+        """For a global such as `exp`, after `from triton.language import exp`."""
+        if not (callable(value) and tl.core.is_builtin(value) is True):
+            return value
+        interpreter._patch_builtin(held := types.SimpleNamespace(value=value), builder, *scope)
+        return ours.get(value.__name__, held.value)
 
-    JITFunction.__call__ = lambda jit, /, *args, **kwargs: rewritten(jit.fn)(*args, **kwargs)
+    JITFunction.__call__ = lambda jit, /, *args, **named: source.call(jit, interpreted, args, named)
 
 
-def _carry_bfloat16_as_float32(interpreter: Any) -> None:
-    """Makes bfloat16 values float32, or the interpreter would do integer arithmetic on them."""
+def _repair_arithmetic(interpreter: Any) -> None:
     import triton.language as tl
 
-    real_dtype, builder = interpreter._get_np_dtype, interpreter.interpreter_builder
-
-    def numpy_dtype(kind: Any) -> Any:
-        return real_dtype(tl.float32 if kind.scalar.is_bf16() else kind)
-
-    def cast(value: Any, kind: Any, *rounding: Any) -> Any:
-        if kind.scalar.is_fp8() or value.dtype.scalar.is_fp8():
-            raise NotImplementedError("fp8")
-        return interpreter.TensorHandle(value.data.astype(numpy_dtype(kind)), kind.scalar)
-
-    interpreter._get_np_dtype = numpy_dtype
-    interpreter.TensorHandle.__post_init__ = lambda handle: None  # It refuses the wider values.
-    builder.cast_impl = builder.create_fp_to_fp = cast
-    builder.get_bf16 = lambda value: cast(builder.get_fp32(value), tl.bfloat16)
+    builder = interpreter.interpreter_builder
+    builder.options = dataclasses.replace(builder.options, sanitize_overflow=False)
+    builder.codegen_fns["min_dot_size"] = lambda left, right: (1, 1, 1)
+    for name, ufunc in (("minnumf", np.fmin), ("maxnumf", np.fmax), ("frem", np.fmod)):
+        setattr(builder, f"create_{name}", lambda x, y, op=ufunc: builder.binary_op(x, y, op))
+    builder.create_fabs = lambda x: builder.unary_op(x, np.abs)
+    tl.tensor.__bool__ = lambda value: True  # Triton asks `if mask`, and means "if given".
+    tl.tensor.__index__ = lambda value: int(value.handle.data.item())
+    tl.tensor.T = property(lambda value: values.tensor(value.handle.data.T, value.dtype))
 
 
 def _add_ascend_operations(interpreter: Any) -> None:
@@ -113,7 +121,7 @@ def _add_ascend_operations(interpreter: Any) -> None:
         name = re.sub(r"^__hmf_|(f|Dh|Db)$", "", symbol)
         function = _LIBDEVICE.get(symbol.removeprefix("__hmf_")) or _LIBDEVICE[name]
         data = function(*(operand.data for operand in operands))
-        return interpreter.TensorHandle(data.astype(interpreter._get_np_dtype(kind)), kind.scalar)
+        return interpreter.TensorHandle(data.astype(values.numpy_type(kind)), kind)
 
     def on_first(function: Callable[..., Any]) -> Callable[..., Any]:
         return lambda x, *more: interpreter.TensorHandle(function(x.data, *more), x.dtype.scalar)
@@ -134,33 +142,17 @@ def _add_ascend_operations(interpreter: Any) -> None:
     builder.create_extern_elementwise = libdevice
 
 
-def _accept_literal_offsets(interpreter: Any) -> None:
+def _accept_literal_offsets() -> None:
     """Lets Ascend's slicing take the interpreter's plain integers, where it expects constexprs."""
     if (semantic := sys.modules.get("triton.triton_patch.language.semantic")) is None:
         return
 
     def accepting(function: Callable[..., Any], position: int) -> Callable[..., Any]:
         def call(*args: Any) -> Any:
-            offsets = [interpreter._implicit_cvt(offset) for offset in args[position]]
+            offsets = list(map(values.from_number, args[position]))
             return function(*args[:position], offsets, *args[position + 1 :])
 
         return call
 
     for name, position in (("extract_slice", 1), ("get_element", 1), ("insert_slice", 2)):
         setattr(semantic, name, accepting(getattr(semantic, name), position))
-
-
-def _speed_up_extrema(interpreter: Any) -> None:
-    """Runs Ascend's `max` and `min` in numpy, where their combiners would go element by element."""
-    real_reduce = interpreter.ReduceOps.apply_impl
-
-    def reduce(operation: Any, operands: Any) -> Any:
-        name = getattr(operation.combine_fn, "__name__", "")
-        for kind, value, index in (("max", np.max, np.argmax), ("min", np.min, np.argmin)):
-            if name.startswith(f"_elementwise_{kind}"):
-                return operation.min_max(operands[0], value)
-            if name.startswith(f"_arg{kind}_combine"):
-                return operation.min_max(operands[0], value, index)
-        return real_reduce(operation, operands)
-
-    interpreter.ReduceOps.apply_impl = reduce

@@ -1,0 +1,93 @@
+"""The memory of an interpreted launch. It knows which buffer each address belongs to.
+
+Buffers lie far apart, at made-up addresses, so an access outside one never lands in another.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+#: Real addresses have no bit from here up.
+_BUFFER_BIT = 48
+#: An access this many bytes from its buffer would meet no memory on a device.
+_FAR = 2**30
+
+Indices = NDArray[np.int64]
+#: Some of an access's lanes.
+Lanes = slice | Indices
+
+
+def address_of(buffer: int, offset: int) -> int:
+    return ((2 * buffer + 3) << (_BUFFER_BIT - 1)) + offset
+
+
+@dataclass
+class Buffer:
+    """A storage's bytes. `strays` has "load" or "store" if one went outside them."""
+
+    data: NDArray[np.uint8]
+    is_read: bool = False
+    is_written: bool = False
+    is_accumulated: bool = False
+    strays: set[str] = field(default_factory=set)
+
+    def touch(self, indices: Indices, width: int, writes: bool) -> None:
+        """Is told of an access to elements of `width` bytes, before it is made."""
+        self.is_written |= writes
+        self.is_read |= not writes
+
+
+@dataclass(frozen=True)
+class Memory:
+    buffers: Sequence[Buffer]
+
+    def load(self, addresses: Indices, outside: NDArray[Any]) -> NDArray[Any]:
+        """The elements at some addresses. Those in no buffer get the one value in `outside`."""
+        found = np.full(len(addresses), outside[0])
+        for elements, lanes, indices in self._places(addresses, found.dtype, writes=False):
+            found[lanes] = elements[indices]
+        return found
+
+    def store(self, addresses: Indices, data: NDArray[Any]) -> None:
+        for elements, lanes, indices in self._places(addresses, data.dtype, writes=True):
+            elements[indices] = data[lanes]
+
+    def buffers_at(self, addresses: Indices) -> Iterator[tuple[int, Lanes]]:
+        """The number of each buffer that some of the addresses belong to, with their lanes."""
+        if not len(addresses):
+            return
+        first, last = (int(end) >> _BUFFER_BIT for end in (addresses.min(), addresses.max()))
+        if first < 1 or last > len(self.buffers):
+            raise NotImplementedError("a pointer that is made from a number")
+        if first == last:
+            yield first - 1, slice(None)
+        else:
+            for number in range(first, last + 1):
+                yield number - 1, np.flatnonzero(addresses >> _BUFFER_BIT == number)
+
+    def _places(
+        self, addresses: Indices, dtype: np.dtype[Any], writes: bool
+    ) -> Iterator[tuple[NDArray[Any], Lanes, Indices]]:
+        width = dtype.itemsize
+        for number, lanes in self.buffers_at(addresses):
+            buffer, offsets = self.buffers[number], addresses[lanes] - address_of(number, 0)
+            if not len(offsets):
+                continue
+            if offsets[0] % width:
+                raise NotImplementedError("a pointer that is not aligned")
+            elements = buffer.data[: len(buffer.data) // width * width].view(dtype)
+            indices = offsets >> (width.bit_length() - 1)
+            if (beyond := max(-indices.min(), indices.max() + 1 - len(elements))) > 0:
+                if beyond * width > _FAR:
+                    raise NotImplementedError("an address far outside its tensor")
+                buffer.strays.add("store" if writes else "load")
+                inside = (indices >= 0) & (indices < len(elements))
+                lanes, indices = np.arange(len(addresses))[lanes][inside], indices[inside]
+            if len(indices):
+                buffer.touch(indices, width, writes)
+                yield elements, lanes, indices

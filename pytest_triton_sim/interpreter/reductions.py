@@ -1,0 +1,79 @@
+"""Reductions and scans on whole tiles, where Triton's interpreter goes element by element."""
+
+from __future__ import annotations
+
+import re
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pytest_triton_sim.interpreter import values
+from pytest_triton_sim.interpreter.values import data_of
+
+_OWN_COMBINERS: dict[str, np.ufunc] = {
+    "_sum_combine": np.add,
+    "_prod_combine": np.multiply,
+    "_elementwise_max(_default)?": np.fmax,
+    "_elementwise_min(_default)?": np.fmin,
+}
+
+Arrays = list[NDArray[Any]]
+
+
+def reduce(input: Any, axis: Any, combine_fn: Any, keep_dims: Any = False, **_: Any) -> Any:
+    operands, axis = _operands(input), data_of(axis)
+    arrays = [data_of(x).ravel() if axis is None else _axis_first(x, axis) for x in operands]
+    if ufunc := _ufunc(combine_fn):
+        arrays = [ufunc.reduce(_widened(arrays[0]), keepdims=True)]
+    while (length := len(arrays[0])) > 1:
+        even = length - length % 2
+        left, right = ([x[start:even:2] for x in arrays] for start in (0, 1))
+        pairs = zip(_combined(combine_fn, operands, left, right), arrays, strict=True)
+        arrays = [np.concatenate([new, old[even:]]) for new, old in pairs]
+    kept = tuple(range(len(operands[0].shape))) if axis is None else axis
+    return _results(input, [np.expand_dims(x[0], kept) if keep_dims else x[0] for x in arrays])
+
+
+def associative_scan(input: Any, axis: Any, combine_fn: Any, reverse: Any = False, **_: Any) -> Any:
+    operands, axis, direction = _operands(input), data_of(axis), -1 if reverse else 1
+    arrays, distance = [_axis_first(x, axis)[::direction] for x in operands], 1
+    if ufunc := _ufunc(combine_fn):
+        arrays = [ufunc.accumulate(_widened(arrays[0]))]
+    while not ufunc and distance < len(arrays[0]):
+        left, right = [x[:-distance] for x in arrays], [x[distance:] for x in arrays]
+        pairs = zip(_combined(combine_fn, operands, left, right), arrays, strict=True)
+        arrays = [np.concatenate([old[:distance], new]) for new, old in pairs]
+        distance *= 2
+    return _results(input, [np.moveaxis(x[::direction], 0, axis) for x in arrays])
+
+
+def _operands(input: Any) -> list[Any]:
+    return [input] if hasattr(input, "handle") else list(input)
+
+
+def _results(input: Any, arrays: Arrays) -> Any:
+    made = [values.tensor(x, old.dtype) for x, old in zip(arrays, _operands(input), strict=True)]
+    return made[0] if hasattr(input, "handle") else tuple(made)
+
+
+def _axis_first(operand: Any, axis: int) -> NDArray[Any]:
+    return np.moveaxis(data_of(operand), axis, 0)
+
+
+def _widened(data: NDArray[Any]) -> NDArray[Any]:
+    """numpy would add one after another, and lose more digits than a device's tree does."""
+    return data.astype(np.float64) if data.dtype.kind == "f" else data
+
+
+def _ufunc(combine_fn: Any) -> np.ufunc | None:
+    if not combine_fn.fn.__module__.startswith("triton."):
+        return None
+    name = combine_fn.fn.__name__
+    return next((ufunc for key, ufunc in _OWN_COMBINERS.items() if re.fullmatch(key, name)), None)
+
+
+def _combined(combine_fn: Any, operands: list[Any], left: Arrays, right: Arrays) -> Arrays:
+    kinds = [each.dtype for each in operands] * 2
+    result = combine_fn(*map(values.tensor, (*left, *right), kinds))
+    return [np.broadcast_to(data_of(each), left[0].shape) for each in _operands(result)]

@@ -1,0 +1,99 @@
+"""Interprets a launch's programs, within a budget."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import math
+import traceback
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import PurePath
+from typing import Any
+
+import numpy as np
+
+from pytest_triton_sim.interpreter import accesses, repairs, source, values
+from pytest_triton_sim.interpreter.memory import Memory, address_of
+from pytest_triton_sim.interpreter.values import TooCostly, meter
+
+
+@dataclass(frozen=True)
+class Pointer:
+    """A tensor argument: so many bytes into a buffer. `dtype` is torch's name, or Triton's."""
+
+    buffer: int
+    offset: int
+    dtype: str
+
+
+class Uninterpretable(Exception):
+    """The launch does something that the interpreter cannot. Its message says what, and where."""
+
+
+def interpret(
+    jit: Any,
+    grid: tuple[int, ...],
+    arguments: Mapping[str, Any],
+    memory: Memory,
+    budget: int,
+    programs: Iterable[tuple[int, ...]] | None = None,
+) -> int:
+    """Runs some `programs`, or all. Returns the operations spent, or raises `TooCostly`.
+
+    The budget is in operations, not seconds, so that a busy machine gives the same result.
+    """
+    try:
+        builder = _install()
+        source.forget_globals()
+        accesses.use(memory)
+        meter.start(budget)
+        given = {
+            p.name: arguments[p.name] if p.is_constexpr else _argument(arguments[p.name])
+            for p in jit.params
+        }
+        builder.set_grid_dim(*grid)
+        with np.errstate(all="ignore"):  # Masked lanes may hold anything.
+            for done, program in enumerate(programs or itertools.product(*map(range, grid)), 1):
+                builder.set_grid_idx(*program)
+                jit(**given)
+                # The first programs may do more than the rest, so the forecast is given room.
+                room = 8 if done < 8 else 2
+                if not programs and meter.spent / done * math.prod(grid) > room * budget:
+                    raise TooCostly
+    except MemoryError:
+        raise TooCostly from None
+    except Exception as error:
+        raise Uninterpretable(_explain(error)) from error
+    return meter.spent
+
+
+@functools.cache
+def _install() -> Any:
+    from triton.runtime import interpreter
+
+    repairs.apply(interpreter)
+    return interpreter.interpreter_builder
+
+
+def _argument(value: Any) -> Any:
+    import triton.language as tl
+
+    if not isinstance(value, Pointer):
+        return values.from_number(value)
+    name = "int1" if value.dtype == "bool" else value.dtype
+    if "float8" in name:
+        raise NotImplementedError("fp8")
+    kind = tl.pointer_type(getattr(tl, name, None) or tl.dtype(name))
+    return values.tensor(np.uint64(address_of(value.buffer, value.offset)), kind)
+
+
+def _explain(error: Exception) -> str:
+    frames = [
+        (PurePath(frame.f_code.co_filename).name, line)
+        for frame, line in traceback.walk_tb(error.__traceback__)
+        if source.is_users(frame.f_globals)
+    ]
+    where = " at {}:{}".format(*frames[-1]) if frames else ""
+    kind = "" if isinstance(error, NotImplementedError) else f"{type(error).__name__}: "
+    return f"{kind}{' '.join(str(error).split()):.160}{where}"

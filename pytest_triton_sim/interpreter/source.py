@@ -1,0 +1,127 @@
+"""Runs a jit function's source as Python, with the meaning that the compiler gives it.
+
+Left to Python, `a and b` of two tiles is `b`, and a loop's counter or an assigned number is no
+tensor: it would divide downwards, and never overflow.
+"""
+
+from __future__ import annotations
+
+import ast
+import builtins
+import functools
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+from pytest_triton_sim.interpreter import values
+from pytest_triton_sim.interpreter.values import data_of
+from pytest_triton_sim.launch import functions
+from pytest_triton_sim.launch.values import is_triton_name
+
+_NUMBER, _BOTH, _EITHER, _NOT = "__number__", "__both__", "__either__", "__not__"
+_BRANCH = "__branch__"
+_defined: dict[Any, Callable[..., Any]] = {}
+
+
+def call(jit: Any, interpreted: Callable[[Any], Any], args: Any, kwargs: Mapping[str, Any]) -> Any:
+    """Calls a jit function. `interpreted` gives what stands for each global that it names."""
+    if jit.fn not in _defined:
+        code, names = _compiled(jit.fn, jit.src)
+        visible = functions.scope(jit.fn)
+        own = {name: interpreted(visible[name]) for name in names if name in visible}
+        namespace, made = {"__name__": jit.fn.__module__, **_BUILTINS, **own}, dict[str, Any]()
+        exec(code, namespace, made)
+        (_defined[jit.fn],) = made.values()
+    return _defined[jit.fn](*args, **kwargs)
+
+
+def forget_globals() -> None:
+    """Host code may have changed them since the last launch."""
+    _defined.clear()
+
+
+def is_users(namespace: Mapping[str, Any]) -> bool:
+    """Whether these are the globals of a running jit function that is not Triton's own."""
+    return _NUMBER in namespace and not is_triton_name(namespace["__name__"])
+
+
+@functools.cache
+def _compiled(function: Any, text: str) -> tuple[Any, set[str]]:
+    tree, (file, line) = ast.parse(text), functions.place(function)
+    names = {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)}
+    tree = ast.increment_lineno(ast.fix_missing_locations(_Rewrite().visit(tree)), line - 1)
+    return compile(tree, file, "exec"), names  # Our `__future__` leaves annotations as text.
+
+
+class _Rewrite(ast.NodeTransformer):
+    def visit_Assign(self, node: ast.Assign) -> ast.AST:
+        node.value = _call(_NUMBER, self.visit(node.value))
+        return node
+
+    def visit_If(self, node: ast.If | ast.IfExp | ast.While) -> ast.AST:
+        self.generic_visit(node)
+        node.test = _call(_BRANCH, node.test)
+        return node
+
+    visit_IfExp = visit_While = visit_If
+
+    def visit_Assert(self, node: ast.Assert) -> ast.AST:
+        return ast.Pass()  # It is compiled only for debugging.
+
+    def visit_BoolOp(self, node: ast.BoolOp) -> ast.AST:
+        def join(left: ast.expr, right: ast.expr) -> ast.expr:
+            later = ast.Lambda(ast.arguments([], [], None, [], [], None, []), right)
+            return _call(_BOTH if isinstance(node.op, ast.And) else _EITHER, left, later)
+
+        return functools.reduce(join, map(self.visit, node.values))
+
+    def visit_UnaryOp(self, node: ast.UnaryOp) -> ast.AST:
+        self.generic_visit(node)
+        return _call(_NOT, node.operand) if isinstance(node.op, ast.Not) else node
+
+
+def _call(name: str, *args: ast.expr) -> ast.expr:
+    return ast.copy_location(ast.Call(ast.Name(name, ast.Load()), list(args), []), args[0])
+
+
+def _is_tensor(value: Any) -> bool:
+    return hasattr(value, "handle")
+
+
+def _logic(decisive: bool, left: Any, later: Callable[[], Any]) -> Any:
+    """`or` if a true operand is `decisive`, else `and`. Only a constant cuts it short."""
+    if not _is_tensor(left):
+        return left if bool(left) == decisive else later()
+    if not _is_tensor(right := later()):
+        return values.from_number(decisive) if bool(right) == decisive else left
+    return left.logical_or(right) if decisive else left.logical_and(right)
+
+
+def counters(start: Any, stop: Any = None, step: Any = None, *_: Any, **__: Any) -> Iterator[Any]:
+    """The rounds of a loop that is not unrolled."""
+    import triton.language as tl
+
+    given = [0, start] if stop is None else [start, stop]
+    bounds = [values.from_number(each) for each in (*given, 1 if step is None else step)]
+    kind = tl.int64 if any(each.dtype.primitive_bitwidth > 32 for each in bounds) else tl.int32
+    for counter in range(*(int(data_of(each).item()) for each in bounds)):
+        yield values.tensor(counter, kind)
+
+
+def _extreme(name: str, *args: Any, **kwargs: Any) -> Any:
+    import triton.language as tl
+
+    if not any(map(_is_tensor, args)):
+        return getattr(builtins, name)(*args)
+    return functools.reduce(functools.partial(getattr(tl, f"{name}imum"), **kwargs), args)
+
+
+_BUILTINS = {
+    _NUMBER: values.from_number,
+    _BRANCH: lambda test: bool(data_of(test)),
+    _BOTH: functools.partial(_logic, False),
+    _EITHER: functools.partial(_logic, True),
+    _NOT: lambda value: value == 0 if _is_tensor(value) else not value,
+    "range": counters,
+    "min": functools.partial(_extreme, "min"),
+    "max": functools.partial(_extreme, "max"),
+}

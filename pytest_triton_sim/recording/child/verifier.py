@@ -1,0 +1,126 @@
+"""Runs a driver with every launch interpreted, and judges its assertions."""
+
+from __future__ import annotations
+
+import traceback
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import pytest
+
+from pytest_triton_sim.interpreter.run import Uninterpretable
+from pytest_triton_sim.interpreter.values import TooCostly, meter
+from pytest_triton_sim.launch.describe import Call
+from pytest_triton_sim.launch.effects import effects
+from pytest_triton_sim.model import Note
+from pytest_triton_sim.recording.child.observer import (
+    Alternatives,
+    CutShort,
+    Execute,
+    Observer,
+    place_of,
+)
+from pytest_triton_sim.recording.job import Job
+from pytest_triton_sim.recording.steps import Checks, Ending, Step, StepRun, file_of
+from pytest_triton_sim.standin import taint
+
+#: One driver's budgets: the interpreter's operations, and the elements of torch's.
+MAX_OPERATIONS, MAX_TORCH_WORK = 1_500_000, 2**33
+#: Two right results may be so many units of their last place apart, by their order of sums.
+_ROUNDING_UNITS = 4
+#: Long sums of float32 drift further than that.
+_LEAST_ROUNDING = 2e-5
+
+
+class Verifier(Observer):
+    def __init__(self, job: Job) -> None:
+        super().__init__(job)
+        self._left = 0
+        self._obstacle: Note | None = None
+        self._doubts: set[str] = set()
+        self._stray_stores: dict[str, str] = {}
+
+    def run(self, step: Step, body: Callable[[], Ending | None]) -> StepRun:
+        from pytest_triton_sim.recording.child import results  # These import torch.
+        from pytest_triton_sim.standin import watch
+
+        self._left, self._obstacle, self._doubts, self._stray_stores = (
+            MAX_OPERATIONS,
+            None,
+            set(),
+            {},
+        )
+        self._reads = results.begin(set(map(file_of, self.job.goals)) - set(self.job.files))
+        taint.step.reset()
+        with watch.budget(MAX_TORCH_WORK):
+            return super().run(step, body)
+
+    def launch(self, call: Call, execute: Execute, alternatives: Alternatives) -> Any:
+        from pytest_triton_sim.recording.child import results
+        from pytest_triton_sim.standin import execution
+
+        if 0 in call.grid:
+            return None
+        place, tensors = place_of(call.jit), call.tensors
+        self.launches[place] += 1
+        run = self.journal.running
+        try:
+            buffers, spent = execution.interpret(call, self._left if run else MAX_OPERATIONS)
+        except (TooCostly, Uninterpretable) as error:
+            kind = "too-costly" if isinstance(error, TooCostly) else "uninterpretable"
+            self._obstacle = Note(kind, {"kernel": call.jit.fn.__name__, "what": str(error)})
+            if run is None or run.step.kind == "import":  # The tests may not need its results.
+                execution.taint_outputs(call)
+                return None
+            raise CutShort(f"{call.jit.fn.__name__} was not interpreted") from error
+        self._left -= spent
+        self._doubts |= meter.doubts
+        if strays := [name for name in tensors if "store" in buffers[name].strays]:
+            self._stray_stores[place] = strays[0]
+        # What it should have written counts too: a kernel that stores nothing is wrong.
+        outputs = effects(call.jit).writes | {name for name in tensors if buffers[name].is_written}
+        read = [tensor for name, tensor in tensors.items() if buffers[name].is_read]
+        results.note_launch(place, read, [tensors[name] for name in tensors if name in outputs])
+        if any(map(taint.is_tainted, read)):
+            execution.taint_outputs(call)
+        return None
+
+    def _checks(self, step: Step, ending: Ending) -> Checks:
+        reads, obstacle = self._reads, self._obstacle
+        checked = tuple(sorted(frozenset().union(*reads.kernels.values())))
+        if reads.has_read_tainted:
+            names = ", ".join(taint.step.native_operators)
+            return Checks(
+                unjudged=Note("native-reference" if names else "not-computed", {"names": names})
+            )
+        if obstacle:
+            # A script's first check is its cheapest variant, and a benchmark follows.
+            is_past_checks = step.kind == "script" and obstacle.kind == "too-costly"
+            return Checks(checked * is_past_checks, unjudged=obstacle, strays=self._stray_stores)
+        if ending.outcome == "passed":
+            return Checks(checked, strays=self._stray_stores)
+        if isinstance(self.error, TimeoutError) or ending.out_of_memory:
+            return Checks(unjudged=Note("too-costly", {"kernel": "the driver's own code"}))
+        if ending.outcome != "failed" or not self.error or not self._is_mismatch(self.error):
+            return Checks()
+        assertion = reads.failed_by(self.error)
+        error = reads.errors.get(assertion, 0) if assertion else 0
+        if 0 < error <= max(_ROUNDING_UNITS * reads.epsilon, _LEAST_ROUNDING):
+            return Checks(
+                unjudged=Note("only-rounding", {"error": error, "failure": ending.reason})
+            )
+        if self._doubts:
+            figures = {"what": min(self._doubts), "failure": ending.reason}
+            return Checks(unjudged=Note("doubtful-operation", {**figures}))
+        print(f"ERRDEBUG {error} {reads.epsilon}")
+        return Checks(is_mismatch=True)
+
+    def _is_mismatch(self, error: BaseException) -> bool:
+        """Whether an assertion on results raised the error, and not torch while it was evaluated."""
+        last = traceback.extract_tb(error.__traceback__)[-1].line or ""
+        is_meant = isinstance(error, AssertionError | SystemExit | pytest.fail.Exception)
+        is_raised = is_meant or (
+            last.startswith("raise ") and isinstance(error, ValueError | RuntimeError)
+        )
+        return is_raised and self._reads.failed_by(error) is not None
