@@ -22,7 +22,7 @@ class StoredLaunch:
 
     files: Sequence[Path]
     elements: int
-    rerun: Callable[[Launch], Application]
+    rerun: Callable[[Launch], Application] | None
     count: int = 1
     same_signature: int = 1
     host_read_made_up: bool = False

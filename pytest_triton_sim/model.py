@@ -400,6 +400,16 @@ class Attempt:
 
 
 @dataclass(frozen=True)
+class Flag:
+    """A doubt about a change. One that moves less of a `tensor` has the `part` that is left."""
+
+    kind: str
+    message: str
+    tensor: str | None = None
+    part: Share | None = None
+
+
+@dataclass(frozen=True)
 class Change:
     """A case beside its baseline. When `percent` is None, `note` says why they do not compare.
 
@@ -414,6 +424,7 @@ class Change:
     before: Count | None = None
     now: Count | None = None
     spread: Annotated[float, Meta(ge=0)] | None = None
+    flags: tuple[Flag, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from pytest_triton_sim.backends.offline.backend import OfflineBackend
 from pytest_triton_sim.backends.protocol import Backend, NoProfile, Request
 from pytest_triton_sim.chips import CHIPS
 from pytest_triton_sim.compiler import releases
@@ -36,6 +37,7 @@ from pytest_triton_sim.model import (
     TensorInfo,
 )
 from pytest_triton_sim.system.files import folder_name, relative
+from pytest_triton_sim.tuner.tune import Tuner
 from pytest_triton_sim.workspace import cache
 from pytest_triton_sim.workspace.folders import Workspace
 
@@ -48,7 +50,8 @@ _MAX_HALVINGS = 12
 class Runner:
     """Profiles one kernel's launches with a back end, or takes their profiles from the cache.
 
-    The `fallback` takes over a driver that the back end is not up to.
+    The `fallback` takes over a driver that the back end is not up to. With `for_tuning`,
+    each case's schedule is searched on that back end's estimates.
     """
 
     kernel: Kernel
@@ -60,13 +63,16 @@ class Runner:
     all_configs: bool
     use_cache: bool
     announce: Callable[[str], None]
+    for_tuning: OfflineBackend | None = None
     _load: Callable[[Path], Launch] = field(default_factory=lambda: functools.cache(spec.load))
     #: The facts behind the reasons that cases have been given so far.
     _reasons: dict[str, Reason] = field(default_factory=dict)
+    #: The file of each launch that has been measured, by `_launch_key`.
+    _paths: dict[str, Path] = field(default_factory=dict)
 
     def measure(self, sources: Sequence[LaunchSource]) -> KernelResult:
         """The kernel's row, with a case for each source. There must be at least one."""
-        cases = _with_unique_ids(map(self._of_driver, sources))
+        cases = _with_unique_ids(self._with_schedule(self._of_driver(x), x) for x in sources)
         worst = min(cases, key=lambda case: WORST_FIRST.index(case.status))
         code = {
             Source(self._shown(function.file), function.line, function.source): None
@@ -79,6 +85,22 @@ class Runner:
         cause = Cause("tool-limit", word_reason(why)) if why and is_limit else None
         row = KernelResult.of(self.kernel, worst.status, worst.reason, cause)
         return replace(row, cases=tuple(cases), sources=tuple(code))
+
+    def _with_schedule(self, case: Case, source: LaunchSource) -> Case:
+        """The case with the best schedule of its launch, if that is to be searched."""
+        if self.for_tuning is None or (path := self._paths.get(_launch_key(case))) is None:
+            return case
+
+        def on(backend: Backend) -> Callable[[Path], Case]:
+            runner = replace(self, backend=backend, announce=lambda _: self.announce("tuning"))
+            blank, stored = Case(case.id, "missing"), StoredLaunch((), 0, None)
+            return functools.partial(runner._of_launch_file, blank, source, stored)
+
+        real = self.fallback if self.fallback and case.evidence == "board" else self.backend
+        confirm = None if real.name == "offline" else on(real)
+        folder = self.workspace.cache if self.use_cache else None
+        tuner = Tuner(self.for_tuning, on(self.for_tuning), confirm, folder, self.timeout)
+        return tuner.tune(case, path)
 
     def _of_driver(self, source: LaunchSource) -> Case:
         """The case of one driver, with the cost of each distinct launch that it makes."""
@@ -248,6 +270,13 @@ class Runner:
     def _of_config(
         self, blank: Case, source: LaunchSource, stored: StoredLaunch, path: Path
     ) -> Case:
+        case = self._of_launch_file(blank, source, stored, path)
+        self._paths.setdefault(_launch_key(case), path)
+        return case
+
+    def _of_launch_file(
+        self, blank: Case, source: LaunchSource, stored: StoredLaunch, path: Path
+    ) -> Case:
         launch = self._load(path)
         case = replace(
             blank,
@@ -298,7 +327,8 @@ class Runner:
         config = f", {launch.config}" if launch.config else ""
         self.announce(f"profiling with {self.backend.name}{config}")
         with self.workspace.profile_folder(folder_name(self.kernel.name, key)) as folder:
-            request = Request(launch, path, folder, timeout, lambda: stored.rerun(launch))
+            rerun = stored.rerun and functools.partial(stored.rerun, launch)
+            request = Request(launch, path, folder, timeout, rerun)
             profile = self._with_kept_paths(self.backend.profile(request))
         if self.use_cache:
             cache.put(self.workspace.cache, key, launch, profile)
@@ -325,6 +355,10 @@ def _refused_grid(case: Case, launch: Launch, locate: Locate, ruled_out: bool) -
     found = located(rules.grid_finding(math.prod(launch.grid), *place, ruled_out), locate)
     reason = f"failed: launching: {found.rule}: {found.message}"
     return replace(case, status="failed", reason=reason, findings=(found,))
+
+
+def _launch_key(case: Case) -> str:
+    return repr((case.id, case.tensors, case.grid, case.constexprs, case.config, case.cycles))
 
 
 def _with_note(note: str, case: Case) -> Case:

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from pytest_triton_sim import chips
-from pytest_triton_sim.backends import host
+from pytest_triton_sim.backends import host, offline
+from pytest_triton_sim.backends.offline.backend import OfflineBackend
 from pytest_triton_sim.backends.protocol import Backend, Mode
 from pytest_triton_sim.errors import UserError
 
@@ -15,11 +16,15 @@ NAMES = ("auto", "msprof", "offline", "board")
 
 @dataclass(frozen=True)
 class Backends:
-    """A run's back end, the `fallback` for what the simulator cannot do, and the NPU's chip."""
+    """A run's back end, the `fallback` for what the simulator cannot do, and the NPU's chip.
+
+    `for_tuning` makes the estimates of a search.
+    """
 
     main: Backend
     fallback: Backend | None
     device_soc: str | None
+    for_tuning: OfflineBackend | None = None
 
 
 def choose(
@@ -40,8 +45,6 @@ def choose(
     soc, device = soc and chips.canonical(soc), device and chips.canonical(device)
     signs = host.signs_of_ascend() if name == "auto" else []
     if name in ("auto", "offline") and not signs:
-        from pytest_triton_sim.backends import offline
-
         return Backends(offline.create(soc or chips.DEFAULT_SOC, release), None, device)
     from pytest_triton_sim.backends import board, simulator
 
@@ -57,3 +60,13 @@ def choose(
             "For estimates instead, pass --triton-sim-backend=offline."
         ) from None
     return Backends(main, board.create(soc, device, mode) if falls_back else None, device)
+
+
+def with_tuning(chosen: Backends, release: str | None) -> Backends:
+    """The back ends, with the offline one for a search to run on."""
+    main = chosen.main
+    try:
+        found = main if isinstance(main, OfflineBackend) else offline.create(main.soc, release)
+    except UserError as error:
+        raise UserError(f"--triton-sim-tune searches on estimates, but {error}") from None
+    return replace(chosen, for_tuning=replace(found, seeks_cures=False))

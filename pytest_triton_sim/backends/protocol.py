@@ -37,7 +37,7 @@ class Request:
     """One launch to profile. `folder` is new and private, for this attempt's captures and logs.
 
     `rerun` gives its driver, on `torch_npu` with autotuning pinned. That keeps the kernel's own
-    name, unless an earlier launch's name starts with it.
+    name, unless an earlier launch's name starts with it. No driver makes a search's launches.
     """
 
     launch: Launch

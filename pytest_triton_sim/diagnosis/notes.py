@@ -133,6 +133,12 @@ SENTENCES = {
     ),
     "some-blocks": "the table has {listed:,} of its {blocks:,} blocks",
     "slow-clock": "the device ran at {current} of its {rated} MHz: it was cold or throttled",
+    # A search's.
+    "not-tuned": "not tuned: {why}",
+    "no-knobs": "only options were tried: no constexpr sizes a tile that moves, nor the grid",
+    "other-job": "{count} faster but with another job were left out; of the first, {why}",
+    "not-confirmed": "one of the best estimates was left out, as the real tool gave {why}",
+    "values-not-compared": "only its traffic was compared, and not its values: {why}",
     # Why a driver's assertions cannot tell whether a kernel is right.
     "nothing-asserted": "no assertion reads the kernel's results",
     "not-launched-again": "with its launches interpreted, the driver did not launch the kernel",

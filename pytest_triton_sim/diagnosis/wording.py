@@ -10,7 +10,7 @@ from pytest_triton_sim.diagnosis import sentences
 from pytest_triton_sim.diagnosis.cases import is_too_small
 from pytest_triton_sim.diagnosis.points import cite
 from pytest_triton_sim.diagnosis.rules import FAULTS
-from pytest_triton_sim.model import Case, Change, Finding, TensorInfo
+from pytest_triton_sim.model import Case, Change, Finding, TensorInfo, Work
 
 _LIST_LENGTH = 130
 
@@ -135,17 +135,23 @@ def work(case: Case) -> str:
         return ""
     # Blocks that were not walked are extrapolated from those that were.
     about = "~" if done.blocks_walked < done.blocks else ""
-    counts = {
-        "bytes read": done.bytes_read,
-        "bytes written": done.bytes_written,
-        "MACs": done.macs,
-        "scalar accesses": done.scalar_accesses,
-        "waits": done.waits,
-    }
+    counts = work_counts(done)
+    del counts["vector elements"]
     parts = [f"{about}{number:,} {what}" for what, number in counts.items() if number]
     if done.ub_bytes is not None:
         parts.append(f"{done.ub_bytes:,} of {done.ub_capacity:,} bytes of UB")
     return ", ".join(parts)
+
+
+def work_counts(done: Work) -> dict[str, int]:
+    return {
+        "bytes read": done.bytes_read,
+        "bytes written": done.bytes_written,
+        "MACs": done.macs,
+        "vector elements": done.vector_elements,
+        "scalar accesses": done.scalar_accesses,
+        "waits": done.waits,
+    }
 
 
 def shape(case: Case) -> str:

@@ -11,6 +11,7 @@ from pytest_triton_sim.diagnosis import wording
 from pytest_triton_sim.diagnosis.cases import blocker, why_unusable
 from pytest_triton_sim.gate import renames
 from pytest_triton_sim.gate.comparison import change, counterparts, model_of, why_another_case
+from pytest_triton_sim.gate.flags import flags
 from pytest_triton_sim.model import (
     MEASURED,
     SCHEMA,
@@ -18,10 +19,12 @@ from pytest_triton_sim.model import (
     CoreKind,
     Evidence,
     Finding,
+    Flag,
     HotLine,
     KernelResult,
     Report,
     Status,
+    Work,
 )
 
 ChangeKind = Literal["slower", "faster", "unchanged", "not-compared", "added", "removed"]
@@ -45,6 +48,8 @@ class Side:
     finding: Finding | None = None
     launches: int = 1
     compared: int | None = None
+    work: Work | None = None
+    verified: bool | None = None
 
 
 @dataclass(frozen=True)
@@ -72,6 +77,7 @@ class KernelChange:
     lines: tuple[LineChange, ...] = ()
     was: str | None = None
     spread: float | None = None
+    flags: tuple[Flag, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -157,9 +163,8 @@ def _pair(kernel: str, old: Case, new: Case) -> KernelChange:
     # Lines are those of one launch, which says little once the work is split another way.
     same_split = before.launches == after.launches
     lines = _lines(old.hot_lines, new.hot_lines) if both_ran and same_split else ()
-    return KernelChange(
-        kernel, outcome, before, after, delta.percent, note, moved, lines, None, delta.spread
-    )
+    found = KernelChange(kernel, outcome, before, after, delta.percent, note, moved, lines)
+    return replace(found, spread=delta.spread, flags=flags(old, new))
 
 
 def _diagnosed(case: Case) -> bool:
@@ -179,6 +184,8 @@ def _side(case: Case, compared: int | None = None) -> Side:
         next(iter(case.findings), None),
         case.launches_in_all,
         compared,
+        case.work,
+        case.verified,
     )
 
 

@@ -12,6 +12,7 @@ from pytest_triton_sim.diagnosis.configs import map_configs
 from pytest_triton_sim.discovery.marker import suggest
 from pytest_triton_sim.errors import UserError
 from pytest_triton_sim.gate import comparison
+from pytest_triton_sim.gate.flags import flags
 from pytest_triton_sim.model import (
     MEASURED,
     Baseline,
@@ -134,7 +135,8 @@ def _with_changes(case: Case, old: Case | None) -> Case:
         replace(each, baseline=comparison.change(before.get(each.config), _as_one_launch(each)))
         for each in case.other_configs
     )
-    return replace(case, baseline=comparison.change(old, case), other_configs=others)
+    change = replace(comparison.change(old, case), flags=flags(old, case) if old else ())
+    return replace(case, baseline=change, other_configs=others)
 
 
 def _as_one_launch(config: Case) -> Case:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import operator
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
@@ -36,7 +37,7 @@ def use(memory: Memory) -> None:
 
 def _active(data: Any, mask: Any, shape: tuple[int, ...]) -> NDArray[Any]:
     whole = np.broadcast_to(data, shape)
-    return whole.ravel() if np.all(mask) else whole[np.broadcast_to(mask, shape)]  # type: ignore[no-any-return]
+    return whole.ravel() if np.all(mask) else whole[np.broadcast_to(mask, shape)]
 
 
 def _load(addresses: NDArray[Any], mask: Any, other: Any, kind: Any) -> NDArray[Any]:
@@ -119,7 +120,7 @@ class _BlockPointer:
         steps = (axis * (stride * width) for axis, stride in zip(axes, self.strides, strict=True))
         inside = ((axes[at] >= 0) & (axes[at] < self.shape[at]) for at in _integers(checked or ()))
         addresses = functools.reduce(np.add, steps, data_of(self.base).astype(np.int64))
-        return addresses, functools.reduce(np.logical_and, inside, np.True_)
+        return addresses, functools.reduce(operator.and_, inside, np.array(True))
 
 
 def _integers(given: Any) -> list[int]:

@@ -72,7 +72,8 @@ class _Rewrite(ast.NodeTransformer):
             later = ast.Lambda(ast.arguments([], [], None, [], [], None, []), right)
             return _call(_BOTH if isinstance(node.op, ast.And) else _EITHER, left, later)
 
-        return functools.reduce(join, map(self.visit, node.values))
+        self.generic_visit(node)
+        return functools.reduce(join, node.values)
 
     def visit_UnaryOp(self, node: ast.UnaryOp) -> ast.AST:
         self.generic_visit(node)

@@ -6,6 +6,7 @@ numpy has no bfloat16. Such values are carried as float32, and rounded whenever 
 from __future__ import annotations
 
 import functools
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -21,18 +22,22 @@ class TooCostly(BaseException):
 
 @dataclass
 class Meter:
-    """The running launch's work. `doubts` name what a device may compute differently."""
+    """The running launch's work. `doubts` name what a device may compute differently.
+
+    Past its budget, it is stopped unless it `may_go_on`.
+    """
 
     budget: int = 0
     spent: int = 0
     doubts: set[str] = field(default_factory=set)
+    may_go_on: Callable[[], bool] = field(default=lambda: False)
 
     def start(self, budget: int) -> None:
         self.budget, self.spent, self.doubts = budget, 0, set()
 
     def charge(self, elements: int) -> None:
         self.spent += 1 + elements // _ELEMENTS_PER_OPERATION
-        if self.spent > self.budget:
+        if self.spent > self.budget and not self.may_go_on():
             raise TooCostly
 
 

@@ -45,6 +45,7 @@ class Call:
     arguments: dict[str, Any]
     options: dict[str, Any] = field(default_factory=dict)
     config: str | None = None
+    grid_function: Any = None
 
     @functools.cached_property
     def tensors(self) -> dict[str, Any]:
@@ -79,7 +80,8 @@ def bind(jit: Any, grid: Any, args: tuple[Any, ...], kwargs: Mapping[str, Any]) 
     bound.apply_defaults()
     arguments = dict(bound.arguments)
     options = {key: value for key, value in kwargs.items() if key not in named and key != "stream"}
-    return Call(jit, resolve_grid(grid, arguments), arguments, options)
+    function = grid if callable(grid) else None
+    return Call(jit, resolve_grid(grid, arguments), arguments, options, grid_function=function)
 
 
 def resolve_grid(grid: Any, arguments: Mapping[str, Any]) -> tuple[int, ...]:

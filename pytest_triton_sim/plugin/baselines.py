@@ -158,7 +158,7 @@ def _without_diagnosis(case: Case) -> Case:
         case,
         cube=None,
         vector=None,
-        work=None,
+        tuned=None,
         hot_lines=(),
         findings=findings,
         notes=(),

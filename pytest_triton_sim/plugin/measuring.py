@@ -107,6 +107,7 @@ class Measuring:
         options = settings.timeout, settings.all_configs, settings.use_cache
         main, fallback = self.backends.main, self.backends.fallback
         runner = Runner(kernel, root, main, fallback, self.workspace, *options, self.announce)
+        runner = replace(runner, for_tuning=self.backends.for_tuning)
         return runner.measure(launch_sources(self._recordings, kernel, search, earlier))
 
     @functools.cached_property

@@ -39,16 +39,14 @@ def render(difference: Difference) -> list[str]:
         for each in quiet:
             lines += wrapped(f"{_title(each, cases[each.id] > 1)}: {_headline(each)}")
     outcomes = Counter(each.outcome for each in ordered)
-    return [
-        *lines,
-        "",
-        ", ".join(f"{n} {outcome}" for outcome, n in outcomes.items()) or "no kernels",
-    ]
+    tally = ", ".join(f"{n} {outcome}" for outcome, n in outcomes.items()) or "no kernels"
+    flagged = sum(bool(each.flags) for each in ordered)
+    return [*lines, "", tally + f"; {flagged} flagged" * bool(flagged)]
 
 
 def _fits_one_line(change: KernelChange) -> bool:
     return change.outcome not in ("slower", "faster") and not (
-        change.bottleneck_moved or change.lines
+        change.bottleneck_moved or change.lines or change.flags
     )
 
 
@@ -78,6 +76,12 @@ def _entry(change: KernelChange, title: str) -> Iterator[str]:
     yield from wrapped(f"{title}: {_headline(change)}")
     if (before := change.before) is None or (after := change.after) is None:
         return
+    for flag in change.flags:
+        yield from wrapped(f"FLAGGED: {flag.message}", "  ")
+    if work := _work(before, after):
+        yield from wrapped(work, "  ")
+    if after.verified:
+        yield "  verified" + " before and after" * bool(before.verified)
     if change.bottleneck_moved:
         yield "  the bottleneck moved"
         yield from wrapped(f"from {_bottleneck(before)}", "    ")
@@ -97,6 +101,22 @@ def _entry(change: KernelChange, title: str) -> Iterator[str]:
         yield from (clip(f"  {line}".rstrip(), _WIDTH) for line in table.split("\n"))
     if change.lines[_LINES:]:
         yield f"  ... and {len(change.lines) - _LINES} more (see --json)"
+
+
+def _work(before: Side, after: Side) -> str:
+    """What the launch shown does, before and after."""
+    if before.work is None or after.work is None:
+        return ""
+    old, new = map(wording.work_counts, (before.work, after.work))
+    about = "~" * any(each.blocks_walked < each.blocks for each in (before.work, after.work))
+    parts = [
+        " -> ".join(f"{about}{number:,}" for number in dict.fromkeys((old[what], new[what])))
+        + f" {what}"
+        for what in ("bytes read", "bytes written", "MACs", "vector elements")
+        if old[what] or new[what]
+    ]
+    each = " of one launch" * (max(before.launches, after.launches) > 1)
+    return f"work{each}: {', '.join(parts)}" if parts else ""
 
 
 def _bottleneck(side: Side) -> str:

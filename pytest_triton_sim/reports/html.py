@@ -11,7 +11,7 @@ import jinja2
 
 from pytest_triton_sim.diagnosis import cases, configs, points, wording
 from pytest_triton_sim.model import MEASURED, Case, HotLine, KernelResult, Report
-from pytest_triton_sim.reports import charts, overview, sections
+from pytest_triton_sim.reports import charts, overview, schedules, sections
 from pytest_triton_sim.reports.text import visible
 
 #: Pipes that do the same kind of work share a colour, on every generation of chip.
@@ -64,6 +64,7 @@ def render(report: Report) -> str:
         listings=_listings,
         measured=MEASURED,
         overview=overview,
+        schedules=schedules,
         sections=sections,
         wording=wording,
     )

@@ -92,6 +92,8 @@ def _bullets(section: Section) -> str:
         lines += [
             f"  - {_prose(detail.text)} {_code(detail.code)}".rstrip() for detail in entry.details
         ]
+        if entry.listing:  # Indented further than its fence, no line of it can close that.
+            lines += ["  ```python", *(f"      {visible(line)}" for line in entry.listing), "  ```"]
     return "\n".join(lines + _more(section.left_out))
 
 

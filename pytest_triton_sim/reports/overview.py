@@ -126,9 +126,16 @@ def drivers(report: Report) -> str | None:
             "No driver ran." if any(r.status == "not-triggered" for r in report.kernels) else None
         )
     ran = f"Tests ran only as drivers: {len(report.drivers.ran):,} ran on"
+    ran += " the NPU" if report.drivers.device else " the CPU stand-in"
+    if judged := [row for row in report.kernels if any(case.verification for case in row.cases)]:
+        right = sum(all(c.verified for c in row.cases if c.verification) for row in judged)
+        wrong = sum(any(case.verified is False for case in row.cases) for row in judged)
+        how = "their own results" if report.drivers.device else "interpreted launches"
+        counts = f"{right:,} verified, {wrong:,} wrong, {len(judged) - right - wrong:,} not judged"
+        return f"{ran}. Kernels, by {how}: {counts}."
     if report.drivers.device:
-        return f"{ran} the NPU."
-    return f"{ran} the CPU stand-in, where their assertions are not judged."
+        return f"{ran}."
+    return f"{ran}, where their assertions are not judged."
 
 
 def unchecked(report: Report) -> str | None:

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import math
 import shlex
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, cast
 
 from pytest_triton_sim.diagnosis import wording
 from pytest_triton_sim.diagnosis.cases import blocker, leading_case, why_shrunk
@@ -22,7 +23,7 @@ from pytest_triton_sim.model import (
     KernelResult,
     Report,
 )
-from pytest_triton_sim.reports import overview, unmeasured
+from pytest_triton_sim.reports import overview, schedules, unmeasured
 
 Style = Literal["bold", "red", "green", "yellow"] | None
 Named = Sequence[tuple[str, KernelResult]]
@@ -42,9 +43,12 @@ class Detail:
 
 @dataclass(frozen=True)
 class Entry:
+    """A `listing` is code to paste, whose lines are never wrapped or cut."""
+
     head: str
     details: tuple[Detail, ...] = ()
     style: Style = None
+    listing: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -74,9 +78,11 @@ def sections(report: Report, limit: int | None) -> list[Section]:
         "Launched, but not found in the source (generated code)": (
             Entry(f"{kernel.name} in {kernel.file}, by {kernel.driver}") for kernel in generated
         ),
+        "Verification": _verification(rows, full),
         "Diagnosis": _diagnoses(rows, full or lone_capture),
         "Time by driver": totals(report, full),
         "Autotune configs": _rankings(rows, full),
+        "Tuning": _tuning(rows),
         _BASELINE: _changes(rows, report, full),
         "Budgets not checked, as their tests are switched off": map(Entry, report.budgets_off),
         "Notes": _notes(rows, full),
@@ -307,6 +313,33 @@ def _ranked(case: Case, full: bool) -> str:
     return f"{rank} {case.config}: " + ", ".join([wording.duration(case), *flags(case)])
 
 
+def _verification(rows: Named, full: bool) -> Iterator[Entry]:
+    for verdict, style in ((False, "red"), (None, "yellow"), (True, None))[: 2 + full]:
+        said = (
+            (name, (verification(case),))
+            for name, row in rows
+            for case in row.cases
+            if case.verification and case.verified is verdict
+        )
+        yield from _grouped(said, full, cast(Style, style))
+
+
+def verification(case: Case) -> str:
+    if (how := case.verification) is None:
+        return ""
+    word = {True: "verified by", False: "wrong results in", None: "not verified by"}[case.verified]
+    return f"{word} {how.driver}: {how.reason}".removesuffix(": ")
+
+
+def _tuning(rows: Named) -> Iterator[Entry]:
+    found = [
+        (name, row, case, case.tuned) for name, row in rows for case in row.cases if case.tuned
+    ]
+    for name, row, case, tuned in sorted(found, key=lambda each: -(each[3].gain or math.inf)):
+        details = tuple(map(Detail, schedules.lines(case, tuned)))
+        yield Entry(_case_name(name, row, case), details, "bold", schedules.configs(tuned))
+
+
 def obligations(report: Report, full: bool) -> Iterator[Entry]:
     """What became of the baseline's kernels, beyond what this run's cases show."""
     if (baseline := report.baseline) is None:
@@ -344,7 +377,10 @@ def _changes(rows: Named, report: Report, full: bool) -> Iterator[Entry]:
     for name, row, case in pairs:
         if case.baseline is None:
             continue
-        if case.baseline.percent is None:
+        if flagged := tuple(Detail(f"FLAGGED: {flag.message}") for flag in case.baseline.flags):
+            head = f"{name} ({wording.shape(case)}): {wording.change(case, case.baseline)}"
+            moved.append((-math.inf, Entry(head, flagged, "red" if row.failures else "yellow")))
+        elif case.baseline.percent is None:
             if case.baseline.cycles is None or not row.uncompared:
                 apart.append((name, (wording.change(case, case.baseline),)))
         elif case.baseline.percent:

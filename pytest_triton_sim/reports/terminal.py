@@ -116,6 +116,7 @@ def _section(section: Section, width: int, verbose: bool) -> Iterator[Line]:
         yield from _paragraph(entry.head, width, entry.style, "  ")
         for detail in entry.details:
             yield from _detail(detail, width, verbose)
+        yield from (Line(f"    {visible(line)}") for line in entry.listing)
     if section.left_out:
         yield Line(f"  ... and {section.left_out:,} more ({_ELSEWHERE})")
 

@@ -31,6 +31,8 @@ class MsprofBackend:
 
     def profile(self, request: Request) -> Profile:
         launch = request.launch
+        if request.rerun is None:
+            return self._replay(request)
         if self._mode == "driver":
             return self._drive(request)
         if obstacle := launch.unbundled or launch.unreplayable:
@@ -40,7 +42,7 @@ class MsprofBackend:
         try:
             return self._replay(request)
         except NoProfile as failure:
-            if _fails_in_any_mode(failure) or request.rerun is None:
+            if _fails_in_any_mode(failure):
                 raise
             return self._fall_back(request, failure.reason)
 

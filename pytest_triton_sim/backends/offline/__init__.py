@@ -8,7 +8,6 @@ from __future__ import annotations
 from pathlib import Path
 
 from pytest_triton_sim.backends.offline.backend import OfflineBackend
-from pytest_triton_sim.backends.protocol import Backend
 from pytest_triton_sim.compiler import private_env, releases, toolchain
 
 #: The version of the estimates. Raise it with any change that moves a healthy launch's cycles:
@@ -16,7 +15,7 @@ from pytest_triton_sim.compiler import private_env, releases, toolchain
 MODEL = "2"
 
 
-def create(soc: str, release: str | None = None) -> Backend:
+def create(soc: str, release: str | None = None) -> OfflineBackend:
     """The back end, with the defaults of that release of triton-ascend, or of the installed one."""
     toolchain.check_chip(soc)
     environment = toolchain.find()
@@ -25,7 +24,7 @@ def create(soc: str, release: str | None = None) -> Backend:
     return in_environment(environment, soc, release or installed)
 
 
-def in_environment(environment: Path | None, soc: str, release: str) -> Backend:
+def in_environment(environment: Path | None, soc: str, release: str) -> OfflineBackend:
     """The back end on the compiler of a private environment, or else of this one."""
     tools = {**private_env.PINNED, "model": MODEL, "defaults": release}
     return OfflineBackend(soc, tools, environment)

@@ -6,6 +6,7 @@ import os
 import sys
 import threading
 import weakref
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -22,13 +23,17 @@ _REINSTALL = "pip install --force-reinstall --no-deps triton-ascend==3.2.0"
 
 @dataclass(frozen=True)
 class OfflineBackend:
-    """`environment` is the compiler's private one, if it is not installed in this one."""
+    """`environment` is the compiler's private one, if it is not installed in this one.
+
+    If it `seeks_cures`, an overflow costs a few more compiles, to name a size that fits.
+    """
 
     soc: str
     toolchain: dict[str, str]
     environment: Path | None = None
     name: str = "offline"
     needs_tensor_data: bool = False
+    seeks_cures: bool = True
     _trees: dict[int, WarmTree] = field(default_factory=dict, compare=False, repr=False)
 
     def profile(self, request: Request) -> Profile:
@@ -42,7 +47,7 @@ class OfflineBackend:
         log = folder / "offline.log"
         order = str(folder), str(request.launch_path.absolute()), self.soc
         ended = self._tree().run(
-            (*order, self.toolchain["defaults"]), timeout=request.timeout, log=log
+            (*order, self.toolchain["defaults"], self.seeks_cures), timeout=request.timeout, log=log
         )
         try:
             result = codec.loads(
@@ -58,15 +63,18 @@ class OfflineBackend:
         assert result.profile is not None
         return replace(result.profile, log=str(log))
 
+    def warm_tree(self, module: str, variables: Mapping[str, str] = {}) -> WarmTree:
+        """Warm processes of one of our modules, beside the compiler's Triton."""
+        child = [sys.executable, "-m", module]
+        if self.environment:
+            child = private_env.command(self.environment, module)
+        # Not the user's folder, where a file could hide a library.
+        return WarmTree(child, Path(os.sep), {**_environment(), **variables})
+
     def _tree(self) -> WarmTree:
         """This thread's warm process, which ends with the back end."""
         if (thread := threading.get_ident()) not in self._trees:
-            module = f"{__package__}.child"
-            child = [sys.executable, "-m", module]
-            if self.environment:
-                child = private_env.command(self.environment, module)
-            # Not the user's folder, where a file could hide a library.
-            self._trees[thread] = WarmTree(child, Path(os.sep), _environment())
+            self._trees[thread] = self.warm_tree(f"{__package__}.child")
             weakref.finalize(self, self._trees[thread].close)
         return self._trees[thread]
 

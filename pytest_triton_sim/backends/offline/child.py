@@ -26,7 +26,9 @@ from pytest_triton_sim.system import codec, forks
 from pytest_triton_sim.system.files import write_atomically
 
 
-def profile(launch_path: Path, soc: str, release: releases.Release) -> ChildResult:
+def profile(
+    launch_path: Path, soc: str, release: releases.Release, seeks_cures: bool = True
+) -> ChildResult:
     """Compiles the launch, and estimates it from the IR."""
     stage = _enter("compiling")
     if problem := frontend.import_problem():
@@ -36,6 +38,8 @@ def profile(launch_path: Path, soc: str, release: releases.Release) -> ChildResu
         try:
             made = fitting.compile_to_fit(launch, soc, release, Path())
         except Refusal as refusal:
+            if not seeks_cures:
+                raise
             why = fitting.with_a_size_that_fits(refusal.reason, launch, soc, release, Path())
             raise Refusal(why) from refusal
         stage = _enter("estimating")
@@ -93,10 +97,10 @@ def main() -> None:
     gc.set_threshold(100_000)  # A walk makes many small tuples and no cycles.
     frontend.import_problem()
     if forks.is_warm() and (order := forks.serve()):
-        folder, launch_path, soc, release = order
+        folder, launch_path, soc, release, seeks_cures = order
         os.chdir(folder)
         os.environ["TRITON_CACHE_DIR"] = os.environ["TMPDIR"] = tempfile.tempdir = folder
-        result = profile(Path(launch_path), soc, releases.RELEASES[release])
+        result = profile(Path(launch_path), soc, releases.RELEASES[release], seeks_cures)
         write_atomically(Path(child_result.FILE), codec.dumps(result))
     os._exit(0)  # Tearing down MLIR is slow, and can crash.
 

@@ -52,7 +52,7 @@ def _bodies(file: str) -> dict[tuple[str, int], list[ast.stmt]]:
     except SyntaxError:
         return {}
     return {("<module>", 1): tree.body} | {
-        (node.name, min(each.lineno for each in (node, *node.decorator_list))): node.body
+        (node.name, min([node.lineno, *(each.lineno for each in node.decorator_list)])): node.body
         for node in ast.walk(tree)
         if isinstance(node, ast.FunctionDef)
     }

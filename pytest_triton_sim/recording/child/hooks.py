@@ -52,7 +52,7 @@ def install(observer: Observer) -> None:
         # Without its tensors, which must not outlive the driver's own use of them.
         constants = {p.name: call.arguments[p.name] for p in jit.params if p.is_constexpr}
         with contextlib.suppress(AttributeError):
-            setattr(compiled, _FIRST_CALL, replace(call, arguments=constants))
+            setattr(compiled, _FIRST_CALL, replace(call, arguments=constants, grid_function=None))
         return compiled
 
     def relaunch(

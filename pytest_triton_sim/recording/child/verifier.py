@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import traceback
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any
 
 import pytest
@@ -117,7 +116,7 @@ class Verifier(Observer):
         return Checks(is_mismatch=True)
 
     def _is_mismatch(self, error: BaseException) -> bool:
-        """Whether an assertion on results raised the error, and not torch while it was evaluated."""
+        """Whether an assertion on results raised the error, and not torch while computing it."""
         last = traceback.extract_tb(error.__traceback__)[-1].line or ""
         is_meant = isinstance(error, AssertionError | SystemExit | pytest.fail.Exception)
         is_raised = is_meant or (

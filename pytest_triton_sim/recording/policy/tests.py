@@ -135,7 +135,7 @@ def _once(step: Step, runs: list[StepRun]) -> Generator[Step, StepRun, StepRun]:
 
 
 def _cheapest_steps(known: Step, place: str | None, tests: Sequence[CollectedTest]) -> Steps:
-    """Yields a test's cheapest variant that is not skipped; then the `known` one, if that missed."""
+    """Yields a test's cheapest variant that is not skipped; if that misses, the `known` one."""
     variants = (v for test in tests for v in test.variants if v.function == known.function)
     for variant in sorted(variants, key=lambda each: each.cost)[:_MAX_SKIPS]:
         run = yield _step(variant)

@@ -1,0 +1,60 @@
+"""Words what a search found for a case."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from pytest_triton_sim.diagnosis import wording
+from pytest_triton_sim.model import Case, SameJob, Schedule, Tuned
+
+_SAME_JOB: dict[SameJob, str] = {
+    "whole": "interpreted whole, it moves the same elements and gives the same values",
+    "sample": "it has the same traffic, and the same values in a sample of its programs",
+    "traffic": "it has the same traffic to each tensor",
+}
+_TOOLS = {"simulator": "in the simulator", "board": "on the device"}
+
+
+def lines(case: Case, tuned: Tuned) -> Iterator[str]:
+    tilde = "~" * (tuned.evidence == "estimate")
+    if tuned.same_job == "unchanged":
+        yield f"nothing faster than its own settings, at {_cycles(tuned)}"
+    else:
+        before = f"{wording.cycles(case)} -> " if tuned.gain else ""
+        gain = f"{tilde}{tuned.gain:,.2f}x faster" if tuned.gain else "where its own do not run"
+        bound = f", {tilde}{tuned.fraction:.0%} of its bound" if tuned.fraction else ""
+        yield f"{before}{_cycles(tuned)}, {gain}{bound}"
+        yield f"with {', '.join(_changes(case, tuned))}"
+        yield f"same job: {_SAME_JOB[tuned.same_job]}"
+    tool = _TOOLS.get(tuned.evidence)
+    confirmed = f"; the best were timed {tool}" if tool else "; all are estimates"
+    yield f"searched in {tuned.compiles} of at most {tuned.max_compiles} compiles{confirmed}"
+    yield from tuned.notes
+
+
+def configs(tuned: Tuned) -> tuple[str, ...]:
+    """The lines of a list for `triton.autotune`. Schedules that differ only in grid share one."""
+    distinct = {repr(each.settings): each for each in reversed((tuned, *tuned.others))}
+    if tuned.same_job == "unchanged" or not tuned.settings:
+        return ()
+    entries = (
+        f"    triton.Config({each.settings!r}),  # grid {_grid(each.grid)}, {_cycles(each)}"
+        for each in sorted(distinct.values(), key=lambda each: each.cycles)
+    )
+    return "configs = [", *entries, "]"
+
+
+def _changes(case: Case, tuned: Tuned) -> Iterator[str]:
+    for name, value in tuned.settings.items():
+        before = case.constexprs.get(name, value)
+        yield f"{name}={value}" + f" (was {before})" * (before != value)
+    yield f"grid {_grid(tuned.grid)}" + f" (was {_grid(case.grid)})" * (case.grid != tuned.grid)
+
+
+def _cycles(schedule: Schedule) -> str:
+    return f"{'~' * (schedule.evidence == 'estimate')}{schedule.cycles:,} cycles"
+
+
+def _grid(grid: tuple[int, ...]) -> str:
+    used = max((axis for axis, size in enumerate(grid) if size > 1), default=0)
+    return "x".join(map(str, grid[: used + 1]))

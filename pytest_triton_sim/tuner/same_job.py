@@ -1,0 +1,49 @@
+"""Decides whether another schedule does the same job as a launch's own."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from pytest_triton_sim.model import SameJob, Work
+
+FILE = "interpreted.json"
+
+
+@dataclass(frozen=True)
+class Interpreted:
+    """What the interpreter saw of two launches. `difference` is empty if it saw none.
+
+    It ran the `whole` of both, or compared the values of a `sample`. Else `obstacle` says why not.
+    """
+
+    difference: str = ""
+    extent: SameJob = "traffic"
+    obstacle: str = ""
+
+
+@dataclass(frozen=True)
+class Sameness:
+    """`extent` is how much was compared. `why` has the difference, or what kept values from it."""
+
+    is_same: bool
+    extent: SameJob
+    why: str = ""
+
+
+def judge(seen: Interpreted, before: Work | None, after: Work | None, moves_cuts: bool) -> Sameness:
+    """The verdict, from the interpreter and from the traffic of both estimates.
+
+    A schedule `moves_cuts` if it may change which lanes are combined, which only values show.
+    """
+    if seen.difference or seen.extent == "whole":
+        return Sameness(not seen.difference, seen.extent, seen.difference)
+    if moves_cuts and seen.extent == "traffic":
+        return Sameness(False, seen.extent, f"its values could not be compared ({seen.obstacle})")
+    for name, now in after.footprints.items() if after else ():
+        # A launch that does not run has no traffic to go by. Then only all or nothing is safe.
+        is_same = (
+            now == before.footprints[name] if before else {now.read, now.written} <= {0, now.size}
+        )
+        if not is_same:
+            return Sameness(False, seen.extent, f"it moves another part of {name}")
+    return Sameness(True, seen.extent, seen.obstacle)

@@ -1,0 +1,63 @@
+"""The schedules that a launch may take: values for its knobs, each with its launch."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+from pytest_triton_sim.launch.grid_table import GridTable
+from pytest_triton_sim.launch.knobs import Knobs, cdiv, grid_for
+from pytest_triton_sim.launch.spec import Launch
+from pytest_triton_sim.launch.values import display
+
+#: Sizes and options by name, and the sizes of open grid axes by number.
+Point = Mapping[str | int, Any]
+
+
+@dataclass(frozen=True)
+class Space:
+    """`table` is the driver's grid function, if it has one that depends on the knobs."""
+
+    launch: Launch
+    knobs: Knobs
+    table: GridTable | None
+
+    @property
+    def origin(self) -> Point:
+        sizes: dict[str | int, Any] = {name: self.launch.scalars[name] for name in self.knobs.sizes}
+        return sizes | {axis: self.launch.grid[axis] for axis in self.open_axes}
+
+    @property
+    def open_axes(self) -> list[int]:
+        """Those that may be resized. A grid function gives way only through a constexpr."""
+        named = self.knobs.open_axes.items()
+        return [axis for axis, name in named if not self.table or name in self.table.names]
+
+    def settings(self, point: Point) -> dict[str, Any]:
+        """What a call must pass."""
+        # A pasted config replaces the launch's own, so it must have all that that one sets.
+        given = self.launch.compiler_options | self.launch.scalars
+        names = (each.partition("=")[0] for each in (self.launch.config or "").split(", "))
+        kept = {name: display(given[name]) for name in names if name in given}
+        return kept | self._changed(point)
+
+    def _changed(self, point: Point) -> dict[str, Any]:
+        """The sizes, the constexprs that follow from them, and the options."""
+        own, knobs = self.launch.scalars, self.knobs
+        found = {name: value for name, value in point.items() if isinstance(name, str)}
+        for tile, trips in knobs.trips.items():
+            found[trips] = cdiv(own[trips] * own[tile], found[tile])
+        counts = ((knobs.open_axes[axis], point[axis]) for axis in self.open_axes)
+        return found | {name: size for name, size in counts if name}
+
+    def launch_at(self, point: Point) -> Launch | None:
+        """The launch with these values, unless the driver's grid function has no grid for them."""
+        launch, settings = self.launch, self._changed(point)
+        scalars = launch.scalars | {k: v for k, v in settings.items() if k in launch.scalars}
+        options = launch.options | {k: v for k, v in settings.items() if k not in launch.scalars}
+        derived = enumerate(grid_for(launch, self.knobs, scalars))
+        grid = tuple(point.get(axis, size) for axis, size in derived)
+        if not (given := self.table.grid(scalars) if self.table else grid) or min(given) < 1:
+            return None
+        return replace(launch, scalars=scalars, options=options, grid=given)

@@ -1,0 +1,152 @@
+"""Tunes one case: searches on estimates, and has the real tool confirm the best."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import hashlib
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from pytest_triton_sim.backends.offline.backend import OfflineBackend
+from pytest_triton_sim.chips import CHIPS
+from pytest_triton_sim.diagnosis.cases import blocker, why_unusable
+from pytest_triton_sim.diagnosis.notes import word_note
+from pytest_triton_sim.launch import grid_table, spec
+from pytest_triton_sim.launch.knobs import knobs
+from pytest_triton_sim.launch.spec import Launch
+from pytest_triton_sim.model import Case, Note, Schedule, Tuned
+from pytest_triton_sim.system import codec
+from pytest_triton_sim.system.warm import WarmTree
+from pytest_triton_sim.tuner import child, same_job
+from pytest_triton_sim.tuner.same_job import Interpreted, Sameness
+from pytest_triton_sim.tuner.search import MAX_COMPILES, Search, Trial
+from pytest_triton_sim.tuner.space import Space
+from pytest_triton_sim.workspace import cache
+
+#: Gives the case of the launch in a file.
+Measure = Callable[[Path], Case]
+
+
+@dataclass(frozen=True)
+class Tuner:
+    """`estimate` measures with the `offline` back end, and `confirm` with the real tool, if any."""
+
+    offline: OfflineBackend
+    estimate: Measure
+    confirm: Measure | None
+    cache_folder: Path | None
+    timeout: float
+
+    def tune(self, case: Case, path: Path) -> Case:
+        """The case of the launch in a file, with its best schedule or a note on why it has none."""
+        space = _space(path)
+        start = Trial(space.origin, space.launch, self.estimate(path) if self.confirm else case)
+        if math.isinf(start.cycles) and not blocker(start.case):
+            why = why_unusable(start.case) or "it goes outside a tensor"
+            return _noted(case, Note("not-tuned", {"why": why}))
+        cores = CHIPS[self.offline.soc].cores_for(space.launch.multiplies)
+        with self._comparing(space, start, path) as (compare, refused):
+            search = Search(space, start, cores, lambda x: self.estimate(_saved(x, path)), compare)
+            finalists = search.finalists()
+        notes = [Note("other-job", {"count": len(refused), "why": refused[0]})] if refused else []
+        notes += [Note("no-knobs")] * (not space.origin)
+        ranked = [(trial, sameness, trial.case) for trial, sameness in finalists]
+        if self.confirm:
+            ranked = [
+                (trial, same, self.confirm(_saved(trial.launch, path))) for trial, same, _ in ranked
+            ]
+            failed = [c.reason or str(why_unusable(c)) for *_, c in ranked if why_unusable(c)]
+            notes += [Note("not-confirmed", {"why": reason}) for reason in dict.fromkeys(failed)]
+        ranked.insert(0, (start, Sameness(True, "unchanged"), case))
+        ranked = sorted(
+            (x for x in ranked if not why_unusable(x[2])), key=lambda x: x[2].cycles or 0
+        )
+        if not ranked:
+            why = f"none of {len(search.trials)} other schedules runs and does the same job"
+            return _noted(case, Note("not-tuned", {"why": why}), *notes)
+        best, *others = (
+            Schedule(
+                space.settings(t.point),
+                t.launch.grid,
+                c.cycles or 0,
+                c.evidence or "estimate",
+                s.extent,
+            )
+            for t, s, c in ranked
+        )
+        _, sameness, measured = ranked[0]
+        notes += [Note("values-not-compared", {"why": sameness.why})] * bool(sameness.why)
+        is_comparable = not why_unusable(case) and case.evidence == best.evidence
+        tuned = Tuned(
+            **vars(best),
+            gain=round((case.cycles or 0) / best.cycles, 3) if is_comparable else None,
+            fraction=measured.bound.fraction if measured.bound else None,
+            compiles=len(search.trials),
+            max_compiles=MAX_COMPILES,
+            others=tuple(each for each in others if each.same_job != "unchanged"),
+            notes=(*(n for n in measured.notes if n not in case.notes), *map(word_note, notes)),
+        )
+        return replace(case, tuned=tuned)
+
+    @contextlib.contextmanager
+    def _comparing(
+        self, space: Space, start: Trial, path: Path
+    ) -> Iterator[tuple[Callable[[Trial], Sameness], list[str]]]:
+        """A function that compares a trial's job with the start's, and its reasons for refusals."""
+        tree = self.offline.warm_tree(child.__name__, {child.LAUNCH_VARIABLE: str(path.absolute())})
+        interpreted = functools.cache(functools.partial(self._interpreted, tree, start.launch))
+        refused: list[str] = []
+        verdicts: dict[int, Sameness] = {}
+
+        def compare(trial: Trial) -> Sameness:
+            if id(trial) not in verdicts:
+                # The interpreter knows no options.
+                plain = _saved(replace(trial.launch, options=start.launch.options), path)
+                moves_cuts = any(trial.point[n] != start.point[n] for n in space.knobs.cuts)
+                found = same_job.judge(
+                    interpreted(plain), start.case.work, trial.case.work, moves_cuts
+                )
+                refused.extend([found.why] * (not found.is_same))
+                verdicts[id(trial)] = found
+            return verdicts[id(trial)]
+
+        with contextlib.closing(tree):
+            yield compare, refused
+
+    def _interpreted(self, tree: WarmTree, start: Launch, path: Path) -> Interpreted:
+        key = hashlib.sha256(
+            f"{start.digest()} {path.stem} {cache.own_code()}".encode()
+        ).hexdigest()
+        if self.cache_folder and (known := cache.read(self.cache_folder, key)):
+            return codec.loads(Interpreted, known)
+        result = path.with_name(f"{key}-{same_job.FILE}")
+        order = str(path.absolute()), str(result.absolute())
+        ended = tree.run(order, timeout=self.timeout, log=result.with_suffix(".log"))
+        if not result.exists():
+            return Interpreted(obstacle=f"the interpreter's process {ended.describe()}")
+        if self.cache_folder:
+            cache.write(self.cache_folder, key, result.read_bytes())
+        return codec.loads(Interpreted, result.read_bytes())
+
+
+def _space(path: Path) -> Space:
+    launch, table = spec.load(path), grid_table.load(path)
+    is_own = table is not None and table.grid(launch.scalars) == launch.grid
+    return Space(launch, knobs(launch), table if is_own else None)
+
+
+def _saved(launch: Launch, original: Path) -> Path:
+    """Saves a launch below the original's folder, whose tensors it shares."""
+    storages = tuple(
+        replace(each, blob=each.blob and f"../{each.blob}") for each in launch.storages
+    )
+    launch = replace(launch, storages=storages, config=None)
+    spec.save(launch, path := original.parent / "tuning" / f"{launch.digest()}.json")
+    return path
+
+
+def _noted(case: Case, *notes: Note) -> Case:
+    return replace(case, notes=(*case.notes, *map(word_note, notes)))
