@@ -141,7 +141,8 @@ class Footprint:
 class Work:
     """What a whole launch does, counted from the IR. Bytes are to and from global memory.
 
-    `footprints` are by parameter. Those that share a storage share a footprint.
+    `footprints` are by parameter. Those that share a storage share a footprint. `lowering`
+    names another toolchain's, if the tiles fit UB only in that.
     """
 
     bytes_read: Count
@@ -156,6 +157,7 @@ class Work:
     blocks_walked: Count
     unknown_ops: tuple[str, ...] = ()
     footprints: dict[str, Footprint] = field(default_factory=dict)
+    lowering: str | None = None
 
 
 @dataclass(frozen=True)

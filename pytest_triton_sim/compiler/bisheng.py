@@ -41,6 +41,7 @@ class Compiled:
     ub_bytes: int | None
     ub_live: int
     notes: tuple[Note, ...]
+    lowering: str | None = None
 
 
 @dataclass(frozen=True)

@@ -48,7 +48,7 @@ def compile_to_fit(
                 continue
             place = refusal.reason.file, refusal.reason.line
             note = Note(kind, {"needed": overflow.needed_bytes}, *place)
-            return other, replace(compiled, notes=(note, *compiled.notes))
+            return other, replace(compiled, notes=(note, *compiled.notes), lowering=kind)
         raise
 
 

@@ -44,6 +44,7 @@ class CompiledKernel:
     notes: tuple[Note, ...] = ()
     untrimmed: Untrimmed = field(default_factory=Untrimmed)
     ub_live: int = 0
+    lowering: str | None = None
 
 
 @dataclass(frozen=True)
@@ -108,6 +109,7 @@ def walk_launch(
         blocks_walked=blocks if looped and grid.exact else grid.walked,
         unknown_ops=tuple(sorted(machine.unknown_ops)),
         footprints=_footprints(launch, totals),
+        lowering=kernel.lowering,
     )
     sites, sizes = read_sites(module, launch, looped), [each.size for each in launch.storages]
     seen = walk_addresses(

@@ -52,7 +52,9 @@ def _halvings(factor: int) -> list[int]:
 def _scaled(space: Space, point: Point, names: Iterable[str], factor: float) -> dict[str, int]:
     sizes = {name: int(point[name] * factor) for name in names}
     for tile, span in space.knobs.within.items():  # No tile is longer than the span that it cuts.
-        if tile in sizes:
+        if tile in sizes and span not in sizes and point[tile] < point[span]:
+            sizes[tile] = min(sizes[tile], point[span])
+        elif tile in sizes:
             sizes[span] = max(sizes[tile], sizes.get(span) or int(point[span]))
         elif span in sizes:
             sizes[tile] = min(sizes[span], point[tile])
@@ -103,6 +105,7 @@ def _resized(space: Space, point: Point, name: str, size: int) -> Changes:
 
 def _grow(space: Space, point: Point, case: Case, cores: int) -> Changes:
     yield from (_scaled(space, point, [name], 2) for name in reversed(space.knobs.sizes))
+    yield from ({axis: 2 * point[axis]} for axis in space.open_axes)
 
 
 def _trade(space: Space, point: Point, case: Case, cores: int) -> Changes:

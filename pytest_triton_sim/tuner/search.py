@@ -20,16 +20,33 @@ FINALISTS = 3
 
 @dataclass(frozen=True)
 class Trial:
-    """A schedule with its estimate."""
+    """A schedule with its estimate.
+
+    It must fit as the compiler lowers it, or in the way that is `allowed`, as its start needs that.
+    """
 
     point: Point
     launch: Launch
     case: Case
+    allowed: str | None = None
+
+    @property
+    def lowering(self) -> str | None:
+        return self.case.work.lowering if self.case.work else None
+
+    @property
+    def footprints(self) -> object:
+        return self.case.work and self.case.work.footprints
 
     @property
     def cycles(self) -> float:
         """Infinite unless it compiles, fits, stays in bounds and has an estimate to trust."""
-        return math.inf if fault(self.case) or why_unusable(self.case) else self.case.cycles or 0
+        is_out = fault(self.case) or why_unusable(self.case)
+        return (
+            math.inf
+            if is_out or self.lowering not in (None, self.allowed)
+            else self.case.cycles or 0
+        )
 
 
 @dataclass(frozen=True)
@@ -47,28 +64,36 @@ class Search:
 
     def finalists(self) -> list[tuple[Trial, Sameness]]:
         """The best schedules that beat the start, the fastest first."""
-        best = self.start
-        while better := self._step(best):
-            best = better
+        reached, exhausted = [self.start], []
+        # When the best has no better neighbour, those of the next best may be.
+        while waiting := [x for x in _fastest(reached)[:FINALISTS] if x not in exhausted]:
+            if not self._step(waiting[0], reached):
+                exhausted.append(waiting[0])
         found: list[tuple[Trial, Sameness]] = []
-        for trial in sorted(self.trials, key=lambda each: each.cycles):
+        for trial in _fastest(self.trials):
             if trial.cycles >= self.start.cycles or len(found) == FINALISTS:
                 break
-            if (sameness := self.compare(trial)).is_same:
+            is_tie = any(trial.cycles == other.cycles for other, _ in found)  # An idle option.
+            if not is_tie and (sameness := self.compare(trial)).is_same:
                 found.append((trial, sameness))
         return found
 
-    def _step(self, best: Trial) -> Trial | None:
-        """The first neighbour that is faster, and looks to do the same job."""
-        for point in moves.neighbours(self.space, best.point, best.case, self.cores):
+    def _step(self, origin: Trial, reached: list[Trial]) -> bool:
+        """Tries neighbours until one is faster, and says if one was. All that run are `reached`."""
+        for point in moves.neighbours(self.space, origin.point, origin.case, self.cores):
             if len(self.trials) >= MAX_COMPILES:
                 break
             if (launch := self.space.launch_at(point)) is None or self._is_known(point, launch):
                 continue
-            self.trials.append(trial := Trial(point, launch, self.estimate(launch)))
-            if trial.cycles < best.cycles and self._is_plausible(trial, best):
-                return trial
-        return None
+            trial = Trial(point, launch, self.estimate(launch), self.start.lowering)
+            self.trials.append(trial)
+            if trial.cycles < origin.cycles:
+                if self._is_plausible(trial, origin):
+                    reached.append(trial)
+                    return True
+            elif trial.cycles < math.inf and trial.point.keys() == origin.point.keys():
+                reached += [trial] * (trial.footprints == origin.footprints)
+        return False
 
     def _is_known(self, point: Point, launch: Launch) -> bool:
         """Whether it has been tried, or has no tile smaller than one that did not fit."""
@@ -86,9 +111,15 @@ class Search:
 
     def _is_plausible(self, trial: Trial, best: Trial) -> bool:
         """Interpreting is slow, so only a new knob or new traffic needs it before the end."""
-        changed = {name for name, value in trial.point.items() if best.point.get(name) != value}
-        before, after = (each.case.work and each.case.work.footprints for each in (best, trial))
-        if not (changed <= self._trusted and before == after) and not self.compare(trial).is_same:
+        changed = {
+            name for name, value in trial.point.items() if self.start.point.get(name) != value
+        }
+        is_familiar = changed <= self._trusted and trial.footprints == best.footprints
+        if not is_familiar and not self.compare(trial).is_same:
             return False
         self._trusted.update(changed)
         return True
+
+
+def _fastest(trials: list[Trial]) -> list[Trial]:
+    return sorted(trials, key=lambda each: (each.cycles, len(each.point)))

@@ -44,6 +44,7 @@ class Tuner:
         """The case of the launch in a file, with its best schedule or a note on why it has none."""
         space = _space(path)
         start = Trial(space.origin, space.launch, self.estimate(path) if self.confirm else case)
+        start = replace(start, allowed=start.lowering)
         if math.isinf(start.cycles) and not blocker(start.case):
             why = why_unusable(start.case) or "it goes outside a tensor"
             return _noted(case, Note("not-tuned", {"why": why}))

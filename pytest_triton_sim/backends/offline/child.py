@@ -78,6 +78,7 @@ def walk(
         compiled.notes,
         lowered.untrimmed,
         compiled.ub_live,
+        compiled.lowering,
     )
     contents = functools.partial(_read_storage, launch_path)
     return walk_launch(kernel, launch, chip, contents)

@@ -112,7 +112,6 @@ class Verifier(Observer):
         if self._doubts:
             figures = {"what": min(self._doubts), "failure": ending.reason}
             return Checks(unjudged=Note("doubtful-operation", {**figures}))
-        print(f"ERRDEBUG {error} {reads.epsilon}")
         return Checks(is_mismatch=True)
 
     def _is_mismatch(self, error: BaseException) -> bool:

@@ -1,0 +1,95 @@
+"""Tunes each sweep of a table of device times from its slowest config, and scores the search.
+
+    python tests/benchmarks/tuning.py TABLE CLONES... [--only PREFIX]
+
+The table and CLONES are those of `accuracy.py`. A sweep is a group of timed launches of one kernel
+on the same arguments. The search sees only the slowest, with its grid as plain numbers.
+"""
+
+import argparse
+import functools
+import itertools
+import json
+import multiprocessing
+import tempfile
+import time
+from dataclasses import replace
+from pathlib import Path
+
+import measured_launches
+
+from pytest_triton_sim.backends import offline
+from pytest_triton_sim.launch_source import LaunchSource, StoredLaunch
+from pytest_triton_sim.model import Case, Kernel
+from pytest_triton_sim.runner import Runner
+from pytest_triton_sim.workspace.folders import Workspace
+
+NEAR = 1.05
+
+
+def sweeps(rows):
+    for _, group in itertools.groupby(rows, lambda row: row["group"]):
+        timed = [row for row in group if row["duration_us"]]
+        launches = [json.loads(row["launch"]) for row in timed]
+        jobs = {json.dumps([x["args"], sorted(x["kwargs"])]) for x in launches}
+        if len(timed) > 1 and len(jobs) == 1 == len({row["kernel_name"] for row in timed}):
+            yield sorted(timed, key=lambda row: float(row["duration_us"]))
+
+
+def score(clones, rows):
+    """Whether the search matched the best listed estimate, and whether that is the device's best."""
+    with tempfile.TemporaryDirectory() as name:
+        root, backend = Path(name), offline.create(rows[0]["soc"])
+        (workspace := Workspace(root / "work", "tuning")).prepare()
+        kernel = Kernel(rows[0]["group"], rows[0]["kernel_name"], "", 0)
+        runner = Runner(kernel, root, backend, None, workspace, 600, False, True, lambda _: None)
+
+        def measure(runner, row):
+            if (path := measured_launches.record(row, clones, root / row["id"])) is None:
+                return Case(row["id"], "missing")
+            source = LaunchSource(Case(row["id"], "missing"), [StoredLaunch([path], 0, None)])
+            return runner.measure([source]).cases[0]
+
+        listed = [
+            (case.cycles, at)
+            for at, row in enumerate(rows)
+            if (case := measure(runner, row)).cycles
+        ]
+        if not listed:
+            return None
+        started = time.monotonic()
+        case = measure(replace(runner, for_tuning=replace(backend, seeks_cures=False)), rows[-1])
+    (best, pick), tuned = min(listed, key=lambda pair: (pair[0], -pair[1])), case.tuned
+    loss = float(rows[pick]["duration_us"]) / float(rows[0]["duration_us"])
+    found = case.notes
+    if tuned:
+        found = (
+            f"{tuned.cycles / best:.3f} of the best listed estimate, in {tuned.compiles} compiles"
+        )
+        found += f" and {time.monotonic() - started:.0f} s: {tuned.settings} {tuned.grid}"
+        found += f", same job by {tuned.same_job} {tuned.notes}"
+    print(
+        f"{kernel.id}: pick {rows[pick]['id']} is {loss:.3f} of the device's best; {found}",
+        flush=True,
+    )
+    return bool(tuned) and tuned.cycles <= best, loss <= NEAR
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("table")
+    parser.add_argument("clones", nargs="+")
+    parser.add_argument("--only", default="")
+    given = parser.parse_args()
+    rows = [r for r in measured_launches.read_table(given.table) if r["id"].startswith(given.only)]
+    with multiprocessing.Pool(2) as pool:
+        scores = [*filter(None, pool.map(functools.partial(score, given.clones), sweeps(rows), 1))]
+    matched, near = (sum(each[at] for each in scores) for at in (0, 1))
+    print(
+        f"of {len(scores)} sweeps, the search is at least as fast as the best listed in {matched}"
+    )
+    print(f"the best listed by estimate is within {NEAR - 1:.0%} of the device's best in {near}")
+
+
+if __name__ == "__main__":
+    main()
