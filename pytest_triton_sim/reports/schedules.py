@@ -12,20 +12,27 @@ _SAME_JOB: dict[SameJob, str] = {
     "sample": "it has the same traffic, and the same values in a sample of its programs",
     "traffic": "it has the same traffic to each tensor",
 }
+_LEAST_GAIN = 1.02
 _TOOLS = {"simulator": "in the simulator", "board": "on the device"}
+
+
+def is_worthwhile(tuned: Tuned) -> bool:
+    return tuned.gain is None or tuned.gain >= _LEAST_GAIN
 
 
 def lines(case: Case, tuned: Tuned) -> Iterator[str]:
     tilde = "~" * (tuned.evidence == "estimate")
     if tuned.same_job == "unchanged":
         yield f"nothing faster than its own settings, at {_cycles(tuned)}"
+    elif not is_worthwhile(tuned):
+        yield f"no gain worth a change: at best {wording.cycles(case)} -> {_cycles(tuned)}"
     else:
         before = f"{wording.cycles(case)} -> " if tuned.gain else ""
         gain = f"{tilde}{tuned.gain:,.2f}x faster" if tuned.gain else "where its own do not run"
         bound = f", {tilde}{tuned.fraction:.0%} of its bound" if tuned.fraction else ""
         yield f"{before}{_cycles(tuned)}, {gain}{bound}"
         yield f"with {', '.join(_changes(case, tuned))}"
-        yield f"same job: {_SAME_JOB[tuned.same_job]}"
+        yield f"same job at this shape: {_SAME_JOB[tuned.same_job]}"
     tool = _TOOLS.get(tuned.evidence)
     confirmed = f"; the best were timed {tool}" if tool else "; all are estimates"
     yield f"searched in {tuned.compiles} of at most {tuned.max_compiles} compiles{confirmed}"
@@ -35,7 +42,7 @@ def lines(case: Case, tuned: Tuned) -> Iterator[str]:
 def configs(tuned: Tuned) -> tuple[str, ...]:
     """The lines of a list for `triton.autotune`. Schedules that differ only in grid share one."""
     distinct = {repr(each.settings): each for each in reversed((tuned, *tuned.others))}
-    if tuned.same_job == "unchanged" or not tuned.settings:
+    if not is_worthwhile(tuned) or not tuned.settings:
         return ()
     entries = (
         f"    triton.Config({each.settings!r}),  # grid {_grid(each.grid)}, {_cycles(each)}"

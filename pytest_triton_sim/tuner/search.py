@@ -16,6 +16,8 @@ from pytest_triton_sim.tuner.space import Point, Space
 MAX_COMPILES = 40
 #: So many of the best are reported, and confirmed with the real tool.
 FINALISTS = 3
+#: After a smaller gain the other neighbours are tried too, or the search would drift on a plateau.
+_STRIDE = 1.01
 
 
 @dataclass(frozen=True)
@@ -79,7 +81,7 @@ class Search:
         return found
 
     def _step(self, origin: Trial, reached: list[Trial]) -> bool:
-        """Tries neighbours until one is faster, and says if one was. All that run are `reached`."""
+        """Tries neighbours until one is clearly faster, and says if one was. It adds to `reached`."""
         for point in moves.neighbours(self.space, origin.point, origin.case, self.cores):
             if len(self.trials) >= MAX_COMPILES:
                 break
@@ -87,11 +89,14 @@ class Search:
                 continue
             trial = Trial(point, launch, self.estimate(launch), self.start.lowering)
             self.trials.append(trial)
-            if trial.cycles < origin.cycles:
-                if self._is_plausible(trial, origin):
-                    reached.append(trial)
+            if trial.cycles < origin.cycles and self._is_plausible(trial, origin):
+                reached.append(trial)
+                if trial.cycles * _STRIDE < origin.cycles:
                     return True
-            elif trial.cycles < math.inf and trial.point.keys() == origin.point.keys():
+            elif (
+                origin.cycles <= trial.cycles < math.inf
+                and trial.point.keys() == origin.point.keys()
+            ):
                 reached += [trial] * (trial.footprints == origin.footprints)
         return False
 

@@ -88,3 +88,33 @@ def test_a_tuner_that_changes_its_mind_fails_no_baseline(cann, project):
     assert project.run("--triton-sim-baseline=base.json").ret == 0
     (why,) = project.rows["test_op.py::tuned"]["uncompared"]
     assert why == "the tuner's config changed from BLOCK=128 to BLOCK=16"
+
+
+def test_drivers_own_results_verify_and_the_best_schedules_are_timed(cann, project):
+    drivers = """
+        def launched(kernel):
+            source = torch.ones(2**16, device="npu")
+            kernel[(256,)](source, target := torch.zeros_like(source), BLOCK=256)
+            return target
+
+        def test_right():
+            assert launched(right).isfinite().all()
+
+        def test_wrong():
+            assert launched(wrong).sum() < 0, "too large"
+
+        def test_silent():
+            assert launched(silent).shape == (2**16,)
+    """
+    project.write("test_op.py", *map(project.kernel, ("right", "wrong", "silent")), drivers)
+
+    project.run("--triton-sim-verify").assert_outcomes(passed=2, failed=1)
+    cases = [project.case(f"test_op.py::{name}") for name in ("right", "wrong", "silent")]
+    assert [case["verified"] for case in cases] == [True, False, None]
+    assert "too large" in project.rows["test_op.py::wrong"]["failures"][0]
+
+    before = len(cann.launches(simulated=True))
+    project.run("--triton-sim-tune", "test_op.py::right").assert_outcomes(passed=1)
+    sizes = [it["scalars"]["BLOCK"] for it in cann.launches(simulated=True)[before:]]
+    assert len([size for size in sizes if size > 256]) == 3
+    assert project.case("test_op.py::right")["tuned"]["evidence"] == "simulator"

@@ -2,9 +2,11 @@
 
 import importlib.util
 
+import numpy as np
 import pytest
 from support import needs
 
+from pytest_triton_sim.interpreter import values
 from pytest_triton_sim.launch import compat
 from pytest_triton_sim.launch.describe import bind
 from pytest_triton_sim.standin import execution, taint
@@ -19,6 +21,22 @@ from triton.language.math import tanh
 @triton.jit
 def twice(x):
     return x * 2
+
+@triton.jit
+def later(a, b):
+    return tl.where(b < 0, a, b)
+
+@triton.jit
+def halves():
+    total = 0
+    for n in range(-3, 0):
+        total += n // 2
+    return total
+
+@triton.jit
+def window(X):
+    block = tl.make_block_ptr(X, (4,), (1,), (0,), (6,), (0,))
+    return tl.load(tl.advance(block, (-1,)), boundary_check=(0,), padding_option="zero")
 
 @triton.jit
 def kernel(X, Out):
@@ -60,8 +78,30 @@ def interpreted(expression, dtype, folder):
             "int32",
             [7, -4, 7, 2, 7, -4],
         ),
+        ("(x * 100 + 1).to(tl.bfloat16)", "float32", [300, -99, 700, 201, 752, -400]),
+        ("x + x * 37", "bfloat16", [114, -38, 268, 76, 286, -152]),
+        ("x.to(tl.int16, bitcast=True)", "bfloat16", [16448, -16512, 16608, 16384, 16624, -16256]),
+        ("tl.abs(x)", "bfloat16", [3, 1, 7, 2, 7, 4]),
+        ("x > 0 and i < 3", "float32", [1, 0, 1, 0, 0, 0]),
+        ("not (x > 0 or i < 3)", "float32", [0, 0, 0, 0, 0, 1]),
+        ("i * 0 + halves()", "float32", [-2] * 6),
+        ("window(X)", "bfloat16", [0, 3, -1, 7, 2, 0]),
+        ("tl.associative_scan(x, 0, later)", "int32", [3, 3, 7, 2, 7, 7]),
+        ("i * 0 + tl.reduce(x, 0, later)", "int32", [7] * 6),
+        ("tl.atomic_add(X + i % 2, x)", "bfloat16", [3, -1, 6, -2, 13, 0]),
+        ("x.to(tl.float8e5).to(tl.float32)", "float32", None),
         ("tl.load(X + i + 2**40)", "float32", None),
     ],
 )
 def test_values(tmp_path, expression, dtype, expected):
     assert interpreted(expression, dtype, tmp_path) == expected
+
+
+def test_bfloat16_rounds_as_torch_does():
+    import torch
+
+    bits = np.random.default_rng(0).integers(0, 2**32, 100_000, np.uint32)
+    bits[::2] = bits[::2] & 0xFFFF0000 | 0x8000  # Ties.
+    floats = bits.view(np.float32)
+    expected = torch.from_numpy(floats).bfloat16().float().numpy()
+    np.testing.assert_array_equal(values.from_bfloat16(values.to_bfloat16(floats)), expected)

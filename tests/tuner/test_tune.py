@@ -1,0 +1,76 @@
+"""`--triton-sim-tune`, with the real compiler and interpreter."""
+
+import re
+
+from support import needs
+
+pytestmark = needs.compiler
+
+KERNELS = """
+@triton.jit
+def one_core(X, Y, n, B: tl.constexpr):
+    for s in range(tl.program_id(0) * B, n, B * tl.num_programs(0)):
+        o = s + tl.arange(0, B)
+        tl.store(Y + o, tl.load(X + o) * 2)
+
+@triton.jit
+def by_function(X, Y, n, B: tl.constexpr):
+    o = tl.program_id(0) * B + tl.arange(0, B)
+    tl.store(Y + o, tl.load(X + o, mask=o < n) * 2, mask=o < n)
+
+@triton.jit
+def overflows(X, Y, B: tl.constexpr):
+    o = tl.program_id(0) * B + tl.arange(0, B)
+    tl.store(Y + o, tl.load(X + o) * 2)
+
+@triton.jit
+def centres_blocks(X, Y, BLOCK: tl.constexpr):
+    o = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    x = tl.load(X + o)
+    tl.store(Y + o, x - tl.max(x))
+
+if __name__ == "__main__":
+    n = 48 * 8192
+    x = torch.randn(n).npu()
+    y = torch.empty_like(x)
+    one_core[(1,)](x, y, n, 8192)
+    by_function[lambda meta: (triton.cdiv(n, meta["B"]) + 1,)](x, y, n, 256)
+    overflows[(6,)](x, y, 65536)
+    centres_blocks[(n // 1024,)](x, y, 1024)
+"""
+
+
+def test_the_search_finds_what_does_the_same_job(project):
+    source = project.ops(KERNELS).read_text()
+    reports = [f"--triton-sim-report={kind}:report.{kind}" for kind in ("html", "markdown")]
+    result = project.run("--triton-sim-tune", *reports)
+    tuned = {name: result.case(name)["tuned"] for name in result.statuses}
+    assert (project.path / "ops.py").read_text() == source
+    assert all(0 < each["compiles"] <= each["max_compiles"] for each in tuned.values())
+
+    assert tuned["one_core"]["grid"][0] > 1
+    assert tuned["one_core"]["gain"] > 3
+    assert tuned["one_core"]["same_job"] == "whole"
+
+    size = tuned["by_function"]["settings"]["B"]
+    assert size > 256
+    assert tuned["by_function"]["grid"] == [-(-48 * 8192 // size) + 1, 1, 1]
+
+    assert result.statuses["overflows"] == "failed"
+    assert tuned["overflows"]["settings"]["B"] * tuned["overflows"]["grid"][0] == 48 * 8192
+    assert tuned["overflows"]["gain"] is None
+
+    assert tuned["centres_blocks"]["settings"]["BLOCK"] == 1024
+    assert "other values in Y" in tuned["centres_blocks"]["notes"][-1]
+
+    pasted = re.findall(r"(?ms)^    (configs = \[.*?^    \])", result.pytest.stdout.str())
+    assert len(pasted) == 3
+    exec(pasted[0], found := {"triton": type("triton", (), {"Config": dict})})
+    assert found["configs"][0] == tuned["overflows"]["settings"]
+    assert all(
+        "triton.Config({" in (project.path / f"report.{x}").read_text()
+        for x in ("html", "markdown")
+    )
+
+    again = project.run("--triton-sim-tune", "--triton-sim-no-cache", "ops.py::by_function")
+    assert again.case("by_function")["tuned"] == tuned["by_function"]
