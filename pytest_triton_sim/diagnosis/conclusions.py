@@ -47,6 +47,8 @@ def _conclusion(
     blank = Conclusion(operator, unmeasured=tuple(row.id for row in rows if row.id not in whole))
     if reason := _incomplete(rows, interrupted):
         return replace(blank, withheld=reason)
+    if wrong := [row.name for row in rows if any(case.verified is False for case in row.cases)]:
+        return replace(blank, withheld=f"the results of {wording.some(wrong)} are wrong")
     if not measured and not faulty:
         reliably = " reliably" if any(row.status in MEASURED for row in rows) else ""
         return replace(blank, withheld=f"none of its kernels was measured{reliably}")

@@ -137,6 +137,7 @@ SENTENCES = {
     "not-tuned": "not tuned: {why}",
     "no-knobs": "only options were tried: no constexpr sizes a tile that moves, nor the grid",
     "other-job": "faster schedules that do another job were left out ({count}); in one, {why}",
+    "other-lowering": "like the case, it fits UB only as another toolchain lowers it",
     "not-confirmed": "one of the best estimates was left out, as the real tool gave {why}",
     "values-not-compared": "only its traffic was compared, and not its values: {why}",
     # Why a driver's assertions cannot tell whether a kernel is right.

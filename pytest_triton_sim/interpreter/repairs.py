@@ -85,7 +85,7 @@ def _route_language(interpreter: Any) -> None:
         if not (callable(value) and tl.core.is_builtin(value) is True):
             return value
         interpreter._patch_builtin(held := types.SimpleNamespace(value=value), builder, *scope)
-        return ours.get(value.__name__, held.value)
+        return ours.get(getattr(value, "__name__", ""), held.value)
 
     JITFunction.__call__ = lambda jit, /, *args, **named: source.call(jit, interpreted, args, named)
 

@@ -81,7 +81,7 @@ class Search:
         return found
 
     def _step(self, origin: Trial, reached: list[Trial]) -> bool:
-        """Tries neighbours until one is clearly faster, and says if one was. It adds to `reached`."""
+        """Tries neighbours until one is clearly faster, and says if one was. Adds to `reached`."""
         for point in moves.neighbours(self.space, origin.point, origin.case, self.cores):
             if len(self.trials) >= MAX_COMPILES:
                 break

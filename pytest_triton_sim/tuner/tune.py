@@ -78,7 +78,8 @@ class Tuner:
             )
             for t, s, c in ranked
         )
-        _, sameness, measured = ranked[0]
+        winner, sameness, measured = ranked[0]
+        notes += [Note("other-lowering")] * bool(winner.lowering)
         notes += [Note("values-not-compared", {"why": sameness.why})] * bool(sameness.why)
         is_comparable = not why_unusable(case) and case.evidence == best.evidence
         tuned = Tuned(
@@ -88,7 +89,7 @@ class Tuner:
             compiles=len(search.trials),
             max_compiles=MAX_COMPILES,
             others=tuple(each for each in others if each.same_job != "unchanged"),
-            notes=(*(n for n in measured.notes if n not in case.notes), *map(word_note, notes)),
+            notes=tuple(map(word_note, notes)),
         )
         return replace(case, tuned=tuned)
 

@@ -62,6 +62,10 @@ def main(words):
     print(
         f"drivers: {len(report['drivers']['ran'])} ran, {len(report['drivers']['failed'])} failed"
     )
+    if judged := [
+        row["cases"][0] for row in measured(report).values() if row["cases"][0]["verification"]
+    ]:
+        print(f"verified: {dict(Counter(case['verified'] for case in judged))}")
     print(f"time: {seconds:.0f} s; report and logs: {scratch}")
 
 

@@ -37,7 +37,7 @@ def sweeps(rows):
 
 
 def score(clones, rows):
-    """Whether the search matched the best listed estimate, and whether that is the device's best."""
+    """Whether the search matched the best listed estimate, and if that is the device's best."""
     with tempfile.TemporaryDirectory() as name:
         root, backend = Path(name), offline.create(rows[0]["soc"])
         (workspace := Workspace(root / "work", "tuning")).prepare()

@@ -105,3 +105,16 @@ def test_hooks(example, project):
     assert "each block reads only 256 bytes" in result.text
     badge = project.path / ".triton-sim" / "badge.txt"
     assert badge.read_text(encoding="utf-8") == "0 profiled, 1 estimated, of 1\n"
+
+
+def test_the_loop_ends_near_the_limit(project, monkeypatch):
+    shutil.copytree(needs.CHECKOUT / "conftest_examples" / "loop", project.path, dirs_exist_ok=True)
+    monkeypatch.setenv("PYTEST_ADDOPTS", "--triton-sim-backend=offline")
+
+    def step():
+        return project.pytester.runpython("step.py").stdout.str()
+
+    project.edit("rms_norm.py", "Weight + at % N", "Weight + columns")
+    assert step() == "set: {'ROWS': 16}, grid [48, 1, 1]"
+    project.edit("rms_norm.py", '"ROWS": 1', '"ROWS": 16')
+    assert step().startswith("stop: ")

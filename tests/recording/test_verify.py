@@ -93,6 +93,7 @@ def test_a_mismatch_fails_and_what_cannot_be_judged_says_why(project):
     assert cases["right"]["verification"]["driver"] == "test_ops.py::test_right[8]"
     assert result.failures.keys() == {f"_{name}" for name in CASES if CASES[name][2] is False}
     assert result.ret == 1
+    assert "are wrong" in result.report["conclusions"][0]["withheld"]
     assert "3 verified, 4 wrong, 7 not judged" in result.text
 
 

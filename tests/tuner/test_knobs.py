@@ -40,7 +40,7 @@ ROWS = "rows = tl.program_id(0) * BM + tl.arange(0, BM)\n"
             ("T",),
         ),
         (
-            "for s in range(0, SPAN, T):\n  tl.load(X + tl.program_id(0) * SPAN + s + tl.arange(0, T))",
+            "for s in range(0, SPAN, T):\n  X + tl.program_id(0) * SPAN + s + tl.arange(0, T)",
             {"SPAN": 512, "T": 64},
             ("T", "SPAN"),
         ),
