@@ -136,14 +136,15 @@ SENTENCES = {
     # A search's.
     "not-tuned": "not tuned: {why}",
     "no-knobs": "only options were tried: no constexpr sizes a tile that moves, nor the grid",
-    "other-job": "faster schedules that do another job were left out ({count}); in one, {why}",
+    "other-job": "faster schedules that may do another job were left out ({count}); in one, {why}",
     "other-lowering": "like the case, it fits UB only as another toolchain lowers it",
+    "by-heuristic": "triton.heuristics sets {names}: change it there, as it overrides a config",
     "not-confirmed": "one of the best estimates was left out, as the real tool gave {why}",
     "values-not-compared": "only its traffic was compared, and not its values: {why}",
     # Why a driver's assertions cannot tell whether a kernel is right.
     "nothing-asserted": "no assertion reads the kernel's results",
     "not-launched-again": "with its launches interpreted, the driver did not launch the kernel",
-    "driver-stopped": "the driver gave no verdict ({how}): {why}",
+    "driver-stopped": "the driver gave no verdict ({how})",
     "native-reference": "it compares with {names}, whose values only an NPU computes",
     "not-computed": "it reads values that were too much work to compute",
     "too-costly": "too much work to interpret, in {kernel}; give the test a smaller variant",

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from pytest_triton_sim.gate.comparison import why_another_case
-from pytest_triton_sim.model import Case, Flag
+from pytest_triton_sim.model import Case, Flag, Footprint
 
 #: Programs that were not walked are extrapolated, so a smaller fall may be none.
 _LEAST_FALL = 0.001
@@ -23,22 +23,36 @@ def _less_work(old: Case, new: Case) -> Iterator[Flag]:
     if not is_split_alike and any(case.launches != case.launches_in_all for case in (old, new)):
         return  # Only one launch's work is known, and the others differ from it.
     before, after = old.work.footprints, new.work.footprints
-    renamed = (name for name in after if name not in before)
-    for name in before if after else ():
-        now = name if name in after else next(renamed, None)
+    # Parameters may have been renamed or joined, so those without a namesake count as one.
+    pairs = [([name], [name]) for name in before if name in after]
+    pairs.append(([x for x in before if x not in after], [x for x in after if x not in before]))
+    for names, successors in pairs if after else ():
+        names = [name for name in names if not _was_scratch(name, before, after)]
         for verb, writes in (("reads", False), ("writes", True)):
-            then = _elements(old, name, writes) * (1 if is_split_alike else old.launches)
-            left = _elements(new, now, writes) * (1 if is_split_alike else new.launches)
+            moved = {name: n for name in names if (n := _elements(old, name, writes))}
+            then = sum(moved.values()) * (1 if is_split_alike else old.launches)
+            left = sum(_elements(new, name, writes) for name in successors)
+            left *= 1 if is_split_alike else new.launches
             if left < then * (1 - _LEAST_FALL):
-                share = (
-                    f"{math.floor(1000 * left / then) / 10:g}% as much of" if left else "none of"
-                )
-                yield Flag(f"{verb}-less", f"it {verb} {share} {name}", name, left / then)
+                share = f"{math.floor(1000 * left / then) / 10:g}% as much" if left else "none"
+                tensor = ", ".join(moved)
+                yield Flag(f"{verb}-less", f"it {verb} {share} of {tensor}", tensor, left / then)
 
 
-def _elements(case: Case, name: str | None, writes: bool) -> float:
+def _was_scratch(
+    name: str, before: Mapping[str, Footprint], after: Mapping[str, Footprint]
+) -> bool:
+    """Whether a round trip through a tensor is gone, from a launch that has another output."""
+    now, then = after.get(name), before[name]
+    has_output = any(each.written and not each.read for each in before.values())
+    return bool(has_output and then.read and then.written) and not (
+        now and (now.read or now.written)
+    )
+
+
+def _elements(case: Case, name: str, writes: bool) -> float:
     """A tensor's elements that one launch moves. Not bytes: a narrower type leaves out nothing."""
-    if name is None or case.work is None or name not in case.tensors:
+    if case.work is None or name not in case.tensors:
         return 0
     moved = case.work.footprints[name]
     part = (moved.written if writes else moved.read) / (moved.size or 1)

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from pytest_triton_sim.diagnosis import rules, wording
 from pytest_triton_sim.diagnosis.cases import why_unusable
-from pytest_triton_sim.diagnosis.configs import map_configs
+from pytest_triton_sim.diagnosis.configs import flatten, map_configs
 from pytest_triton_sim.discovery.marker import suggest
 from pytest_triton_sim.errors import UserError
 from pytest_triton_sim.gate import comparison
@@ -59,7 +59,7 @@ def judge(
         return replace(row, failures=(), uncompared=())
     earlier = baseline.by_id.get(row.id) if baseline else None
     failures = [_with_id(case, row, text) for case in row.cases for text in _over_budget(case)]
-    failures += filter(None, map(_wrong_results, row.cases))
+    failures += filter(None, map(_wrong_results, flatten(row.cases)))
     if baseline is not None and baseline.other_model is not None:
         note = f"the baseline is from model {baseline.other_model}"
         uncompared = functools.partial(replace, baseline=Change(None, None, note))

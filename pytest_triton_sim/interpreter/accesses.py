@@ -15,8 +15,8 @@ from pytest_triton_sim.interpreter import values
 from pytest_triton_sim.interpreter.memory import Memory
 from pytest_triton_sim.interpreter.values import data_of, meter
 
-#: What a load finds outside its tensor. It spoils a sum, but not a product with zero.
-_OUTSIDE = 61
+#: What memory holds that nobody has written. It spoils a sum, but not a product with zero.
+GARBAGE = 61
 #: An access takes about as long as so many other operations on its tile.
 _ACCESS_COST = 4
 _UPDATES: dict[str, Callable[..., Any]] = {
@@ -42,7 +42,7 @@ def _active(data: Any, mask: Any, shape: tuple[int, ...]) -> NDArray[Any]:
 
 def _load(addresses: NDArray[Any], mask: Any, other: Any, kind: Any) -> NDArray[Any]:
     meter.charge(_ACCESS_COST * addresses.size)
-    outside = values.stored(np.array([_OUTSIDE * kind.is_floating()]), kind)
+    outside = values.stored(np.array([GARBAGE * kind.is_floating()]), kind)
     active = _active(addresses, mask, addresses.shape).view(np.int64)
     found = values.loaded(_memory[0].load(active, outside), kind)
     if found.size == addresses.size:

@@ -63,6 +63,8 @@ def _axis_first(operand: Any, axis: int) -> NDArray[Any]:
 
 def _widened(data: NDArray[Any]) -> NDArray[Any]:
     """numpy would add one after another, and lose more digits than a device's tree does."""
+    if data.dtype == bool:
+        values.meter.doubts.add("a reduction of booleans")
     return data.astype(np.float64) if data.dtype.kind == "f" else data
 
 

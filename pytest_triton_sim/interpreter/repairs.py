@@ -16,22 +16,26 @@ from pytest_triton_sim.interpreter import accesses, reductions, source, upstream
 from pytest_triton_sim.launch.compat import Absent
 from pytest_triton_sim.launch.names import EXTENSION
 
+
+def _round(x: Any) -> Any:
+    if np.any(np.abs(x) % 1 == 0.5):
+        values.meter.doubts.add("rounding a tie")
+    return np.copysign(np.floor(np.abs(x.astype(np.float64)) + 0.5), x)
+
+
 #: libdevice functions by their name in `__hmf_<name><type suffix>`.
 _LIBDEVICE: dict[str, Callable[..., Any]] = {
-    "atan": np.arctan,
-    "expm1": np.expm1,
-    "fmod": np.fmod,
-    "isinf": np.isinf,
-    "isnan": np.isnan,
-    "log1p": np.log1p,
-    "pow": np.power,
-    "recip": np.reciprocal,
-    "reciprocal": np.reciprocal,
+    **{name: getattr(np, name) for name in ("copysign", "cosh", "expm1", "fmod", "hypot", "isinf")},
+    **{name: getattr(np, name) for name in ("isnan", "ldexp", "log10", "log1p", "rint", "signbit")},
+    **{name: getattr(np, name) for name in ("sinh", "tan", "tanh", "trunc")},
+    **{f"a{name}": getattr(np, f"arc{name}") for name in ("cos", "cosh", "sin", "sinh", "tan")},
+    **dict.fromkeys(("pow", "powi"), np.power),
+    **dict.fromkeys(("recip", "reciprocal"), np.reciprocal),
+    "atan2": np.arctan2,
+    "atanh": np.arctanh,
+    "nearbyint": np.rint,
     "relu": lambda x: np.maximum(x, 0),
-    "rint": np.rint,
-    "tan": np.tan,
-    "tanh": np.tanh,
-    "trunc": np.trunc,
+    "round": _round,
 }
 #: These guide the compiler, and change no value.
 _HINTS = (
@@ -98,6 +102,10 @@ def _repair_arithmetic(interpreter: Any) -> None:
     builder.codegen_fns["min_dot_size"] = lambda left, right: (1, 1, 1)
     for name, ufunc in (("minnumf", np.fmin), ("maxnumf", np.fmax), ("frem", np.fmod)):
         setattr(builder, f"create_{name}", lambda x, y, op=ufunc: builder.binary_op(x, y, op))
+    builder.get_int1_ty = lambda: tl.int1
+    builder.get_all_ones_value = lambda kind: interpreter.TensorHandle(
+        ~np.zeros(1, values.numpy_type(kind)), kind
+    )
     builder.create_fabs = lambda x: builder.unary_op(x, np.abs)
     tl.tensor.__bool__ = lambda value: True  # Triton asks `if mask`, and means "if given".
     tl.tensor.__index__ = lambda value: int(value.handle.data.item())
@@ -119,7 +127,8 @@ def _add_ascend_operations(interpreter: Any) -> None:
         library: str, path: str, symbol: str, operands: Any, kind: Any, pure: bool
     ) -> Any:
         name = re.sub(r"^__hmf_|(f|Dh|Db)$", "", symbol)
-        function = _LIBDEVICE.get(symbol.removeprefix("__hmf_")) or _LIBDEVICE[name]
+        if not (function := _LIBDEVICE.get(symbol.removeprefix("__hmf_")) or _LIBDEVICE.get(name)):
+            raise NotImplementedError(f"libdevice.{name}")
         data = function(*(operand.data for operand in operands))
         return interpreter.TensorHandle(data.astype(values.numpy_type(kind)), kind)
 

@@ -46,6 +46,7 @@ class Call:
     options: dict[str, Any] = field(default_factory=dict)
     config: str | None = None
     grid_function: Any = None
+    heuristics: dict[str, Any] = field(default_factory=dict)
 
     @functools.cached_property
     def tensors(self) -> dict[str, Any]:

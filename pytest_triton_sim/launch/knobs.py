@@ -8,11 +8,12 @@ from __future__ import annotations
 import itertools
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 from pytest_triton_sim.launch.roles import Roles, roles
 from pytest_triton_sim.launch.spec import Launch
+from pytest_triton_sim.launch.tiles import has_one_axis
 
 #: In the source, a row's length can look just like a tile's. Then its name has to tell.
 _TILE_NAME = re.compile(r"(?i:block|blk|tile|chunk|sub|per_)|^B[A-Z_]{0,2}$")
@@ -44,7 +45,8 @@ class Knobs:
         return (*self.tiles, *self.spans)
 
 
-def knobs(launch: Launch) -> Knobs:
+def knobs(launch: Launch, derived: Collection[str] = ()) -> Knobs:
+    """A launch's knobs. Its host code computes the `derived` constexprs from others."""
     used = roles(launch)
     given = {n: v for n in launch.constexprs if type(v := launch.scalars[n]) is int and v > 0}
     open_axes: dict[int, str | None] = dict.fromkeys(sorted(used.open_axes))
@@ -54,7 +56,10 @@ def knobs(launch: Launch) -> Knobs:
         ]:
             open_axes[axis] = counts[0]
     shared = set().union(*used.shares)
-    free = [n for n in given if n not in open_axes.values() and not _is_dimension(n, launch, used)]
+    fixed = {*derived, *open_axes.values()}
+    if used.combines and has_one_axis(launch) and not used.accumulates:
+        fixed |= (shared & used.lengths) - used.steps - used.counted  # Each program's own sum.
+    free = [n for n in given if n not in fixed and not _is_dimension(n, launch, used)]
     tiles = [n for n in free if n in used.lengths and n in used.steps | used.counted | shared]
     trips = {n: used.trips[n] for n in tiles if used.trips.get(n) in given.keys() - used.lengths}
     spans = [n for n in free if n in (shared & used.stops) - used.lengths - set(trips.values())]

@@ -35,7 +35,7 @@ class Roles:
     that ends a loop which steps by it. By grid axis, `shares` has
     what a program's id is multiplied by, and `splits` what the work is divided by or stepped over.
     The kernel asks for the size of its `open_axes`, and loops from its id over its `strided_axes`.
-    It `combines` lanes if it has a reduction or a scan.
+    It `combines` lanes with these reductions and scans, and `accumulates` with these atomics.
     """
 
     lengths: set[str] = field(default_factory=set)
@@ -51,6 +51,7 @@ class Roles:
     open_axes: set[int] = field(default_factory=set)
     strided_axes: set[int] = field(default_factory=set)
     combines: set[str] = field(default_factory=set)
+    accumulates: set[str] = field(default_factory=set)
 
 
 def roles(launch: Launch) -> Roles:
@@ -191,6 +192,8 @@ class _Reader:
             found.counted.update(_names(given[-1] if given else every))
         elif name == "cdiv" and len(given) == 2:
             return self._quotient(*given)
+        elif name.startswith("atomic_"):
+            found.accumulates.add(name)
         elif name in _COMBINING and isinstance(call.func, ast.Attribute):
             found.combines.add(name)
         return frozenset([_DATA]) if name.startswith(("load", "atomic_", "make_block")) else every

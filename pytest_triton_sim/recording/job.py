@@ -72,7 +72,8 @@ class Job:
     `goals` has each kernel that the file may reach, by its place, and `only` the node ids to which
     the user restricted the file. `task_file` has a generated operator's inputs. A `step` runs in
     place of any other. With a `target` nothing is recorded: the step runs for the simulator.
-    `helpers` has the files of modules that may not be on the path.
+    `helpers` has the files of modules that may not be on the path. `pins` has the autotune
+    config for the kernel at a place.
     """
 
     setup: DriverSetup
@@ -87,6 +88,7 @@ class Job:
     target: RerunTarget | None = None
     helpers: dict[str, str] = field(default_factory=dict)
     wants: tuple[Want, ...] = (Want(),)
+    pins: dict[str, str] = field(default_factory=dict)
 
 
 def load_job(path: str) -> Job:

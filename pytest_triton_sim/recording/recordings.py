@@ -80,11 +80,12 @@ class Recordings:
         job = replace(self.job(candidate), step=step, folder=str(self.folder / name))
         return _recording(candidate, job, self.supervisor.run(job))
 
-    def verify(self, candidate: Candidate, want: Want) -> Recording:
+    def verify(self, candidate: Candidate, want: Want, pins: dict[str, str]) -> Recording:
         """What a file gives for a want, with its launches interpreted and its assertions judged."""
         job = self.job(candidate)
         setup = replace(job.setup, verifies=True, tunes=False, keep_tensor_data=False)
-        job = replace(job, setup=setup, folder=f"{job.folder}-verify", required=(), wants=(want,))
+        folder = f"{job.folder}-{folder_name('verify', repr(pins))}"
+        job = replace(job, setup=setup, folder=folder, required=(), wants=(want,), pins=pins)
         return _recording(candidate, job, self.verifier.run(job))
 
     def job(self, candidate: Candidate) -> Job:

@@ -136,13 +136,15 @@ class Checks:
     """What a step's assertions say of its launches, if they were judged.
 
     `checked` has the places of the kernels whose results passed one, and `unjudged` says why the
-    rest cannot tell. `strays` names a tensor that the kernel at a place stores outside of.
+    rest cannot tell. `strays` names a tensor that the kernel at a place stores outside of,
+    and `configs` the autotune config that it ran under.
     """
 
     checked: tuple[str, ...] = ()
     is_mismatch: bool = False
     unjudged: Note | None = None
     strays: dict[str, str] = field(default_factory=dict)
+    configs: dict[str, str | None] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

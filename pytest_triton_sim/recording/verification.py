@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from pytest_triton_sim.diagnosis.configs import map_configs
 from pytest_triton_sim.diagnosis.notes import word_note
-from pytest_triton_sim.model import Case, KernelResult, Note, Verification
+from pytest_triton_sim.model import MEASURED, Case, KernelResult, Note, Verification
 from pytest_triton_sim.recording.policy.cases import Choice, SearchResult
 from pytest_triton_sim.recording.policy.files import Recording
 from pytest_triton_sim.recording.recordings import Recordings
@@ -23,30 +23,26 @@ def verified(
     row: KernelResult, recordings: Recordings, place: str, search: SearchResult
 ) -> KernelResult:
     """The row of the kernel at `place`, with a verdict on each case that made a launch."""
-    found = _verdicts(recordings, place, search)
-
-    def judged(case: Case) -> Case:
-        verdict, how = found.get(case.driver.id if case.driver else "", (None, None))
-        return replace(case, verified=verdict, verification=how)
-
-    return replace(row, cases=tuple(map_configs(judged, case) for case in row.cases))
-
-
-def _verdicts(recordings: Recordings, place: str, search: SearchResult) -> dict[str, Verdict]:
-    """The verdict for each case's driver, by its id.
-
-    A mismatch in any driver counts for all. A case whose own cannot tell takes another's pass.
-    """
+    if not search.choices:
+        return row
     drivers = _drivers(recordings, place, search)
     own = dict.fromkeys(_driver(choice.run) for choice in search.choices)
     wanted = [*own, *[name for name in drivers if name not in own][:_MAX_OTHER_DRIVERS]]
-    found = {name: _judge(recordings, place, drivers[name]) for name in wanted if name in drivers}
-    rank = {False: 0, True: 1, None: 2}
-    return {
-        name: min([found[name], *found.values()], key=lambda verdict: rank[verdict[0]])
-        for name in own
-        if name in found
-    }
+
+    def judged(case: Case) -> Case:
+        """A mismatch in any driver counts for all. If its own cannot tell, another's pass does."""
+        if case.driver is None or case.driver.id not in drivers:
+            return case
+        config = case.config if case.status in MEASURED else None
+        found = (
+            _judge(recordings, place, drivers[name], config)
+            for name in dict.fromkeys([case.driver.id, *wanted])
+            if name in drivers
+        )
+        verdict, how = min(found, key=lambda each: (False, True, None).index(each[0]))
+        return replace(case, verified=verdict, verification=how)
+
+    return replace(row, cases=tuple(map_configs(judged, case) for case in row.cases))
 
 
 def _driver(run: StepRun) -> str:
@@ -72,14 +68,20 @@ def _drivers(recordings: Recordings, place: str, search: SearchResult) -> dict[s
     return drivers
 
 
-def _judge(recordings: Recordings, place: str, known: Sequence[Choice]) -> Verdict:
+def _judge(
+    recordings: Recordings, place: str, known: Sequence[Choice], config: str | None
+) -> Verdict:
     """The verdict of a driver's cheapest variant; on a device, of all the `known` ones."""
     runs, candidate = [choice.run for choice in known], known[0].recording.candidate
     if not recordings.setup.device and candidate.kind != "generated":
         want = Want(place=place, step=runs[0].step)
-        runs = [*recordings.verify(candidate, want).runs[-1:]] or [StepRun(runs[0].step)]
+        runs = [*recordings.verify(candidate, want, {}).runs[-1:]] or [StepRun(runs[0].step)]
+        # Kernels share that run, in which each has its first config.
+        if config and runs[0].ending.checks.configs.get(place, config) != config:
+            runs += recordings.verify(candidate, want, {place: config}).runs[-1:]
     found = [_verdict(run, place) for run in runs]
-    return next((each for each in found if each[0] is False), found[0])
+    decisive = (each for each in found if each[0] is False)
+    return next(decisive, found[0 if recordings.setup.device else -1])
 
 
 def _verdict(run: StepRun, place: str) -> Verdict:
@@ -94,7 +96,7 @@ def _verdict(run: StepRun, place: str) -> Verdict:
     elif checks.unjudged:
         why = checks.unjudged
     elif ending.outcome != "passed":
-        why = Note("driver-stopped", {"how": ending.outcome, "why": ending.reason})
+        why = Note("driver-stopped", {"how": f"{ending.outcome}: {ending.reason}".rstrip(": ")})
     else:
         why = Note("nothing-asserted" if is_launched else "not-launched-again")
     return None, Verification(run.step.id, word_note(why))

@@ -47,10 +47,10 @@ class NpuDevice(str):
         return format("npu:0", specification)
 
     def __eq__(self, other: object) -> bool:
-        return _names_npu(other)
+        return names_npu(other)
 
     def __ne__(self, other: object) -> bool:
-        return not _names_npu(other)
+        return not names_npu(other)
 
     def __hash__(self) -> int:
         return hash("npu:0")
@@ -69,13 +69,17 @@ NPU = NpuDevice()
 _NPU_NAMES = {"npu"}
 
 
-def install(torch: Any) -> None:
+def factories(torch: Any) -> list[str]:
+    """The names of torch's functions that take `device=`."""
     from torch.utils._device import _device_constructors
 
     names = {function.__name__ for function in _device_constructors()}
-    for name in (*names, *_MORE_FACTORIES, *_AUTOCAST_FUNCTIONS):
-        if hasattr(torch, name):
-            _translate(torch, name)
+    return [name for name in (*names, *_MORE_FACTORIES) if hasattr(torch, name)]
+
+
+def install(torch: Any) -> None:
+    for name in (*factories(torch), *filter(vars(torch).get, _AUTOCAST_FUNCTIONS)):
+        _translate(torch, name)
     for name in _TENSOR_METHODS:
         _translate(torch.Tensor, name)
     _translate(torch.nn.Module, "to")
@@ -92,7 +96,7 @@ def take_over_cuda(torch: Any) -> None:
     """What importing `transfer_to_npu` does: code written for a GPU gets the NPU."""
     _NPU_NAMES.add("cuda")
     torch.Tensor.cuda = torch.Tensor.npu
-    torch.Tensor.is_cuda = property(lambda self: not _caller_is_torch())
+    torch.Tensor.is_cuda = property(lambda self: not caller_is_torch())
     torch.nn.Module.cuda = torch.nn.Module.npu
     for name, member in vars(torch.npu).items():
         real = None if name.startswith("_") else getattr(torch.cuda, name, None)
@@ -114,16 +118,16 @@ def take_over_accelerator(torch: Any) -> None:
 
 
 def _unless_torch_asks(ours: Callable[..., Any], real: Callable[..., Any]) -> Callable[..., Any]:
-    return lambda *args, **kwargs: (real if _caller_is_torch() else ours)(*args, **kwargs)
+    return lambda *args, **kwargs: (real if caller_is_torch() else ours)(*args, **kwargs)
 
 
-def _names_npu(value: object) -> bool:
+def names_npu(value: object) -> bool:
     return isinstance(value, NpuDevice) or (
         type(value) is str and value.split(":")[0] in _NPU_NAMES
     )
 
 
-def _caller_is_torch() -> bool:
+def caller_is_torch() -> bool:
     """Whether torch itself called the function that asks."""
     module: str = sys._getframe(2).f_globals.get("__name__", "")
     return module == "torch" or module.startswith("torch.")
@@ -133,11 +137,11 @@ def _translated(function: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(function)
     def on_cpu(*args: Any, **kwargs: Any) -> Any:
         for key in ("device", "device_type"):
-            if _names_npu(kwargs.get(key)) or type(kwargs.get(key)) is int:
+            if names_npu(kwargs.get(key)) or type(kwargs.get(key)) is int:
                 kwargs[key] = "cpu"
         if kwargs.get("pin_memory"):
             kwargs["pin_memory"] = False
-        return function(*("cpu" if _names_npu(value) else value for value in args), **kwargs)
+        return function(*("cpu" if names_npu(value) else value for value in args), **kwargs)
 
     return on_cpu
 
@@ -151,12 +155,12 @@ def _add_tensor_members(torch: Any) -> None:
 
     def device(tensor: Any) -> Any:
         real = real_device(tensor)
-        return real if real.type != "cpu" or _caller_is_torch() else NPU
+        return real if real.type != "cpu" or caller_is_torch() else NPU
 
     tensor = torch.Tensor
     tensor.device = property(device)
     tensor.is_npu = property(lambda self: True)
-    tensor.get_device = lambda self: -1 if _caller_is_torch() else 0
+    tensor.get_device = lambda self: -1 if caller_is_torch() else 0
     tensor.npu = tensor.pin_memory = lambda self, *args, **kwargs: self
     tensor.record_stream = lambda self, stream: None
 
@@ -167,12 +171,12 @@ def _device_class(real: Any) -> type:
     class DeviceMeta(type):
         def __call__(cls, *args: Any, **kwargs: Any) -> Any:
             kind = args[0] if args else kwargs.get("type", kwargs.get("device"))
-            if _names_npu(kind) or type(kind) is int:
-                return real("cpu") if _caller_is_torch() else NPU
+            if names_npu(kind) or type(kind) is int:
+                return real("cpu") if caller_is_torch() else NPU
             return real(*args, **kwargs)
 
         def __instancecheck__(cls, value: object) -> bool:
-            return isinstance(value, real) or (value is NPU and not _caller_is_torch())
+            return isinstance(value, real) or (value is NPU and not caller_is_torch())
 
         def __eq__(cls, other: object) -> bool:
             return other is cls or other is real

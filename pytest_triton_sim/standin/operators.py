@@ -11,7 +11,7 @@ from typing import Any
 import torch
 
 MAX_PRODUCT_MACS = 2**31
-_UNINITIALIZED = ("empty", "empty_like", "empty_strided", "new_empty", "new_empty_strided")
+UNINITIALIZED = ("empty", "empty_like", "empty_strided", "new_empty", "new_empty_strided")
 _ZEROS = ("zeros", "zeros_like", "new_zeros")
 #: The factors of each product are its last two tensors.
 _PRODUCTS = ("mm", "addmm", "bmm", "baddbmm")
@@ -53,7 +53,7 @@ def traits(operator: Any) -> Traits:
             if each.alias_info and each.alias_info.is_write
         ),
         is_layout_only=bool(name) and is_view and not name.startswith("resize"),
-        is_blank=name in (*_UNINITIALIZED, *_ZEROS),
+        is_blank=name in (*UNINITIALIZED, *_ZEROS),
         is_random=torch.Tag.nondeterministic_seeded in operator.tags,
         is_python=bool(
             re.search(r"(?m)^(CPU|CompositeEx)\S*: registered at \S*(\.py|null):", registered)
@@ -101,7 +101,7 @@ def product_macs(operator: Any, args: Any) -> int:
 def compute(operator: Any, args: Any, kwargs: dict[str, Any]) -> Any:
     """Runs an operator. Fresh memory is zeroed, which keeps recordings repeatable."""
     name = traits(operator).name
-    if name in _UNINITIALIZED:
+    if name in UNINITIALIZED:
         fresh = operator(*args, **kwargs)
         if not fresh.is_meta and not fresh.is_sparse:
             fresh.untyped_storage().fill_(0)

@@ -32,8 +32,8 @@ _entered: list[Any] = []
 #: What a call counts for. A widened argument may be a loop's count, and torch overflows its stack
 #: when it frees the graph of a long loop.
 _LEAST_CHARGE = 2**16
-#: Each is told an operator's name, the tensors that it has read, and those that it has made.
-listeners: list[Callable[[str, list[Any], list[Any]], None]] = []
+#: Each is told of an operator, the tensors that it was given, and those that it has made.
+listeners: list[Callable[[operators.Traits, list[Any], list[Any]], None]] = []
 
 
 @contextlib.contextmanager
@@ -129,7 +129,7 @@ def _call(operator: Any, args: Any, kwargs: dict[str, Any], may_defer: bool) -> 
         for tensor in operators.tensors_in((result, written)):
             taint.mark(tensor)
     for listener in listeners:
-        listener(traits.name, read, list(operators.tensors_in((result, written))))
+        listener(traits, given, list(operators.tensors_in((result, written))))
     return result
 
 

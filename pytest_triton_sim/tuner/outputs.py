@@ -24,8 +24,10 @@ from pytest_triton_sim.tuner.same_job import Interpreted
 
 #: Operations for a whole launch; for a program of a sample; and for it to reach its first output.
 _WHOLE, _SAMPLED, _UNTIL_OUTPUT = 50_000, 4_000, 150_000
+_ACCUMULATING = 400_000
 #: Memory is filled a page at a time, when it is first touched.
 _PAGE = 2**16
+_RUNS = (8, 64, 512, 4096, 32768)
 _FLOATS = {"bfloat16": 2**-7, "float16": 2**-10, "float32": 2**-23, "float64": 2**-52}
 #: Another order of sums moves a result by a few units of its last place, or in float32 by more.
 _ROUNDING_UNITS, _LEAST_ROUNDING = 4, 1e-4
@@ -35,14 +37,14 @@ _READ, _WRITTEN, _REWRITTEN = 1, 2, 4
 class _Watched(Buffer):
     """A storage that notes how each element is used. A large one takes memory only where it is."""
 
-    def __init__(self, launch: Launch, path: Path, number: int, low: float) -> None:
+    def __init__(self, launch: Launch, path: Path, number: int, is_mild: bool) -> None:
         storage = launch.storages[number]
         super().__init__(np.zeros(storage.size, np.uint8))
         self.name, tensor = next((k, t) for k, t in launch.tensors.items() if t.storage == number)
         self.dtype, self.width = tensor.dtype, tensor.itemsize
         self.uses = np.zeros(storage.size // self.width, np.uint8)
         self.touched = np.zeros(len(self.uses) // _PAGE + 1, bool)
-        self._seed, self._low = number, low
+        self._seed, self._is_mild = number, is_mild
         if self.dtype not in _FLOATS and (blob := spec.blob_path(path, storage)):
             self.data[:] = np.fromfile(blob, np.uint8)
 
@@ -61,8 +63,7 @@ class _Watched(Buffer):
         if self.dtype in _FLOATS:
             part = self.data[: len(self.uses) * self.width][page * _PAGE * self.width :]
             count = min(_PAGE, len(part) // self.width)
-            drawn = np.random.default_rng([self._seed, page]).random(count, np.float32)
-            drawn = drawn * np.float32(1 - self._low) + np.float32(self._low)
+            drawn = _drawn(np.random.default_rng([self._seed, page]), self._is_mild)[:count]
             made = (
                 values.to_bfloat16(drawn) if self.dtype == "bfloat16" else drawn.astype(self.dtype)
             )
@@ -78,30 +79,43 @@ class _Watched(Buffer):
         return values.from_bfloat16(bits) if self.dtype == "bfloat16" else bits.view(self.dtype)
 
 
+def _drawn(random: np.random.Generator, is_mild: bool) -> NDArray[np.float32]:
+    """A page of floats whose size changes from run to run of several lengths.
+
+    Were they alike throughout, so would each block's maximum or norm be, whatever its size.
+    """
+    exponents = np.zeros(_PAGE, np.float32)
+    for run in _RUNS:
+        exponents += random.uniform(-1, 1, _PAGE // run).astype(np.float32).repeat(run)
+    if is_mild:
+        return np.exp2(exponents / np.float32(2) - np.float32(2.5))
+    return random.standard_normal(_PAGE, np.float32) * np.exp2(exponents - np.float32(1))
+
+
 @dataclass(frozen=True)
 class Outputs:
-    """A launch's buffers after the `whole` of it, or after some programs, which may be `cut` short.
+    """A launch's buffers after the `whole` of it, or after some programs, perhaps `cut` short.
 
-    Its floats were drawn from `low` to 1. `obstacle` is what the interpreter could not do.
+    Its floats were small and positive if it `is_mild`. An `obstacle` stopped the interpreter.
     """
 
     buffers: list[_Watched]
-    low: float
+    is_mild: bool
     whole: bool = False
     cut: bool = False
     obstacle: str = ""
 
 
 def of_reference(path: Path) -> Outputs:
-    """The outputs for floats of both signs, or for positive ones if those give many a NaN."""
-    found = _run(path, -1)
+    """The outputs for floats of both signs, or for mild ones if those give a NaN or infinity."""
+    found = _run(path, False)
     written = (b.values(p)[b.uses[p] >= _WRITTEN] for b in found.buffers for p in b.pages())
-    return found if all(np.isfinite(each).all() for each in written) else _run(path, 0.05)
+    return found if all(np.isfinite(each).all() for each in written) else _run(path, True)
 
 
-def _run(path: Path, low: float) -> Outputs:
+def _run(path: Path, is_mild: bool) -> Outputs:
     launch = spec.load(path)
-    buffers = [_Watched(launch, path, number, low) for number in range(len(launch.storages))]
+    buffers = [_Watched(launch, path, number, is_mild) for number in range(len(launch.storages))]
     rebuilt, memory = rebuild(launch), Memory(buffers)
     arguments = rebuilt.scalars | {
         name: Pointer(t.storage, t.offset * t.itemsize, t.pointee or t.dtype)
@@ -122,21 +136,23 @@ def _run(path: Path, low: float) -> Outputs:
             meter.may_go_on = lambda: meter.spent < _UNTIL_OUTPUT and not has_output()
             with contextlib.suppress(TooCostly):
                 spent.append(run([program], share))
-        if len(spent) < len(ends) or max(spent) * programs > _WHOLE:
-            return Outputs(buffers, low, len(spent) == programs, cut=len(spent) < len(ends))
+        # What atomics add up shows only at the end, so a sample of programs would tell nothing.
+        budget = _ACCUMULATING if any(each.is_accumulated for each in buffers) else _WHOLE
+        if len(spent) < len(ends) or max(spent) * programs > budget:
+            return Outputs(buffers, is_mild, len(spent) == programs, cut=len(spent) < len(ends))
         rest = (each for each in itertools.product(*map(range, launch.grid)) if each not in ends)
-        run(rest, 2 * _WHOLE)
+        run(rest, 2 * budget)
     except TooCostly:
-        return Outputs(buffers, low, cut=True)
+        return Outputs(buffers, is_mild, cut=True)
     except Uninterpretable as error:
-        return Outputs([], low, obstacle=str(error))
-    return Outputs(buffers, low, whole=True)
+        return Outputs([], is_mild, obstacle=str(error))
+    return Outputs(buffers, is_mild, whole=True)
 
 
 def compare(reference: Outputs, path: Path) -> Interpreted:
     if reference.obstacle:
         return Interpreted(obstacle=reference.obstacle)
-    other, compared = _run(path, reference.low), 0
+    other, compared = _run(path, reference.is_mild), 0
     if other.obstacle:
         return Interpreted(f"only with these settings, the interpreter meets {other.obstacle}")
     epsilon = max((_FLOATS.get(each.dtype, 0) for each in other.buffers), default=0)
@@ -171,4 +187,6 @@ def _are_close(old: NDArray[Any], new: NDArray[Any], tolerance: float) -> bool:
         return is_equal
     old, new = old.astype(np.float64), new.astype(np.float64)
     typical = np.sqrt(np.mean(np.square(np.nan_to_num(old, posinf=0, neginf=0))))
-    return np.allclose(old, new, tolerance, tolerance * typical, equal_nan=True)
+    apart = np.sqrt(np.mean(np.square(np.nan_to_num(old - new, posinf=0, neginf=0))))
+    is_near = np.allclose(old, new, tolerance, tolerance * typical, equal_nan=True)
+    return is_near and bool(apart <= tolerance * typical / _ROUNDING_UNITS)

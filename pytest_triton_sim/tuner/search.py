@@ -61,6 +61,8 @@ class Search:
     estimate: Callable[[Launch], Case]
     compare: Callable[[Trial], Sameness]
     trials: list[Trial] = field(default_factory=list)
+    #: The trials of an option that wins next to nothing.
+    _idle: list[Trial] = field(default_factory=list)
     #: The knobs that have been changed once, with the same job as the result.
     _trusted: set[object] = field(default_factory=set)
 
@@ -72,10 +74,10 @@ class Search:
             if not self._step(waiting[0], reached):
                 exhausted.append(waiting[0])
         found: list[tuple[Trial, Sameness]] = []
-        for trial in _fastest(self.trials):
+        for trial in _fastest([each for each in self.trials if each not in self._idle]):
             if trial.cycles >= self.start.cycles or len(found) == FINALISTS:
                 break
-            is_tie = any(trial.cycles == other.cycles for other, _ in found)  # An idle option.
+            is_tie = any(trial.cycles == other.cycles for other, _ in found)
             if not is_tie and (sameness := self.compare(trial)).is_same:
                 found.append((trial, sameness))
         return found
@@ -89,14 +91,13 @@ class Search:
                 continue
             trial = Trial(point, launch, self.estimate(launch), self.start.lowering)
             self.trials.append(trial)
-            if trial.cycles < origin.cycles and self._is_plausible(trial, origin):
+            if point.keys() != origin.point.keys() and trial.cycles * _STRIDE >= origin.cycles:
+                self._idle.append(trial)
+            elif trial.cycles < origin.cycles and self._is_plausible(trial, origin):
                 reached.append(trial)
                 if trial.cycles * _STRIDE < origin.cycles:
                     return True
-            elif (
-                origin.cycles <= trial.cycles < math.inf
-                and trial.point.keys() == origin.point.keys()
-            ):
+            elif origin.cycles <= trial.cycles < math.inf:
                 reached += [trial] * (trial.footprints == origin.footprints)
         return False
 

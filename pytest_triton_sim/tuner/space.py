@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from pytest_triton_sim.launch.grid_table import GridTable
+from pytest_triton_sim.launch.host_table import HostTable
 from pytest_triton_sim.launch.knobs import Knobs, cdiv, grid_for
 from pytest_triton_sim.launch.spec import Launch
 from pytest_triton_sim.launch.values import display
@@ -17,11 +17,11 @@ Point = Mapping[str | int, Any]
 
 @dataclass(frozen=True)
 class Space:
-    """`table` is the driver's grid function, if it has one that depends on the knobs."""
+    """`table` has what the driver's grid function and heuristics make of the knobs."""
 
     launch: Launch
     knobs: Knobs
-    table: GridTable | None
+    table: HostTable
 
     @property
     def origin(self) -> Point:
@@ -32,7 +32,8 @@ class Space:
     def open_axes(self) -> list[int]:
         """Those that may be resized. A grid function gives way only through a constexpr."""
         named = self.knobs.open_axes.items()
-        return [axis for axis, name in named if not self.table or name in self.table.names]
+        is_given = any(each.grid for each in self.table.answers.values())
+        return [axis for axis, name in named if not is_given or name in self.table.names]
 
     def settings(self, point: Point) -> dict[str, Any]:
         """What a call must pass."""
@@ -52,12 +53,13 @@ class Space:
         return found | {name: size for name, size in counts if name}
 
     def launch_at(self, point: Point) -> Launch | None:
-        """The launch with these values, unless the driver's grid function has no grid for them."""
+        """The launch with these values, unless the driver's host code has no answer for them."""
         launch, settings = self.launch, self._changed(point)
         scalars = launch.scalars | {k: v for k, v in settings.items() if k in launch.scalars}
         options = launch.options | {k: v for k, v in settings.items() if k not in launch.scalars}
-        derived = enumerate(grid_for(launch, self.knobs, scalars))
-        grid = tuple(point.get(axis, size) for axis, size in derived)
-        if not (given := self.table.grid(scalars) if self.table else grid) or min(given) < 1:
+        if (answer := self.table.answer(scalars)) is None:
             return None
-        return replace(launch, scalars=scalars, options=options, grid=given)
+        scaled = enumerate(grid_for(launch, self.knobs, scalars))
+        grid = answer.grid or tuple(point.get(axis, size) for axis, size in scaled)
+        found = replace(launch, scalars=scalars | answer.derived, options=options, grid=grid)
+        return found if min(grid) > 0 else None

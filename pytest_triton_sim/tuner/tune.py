@@ -14,7 +14,7 @@ from pytest_triton_sim.backends.offline.backend import OfflineBackend
 from pytest_triton_sim.chips import CHIPS
 from pytest_triton_sim.diagnosis.cases import blocker, why_unusable
 from pytest_triton_sim.diagnosis.notes import word_note
-from pytest_triton_sim.launch import grid_table, spec
+from pytest_triton_sim.launch import host_table, spec
 from pytest_triton_sim.launch.knobs import knobs
 from pytest_triton_sim.launch.spec import Launch
 from pytest_triton_sim.model import Case, Note, Schedule, Tuned
@@ -81,6 +81,8 @@ class Tuner:
         winner, sameness, measured = ranked[0]
         notes += [Note("other-lowering")] * bool(winner.lowering)
         notes += [Note("values-not-compared", {"why": sameness.why})] * bool(sameness.why)
+        if names := [n for n in space.table.heuristic if winner.point.get(n) != start.point.get(n)]:
+            notes.append(Note("by-heuristic", {"names": ", ".join(names)}))
         is_comparable = not why_unusable(case) and case.evidence == best.evidence
         tuned = Tuned(
             **vars(best),
@@ -135,9 +137,11 @@ class Tuner:
 
 
 def _space(path: Path) -> Space:
-    launch, table = spec.load(path), grid_table.load(path)
-    is_own = table is not None and table.grid(launch.scalars) == launch.grid
-    return Space(launch, knobs(launch), table if is_own else None)
+    launch, table = spec.load(path), host_table.load(path)
+    own = table.answer(launch.scalars)
+    if own is None or own.grid not in (None, launch.grid):  # It is of another autotune config.
+        return Space(launch, knobs(launch), host_table.SILENT)
+    return Space(launch, knobs(launch, own.derived), table)
 
 
 def _saved(launch: Launch, original: Path) -> Path:

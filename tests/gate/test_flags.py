@@ -30,6 +30,7 @@ X, Y = (800, 800, 0), (800, 0, 800)
     [
         (moving(X=X, Y=Y), []),
         (moving(source=X, target=Y), []),
+        (moving(target=Y, source=X), []),
         (moving(itemsize=2, X=X, Y=Y), []),
         (moving(8, X=(100, 100, 0), Y=(100, 0, 100)), []),
         (moving(4, X=(100, 100, 0), Y=(100, 0, 100)), ["reads-less", "writes-less"]),
@@ -39,6 +40,10 @@ X, Y = (800, 800, 0), (800, 0, 800)
 )
 def test_only_less_of_a_tensor_is_flagged(after, expected):
     assert [flag.kind for flag in flags(moving(X=X, Y=Y), after)] == expected
+
+
+def test_a_round_trip_through_scratch_may_go():
+    assert flags(moving(X=X, T=(800, 800, 800), Y=Y), moving(X=X, Y=Y)) == ()
 
 
 @pytest.mark.parametrize(

@@ -83,6 +83,7 @@ def interpreted(expression, dtype, folder):
         ("x.to(tl.int16, bitcast=True)", "bfloat16", [16448, -16512, 16608, 16384, 16624, -16256]),
         ("tl.abs(x)", "bfloat16", [3, 1, 7, 2, 7, 4]),
         ("x > 0 and i < 3", "float32", [1, 0, 1, 0, 0, 0]),
+        ("~(x > 0)", "float32", [0, 1, 0, 0, 0, 1]),
         ("not (x > 0 or i < 3)", "float32", [0, 0, 0, 0, 0, 1]),
         ("i * 0 + halves()", "float32", [-2] * 6),
         ("window(X)", "bfloat16", [0, 3, -1, 7, 2, 0]),

@@ -34,6 +34,9 @@ def check(got, wanted):
     worst = (got - wanted).abs().max().item()
     if worst > 1e-3:
         raise ValueError(f"off by {worst:.0f}")
+
+def check_arrays(got, wanted):
+    assert abs(got - wanted).max() < 1e-3
 """
 
 
@@ -51,7 +54,12 @@ CASES = {
     "right_in_bf16": ({}, {"dtype": "bfloat16", "check": "assert y.equal(expected)"}, True, ""),
     "by_helper": ({}, {"check": "check(y, expected)"}, True, ""),
     "wrong_maths": ({"value": "tl.sum(x)"}, {}, False, "Mismatched elements: 8 / 8"),
-    "wrong_in_bf16": ({"value": "tl.sum(x * x) * 1.05"}, {"dtype": "bfloat16"}, False, "not close"),
+    "wrong_in_bf16": (
+        {"value": "tl.sum(x * x) * 1.025"},
+        {"dtype": "bfloat16"},
+        False,
+        "not close",
+    ),
     "wrong_mask": ({"mask": "columns <= n"}, {"check": "check(y, expected)"}, False, "off by"),
     "half_output": (
         {"rows": "len(x) // 2"},
@@ -59,6 +67,31 @@ CASES = {
         False,
         "assert y.allclose(expected)",
     ),
+    "through_numpy": (
+        {"value": "tl.sum(x)"},
+        {"check": "check_arrays(y.cpu().numpy(), expected.cpu().numpy())"},
+        False,
+        "assert abs(got - wanted)",
+    ),
+    "unwritten_zeros": (
+        {"rows": "1", "value": "0.0"},
+        {"check": "assert not y.any()"},
+        False,
+        "assert not y.any()",
+    ),
+    "copied_to_host": (
+        {"more": "tl.store(X + tl.program_id(0) * n, 0.0)"},
+        {"check": "kept = x.add_(1).cpu(); ops.copied_to_host(x); assert not x.equal(kept)"},
+        True,
+        "",
+    ),
+    "caught": (
+        {"value": "tl.sum(x)"},
+        {"check": f"try: {CLOSE}\n    except AssertionError: print('FAIL')"},
+        None,
+        "no assertion reads",
+    ),
+    "only_nan": ({}, {"check": "assert not y.isnan().any()"}, None, "no assertion reads"),
     "only_shape": (
         {"value": "tl.sum(x)"},
         {"check": "print(y.sum().item()); assert y.shape == expected.shape"},
@@ -94,7 +127,15 @@ def test_a_mismatch_fails_and_what_cannot_be_judged_says_why(project):
     assert result.failures.keys() == {f"_{name}" for name in CASES if CASES[name][2] is False}
     assert result.ret == 1
     assert "are wrong" in result.report["conclusions"][0]["withheld"]
-    assert "3 verified, 4 wrong, 7 not judged" in result.text
+    assert "4 verified, 6 wrong, 9 not judged" in result.text
+
+
+def test_the_config_that_is_measured_is_the_one_that_is_verified(project):
+    tuned = "@triton.autotune([triton.Config({'BLOCK': n}) for n in (4096, 64)], key=[])"
+    project.ops(tuned + kernel("norm").replace(", BLOCK=128", ""))
+    project.tests("import ops", driver("norm"))
+    case = project.run("--triton-sim-verify").case("_norm")
+    assert (case["config"], case["verified"]) == ("BLOCK=64", False)
 
 
 def test_less_work_is_flagged_and_fails_only_under_verify(project, capsys):

@@ -13,8 +13,10 @@ def one_core(X, Y, n, B: tl.constexpr):
         o = s + tl.arange(0, B)
         tl.store(Y + o, tl.load(X + o) * 2)
 
+@triton.heuristics({"WIDTH": lambda given: given["B"]})
 @triton.jit
-def by_function(X, Y, n, B: tl.constexpr):
+def by_function(X, Y, n, B: tl.constexpr, WIDTH: tl.constexpr):
+    tl.static_assert(WIDTH == B)
     o = tl.program_id(0) * B + tl.arange(0, B)
     tl.store(Y + o, tl.load(X + o, mask=o < n) * 2, mask=o < n)
 
@@ -24,10 +26,10 @@ def overflows(X, Y, B: tl.constexpr):
     tl.store(Y + o, tl.load(X + o) * 2)
 
 @triton.jit
-def centres_blocks(X, Y, BLOCK: tl.constexpr):
-    o = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
-    x = tl.load(X + o)
-    tl.store(Y + o, x - tl.max(x))
+def scales_blocks(X, Y, n, BLOCK: tl.constexpr):
+    for s in range(tl.program_id(0) * BLOCK, n, BLOCK * 48):
+        x = tl.load(X + s + tl.arange(0, BLOCK)).to(tl.float32)
+        tl.store(Y + s + tl.arange(0, BLOCK), x * tl.rsqrt(tl.sum(x * x) / BLOCK))
 
 if __name__ == "__main__":
     n = 48 * 8192
@@ -36,7 +38,7 @@ if __name__ == "__main__":
     one_core[(1,)](x, y, n, 8192)
     by_function[lambda meta: (triton.cdiv(n, meta["B"]) + 1,)](x, y, n, 256)
     overflows[(6,)](x, y, 65536)
-    centres_blocks[(n // 1024,)](x, y, 1024)
+    scales_blocks[(48,)](x.bfloat16(), y.bfloat16(), n, 1024)
 """
 
 
@@ -60,8 +62,8 @@ def test_the_search_finds_what_does_the_same_job(project):
     assert tuned["overflows"]["settings"]["B"] * tuned["overflows"]["grid"][0] == 48 * 8192
     assert tuned["overflows"]["gain"] is None
 
-    assert tuned["centres_blocks"]["settings"]["BLOCK"] == 1024
-    assert "other values in Y" in tuned["centres_blocks"]["notes"][-1]
+    assert tuned["scales_blocks"]["settings"]["BLOCK"] == 1024
+    assert "other values in Y" in tuned["scales_blocks"]["notes"][-1]
 
     pasted = re.findall(r"(?ms)^    (configs = \[.*?^    \])", result.pytest.stdout.str())
     assert len(pasted) == 3

@@ -49,9 +49,11 @@ def main() -> None:
         watch.install(defers=not (setup.keep_tensor_data or setup.verifies))
     if setup.verifies:
         from pytest_triton_sim.recording.child import results
+        from pytest_triton_sim.standin import transfers
 
         results.install()
-        watch.listeners.append(results.note_operator)
+        transfers.install()
+        watch.listeners += [results.note_operator, transfers.note_operator]
     if is_warm:
         sources.save()
         # A fork cannot use a device that its parent has opened.

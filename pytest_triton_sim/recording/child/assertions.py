@@ -6,42 +6,100 @@ import ast
 import functools
 import linecache
 import types
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 
 from pytest_triton_sim.launch.syntax import called
 
 #: These tell nothing of a tensor's values.
 _LAYOUT = frozenset(
-    {"shape", "size", "ndim", "dim", "numel", "stride", "is_contiguous", "dtype", "device"}
+    {"shape", "size", "ndim", "dim", "numel", "stride", "is_contiguous", "dtype", "device", "len"}
 )
-_FAILING_CALLS = ("fail", "exit")
+#: These hold for most wrong results too.
+_WEAK = frozenset({"isnan", "isinf", "isfinite"})
+_CATCHING_ASSERTIONS = frozenset({"AssertionError", "Exception", "BaseException"})
 
 
-def fed_by(code: types.CodeType, line: int) -> list[range]:
-    """The lines of each assertion in a function that the statement at `line` is, or leads to."""
-    return [lines for statement, lines in _of_function(code) if line in statement]
+@dataclass(frozen=True)
+class Assertion:
+    """Some `lines` of a function. One that `is_weak` can fail a kernel, but not verify it.
+
+    With a `helper`, it is a call of that name, and an assertion only if that function has one.
+    """
+
+    code: types.CodeType
+    lines: range
+    is_weak: bool = False
+    helper: str | None = None
+
+
+def fed_by(frames: Iterable[tuple[types.FrameType, int]]) -> list[Assertion]:
+    """The assertions that the running statements are, or lead to. The innermost frame is first."""
+    found: list[Assertion] = []
+    inner: set[object] = set()
+    for frame, line in frames:
+        if any(line in lines for lines in _swallowing(frame.f_code)):
+            found.clear()
+        for statement, each in _of_function(frame.f_code):
+            helper = _code_of(frame, each.helper) if each.helper else None
+            is_real = not each.helper or (helper and helper not in inner and has_any(helper))
+            found += [each] if line in statement and is_real else []
+        inner.add(frame.f_code)
+    return found
 
 
 def has_any(code: types.CodeType) -> bool:
-    return bool(_of_function(code))
+    """Whether a function has an assertion on values of its own."""
+    return any(not each.is_weak and not each.helper for _, each in _of_function(code))
+
+
+def _code_of(frame: types.FrameType, dotted: str) -> types.CodeType | None:
+    first, *rest = dotted.split(".")
+    value = frame.f_locals.get(first, frame.f_globals.get(first))
+    for name in (*rest, "__code__"):
+        value = getattr(value, name, None)
+    return value if isinstance(value, types.CodeType) else None
 
 
 @functools.cache
-def _of_function(code: types.CodeType) -> list[tuple[range, range]]:
-    """Pairs of a statement and an assertion that depends on it, by their lines."""
-    body = _bodies(code.co_filename).get((code.co_name, code.co_firstlineno), [])
-    statements = list(_statements(body))
-    pairs = []
-    for assertion in statements:
-        if not (needed := _names(*_asserted(assertion))):
+def _of_function(code: types.CodeType) -> list[tuple[range, Assertion]]:
+    """The lines of each statement that an assertion depends on, with that assertion."""
+    statements, pairs = _statements_of(code), []
+    for node in statements:
+        tested, helper = _tested(node)
+        if not (needed := _names(tested)) or any(node.lineno in x for x in _swallowing(code)):
             continue
-        pairs.append((_head(assertion), _lines(assertion)))
+        is_exit = (call := _call_of(node)) and called(call) == "exit"
+        # What `sys.exit(main())` reads, it may only print.
+        is_weak = not _names(tested, _WEAK) or bool(is_exit and isinstance(tested[0], ast.Call))
+        assertion = Assertion(code, _lines(node), is_weak, helper)
+        pairs.append((_head(node), assertion))
         waiting = [(each, *_flow(each)) for each in statements]
         while feeding := [each for each in waiting if each[1] & needed]:
             waiting = [each for each in waiting if each not in feeding]
             needed = needed.union(*(sources for _, _, sources in feeding))
-            pairs += [(_head(each), _lines(assertion)) for each, _, _ in feeding]
+            pairs += [(_head(each), assertion) for each, _, _ in feeding]
     return pairs
+
+
+@functools.cache
+def _swallowing(code: types.CodeType) -> list[range]:
+    """The lines in which a failed assertion fails nothing, as it is caught or expected."""
+
+    def swallows(handler: ast.ExceptHandler) -> bool:
+        catches = handler.type is None or _names([handler.type]) & _CATCHING_ASSERTIONS
+        return bool(catches) and not any(map(_fails, _statements(handler.body)))
+
+    return [
+        range(node.body[0].lineno, _lines(node.body[-1]).stop)
+        for node in _statements_of(code)
+        if (isinstance(node, ast.Try) and any(map(swallows, node.handlers)))
+        or (isinstance(node, ast.With) and "raises(" in ast.unparse(node.items[0]).lower())
+    ]
+
+
+def _statements_of(code: types.CodeType) -> list[ast.stmt]:
+    return list(_statements(_bodies(code.co_filename).get((code.co_name, code.co_firstlineno), [])))
 
 
 @functools.cache
@@ -58,28 +116,34 @@ def _bodies(file: str) -> dict[tuple[str, int], list[ast.stmt]]:
     }
 
 
-def _statements(nodes: list[ast.stmt] | Iterator[ast.AST]) -> Iterator[ast.stmt]:
+def _statements(nodes: Iterable[ast.AST]) -> Iterator[ast.stmt]:
     for node in nodes:
         if not isinstance(node, ast.FunctionDef | ast.ClassDef | ast.expr):
             yield from [node] if isinstance(node, ast.stmt) else []
             yield from _statements(ast.iter_child_nodes(node))
 
 
-def _asserted(node: ast.stmt) -> list[ast.expr]:
-    """The expressions whose values may make a statement fail a test."""
+def _call_of(node: ast.stmt) -> ast.Call | None:
+    value = node.value if isinstance(node, ast.Expr | ast.Return) else None
+    return value if isinstance(value, ast.Call) else None
+
+
+def _tested(node: ast.stmt) -> tuple[list[ast.expr], str | None]:
+    """The expressions whose values may make a statement fail, and the helper that decides it."""
     if isinstance(node, ast.Assert):
-        return [node.test]
+        return [node.test], None
     if isinstance(node, ast.If) and any(map(_fails, _statements([*node.body, *node.orelse]))):
-        return [node.test]
-    if isinstance(node, ast.Expr | ast.Return) and isinstance(call := node.value, ast.Call):
-        is_assertion = "assert" in called(call).lower()
-        return [*call.args, *(each.value for each in call.keywords)] * is_assertion
-    return []
+        return [node.test], None
+    if call := _call_of(node):
+        is_assertion = "assert" in called(call).lower() or called(call) == "exit"
+        helper = None if is_assertion else ast.unparse(call.func)
+        return [*call.args, *(each.value for each in call.keywords)], helper
+    return [], None
 
 
 def _fails(node: ast.stmt) -> bool:
-    if isinstance(node, ast.Expr) and isinstance(node.value, ast.Call):
-        return called(node.value) in _FAILING_CALLS
+    if call := _call_of(node):
+        return called(call) in ("fail", "exit")
     is_constant = isinstance(node, ast.Assert) and isinstance(node.test, ast.Constant)
     return is_constant or isinstance(node, ast.Raise)
 
@@ -87,31 +151,29 @@ def _fails(node: ast.stmt) -> bool:
 def _flow(node: ast.stmt) -> tuple[set[str], set[str]]:
     """The names that a statement sets, and those that it takes their values from."""
     if isinstance(node, ast.Assign):
-        return _names(*node.targets), _names(node.value)
+        return _names(node.targets), _names([node.value])
     if isinstance(node, ast.AugAssign | ast.AnnAssign) and node.value:
-        return _names(node.target), _names(node.value)
+        return _names([node.target]), _names([node.value])
     if isinstance(node, ast.For):
-        return _names(node.target), _names(node.iter)
+        return _names([node.target]), _names([node.iter])
     if isinstance(node, ast.If):
-        return {name for each in _statements(node.body) for name in _flow(each)[0]}, _names(
-            node.test
-        )
-    is_call = isinstance(node, ast.Expr) and isinstance(node.value, ast.Call)
-    if is_call and called(node.value) in ("append", "extend", "add"):  # type: ignore[attr-defined]
-        return _names(node.value.func), _names(*node.value.args)  # type: ignore[attr-defined]
+        assigned = {name for each in _statements(node.body) for name in _flow(each)[0]}
+        return assigned, _names([node.test])
+    if (call := _call_of(node)) and called(call) in ("append", "extend", "add"):
+        return _names([call.func]), _names(call.args)
     return set(), set()
 
 
-def _names(*nodes: ast.AST) -> set[str]:
+def _names(nodes: Iterable[ast.AST], ignored: frozenset[str] = frozenset()) -> set[str]:
     """The names whose values some expressions use. Asking for a shape, or for None, uses none."""
     found: set[str] = set()
     for node in nodes:
-        is_layout = isinstance(node, ast.Attribute) and node.attr in _LAYOUT
+        asked = called(node) if isinstance(node, ast.Call) else getattr(node, "attr", "")
         is_identity = isinstance(node, ast.Compare) and ast.unparse(node).endswith(" None")
         if isinstance(node, ast.Name):
             found.add(node.id)
-        elif not is_layout and not is_identity:
-            found |= _names(*ast.iter_child_nodes(node))
+        elif asked not in _LAYOUT and asked not in ignored and not is_identity:
+            found |= _names(ast.iter_child_nodes(node), ignored)
     return found
 
 

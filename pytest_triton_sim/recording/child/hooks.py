@@ -24,13 +24,14 @@ _FIRST_CALL = "_triton_sim_call"
 def install(observer: Observer) -> None:
     import triton
     from triton.compiler import CompiledKernel
-    from triton.runtime import Autotuner, JITFunction, KernelInterface
+    from triton.runtime import Autotuner, Heuristics, JITFunction, KernelInterface
 
     if not triton.__version__.startswith("3."):
         raise RuntimeError(f"Triton {triton.__version__} is not supported; use triton-ascend 3.x")
     compat.install()
-    tuning = TunerHook(observer.job)
+    tuning = TunerHook(observer)
     tuning.install(Autotuner, KernelInterface)
+    tuning.follow_heuristics(Heuristics)
     real_run, real_runner = JITFunction.run, CompiledKernel.__getitem__
 
     @functools.wraps(real_run)
@@ -40,7 +41,8 @@ def install(observer: Observer) -> None:
 
         if tuning.in_trial:
             return execute()
-        call = replace(bind(jit, (1,) if warmup else grid, args, kwargs), config=tuning.config)
+        call = bind(jit, (1,) if warmup else grid, args, kwargs)
+        call = replace(call, config=tuning.config, heuristics=tuning.heuristics)
         compiled = None
         if tuning.collected is not None:
             tuning.collected.append(call)

@@ -121,7 +121,8 @@ class Observer(abc.ABC):
             if not error.code:
                 return Ending("passed")
             exited = f"it exited{self._where(error)} with {error.code!r:.200}"
-            return Ending("failed", f"{exited}; scripts are run without arguments")
+            hint = "; scripts are run without arguments" * (not self.job.setup.verifies)
+            return Ending("failed", exited + hint)
         if isinstance(error, pytest.skip.Exception | unittest.SkipTest):
             return Ending("skipped", str(error))
         if getattr(error, "errno", None) in (*DISK_FAULTS, errno.EMFILE, errno.EAGAIN):

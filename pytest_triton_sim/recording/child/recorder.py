@@ -12,7 +12,7 @@ from typing import Any
 import pytest
 
 from pytest_triton_sim import chips
-from pytest_triton_sim.launch import grid_table, spec
+from pytest_triton_sim.launch import host_table, spec
 from pytest_triton_sim.launch.describe import Call, describe, symbol
 from pytest_triton_sim.model import Note
 from pytest_triton_sim.recording.child import assertions, helpers, signatures, suppress_asserts
@@ -154,9 +154,9 @@ class Recorder(Observer):
         files = {f"{stem}-{i}.json": self._describe(each) for i, each in enumerate([call, *others])}
         for name, launch in files.items():
             spec.save(launch, self.journal.folder / name)
-        chip = chips.nearest_chip(setup.soc)
-        if setup.tunes and (table := grid_table.tabulate(call, [*files.values()], chip)):
-            grid_table.save(table, self.journal.folder / next(iter(files)))
+        if setup.tunes and (call.grid_function or call.heuristics):
+            table = host_table.tabulate(call, [*files.values()], chips.nearest_chip(setup.soc))
+            host_table.save(table, self.journal.folder / next(iter(files)))
         return files
 
     def _describe(self, call: Call) -> spec.Launch:

@@ -10,15 +10,17 @@ import functools
 import math
 import sys
 import traceback
-import types
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
 import torch
 from torch.utils._python_dispatch import _disable_current_modes
 
+from pytest_triton_sim.interpreter.accesses import GARBAGE
 from pytest_triton_sim.recording.child import assertions
+from pytest_triton_sim.recording.child.assertions import Assertion
 from pytest_triton_sim.standin import operators, taint
 
 _ORIGINS = "_triton_sim_origins"
@@ -26,10 +28,9 @@ _ORIGINS = "_triton_sim_origins"
 _READING_OPERATORS = ("_local_scalar_dense", "equal", "allclose", "is_nonzero")
 _READING_METHODS = ("tolist", "numpy")
 _COMPARING_OPERATORS = ("sub", "allclose", "isclose", "equal", "eq", "ne")
-_NOT_THE_DRIVER = ("pytest_triton_sim", "_pytest", "pluggy")
-
-#: An assertion: its function, and its lines.
-_Assertion = tuple[types.CodeType, range]
+_NOT_THE_DRIVER = ("pytest_triton_sim", "_pytest", "pluggy", "torch", "unittest")
+#: An element may be so many times further off than the tensor is as a whole.
+_OUTLIER = 4
 
 
 @dataclass
@@ -42,16 +43,23 @@ class Reads:
     """
 
     own_files: Collection[str] = ()
-    kernels: dict[_Assertion, frozenset[str]] = field(default_factory=dict)
-    errors: dict[_Assertion, float] = field(default_factory=dict)
+    kernels: dict[Assertion, frozenset[str]] = field(default_factory=dict)
+    errors: dict[Assertion, float] = field(default_factory=dict)
     epsilon: float = 0
     has_read_tainted: bool = False
 
-    def failed_by(self, error: BaseException) -> _Assertion | None:
+    def failed_by(self, error: BaseException) -> Assertion | None:
         """The outermost assertion on results that an error came through."""
         frames = traceback.walk_tb(error.__traceback__)
-        found = (a for f, at in frames for a in self.kernels if a[0] is f.f_code and at in a[1])
+        found = (
+            a for f, at in frames for a in self.kernels if a.code is f.f_code and at in a.lines
+        )
         return next(found, None)
+
+    @property
+    def checked(self) -> tuple[str, ...]:
+        found = (places for each, places in self.kernels.items() if not each.is_weak)
+        return tuple(sorted(frozenset().union(*found)))
 
 
 _reads = [Reads()]
@@ -65,6 +73,8 @@ def begin(own_files: Collection[str]) -> Reads:
 def install() -> None:
     for name in _READING_METHODS:
         setattr(torch.Tensor, name, _noting_reads(getattr(torch.Tensor, name)))
+    for home, name in ((np, "allclose"), (np, "isclose"), (np.testing, "assert_allclose")):
+        setattr(home, name, _noting_error(getattr(home, name)))
 
 
 def note_launch(place: str, read: list[Any], written: list[Any]) -> None:
@@ -73,14 +83,34 @@ def note_launch(place: str, read: list[Any], written: list[Any]) -> None:
     _spread(_origins(read) | {place}, written)
 
 
-def note_operator(name: str, read: list[Any], made: list[Any]) -> None:
-    origins = _origins(read)
-    _spread(origins, made)
+def note_operator(traits: operators.Traits, given: list[Any], made: list[Any]) -> None:
+    name, read = traits.name, given * traits.reads_values
+    _spread(origins := _origins(read), made)
+    if name in operators.UNINITIALIZED:  # Zeros would pass for the output that a kernel left out.
+        with _disable_current_modes():
+            for tensor in made:
+                tensor.fill_(GARBAGE)
     if name in _READING_OPERATORS:
         _note_read(read)
-    is_pair = len(read) == 2 and read[0] is not read[1] and read[0].shape == read[1].shape
-    if origins and is_pair and name in _COMPARING_OPERATORS and (fed := _assertions_fed()):
-        errors, error = _reads[0].errors, _error(*read)
+    if origins and name in _COMPARING_OPERATORS and len(read) == 2:
+        _note_error(*read)
+
+
+def _noting_error(compare: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(compare)
+    def noted(*args: Any, **kwargs: Any) -> Any:
+        if [x.dtype.kind for x in args[:2] if isinstance(x, np.ndarray)] == ["f", "f"]:
+            with _disable_current_modes():
+                _note_error(*(torch.from_numpy(each.copy()) for each in args[:2]))
+        return compare(*args, **kwargs)
+
+    return noted
+
+
+def _note_error(one: Any, other: Any) -> None:
+    is_pair = one is not other and one.shape == other.shape and one.numel()
+    if is_pair and one.is_floating_point() and (fed := _assertions_fed()):
+        errors, error = _reads[0].errors, _error(one, other)
         errors.update({each: max(error, errors.get(each, 0)) for each in fed})
 
 
@@ -111,26 +141,25 @@ def _note_read(tensors: list[Any]) -> None:
             reads.kernels[each] = origins | reads.kernels.get(each, origins)
 
 
-def _assertions_fed() -> list[_Assertion]:
+def _assertions_fed() -> list[Assertion]:
     """The assertions that the running statements lead to. None, inside an operator's host code."""
-    found = []
+    frames = []
     for frame, line in traceback.walk_stack(sys._getframe()):
-        code, module = frame.f_code, str(frame.f_globals.get("__name__"))
-        if code.co_filename in _reads[0].own_files:
+        module = str(frame.f_globals.get("__name__"))
+        if frame.f_code.co_filename in _reads[0].own_files:
             return []
-        is_torch = module.startswith("torch.") and not module.startswith("torch.testing")
-        if not is_torch and module.partition(".")[0] not in _NOT_THE_DRIVER:
-            found += [(code, lines) for lines in assertions.fed_by(code, line)]
-    return found
+        if module.startswith("torch.testing") or module.partition(".")[0] not in _NOT_THE_DRIVER:
+            frames.append((frame, line))
+    return assertions.fed_by(frames)
 
 
 def _error(one: Any, other: Any) -> float:
-    """Their largest difference, as a part of that element or of a typical one, if that is more."""
-    if not (one.is_floating_point() and other.is_floating_point() and one.numel()):
-        return 0
+    """How far two tensors are apart, as a part of their size: in all, or at an outlier."""
     with _disable_current_modes(), torch.no_grad():
         one, other = one.detach().double(), other.detach().double()
-        size = torch.maximum(one.abs(), other.abs()).nan_to_num(0, 0, 0)
-        parts = (one - other).abs() / size.clamp(min=size.square().mean().sqrt().item())
         is_same = (one == other) | (one.isnan() & other.isnan())
-        return float(parts.nan_to_num(math.inf).masked_fill(is_same, 0).max())
+        apart = (one - other).abs().nan_to_num(math.inf, math.inf).masked_fill(is_same, 0)
+        size = torch.maximum(one.abs(), other.abs()).nan_to_num(0, 0, 0)
+        typical = size.square().mean().sqrt().item() or 1
+        outlier = (apart / size.clamp(min=typical)).max().item() / _OUTLIER
+        return float(max(apart.square().mean().sqrt().item() / typical, outlier))

@@ -16,7 +16,7 @@ from unittest import mock
 
 from pytest_triton_sim.launch.describe import Call
 from pytest_triton_sim.launch.functions import unwrap_jit
-from pytest_triton_sim.recording.child.observer import place_of
+from pytest_triton_sim.recording.child.observer import Observer, place_of
 from pytest_triton_sim.recording.job import Job
 
 _TRIAL_METHODS = ("_bench", "_batch_bench", "_profile")
@@ -34,11 +34,13 @@ class _TunerCall:
 class TunerHook:
     """Patches the tuners, and tells the launch hook which one it is being called from."""
 
-    def __init__(self, job: Job) -> None:
+    def __init__(self, observer: Observer) -> None:
         self.in_trial = False
         #: While this is a list, launches are appended to it and go no further.
         self.collected: list[Call] | None = None
-        self._job = job
+        #: The heuristics of the running launch, by the name that each sets.
+        self.heuristics: dict[str, Any] = {}
+        self._observer = observer
         self._tuned: _TunerCall | None = None
 
     def install(self, autotuner: Any, interface: Any) -> None:
@@ -63,6 +65,23 @@ class TunerHook:
         autotuner.__init__ = init
         if not self._job.setup.device:
             interface.__getitem__ = subscript
+
+    def follow_heuristics(self, heuristics: Any) -> None:
+        real_run = heuristics.run
+
+        @functools.wraps(real_run)
+        def run(layer: Any, /, *args: Any, **kwargs: Any) -> Any:
+            outer, self.heuristics = self.heuristics, self.heuristics | layer.values
+            try:
+                return real_run(layer, *args, **kwargs)
+            finally:
+                self.heuristics = outer
+
+        heuristics.run = run
+
+    @property
+    def _job(self) -> Job:
+        return self._observer.job
 
     @property
     def _tunes(self) -> bool:
@@ -98,7 +117,7 @@ class TunerHook:
             if self._tunes:
                 return type(tuner).run(tuner, *args, **kwargs)
             configs = self._configs(self._tuned)
-            pins = self._job.target.configs if self._job.target else {}
+            pins = self._job.target.configs if self._job.target else self._job.pins
             pin = pins.get(place_of(unwrap_jit(tuner)))
             config = next((c for c in configs if _label(c, tuner) == pin), configs[0])
             if config.pre_hook is not None:

@@ -13,6 +13,7 @@ from pytest_triton_sim.interpreter.values import TooCostly, meter
 from pytest_triton_sim.launch.describe import Call
 from pytest_triton_sim.launch.effects import effects
 from pytest_triton_sim.model import Note
+from pytest_triton_sim.recording.child.assertions import Assertion
 from pytest_triton_sim.recording.child.observer import (
     Alternatives,
     CutShort,
@@ -26,16 +27,15 @@ from pytest_triton_sim.standin import taint
 
 #: One driver's budgets: the interpreter's operations, and the elements of torch's.
 MAX_OPERATIONS, MAX_TORCH_WORK = 1_500_000, 2**33
-#: Two right results may be so many units of their last place apart, by their order of sums.
-_ROUNDING_UNITS = 4
-#: Long sums of float32 drift further than that.
-_LEAST_ROUNDING = 2e-5
+#: Right results differ by a unit in their last place, and long sums of float32 by this much.
+_LEAST_ROUNDING = 5e-6
 
 
 class Verifier(Observer):
     def __init__(self, job: Job) -> None:
         super().__init__(job)
         self._left = 0
+        self._configs: dict[str, str | None] = {}
         self._obstacle: Note | None = None
         self._doubts: set[str] = set()
         self._stray_stores: dict[str, str] = {}
@@ -63,6 +63,7 @@ class Verifier(Observer):
             return None
         place, tensors = place_of(call.jit), call.tensors
         self.launches[place] += 1
+        self._configs[place] = call.config
         run = self.journal.running
         try:
             buffers, spent = execution.interpret(call, self._left if run else MAX_OPERATIONS)
@@ -87,7 +88,7 @@ class Verifier(Observer):
 
     def _checks(self, step: Step, ending: Ending) -> Checks:
         reads, obstacle = self._reads, self._obstacle
-        checked = tuple(sorted(frozenset().union(*reads.kernels.values())))
+        checked = reads.checked
         if reads.has_read_tainted:
             names = ", ".join(taint.step.native_operators)
             return Checks(
@@ -98,14 +99,13 @@ class Verifier(Observer):
             is_past_checks = step.kind == "script" and obstacle.kind == "too-costly"
             return Checks(checked * is_past_checks, unjudged=obstacle, strays=self._stray_stores)
         if ending.outcome == "passed":
-            return Checks(checked, strays=self._stray_stores)
+            return Checks(checked, strays=self._stray_stores, configs=self._configs)
         if isinstance(self.error, TimeoutError) or ending.out_of_memory:
             return Checks(unjudged=Note("too-costly", {"kernel": "the driver's own code"}))
-        if ending.outcome != "failed" or not self.error or not self._is_mismatch(self.error):
+        if ending.outcome != "failed" or not (assertion := self._failed_by(self.error)):
             return Checks()
-        assertion = reads.failed_by(self.error)
-        error = reads.errors.get(assertion, 0) if assertion else 0
-        if 0 < error <= max(_ROUNDING_UNITS * reads.epsilon, _LEAST_ROUNDING):
+        error = reads.errors.get(assertion, 0)
+        if 0 < error <= max(reads.epsilon, _LEAST_ROUNDING):
             return Checks(
                 unjudged=Note("only-rounding", {"error": error, "failure": ending.reason})
             )
@@ -114,11 +114,13 @@ class Verifier(Observer):
             return Checks(unjudged=Note("doubtful-operation", {**figures}))
         return Checks(is_mismatch=True)
 
-    def _is_mismatch(self, error: BaseException) -> bool:
-        """Whether an assertion on results raised the error, and not torch while computing it."""
+    def _failed_by(self, error: BaseException | None) -> Assertion | None:
+        """The assertion on results behind an error. One that torch raised on the way has none."""
+        if error is None or error.__traceback__ is None:
+            return None
         last = traceback.extract_tb(error.__traceback__)[-1].line or ""
         is_meant = isinstance(error, AssertionError | SystemExit | pytest.fail.Exception)
-        is_raised = is_meant or (
-            last.startswith("raise ") and isinstance(error, ValueError | RuntimeError)
-        )
-        return is_raised and self._reads.failed_by(error) is not None
+        is_raised = last.startswith("raise ") and isinstance(error, ValueError | RuntimeError)
+        if not is_meant and not is_raised:
+            return None
+        return self._reads.failed_by(error) or self._failed_by(error.__context__)
