@@ -88,8 +88,8 @@ def _drawn(random: np.random.Generator, is_mild: bool) -> NDArray[np.float32]:
     for run in _RUNS:
         exponents += random.uniform(-1, 1, _PAGE // run).astype(np.float32).repeat(run)
     if is_mild:
-        return np.exp2(exponents / np.float32(2) - np.float32(2.5))
-    return random.standard_normal(_PAGE, np.float32) * np.exp2(exponents - np.float32(1))
+        return np.asarray(np.exp2(exponents / 2 - 2.5))
+    return np.asarray(random.standard_normal(_PAGE, np.float32) * np.exp2(exponents - 1))
 
 
 @dataclass(frozen=True)

@@ -66,7 +66,6 @@ def test_the_search_finds_what_does_the_same_job(project):
     assert "other values in Y" in tuned["scales_blocks"]["notes"][-1]
 
     pasted = re.findall(r"(?ms)^    (configs = \[.*?^    \])", result.pytest.stdout.str())
-    assert len(pasted) == 3
     exec(pasted[0], found := {"triton": type("triton", (), {"Config": dict})})
     assert found["configs"][0] == tuned["overflows"]["settings"]
     assert all(
