@@ -142,7 +142,7 @@ SENTENCES = {
     "not-confirmed": "one of the best estimates was left out, as the real tool gave {why}",
     "values-not-compared": "only its traffic was compared, and not its values: {why}",
     # Why a driver's assertions cannot tell whether a kernel is right.
-    "nothing-asserted": "no assertion reads the kernel's results",
+    "nothing-asserted": "no assertion compares the kernel's values with a reference",
     "not-launched-again": "with its launches interpreted, the driver did not launch the kernel",
     "driver-stopped": "the driver gave no verdict ({how})",
     "native-reference": "it compares with {names}, whose values only an NPU computes",

@@ -81,7 +81,10 @@ CASES = {
     ),
     "copied_to_host": (
         {"more": "tl.store(X + tl.program_id(0) * n, 0.0)"},
-        {"check": "kept = x.add_(1).cpu(); ops.copied_to_host(x); assert not x.equal(kept)"},
+        {
+            "check": "z = torch.ones(8, 100).npu(); kept = z.cpu()\n    "
+            "ops.copied_to_host(z); assert z.sum() < kept.sum()"
+        },
         True,
         "",
     ),
@@ -89,14 +92,15 @@ CASES = {
         {"value": "tl.sum(x)"},
         {"check": f"try: {CLOSE}\n    except AssertionError: print('FAIL')"},
         None,
-        "no assertion reads",
+        "no assertion compares",
     ),
-    "only_nan": ({}, {"check": "assert not y.isnan().any()"}, None, "no assertion reads"),
+    "itself": ({}, {"check": "assert y.equal(ops.itself(x))"}, None, "no assertion compares"),
+    "only_nan": ({}, {"check": "assert not y.isnan().any()"}, None, "no assertion compares"),
     "only_shape": (
         {"value": "tl.sum(x)"},
         {"check": "print(y.sum().item()); assert y.shape == expected.shape"},
         None,
-        "no assertion reads",
+        "no assertion compares",
     ),
     "other_failure": ({}, {"check": "assert rows > 8"}, None, "assert rows > 8"),
     "native": (
@@ -127,7 +131,7 @@ def test_a_mismatch_fails_and_what_cannot_be_judged_says_why(project):
     assert result.failures.keys() == {f"_{name}" for name in CASES if CASES[name][2] is False}
     assert result.ret == 1
     assert "are wrong" in result.report["conclusions"][0]["withheld"]
-    assert "4 verified, 6 wrong, 9 not judged" in result.text
+    assert "4 verified, 6 wrong, 10 not judged" in result.text
 
 
 def test_the_config_that_is_measured_is_the_one_that_is_verified(project):

@@ -37,13 +37,16 @@ _OUTLIER = 4
 class Reads:
     """What host code has read in one step.
 
-    `kernels` has the places of those whose results each assertion read. `errors` has the largest
-    difference that it saw between two tensors, and `epsilon` is that of the coarsest float in a
-    launch. The kernels' `own_files` hold no test.
+    `kernels` has the places of those whose results each assertion read. Of two tensors that it
+    compared, some kernels are behind `both_sides` and some behind `one_side`, and `errors` has how
+    far apart they were. `epsilon` is that of the coarsest float in a launch. The kernels'
+    `own_files` hold no test.
     """
 
     own_files: Collection[str] = ()
     kernels: dict[Assertion, frozenset[str]] = field(default_factory=dict)
+    both_sides: dict[Assertion, frozenset[str]] = field(default_factory=dict)
+    one_side: dict[Assertion, frozenset[str]] = field(default_factory=dict)
     errors: dict[Assertion, float] = field(default_factory=dict)
     epsilon: float = 0
     has_read_tainted: bool = False
@@ -58,8 +61,14 @@ class Reads:
 
     @property
     def checked(self) -> tuple[str, ...]:
-        found = (places for each, places in self.kernels.items() if not each.is_weak)
-        return tuple(sorted(frozenset().union(*found)))
+        """The kernels that an assertion has held to something other than their own results."""
+        none = frozenset[str]()
+        found = (
+            places - (self.both_sides.get(each, none) - self.one_side.get(each, none))
+            for each, places in self.kernels.items()
+            if not each.is_weak
+        )
+        return tuple(sorted(none.union(*found)))
 
 
 _reads = [Reads()]
@@ -74,7 +83,7 @@ def install() -> None:
     for name in _READING_METHODS:
         setattr(torch.Tensor, name, _noting_reads(getattr(torch.Tensor, name)))
     for home, name in ((np, "allclose"), (np, "isclose"), (np.testing, "assert_allclose")):
-        setattr(home, name, _noting_error(getattr(home, name)))
+        setattr(home, name, _noting_comparison(getattr(home, name)))
 
 
 def note_launch(place: str, read: list[Any], written: list[Any]) -> None:
@@ -93,25 +102,30 @@ def note_operator(traits: operators.Traits, given: list[Any], made: list[Any]) -
     if name in _READING_OPERATORS:
         _note_read(read)
     if origins and name in _COMPARING_OPERATORS and len(read) == 2:
-        _note_error(*read)
+        _note_comparison(*read)
 
 
-def _noting_error(compare: Callable[..., Any]) -> Callable[..., Any]:
+def _noting_comparison(compare: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(compare)
     def noted(*args: Any, **kwargs: Any) -> Any:
         if [x.dtype.kind for x in args[:2] if isinstance(x, np.ndarray)] == ["f", "f"]:
             with _disable_current_modes():
-                _note_error(*(torch.from_numpy(each.copy()) for each in args[:2]))
+                _note_comparison(*(torch.from_numpy(each.copy()) for each in args[:2]))
         return compare(*args, **kwargs)
 
     return noted
 
 
-def _note_error(one: Any, other: Any) -> None:
+def _note_comparison(one: Any, other: Any) -> None:
     is_pair = one is not other and one.shape == other.shape and one.numel()
-    if is_pair and one.is_floating_point() and (fed := _assertions_fed()):
-        errors, error = _reads[0].errors, _error(one, other)
-        errors.update({each: max(error, errors.get(each, 0)) for each in fed})
+    if not is_pair or not (fed := _assertions_fed()):
+        return
+    reads, left, right = _reads[0], _origins([one]), _origins([other])
+    error = _error(one, other) if one.is_floating_point() else 0
+    for each in fed:
+        reads.errors[each] = max(error, reads.errors.get(each, 0))
+        reads.both_sides[each] = (left & right).union(reads.both_sides.get(each, ()))
+        reads.one_side[each] = (left ^ right).union(reads.one_side.get(each, ()))
 
 
 def _origins(tensors: Iterable[Any]) -> frozenset[str]:
