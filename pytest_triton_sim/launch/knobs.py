@@ -16,7 +16,7 @@ from pytest_triton_sim.launch.spec import Launch
 from pytest_triton_sim.launch.tiles import has_one_axis
 
 #: In the source, a row's length can look just like a tile's. Then its name has to tell.
-_TILE_NAME = re.compile(r"(?i:block|blk|tile|chunk|sub|per_)|^B[A-Z_]{0,2}$")
+_TILE_NAME = re.compile(r"(?i:^(?!n_|num_).*(block|blk|tile|chunk|sub|per_))|^B[A-Z_]{0,2}$")
 #: Transfers go in blocks of 32 bytes, and Cube takes 16 rows at a time.
 _ALIGNMENT = 16
 _MOST_WAVES = 3

@@ -33,6 +33,7 @@ ROWS = "rows = tl.program_id(0) * BM + tl.arange(0, BM)\n"
     [
         ("tl.load(X + tl.program_id(0) * n + tl.arange(0, BLOCK))", {"n": 256, "BLOCK": 512}, ()),
         ("tl.load(X + tl.program_id(0) * N + tl.arange(0, N))", {"N": 256}, ()),
+        ("for b in range(N_BLOCKS):\n  tl.program_id(0) * N_BLOCKS + b", {"N_BLOCKS": 256}, ()),
         (ROWS + "tl.load(X + rows[:, None] * D + tl.arange(0, D))", {"BM": 8, "D": 256}, ("BM",)),
         (
             "for s in range(0, N, T):\n  tl.load(X + tl.program_id(0) * N + s + tl.arange(0, T))",
