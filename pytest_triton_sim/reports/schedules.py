@@ -28,7 +28,7 @@ def lines(case: Case, tuned: Tuned) -> Iterator[str]:
         yield f"no gain worth a change: at best {wording.cycles(case)} -> {_cycles(tuned)}"
     else:
         before = f"{wording.cycles(case)} -> " if tuned.gain else ""
-        gain = f"{tilde}{tuned.gain:,.2f}x faster" if tuned.gain else "where its own do not run"
+        gain = f"{tilde}{tuned.gain:,.2f}x faster" if tuned.gain else "where its own gave no time"
         bound = f", {tilde}{tuned.fraction:.0%} of its bound" if tuned.fraction else ""
         yield f"{before}{_cycles(tuned)}, {gain}{bound}"
         yield f"with {', '.join(_changes(case, tuned))}"

@@ -31,6 +31,20 @@ Measure = Callable[[Path], Case]
 
 
 @dataclass(frozen=True)
+class _Timed:
+    """A schedule with its `case` from the run's own back end."""
+
+    trial: Trial
+    sameness: Sameness
+    case: Case
+
+    def schedule(self, space: Space) -> Schedule:
+        settings, grid = space.settings(self.trial.point), self.trial.launch.grid
+        evidence = self.case.evidence or "estimate"
+        return Schedule(settings, grid, self.case.cycles or 0, evidence, self.sameness.extent)
+
+
+@dataclass(frozen=True)
 class Tuner:
     """`estimate` measures with the `offline` back end, and `confirm` with the real tool, if any."""
 
@@ -54,46 +68,17 @@ class Tuner:
             finalists = search.finalists()
         notes = [Note("other-job", {"count": len(refused), "why": refused[0]})] if refused else []
         notes += [Note("no-knobs")] * (not space.origin)
-        ranked = [(trial, sameness, trial.case) for trial, sameness in finalists]
-        if self.confirm:
-            ranked = [
-                (trial, same, self.confirm(_saved(trial.launch, path))) for trial, same, _ in ranked
-            ]
-            failed = [c.reason or str(why_unusable(c)) for *_, c in ranked if why_unusable(c)]
-            notes += [Note("not-confirmed", {"why": reason}) for reason in dict.fromkeys(failed)]
-        ranked.insert(0, (start, Sameness(True, "unchanged"), case))
-        ranked = sorted(
-            (x for x in ranked if not why_unusable(x[2])), key=lambda x: x[2].cycles or 0
-        )
-        if not ranked:
+        timed = [_Timed(start, Sameness(True, "unchanged"), case)]
+        for trial, sameness in finalists:
+            measured = self.confirm(_saved(trial.launch, path)) if self.confirm else trial.case
+            timed.append(_Timed(trial, sameness, measured))
+            if failure := why_unusable(measured):
+                notes.append(Note("not-confirmed", {"why": measured.reason or failure}))
+        usable = (each for each in timed if not why_unusable(each.case))
+        if not (ranked := sorted(usable, key=lambda each: each.case.cycles or 0)):
             why = f"none of {len(search.trials)} other schedules runs and does the same job"
             return _noted(case, Note("not-tuned", {"why": why}), *notes)
-        best, *others = (
-            Schedule(
-                space.settings(t.point),
-                t.launch.grid,
-                c.cycles or 0,
-                c.evidence or "estimate",
-                s.extent,
-            )
-            for t, s, c in ranked
-        )
-        winner, sameness, measured = ranked[0]
-        notes += [Note("other-lowering")] * bool(winner.lowering)
-        notes += [Note("values-not-compared", {"why": sameness.why})] * bool(sameness.why)
-        if names := [n for n in space.table.heuristic if winner.point.get(n) != start.point.get(n)]:
-            notes.append(Note("by-heuristic", {"names": ", ".join(names)}))
-        is_comparable = not why_unusable(case) and case.evidence == best.evidence
-        tuned = Tuned(
-            **vars(best),
-            gain=round((case.cycles or 0) / best.cycles, 3) if is_comparable else None,
-            fraction=measured.bound.fraction if measured.bound else None,
-            compiles=len(search.trials),
-            max_compiles=MAX_COMPILES,
-            others=tuple(each for each in others if each.same_job != "unchanged"),
-            notes=tuple(map(word_note, notes)),
-        )
-        return replace(case, tuned=tuned)
+        return replace(case, tuned=_tuned(case, search, ranked, notes))
 
     @contextlib.contextmanager
     def _comparing(
@@ -134,6 +119,27 @@ class Tuner:
         if self.cache_folder:
             cache.write(self.cache_folder, key, result.read_bytes())
         return codec.loads(Interpreted, result.read_bytes())
+
+
+def _tuned(case: Case, search: Search, ranked: list[_Timed], notes: list[Note]) -> Tuned:
+    space, winner = search.space, ranked[0]
+    best, *others = (each.schedule(space) for each in ranked)
+    notes = [*notes, *[Note("other-lowering")] * bool(winner.trial.lowering)]
+    if why := winner.sameness.why:
+        notes.append(Note("values-not-compared", {"why": why}))
+    changed = [name for name, value in space.origin.items() if winner.trial.point[name] != value]
+    if names := [name for name in space.table.heuristic if name in changed]:
+        notes.append(Note("by-heuristic", {"names": ", ".join(names)}))
+    is_comparable = not why_unusable(case) and case.evidence == best.evidence
+    return Tuned(
+        **vars(best),
+        gain=round((case.cycles or 0) / best.cycles, 3) if is_comparable else None,
+        fraction=winner.case.bound.fraction if winner.case.bound else None,
+        compiles=len(search.trials),
+        max_compiles=MAX_COMPILES,
+        others=tuple(each for each in others if each.same_job != "unchanged"),
+        notes=tuple(dict.fromkeys(map(word_note, notes))),
+    )
 
 
 def _space(path: Path) -> Space:

@@ -97,8 +97,11 @@ def test_drivers_own_results_verify_and_the_best_schedules_are_timed(cann, proje
             kernel[(256,)](source, target := torch.zeros_like(source), BLOCK=256)
             return target
 
+        def check(result):
+            assert result.min() >= 0
+
         def test_right():
-            assert launched(right).isfinite().all()
+            check(launched(right))
 
         def test_wrong():
             assert launched(wrong).sum() < 0, "too large"

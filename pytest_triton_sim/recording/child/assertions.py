@@ -42,14 +42,20 @@ def fed_by(frames: Iterable[tuple[types.FrameType, int]]) -> list[Assertion]:
             found.clear()
         for statement, each in _of_function(frame.f_code):
             helper = _code_of(frame, each.helper) if each.helper else None
-            is_real = not each.helper or (helper and helper not in inner and has_any(helper))
+            is_real = not each.helper or (helper and helper not in inner and _has_own(helper))
             found += [each] if line in statement and is_real else []
         inner.add(frame.f_code)
     return found
 
 
-def has_any(code: types.CodeType) -> bool:
-    """Whether a function has an assertion on values of its own."""
+def has_any(frame: types.FrameType) -> bool:
+    """Whether a running function asserts on values, itself or in a helper."""
+    helpers = {each.helper for _, each in _of_function(frame.f_code) if each.helper}
+    codes = (frame.f_code, *(_code_of(frame, helper) for helper in helpers))
+    return any(map(_has_own, filter(None, codes)))
+
+
+def _has_own(code: types.CodeType) -> bool:
     return any(not each.is_weak and not each.helper for _, each in _of_function(code))
 
 

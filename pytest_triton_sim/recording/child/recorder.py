@@ -58,7 +58,7 @@ class Recorder(Observer):
             limit = policy.MAX_SCRIPT_LAUNCHES
             raise CutShort(f"the {self.job.kind} was stopped after {limit:,} launches")
         if self.job.setup.device:
-            if self._is_under_assertions(call):
+            if place_of(call.jit) not in self._asserted and self._is_under_assertions():
                 self._asserted.add(place_of(call.jit))
             return execute()
         execution.stand_in_for(call)
@@ -80,15 +80,13 @@ class Recorder(Observer):
             del lacks.asked[self._asked_by_imports :]
         self._asked_by_imports = None if step.kind == "import" else len(lacks.asked)
 
-    def _is_under_assertions(self, call: Call) -> bool:
+    def _is_under_assertions(self) -> bool:
         """Whether a function of the driver's file that leads to this launch asserts on values."""
-        codes = (frame.f_code for frame, _ in traceback.walk_stack(sys._getframe()))
-        own = (code for code in codes if os.path.realpath(code.co_filename) in self._real_files)
-        return place_of(call.jit) not in self._asserted and any(map(assertions.has_any, own))
-
-    @property
-    def _real_files(self) -> set[str]:
-        return set(map(os.path.realpath, self.job.files))
+        files = set(map(os.path.realpath, self.job.files))
+        return any(
+            os.path.realpath(frame.f_code.co_filename) in files and assertions.has_any(frame)
+            for frame, _ in traceback.walk_stack(sys._getframe())
+        )
 
     def _checks(self, step: Step, ending: Ending) -> Checks:
         """On a device, the driver's own result. The stand-in has skipped its launches."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import traceback
 from collections.abc import Callable
+from dataclasses import dataclass, field
 from typing import Any
 
 import pytest
@@ -31,25 +32,27 @@ MAX_OPERATIONS, MAX_TORCH_WORK = 1_500_000, 2**33
 _LEAST_ROUNDING = 5e-6
 
 
+@dataclass
+class _Launches:
+    """What a step's launches have come to. The `obstacle` kept one from being interpreted."""
+
+    operations_left: int = MAX_OPERATIONS
+    obstacle: Note | None = None
+    doubts: set[str] = field(default_factory=set)
+    strays: dict[str, str] = field(default_factory=dict)
+    configs: dict[str, str | None] = field(default_factory=dict)
+
+
 class Verifier(Observer):
     def __init__(self, job: Job) -> None:
         super().__init__(job)
-        self._left = 0
-        self._configs: dict[str, str | None] = {}
-        self._obstacle: Note | None = None
-        self._doubts: set[str] = set()
-        self._stray_stores: dict[str, str] = {}
+        self._seen = _Launches()
 
     def run(self, step: Step, body: Callable[[], Ending | None]) -> StepRun:
         from pytest_triton_sim.recording.child import results  # These import torch.
         from pytest_triton_sim.standin import watch
 
-        self._left, self._obstacle, self._doubts, self._stray_stores = (
-            MAX_OPERATIONS,
-            None,
-            set(),
-            {},
-        )
+        self._seen = _Launches()
         self._reads = results.begin(set(map(file_of, self.job.goals)) - set(self.job.files))
         taint.step.reset()
         with watch.budget(MAX_TORCH_WORK):
@@ -63,21 +66,21 @@ class Verifier(Observer):
             return None
         place, tensors = place_of(call.jit), call.tensors
         self.launches[place] += 1
-        self._configs[place] = call.config
+        self._seen.configs[place] = call.config
         run = self.journal.running
         try:
-            buffers, spent = execution.interpret(call, self._left if run else MAX_OPERATIONS)
+            buffers, spent = execution.interpret(call, self._seen.operations_left)
         except (TooCostly, Uninterpretable) as error:
             kind = "too-costly" if isinstance(error, TooCostly) else "uninterpretable"
-            self._obstacle = Note(kind, {"kernel": call.jit.fn.__name__, "what": str(error)})
+            self._seen.obstacle = Note(kind, {"kernel": call.jit.fn.__name__, "what": str(error)})
             if run is None or run.step.kind == "import":  # The tests may not need its results.
                 execution.taint_outputs(call)
                 return None
             raise CutShort(f"{call.jit.fn.__name__} was not interpreted") from error
-        self._left -= spent
-        self._doubts |= meter.doubts
+        self._seen.operations_left -= spent
+        self._seen.doubts |= meter.doubts
         if strays := [name for name in tensors if "store" in buffers[name].strays]:
-            self._stray_stores[place] = strays[0]
+            self._seen.strays[place] = strays[0]
         # What it should have written counts too: a kernel that stores nothing is wrong.
         outputs = effects(call.jit).writes | {name for name in tensors if buffers[name].is_written}
         read = [tensor for name, tensor in tensors.items() if buffers[name].is_read]
@@ -87,7 +90,7 @@ class Verifier(Observer):
         return None
 
     def _checks(self, step: Step, ending: Ending) -> Checks:
-        reads, obstacle = self._reads, self._obstacle
+        reads, obstacle = self._reads, self._seen.obstacle
         checked = reads.checked
         if reads.has_read_tainted:
             names = ", ".join(taint.step.native_operators)
@@ -97,9 +100,9 @@ class Verifier(Observer):
         if obstacle:
             # A script's first check is its cheapest variant, and a benchmark follows.
             is_past_checks = step.kind == "script" and obstacle.kind == "too-costly"
-            return Checks(checked * is_past_checks, unjudged=obstacle, strays=self._stray_stores)
+            return Checks(checked * is_past_checks, unjudged=obstacle, strays=self._seen.strays)
         if ending.outcome == "passed":
-            return Checks(checked, strays=self._stray_stores, configs=self._configs)
+            return Checks(checked, strays=self._seen.strays, configs=self._seen.configs)
         if isinstance(self.error, TimeoutError) or ending.out_of_memory:
             return Checks(unjudged=Note("too-costly", {"kernel": "the driver's own code"}))
         if ending.outcome != "failed" or not (assertion := self._failed_by(self.error)):
@@ -109,8 +112,8 @@ class Verifier(Observer):
             return Checks(
                 unjudged=Note("only-rounding", {"error": error, "failure": ending.reason})
             )
-        if self._doubts:
-            figures = {"what": min(self._doubts), "failure": ending.reason}
+        if self._seen.doubts:
+            figures = {"what": min(self._seen.doubts), "failure": ending.reason}
             return Checks(unjudged=Note("doubtful-operation", {**figures}))
         return Checks(is_mismatch=True)
 
