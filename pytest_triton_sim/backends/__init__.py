@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import os
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 from pytest_triton_sim import chips
-from pytest_triton_sim.backends import host, offline
-from pytest_triton_sim.backends.offline.backend import OfflineBackend
+from pytest_triton_sim.backends import host
 from pytest_triton_sim.backends.protocol import Backend, Mode
 from pytest_triton_sim.errors import UserError
+
+if TYPE_CHECKING:
+    from pytest_triton_sim.backends.offline.backend import OfflineBackend
 
 NAMES = ("auto", "msprof", "offline", "board")
 
@@ -45,6 +48,8 @@ def choose(
     soc, device = soc and chips.canonical(soc), device and chips.canonical(device)
     signs = host.signs_of_ascend() if name == "auto" else []
     if name in ("auto", "offline") and not signs:
+        from pytest_triton_sim.backends import offline
+
         return Backends(offline.create(soc or chips.DEFAULT_SOC, release), None, device)
     from pytest_triton_sim.backends import board, simulator
 
@@ -64,6 +69,9 @@ def choose(
 
 def with_tuning(chosen: Backends, release: str | None) -> Backends:
     """The back ends, with the offline one for a search to run on."""
+    from pytest_triton_sim.backends import offline
+    from pytest_triton_sim.backends.offline.backend import OfflineBackend
+
     main = chosen.main
     try:
         found = main if isinstance(main, OfflineBackend) else offline.create(main.soc, release)

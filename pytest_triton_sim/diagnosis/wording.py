@@ -130,6 +130,13 @@ def trend(percent: float, tilde: str, spread: float | None = None) -> str:
     return f"{'up' if percent > 0 else 'down'} {size}" if percent else "unchanged"
 
 
+def verification(case: Case) -> str:
+    if (how := case.verification) is None:
+        return ""
+    word = {True: "verified by", False: "wrong results in", None: "not verified by"}[case.verified]
+    return f"{word} {how.driver}: {how.reason}".removesuffix(": ")
+
+
 def work(case: Case) -> str:
     if (done := case.work) is None:
         return ""

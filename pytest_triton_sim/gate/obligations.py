@@ -59,7 +59,7 @@ def judge(
         return replace(row, failures=(), uncompared=())
     earlier = baseline.by_id.get(row.id) if baseline else None
     failures = [_with_id(case, row, text) for case in row.cases for text in _over_budget(case)]
-    failures += filter(None, map(_wrong_results, flatten(row.cases)))
+    failures += (wording.verification(c) for c in flatten(row.cases) if c.verified is False)
     if baseline is not None and baseline.other_model is not None:
         note = f"the baseline is from model {baseline.other_model}"
         uncompared = functools.partial(replace, baseline=Change(None, None, note))
@@ -70,13 +70,6 @@ def judge(
         failures += regressions
     failures += _forbidden(row, earlier, baseline is not None, fail_on)
     return replace(row, failures=tuple(dict.fromkeys(failures)))
-
-
-def _wrong_results(case: Case) -> str | None:
-    how = case.verification
-    return (
-        f"wrong results in {how.driver}: {how.reason}" if how and case.verified is False else None
-    )
 
 
 def _over_budget(case: Case) -> Iterator[str]:

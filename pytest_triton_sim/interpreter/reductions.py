@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pytest_triton_sim.interpreter import values
-from pytest_triton_sim.interpreter.values import data_of
+from pytest_triton_sim.interpreter.values import data_of, is_tensor
 
 _OWN_COMBINERS: dict[str, np.ufunc] = {
     "_sum_combine": np.add,
@@ -49,12 +49,12 @@ def associative_scan(input: Any, axis: Any, combine_fn: Any, reverse: Any = Fals
 
 
 def _operands(input: Any) -> list[Any]:
-    return [input] if hasattr(input, "handle") else list(input)
+    return [input] if is_tensor(input) else list(input)
 
 
 def _results(input: Any, arrays: Arrays) -> Any:
     made = [values.tensor(x, old.dtype) for x, old in zip(arrays, _operands(input), strict=True)]
-    return made[0] if hasattr(input, "handle") else tuple(made)
+    return made[0] if is_tensor(input) else tuple(made)
 
 
 def _axis_first(operand: Any, axis: int) -> NDArray[Any]:

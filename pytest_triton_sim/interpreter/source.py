@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from pytest_triton_sim.interpreter import values
-from pytest_triton_sim.interpreter.values import data_of
+from pytest_triton_sim.interpreter.values import data_of, is_tensor
 from pytest_triton_sim.launch import functions
 from pytest_triton_sim.launch.values import is_triton_name
 
@@ -84,15 +84,11 @@ def _call(name: str, *args: ast.expr) -> ast.expr:
     return ast.copy_location(ast.Call(ast.Name(name, ast.Load()), list(args), []), args[0])
 
 
-def _is_tensor(value: Any) -> bool:
-    return hasattr(value, "handle")
-
-
 def _logic(decisive: bool, left: Any, later: Callable[[], Any]) -> Any:
     """`or` if a true operand is `decisive`, else `and`. Only a constant cuts it short."""
-    if not _is_tensor(left):
+    if not is_tensor(left):
         return left if bool(left) == decisive else later()
-    if not _is_tensor(right := later()):
+    if not is_tensor(right := later()):
         return values.from_number(decisive) if bool(right) == decisive else left
     return left.logical_or(right) if decisive else left.logical_and(right)
 
@@ -111,7 +107,7 @@ def counters(start: Any, stop: Any = None, step: Any = None, *_: Any, **__: Any)
 def _extreme(name: str, *args: Any, **kwargs: Any) -> Any:
     import triton.language as tl
 
-    if not any(map(_is_tensor, args)):
+    if not any(map(is_tensor, args)):
         return getattr(builtins, name)(*args)
     return functools.reduce(functools.partial(getattr(tl, f"{name}imum"), **kwargs), args)
 
@@ -121,7 +117,7 @@ _BUILTINS = {
     _BRANCH: lambda test: bool(data_of(test)),
     _BOTH: functools.partial(_logic, False),
     _EITHER: functools.partial(_logic, True),
-    _NOT: lambda value: value == 0 if _is_tensor(value) else not value,
+    _NOT: lambda value: value == 0 if is_tensor(value) else not value,
     "range": counters,
     "min": functools.partial(_extreme, "min"),
     "max": functools.partial(_extreme, "max"),

@@ -87,9 +87,13 @@ def tensor(data: Any, kind: Any) -> Any:
     return tl.tensor(handle, tl.block_type(handle.dtype, shape) if shape else handle.dtype)
 
 
+def is_tensor(value: Any) -> bool:
+    return hasattr(value, "handle")
+
+
 def data_of(value: Any) -> Any:
     """The numpy or Python value of a tensor or a constant. A scalar has no axis."""
-    if not hasattr(value, "handle"):
+    if not is_tensor(value):
         return getattr(value, "value", value)
     return value.handle.data if value.type.is_block() else value.handle.data.reshape(())
 

@@ -68,8 +68,8 @@ def _details(parts: Iterable[str], kind: str) -> set[str]:
     return {part[1:] for part in parts if part[0] == kind}
 
 
-def _axes(parts: Iterable[str], kind: str = _ID) -> set[int]:
-    return set(map(int, _details(parts, kind)))
+def _axes(parts: Iterable[str]) -> set[int]:
+    return set(map(int, _details(parts, _ID)))
 
 
 def _is_fixed(parts: Parts) -> bool:

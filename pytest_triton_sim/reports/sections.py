@@ -316,19 +316,12 @@ def _ranked(case: Case, full: bool) -> str:
 def _verification(rows: Named, full: bool) -> Iterator[Entry]:
     for verdict, style in ((False, "red"), (None, "yellow"), (True, None))[: 2 + full]:
         said = (
-            (name, (verification(case),))
+            (name, (wording.verification(case),))
             for name, row in rows
             for case in row.cases
             if case.verification and case.verified is verdict
         )
         yield from _grouped(said, full, cast(Style, style))
-
-
-def verification(case: Case) -> str:
-    if (how := case.verification) is None:
-        return ""
-    word = {True: "verified by", False: "wrong results in", None: "not verified by"}[case.verified]
-    return f"{word} {how.driver}: {how.reason}".removesuffix(": ")
 
 
 def _tuning(rows: Named) -> Iterator[Entry]:

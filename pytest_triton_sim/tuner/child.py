@@ -8,8 +8,7 @@ from pathlib import Path
 from pytest_triton_sim.system import codec, forks
 from pytest_triton_sim.system.files import write_atomically
 from pytest_triton_sim.tuner import outputs
-
-LAUNCH_VARIABLE = "TRITON_SIM_TUNED_LAUNCH"
+from pytest_triton_sim.tuner.same_job import LAUNCH_VARIABLE
 
 
 def main() -> None:

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 
 from pytest_triton_sim.model import SameJob, Work
 
+#: Tells `child.py` the launch that others are compared with.
+LAUNCH_VARIABLE = "TRITON_SIM_TUNED_LAUNCH"
 FILE = "interpreted.json"
 
 

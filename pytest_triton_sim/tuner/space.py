@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
@@ -28,7 +29,7 @@ class Space:
         sizes: dict[str | int, Any] = {name: self.launch.scalars[name] for name in self.knobs.sizes}
         return sizes | {axis: self.launch.grid[axis] for axis in self.open_axes}
 
-    @property
+    @functools.cached_property
     def open_axes(self) -> list[int]:
         """Those that may be resized. A grid function gives way only through a constexpr."""
         named = self.knobs.open_axes.items()

@@ -20,7 +20,7 @@ from pytest_triton_sim.launch.spec import Launch
 from pytest_triton_sim.model import Case, Note, Schedule, Tuned
 from pytest_triton_sim.system import codec
 from pytest_triton_sim.system.warm import WarmTree
-from pytest_triton_sim.tuner import child, same_job
+from pytest_triton_sim.tuner import same_job
 from pytest_triton_sim.tuner.same_job import Interpreted, Sameness
 from pytest_triton_sim.tuner.search import MAX_COMPILES, Search, Trial
 from pytest_triton_sim.tuner.space import Space
@@ -85,7 +85,8 @@ class Tuner:
         self, space: Space, start: Trial, path: Path
     ) -> Iterator[tuple[Callable[[Trial], Sameness], list[str]]]:
         """A function that compares a trial's job with the start's, and its reasons for refusals."""
-        tree = self.offline.warm_tree(child.__name__, {child.LAUNCH_VARIABLE: str(path.absolute())})
+        variables = {same_job.LAUNCH_VARIABLE: str(path.absolute())}
+        tree = self.offline.warm_tree(f"{__package__}.child", variables)
         interpreted = functools.cache(functools.partial(self._interpreted, tree, start.launch))
         refused: list[str] = []
         verdicts: dict[int, Sameness] = {}

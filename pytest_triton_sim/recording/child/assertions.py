@@ -40,10 +40,10 @@ def fed_by(frames: Iterable[tuple[types.FrameType, int]]) -> list[Assertion]:
     for frame, line in frames:
         if any(line in lines for lines in _swallowing(frame.f_code)):
             found.clear()
-        for statement, each in _of_function(frame.f_code):
+        for each in (each for lines, each in _of_function(frame.f_code) if line in lines):
             helper = _code_of(frame, each.helper) if each.helper else None
-            is_real = not each.helper or (helper and helper not in inner and _has_own(helper))
-            found += [each] if line in statement and is_real else []
+            if not each.helper or (helper and helper not in inner and _has_own(helper)):
+                found.append(each)
         inner.add(frame.f_code)
     return found
 
