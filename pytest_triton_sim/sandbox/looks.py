@@ -1,0 +1,69 @@
+"""Counts the real files that a traced process has read, listed or looked for."""
+
+from __future__ import annotations
+
+import os
+from collections import Counter
+from dataclasses import dataclass, field
+
+from pytest_triton_sim.sandbox.syscalls import Use
+from pytest_triton_sim.sandbox.zones import is_installed
+
+Stamp = list[int] | None
+
+
+def stamp(path: str) -> Stamp:
+    """A value that changes when a file is written, made or deleted. A folder's says only that."""
+    try:
+        found = os.stat(path)
+    except OSError:
+        return None
+    if os.path.isdir(path):
+        return []
+    return [found.st_size, found.st_mtime_ns, found.st_ctime_ns, found.st_ino]
+
+
+def spelt(path: str) -> str:
+    """An absolute path in one spelling. After a link, `..` leads elsewhere, so it has to stay."""
+    return path if "/.." in path else os.path.normpath(path)
+
+
+@dataclass
+class Looks:
+    """How often each path had each use, and its stamp at the first."""
+
+    counts: Counter[tuple[Use, str]] = field(default_factory=Counter)
+    stamps: dict[str, Stamp] = field(default_factory=dict)
+    #: What the process has made in the temporary folder, which is no input of it.
+    made: set[str] = field(default_factory=set)
+
+    def copy(self) -> Looks:
+        return Looks(Counter(self.counts), dict(self.stamps), set(self.made))
+
+    def note_reading(self, path: str, use: Use) -> None:
+        # Python looks for modules by the thousand, and knows installed ones by their folders.
+        is_of_imports = "/__pycache__" in path or (use is Use.LOOK and is_installed(path))
+        if is_of_imports or path.startswith(("/proc/", "/sys/")):
+            return
+        self._count(spelt(path), Use.LOOK if use is Use.ENTER else use)
+
+    def note_change(self, path: str, use: Use, is_writable: bool) -> None:
+        """Notes what a change depends on: that its folder and its file exist, or the old bytes."""
+        path = spelt(path)
+        if not is_writable:
+            self.note_reading(os.path.dirname(path), Use.LOOK)
+        if use in (Use.UPDATE, Use.MOVE) or not (is_writable or use is Use.REPLACE):
+            self.note_reading(path, use)
+        is_new = use is Use.REPLACE or (use in (Use.CREATE, Use.MOVE) and not os.path.lexists(path))
+        if is_writable and is_new:
+            self.made.add(path)
+
+    def _count(self, path: str, use: Use) -> None:
+        above = path
+        while self.made and above:
+            if above in self.made:
+                return
+            above = above.rpartition("/")[0]
+        if path not in self.stamps:
+            self.stamps[path] = stamp(path)
+        self.counts[use, path] += 1
