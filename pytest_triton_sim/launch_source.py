@@ -17,7 +17,7 @@ class StoredLaunch:
 
     `same_signature` counts those with other values too. `rerun` gives the command that makes it
     again, under the config of one of its files. One that `has_own_case` is summed here, and shown
-    there.
+    there. A `guess` that host code had read may have decided it.
     """
 
     files: Sequence[Path]
@@ -25,7 +25,7 @@ class StoredLaunch:
     rerun: Callable[[Launch], Application] | None
     count: int = 1
     same_signature: int = 1
-    host_read_made_up: bool = False
+    guess: Note | None = None
     has_own_case: bool = False
     notes: Sequence[Note] = ()
 

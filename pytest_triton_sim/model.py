@@ -710,11 +710,15 @@ class DriverFailure:
 
 @dataclass(frozen=True)
 class Drivers:
-    """The drivers that ran. Without a `device` they ran on the CPU stand-in, unjudged."""
+    """The drivers that ran. Without a `device` they ran on the CPU stand-in, unjudged.
+
+    There, `kept_files` are those that they would have made, changed or deleted.
+    """
 
     device: bool = False
     ran: tuple[str, ...] = ()
     failed: tuple[DriverFailure, ...] = ()
+    kept_files: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -208,10 +208,9 @@ class Runner:
         notes = [source.note] if source.note else []
         notes += stored.notes if stored else ()
         if source.made_up:
-            read = "-read" if stored and stored.host_read_made_up else ""
-            notes.append(Note(f"made-up-inputs{read}", {"names": ", ".join(source.made_up)}))
-        elif stored and stored.host_read_made_up:
-            notes.append(Note("guessed-values"))
+            notes.append(Note("made-up-inputs", {"names": ", ".join(source.made_up)}))
+        if stored and stored.guess:
+            notes.append(stored.guess)
         launches = stored.same_signature if stored else 0
         blank = replace(source.blank, launches=launches, notes=tuple(map(word_note, notes)))
         if stored is None:
@@ -308,7 +307,7 @@ class Runner:
             return _refused_grid(case, launch, locate, ruled_out=True)
         # The offline walk sees where made-up values steer. The others just run on them.
         runs_on_unreliable = profile.evidence != "estimate" and launch.inputs == "unreliable"
-        if stored.host_read_made_up or (source.made_up and runs_on_unreliable):
+        if stored.guess or (source.made_up and runs_on_unreliable):
             profile = replace(profile, reliable=False)
         chip = CHIPS.get(self.backend.soc)
         return replace(diagnose(case, profile, locate, chip), cached=cached)

@@ -14,7 +14,7 @@ from pytest_triton_sim.gate import obligations
 from pytest_triton_sim.gate.comparison import other_target
 from pytest_triton_sim.gate.merge import merge
 from pytest_triton_sim.model import Report
-from pytest_triton_sim.reports import store, terminal
+from pytest_triton_sim.reports import destinations, store, terminal
 from pytest_triton_sim.reports.text import visible
 
 
@@ -45,20 +45,21 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action="append",
         default=[],
         metavar="KIND:PATH",
-        help=f"write the merged report; repeatable; KIND is one of {', '.join(reports.KINDS)}",
+        help=f"write the merged report; repeatable; KIND is one of {', '.join(destinations.KINDS)}",
     )
 
 
 def run(arguments: argparse.Namespace) -> int:
     if arguments.fail_under is not None and not 0 <= arguments.fail_under <= 100:
         raise UserError(f"--fail-under is a percentage from 0 to 100, not {arguments.fail_under:g}")
-    destinations = [reports.destination(text) for text in arguments.report]
+    wanted = [destinations.parse(text) for text in arguments.report]
+    destinations.check(wanted)
     shards, fail_on = _load(arguments.shards), obligations.kinds(arguments.fail_on)
     cases = (case for shard in shards for row in shard.kernels for case in flatten(row.cases))
     obligations.check_kinds("--fail-on", fail_on, {f.rule for case in cases for f in case.findings})
     whole = merge(shards, arguments.fail_under, arguments.require_all, fail_on)
     baseline = Path(whole.baseline.path) if whole.baseline else None
-    for kind, path in destinations:
+    for kind, path in wanted:
         if warning := reports.write(kind, path, whole, baseline):
             _warn(warning)
     if arguments.json:

@@ -8,6 +8,7 @@ _MAY_DIFFER = "; the rest are steered by data too, and may take far longer"
 _UNRELIABLE = "its integer inputs may come from a launch that recording skipped"
 _UNKNOWN = "depends on values that are not known offline"
 _MADE_UP = "depends on a tensor that was made up, or that a skipped launch should have filled"
+_MAY_DECIDE = "and that may have decided what it launched next"
 _GIVE_INPUTS = "Define get_inputs() to give real ones"
 _INVENTED = "the values of {names} are made up: random zeros and ones"
 _SOURCES_OF_INPUTS = {"listed-case": "in {where}", "input-group": "from get_input_groups()"}
@@ -36,9 +37,22 @@ SENTENCES = {
         for kind, source in _SOURCES_OF_INPUTS.items()
         for why, which in _WHICH_INPUTS.items()
     },
-    "guessed-values": (
-        "host code read values that were too costly to compute, and got others, which may have "
-        "decided this launch. Give its test a marker with a smaller shape"
+    "guessed-skipped": (
+        f"host code read the results of a launch that the CPU stand-in skipped, {_MAY_DECIDE}. "
+        "Give the kernel a test that launches it directly"
+    ),
+    "guessed-costly": (
+        f"host code read values that were too costly to compute, {_MAY_DECIDE}. Give its test a "
+        "marker with a smaller shape"
+    ),
+    "guessed-native": (
+        f"host code read the results of an operator that only an NPU computes, {_MAY_DECIDE}. "
+        "Give the kernel a test that launches it directly"
+    ),
+    "guessed-made-up": f"host code read made-up inputs, {_MAY_DECIDE}",
+    "guessed-time": (
+        f"host code read a time, which means nothing on the CPU stand-in, {_MAY_DECIDE}. "
+        "Give the kernel a test that launches it directly"
     ),
     "stand-in-lacks": (
         "its driver asked for {names}, which the CPU stand-in lacks, and carried on: what it "
@@ -46,7 +60,6 @@ SENTENCES = {
     ),
     "helper-from-elsewhere": "{module} is not on the path, so it was imported from {path}",
     "made-up-inputs": f"{_INVENTED}. {_GIVE_INPUTS}",
-    "made-up-inputs-read": f"{_INVENTED}; host code read them. {_GIVE_INPUTS}",
     # The runner's.
     "largest-left-out": "a larger launch, by {case}, was left out: {why}",
     "best-config": "it has the fastest of its {count} autotune configs, by estimate",

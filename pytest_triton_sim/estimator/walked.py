@@ -76,6 +76,10 @@ class WalkedLaunch:
         """The source of the statement that a site is from."""
         return self.launch.statement_at(*self.sites.plain[site])
 
+    def operations(self, site: int) -> set[str]:
+        """The calls in the statement that a site is from, and `%` if it has one."""
+        return self.launch.operations_at(*self.sites.plain[site])
+
 
 def walk_launch(
     kernel: CompiledKernel, launch: Launch, chip: Chip, read_storage: ReadStorage

@@ -189,7 +189,8 @@ def _drivers(shards: list[Drivers]) -> Drivers:
     device = any(each.device for each in shards)
     # A failure on the stand-in is not judged, and must not pass for one on the NPU.
     failed = _union(each.failed for each in shards if each.device == device)
-    return Drivers(device, _union(each.ran for each in shards), failed)
+    kept_files = tuple(sorted(_union(each.kept_files for each in shards)))
+    return Drivers(device, _union(each.ran for each in shards), failed, kept_files)
 
 
 def _union(groups: Iterable[Iterable[T]]) -> tuple[T, ...]:

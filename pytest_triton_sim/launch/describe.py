@@ -146,7 +146,7 @@ def describe(
         unreplayable = f"its tensors hold {total} bytes, over the limit of {MAX_TENSOR_BYTES}"
     elif garbled:
         unreplayable = f"{garbled[0]} has gaps or a private format, which a copy does not keep"
-    elif any("pointer_type" in function.source for function in functions):
+    elif effects(call.jit).makes_pointers:
         unreplayable = "it makes pointers from values, and recorded addresses would be stale"
     return Launch(
         functions=functions,

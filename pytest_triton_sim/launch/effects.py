@@ -24,22 +24,36 @@ class Effects:
 
     reads: set[str] = field(default_factory=set)
     writes: set[str] = field(default_factory=set)
+    #: Whether it makes pointers from numbers, and so may reach tensors that are no argument.
+    makes_pointers: bool = False
 
 
 @functools.cache
 def effects(jit: Any) -> Effects:
     tree = ast.parse(jit.src)
-    origins = _origins(tree, jit.arg_names)
     visible = scope(jit.fn)
-    found = Effects()
-    for call in (node for node in ast.walk(tree) if isinstance(node, ast.Call)):
+    calls = (node for node in ast.walk(tree) if isinstance(node, ast.Call))
+    helpers = {call: unwrap_jit(_lookup(call.func, visible)) for call in calls}
+    loads = {
+        call
+        for call, helper in helpers.items()
+        if helper is None and called(call).startswith(("load", "atomic_"))
+    }
+    origins = _origins(tree, jit.arg_names, loads)
+    makes_pointers = any(
+        called(call) == "pointer_type" if helper in (None, jit) else effects(helper).makes_pointers
+        for call, helper in helpers.items()
+    )
+    found = Effects(makes_pointers=makes_pointers)
+    for call, callee in helpers.items():
         name = called(call)
-        arguments = [_origins_of(node, origins) for node in call.args]
-        keywords = {keyword.arg: _origins_of(keyword.value, origins) for keyword in call.keywords}
-        owner = _origins_of(call.func, origins)  # As in `pointer.store(value)`.
+        arguments = [_origins_of(node, origins, loads) for node in call.args]
+        keywords = {
+            keyword.arg: _origins_of(keyword.value, origins, loads) for keyword in call.keywords
+        }
+        owner = _origins_of(call.func, origins, loads)  # As in `pointer.store(value)`.
         everything = owner.union(*arguments, *keywords.values())
         pointer = owner or (arguments[0] if arguments else keywords.get("pointer", everything))
-        callee = unwrap_jit(_lookup(call.func, visible))
         if callee is not None and callee is not jit:
             passed = dict(zip(callee.arg_names, arguments, strict=False)) | keywords
             inner = effects(callee)
@@ -56,7 +70,7 @@ def effects(jit: Any) -> Effects:
     return found
 
 
-def _origins(tree: ast.AST, parameters: list[str]) -> dict[str, set[str]]:
+def _origins(tree: ast.AST, parameters: list[str], loads: set[ast.Call]) -> dict[str, set[str]]:
     """For each local name, the parameters from which its value may be derived without a load."""
     flows = []
     for node in ast.walk(tree):
@@ -71,22 +85,22 @@ def _origins(tree: ast.AST, parameters: list[str]) -> dict[str, set[str]]:
     while growing:
         growing = False
         for name, value in flows:
-            if new := _origins_of(value, origins) - origins.setdefault(name, set()):
+            if new := _origins_of(value, origins, loads) - origins.setdefault(name, set()):
                 origins[name] |= new
                 growing = True
     return origins
 
 
-def _origins_of(node: ast.AST, origins: dict[str, set[str]]) -> set[str]:
+def _origins_of(node: ast.AST, origins: dict[str, set[str]], loads: set[ast.Call]) -> set[str]:
     if isinstance(node, ast.Name):
         return set(origins.get(node.id, ()))
     if isinstance(node, ast.Attribute) and node.attr in ("dtype", "type"):
         return set()
-    if isinstance(node, ast.Call) and called(node).startswith(("load", "atomic_")):
+    if node in loads or isinstance(node, ast.Compare):
         return set()
-    if isinstance(node, ast.Compare):
-        return set()
-    return set().union(*(_origins_of(child, origins) for child in ast.iter_child_nodes(node)))
+    return set().union(
+        *(_origins_of(child, origins, loads) for child in ast.iter_child_nodes(node))
+    )
 
 
 def _lookup(node: ast.expr, visible: dict[str, Any]) -> Any:

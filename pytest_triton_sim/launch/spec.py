@@ -5,11 +5,12 @@ from __future__ import annotations
 import ast
 import functools
 import hashlib
-import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from pytest_triton_sim.launch.syntax import called
 from pytest_triton_sim.model import Inputs
 from pytest_triton_sim.system import codec
 from pytest_triton_sim.system.files import write_atomically
@@ -40,9 +41,20 @@ class Function:
     @property
     def program_id_line(self) -> int:
         """The first plain statement from where it asks which program it is in, else its first."""
-        asks = self.source[: max(0, self.source.find("program_id("))].count("\n") + 1
+        asks = min((x.lineno for x in _calls(self.source) if called(x) == "program_id"), default=1)
         plain = [node for node in _plain_statements(self.source) if (node.end_lineno or 0) >= asks]
         return self.line + min((node.lineno for node in plain), default=1) - 1
+
+    def operations_at(self, line: int) -> set[str]:
+        """What the statement on a line does: the members that it calls, and `%` if it has one."""
+        at = line - self.line + 1
+        statements = (
+            n for n in _plain_statements(self.source) if n.lineno <= at <= (n.end_lineno or 0)
+        )
+        nodes = [node for statement in statements for node in ast.walk(statement)]
+        callees = (node.func for node in nodes if isinstance(node, ast.Call))
+        operations = {callee.attr for callee in callees if isinstance(callee, ast.Attribute)}
+        return operations | {"%" for node in nodes if isinstance(node, ast.Mod)}
 
     def is_plain(self, line: int) -> bool:
         """Whether a line is in a statement that does work, and not in a `def` or a loop's head."""
@@ -119,7 +131,7 @@ class Launch:
     @property
     def multiplies(self) -> bool:
         """Whether its source has a matrix multiply."""
-        return any(re.search(r"\bdot(_scaled)?\(", each.source) for each in self.functions)
+        return not _builtin_calls(self.functions).isdisjoint(("dot", "dot_scaled"))
 
     @property
     def compiler_options(self) -> dict[str, Value]:
@@ -135,7 +147,7 @@ class Launch:
     def program_id_place(self) -> tuple[str, int]:
         """The file and line where it first asks which program it is in, else its first line."""
         asking = next(
-            (each for each in self.functions if "program_id(" in each.source), self.kernel
+            (each for each in self.functions if "program_id" in _builtin_calls([each])), self.kernel
         )
         return asking.file, asking.program_id_line
 
@@ -146,6 +158,15 @@ class Launch:
         """The statement on a line, or nothing if that is in none of its functions."""
         function = self.function_at(file, line)
         return function.statement_at(line) if function else ""
+
+    def operations_at(self, file: str, line: int) -> set[str]:
+        function = self.function_at(file, line)
+        return function.operations_at(line) if function else set()
+
+    def uses(self, parameter: str) -> bool:
+        """Whether the kernel's body names a parameter."""
+        nodes = ast.walk(ast.parse(self.kernel.source))
+        return any(isinstance(node, ast.Name) and node.id == parameter for node in nodes)
 
     def specialization(self) -> str:
         """Identifies what Triton compiles it for: constants, types, alignments and ones."""
@@ -172,6 +193,18 @@ class Launch:
         unplaced = tuple(replace(function, file="", line=0) for function in self.functions)
         text = codec.dumps(replace(self, functions=unplaced), sort_keys=True)
         return hashlib.sha256(text.encode()).hexdigest()
+
+
+def _builtin_calls(functions: Sequence[Function]) -> set[str]:
+    """The names that some jit functions call, other than each other by their bare names."""
+    own = {each.name for each in functions}
+    calls = (call for each in functions for call in _calls(each.source))
+    return {called(call) for call in calls if getattr(call.func, "id", None) not in own}
+
+
+@functools.lru_cache(maxsize=32)
+def _calls(source: str) -> list[ast.Call]:
+    return [node for node in ast.walk(ast.parse(source)) if isinstance(node, ast.Call)]
 
 
 @functools.lru_cache(maxsize=32)

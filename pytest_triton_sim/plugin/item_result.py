@@ -37,6 +37,7 @@ class ItemResult:
     drivers: tuple[str, ...] = ()
     failed_drivers: tuple[DriverFailure, ...] = ()
     generated: tuple[GeneratedKernel, ...] = ()
+    kept_files: tuple[str, ...] = ()
     problems: tuple[str, ...] = ()
     fatal: str | None = None
     moved: dict[str, str] = field(default_factory=dict)

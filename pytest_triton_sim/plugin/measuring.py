@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import os
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -34,7 +35,7 @@ from pytest_triton_sim.plugin.marker_checks import MarkerChecks
 from pytest_triton_sim.plugin.scope import Scope
 from pytest_triton_sim.plugin.settings import Settings
 from pytest_triton_sim.recording import reasons, verification
-from pytest_triton_sim.recording.cache import RecordingCache, native_data
+from pytest_triton_sim.recording.cache import RecordingCache
 from pytest_triton_sim.recording.job import DriverSetup
 from pytest_triton_sim.recording.launch_sources import launch_sources
 from pytest_triton_sim.recording.policy.cases import SearchResult
@@ -96,6 +97,7 @@ class Measuring:
             ),
             generated=tuple(found for run in runs for found in self._generated(run)),
             problems=(*problems, *(problem for file in files for problem in file.problems)),
+            kept_files=tuple(sorted(map(self._shown, recordings.kept_files()))),
             moved=self._moved,
             budgets_off=tuple(id for off in recordings.survey.switched_off for id in off.budgets),
         )
@@ -158,6 +160,7 @@ class Measuring:
             memos=str((workspace.cache if settings.use_cache else workspace.recordings) / "memos"),
             scratch=str(workspace.recordings),
             tunes=settings.tune,
+            has_sandbox=settings.has_sandbox,
         )
         baseline = self.baseline if self._is_comparable else None
         wanted = {
@@ -189,15 +192,10 @@ class Measuring:
         )
 
     def _recording_cache(self) -> RecordingCache | None:
-        """The cache, unless drivers run on a device, whose native code may read anything."""
-        if not self.settings.use_cache or self.info.device:
+        """The cache, unless drivers run outside the sandbox, where native code reads unseen."""
+        if not self.settings.use_cache or self.info.device or not self.settings.has_sandbox:
             return None
-        root, workspace = self.scope.project.root, self.workspace
-        folders = root, *self.scope.project.outer_tests
-        data = workspace.once(
-            "data", str, lambda: "".join(native_data(each, workspace.root) for each in folders)
-        )
-        return RecordingCache(workspace.cache / "recordings", data)
+        return RecordingCache(self.workspace.cache / "recordings")
 
     @functools.cached_property
     def _markers(self) -> MarkerChecks:
@@ -220,6 +218,13 @@ class Measuring:
                 is_scratch = Path(file).is_relative_to(self.workspace.recordings.parent.resolve())
                 shown = Path(file).name if is_scratch else relative(file, root)
                 yield GeneratedKernel(launch.name, shown, run.step.id)
+
+    def _shown(self, path: str) -> str:
+        """A path from the rootdir if it lies there, else from the home folder if it lies there."""
+        for folder, prefix in ((self.scope.project.root, ""), (os.path.expanduser("~"), "~/")):  # noqa: PTH111
+            if Path(path).is_relative_to(real := Path(folder).resolve()):
+                return prefix + relative(path, real)
+        return path
 
     def _with_chip(self, case: Case) -> Case:
         """Adds a note if its driver saw another chip, whose figures size the launch."""

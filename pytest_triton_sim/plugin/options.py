@@ -68,6 +68,7 @@ OPTIONS = (
     Option("tune", "", "search each case's tile sizes, grid and launch options", "flag"),
     Option("dir", "PATH", "for captures, logs and the cache; default: .triton-sim"),
     Option("no-cache", "", "neither read nor write cached recordings and profiles", "flag"),
+    Option("no-sandbox", "", "let drivers on the CPU stand-in change your files", "flag"),
 )
 
 

@@ -15,7 +15,7 @@ from pytest_triton_sim.plugin.baselines import StoredBaseline
 from pytest_triton_sim.plugin.item_result import REPORT_ATTRIBUTE, BackendInfo, ItemResult
 from pytest_triton_sim.plugin.scope import Scope
 from pytest_triton_sim.plugin.settings import Settings
-from pytest_triton_sim.reports import store, terminal
+from pytest_triton_sim.reports import destinations, store, terminal
 from pytest_triton_sim.system import codec
 
 
@@ -45,8 +45,8 @@ class Reporting:
     def write_placeholders(self) -> None:
         """Writes interrupted reports now, so that a killed run leaves no earlier run's report."""
         for kind, path in self._settings.reports:
-            is_baseline = reports.is_baseline(kind, path, self._settings.baseline)
-            if not is_baseline and not reports.is_stream(path):
+            is_baseline = destinations.is_baseline(kind, path, self._settings.baseline)
+            if not is_baseline and not destinations.is_stream(path):
                 reports.write(kind, path, self._build(interrupted=True))
 
     def pytest_collection_finish(self, session: pytest.Session) -> None:
@@ -146,6 +146,9 @@ class Reporting:
                 device=any(each.device for each in (info, *infos)),
                 ran=tuple(sorted({id for result in results for id in result.drivers})),
                 failed=tuple(failed[id] for id in sorted(failed)),
+                kept_files=tuple(
+                    sorted({path for result in results for path in result.kept_files})
+                ),
             ),
             generated=tuple(generated[key] for key in sorted(generated)),
             problems=tuple(dict.fromkeys(problems)),

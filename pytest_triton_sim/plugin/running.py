@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import traceback
 from collections.abc import Callable, Generator
 
 import pytest
@@ -72,7 +73,11 @@ class Running:
         return report
 
     def _run(self, item: KernelItem) -> None:
-        result = item.stash[_RESULT] = self._result(item)
+        try:
+            result = item.stash[_RESULT] = self._result(item)
+        except BaseException as error:
+            _drop_arguments(error)
+            raise
         if result.row is None or result.info is None:
             item.session.shouldfail = "triton-sim cannot go on"
             pytest.fail(str(result.fatal), pytrace=False)
@@ -100,3 +105,10 @@ class Running:
                 raise unwritable(measuring.workspace.root, error) from None
         except UserError as error:
             return ItemResult(fatal=str(error))
+
+
+def _drop_arguments(error: BaseException | None) -> None:
+    """Empties a traceback's frames. pytest would print their arguments, which hold every launch."""
+    while error is not None:
+        traceback.clear_frames(error.__traceback__)
+        error = error.__context__

@@ -14,13 +14,14 @@ from typing import Any, cast, get_args
 
 import pytest
 
-from pytest_triton_sim import backends, reports
+from pytest_triton_sim import backends
 from pytest_triton_sim.backends.protocol import Mode
 from pytest_triton_sim.compiler.releases import RELEASES
 from pytest_triton_sim.errors import UserError
 from pytest_triton_sim.gate import obligations
 from pytest_triton_sim.model import Shapes
 from pytest_triton_sim.plugin.options import OPTIONS
+from pytest_triton_sim.reports import destinations
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,7 @@ class Settings:
     tune: bool
     folder: Path
     use_cache: bool
+    has_sandbox: bool
 
     def exclusions(self, id: str) -> list[str]:
         return [glob for glob in self.exclude if id == glob or fnmatch.fnmatchcase(id, glob)]
@@ -86,6 +88,7 @@ def read(config: pytest.Config, namespace: argparse.Namespace) -> Settings:
         tune=given.value("tune"),
         folder=given.path("dir", given.value("dir") or ".triton-sim"),
         use_cache=not given.value("no-cache"),
+        has_sandbox=not given.value("no-sandbox"),
     )
 
 
@@ -131,7 +134,7 @@ class _Reader:
 
     def destination(self, text: str) -> tuple[str, Path]:
         try:
-            kind, path = reports.destination(text)
+            kind, path = destinations.parse(text)
         except UserError as error:
             raise UserError(f"--triton-sim-report: {error}") from None
         return kind, self.path("report", path)

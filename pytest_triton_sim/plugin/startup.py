@@ -14,7 +14,7 @@ from typing import Any
 
 import pytest
 
-from pytest_triton_sim import backends, chips, reports, standin
+from pytest_triton_sim import backends, chips, standin
 from pytest_triton_sim.backends import host
 from pytest_triton_sim.errors import UserError
 from pytest_triton_sim.gate import obligations
@@ -28,7 +28,7 @@ from pytest_triton_sim.plugin.measuring import Measuring
 from pytest_triton_sim.plugin.progress import Progress
 from pytest_triton_sim.plugin.reporting import Reporting
 from pytest_triton_sim.plugin.running import Running
-from pytest_triton_sim.reports import store
+from pytest_triton_sim.reports import destinations, store
 from pytest_triton_sim.system import codec
 from pytest_triton_sim.workspace.folders import Workspace
 
@@ -115,7 +115,10 @@ class _Session:
         if not self._config.hook.pytest_triton_sim_findings.get_hookimpls():
             obligations.check_kinds("--triton-sim-fail-on", given.fail_on)
         for kind, path in given.reports:
-            reports.is_baseline(kind, path, given.baseline)  # Raises before anything is written.
+            destinations.is_baseline(kind, path, given.baseline)  # Raises before any is written.
+        if not self._is_worker:
+            junit = self._config.getoption("xmlpath", None)
+            destinations.check(given.reports, junit and self._config.invocation_params.dir / junit)
 
     @functools.cached_property
     def _backends(self) -> backends.Backends:

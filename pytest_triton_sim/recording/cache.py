@@ -19,27 +19,18 @@ from pytest_triton_sim.system import codec
 from pytest_triton_sim.workspace import cache
 
 _MAX_BYTES = 64 * 1024**2
-#: Native code reads these variables, and such files, where no hook of Python's sees it.
+#: Native code reads these variables where no hook of Python's sees it.
 _NATIVE_VARIABLES = (
     *("PYTHON", "TORCH", "PYTORCH", "ATEN", "TRITON", "ASCEND", "NPY", "OMP", "MKL"),
     *("LD_", "LC_", "LANG", "TZ"),
 )
-_NATIVE_SUFFIXES = (
-    *(".safetensors", ".pt", ".pth", ".bin", ".gguf", ".onnx", ".model", ".h5", ".hdf5", ".nc"),
-    *(".parquet", ".arrow", ".feather", ".mdb", ".dat", ".raw"),
-)
-#: What marks the folder of an environment or of a tool's cache.
-_OF_TOOLS = frozenset({"pyvenv.cfg", "conda-meta", "CACHEDIR.TAG"})
-#: A link may lead to a whole data set, of which only this many files are looked at.
-_MAX_LINKED = 20_000
 
 
 @dataclass(frozen=True)
 class RecordingCache:
-    """An entry has a job's folder. `data_files` is what `native_data` gave for the project."""
+    """An entry has a job's folder."""
 
     folder: Path
-    data_files: str
     _fingerprints: dict[str, str] = field(default_factory=dict)
 
     def restore(self, job: Job, environment: Mapping[str, str]) -> None:
@@ -73,23 +64,5 @@ class RecordingCache:
     def _key(self, job: Job) -> str:
         same_job = replace(job, setup=replace(job.setup, scratch=""), folder="", wants=())
         native = inputs.variables(os.environ, *_NATIVE_VARIABLES)
-        parts = [same_job, native, self.data_files, sys.executable, sys.version, cache.own_code()]
+        parts = [same_job, native, sys.executable, sys.version, cache.own_code()]
         return hashlib.sha256(codec.dumps(parts, sort_keys=True).encode()).hexdigest()
-
-
-def native_data(root: Path, workspace: Path) -> str:
-    """A fingerprint of the project's files in the formats that libraries read by native code."""
-    found, seen, outside, home = [], set(), 0, root.resolve()
-    for top, folders, names in os.walk(root, followlinks=True):
-        place = Path(top).resolve()
-        outside += (len(names) + 1) * (not place.is_relative_to(home))
-        is_foreign = not _OF_TOOLS.isdisjoint((*names, *folders)) or Path(top) == workspace
-        is_foreign |= outside > _MAX_LINKED and not place.is_relative_to(home)
-        if (is_foreign and place != home) or place in seen or place.name in (".git", ".triton-sim"):
-            folders.clear()
-            continue
-        seen.add(place)
-        folders.sort()
-        paths = (f"stamp:{top}/{name}" for name in names if name.endswith(_NATIVE_SUFFIXES))
-        found += [(path, inputs.fingerprint(path, {})) for path in paths]
-    return hashlib.sha256(ascii(sorted(found)).encode()).hexdigest()

@@ -23,15 +23,20 @@ _MODULE_ENDINGS = ("", "/__init__.py", ".py", ".so", importlib.machinery.EXTENSI
 _VOLATILE = ("_", "OLDPWD", "TRITON_SIM_JOB", "TRITON_SIM_LINK", "TRITON_SIM_PROCESS_TAG")
 
 
-def fingerprint(input: str, environment: Mapping[str, str]) -> str:
-    """The state of an input. Values are hashed, as variables and files may hold secrets."""
+def fingerprint(
+    input: str, environment: Mapping[str, str], locate: Callable[[str], str] = str
+) -> str:
+    """The state of an input. Values are hashed, as variables and files may hold secrets.
+
+    `locate` gives the path by which a file is read.
+    """
     kind, _, name = input.partition(":")
     if kind == "variables":
         return variables(environment, name)
     if kind == "variable":
         return _hash(None if name in _VOLATILE else environment.get(name))
     try:
-        return _hash(_OF_PATH[kind](name))
+        return _hash(_OF_PATH[kind](locate(name)))
     except (OSError, ValueError) as error:
         return type(error).__name__
 

@@ -12,6 +12,8 @@ from pytest_triton_sim.system import codec
 
 #: The job's path travels in the environment, since msprof splits a command line at spaces.
 JOB_VARIABLE = "TRITON_SIM_JOB"
+#: A driver's process exits with this if it cannot be put in the sandbox. Its last line says why.
+NO_SANDBOX_STATUS = 77
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,8 @@ class DriverSetup:
     verifies: bool = False
     #: Whether a grid function is recorded too, by its answers for other tile sizes.
     tunes: bool = False
+    #: Whether drivers on the stand-in are kept from changing files.
+    has_sandbox: bool = True
 
     def owns(self, path: str) -> bool:
         """Whether a file is the project's own, and not an installed library's."""

@@ -18,7 +18,8 @@ class Journal:
 
     An entry is a step that `started`, a launch that it `recorded`, how it `ended` or that it was
     `abandoned`; a `listed` test, a `marker`, a test that is `switched_off` or a `problem`; the runs
-    that `served` a want; that the file `is_hopeless`; or that a run `is_unrepeatable`.
+    that `served` a want; the `kept_files` that it would have changed; that the file `is_hopeless`;
+    or that a run `is_unrepeatable`.
     """
 
     def __init__(self, folder: str) -> None:
@@ -29,6 +30,7 @@ class Journal:
         self.markers: list[steps.FoundMarker] = []
         self.switched_off: list[steps.SwitchedOffTest] = []
         self.problems: list[str] = []
+        self.kept_files: set[str] = set()
         self.is_hopeless = self.is_unrepeatable = False
         self._served: dict[str, list[int]] = {}
         self._path = self.folder / "journal.jsonl"
@@ -88,6 +90,8 @@ class Journal:
             _add_once(self.switched_off, codec.decode(steps.SwitchedOffTest, data))
         elif kind == "problem":
             _add_once(self.problems, str(data))
+        elif kind == "kept_files":
+            self.kept_files.update(codec.decode(list[str], data))
         self.is_hopeless |= kind == "is_hopeless"
         self.is_unrepeatable |= kind == "is_unrepeatable"
 

@@ -104,7 +104,7 @@ def _stored_launches(recordings: Recordings, choice: Choice, place: str) -> list
             functools.partial(_rerun, recordings, choice, launch),
             counts[launch],
             by_signature[launch.signature],
-            launch.host_read_made_up,
+            launch.guess,
             shows_all and choice.launch is not None and kind_of(launch) != kind_of(choice.launch),
             launch.notes,
         )

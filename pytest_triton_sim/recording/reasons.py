@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import textwrap
 from collections import Counter
+from collections.abc import Iterable
 from pathlib import Path
 
+from pytest_triton_sim.diagnosis.notes import word_note
 from pytest_triton_sim.diagnosis.wording import scaffold_command
 from pytest_triton_sim.model import Cause, CauseKind, Kernel, KernelResult, Status
 from pytest_triton_sim.recording.policy.blame import TriedFile, Unreached, why_not_launched
@@ -22,7 +24,13 @@ def of_run(run: StepRun) -> tuple[Status, str]:
     if run.outcome == "failed":
         return "failed", f"failed: recording: {id} broke before the launch: {reason}"
     how = "ran without launching it" if run.outcome == "passed" else f"{run.outcome} ({reason})"
-    return "not-triggered", f"not-triggered: recording: {id} {how}"
+    return "not-triggered", f"not-triggered: recording: {id} {how}{_guessed([run])}"
+
+
+def _guessed(runs: Iterable[StepRun]) -> str:
+    """Names a guess that may have kept a run from launching the kernel."""
+    guess = next(filter(None, (run.ending.guess for run in runs)), None)
+    return f" ({word_note(guess)})" if guess else ""
 
 
 def of_search(kernel: Kernel, search: SearchResult, root: Path) -> KernelResult:
@@ -93,4 +101,4 @@ def _of_file(tried: TriedFile, root: Path) -> str:
         first = next(run.ending for run in tried.runs if run.outcome == outcome)
         word = "timed out" if outcome == "timeout" else outcome
         parts.append(f"{counts[outcome]} {word} ({textwrap.shorten(first.reason, 120)})")
-    return f"{name}: {', '.join(parts)}"
+    return f"{name}: {', '.join(parts)}{_guessed(tried.runs)}"

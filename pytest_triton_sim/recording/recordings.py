@@ -88,6 +88,10 @@ class Recordings:
         job = replace(job, setup=setup, folder=folder, required=(), wants=(want,), pins=pins)
         return _recording(candidate, job, self.verifier.run(job))
 
+    def kept_files(self) -> set[str]:
+        """The files that this worker's drivers would have changed so far."""
+        return self.supervisor.kept_files() | self.verifier.kept_files()
+
     def job(self, candidate: Candidate) -> Job:
         name = f"{relative(candidate.file, Path(self.setup.root))}-{candidate.kind}"
         return Job(

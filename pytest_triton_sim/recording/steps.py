@@ -110,8 +110,8 @@ class RecordedLaunch:
     """A stored launch. `files` hold it under each autotune config, the preferred one first.
 
     It is `shadowed` if the name of an earlier launch starts with its own. Launches of one run
-    that differ only in their values share a `signature`. `host_read_made_up` says whether host
-    code had read made-up values by then. Its grid has so many `programs`, for so many `cores`.
+    that differ only in their values share a `signature`. A `guess` that host code had read by
+    then may have decided it. Its grid has so many `programs`, for so many `cores`.
     `notes` say how its driver's run differed from a real one.
     """
 
@@ -124,7 +124,7 @@ class RecordedLaunch:
     reliable: bool
     config: str | None = None
     signature: int = 0
-    host_read_made_up: bool = False
+    guess: Note | None = field(default=None, hash=False)
     programs: int = 1
     cores: int = 1
     specialization: str = ""
@@ -153,7 +153,7 @@ class Ending:
 
     `launches` counts every launch by place, stored or not, and `repeats` each stored one. If a
     module was not found, `missing` names it, and then the modules that were importing it. `cause`
-    is the kind of failure, where that has a fix of its own.
+    is the kind of failure, where that has a fix of its own. Host code may have acted on a `guess`.
     """
 
     outcome: StepOutcome
@@ -164,6 +164,7 @@ class Ending:
     missing: tuple[str, ...] = ()
     cause: CauseKind = "driver-failed"
     checks: Checks = field(default_factory=Checks)
+    guess: Note | None = None
 
 
 @dataclass

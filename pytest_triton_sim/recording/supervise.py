@@ -13,9 +13,10 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from pytest_triton_sim.discovery.testnames import is_test_code
+from pytest_triton_sim.errors import UserError
 from pytest_triton_sim.recording import missing
 from pytest_triton_sim.recording.cache import RecordingCache
-from pytest_triton_sim.recording.job import JOB_VARIABLE, Job
+from pytest_triton_sim.recording.job import JOB_VARIABLE, NO_SANDBOX_STATUS, Job
 from pytest_triton_sim.recording.journal import Journal
 from pytest_triton_sim.recording.steps import Ending, Step, file_of
 from pytest_triton_sim.system import codec, process
@@ -27,6 +28,11 @@ _ERROR_LINE = re.compile(
     r"(?m)^(?:E +|\S+[:>] |.*?: (?=error))?([\w.]*(?:Error|Exception|error|ERROR): .*)"
 )
 _BROKEN_CONFTEST = re.compile(r"while loading conftest '.*?([^/']+/conftest\.py)'")
+_NO_SANDBOX = (
+    "no driver was run, as this host does not let the plugin keep drivers from changing your files "
+    "({why}). It needs ptrace and seccomp, which a debugger, strace or an emulator may take away. "
+    "In a throwaway copy of the project and the home folder, pass --triton-sim-no-sandbox"
+)
 _NO_MODULE = re.compile(r"No module named '([\w.]+)'")
 
 
@@ -63,6 +69,10 @@ class Supervisor:
                 with contextlib.suppress(Timeout):
                     self._run_locked(other or job, wait=0 if other else -1)
         return journal
+
+    def kept_files(self) -> set[str]:
+        """The files that the jobs so far would have changed."""
+        return {path for journal in self._journals.values() for path in journal.kept_files}
 
     def close(self) -> None:
         if self._tree is not None:
@@ -130,6 +140,8 @@ class Supervisor:
         if journal.running is not None:
             journal.write(ended=_ending(ended, limit(journal.running.step)), is_unrepeatable=True)
         elif len(journal.runs) == before and all(map(journal.lacks, job.wants)):
+            if ended.code == NO_SANDBOX_STATUS:
+                raise UserError(_NO_SANDBOX.format(why=ended.last_line))
             # It broke outside any step, so another process would get no further.
             _give_up(job, journal, _ending(ended, startup, quote=True))
         elif ended.code or ended.timed_out:

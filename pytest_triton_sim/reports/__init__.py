@@ -9,6 +9,7 @@ from pathlib import Path
 from pytest_triton_sim.errors import UserError
 from pytest_triton_sim.gate.verdict import why_no_baseline
 from pytest_triton_sim.model import Report
+from pytest_triton_sim.reports.destinations import is_baseline, is_stream
 from pytest_triton_sim.system.files import write_atomically
 
 _RENDERERS = {
@@ -16,32 +17,6 @@ _RENDERERS = {
     "markdown": ("markdown", "render"),
     "html": ("html", "render"),
 }
-KINDS = tuple(_RENDERERS)
-
-
-def destination(text: str) -> tuple[str, Path]:
-    """Reads `KIND:PATH`."""
-    kind, _, path = text.partition(":")
-    if kind not in KINDS or not path:
-        raise UserError(f"{text!r} should be KIND:PATH, where KIND is one of {', '.join(KINDS)}")
-    if path == "-":
-        raise UserError(f"{text!r} needs the path of a file; `-` does not stand for the terminal")
-    return kind, Path(os.path.expanduser(path))  # noqa: PTH111 (Path's raises for `~nobody`)
-
-
-def is_stream(path: Path) -> bool:
-    """Whether a path must not be replaced: a pipe, or /dev/stdout, which may lead to a log."""
-    return path.exists() and (not path.is_file() or str(path.parent) in ("/dev", "/dev/fd"))
-
-
-def is_baseline(kind: str, path: Path, baseline: Path | None) -> bool:
-    """Whether a report would replace the baseline, by whatever name. Only a JSON report may."""
-    is_same = baseline is not None and os.path.realpath(path) == os.path.realpath(baseline)
-    if is_same and kind != "json":
-        raise UserError(
-            f"the {kind} report would overwrite the baseline {path}; give it another path"
-        )
-    return is_same
 
 
 def write(kind: str, path: Path, report: Report, baseline: Path | None = None) -> str | None:

@@ -60,6 +60,8 @@ def _blocks(report: Report, rows: int, entries: int) -> Iterator[str]:
             yield f"<details><summary>{summary}</summary>\n\n{_bullets(each)}\n\n</details>"
     if drivers := overview.drivers(report):
         yield drivers
+    if kept_files := overview.kept_files(report):
+        yield _prose(kept_files)
     if unchecked := overview.unchecked(report):
         yield _prose(unchecked)
 

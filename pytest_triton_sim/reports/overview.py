@@ -138,6 +138,13 @@ def drivers(report: Report) -> str | None:
     return f"{ran}, where their assertions are not judged."
 
 
+def kept_files(report: Report) -> str | None:
+    """Which files the drivers would have changed, if any."""
+    if not (paths := report.drivers.kept_files):
+        return None
+    return f"Drivers' writes were discarded, and left these as they were: {wording.some(paths, 5)}"
+
+
 def unchecked(report: Report) -> str | None:
     """How many of the drivers' variants no case stands for, if there are any."""
     if not (rows := [row for row in report.kernels if row.unchecked]):

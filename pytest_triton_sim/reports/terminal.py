@@ -135,7 +135,13 @@ def _detail(detail: Detail, width: int, verbose: bool) -> list[Line]:
 
 def _ending(report: Report, width: int, verbose: bool) -> Iterator[Line]:
     for sentence in filter(
-        None, [*report.notes, overview.drivers(report), overview.unchecked(report)]
+        None,
+        [
+            *report.notes,
+            overview.drivers(report),
+            overview.kept_files(report),
+            overview.unchecked(report),
+        ],
     ):
         yield from _paragraph(sentence, width)
     style: Style = "green" if report.gate.passed else "red"

@@ -49,14 +49,14 @@ class Looks:
 
     def note_change(self, path: str, use: Use, is_writable: bool) -> None:
         """Notes what a change depends on: that its folder and its file exist, or the old bytes."""
-        path = spelt(path)
         if not is_writable:
             self.note_reading(os.path.dirname(path), Use.LOOK)
-        if use in (Use.UPDATE, Use.MOVE) or not (is_writable or use is Use.REPLACE):
+            if use is not Use.REPLACE:
+                self.note_reading(path, use)
+        elif use is Use.REPLACE or (use is not Use.WRITE and not os.path.lexists(path)):
+            self.made.add(spelt(path))
+        elif use in (Use.UPDATE, Use.MOVE):
             self.note_reading(path, use)
-        is_new = use is Use.REPLACE or (use in (Use.CREATE, Use.MOVE) and not os.path.lexists(path))
-        if is_writable and is_new:
-            self.made.add(path)
 
     def _count(self, path: str, use: Use) -> None:
         above = path

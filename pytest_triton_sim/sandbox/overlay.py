@@ -19,6 +19,7 @@ from pytest_triton_sim.sandbox.syscalls import Use
 from pytest_triton_sim.sandbox.zones import Zones, is_within
 
 _MAX_LINKS = 40
+_DROPS_CONTENTS = (Use.REPLACE, Use.REMOVE, Use.REMOVE_FOLDER)
 
 
 class Answered(Exception):
@@ -153,9 +154,10 @@ class Overlay:
             raise Answered(errno.ENOTDIR)
         if use is Use.REMOVE_FOLDER and os.listdir(self._listed(path)):
             raise Answered(errno.ENOTEMPTY)
-        if use in (Use.UPDATE, Use.REPLACE) and not (stat.S_ISREG(mode) or stat.S_ISLNK(mode)):
+        is_opening = use in (Use.WRITE, Use.UPDATE, Use.REPLACE)
+        if is_opening and not (stat.S_ISREG(mode) or stat.S_ISLNK(mode)):
             return  # A pipe or a device holds no data to lose, and the kernel refuses a folder.
-        self._adopt(path, keeps_contents=use in (Use.UPDATE, Use.LABEL, Use.MOVE))
+        self._adopt(path, keeps_contents=use not in _DROPS_CONTENTS)
 
     def _adopt(self, path: str, keeps_contents: bool) -> None:
         folder, name = os.path.split(path)

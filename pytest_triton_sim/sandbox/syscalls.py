@@ -20,7 +20,8 @@ class Use(enum.Enum):
     LIST = "opens it as a folder"
     CREATE = "makes it, and fails if it exists"
     REPLACE = "empties it, or makes it"
-    UPDATE = "may change it, and keeps its bytes"
+    WRITE = "may make or change it, and does not read it"
+    UPDATE = "may make, read or change it"
     LABEL = "sets its mode, owner, times or attributes"
     REMOVE = "deletes it, unless it is a folder"
     REMOVE_FOLDER = "deletes it, if it is an empty folder"
@@ -61,6 +62,8 @@ def _opening(flags: int, path: int, descriptor: int | None = None) -> list[Opera
         use = Use.CREATE
     elif flags & os.O_TRUNC:
         use = Use.REPLACE
+    elif flags & os.O_ACCMODE == os.O_WRONLY:
+        use = Use.WRITE
     elif flags & (os.O_ACCMODE | os.O_CREAT):
         use = Use.UPDATE
     else:
@@ -117,7 +120,7 @@ SYSCALLS = {
     "lgetxattr": _plain(192, 9, _entry(Use.LOOK, 0)),
     "listxattr": _plain(194, 11, Operand(Use.LOOK, 0)),
     "llistxattr": _plain(195, 12, _entry(Use.LOOK, 0)),
-    "truncate": _plain(76, 45, Operand(Use.UPDATE, 0)),
+    "truncate": _plain(76, 45, Operand(Use.WRITE, 0)),
     "mkdir": _plain(83, None, _entry(Use.CREATE, 0)),
     "mkdirat": _plain(258, 34, _entry(Use.CREATE, 1, 0)),
     "mknod": _plain(133, None, _entry(Use.CREATE, 0)),

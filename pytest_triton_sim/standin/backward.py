@@ -30,7 +30,7 @@ def install() -> None:
         for leaf in leaves:
             if leaf.grad is None:
                 leaf.grad = torch.ones_like(leaf)
-            taint.mark(leaf.grad)
+            taint.mark(leaf.grad, "costly")
 
     torch.autograd.backward = backward
     for name in _HOOKS:

@@ -42,6 +42,7 @@ class _Operation:
     work: int = 0
     chain: int = 0
     seed: int | None = None
+    default_dtype: Any = None
     results: list[Any] | None = None
 
 
@@ -94,7 +95,9 @@ def defer(
         operators.traits(operator),
         list(operators.tensors_in((*args, *kwargs.values()))),
     )
-    operation, made = _Operation(operator), []
+    operation, made = _Operation(operator, default_dtype=torch.get_default_dtype()), []
+    if traits.is_random:
+        operation.seed = operators.draw_seed(kwargs)
 
     def make(each: Layout | int) -> Any:
         if isinstance(each, int):
@@ -113,9 +116,6 @@ def defer(
             _hold(tensor, _constant(tensor, 0 if is_blank else 1), is_stale=not is_blank)
         return result
 
-    if traits.is_random:
-        draw = torch.ops.aten.scalar_tensor(0, dtype=torch.int64)
-        operation.seed = draw.random_(generator=kwargs.get("generator")).item()
     operation.work = ELEMENTS_PER_CALL + sum(each.numel() for each in (*given, *made))
     operation.work += operators.product_macs(operator, args) // _MACS_PER_ELEMENT
     operation.chain = operation.work + max(map(_chain, given * traits.reads_values), default=0)
@@ -150,7 +150,7 @@ def fill(tensor: Any, budget: float) -> bool:
     pending = _pending(contents.operation, budget)
     if pending is None:
         return False
-    with _plain_torch():
+    with plain_torch():
         while pending:
             _run(pending.pop())
         storage.copy_(contents.storage)
@@ -158,11 +158,9 @@ def fill(tensor: Any, budget: float) -> bool:
     return True
 
 
-def fill_or_taint(tensor: Any, budget: float) -> bool:
-    is_filled = fill(tensor, budget)
-    if not is_filled:
-        taint.mark(tensor)
-    return is_filled
+def fill_or_taint(tensor: Any, budget: float) -> None:
+    if not fill(tensor, budget):
+        taint.mark(tensor, "costly")
 
 
 def _chain(tensor: Any) -> int:
@@ -221,22 +219,34 @@ def _run(operation: _Operation) -> None:
         return argument.layout.over(own.get(argument.contents, argument.contents.storage))
 
     args, kwargs = operators.replaced(operation.arguments, _Argument, tensor)
-    with torch.random.fork_rng([], enabled=operation.seed is not None):
-        if operation.seed is not None:
-            torch.default_generator.manual_seed(operation.seed)
-        result = operators.compute(operation.operator, args, kwargs)
+    outer = torch.get_default_dtype()
+    torch.set_default_dtype(operation.default_dtype or outer)
+    try:
+        with operators.seeded(operation.seed):
+            result = operators.compute(operation.operator, args, kwargs)
+    finally:
+        torch.set_default_dtype(outer)
     changed = {storage._cdata for storage in own.values()}
     new = [t for t in operators.tensors_in([result]) if t.untyped_storage()._cdata not in changed]
-    laid_out = (
-        each if Layout.of(each) == layout else layout.hollow().copy_(each)
-        for each, layout in zip(new, operation.made, strict=False)
-    )
+    laid_out = map(_as_predicted, new, operation.made)
     operation.results = [*(each.untyped_storage() for each in laid_out), *own.values()]
     operation.arguments, operation.inputs, operation.written = None, [], []
 
 
+def _as_predicted(tensor: Any, layout: Layout) -> Any:
+    if Layout.of(tensor) == layout:
+        return tensor
+    # The CPU leaves empty what nothing will read, such as a norm's statistics in evaluation.
+    return layout.hollow().copy_(tensor) if tensor.numel() else layout.hollow()
+
+
 @contextlib.contextmanager
-def _plain_torch() -> Iterator[None]:
+def plain_torch() -> Iterator[None]:
     """Turns off whatever the driver has on now, as the deferred calls have been through theirs."""
-    with _disable_current_modes(), torch._C._DisableAutocast(), torch._C.DisableTorchFunction():
+    with (
+        _disable_current_modes(),
+        torch._C._DisableAutocast(),
+        torch._C._DisableFuncTorch(),
+        torch._C.DisableTorchFunction(),
+    ):
         yield

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import inspect
+import random
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -188,9 +189,15 @@ def _device_class(real: Any) -> type:
 
 
 def _generator_class(real: Any) -> type:
+    class Seeded(real):  # type: ignore[misc]
+        def seed(self) -> int:
+            """Takes its seed from Python, where the driver's process makes that repeatable."""
+            self.manual_seed(value := random.SystemRandom().getrandbits(63))
+            return value
+
     class GeneratorMeta(type(real)):  # type: ignore[misc]
         def __call__(cls, *args: Any, **kwargs: Any) -> Any:
-            return _translated(real)(*args, **kwargs)
+            return _translated(Seeded)(*args, **kwargs)
 
         def __instancecheck__(cls, value: object) -> bool:
             return isinstance(value, real)

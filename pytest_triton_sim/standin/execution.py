@@ -11,6 +11,7 @@ import faulthandler
 import mmap
 import os
 import traceback
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -19,7 +20,7 @@ from pytest_triton_sim.interpreter import run
 from pytest_triton_sim.interpreter.memory import Buffer, Memory
 from pytest_triton_sim.launch.describe import Call, is_integral, is_steering, pointee, raw_bytes
 from pytest_triton_sim.launch.effects import effects
-from pytest_triton_sim.standin import deferred, host_reads, taint
+from pytest_triton_sim.standin import deferred, host_reads, operators, raw_access, taint
 
 _MAX_OPERATIONS = 400_000
 #: Interpreting copies its tensors, so a launch with more bytes than this is skipped.
@@ -57,7 +58,19 @@ def stand_in_for(call: Call) -> None:
 def taint_outputs(call: Call) -> None:
     for name in effects(call.jit).writes & call.tensors.keys():
         if call.tensors[name].numel():
-            taint.mark(call.tensors[name])
+            taint.mark(call.tensors[name], "skipped")
+    for tensor in _reached_indirectly(call):
+        taint.mark(tensor, "skipped")
+
+
+def _reached_indirectly(call: Call) -> Iterator[Any]:
+    """The tensors that a launch may write through tuples, descriptors or a table of addresses."""
+    for name in effects(call.jit).writes - call.tensors.keys():
+        argument = call.arguments[name]
+        members = argument if isinstance(argument, list | tuple) else [argument]
+        yield from operators.tensors_in([getattr(each, "base", each) for each in members])
+    if effects(call.jit).makes_pointers:
+        yield from raw_access.addressed()
 
 
 def interpret(call: Call, budget: int) -> tuple[dict[str, Buffer], int]:

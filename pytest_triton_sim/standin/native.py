@@ -24,7 +24,7 @@ class _UnknownShape(Exception):
 
 def _like(x: Any, shape: Sequence[int] | None = None, dtype: Any = None) -> Any:
     made = torch.zeros(tuple(x.shape if shape is None else shape), dtype=dtype or x.dtype)
-    taint.mark(made)
+    taint.mark(made, "native")
     return made
 
 

@@ -15,7 +15,7 @@ from typing import Any
 
 from pytest_triton_sim.chips import Chip
 from pytest_triton_sim.launch.compat import add_module
-from pytest_triton_sim.standin import device, lacks
+from pytest_triton_sim.standin import device, guesses, lacks
 from pytest_triton_sim.standin.imports import Placeholder
 
 _TRANSFER = "torch_npu.contrib.transfer_to_npu"
@@ -87,6 +87,7 @@ class Inert:
         pass
 
     def elapsed_time(self, end: object) -> float:
+        guesses.note("time")
         return 1.0  # Drivers divide by it. It reaches no report.
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import re
 from collections.abc import Callable, Iterable, Iterator
@@ -11,21 +12,33 @@ from typing import Any
 import torch
 
 MAX_PRODUCT_MACS = 2**31
-UNINITIALIZED = ("empty", "empty_like", "empty_strided", "new_empty", "new_empty_strided")
+UNINITIALIZED = (
+    "empty",
+    "empty_like",
+    "empty_strided",
+    "new_empty",
+    "new_empty_strided",
+    "empty_permuted",
+)
 _ZEROS = ("zeros", "zeros_like", "new_zeros")
 #: The factors of each product are its last two tensors.
 _PRODUCTS = ("mm", "addmm", "bmm", "baddbmm")
 #: Besides those that torch calls views.
 _LAYOUT_ONLY = ("_unsafe_view", "unsafe_split", "unsafe_split_with_sizes", "is_same_size")
-_PLAIN = (torch.Tensor, torch.nn.Parameter)
+_ORDINARY = (torch.Tensor, torch.nn.Parameter)
+#: Whether a tensor is a wrapper that `torch.func` has put around the real one.
+_IS_TRANSFORMED = torch._C._functorch.is_functorch_wrapped_tensor
+#: Norms update these arguments in place, though their schemas do not say so.
+_STATISTICS = ("running_mean", "running_var")
+_COMPOSITE = torch._C.DispatchKey.CompositeImplicitAutograd
 
 
 @dataclass(frozen=True)
 class Traits:
     """`name` is empty outside torch's own operators. `written` has positions and keywords.
 
-    An operator `is_layout_only` if it touches no values, `is_blank` if it makes zeros, and
-    `is_python` if it is a library's own function.
+    An operator `is_layout_only` if it touches no values, `is_blank` if it makes zeros,
+    `is_composite` if it only calls others, and `is_python` if it is a library's own function.
     """
 
     name: str
@@ -34,6 +47,7 @@ class Traits:
     is_layout_only: bool
     is_blank: bool
     is_random: bool
+    is_composite: bool
     is_python: bool
     takes_device: bool
 
@@ -50,11 +64,14 @@ def traits(operator: Any) -> Traits:
         written=tuple(
             each.name if each.kwarg_only else at
             for at, each in enumerate(arguments)
-            if each.alias_info and each.alias_info.is_write
+            if (each.alias_info and each.alias_info.is_write)
+            or (each.name in _STATISTICS and "backward" not in name)
         ),
         is_layout_only=bool(name) and is_view and not name.startswith("resize"),
         is_blank=name in (*UNINITIALIZED, *_ZEROS),
         is_random=torch.Tag.nondeterministic_seeded in operator.tags,
+        is_composite=_has_kernel(operator, _COMPOSITE)
+        and not _has_kernel(operator, torch._C.DispatchKey.CPU),
         is_python=bool(
             re.search(r"(?m)^(CPU|CompositeEx)\S*: registered at \S*(\.py|null):", registered)
         ),
@@ -62,8 +79,25 @@ def traits(operator: Any) -> Traits:
     )
 
 
+def _has_kernel(operator: Any, key: Any) -> bool:
+    name = operator.name()
+    return bool(
+        torch._C._dispatch_has_kernel(name)
+        and torch._C._dispatch_has_kernel_for_dispatch_key(name, key)
+    )
+
+
 def is_plain(value: Any) -> bool:
-    return type(value) in _PLAIN and value.layout is torch.strided and value.is_cpu
+    """Whether a value is a tensor whose elements lie in its own storage."""
+    if type(value) not in _ORDINARY and (not isinstance(value, torch.Tensor) or wraps(type(value))):
+        return False
+    is_dense = value.layout is torch.strided and not value.is_nested
+    return is_dense and value.is_cpu and not _IS_TRANSFORMED(value)
+
+
+def wraps(kind: Any) -> bool:
+    """Whether a subclass of tensors carries out operators itself, on tensors that it holds."""
+    return kind.__torch_dispatch__ is not torch.Tensor.__torch_dispatch__
 
 
 def tensors_in(values: Iterable[Any]) -> Iterator[Any]:
@@ -96,6 +130,26 @@ def product_macs(operator: Any, args: Any) -> int:
     if traits(operator).name in _PRODUCTS and operator._overloadname == "default":
         return int(args[-2].numel() * args[-1].shape[-1])
     return 0
+
+
+def draw_seed(kwargs: dict[str, Any]) -> int:
+    """Takes a seed for a large random operator from its generator, so that it can run later."""
+    draw = torch.ops.aten.scalar_tensor(0, dtype=torch.int64)
+    return int(draw.random_(generator=kwargs.get("generator")).item())
+
+
+@contextlib.contextmanager
+def seeded(seed: int | None) -> Iterator[None]:
+    with torch.random.fork_rng([], enabled=seed is not None):
+        if seed is not None:
+            torch.default_generator.manual_seed(seed)
+        yield
+
+
+def compute_seeded(operator: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+    """Runs a large random operator now, and gives the values that it would give if deferred."""
+    with seeded(draw_seed(kwargs)):
+        return compute(operator, *replaced((args, kwargs), torch._C.Generator, lambda _: None))
 
 
 def compute(operator: Any, args: Any, kwargs: dict[str, Any]) -> Any:

@@ -41,7 +41,7 @@ def install() -> None:
 
 
 def note_operator(traits: operators.Traits, given: list[Any], made: list[Any]) -> None:
-    if any(map(_is_on_device, given)):
+    if any(map(is_on_device, given)):
         _place(made, True)
 
 
@@ -57,13 +57,13 @@ def _placing(function: Callable[..., Any], tensors: Callable[[Any], list[Any]]) 
 
 
 def _moved(tensor: Any, moved: Any, to_device: bool) -> Any:
-    if operators.is_plain(tensor) and moved is tensor and _is_on_device(tensor) != to_device:
+    if operators.is_plain(tensor) and moved is tensor and is_on_device(tensor) != to_device:
         moved = tensor.clone()
     _place([moved], to_device)
     return moved
 
 
-def _is_on_device(tensor: Any) -> bool:
+def is_on_device(tensor: Any) -> bool:
     return getattr(tensor.untyped_storage(), _ON_DEVICE, False)
 
 

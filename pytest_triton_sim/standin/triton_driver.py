@@ -7,7 +7,7 @@ from typing import Any
 
 from pytest_triton_sim.chips import Chip, is_950
 from pytest_triton_sim.launch import compat
-from pytest_triton_sim.standin import lacks, triton_runtime
+from pytest_triton_sim.standin import guesses, lacks, triton_runtime
 from pytest_triton_sim.standin.device import NPU
 
 
@@ -61,6 +61,7 @@ def _run_once(
 ) -> float | list[float]:
     """Calls a benchmark once, to show its launches. The time is a dummy that reaches no report."""
     function()
+    guesses.note("time")
     return [1.0] * len(quantiles) if quantiles and len(quantiles) > 1 else 1.0
 
 

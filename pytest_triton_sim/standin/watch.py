@@ -15,6 +15,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from pytest_triton_sim.launch.describe import MAX_INTEGER_BYTES, is_integral
 from pytest_triton_sim.standin import (
     backward,
+    composites,
     deferred,
     host_reads,
     layouts,
@@ -26,6 +27,8 @@ from pytest_triton_sim.standin import (
 _CPU = torch._C.DispatchKeySet(torch._C.DispatchKey.CPU)
 #: What host code gets in place of an answer that was not computed.
 _GUESSES = {"equal": True, "allclose": True}
+#: The meta device gives these other shapes than the CPU does.
+_MISPREDICTED = ("_embedding_bag", "_embedding_bag_forward_only")
 _allowance = [math.inf]
 #: torch 2.10 frees a mode that only its stack refers to, and crashes when that is next used.
 _entered: list[Any] = []
@@ -61,7 +64,6 @@ def install(defers: bool) -> None:
 
     threading.Thread.start = start  # type: ignore[assignment,method-assign]
     if defers:
-        host_reads.install()
         backward.install()
     _entered.append(_Watch(defers).__enter__())
 
@@ -93,9 +95,14 @@ class _Watch(TorchDispatchMode):  # type: ignore[misc]
             _allowance[0] -= max(elements, _LEAST_CHARGE)
             if _allowance[0] < 0:
                 raise TimeoutError("over the budget of work")
+        if any(map(operators.wraps, types)):
+            return NotImplemented  # The subclass goes first, and its own calls are watched.
+        if traits.is_composite:  # Autograd has taken it apart, unless in inference mode.
+            with self:
+                return composites.decompose(operator, *args, **kwargs)
         if traits.is_layout_only:
             return operator(*args, **kwargs)
-        if traits.is_python and not types:
+        if traits.is_python:
             with self:  # Its own calls of torch are watched in turn.
                 return operator.redispatch(_CPU, *args, **kwargs)
         return _call(operator, args, kwargs, self._defers)
@@ -104,43 +111,73 @@ class _Watch(TorchDispatchMode):  # type: ignore[misc]
 def _call(operator: Any, args: Any, kwargs: dict[str, Any], may_defer: bool) -> Any:
     traits = operators.traits(operator)
     given = list(operators.tensors_in((*args, *kwargs.values())))
-    read, written = (
-        given if traits.reads_values else [],
-        operators.written_by(operator, args, kwargs),
-    )
-    is_tainted = any(map(taint.is_tainted, read))
-    is_tainted |= operators.product_macs(operator, args) > operators.MAX_PRODUCT_MACS
-    is_deferred = may_defer and traits.name and _is_worth_deferring(args, kwargs, given, written)
-    if is_deferred and (predicted := layouts.predict(operator, args, kwargs)):
-        result = deferred.defer(operator, args, kwargs, predicted, is_tainted)
+    read = given if traits.reads_values else []
+    written = operators.written_by(operator, args, kwargs)
+    cause = taint.cause_of(read)
+    if not cause and operators.product_macs(operator, args) > operators.MAX_PRODUCT_MACS:
+        cause = "costly"
+    predicted = None
+    if (may_defer or traits.is_random) and _can_wait(traits, args, kwargs, given, written):
+        predicted = layouts.predict(operator, args, kwargs)
+    if predicted and may_defer:
+        result = deferred.defer(operator, args, kwargs, predicted, cause is not None)
     else:
-        if not host_reads.fill(read):
+        is_uncomputed = cause or any(map(deferred.is_stale, read))
+        if is_uncomputed and _shows_values(operator, args, kwargs):
+            is_filled = host_reads.read(read)
+        else:
+            is_filled = all(deferred.fill(tensor, host_reads.STEERING_WORK) for tensor in read)
+        if not is_filled:
             if traits.name in _GUESSES:
                 return _GUESSES[traits.name]
             if traits.name == "_local_scalar_dense" and not is_integral(args[0]):
                 return 1.0  # Drivers divide by it.
-            is_tainted = True
+            cause = cause or "costly"
         for tensor in written:
             deferred.overwritten(tensor)
             if traits.name == "resize_" and not tensor.untyped_storage().resizable():
                 tensor.set_(tensor.clone())
-        result = operators.compute(operator, args, kwargs)
-    if is_tainted:
-        for tensor in operators.tensors_in((result, written)):
-            taint.mark(tensor)
+        compute = operators.compute_seeded if predicted else operators.compute
+        result = compute(operator, args, kwargs)
+    made = list(operators.tensors_in((result, written)))
+    if cause:
+        for tensor in made:
+            taint.mark(tensor, cause)
     for listener in listeners:
-        listener(traits, given, list(operators.tensors_in((result, written))))
+        listener(traits, given, made)
     return result
 
 
-def _is_worth_deferring(
-    args: Any, kwargs: dict[str, Any], given: list[Any], written: list[Any]
+def _can_wait(
+    traits: operators.Traits,
+    args: Any,
+    kwargs: dict[str, Any],
+    given: list[Any],
+    written: list[Any],
 ) -> bool:
-    """Whether a call has a stale input or is large. Integers that a launch would keep are not."""
-    if any(map(deferred.is_shared, written)):
+    """Whether a call is worth deferring, as it is large or has a deferred input."""
+    if not traits.name or traits.name in _MISPREDICTED or any(map(deferred.is_shared, written)):
         return False
-    if any(map(deferred.is_stale, given)):
+    # What a random operator draws must not depend on whether its inputs were deferred.
+    if not traits.is_random and any(map(deferred.is_stale, given)):
         return True
+    return _is_large(args, kwargs, given, written)
+
+
+def _shows_values(operator: Any, args: Any, kwargs: dict[str, Any]) -> bool:
+    """Whether host code may learn of the inputs' values: from a number, or from a shape."""
+    if (
+        torch.Tag.pointwise in operator.tags
+        and torch.Tag.data_dependent_output not in operator.tags
+    ):
+        return False
+    if operators.traits(operator).name in ("resize_", "resize_as_"):
+        return False
+    return layouts.predict(operator, args, kwargs) is None
+
+
+def _is_large(args: Any, kwargs: dict[str, Any], given: list[Any], written: list[Any]) -> bool:
+    """Whether a call is worth deferring for its size. Integers that a launch would keep are not."""
     sizes = (math.prod(each) for each in args if isinstance(each, list) and _are_sizes(each))
     wholes = (each.untyped_storage().nbytes() // each.element_size() for each in written)
     elements = max((*sizes, *wholes, *(each.numel() for each in given)), default=0)

@@ -8,7 +8,7 @@ from pytest_triton_sim import reports
 from pytest_triton_sim.cli import main
 from pytest_triton_sim.gate.merge import merge
 from pytest_triton_sim.model import DriverFailure, Drivers
-from pytest_triton_sim.reports import store
+from pytest_triton_sim.reports import destinations, store
 
 A, B, IDLE = row("a", case(100)), row("b", case(900)), row("idle", status="not-triggered")
 
@@ -113,9 +113,9 @@ def test_different_compilers_are_both_named():
 
 
 def test_reports_are_written_even_when_the_gate_fails(run, tmp_path):
-    options = [f"--report={kind}:{tmp_path / kind}" for kind in reports.KINDS]
+    options = [f"--report={kind}:{tmp_path / kind}" for kind in destinations.KINDS]
     assert run([shard(IDLE)], *options)[0] == 1
-    for kind in reports.KINDS:
+    for kind in destinations.KINDS:
         assert "nothing was measured" in (tmp_path / kind).read_text(encoding="utf-8")
 
 

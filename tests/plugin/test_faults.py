@@ -17,8 +17,8 @@ from pathlib import Path
 
 def stray():
     child = subprocess.Popen(["sleep", "600"], start_new_session=True)
-    Path("pids.new").write_text(f"{os.getpid()} {child.pid} {os.getppid()}")
-    os.rename("pids.new", "pids")
+    Path("NOTES/pids.new").write_text(f"{os.getpid()} {child.pid} {os.getppid()}")
+    os.rename("NOTES/pids.new", "NOTES/pids")
 """
 FAULTS = {
     "segfault": ("import ctypes; ctypes.string_at(0)", "failed", "killed by SIGSEGV"),
@@ -41,7 +41,7 @@ FAULTS = {
 @pytest.fixture
 def pids(project):
     """Those of a driver, of its stray child and of the warm process that started it."""
-    file = project.path / "pids"
+    file = project.notes / "pids"
     yield lambda: [int(pid) for pid in wait_for(lambda: file.exists() and file.read_text()).split()]
     for pid in file.read_text().split()[:2] if file.exists() else ():
         end(int(pid))

@@ -5,13 +5,14 @@ import re
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 from support import needs
 from support.project import driver, scale
 
 pytestmark = needs.compiler
 
-COUNTED = "with open('imports.txt', 'a') as log:\n    log.write('.')\n"
+COUNTED = "import os\nprint(os.getcwd(), file=open('NOTES/imports', 'a'), flush=True)\n"
 #: execnet's own server, on a port of loopback that the system picks.
 SERVER = [sys.executable, "-u", "-m", "execnet.script.socketserver", "127.0.0.1:0"]
 
@@ -21,6 +22,11 @@ def write(project):
     project.tests(COUNTED, driver(*"abcd", "huge"))
 
 
+def imports(project):
+    """The folder of each process that has imported the tests."""
+    return list(map(Path, (project.notes / "imports").read_text().splitlines()))
+
+
 def test_the_report_equals_a_serial_run_and_each_driver_is_recorded_once(project):
     write(project)
     serial = project.run("--triton-sim-no-cache")
@@ -28,7 +34,7 @@ def test_the_report_equals_a_serial_run_and_each_driver_is_recorded_once(project
     assert parallel.report == serial.report
     parallel.pytest.assert_outcomes(passed=4, xfailed=1, skipped=1)
     assert "gate passed: 4 of 6" in parallel.text
-    assert (project.path / "imports.txt").read_text() == ".."
+    assert imports(project) == [project.path] * 2
     assert project.run("-n2", "-k", "_a").statuses["_b"] == "deselected"
 
 
@@ -50,5 +56,5 @@ def test_remote_workers_with_no_folder_in_common(project, tmp_path):
             "--triton-sim-no-cache", "--triton-sim-baseline=baseline.json", "--dist=load", *specs
         )
     assert remote.report == expected.report
-    assert [(host / "imports.txt").read_text() for host in hosts] == [".", "."]
+    assert sorted(imports(project)[2:]) == hosts
     assert not (project.path / ".triton-sim").exists()

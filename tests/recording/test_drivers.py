@@ -14,20 +14,20 @@ def test_the_launch_nearest_128_by_128_is_chosen_and_large_variants_never_run(pr
         @pytest.mark.parametrize("dtype", [torch.float32, torch.float16])
         @pytest.mark.parametrize("n", [2**26, 64, 20000, 2048])
         def test_a(n, dtype):
-            assert n < 2**26 or open("too-large", "w")
+            assert n < 2**26 or open("NOTES/too-large", "w")
             ops.a(torch.ones(n, dtype=dtype).npu())
 
         def test_b():
             for n in (16, 2**20, 2**13, 2**17):
                 ops.b(torch.ones(n).npu())
     """)
-    project.write("test_unrelated.py", "open('unrelated', 'w')\ndef test_a(): a = b = 1")
+    project.write("test_unrelated.py", "open('NOTES/unrelated', 'w')\ndef test_a(): a = b = 1")
     result = project.run("--triton-sim-shapes=small")
     assert result.case("_a")["shape"] == {"n": 20000}
     assert result.case("_b")["tensors"]["X"]["shape"] == [2**13]
     assert (result.case("_b")["launches"], result.case("_b")["spent"]["launches"]) == (1, 4)
-    assert not (project.path / "too-large").exists()
-    assert not (project.path / "unrelated").exists()
+    assert not (project.notes / "too-large").exists()
+    assert not (project.notes / "unrelated").exists()
 
 
 def test_flags_are_varied_until_each_kernel_is_reached(project):
@@ -191,7 +191,7 @@ def test_unittest_scripts_and_generated_operators(project):
                 self.weight = torch.nn.Parameter(torch.ones(width))
 
             def forward(self, x):
-                with open("seen", "a") as file:
+                with open("NOTES/seen", "a") as file:
                     print(torch.is_grad_enabled(), self.weight.device.type, file=file)
                 return {}(x * self.weight)
     """
@@ -209,7 +209,7 @@ def test_unittest_scripts_and_generated_operators(project):
         for name in ("unit", "top", "main", "whole", "listed")
     }
     assert grids == {"unit": 2, "top": 2, "main": 3, "whole": 5, "listed": 6}
-    assert (project.path / "seen").read_text("utf-8").splitlines() == ["False npu"] * 2
+    assert (project.notes / "seen").read_text("utf-8").splitlines() == ["False npu"] * 2
     assert "ModelNew has no inputs" in result.row("_bare")["reason"]
     assert [failed["id"] for failed in result.report["drivers"]["failed"]] == ["lonely/bare.py"]
     assert project.run("gen").case("_listed")["tensors"]["X"]["shape"] == [10**11]
@@ -420,7 +420,7 @@ def test_conftests_keep_working(project):
 
         def test_a(size, request):
             option = request.config.option
-            with open("seen", "w") as file:
+            with open("NOTES/seen", "w") as file:
                 print(os.environ["PREPARED"], option.triton_sim, option.maxfail or 0, file=file)
             ops.a(torch.ones(size).npu())
     """)
@@ -460,7 +460,7 @@ def test_conftests_keep_working(project):
         "--rows", "3", "--triton-sim-driver-arg=--wide", "--triton-sim-stub=vendor_native"
     )
     assert result.case("_a")["tensors"]["X"]["shape"] == [768]
-    assert (project.path / "seen").read_text("utf-8").split() == ["1", "False", "0"]
+    assert (project.notes / "seen").read_text("utf-8").split() == ["1", "False", "0"]
     assert result.row("_b")["reason"] == "excluded: not ready"
     junit = (project.path / "junit.xml").read_text("utf-8")
     assert 'message="excluded: not ready"' in junit

@@ -1,12 +1,11 @@
 """A recording is used again only while all that its driver read is as it was."""
 
 import os
+import random
+import shutil
 
-import pytest
 from support import needs
 from support.project import scale
-
-from pytest_triton_sim.recording.cache import native_data
 
 pytestmark = needs.compiler
 
@@ -20,6 +19,11 @@ READS = {
     "numpy_file": "import numpy; n = int(numpy.loadtxt('array.txt'))",
     "torch_file": "n = int(torch.load('weights.pt'))",
     "native_read": "n = int(torch.from_file('raw.bin', size=1, dtype=torch.uint8))",
+    "c_library": "n = libc.getc(ctypes.c_void_p(libc.fopen(b'far/letter', b'r')))",
+    "c_look": "n = 100 if libc.access(b'c-flag', 0) else 200",
+    "c_listing": "n = 100 if libc.glob(b'made/*', 0, None, (ctypes.c_char * 99)()) else 200",
+    "own_appending": "open('log.txt', 'a').write('xx'); n = 50 * os.path.getsize('log.txt')",
+    "own_moving": "os.rename('moved.txt', 'here.txt'); n = int(open('here.txt').read())",
     "new_file": "n = 200 if os.path.exists('flag') else 100",
     "file_size": "n = os.path.getsize('padding')",
     "listing": "n = 100 * len(list(pathlib.Path('samples').glob('*')))",
@@ -48,10 +52,13 @@ READS = {
     "thread": "n = int(ThreadPoolExecutor().submit(lambda: open('threaded.txt').read()).result())",
 }
 IMPORTS = """
-    import importlib.resources, importlib.util, multiprocessing
+    import ctypes, importlib.resources, importlib.util, multiprocessing
     import os, pathlib, sqlite3, subprocess, sys, tempfile
     from concurrent.futures import ThreadPoolExecutor
     import ops
+
+    libc = ctypes.CDLL(None)
+    libc.fopen.restype = ctypes.c_void_p
 """
 
 
@@ -62,6 +69,10 @@ def set_sizes(project, monkeypatch, outside, n):
 
     for name in ("size", "stamped", "array", "piped", "threaded", "linked", "spawned", "far/up"):
         project.write(f"{name}.txt", str(n))
+    project.write("moved.txt", str(n))
+    project.write("log.txt", "x" * (n // 50 - 2))
+    (project.path / "far/letter").write_bytes(bytes([n]))
+    (project.path / "made").mkdir(exist_ok=True)
     for name in ("sizes.py", "late.py", "second/twin.py" if n == 100 else "first/twin.py"):
         project.write(name, f"N = {n}")
     for name in ("stamped.txt", "sizes.py"):
@@ -87,7 +98,8 @@ def set_sizes(project, monkeypatch, outside, n):
     monkeypatch.setenv("SIZE", str(n))
     monkeypatch.setenv(f"PART_{n}", "")
     if n == 200:
-        project.write("flag", "")
+        for name in ("flag", "c-flag", "made/file"):
+            project.write(name, "")
         project.write("optional.py", "")
         monkeypatch.setenv("NEW_SIZE", "200")
 
@@ -99,44 +111,66 @@ def sizes(result):
 
 def started(project):
     """The drivers that have run since the last look."""
-    log = project.path.parent / f"{project.path.name}.started"
+    log = project.notes / "started"
     names = log.read_text().split() if log.exists() else []
     log.unlink(missing_ok=True)
     return sorted(names)
 
 
 def write_driver(project, name, code="n = 100"):
-    log = str(project.path.parent / f"{project.path.name}.started")
-    body = f"print({name!r}, file=open({log!r}, 'a')); {code}; ops.{name}(torch.ones(n).npu())"
+    start = f"print({name!r}, file=open('NOTES/started', 'a'))"
+    body = f"{start}; {code}; ops.{name}(torch.ones(n).npu())"
     project.tests(IMPORTS, f"def test_{name}(): {body}", name=f"test_{name}.py")
 
 
 def test_no_way_of_reading_leaves_a_stale_recording(project, monkeypatch, tmp_path):
-    # A change to a file of a native format records everything again, and would hide the others.
-    native = ["torch_file", "native_read"]
     project.ops(*map(scale, READS))
     for name, code in READS.items():
         write_driver(project, name, code)
     set_sizes(project, monkeypatch, tmp_path / "outside.txt", 100)
-    for name in ("weights.pt", "raw.bin"):
-        (project.path / name).rename(tmp_path / name)
-    plain = ("-k", " and ".join(f"not {name}" for name in native))
-    before = project.run(*plain)
-    assert sizes(before) == {name: [] if name in native else [[100]] for name in READS}
+    assert sizes(project.run()) == {name: [[100]] for name in READS}
     started(project)
-    assert sizes(project.run(*plain)) == sizes(before)
+    assert sizes(project.run()) == {name: [[100]] for name in READS}
     assert started(project) == ["database", "own_link", "program", "spawned"]
 
     set_sizes(project, monkeypatch, tmp_path / "outside.txt", 200)
-    for name in ("weights.pt", "raw.bin"):
-        (project.path / name).rename(tmp_path / f"new-{name}")
-    assert sizes(project.run(*plain)) == {n: [] if n in native else [[200]] for n in READS}
+    assert sizes(project.run()) == {name: [[200]] for name in READS}
 
-    for prefix, n in (("", 100), ("new-", 200)):
-        for name in ("weights.pt", "raw.bin"):
-            (tmp_path / f"{prefix}{name}").rename(project.path / name)
-        found = sizes(project.run("-k", " or ".join(native)))
-        assert [found[name] for name in native] == [[[n]], [[n]]]
+
+#: Each gives the size of the file `PATH`, or 0 if there is none.
+READERS = [
+    "len(open(PATH).read()) if os.path.exists(PATH) else 0",
+    "sum(entry.stat().st_size for entry in os.scandir('data') if entry.path == PATH)",
+    "libc.read(libc.open(PATH.encode(), 0), (ctypes.c_char * 99)(), 99)",
+    "(open(PATH, 'a').write('own') and os.path.getsize(PATH))",
+]
+
+
+def test_after_any_edits_a_run_with_the_cache_equals_one_without(project):
+    draw, files = random.Random(0), [f"data/{name}" for name in "abcd"]
+    names = [f"k{number}" for number in range(2 * len(READERS))]
+    project.ops(*map(scale, names))
+    (project.path / "data").mkdir()
+    for name, reader in zip(names, 2 * READERS, strict=True):
+        write_driver(project, name, f"PATH = {draw.choice(files)!r}; n = 9 + ({reader})")
+    project.run()
+    reused = 0
+    for _ in range(3):
+        path = project.path / draw.choice(files)
+        if path.exists() and draw.random() < 0.5:
+            path.unlink()
+        else:
+            path.write_text("x" * draw.randrange(1, 99))
+        started(project)
+        cached = project.run()
+        reused += len(names) - len(started(project))
+        shutil.move(project.path / ".triton-sim/cache/recordings", project.notes / "recordings")
+        fresh = project.run()
+        shutil.rmtree(project.path / ".triton-sim/cache/recordings")
+        shutil.move(project.notes / "recordings", project.path / ".triton-sim/cache/recordings")
+        assert started(project) == names
+        assert (sizes(cached), cached.report["drivers"]) == (sizes(fresh), fresh.report["drivers"])
+    assert reused >= len(names)
 
 
 def test_conftests_options_and_the_chip_are_part_of_a_recording(project):
@@ -195,15 +229,3 @@ def test_a_crash_is_not_remembered(project, tmp_path):
     for _ in range(2):
         assert "SIGABRT" in project.run().row("_a")["reason"]
         assert started(project) == ["a"]
-
-
-@pytest.mark.parametrize("folder", [".data", "linked"])
-def test_native_data_is_seen_in_hidden_and_linked_folders(tmp_path, folder):
-    root = tmp_path / "root"
-    for each in (root / ".data", tmp_path / "outside"):
-        each.mkdir(parents=True)
-    (root / "linked").symlink_to(tmp_path / "outside")
-    (root / "loop").symlink_to(root)
-    before = native_data(root, root / ".triton-sim")
-    (root / folder / "weights.bin").touch()
-    assert native_data(root, root / ".triton-sim") != before

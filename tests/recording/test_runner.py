@@ -100,11 +100,13 @@ def test_a_source_without_launches_keeps_its_reason_and_equal_ids_are_numbered(r
 
 
 def test_made_up_values_that_host_code_read_are_noted_and_unreliable(runner, stored):
-    launch, note = stored(10, host_read_made_up=True), Note("widened", {"shape": "n=4096"})
+    launch = stored(10, guess=Note("guessed-made-up", {}, "/project/ops.py", 7))
+    note = Note("widened", {"shape": "n=4096"})
     (case,) = runner.measure([LaunchSource(BLANK, [launch], note=note, made_up=["ids"])]).cases
     assert not case.reliable
     assert case.notes == (
         "widened to n=4096, as the test's own shapes do not launch this kernel",
-        "the values of ids are made up: random zeros and ones; host code read them. "
+        "the values of ids are made up: random zeros and ones. "
         "Define get_inputs() to give real ones",
+        "ops.py:7: host code read made-up inputs, and that may have decided what it launched next",
     )

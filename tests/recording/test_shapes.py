@@ -78,13 +78,13 @@ def test_six_gib_of_inputs_and_their_reference_take_no_memory(project):
             reference = (x * 2).softmax(0)
             reference.sum().backward()
             torch.testing.assert_close(ops.scale(x.detach().clone()), reference)
-            with open("peak", "w") as file:
+            with open("NOTES/peak", "w") as file:
                 print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss, file=file)
     """)
     result = project.run("--triton-sim-driver-memory=1")
     assert result.case("_scale")["tensors"]["X"]["shape"] == [3 * 2**29]
     assert not result.report["drivers"]["failed"]
-    assert int((project.path / "peak").read_text()) < 2**20  # KiB
+    assert int((project.notes / "peak").read_text()) < 2**20  # KiB
 
 
 def test_values_that_host_code_reads_from_large_tensors_are_true_or_the_case_says_so(project):
@@ -219,7 +219,7 @@ def test_a_long_backward_pass_is_skipped_unless_a_kernel_is_in_it(project):
             x, y = (torch.ones(64, requires_grad=True) for _ in "xy")
             long_sum(x).backward()
             long_sum(ops.Doubled.apply(y)).backward()
-            print(int(x.grad[0]), file=open("gradient", "w"))
+            print(int(x.grad[0]), file=open("NOTES/gradient", "w"))
     """)
     assert project.run().statuses == {"_gradient": "estimated"}
-    assert int((project.path / "gradient").read_text()) != 5
+    assert int((project.notes / "gradient").read_text()) != 5

@@ -26,12 +26,11 @@ def test_it_stays_off(project, addopts, arguments):
         """
         @pytest.mark.manual
         @pytest.mark.triton_sim("_scale", max_cycles=1)
-        def test_golden(): open("golden.txt", "w").write(str(ops.scale(torch.ones(8))))
+        def test_golden(): open("NOTES/golden.txt", "w").write(str(ops.scale(torch.ones(8))))
         """,
     )
-    golden = project.write("golden.txt", "precious")
     result = project.run(*arguments)
-    assert golden.read_text("utf-8") == "precious"
+    assert not (project.notes / "golden.txt").exists()
     assert result.statuses == {"_scale": "not-triggered", "_other": "estimated"}
     assert "test_golden is switched off" in result.row("_scale")["reason"]
     assert result.report["budgets_off"] == ["test_ops.py::test_golden"]

@@ -21,11 +21,11 @@ def test_conftests_are_imported_once_and_no_file_sees_what_another_did(project):
         "def test_b",
         "def test_crash(): ops.b and __import__('os').abort()\ndef test_b",
     )
-    project.write("conftest.py", "open('imports', 'a').write('.')")
+    project.write("conftest.py", "open('NOTES/imports', 'a').write('.')")
     result = project.run()
     assert [result.case(f"_{name}")["tensors"]["X"]["shape"] for name in "abc"] == [[256]] * 3
     assert [each["id"] for each in result.report["drivers"]["failed"]] == ["test_b.py::test_crash"]
-    assert (project.path / "imports").read_text() == ".."  # By pytest itself, and for the drivers.
+    assert (project.notes / "imports").read_text() == ".."  # By pytest itself, and for the drivers.
 
 
 def test_a_conftest_with_a_thread_or_an_open_file_is_not_forked(project):
@@ -49,10 +49,10 @@ def test_a_conftest_with_a_thread_or_an_open_file_is_not_forked(project):
 
 def test_a_module_that_file_after_file_misses_is_named_once_and_stops_the_rest(project):
     write_files(project, "abcdef", "import engine")
-    project.write("engine.py", "open('starts', 'a').write('.')\nimport no_such_runtime")
+    project.write("engine.py", "open('NOTES/starts', 'a').write('.')\nimport no_such_runtime")
     project.tests(driver("f"), name="test_f.py")
     result = project.run()
-    assert (project.path / "starts").read_text() == "..."
+    assert (project.notes / "starts").read_text() == "..."
     assert list(result.statuses.values()) == ["failed"] * 5 + ["estimated"]
     assert {each["missing_module"] for each in result.report["drivers"]["failed"]} == {
         "no_such_runtime"

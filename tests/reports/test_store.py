@@ -16,7 +16,7 @@ from support.synthetic import case, everything, report, row
 from pytest_triton_sim import reports
 from pytest_triton_sim.errors import UserError
 from pytest_triton_sim.model import Finding
-from pytest_triton_sim.reports import store
+from pytest_triton_sim.reports import destinations, store
 
 GOOD = store.to_json(report(row("层归一化", case(1000))))
 
@@ -90,7 +90,7 @@ def test_users_values_of_any_size_give_strict_json(tmp_path):
     assert (read.findings[0].value, read.findings[0].threshold) == (None, -1)
 
 
-@pytest.mark.parametrize("kind", reports.KINDS)
+@pytest.mark.parametrize("kind", destinations.KINDS)
 def test_a_report_of_the_first_release_still_opens(tmp_path, kind):
     """The fixture is synthetic. Never write it again: users have such files as baselines."""
     old = store.load(schema.FIRST_RELEASE)
@@ -165,7 +165,7 @@ def test_the_terminal_and_json_reports_import_nothing_heavy():
 
 def test_a_dash_is_no_file_name():
     with pytest.raises(UserError, match="needs the path of a file"):
-        reports.destination("json:-")
+        destinations.parse("json:-")
 
 
 def test_a_log_that_stdout_leads_to_is_added_to(tmp_path):

@@ -79,12 +79,16 @@ class Project:
         self.pytester = pytester
         self.path = pytester.path
         self.report_path = self.path / "report.json"
+        #: Where drivers can leave a trace. `NOTES/` in a file's text stands for it.
+        self.notes = self.path.with_name(f"{self.path.name}-notes")
+        self.notes.mkdir()
         pytester.makeini("[pytest]")
 
     def write(self, name, *parts):
         path = self.path / name
         path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text("\n".join(map(textwrap.dedent, parts)), encoding="utf-8")
+        text = "\n".join(map(textwrap.dedent, parts))
+        path.write_text(text.replace("NOTES/", f"{self.notes}/"), encoding="utf-8")
         return path
 
     def ops(self, *parts, name="ops.py"):

@@ -75,7 +75,7 @@ def scattered_access(replay: Replay) -> Finding | None:
     kind = "strided" if site not in lowered else "indexed" if has_indices(walked) else "computed"
     if kind == "strided" and runs[worst] >= _SHORT_RUN:
         kind = "unaligned"
-    if kind == "indexed" and "atomic_" in walked.statement(site):
+    if kind == "indexed" and any(name.startswith("atomic_") for name in walked.operations(site)):
         kind = "atomic"
     figures: Figures = {
         "kind": kind,

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import re
 from collections import Counter
 
 from pytest_triton_sim.estimator.bound import filled_parts, peak_cycles
@@ -49,18 +48,20 @@ def scalar_lowering(replay: Replay) -> Finding | None:
     worst = replay.dearest(op for op in ops if op.kind != "arithmetic")
     line = walked.sites.plain[worst.site]
     there = [op for op in ops if walked.sites.plain[op.site] == line]
-    text = walked.statement(worst.site)
+    written = walked.operations(worst.site)
     if worst.site not in lowered and worst.calls == 1:
         kind = "scalars"
     elif any("gm" in op.route for op in there):
         kind = "gather" if has_indices(walked) else "addresses"
-    elif re.search(r"(cumsum|cumprod|scan)\(", text):
+    elif written & {"cumsum", "cumprod", "associative_scan"}:
         kind = "scan"
     elif worst.site not in lowered:
         kind = "template"
     else:
         kind = (
-            "int64" if "%" not in text and any(op.element == "i64" for op in there) else "integers"
+            "int64"
+            if "%" not in written and any(op.element == "i64" for op in there)
+            else "integers"
         )
     figures: Figures = {"kind": kind, "elements": max(1, elements[worst.site] // programs)}
     cycles = replay.run(replay.rewritten(lambda op: None if op in ops else op))

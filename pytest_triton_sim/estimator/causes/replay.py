@@ -239,7 +239,8 @@ def scaled(op: Operation, factor: float) -> Operation:
 
 def has_indices(walked: WalkedLaunch) -> bool:
     """Whether addresses may come from data. If not, they come from the kernel's own arithmetic."""
-    return any("int" in tensor.dtype for tensor in walked.launch.tensors.values())
+    launch = walked.launch
+    return any("int" in each.dtype and launch.uses(name) for name, each in launch.tensors.items())
 
 
 def tensor_name(walked: WalkedLaunch, storage: int | None) -> str:

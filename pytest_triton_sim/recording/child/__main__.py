@@ -12,12 +12,20 @@ import sys
 
 from pytest_triton_sim import standin
 from pytest_triton_sim.backends.msprof import pipeline
-from pytest_triton_sim.recording.child import hooks, reads, sources, suppress_asserts
+from pytest_triton_sim.recording.child import (
+    hooks,
+    protection,
+    reads,
+    seeds,
+    sources,
+    suppress_asserts,
+)
 from pytest_triton_sim.recording.child.recorder import Recorder
 from pytest_triton_sim.recording.child.session import leave, run_session
 from pytest_triton_sim.recording.child.simulated import SimulatedRun
 from pytest_triton_sim.recording.child.verifier import Verifier
-from pytest_triton_sim.recording.job import JOB_VARIABLE, load_job
+from pytest_triton_sim.recording.job import JOB_VARIABLE, NO_SANDBOX_STATUS, DriverSetup, load_job
+from pytest_triton_sim.sandbox import client as sandbox
 from pytest_triton_sim.standin import memory
 from pytest_triton_sim.standin.imports import when_imported
 from pytest_triton_sim.system import forks
@@ -31,6 +39,7 @@ def main() -> None:
     gc.set_threshold(50_000)
     sys.path += setup.package_roots  # Last, so that whatever imported before still does.
     sources.install(setup)
+    seeds.install()
     if not setup.device:
         reads.install(setup)
         standin.install(setup.soc, setup.stubs)
@@ -43,29 +52,49 @@ def main() -> None:
     import triton  # noqa: F401
 
     if not setup.device:
-        from pytest_triton_sim.standin import watch
-
-        memory.cap(setup.memory_bytes)
-        watch.install(defers=not (setup.keep_tensor_data or setup.verifies))
-    if setup.verifies:
-        from pytest_triton_sim.recording.child import results
-        from pytest_triton_sim.standin import transfers
-
-        results.install()
-        transfers.install()
-        watch.listeners += [results.note_operator, transfers.note_operator]
+        _protect_files(setup)
+        _watch_torch(setup)
     if is_warm:
         sources.save()
         # A fork cannot use a device that its parent has opened.
         if (order := forks.serve(not (setup.device and torch.npu.is_initialized()))) is None:
             leave(0)
+        sandbox.branch()
         observer.take(job := load_job(order))
     # A generated operator has no checks of results, so each of its assertions counts.
     if (job.target or not setup.device) and job.kind != "generated" and not setup.verifies:
         suppress_asserts.install(job)
+    seeds.reseed()  # For the conftests.
     status = run_session(observer)
     # A 950 model can spin in its teardown. Under msprof the test fails at its launch, by design.
     leave(0 if job.target else status)
+
+
+def _protect_files(setup: DriverSetup) -> None:
+    """Starts the sandbox. No code of the user's has run yet, and torch's import goes untraced."""
+    try:
+        if setup.has_sandbox:
+            protection.start(setup)
+    except sandbox.Unavailable as error:
+        print(error)
+        leave(NO_SANDBOX_STATUS)
+
+
+def _watch_torch(setup: DriverSetup) -> None:
+    from pytest_triton_sim.recording.child import results
+    from pytest_triton_sim.standin import clock, composites, raw_access, transfers, watch
+
+    memory.cap(setup.memory_bytes)
+    watch.install(defers=not (setup.keep_tensor_data or setup.verifies))
+    transfers.install()
+    if setup.verifies:
+        results.install()
+        watch.listeners.append(results.note_operator)
+    else:
+        raw_access.install()
+        composites.install()
+        clock.install(setup.owns)
+    watch.listeners.append(transfers.note_operator)
 
 
 if __name__ == "__main__":  # `multiprocessing` imports the main module again.

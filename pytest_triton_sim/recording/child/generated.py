@@ -15,10 +15,11 @@ from pytest_triton_sim.errors import UserError
 from pytest_triton_sim.launch.describe import is_integral
 from pytest_triton_sim.model import Driver, Note
 from pytest_triton_sim.recording.child import script
-from pytest_triton_sim.recording.child.observer import Observer, reseed
+from pytest_triton_sim.recording.child.observer import Observer
+from pytest_triton_sim.recording.child.seeds import reseed
 from pytest_triton_sim.recording.policy.tests import choose_inputs, generated_step
 from pytest_triton_sim.recording.steps import ListedTest, RequiredCase, Step, StepRun, Want
-from pytest_triton_sim.standin import taint
+from pytest_triton_sim.standin import guesses, taint
 from pytest_triton_sim.system.files import write_atomically
 
 _DTYPES = {"fp16": "float16", "fp32": "float32", "fp64": "float64", "bf16": "bfloat16"}
@@ -62,8 +63,9 @@ def run(file: Path, name: str, observer: Observer) -> None:
         with torch.no_grad(), contextlib.ExitStack() as stack:
             if step.made_up:
                 for tensor in filter(_is_integers, inputs):
-                    taint.mark(tensor)
-                stack.enter_context(_watch_host_reads(observer))
+                    taint.mark(tensor, "made-up")
+                if job.setup.device:  # Where the stand-in does not watch.
+                    stack.enter_context(_watch_host_reads())
             model(*inputs)
 
     def runs_for(want: Want) -> Iterator[StepRun]:
@@ -153,7 +155,7 @@ def _groups(task: Any, case: Any, copy: Path | None) -> list[Any]:
     return list(task.get_input_groups())
 
 
-def _watch_host_reads(observer: Observer) -> Any:
+def _watch_host_reads() -> Any:
     """A context that notes when host code reads made-up values, which may decide a grid."""
     import torch
 
@@ -161,8 +163,9 @@ def _watch_host_reads(observer: Observer) -> Any:
         def __torch_function__(
             self, function: Any, types: Any, args: Any = (), kwargs: Any = None
         ) -> Any:
-            if getattr(function, "__name__", "") in _READS and args and _is_integers(args[0]):
-                observer.host_read_made_up |= taint.is_tainted(args[0])
+            is_read = getattr(function, "__name__", "") in _READS and args and _is_integers(args[0])
+            if is_read and taint.is_tainted(args[0]):
+                guesses.note_escaped("made-up")
             return function(*args, **(kwargs or {}))
 
     return HostReads()

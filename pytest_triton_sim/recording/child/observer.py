@@ -5,7 +5,6 @@ from __future__ import annotations
 import abc
 import errno
 import os
-import random
 import re
 import sys
 import traceback
@@ -22,8 +21,9 @@ from pytest_triton_sim.errors import UserError
 from pytest_triton_sim.launch.compat import lacking_feature
 from pytest_triton_sim.launch.describe import Call
 from pytest_triton_sim.launch.functions import place
-from pytest_triton_sim.model import CauseKind
+from pytest_triton_sim.model import CauseKind, Note
 from pytest_triton_sim.recording.child import suppress_asserts
+from pytest_triton_sim.recording.child.seeds import reseed
 from pytest_triton_sim.recording.job import Job
 from pytest_triton_sim.recording.journal import Journal
 from pytest_triton_sim.recording.steps import (
@@ -35,6 +35,7 @@ from pytest_triton_sim.recording.steps import (
     earlier_run,
     place_key,
 )
+from pytest_triton_sim.sandbox import client as sandbox
 from pytest_triton_sim.standin.imports import MissingOperator
 from pytest_triton_sim.system.files import DISK_FAULTS, relative
 
@@ -50,6 +51,10 @@ class CutShort(SystemExit):
     """Ends a driver that has shown all that it can. Its message says so."""
 
 
+class NeedsNewProcess(BaseException):
+    """Ends a job early. The parent starts it again, and it skips the steps that are done."""
+
+
 def place_of(jit: Any) -> str:
     return place_key(*place(jit.fn))
 
@@ -60,8 +65,6 @@ class Observer(abc.ABC):
         self.launches: Counter[str] = Counter()
         #: How often the running step made each of its recorded launches.
         self.repeats: list[int] = []
-        #: Whether the running step's host code has read values that were made up.
-        self.host_read_made_up = False
         #: What ended the running step.
         self.error: BaseException | None = None
 
@@ -85,14 +88,16 @@ class Observer(abc.ABC):
         if earlier := earlier_run(self.journal.runs, step):
             if step.kind == "import" and not earlier.broke:
                 reseed()
+                self._begin_step(step)
                 body()
+                self._end_step(step)
             return earlier
+        self._begin_step(step)
         self.launches.clear()
-        self.repeats, self.host_read_made_up, self.error = [], False, None
+        self.repeats, self.error = [], None
         suppress_asserts.take_input_error()
         self.journal.write(started=step)
         reseed()
-        self._begin_step(step)
         try:
             ending = body() or Ending("passed")
         except BaseException as error:
@@ -100,12 +105,22 @@ class Observer(abc.ABC):
             ending = self.explain(error)
         if (refusal := suppress_asserts.take_input_error()) and ending.outcome == "passed":
             ending = Ending("failed", refusal)
-        ending, self.error = replace(ending, checks=self._checks(step, ending)), None
+        ending = replace(ending, checks=self._checks(step, ending), guess=self._end_step(step))
+        self.error = None
+        self.note_kept_files()
         self.journal.write(ended=replace(ending, launches=self.launches, repeats=(*self.repeats,)))
         return self.journal.runs[-1]
 
     def _begin_step(self, step: Step) -> None:  # noqa: B027
         pass
+
+    def _end_step(self, step: Step) -> Note | None:
+        """Returns the guess that the step may have acted on, if there is one."""
+        return None
+
+    def note_kept_files(self) -> None:
+        if new := [path for path in sandbox.changes() if path not in self.journal.kept_files]:
+            self.journal.write(kept_files=new)
 
     def _checks(self, step: Step, ending: Ending) -> Checks:
         return Checks()
@@ -174,11 +189,3 @@ def _missing(error: BaseException) -> tuple[str, ...]:
         f.f_globals.get("__name__") for f in frames[::-1] if f.f_code.co_name == "<module>"
     )
     return error.name, *filter(None, importing)
-
-
-def reseed() -> None:
-    random.seed(0)
-    if numpy := sys.modules.get("numpy"):
-        numpy.random.seed(0)
-    if torch := sys.modules.get("torch"):
-        torch.manual_seed(0)

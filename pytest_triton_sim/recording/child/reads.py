@@ -1,7 +1,8 @@
 """Notes all that a driver's process reads, as it reads it. See `recording/inputs.py`.
 
 Python's audit events tell of opened files, listed folders and other programs. Looks at a path,
-environment variables and the search for modules have none, so those functions are wrapped.
+environment variables and the search for modules have none, so those functions are wrapped. They
+also tell who asks, and for what. Whatever else the sandbox has seen was read by native code.
 """
 
 # This runs for each look at a file, and pathlib would triple its cost.
@@ -17,11 +18,16 @@ import sys
 import sysconfig
 import threading
 import traceback
+from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
 from pytest_triton_sim.recording import inputs
 from pytest_triton_sim.recording.job import DriverSetup
+from pytest_triton_sim.sandbox import client as sandbox
+from pytest_triton_sim.sandbox import looks
+from pytest_triton_sim.sandbox.syscalls import Use
+from pytest_triton_sim.sandbox.zones import is_installed
 from pytest_triton_sim.system.files import write_atomically
 
 #: What these give cannot be checked without doing it again.
@@ -76,6 +82,7 @@ def save(folder: pathlib.Path) -> None:
     """Adds this process's inputs to those of the file's earlier jobs."""
     for reader in _readers:
         reader.sweep_modules()
+        reader.add_native_reads()
         path, found = folder / inputs.FILE, dict(reader.found)
         earlier = json.loads(path.read_bytes()) if path.exists() else {}
         if any(found.get(input, before) != before for input, before in earlier.items()):
@@ -113,6 +120,8 @@ class _Reader:
         self._skipped: tuple[str, ...] = (*_NO_FILES, f"{setup.scratch}/", f"{setup.memos}/")
         self._written: set[str] = set()
         self._busy = threading.local()
+        #: How often Python's own functions have looked at or listed each path.
+        self._explained: Counter[tuple[Use, str]] = Counter()
 
     def hear(self, event: str, args: tuple[Any, ...]) -> None:
         if event in _UNKNOWABLE_EVENTS:
@@ -129,6 +138,7 @@ class _Reader:
             if self._setup.owns(path) and os.path.isfile(path):  # It may read anything.
                 self.found[inputs.UNKNOWABLE] = event
         elif event != "open":
+            self._explained[Use.LIST, path] += not isinstance(args[0], int)
             caller, called = _caller()
             if not caller.endswith(("pytest", "pytest_triton_sim")):
                 # Whoever holds `scandir`'s entries can read their sizes and times unseen.
@@ -143,6 +153,7 @@ class _Reader:
         if (path := self._path(given)) is None:
             return
         caller, called = _caller()
+        self._explained[Use.LOOK, path] += function != "open"
         if function == "readlink":
             self._add("link", path)
         elif function == "open":  # Its audit event lacks the `dir_fd`.
@@ -166,8 +177,7 @@ class _Reader:
     def find_spec(self, name: str, folders: Any, target: Any = None) -> None:
         """Finds nothing, but notes each place where a module would be found or hidden."""
         for folder in filter(None, map(self._path, sys.path if folders is None else folders)):
-            is_installed = "-packages" in folder or f"{folder}/".startswith(_PYTHON_ITSELF)
-            if is_installed:
+            if "-packages" in folder or f"{folder}/".startswith(_PYTHON_ITSELF):
                 self._add("listing", folder)
             else:
                 self._add("module", f"{folder}/{name.rpartition('.')[2]}")
@@ -182,6 +192,23 @@ class _Reader:
             if isinstance(file, str) and (path := self._path(file)):
                 self._add_file(path)
 
+    def add_native_reads(self) -> None:
+        """Notes the files that were used in ways that Python has not told of."""
+        for look in sandbox.looks():
+            path = look.path
+            if self._is_skipped(path) or look.count <= self._explained[look.use, path]:
+                continue
+            before = len(self.found)
+            if look.use is Use.LIST:
+                self._add("listing" if is_installed(f"{path}/") else "entries", path)
+            else:
+                self._add_file(path)
+            if len(self.found) > before and looks.stamp(sandbox.real(path)) != look.stamp:
+                self.found[inputs.UNKNOWABLE] = "an input changed during the run"
+
+    def _is_skipped(self, path: str) -> bool:
+        return f"{path}/".startswith(self._skipped) or "/__pycache__" in path
+
     def _path(self, given: Any, may_be_open: bool = False) -> str | None:
         """The absolute path, unless it is no input or this reader is itself at work."""
         if may_be_open and isinstance(given, int):
@@ -193,18 +220,17 @@ class _Reader:
             path = os.path.join(os.getcwd(), path)
             return None if "/__pycache__" in path else path
         path = os.path.abspath(path)  # noqa: PTH100
-        is_skipped = f"{path}/".startswith(self._skipped) or "/__pycache__" in path
-        return None if is_skipped or path in self._written else path
+        return None if self._is_skipped(path) or path in self._written else path
 
     def _add_file(self, path: str) -> None:
-        is_hashed = self._setup.owns(path) or not ("-packages/" in path or path.endswith(".py"))
-        self._add("content" if is_hashed else "stamp", path)
+        is_code = "-packages/" in path or path.endswith((".py", ".so")) or ".so." in path
+        self._add("stamp" if is_code and not self._setup.owns(path) else "content", path)
 
     def _add(self, kind: str, name: str) -> None:
         if (input := f"{kind}:{name}") not in self.found:
             self._busy.now = True
             try:
-                self.found[input] = inputs.fingerprint(input, self._environment)
+                self.found[input] = inputs.fingerprint(input, self._environment, sandbox.real)
             finally:
                 self._busy.now = False
 

@@ -20,13 +20,14 @@ from pytest_triton_sim.recording.child.observer import (
     Alternatives,
     CutShort,
     Execute,
+    NeedsNewProcess,
     Observer,
     place_of,
 )
 from pytest_triton_sim.recording.job import Job
 from pytest_triton_sim.recording.policy import launches as policy
 from pytest_triton_sim.recording.steps import Checks, Ending, RecordedLaunch, Step, StepRun
-from pytest_triton_sim.standin import lacks, taint
+from pytest_triton_sim.standin import guesses, lacks, taint
 from pytest_triton_sim.system.files import DISK_FAULTS, unwritable
 
 
@@ -34,6 +35,10 @@ class Recorder(Observer):
     def __init__(self, job: Job) -> None:
         super().__init__(job)
         self._asked_by_imports: int | None = None
+        #: A guess that a conftest or an import may have acted on. It holds for every step.
+        self._lasting_guess: Note | None = None
+        #: Whether an earlier step may have left a guess behind, as in a cache or a fixture.
+        self._is_spoilt = False
         self._symbols: set[str] = set()
         #: The places of the kernels that the step launched from a test that has assertions.
         self._asserted: set[str] = set()
@@ -73,12 +78,28 @@ class Recorder(Observer):
         )
 
     def _begin_step(self, step: Step) -> None:
+        if self._is_spoilt:
+            raise NeedsNewProcess
+        self._lasting_guess = self._lasting_guess or guesses.take_escaped()
+        guesses.restore(self._lasting_guess)
         taint.step.reset()
         self._asserted.clear()
         # What imports asked for holds for every test after them.
         if self._asked_by_imports is not None:
             del lacks.asked[self._asked_by_imports :]
         self._asked_by_imports = None if step.kind == "import" else len(lacks.asked)
+
+    def _end_step(self, step: Step) -> Note | None:
+        from pytest_triton_sim.standin.flow import stack  # It imports torch.
+
+        stack.forget()
+        taint.step.has_launched = False
+        guess = guesses.take_escaped()
+        if step.kind == "import":
+            self._lasting_guess = guess
+        else:
+            self._is_spoilt = guess is not None and self._lasting_guess is None
+        return guess
 
     def _is_under_assertions(self) -> bool:
         """Whether a function of the driver's file that leads to this launch asserts on values."""
@@ -107,12 +128,14 @@ class Recorder(Observer):
             return
         if not run.recorded:
             self._seen.clear()
-        key = place, signatures.signature(call)
+        # A doubtful launch must not pass for another run of a true one.
+        guess, tainted = guesses.doubt(), signatures.tainted_inputs(call)
+        key = place, (signatures.signature(call), guess is None, tainted)
         known, with_data = self._seen.get(key, {}), self.job.setup.keep_tensor_data
         has_room = policy.tells_values_apart(run.step, len(known), with_data)
         values = signatures.values(call) if has_room else None
         if has_room and values not in known:
-            launch, is_guessed = describe(call, None, keep_all=False), taint.step.has_guessed
+            launch = describe(call, None, keep_all=False)
             recorded = RecordedLaunch(
                 place=place,
                 name=call.jit.fn.__name__,
@@ -120,10 +143,10 @@ class Recorder(Observer):
                 elements=max((tensor.numel() for tensor in call.tensors.values()), default=0),
                 ordinal=self.launches[place],
                 shadowed=shadowed,
-                reliable=not is_guessed,
+                reliable=guess is None,
                 config=call.config,
                 signature=min(known.values(), default=len(run.recorded)),
-                host_read_made_up=self.host_read_made_up or is_guessed,
+                guess=guess,
                 programs=math.prod(call.grid),
                 cores=chips.nearest_chip(self.job.setup.soc).cores_for(launch.multiplies),
                 specialization=launch.specialization(),
@@ -133,9 +156,7 @@ class Recorder(Observer):
             if policy.should_store(run.step, recorded, stored, self.job.required, with_data):
                 files = self._save(run, call, alternatives)
                 is_computed = all(each.inputs != "unreliable" for each in files.values())
-                recorded = replace(
-                    recorded, files=(*files,), reliable=is_computed and not is_guessed
-                )
+                recorded = replace(recorded, files=(*files,), reliable=is_computed and not guess)
                 self.journal.write(recorded=recorded)
                 self._seen.setdefault(key, known)[values] = len(self.repeats)
                 self.repeats.append(1)

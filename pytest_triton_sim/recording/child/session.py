@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 from pathlib import Path
 from typing import NoReturn
@@ -18,8 +19,9 @@ from pytest_triton_sim.recording.child import (
     suppress_asserts,
     tests,
 )
-from pytest_triton_sim.recording.child.observer import Observer
+from pytest_triton_sim.recording.child.observer import NeedsNewProcess, Observer
 from pytest_triton_sim.recording.job import DriverSetup, load_job
+from pytest_triton_sim.sandbox import client as sandbox
 from pytest_triton_sim.system import forks
 from pytest_triton_sim.system.files import relative
 
@@ -69,10 +71,14 @@ class _JobPlugin:
             # A conftest may have touched the device in any way.
             if (order := forks.serve(may_fork=not observer.job.setup.device)) is None:
                 return True
+            sandbox.branch()
             observer.take(load_job(order))
             suppress_asserts.follow(observer.job)
             session.config.args = list(observer.job.files)
-        _run_job(session, observer)
+        with contextlib.suppress(NeedsNewProcess):
+            _run_job(session, observer)
+        reads.save(observer.journal.folder)
+        sources.save()
         if os.getpid() != starter:  # The session goes on in the warm process, and ends there.
             session._setupstate.teardown_exact(None)
             leave(0)
@@ -101,5 +107,3 @@ def _run_job(session: pytest.Session, observer: Observer) -> None:
         else:
             runner.run(runner.collect(file, name))
     observer.serve(lambda want: [])
-    reads.save(observer.journal.folder)
-    sources.save()

@@ -7,6 +7,7 @@ from typing import Any
 
 from pytest_triton_sim.launch.describe import MAX_INTEGER_BYTES, Call, is_integral, raw_bytes
 from pytest_triton_sim.launch.effects import effects
+from pytest_triton_sim.standin.taint import is_tainted
 
 #: The compiler and the transfers care about alignment up to this many bytes.
 _ALIGNMENT = 32
@@ -34,6 +35,13 @@ def values(call: Call) -> object:
             digest.update(raw_bytes(on_host))
             digest.update(repr(tensor.storage_offset()).encode())
     return digest.digest()
+
+
+def tainted_inputs(call: Call) -> tuple[str, ...]:
+    """The integer tensors that it reads, and whose values nobody computed."""
+    reads = effects(call.jit).reads
+    integers = (name for name, tensor in call.tensors.items() if is_integral(tensor))
+    return tuple(name for name in integers if name in reads and is_tainted(call.tensors[name]))
 
 
 def _floats(call: Call) -> dict[str, float]:

@@ -24,6 +24,7 @@ import pytest
 from pytest_triton_sim.discovery.testnames import is_test_code, is_test_function
 from pytest_triton_sim.recording.job import Job
 from pytest_triton_sim.recording.steps import file_of
+from pytest_triton_sim.standin import guesses, taint
 from pytest_triton_sim.standin.imports import when_imported
 from pytest_triton_sim.system.files import relative
 
@@ -75,11 +76,7 @@ def install(job: Job) -> None:
         places = [(code.co_filename, line) for code, line in frames]
         if _TORCH_ITSELF.search(places[-1][0]):  # Such as "Torch not compiled with CUDA enabled".
             return False
-        inside = places[-1] in _input_checks or any(
-            code.co_name == "forward" or str(Path(code.co_filename).resolve()) in operators
-            for code, _ in frames
-        )
-        if inside or isinstance(error, pytest.xfail.Exception):
+        if _is_in_operator(frames) or isinstance(error, pytest.xfail.Exception):
             return False
         for code, line in frames:
             if is_own(path := Path(code.co_filename).resolve()) and not is_driver_code(path):
@@ -90,6 +87,30 @@ def install(job: Job) -> None:
     setattr(builtins, _HOOK, is_suppressed)
     importlib.machinery.SourceFileLoader.get_code = get_code  # type: ignore[assignment,method-assign]
     when_imported("torch.testing", _mute_comparisons)
+    if not job.setup.device:
+        from pytest_triton_sim.standin import host_reads  # It imports torch.
+
+        host_reads.forgivers.append(_would_suppress)
+
+
+def _is_in_operator(frames: list[tuple[types.CodeType, int]]) -> bool:
+    """Whether the innermost of these frames, which is the last, is an operator's own check."""
+    code, line = frames[-1]
+    return (code.co_filename, line) in _input_checks or any(
+        code.co_name == "forward" or str(Path(code.co_filename).resolve()) in _operators
+        for code, _ in frames
+    )
+
+
+def _would_suppress() -> bool:
+    """Whether an assertion that failed in the running code would be taken for a test's check."""
+    from pytest_triton_sim.standin.flow import stack
+
+    frames = [(frame.f_code, frame.f_lineno) for frame in stack.host_frames()][::-1]
+    if not frames or _is_in_operator(frames):
+        return False
+    code, line = frames[-1]
+    return line >= _launching.get(code, 0) or _HOOK in code.co_names
 
 
 def note_launch() -> None:
@@ -149,4 +170,9 @@ class _WrapChecks(ast.NodeTransformer):
 
 def _mute_comparisons(testing: Any) -> None:
     """Turns torch's comparisons off: they would fail anyway, and describing that takes long."""
-    testing.assert_close = testing.assert_allclose = lambda *args, **kwargs: None
+
+    def compare(*args: Any, **kwargs: Any) -> None:
+        if taint.step.has_launched:
+            guesses.note("skipped")  # It matters only if host code would catch the failure.
+
+    testing.assert_close = testing.assert_allclose = compare

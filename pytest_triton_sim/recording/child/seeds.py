@@ -1,0 +1,63 @@
+"""Makes every random generator give the same numbers in each run, seeded by the driver or not."""
+
+from __future__ import annotations
+
+import os
+import random
+import sys
+from typing import Any
+
+from pytest_triton_sim.standin.imports import when_imported
+
+#: Takes the place of the system's entropy.
+_entropy = random.Random(0)
+
+
+def reseed() -> None:
+    _entropy.seed(0)
+    random.seed(0)
+    if numpy := sys.modules.get("numpy"):
+        numpy.random.seed(0)
+    if torch := sys.modules.get("torch"):
+        torch.manual_seed(0)
+
+
+def install() -> None:
+    """Gives generators that ask the system for a seed the next one of a fixed sequence.
+
+    Names of temporary files, `uuid4` and `secrets.token_hex` stay random, or runs would collide.
+    """
+    real_seed, real_urandom = random.Random.seed, os.urandom
+
+    def seed(generator: random.Random, a: Any = None, version: int = 2) -> None:
+        if a is None and _caller() != "tempfile":
+            a = _entropy.getrandbits(128)
+        real_seed(generator, a, version)
+
+    def urandom(size: int, /) -> bytes:
+        is_for_python = _caller() in sys.stdlib_module_names
+        return real_urandom(size) if is_for_python else _entropy.randbytes(size)
+
+    random.Random.seed = seed  # type: ignore[assignment,method-assign]
+    random.seed = vars(random)["_inst"].seed
+    # `SystemRandom` draws by this, and numpy takes its seeds from one.
+    vars(random)["_urandom"] = _entropy.randbytes
+    random.SystemRandom.randbytes = lambda _, n: real_urandom(n)  # type: ignore[assignment,method-assign]
+    os.urandom = urandom
+    when_imported("torch", _seed_torch)
+
+
+def _seed_torch(torch: Any) -> None:
+    def seed() -> int:
+        torch.manual_seed(value := _entropy.getrandbits(63))
+        return value
+
+    torch.seed = torch.random.seed = seed
+
+
+def _caller() -> str:
+    """The package that has asked for entropy, itself or through `random`."""
+    frame = sys._getframe(2)
+    while frame.f_globals is vars(random) and frame.f_back:
+        frame = frame.f_back
+    return str(frame.f_globals.get("__name__")).partition(".")[0]

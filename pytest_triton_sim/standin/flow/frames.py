@@ -1,0 +1,100 @@
+"""Finds the source of a running function, and the part of it that is being evaluated."""
+
+from __future__ import annotations
+
+import ast
+import functools
+import itertools
+import linecache
+import sys
+import sysconfig
+import types
+from collections.abc import Mapping
+from typing import Any
+
+Scope = ast.Module | ast.FunctionDef
+_LIBRARIES = frozenset({"torch", "numpy", "_pytest", "pytest_triton_sim"})
+_PYTHON_ITSELF = sysconfig.get_path("stdlib")
+#: These have frames of their own, and are read as a part of the function around them.
+_INLINE = ("<lambda>", "<listcomp>", "<setcomp>", "<dictcomp>", "<genexpr>")
+
+
+def package_of(module_globals: Mapping[str, Any]) -> str:
+    return str(module_globals.get("__name__")).partition(".")[0]
+
+
+def is_library_module(module_globals: Mapping[str, Any]) -> bool:
+    """Whether `callees.py` judges a module's functions, so that their source is not read."""
+    package = package_of(module_globals)
+    if package in sys.stdlib_module_names:  # Unless a project's module hides Python's.
+        return str(module_globals.get("__file__", _PYTHON_ITSELF)).startswith(_PYTHON_ITSELF)
+    return package in _LIBRARIES
+
+
+def is_inline(code: types.CodeType) -> bool:
+    return code.co_name in _INLINE
+
+
+def scope_of(code: types.CodeType) -> Scope | None:
+    """The module or function that holds this code, if its source is at hand."""
+    if (tree := _parsed(code.co_filename)) is None:
+        return None
+    if code.co_name == "<module>":
+        return tree
+    functions = _functions(tree)
+    if is_inline(code):
+        around = (each for each in functions if _has_line(each, code.co_firstlineno))
+        return max(around, key=lambda each: each.lineno, default=tree)
+    for each in functions:
+        first_line = min([each.lineno, *(node.lineno for node in each.decorator_list)])
+        if (each.name, first_line) == (code.co_name, code.co_firstlineno):
+            return each
+    return None
+
+
+def running_nodes(frame: types.FrameType, scope: Scope) -> list[ast.AST]:
+    """The node that a frame is evaluating. Without columns, as in Python 3.10, all that may be."""
+    nodes = [
+        node
+        for node in ast.walk(scope)
+        if isinstance(node, ast.expr | ast.stmt) and _has_line(node, frame.f_lineno)
+    ]
+    if position := _position(frame):
+        line, end_line, column, end_column = position
+        around = [
+            node
+            for node in nodes
+            if (node.lineno, node.col_offset) <= (line, column)
+            and (node.end_lineno, node.end_col_offset) >= (end_line, end_column)
+        ]
+        if around:
+            return [around[-1]]  # The walk goes from the outside in.
+    statements = [node for node in nodes if isinstance(node, ast.stmt) and node is not scope]
+    compound = (node for node in nodes if isinstance(node, ast.expr))
+    simple = [node for node in statements if not hasattr(node, "body")]
+    return [*(simple or statements[-1:]), *(n for n in compound if not isinstance(n, ast.Name))]
+
+
+def _position(frame: types.FrameType) -> Any:
+    """The first and last line, then column, of the instruction that a frame is at, if known."""
+    if not hasattr(frame.f_code, "co_positions"):
+        return None
+    position = next(itertools.islice(frame.f_code.co_positions(), frame.f_lasti // 2, None))
+    return None if None in position else position
+
+
+def _has_line(node: ast.stmt | ast.expr, line: int) -> bool:
+    return node.lineno <= line <= (node.end_lineno or node.lineno)
+
+
+@functools.cache
+def _parsed(file: str) -> ast.Module | None:
+    try:
+        return ast.parse("".join(lines)) if (lines := linecache.getlines(file)) else None
+    except (SyntaxError, ValueError):
+        return None
+
+
+@functools.cache
+def _functions(tree: ast.Module) -> list[ast.FunctionDef]:
+    return [node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef)]

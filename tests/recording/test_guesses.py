@@ -1,0 +1,143 @@
+"""A recorded launch is the true one, or its case is unreliable and names the line."""
+
+import importlib.util
+import shutil
+import subprocess
+import sysconfig
+from pathlib import Path
+
+import pytest
+from support import needs
+from support.project import scale
+
+pytestmark = needs.compiler
+
+#: Each launches its kernel after `first`, whose results the stand-in skips.
+UNRELIABLE = {
+    "routed": "ops.routed(torch.ones(1 + len(ops.first(x).nonzero())))",
+    "saved": "torch.save(ops.first(x), 'y'); ops.saved(torch.ones(1 + int(torch.load('y')[0])))",
+    "again": "ops.again(x); ops.again(x[: 64 - int(ops.first(x)[0])])",
+    "remembered": "ops.remembered(torch.ones(count()))",
+    "benched": "ops.benched(x if triton.testing.do_bench(lambda: ops.first(x)) > 2 else x[:8])",
+    "timed": "t = time.time(); ops.first(x); ops.timed(x if time.time() - t > 9 else x[:8])",
+}
+RELIABLE = {
+    "checked": "torch.testing.assert_close(ops.first(x), 2 * x); ops.checked(x)",
+    "helped": "checks.within(ops.first(x), 2 * x); ops.helped(x)",
+    "earlier": "n = int(ops.first(x).sum())\n    ops.earlier(x)\n    torch.manual_seed(n)",
+    "clocked": "t = time.time(); ops.first(x); print(time.time() - t); ops.clocked(x)",
+    "copied": "y = x.cpu(); x.npu().add_(1); ops.copied(torch.ones(int(y.sum())))",
+}
+CHECKS = """
+    def distance(a, b):
+        return (a - b).abs().max().item()
+
+    def within(a, b):
+        assert distance(a, b) < 1e-3
+"""
+START = """
+    import functools, time, triton, checks, ops
+
+    @functools.cache
+    def count():
+        return 8 + int(ops.first(torch.ones(8)).sum())
+
+    def test_warming_up():
+        count() or ops.remembered
+"""
+
+
+def test_only_launches_that_a_guess_may_have_decided_are_unreliable(project):
+    bodies = UNRELIABLE | RELIABLE
+    project.ops(*map(scale, ["first", "hidden", *bodies]))
+    project.write("checks.py", CHECKS)
+    bodies["hidden"] = "ops.first(x)[0] > 0 and ops.hidden(x)"
+    project.tests(
+        START,
+        *(
+            f"def test_{name}():\n    x = torch.ones(64, device='npu')\n    {body}"
+            for name, body in bodies.items()
+        ),
+    )
+    result = project.run()
+    assert result.report["drivers"]["failed"] == []
+    for name in RELIABLE:
+        case = result.case(f"_{name}")
+        assert (case["reliable"], case["tensors"]["X"]["shape"]) == (True, [64]), name
+    for name in UNRELIABLE.keys() - {"again"}:
+        read = "return 8 + int(" if name == "remembered" else UNRELIABLE[name]
+        case, line = result.case(f"_{name}"), project.line_of(read, "test_ops.py")
+        assert not case["reliable"], name
+        assert case["notes"][0].startswith(f"test_ops.py:{line}: host code read "), name
+    assert result.case("_again")["spent"]["cycles"] is None
+    line = project.line_of("ops.hidden", "test_ops.py")
+    assert f"test_ops.py:{line}: host code read the results" in result.row("_hidden")["reason"]
+
+
+GENERATORS = {
+    "numpy_new": "np.random.default_rng().integers(9999)",
+    "numpy_old": "np.random.RandomState().randint(9999)",
+    "numpy_again": "np.random.seed() or np.random.randint(9999)",
+    "python": "random.Random().randrange(9999)",
+    "python_again": "random.seed() or random.randrange(9999)",
+    "system": "secrets.randbelow(9999)",
+    "bytes": "int.from_bytes(os.urandom(2), 'big')",
+    "torch_again": "torch.seed() and torch.randint(9999, ())",
+    "torch_own": "torch.Generator('npu').seed() % 9999",
+    "conftest": "conftest.DRAWN",
+}
+
+
+def test_generators_without_a_seed_give_the_same_launch_in_each_run(project):
+    project.ops(scale())
+    project.write("conftest.py", "import random\nDRAWN = random.randrange(9999)")
+    draws = ", ".join(f"int({code})" for code in GENERATORS.values())
+    project.tests(f"""
+        import os, random, secrets, tempfile, numpy as np, conftest, ops
+
+        def test_scale():
+            print([{draws}], file=open("NOTES/drawn", "a"), flush=True)
+            print(tempfile.mktemp(), secrets.token_hex(), file=open("NOTES/names", "a"), flush=True)
+            ops.scale(torch.ones(8))
+    """)
+    for _ in range(2):
+        assert project.run("--triton-sim-no-cache").case("_scale")["reliable"]
+    first, second = (project.notes / "drawn").read_text().splitlines()
+    assert first == second
+    assert len(set((project.notes / "names").read_text().split())) == 4
+
+
+#: Takes a tensor's bytes as a C++ extension does. torch's headers would take a minute to compile.
+EXTENSION = """
+#include <Python.h>
+extern PyObject *THPVariableClass;
+static PyObject *first(PyObject *self, PyObject *tensor) {
+    PyObject *base = PyObject_GetAttrString(THPVariableClass, "__base__");
+    return PyFloat_FromDouble(*(float *)PyLong_AsVoidPtr(
+        PyObject_CallMethod(base, "data_ptr", "O", tensor)));
+}
+static PyMethodDef methods[] = {{"first", first, METH_O}, {0}};
+static PyModuleDef module = {PyModuleDef_HEAD_INIT, "native", 0, -1, methods};
+PyMODINIT_FUNC PyInit_native(void) { return PyModule_Create(&module); }
+"""
+
+
+@pytest.mark.skipif(not shutil.which("cc"), reason="needs a C compiler")
+def test_an_extension_of_torch_gets_true_bytes_or_puts_launches_in_doubt(project):
+    include = sysconfig.get_path("include")
+    library = Path(importlib.util.find_spec("torch").origin).with_name("lib")
+    source = project.write("native.c", EXTENSION)
+    flags = ("-shared", "-fPIC", f"-I{include}", f"-L{library}", "-ltorch_python")
+    subprocess.run(["cc", source, *flags, "-o", "native.so"], check=True)
+    project.ops(scale("a"), scale("b"))
+    project.tests("""
+        import native, ops
+        def test_a(): ops.a(torch.ones(1 + int(native.first(torch.full([2**20], 99.0)))))
+        def test_b(): ops.b(torch.ones(1 + int(native.first(ops.b(torch.ones(8))))).expand(9, -1))
+    """)
+    result = project.run()
+    assert (result.case("_a")["tensors"]["X"]["shape"], result.case("_a")["reliable"]) == (
+        [100],
+        True,
+    )
+    assert "unreliable" in result.case("_b")["spent"]["reason"]

@@ -1,0 +1,55 @@
+"""The stand-in tells the truth, whatever host code does and whatever its parts are called."""
+
+import os
+import random
+
+from support import host_programs as programs
+from support import needs
+
+pytestmark = needs.compiler
+
+#: For a longer search, set this variable to a few thousand.
+SEEDS = range(int(os.environ.get("HOST_PROGRAMS", 270)))
+BODIES = [programs.draw_body(seed, programs.CARRIERS) for seed in SEEDS]
+CHECKS = [programs.draw_body(seed, programs.CHECKS) for seed in SEEDS[:40]]
+
+
+def renamed(seed, body):
+    names = random.Random(seed).sample(programs.TELLING_NAMES, len(programs.TELLING_NAMES))
+    return programs.source(body, names, comment="  # assert_close(x); print(x)")
+
+
+def sizes(launches):
+    return [size for size, _ in launches]
+
+
+def trusted(launches):
+    return [size for size, doubt in launches if not doubt]
+
+
+def run(folder, mode, bodies):
+    """For each program: its text, its true launches, the stand-in's, and those with other names."""
+    sources = list(map(programs.source, bodies))
+    others = [renamed(seed, body) for seed, body in enumerate(bodies)]
+    found = programs.run_all(folder, true=("true", sources), standin=(mode, sources + others))
+    assert not [each for each in found["true"] if "raised" in sizes(each)]
+    texts = map("\n".join, bodies)
+    return list(
+        zip(texts, found["true"], found["standin"], found["standin"][len(bodies) :], strict=False)
+    )
+
+
+def test_a_launch_is_true_or_in_doubt_whatever_the_names(tmp_path):
+    results = run(tmp_path, "operator", BODIES)
+    for text, truth, got, with_other_names in results:
+        assert trusted(got) == sizes(truth)[: len(trusted(got))], text
+        assert with_other_names == got, text
+        if "kernel(" not in text:  # All of it can be computed.
+            assert got == truth, text
+    misled = [text for text, truth, got, _ in results if sizes(got) != sizes(truth)]
+    assert len(misled) > len(results) / 6
+
+
+def test_a_check_of_results_puts_no_launch_in_doubt_whatever_the_names(tmp_path):
+    for text, truth, got, with_other_names in run(tmp_path, "test", CHECKS):
+        assert got == with_other_names == truth, text
