@@ -54,6 +54,15 @@ def test_attention(example):
     assert result.case("_attention_fwd")["config"] == "BLOCK=128"
 
 
+def test_guesses(example, project):
+    result = example("guesses")
+    assert (result.case("_score")["reliable"], result.case("_double")["reliable"]) == (True, False)
+    line = project.line_of("scores >= 0", "routing.py")
+    assert result.case("_double")["notes"][0].startswith(f"routing.py:{line}: host code read")
+    assert result.report["drivers"]["kept_files"] == ["snapshot.pt"]
+    assert not (project.path / "snapshot.pt").exists()
+
+
 def test_unhappy(example, project):
     result = example("unhappy", "--junitxml=junit.xml", "-rs")
     result.pytest.assert_outcomes(passed=1, skipped=2, xfailed=2)

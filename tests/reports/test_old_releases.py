@@ -1,6 +1,7 @@
-"""A real report of the first release opens, compares and merges.
+"""A real report of each release opens, compares and merges.
 
-Commit 045bc5e wrote `report.json` for the project beside it. Never write it again.
+Commit 045bc5e wrote `first_release/report.json` for the project beside it, and e253e98 wrote
+`second_release.json` for the same project. Never write them again.
 """
 
 import json
@@ -16,7 +17,8 @@ from pytest_triton_sim.cli import main
 from pytest_triton_sim.reports import store
 
 FOLDER = Path(__file__).parent / "fixtures" / "first_release"
-REPORT = FOLDER / "report.json"
+FIRST, SECOND = FOLDER / "report.json", FOLDER.with_name("second_release.json")
+each_release = pytest.mark.parametrize("report", [FIRST, SECOND], ids=["first", "second"])
 
 
 @pytest.fixture
@@ -34,21 +36,30 @@ def holds(whole, part):
     return whole == part
 
 
-def test_it_opens_whole():
-    data = json.loads(REPORT.read_bytes())
+@each_release
+def test_it_opens_whole(report):
+    data = json.loads(report.read_bytes())
     schema.validate(data)
     assert len(data["kernels"]) == 6
-    assert holds(store.report_data(store.load(REPORT)), data)
+    assert holds(store.report_data(store.load(report)), data)
 
 
-def test_it_merges_with_itself_into_the_same_rows(capsys):
-    assert main(["merge", str(REPORT), str(REPORT), "--json"]) == 0
+@each_release
+def test_it_merges_with_itself_into_the_same_rows(capsys, report):
+    assert main(["merge", str(report), str(report), "--json"]) == 0
     merged = json.loads(capsys.readouterr().out)
-    assert holds(merged["kernels"], json.loads(REPORT.read_bytes())["kernels"])
+    assert holds(merged["kernels"], json.loads(report.read_bytes())["kernels"])
 
 
 @needs.compiler
-def test_it_is_a_baseline_and_compares_and_merges_with_a_new_report(project, capsys):
+def test_the_second_is_a_baseline_that_nothing_has_moved_from(project):
+    run = project.run(f"--triton-sim-baseline={SECOND}", "--triton-sim-fail-on=uncompared")
+    changes = [run.case(name)["baseline"]["percent"] for name in ("scale", "tuned", "product")]
+    assert (run.ret, changes) == (0, [0, 0, 0])
+
+
+@needs.compiler
+def test_the_first_is_a_baseline_and_compares_and_merges_with_a_new_report(project, capsys):
     run = project.run(
         "--triton-sim-baseline=old.json",
         "--triton-sim-fail-on=new-unmeasured",
