@@ -10,6 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from pytest_triton_sim.backends.protocol import Application
+from pytest_triton_sim.diagnosis.notes import word_note
 from pytest_triton_sim.discovery.marker import covers
 from pytest_triton_sim.launch.spec import Launch
 from pytest_triton_sim.launch_source import LaunchSource, StoredLaunch
@@ -39,6 +40,8 @@ def launch_sources(
         launches = _stored_launches(recordings, choice, place)
         total = max(run.ending.launches.get(place, 0), len(launches))
         gap = run.ending.reason if run.outcome == "passed" else ""
+        if not gap and run.ending.deciding_guess:
+            gap = word_note(run.ending.deciding_guess)
         if not can_be_summed([launch.count for launch in launches], total, needs_total):
             launches, gap = launches[:1], "too many of them differ"
         return LaunchSource(

@@ -153,7 +153,8 @@ class Ending:
 
     `launches` counts every launch by place, stored or not, and `repeats` each stored one. If a
     module was not found, `missing` names it, and then the modules that were importing it. `cause`
-    is the kind of failure, where that has a fix of its own. Host code may have acted on a `guess`.
+    is the kind of failure, where that has a fix of its own. Host code may have acted on a `guess`,
+    and a `deciding_guess` may have decided how many launches it made.
     """
 
     outcome: StepOutcome
@@ -165,6 +166,7 @@ class Ending:
     cause: CauseKind = "driver-failed"
     checks: Checks = field(default_factory=Checks)
     guess: Note | None = None
+    deciding_guess: Note | None = None
 
 
 @dataclass

@@ -23,10 +23,12 @@ class _Format:
 
 _FORMATS = {
     "json": _Format(
-        (".json",), r'"schema":\s*\d+\s*,\s*"(backend|soc)":', r"\A\s*[\[{]\s*[^\s\]}]"
+        (".json",),
+        r'(?s)\A\s*\{.*"schema":\s*\d+\s*,\s*"(backend|soc)":',
+        r"\A\s*[\[{]\s*[^\s\]}]",
     ),
     "markdown": _Format((".md",), r"\A## triton-sim gate ", r"(?m)^#|\n\s*\S"),
-    "html": _Format((".html", ".htm"), r"<title>triton-sim gate ", r"<\w"),
+    "html": _Format((".html", ".htm"), r"(?s)\A\s*<!DOCTYPE.*<title>triton-sim gate ", r"<\w"),
 }
 KINDS = tuple(_FORMATS)
 

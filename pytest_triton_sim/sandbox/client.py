@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
+import fcntl
 import json
 import os
 import subprocess
 import sys
+import tempfile
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -34,18 +37,19 @@ class Look:
     stamp: Stamp
 
 
-def start(folder: Path, protected: Iterable[str], writable: Iterable[str]) -> None:
-    """Sends later changes outside the `writable` folders to private copies in `folder`.
+def start(protected: Iterable[str], writable: Iterable[str]) -> None:
+    """Sends later changes outside the `writable` folders to private copies.
 
     That holds for this thread and all that it starts. A `protected` folder may lie in a writable
     one, and the other way round.
     """
     if os.uname().machine not in linux.MACHINES:
         raise Unavailable(f"the processor is neither {' nor '.join(linux.MACHINES)}")
-    probe = folder.resolve() / "probe"
-    probe.mkdir(parents=True, exist_ok=True)
+    # In the project, a search of its files would find the copies too.
+    folder = Path(tempfile.mkdtemp(prefix="triton-sim-")).resolve()
+    (probe := folder / "probe").mkdir()
     zones = (*protected, str(probe)), (*writable, *_SYSTEM_FOLDERS, str(folder))
-    orders = os.getpid(), str(probe.parent), *([*map(os.path.realpath, each)] for each in zones)
+    orders = os.getpid(), str(folder), *([*map(os.path.realpath, each)] for each in zones)
     process = subprocess.Popen(
         [sys.executable, "-S", "-B", "-m", tracer.__name__],
         stdin=subprocess.PIPE,
@@ -68,12 +72,14 @@ def start(folder: Path, protected: Iterable[str], writable: Iterable[str]) -> No
     except OSError as error:
         raise Unavailable(f"seccomp: {error.strerror}") from None
     _started.append(process)
-    _check(probe / str(os.getpid()))
+    _check(probe / "trial")
 
 
 def branch() -> None:
     """Makes this fork's later changes its own, unseen by its parent and its siblings."""
-    _ask("branch")
+    for descriptor, path in _ask("branch") or ():
+        with contextlib.suppress(OSError):  # It may have been deleted.
+            _open_again(descriptor, path)
 
 
 def changes() -> list[str]:
@@ -96,6 +102,14 @@ def _ask(request: str) -> Any:
         return None
     with open(tracer.REQUESTS + request, "rb") as answer:
         return json.load(answer)
+
+
+def _open_again(descriptor: int, path: str) -> None:
+    """Points a descriptor, such as a log's, from the parent's copy of a file to this fork's."""
+    own = os.open(path, fcntl.fcntl(descriptor, fcntl.F_GETFL))
+    os.lseek(own, os.lseek(descriptor, 0, os.SEEK_CUR), os.SEEK_SET)
+    os.dup2(own, descriptor, os.get_inheritable(descriptor))
+    os.close(own)
 
 
 def _check(probe: Path) -> None:

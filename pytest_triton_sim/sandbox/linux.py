@@ -135,22 +135,25 @@ class StoppedThread:
             self._registers[self._processor.result] = result
         self._exchange(_SET_REGISTERS)
 
-    def read_path(self, address: int) -> str:
+    def read(self, address: int) -> bytes:
+        """The bytes from an address on, as many as a path may have."""
         memory = os.open(f"/proc/{self.pid}/mem", os.O_RDONLY)
         try:
-            return os.fsdecode(os.pread(memory, _PATH_MAX, address).partition(b"\0")[0])
+            return os.pread(memory, _PATH_MAX, address)
         finally:
             os.close(memory)
 
-    def push_path(self, path: str) -> int:
-        """Writes a path to the unused part of the thread's stack, and returns its address."""
-        data = os.fsencode(path) + b"\0"
-        self._free_stack -= len(data)
+    def write(self, address: int, data: bytes) -> None:
         memory = os.open(f"/proc/{self.pid}/mem", os.O_WRONLY)
         try:
-            os.pwrite(memory, data, self._free_stack)
+            os.pwrite(memory, data, address)
         finally:
             os.close(memory)
+
+    def push(self, data: bytes) -> int:
+        """Writes to the unused part of the thread's stack, and returns the address."""
+        self._free_stack -= len(data)
+        self.write(self._free_stack, data)
         return self._free_stack
 
     def _exchange(self, request: int) -> None:

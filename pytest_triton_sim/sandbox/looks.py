@@ -49,7 +49,9 @@ class Looks:
 
     def note_change(self, path: str, use: Use, is_writable: bool) -> None:
         """Notes what a change depends on: that its folder and its file exist, or the old bytes."""
-        if not is_writable:
+        if use is Use.MOVE and os.path.isdir(path) and not os.path.islink(path):
+            self._note_contents(path)
+        elif not is_writable:
             self.note_reading(os.path.dirname(path), Use.LOOK)
             if use is not Use.REPLACE:
                 self.note_reading(path, use)
@@ -57,6 +59,13 @@ class Looks:
             self.made.add(spelt(path))
         elif use in (Use.UPDATE, Use.MOVE):
             self.note_reading(path, use)
+
+    def _note_contents(self, folder: str) -> None:
+        """Notes all in a folder, as it may be read under its new name."""
+        for top, _, names in os.walk(folder):
+            self.note_reading(top, Use.LIST)
+            for name in names:
+                self.note_reading(f"{top}/{name}", Use.READ)
 
     def _count(self, path: str, use: Use) -> None:
         above = path

@@ -43,6 +43,8 @@ class Operand:
     descriptor: int | None = None
     #: Whether a link at the end of the path is followed.
     follows: bool = True
+    #: Whether the path is in a socket's address.
+    is_socket: bool = False
 
 
 @dataclass(frozen=True)
@@ -106,6 +108,9 @@ SYSCALLS = {
     "execve": _plain(59, 221, Operand(Use.READ, 0)),
     "execveat": _flagged(322, 281, Use.READ, 4),
     "chdir": _plain(80, 49, Operand(Use.ENTER, 0)),
+    "getcwd": _plain(79, 17),
+    "bind": _plain(49, 200, Operand(Use.CREATE, 1, follows=False, is_socket=True)),
+    "connect": _plain(42, 203, Operand(Use.LOOK, 1, is_socket=True)),
     "stat": _plain(4, None, Operand(Use.LOOK, 0)),
     "lstat": _plain(6, None, _entry(Use.LOOK, 0)),
     "newfstatat": _flagged(262, 79, Use.LOOK, 3),

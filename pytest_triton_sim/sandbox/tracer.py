@@ -7,14 +7,16 @@ import ctypes
 import errno
 import json
 import os
+import shutil
 import signal
+import socket
 import sys
 from dataclasses import dataclass
 
 from pytest_triton_sim.sandbox import linux
 from pytest_triton_sim.sandbox.looks import Looks
 from pytest_triton_sim.sandbox.overlay import Answered, Overlay
-from pytest_triton_sim.sandbox.syscalls import Operand, Use
+from pytest_triton_sim.sandbox.syscalls import SYSCALLS, Operand, Use
 from pytest_triton_sim.sandbox.zones import Zones
 
 #: Opening a name in this folder, which does not exist, asks the tracer something.
@@ -22,6 +24,7 @@ REQUESTS = "/proc/triton-sim/"
 #: Reading through this prefix, which the kernel takes for `/`, gives the real file.
 REAL = "/proc/self/root"
 _CURRENT_FOLDER = -100
+_UNIX_FAMILY = socket.AF_UNIX.to_bytes(2, sys.byteorder)
 _STOPPING = (signal.SIGSTOP, signal.SIGTSTP, signal.SIGTTIN, signal.SIGTTOU)
 
 
@@ -110,9 +113,16 @@ class Tracer:
     def _before_call(self, thread: linux.StoppedThread) -> None:
         arguments, result = list(thread.arguments), None
         try:
-            for operand in self._calls[thread.number].operands(thread.arguments):
+            call = self._calls[thread.number]
+            if call is SYSCALLS["getcwd"]:
+                result = self._tell_current_folder(thread)
+            for operand in call.operands(thread.arguments):
                 if (target := self._target(thread, operand)) and operand.path is not None:
-                    arguments[operand.path] = thread.push_path(target)
+                    data = os.fsencode(target) + b"\0"
+                    if operand.is_socket:
+                        data = _UNIX_FAMILY + data
+                        arguments[2] = len(data)
+                    arguments[operand.path] = thread.push(data)
         except Answered as answer:
             result = -answer.error
         except OSError as error:
@@ -126,11 +136,21 @@ class Tracer:
         thread.set(arguments)
         linux.resume(thread.pid, linux.RUN_TO_RETURN)
 
+    def _tell_current_folder(self, thread: linux.StoppedThread) -> int | None:
+        """Answers `getcwd` in a private folder, whose own path the kernel would give."""
+        stored = os.readlink(f"/proc/{thread.pid}/cwd")
+        if (path := self._views[thread.pid].overlay.visible(stored)) == stored:
+            return None
+        data, (address, room, *_) = os.fsencode(path) + b"\0", thread.arguments
+        if len(data) > room:
+            raise Answered(errno.ERANGE)
+        thread.write(address, data)
+        return len(data)
+
     def _target(self, thread: linux.StoppedThread, operand: Operand) -> str | None:
         """The path that a call gets in place of its own, if any."""
         view, use = self._views[thread.pid], operand.use
-        address = 0 if operand.path is None else thread.arguments[operand.path]
-        given = thread.read_path(address) if address else ""
+        given = _given_path(thread, operand)
         if given.startswith(REQUESTS):
             return self._answer(thread.pid, given.removeprefix(REQUESTS))
         if given.startswith(REAL) and not use.changes:
@@ -151,6 +171,7 @@ class Tracer:
         view = self._views[pid]
         answer: object = None
         if request == "branch":
+            answer = _open_copies(pid, view.overlay)
             view = self._views[pid] = _View(pid, view.overlay.copy(), view.looks.copy())
         elif request == "forget":
             view.overlay.discard()
@@ -164,6 +185,26 @@ class Tracer:
         with open(path := f"{view.overlay.folder}/answer.json", "w", encoding="ascii") as file:
             json.dump(answer, file)
         return path
+
+
+def _open_copies(pid: int, overlay: Overlay) -> list[tuple[int, str]]:
+    """A process's descriptors of private copies, each with the path that it knows the file by."""
+    folder = f"/proc/{pid}/fd"
+    links = {int(name): os.readlink(f"{folder}/{name}") for name in os.listdir(folder)}
+    return [(n, path) for n, link in links.items() if (path := overlay.visible(link)) != link]
+
+
+def _given_path(thread: linux.StoppedThread, operand: Operand) -> str:
+    """The path that a call names, if it has one."""
+    address = 0 if operand.path is None else thread.arguments[operand.path]
+    if not address:
+        return ""
+    if not operand.is_socket:
+        return os.fsdecode(thread.read(address).partition(b"\0")[0])
+    # A socket's address is its family and then its path. Its size is the next argument.
+    data = thread.read(address)[: ctypes.c_int(thread.arguments[2]).value]
+    is_path = data.startswith(_UNIX_FAMILY)
+    return os.fsdecode(data[len(_UNIX_FAMILY) :].partition(b"\0")[0]) if is_path else ""
 
 
 def _start(thread: linux.StoppedThread, operand: Operand) -> str:
@@ -185,9 +226,11 @@ def main() -> None:
         linux.seize(pid)
     except OSError as error:
         print(f"ptrace: {error.strerror}", flush=True)
-        return
-    print(flush=True)
-    Tracer(pid, Overlay(folder, Zones(protected, writable))).run()
+    else:
+        print(flush=True)
+        Tracer(pid, Overlay(folder, Zones(protected, writable))).run()
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
 
 
 if __name__ == "__main__":

@@ -6,6 +6,11 @@ may have escaped from the function that read it; `flow/` says where that is.
 
 from __future__ import annotations
 
+import mmap
+import os
+import pickle
+import sys
+import threading
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
@@ -13,7 +18,9 @@ from pytest_triton_sim.model import Note
 from pytest_triton_sim.standin.taint import Cause
 
 if TYPE_CHECKING:
-    from pytest_triton_sim.standin.flow.stack import Escape
+    from pytest_triton_sim.standin.flow.stack import Escape, Use
+
+_MAILBOX_BYTES = 2**14
 
 
 @dataclass
@@ -22,52 +29,74 @@ class _State:
     doubt: Note | None = None
     #: Guesses that cannot have escaped yet, by where they will.
     pending: dict[Escape, Note] = field(default_factory=dict)
+    #: The first guess that may have decided whether a launch was made.
+    deciding: Note | None = None
+    #: The driver's own process. Its forks, such as a data loader's, put a guess in the `mailbox`.
+    process: int = field(default_factory=os.getpid)
+    mailbox: mmap.mmap = field(default_factory=lambda: mmap.mmap(-1, _MAILBOX_BYTES))
 
 
 _state = _State()
 
 
-def note(cause: Cause) -> None:
+def start(lasting: Note | None = None) -> None:
+    """Starts a step, with any doubt that holds for the whole process."""
+    global _state
+    _state = _State(doubt=lasting)
+
+
+def note(cause: Cause, use: Use = "any") -> None:
     """Notes that host code is getting a guess from the library function that it has called."""
     from pytest_triton_sim.standin.flow import stack  # It imports torch.
 
-    if doubt() is None and (escapes := stack.follow(is_only_returned=cause == "time").escapes):
-        _state.pending = dict.fromkeys(escapes, _here(cause)) | _state.pending
+    if _state.deciding and doubt():
+        return
+    trail = stack.follow(use=use)
+    if trail.may_decide_launch:
+        _state.deciding = _state.deciding or _here(cause)
+    if trail.escapes and os.getpid() != _state.process:
+        note_escaped(cause)
+    elif trail.escapes and doubt() is None:
+        _state.pending = dict.fromkeys(trail.escapes, _here(cause)) | _state.pending
 
 
 def note_escaped(cause: Cause) -> None:
     """Notes a guess that cannot be followed."""
     _state.doubt = doubt() or _here(cause)
-
-
-def _here(cause: Cause) -> Note:
-    """A guess at the line that host code has come to, in the project's own code if it has one."""
-    from pytest_triton_sim.standin.flow import stack
-
-    running = list(stack.host_frames())
-    own = [frame for frame in running if "-packages/" not in frame.f_code.co_filename]
-    if not (candidates := own or running):
-        return Note(f"guessed-{cause}")
-    return Note(f"guessed-{cause}", {}, candidates[0].f_code.co_filename, candidates[0].f_lineno)
-
-
-def take_escaped() -> Note | None:
-    """The first guess that has escaped or may yet, for when the running code has ended."""
-    found = _state.doubt or next(iter(_state.pending.values()), None)
-    _state.doubt, _state.pending = None, {}
-    return found
-
-
-def restore(guess: Note | None) -> None:
-    """Starts a step with the doubt that holds for the whole process."""
-    _state.doubt = guess
+    if os.getpid() != _state.process:
+        message = pickle.dumps(_state.doubt)
+        _state.mailbox[: len(message)] = message
 
 
 def doubt() -> Note | None:
     """The guess that may have decided what host code does now, if there is one."""
+    if _state.doubt is None and _state.mailbox[0]:
+        _state.doubt = pickle.loads(_state.mailbox[:])
     for escape, guess in _state.pending.items():
         if _state.doubt is None and escape.may_have_happened():
             _state.doubt = guess
     if _state.doubt:
         _state.pending.clear()
     return _state.doubt
+
+
+def escaped() -> Note | None:
+    """The first guess that has escaped or may yet, for when the running code has ended."""
+    return doubt() or next(iter(_state.pending.values()), None)
+
+
+def deciding() -> Note | None:
+    """The first guess that may have decided how many launches the step has made."""
+    return _state.deciding
+
+
+def _here(cause: Cause) -> Note:
+    """A guess at the line that host code has come to, in the project's own code if it has one."""
+    from pytest_triton_sim.standin.flow import stack
+
+    main = sys._current_frames().get(threading.main_thread().ident or 0)
+    running = [*stack.host_frames(), *stack.host_frames(main)]
+    own = [frame for frame in running if "-packages/" not in frame.f_code.co_filename]
+    if not (candidates := own or running):
+        return Note(f"guessed-{cause}")
+    return Note(f"guessed-{cause}", {}, candidates[0].f_code.co_filename, candidates[0].f_lineno)

@@ -9,9 +9,9 @@ import torch
 
 from pytest_triton_sim.standin import memory, operators
 
-#: Smaller tensors are not worth a mapping of their own.
 #: Marks whether other code, such as numpy, can reach a storage's bytes.
 SHARED = "_triton_sim_shared"
+#: Smaller tensors are not worth a mapping of their own.
 _HOLLOW_BYTES = 2**15
 _MAX_REMEMBERED = 20_000
 _NATIVE = torch._C._VariableFunctions  # Without the stand-in's translation of devices.

@@ -87,7 +87,7 @@ class Inert:
         pass
 
     def elapsed_time(self, end: object) -> float:
-        guesses.note("time")
+        guesses.note("time", "returns")
         return 1.0  # Drivers divide by it. It reaches no report.
 
 

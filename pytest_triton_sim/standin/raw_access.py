@@ -121,8 +121,9 @@ def _share(tensors: list[Any]) -> None:
 
 def _take_address(tensors: list[Any]) -> None:
     """Shares the bytes, unless the address is only compared, as for alignment or in a cache."""
-    is_torch = frames.package_of(sys._getframe(2).f_globals) == "torch"
-    if tensors and not is_torch and stack.follow(AddressFlow).escapes:
+    # torch asks whether tensors overlap, and Triton how they are aligned.
+    is_harmless = frames.package_of(sys._getframe(2).f_globals) in ("torch", "triton")
+    if tensors and not is_harmless and stack.follow(AddressFlow).escapes:
         _share(tensors)
         _addressed.add(tensors[0].untyped_storage())
 

@@ -59,6 +59,8 @@ def _placing(function: Callable[..., Any], tensors: Callable[[Any], list[Any]]) 
 def _moved(tensor: Any, moved: Any, to_device: bool) -> Any:
     if operators.is_plain(tensor) and moved is tensor and is_on_device(tensor) != to_device:
         moved = tensor.clone()
+        if tensor.is_leaf and moved.requires_grad:
+            moved.retain_grad()  # A test that has not met a device may take it for the leaf.
     _place([moved], to_device)
     return moved
 

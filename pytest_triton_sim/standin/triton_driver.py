@@ -61,7 +61,7 @@ def _run_once(
 ) -> float | list[float]:
     """Calls a benchmark once, to show its launches. The time is a dummy that reaches no report."""
     function()
-    guesses.note("time")
+    guesses.note("time", "returns")
     return [1.0] * len(quantiles) if quantiles and len(quantiles) > 1 else 1.0
 
 

@@ -17,6 +17,7 @@ from pytest_triton_sim.standin import (
     backward,
     composites,
     deferred,
+    guesses,
     host_reads,
     layouts,
     operators,
@@ -123,7 +124,10 @@ def _call(operator: Any, args: Any, kwargs: dict[str, Any], may_defer: bool) -> 
         result = deferred.defer(operator, args, kwargs, predicted, cause is not None)
     else:
         is_uncomputed = cause or any(map(deferred.is_stale, read))
-        if is_uncomputed and _shows_values(operator, args, kwargs):
+        if cause and not written and not operator._schema.returns:
+            guesses.note(cause, "raises")  # It is a check, such as whether a matrix is singular.
+            is_filled = all(deferred.fill(tensor, host_reads.CHECKING_WORK) for tensor in read)
+        elif is_uncomputed and _shows_values(operator, args, kwargs):
             is_filled = host_reads.read(read)
         else:
             is_filled = all(deferred.fill(tensor, host_reads.STEERING_WORK) for tensor in read)

@@ -73,10 +73,10 @@ def faults(operator, sample, true):
             yield "deferred inputs give another result"
     except Exception as error:
         yield f"deferred inputs raise {error!r:.80}"
-    guesses.take_escaped()
+    guesses.start()
     with contextlib.suppress(Exception):  # Wrong values may be refused.
         got = outcome(operator, sample, as_tainted)
-        is_noted = guesses.take_escaped() is not None
+        is_noted = guesses.escaped() is not None
         pairs = zip(true, got, strict=False)
         is_fine = len(got) == len(true) and all(is_marked(*x) or is_same(*x) for x in pairs)
         if not is_fine and not is_noted:

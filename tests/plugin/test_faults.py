@@ -142,7 +142,7 @@ def test_pytest_timeout(project, stuck, pids):
 
         def pytest_runtest_call(item):
             def ring_once_the_driver_hangs():
-                while not os.path.exists("pids"):
+                while not os.path.exists("NOTES/pids"):
                     time.sleep(0.1)
                 os.kill(os.getpid(), signal.SIGALRM)
 

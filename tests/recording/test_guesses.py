@@ -19,6 +19,7 @@ UNRELIABLE = {
     "again": "ops.again(x); ops.again(x[: 64 - int(ops.first(x)[0])])",
     "remembered": "ops.remembered(torch.ones(count()))",
     "benched": "ops.benched(x if triton.testing.do_bench(lambda: ops.first(x)) > 2 else x[:8])",
+    "timer": "ops.timer(x if timeit.timeit(lambda: ops.first(x), number=1) > 9 else x[:8])",
     "timed": "t = time.time(); ops.first(x); ops.timed(x if time.time() - t > 9 else x[:8])",
 }
 RELIABLE = {
@@ -26,6 +27,8 @@ RELIABLE = {
     "helped": "checks.within(ops.first(x), 2 * x); ops.helped(x)",
     "earlier": "n = int(ops.first(x).sum())\n    ops.earlier(x)\n    torch.manual_seed(n)",
     "clocked": "t = time.time(); ops.first(x); print(time.time() - t); ops.clocked(x)",
+    "converging": "while ops.converging(x).max() > 9: pass",
+    "snapshot": "torch.save(ops.snapshot(x), 'golden.pt')",
     "copied": "y = x.cpu(); x.npu().add_(1); ops.copied(torch.ones(int(y.sum())))",
 }
 CHECKS = """
@@ -36,7 +39,7 @@ CHECKS = """
         assert distance(a, b) < 1e-3
 """
 START = """
-    import functools, time, triton, checks, ops
+    import functools, time, timeit, triton, checks, ops
 
     @functools.cache
     def count():
@@ -70,6 +73,10 @@ def test_only_launches_that_a_guess_may_have_decided_are_unreliable(project):
         assert not case["reliable"], name
         assert case["notes"][0].startswith(f"test_ops.py:{line}: host code read "), name
     assert result.case("_again")["spent"]["cycles"] is None
+    assert result.case("_snapshot")["spent"]["cycles"] > 0
+    rounds, line = result.case("_converging")["spent"], project.line_of("while", "test_ops.py")
+    assert rounds["cycles"] is None
+    assert rounds["reason"].startswith(f"test_ops.py:{line}: host code read ")
     line = project.line_of("ops.hidden", "test_ops.py")
     assert f"test_ops.py:{line}: host code read the results" in result.row("_hidden")["reason"]
 
@@ -84,6 +91,7 @@ GENERATORS = {
     "bytes": "int.from_bytes(os.urandom(2), 'big')",
     "torch_again": "torch.seed() and torch.randint(9999, ())",
     "torch_own": "torch.Generator('npu').seed() % 9999",
+    "forked": "multiprocessing.Pool(1).apply(eval, ['__import__(\"random\").randrange(9999)'])",
     "conftest": "conftest.DRAWN",
 }
 
@@ -93,7 +101,7 @@ def test_generators_without_a_seed_give_the_same_launch_in_each_run(project):
     project.write("conftest.py", "import random\nDRAWN = random.randrange(9999)")
     draws = ", ".join(f"int({code})" for code in GENERATORS.values())
     project.tests(f"""
-        import os, random, secrets, tempfile, numpy as np, conftest, ops
+        import multiprocessing, os, random, secrets, tempfile, numpy as np, conftest, ops
 
         def test_scale():
             print([{draws}], file=open("NOTES/drawn", "a"), flush=True)

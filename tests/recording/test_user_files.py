@@ -37,7 +37,7 @@ def test_what_drivers_write_reaches_neither_the_project_nor_the_home_folder(proj
         def test_saved(tmp_path):
             torch.save(torch.tensor(300), "golden.pt")
             pathlib.Path.home().joinpath(".cache/tuning").write_text("40")
-            (tmp_path / "n").write_text("2")
+            (tmp_path / "n").write_text(str(1 + len(list(pathlib.Path().rglob("golden.pt")))))
             open("NOTES/real", "w").write("written")
             n = torch.load("golden.pt") + int(open(pathlib.Path.home() / ".cache/tuning").read())
             ops.saved(torch.ones(n + int((tmp_path / "n").read_text())))

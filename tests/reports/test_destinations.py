@@ -30,6 +30,7 @@ def test_two_reports_on_one_file_are_refused_by_any_of_its_names(tmp_path):
         ("json", "tuned.json", '{"BLOCK": 4096}'),
         ("json", "cases.json", '\ufeff{"inputs": []}\r\n{"inputs": []}'),
         ("markdown", "README.md", "# Kernels"),
+        ("markdown", "NOTES.md", '# Reports\n\n    {"schema": 1, "backend": "offline"}'),
         ("markdown", "Makefile", "all:"),
         ("html", "index.html", "<p>Kernels"),
     ],

@@ -7,17 +7,18 @@ import shutil
 import subprocess
 import sys
 import textwrap
+from pathlib import Path
 
 import pytest
 from support.project import wait_for
 
 START = """
-import ctypes, json, mmap, os, shutil, sqlite3, subprocess, sys
+import ctypes, json, mmap, os, shutil, socket, sqlite3, subprocess, sys
 from pathlib import Path
 from pytest_triton_sim.sandbox import client
 top = Path.cwd().parent
 if sys.argv[1:]:
-    client.start(top / "private", [top / "project"], [top])
+    client.start([top / "project"], [top])
 """
 LISTING = """
 def listing(folder):
@@ -80,6 +81,7 @@ OPERATIONS = [
     "shutil.copy2({0}, {1})",
     "os.link({0}, {1})",
     "os.write(os.open('a', os.O_CREAT | os.O_WRONLY, dir_fd=os.open({0}, os.O_DIRECTORY)), b'x')",
+    "os.path.relpath(subprocess.check_output(['pwd', '-P'], cwd={0}, text=True).strip())",
     "subprocess.run(['sh', '-c', 'cd $0 && echo {n} >> a && ls', {0}], capture_output=True).stdout",
 ]
 
@@ -124,29 +126,36 @@ def test_native_writers_and_programs_are_caught_and_the_temporary_folder_is_real
         Path("../hard").write_text("through a link")
         Path("way-out").write_text("through a link")
         shutil.move("sub/a", "../moved")
+        with socket.create_server("worker.sock", family=socket.AF_UNIX):
+            socket.socket(socket.AF_UNIX).connect("worker.sock")
         Path("lock").touch()
         Path("lock").unlink()
         best = sqlite3.connect("tuned.db").execute("select * from best").fetchone()[0]
         changes = [os.path.relpath(path) for path in client.changes()]
+        Path("../copy").write_text(os.readlink(f"/proc/self/fd/{os.open('a', os.O_RDONLY)}"))
         print(json.dumps([best, Path("a").read_text(), Path("b").read_text(), changes]))
         """,
     )
-    changes = ["../outside", "a", "b", "sub/a", "sub/deep/b", "tool", "tuned.db"]
+    changes = ["../outside", "a", "b", "sub/a", "sub/deep/b", "tool", "tuned.db", "worker.sock"]
     assert seen == [64, "fake a", "ran\n", changes]
     assert state(project) == before
     assert (tmp_path / "moved").read_text() == "real sub/a"
     assert (tmp_path / "outside").read_text() == "real ../outside"
-    wait_for(lambda: [path.name for path in (tmp_path / "private").iterdir()] == ["probe"], 10)
+    copies = Path((tmp_path / "copy").read_text()).parents[2]
+    assert copies.name.startswith("triton-sim-")
+    wait_for(lambda: not copies.exists(), 10)
 
 
 def test_a_branch_starts_with_its_parents_changes_and_keeps_its_own(tmp_path):
     seen = run(
         make_project(tmp_path),
         """
-        Path("a").write_text("parent")
+        log = open("a", "w")
+        print("parent", end="", file=log, flush=True)
         if os.fork() == 0:
             client.branch()
-            open("a", "a").write(" and child")
+            print(" and", end="", file=log, flush=True)
+            open("a", "a").write(" child")
             shutil.copy("a", "../copy")
             os._exit(0)
         os.wait()
@@ -163,12 +172,14 @@ def test_what_native_code_reads_is_seen_but_not_what_the_process_made(tmp_path):
         libc = ctypes.CDLL(None)
         libc.fopen(b"sub/a", b"r"), libc.access(b"absent", 0), libc.opendir(b"empty")
         Path("../own").write_text("")
+        os.rename("sub/deep", "../own folder")
         libc.fopen(b"../own", b"r")
         looks = [x for x in client.looks() if x.path.startswith(str(top))]
         print(json.dumps({os.path.relpath(x.path): x.use.name for x in looks}))
         """,
     )
-    assert seen == {"sub/a": "READ", "absent": "LOOK", "empty": "LIST"}
+    moved = {"sub/deep": "LIST", "sub/deep/b": "READ"}
+    assert seen == {"sub/a": "READ", "absent": "LOOK", "empty": "LIST", **moved}
 
 
 @pytest.mark.skipif(os.geteuid() or not shutil.which("setpriv"), reason="cannot drop privileges")

@@ -11,7 +11,7 @@ pytestmark = needs.compiler
 #: For a longer search, set this variable to a few thousand.
 SEEDS = range(int(os.environ.get("HOST_PROGRAMS", 270)))
 BODIES = [programs.draw_body(seed, programs.CARRIERS) for seed in SEEDS]
-CHECKS = [programs.draw_body(seed, programs.CHECKS) for seed in SEEDS[:40]]
+CHECKS = [programs.draw_body(seed, programs.CHECKS) for seed in SEEDS[:60]]
 
 
 def renamed(seed, body):

@@ -19,8 +19,9 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 IMPORTS = """
-import contextlib, copy, ctypes, functools, io, logging, math, pickle, sys, threading, unittest
-import warnings
+import contextlib, copy, ctypes, dataclasses, functools, io, json, logging, math, pickle, pprint
+import sys, threading, unittest, warnings
+from concurrent.futures import ThreadPoolExecutor
 import numpy as np, pytest, torch
 import torch.nn.functional as F
 from torch.nn.utils.rnn import pack_padded_sequence
@@ -88,6 +89,8 @@ OPERATORS = [
     *("torch.from_numpy(x.numpy() + 1)", "doubled_by_native_code(x.contiguous())", "gradient(x)"),
     *("torch.func.vmap(torch.sin)(x)", "torch.from_numpy(copied_to_an_array(x))"),
     "torch.tensor(x[:8].tolist())",
+    "torch.tensor(ThreadPoolExecutor().submit(x[:8].tolist).result())",
+    "next(iter(torch.utils.data.DataLoader(x, 8, num_workers=1)))",
     "torch.tensor([list(x[0])] * 8)",
 ]
 #: Each makes a whole number from a matrix.
@@ -97,7 +100,10 @@ READS = [
     *("x.masked_select(x > 0.5).numel()", "len(x.abs().mul(9).long().flatten().bincount())"),
     *("int(9 * sum(x[0].tolist()))", "int(np.asarray(x).sum())", "len(range((x > 0.5).sum()))"),
     *("5 if x.max() > 0.9 else 7", "3 + torch.equal(x, x.flip(0))", "hash(str(x[0, :3])) % 999"),
-    *("int(f'{x.std() * 999:.0f}')", "int(9 * sum(through_address(x.contiguous())))"),
+    *(
+        "int(f'{x.as_subclass(torch.Tensor).std() * 999:.0f}')",
+        "int(9 * sum(through_address(x.contiguous())))",
+    ),
     "len(torch.arange(9999).tensor_split((x > 0.5).sum(1).cumsum(0))[1])",
     "pack_padded_sequence(x[:1].t(), (x[:1] > 0.5).sum(1) // 2 + 1).data.numel()",
     *("F.one_hot(x[:4].argmax(1)).shape[1]", "sum(bytes(x.clone().untyped_storage()[:8]))"),
@@ -129,6 +135,22 @@ CARRIERS = [
     "launch(A['n'])",
     "[(A := READ) * 0 for _ in range(2)]\nlaunch(A)",
     "A = sorted([1, 2], key=lambda B: (B + (READ)) % 2)\nlaunch(A[0])",
+    "F, G = lambda x: 3, lambda x: READ\nlaunch(F(x) + G(x))",
+    "F = lambda: launch(A)\nA = READ\nF()",
+    "A = (B + C for C in [1])\nB = READ\nlaunch(sum(A))",
+    "A = READ\nif len(x) > 9999:\n    A = 4\nlaunch(A)",
+    "for _ in range(2):\n    A = READ\n    if len(x):\n        break\n    A = 4\nlaunch(A)",
+    "A = B = 0\nfor _ in range(3):\n    C = A\n    A = B\n    B = READ\nlaunch(C)",
+    "A = READ\nwith contextlib.suppress(KeyError):\n    A = {}[0]\nlaunch(A)",
+    "A = READ\n[A for A in range(2)]\nlaunch(A)",
+    "A = []\nB = A\nA += [READ]\nlaunch(B[0])",
+    "functools.partial(torch.add, out=(A := torch.zeros(())))(A, READ)\nlaunch(int(A))",
+    "def F(x):\n    if (READ) % 2:\n        raise OverflowError\n"
+    "A = 4\ntry:\n    F(x)\nexcept OverflowError:\n    A = 5\nlaunch(A)",
+    "try:\n    assert (READ) % 2\n    launch(4)\nexcept AssertionError:\n    launch(5)",
+    "for A in (4, 5):\n    if (READ) % 2:\n        continue\n    launch(A)",
+    "A = 4\ntry:\n    torch.linalg.cholesky(x[:1, :1].abs())\n"
+    "except RuntimeError:\n    A = 5\nlaunch(A)",
 ]
 #: Each only checks or shows `x`.
 CHECKS = [
@@ -141,6 +163,29 @@ CHECKS = [
     "if not torch.isfinite(x).all():\n    raise ValueError(x[~torch.isfinite(x)])",
     "A, B = [], 0\nfor C in x[:3]:\n    A.append(float(C.max()))\n"
     "    B += C.sum().item()\nprint(A, B)",
+    "A = int((x != x).sum())\nassert A == 0\nA = 4\nlaunch(A)",
+    "for A in (x != x).nonzero():\n    print(A)\nfor A in range(2):\n    launch(A)",
+    "A = 4\nlaunch(A)\nprint([A for A in x[0].tolist()])\nlaunch(A)\nA = float(x.max())",
+    "F = lambda A, B: (A - B).abs().max().item()\nassert F(x, x) < 1",
+    "F = functools.partial(np.testing.assert_allclose, atol=1)\nF(x.numpy(), x.numpy())",
+    "A = dataclasses.make_dataclass('Error', ['most'])\nB = A(float(x.max()))\nassert B.most < 1e9",
+    "print(json.dumps({'most': x.max().item()}))\npprint.pprint(x[0, :2].tolist())",
+    "if not torch.isfinite(x).all():\n    pytest.skip('overflow')",
+    """
+    A = []
+    for B in (2, 3):
+        try:
+            launch(B)
+            torch.testing.assert_close(x, x)
+            C = B + 1
+            launch(C)
+        except AssertionError as G:
+            A.append(G)
+            continue
+    print(A)
+    """,
+    "A = {B: (x.max().item(), launch(B)) for B in (2, 3)}\nprint(A)",
+    "launch(len(torch.linalg.cholesky(x[:1, :1].abs() + 1)))",
     "assert x.data_ptr() % 4 == 0\nA = {}\n"
     "A[x.data_ptr(), 1] = 2\nlaunch(A.get((x.data_ptr(), 1)))",
     """
@@ -241,7 +286,7 @@ def main(mode, *paths):
     for path in paths:
         results.append([])
         torch.manual_seed(0)
-        guesses.take_escaped()
+        guesses.start()
         taint.step.has_launched = True
         try:
             exec(suppress_asserts.compile_driver(path), module := {"__name__": "program"})

@@ -21,7 +21,7 @@ from pytest_triton_sim.errors import UserError
 from pytest_triton_sim.launch.compat import lacking_feature
 from pytest_triton_sim.launch.describe import Call
 from pytest_triton_sim.launch.functions import place
-from pytest_triton_sim.model import CauseKind, Note
+from pytest_triton_sim.model import CauseKind
 from pytest_triton_sim.recording.child import suppress_asserts
 from pytest_triton_sim.recording.child.seeds import reseed
 from pytest_triton_sim.recording.job import Job
@@ -90,7 +90,7 @@ class Observer(abc.ABC):
                 reseed()
                 self._begin_step(step)
                 body()
-                self._end_step(step)
+                self._end_step(step, earlier.ending)
             return earlier
         self._begin_step(step)
         self.launches.clear()
@@ -105,7 +105,7 @@ class Observer(abc.ABC):
             ending = self.explain(error)
         if (refusal := suppress_asserts.take_input_error()) and ending.outcome == "passed":
             ending = Ending("failed", refusal)
-        ending = replace(ending, checks=self._checks(step, ending), guess=self._end_step(step))
+        ending = self._end_step(step, replace(ending, checks=self._checks(step, ending)))
         self.error = None
         self.note_kept_files()
         self.journal.write(ended=replace(ending, launches=self.launches, repeats=(*self.repeats,)))
@@ -114,9 +114,9 @@ class Observer(abc.ABC):
     def _begin_step(self, step: Step) -> None:  # noqa: B027
         pass
 
-    def _end_step(self, step: Step) -> Note | None:
-        """Returns the guess that the step may have acted on, if there is one."""
-        return None
+    def _end_step(self, step: Step, ending: Ending) -> Ending:
+        """Adds the guesses that the step may have acted on."""
+        return ending
 
     def note_kept_files(self) -> None:
         if new := [path for path in sandbox.changes() if path not in self.journal.kept_files]:

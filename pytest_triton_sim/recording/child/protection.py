@@ -17,7 +17,6 @@ def start(setup: DriverSetup) -> None:
     project = (setup.root, setup.cwd, *setup.package_roots, *setup.outer_tests, *checkouts[:1])
     Path(setup.memos).mkdir(parents=True, exist_ok=True)
     client.start(
-        Path(setup.scratch, "private-copies"),
         protected=(*project, os.path.expanduser("~")),  # noqa: PTH111 - Path's raises without a home
         writable=(tempfile.gettempdir(), "/tmp", setup.scratch, setup.memos),
     )

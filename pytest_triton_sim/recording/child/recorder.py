@@ -80,8 +80,8 @@ class Recorder(Observer):
     def _begin_step(self, step: Step) -> None:
         if self._is_spoilt:
             raise NeedsNewProcess
-        self._lasting_guess = self._lasting_guess or guesses.take_escaped()
-        guesses.restore(self._lasting_guess)
+        self._lasting_guess = self._lasting_guess or guesses.escaped()
+        guesses.start(self._lasting_guess)
         taint.step.reset()
         self._asserted.clear()
         # What imports asked for holds for every test after them.
@@ -89,17 +89,18 @@ class Recorder(Observer):
             del lacks.asked[self._asked_by_imports :]
         self._asked_by_imports = None if step.kind == "import" else len(lacks.asked)
 
-    def _end_step(self, step: Step) -> Note | None:
+    def _end_step(self, step: Step, ending: Ending) -> Ending:
         from pytest_triton_sim.standin.flow import stack  # It imports torch.
 
         stack.forget()
         taint.step.has_launched = False
-        guess = guesses.take_escaped()
+        guess, deciding = guesses.escaped(), guesses.deciding()
+        guesses.start()
         if step.kind == "import":
             self._lasting_guess = guess
         else:
             self._is_spoilt = guess is not None and self._lasting_guess is None
-        return guess
+        return replace(ending, guess=guess, deciding_guess=deciding)
 
     def _is_under_assertions(self) -> bool:
         """Whether a function of the driver's file that leads to this launch asserts on values."""

@@ -40,6 +40,8 @@ def install() -> None:
 
     random.Random.seed = seed  # type: ignore[assignment,method-assign]
     random.seed = vars(random)["_inst"].seed
+    # Python seeds each fork anew. The parent moves on, so that no two forks draw the same.
+    os.register_at_fork(before=_entropy.random, after_in_child=random.seed)
     # `SystemRandom` draws by this, and numpy takes its seeds from one.
     vars(random)["_urandom"] = _entropy.randbytes
     random.SystemRandom.randbytes = lambda _, n: real_urandom(n)  # type: ignore[assignment,method-assign]

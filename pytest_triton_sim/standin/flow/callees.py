@@ -5,11 +5,14 @@ from __future__ import annotations
 import ast
 import builtins
 import contextlib
+import dataclasses
 import functools
 import inspect
+import json
 import logging
 import math
 import numbers
+import pprint
 import statistics
 import sys
 import time
@@ -35,6 +38,7 @@ _CHANGING_METHODS = frozenset(
     | {"byteswap", "dump", "fill", "itemset", "partition", "put", "resize", "setfield", "setflags"}
     | {"sort", "tofile"}
 )
+_CHANGING_KEYWORDS = frozenset({"out", "inplace"})
 _BUILTINS = """
     abs all any bool complex dict divmod enumerate float format frozenset int isinstance len list
     max min pow range repr reversed round set sorted str sum tuple type zip
@@ -47,6 +51,13 @@ _NUMPY = """
 """
 _TORCH = "as_tensor finfo from_numpy is_tensor no_grad tensor unique unravel_index"
 _LOGGERS = (logging, logging.Logger, logging.LoggerAdapter)
+#: Other libraries' ways to show a value, by where they are defined.
+_SHOWING = (
+    "tabulate.tabulate",
+    "tqdm.std.tqdm.set_description",
+    "tqdm.std.tqdm.set_postfix",
+    "_pytest.junitxml.record_property.<locals>.append_property",
+)
 _LOGGING = ("debug", "info", "warning", "error", "critical", "exception", "log")
 
 
@@ -72,7 +83,7 @@ def resolve(node: ast.expr, names: Mapping[str, Any]) -> Any:
 def changes_nothing(call: ast.Call, names: Mapping[str, Any]) -> bool:
     """Whether a call is of a library's function that only gives a result, fails or prints."""
     keywords = {keyword.arg: keyword.value for keyword in call.keywords}
-    if "out" in keywords or "inplace" in keywords:
+    if not _CHANGING_KEYWORDS.isdisjoint(keywords):
         return False
     if isinstance(call.func, ast.Attribute):
         owner = resolve(call.func.value, names)
@@ -80,12 +91,13 @@ def changes_nothing(call: ast.Call, names: Mapping[str, Any]) -> bool:
             return call.func.attr in _reading_methods()
         if _is_terminal(owner):
             return True
-    callee = resolve(call.func, names)
-    if callee is print:
-        return "file" not in keywords or _is_terminal(resolve(keywords["file"], names))
-    if isinstance(callee, types.MethodType):
-        callee = callee.__func__
-    if isinstance(callee, type) and issubclass(callee, BaseException):
+    callee = _unwrapped(resolve(call.func, names))
+    if callee is print or callee is pprint.pprint:
+        stream = keywords.get("file") or keywords.get("stream")
+        return stream is None or _is_terminal(resolve(stream, names))
+    if isinstance(callee, type) and (issubclass(callee, BaseException) or _is_record(callee)):
+        return True
+    if inspect.isfunction(callee) and f"{callee.__module__}.{callee.__qualname__}" in _SHOWING:
         return True
     is_ufunc = isinstance(callee, np.ufunc) and len(call.args) <= callee.nin
     return is_ufunc or id(callee) in _harmless_functions() or _is_comparison(callee)
@@ -95,7 +107,8 @@ def stops_driver(call: ast.Call, names: Mapping[str, Any]) -> bool:
     """Whether a call exits, or makes an error that is no failed assertion."""
     callee = resolve(call.func, names)
     is_error = isinstance(callee, type) and issubclass(callee, BaseException)
-    return callee is sys.exit or (is_error and not issubclass(callee, AssertionError))
+    exits = any(callee is each for each in _exits())
+    return exits or (is_error and not issubclass(callee, AssertionError))
 
 
 def swallows_errors(context: ast.expr, names: Mapping[str, Any]) -> bool:
@@ -105,7 +118,7 @@ def swallows_errors(context: ast.expr, names: Mapping[str, Any]) -> bool:
 
 def python_function(callee: Any) -> types.FunctionType | None:
     """The function whose source says what a call does, under any of torch's grad modes."""
-    function = callee.__func__ if isinstance(callee, types.MethodType) else callee
+    function = _unwrapped(callee)
     while isinstance(function, types.FunctionType) and is_transparent(function.__globals__):
         function = getattr(function, "__wrapped__", None)
     return function if isinstance(function, types.FunctionType) else None
@@ -114,6 +127,30 @@ def python_function(callee: Any) -> types.FunctionType | None:
 def is_transparent(module_globals: Mapping[str, Any]) -> bool:
     """Whether a module's decorators only pass a call and its result through."""
     return module_globals.get("__name__") in ("torch.utils._contextlib", "torch.amp.autocast_mode")
+
+
+def _unwrapped(callee: Any) -> Any:
+    """The function of a method, or of a `partial` that gives it nothing to write to."""
+    while type(callee) is functools.partial:
+        if not callee.keywords.keys().isdisjoint({*_CHANGING_KEYWORDS, "file", "stream"}):
+            return UNKNOWN
+        callee = callee.func
+    return callee.__func__ if isinstance(callee, types.MethodType) else callee
+
+
+def _is_record(kind: type) -> bool:
+    """Whether making an object of a class only stores the arguments in it."""
+    if dataclasses.is_dataclass(kind):
+        is_generated = (
+            inspect.isfunction(kind.__init__) and kind.__init__.__code__.co_filename == "<string>"
+        )
+        return is_generated and not hasattr(kind, "__post_init__")
+    return kind is types.SimpleNamespace or (issubclass(kind, tuple) and "_fields" in vars(kind))
+
+
+def _exits() -> list[Any]:
+    pytest = sys.modules.get("pytest")
+    return [sys.exit, *((pytest.skip, pytest.xfail) if pytest else ())]
 
 
 def _attributes(owner: Any) -> Mapping[str, Any]:
@@ -158,7 +195,8 @@ def _harmless_functions() -> dict[int, Any]:
         *(getattr(statistics, name) for name in statistics.__all__),
         *(value for value in vars(math).values() if callable(value)),
         *(time.time, time.perf_counter, time.monotonic),
-        *(np.linalg.norm, warnings.warn, traceback.print_exc, sys.exit),
+        *(np.linalg.norm, warnings.warn, traceback.print_exc, json.dumps, pprint.pformat),
+        *_exits(),
         *_pure_torch_functions(),
     ]
     return {id(function): function for function in functions if function is not None}

@@ -16,7 +16,7 @@ Scope = ast.Module | ast.FunctionDef
 _LIBRARIES = frozenset({"torch", "numpy", "_pytest", "pytest_triton_sim"})
 _PYTHON_ITSELF = sysconfig.get_path("stdlib")
 #: These have frames of their own, and are read as a part of the function around them.
-_INLINE = ("<lambda>", "<listcomp>", "<setcomp>", "<dictcomp>", "<genexpr>")
+_INLINE = ("<listcomp>", "<setcomp>", "<dictcomp>", "<genexpr>")
 
 
 def package_of(module_globals: Mapping[str, Any]) -> str:
@@ -41,6 +41,8 @@ def scope_of(code: types.CodeType) -> Scope | None:
         return None
     if code.co_name == "<module>":
         return tree
+    if code.co_name == "<lambda>":
+        return _lambdas(tree, code.co_firstlineno)
     functions = _functions(tree)
     if is_inline(code):
         around = (each for each in functions if _has_line(each, code.co_firstlineno))
@@ -98,3 +100,20 @@ def _parsed(file: str) -> ast.Module | None:
 @functools.cache
 def _functions(tree: ast.Module) -> list[ast.FunctionDef]:
     return [node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef)]
+
+
+@functools.cache
+def _lambdas(tree: ast.Module, line: int) -> ast.FunctionDef | None:
+    """A function that does what any lambda on a line does, as their code has only the line."""
+    found = [
+        each for each in ast.walk(tree) if isinstance(each, ast.Lambda) and each.lineno == line
+    ]
+    if not found:
+        return None
+    function = ast.parse("def function(): pass").body[0]
+    assert isinstance(function, ast.FunctionDef)
+    function.args.args = [
+        x for each in found for x in ast.walk(each.args) if isinstance(x, ast.arg)
+    ]
+    function.body = [ast.copy_location(ast.Return(each.body), each.body) for each in found]
+    return ast.copy_location(function, found[0])

@@ -3,36 +3,44 @@
 from __future__ import annotations
 
 import sys
+import threading
 import traceback
 import types
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from typing import Literal
 
 from pytest_triton_sim.standin.flow import callees, frames
 from pytest_triton_sim.standin.flow.function import Flow, Outcome, Start
 
+#: What the library's function does with the value. `any` may also save it, or hand it on.
+Use = Literal["any", "returns", "raises"]
 #: What the flows at each place came to.
 _known: dict[object, Outcome] = {}
 
 
 @dataclass(frozen=True)
 class Escape:
-    """The value may leave a running function once that has come to `line`."""
+    """The value may leave a running function at `line`, once its `callee` has returned."""
 
     frame: types.FrameType
     line: int
+    callee: types.FrameType | None = None
 
     def may_have_happened(self) -> bool:
-        running = (frame for frame, _ in traceback.walk_stack(sys._getframe()))
-        return self.frame not in running or self.frame.f_lineno >= self.line
+        running = [frame for frame, _ in traceback.walk_stack(sys._getframe())]
+        if self.frame not in running:
+            return True
+        return self.callee not in running and self.frame.f_lineno >= self.line
 
 
 @dataclass
 class Trail:
-    """Where a value may escape, and whether it may stop the driver other than by an assertion."""
+    """Where a value may escape, and what it may decide in any function: see `Outcome`."""
 
     escapes: list[Escape] = field(default_factory=list)
     may_stop: bool = False
+    may_decide_launch: bool = False
 
 
 def forget() -> None:
@@ -40,17 +48,14 @@ def forget() -> None:
     _known.clear()
 
 
-def host_frames() -> Iterator[types.FrameType]:
+def host_frames(innermost: types.FrameType | None = None) -> Iterator[types.FrameType]:
     """The running functions that are no library's, from the innermost up to pytest."""
-    return (frame for frame in _frames() if not frames.is_library_module(frame.f_globals))
+    return (frame for frame in _frames(innermost) if not frames.is_library_module(frame.f_globals))
 
 
-def follow(kind: type[Flow] = Flow, is_only_returned: bool = False) -> Trail:
-    """Follows the value that host code is now asking a library for.
-
-    Unless it `is_only_returned`, the library's function may do more with it, such as save it.
-    """
-    trail, gives_value = Trail(), True
+def follow(kind: type[Flow] = Flow, use: Use = "any") -> Trail:
+    """Follows the value that host code is now asking a library for."""
+    trail, gives_value = Trail(), use != "raises"
     inner: types.FrameType | None = None
     for frame in _frames():
         if frames.is_library_module(frame.f_globals):
@@ -59,21 +64,25 @@ def follow(kind: type[Flow] = Flow, is_only_returned: bool = False) -> Trail:
                 trail.escapes.append(Escape(inner, 0))
                 break
             continue
-        start = Start(
-            (), gives_value, inner.f_code if inner else None, is_only_returned and not inner
-        )
+        if inner is None:
+            start = Start(gives_value=gives_value, is_only_returned=use == "returns")
+        else:
+            start = Start(gives_value=gives_value, returned_by=inner.f_code)
         outcome, is_inline = _outcome(kind, frame, start), frames.is_inline(frame.f_code)
         # What follows a comprehension is for the frame around it to say.
         if outcome.escape is not None and not (is_inline and outcome.escape > frame.f_lineno):
-            trail.escapes.append(Escape(frame, outcome.escape))
+            trail.escapes.append(Escape(frame, outcome.escape, inner))
         trail.may_stop |= outcome.may_stop
+        trail.may_decide_launch |= outcome.may_decide_launch
         gives_value = outcome.is_returned or (gives_value and is_inline)
         inner = frame
+    if inner is None and threading.current_thread() is not threading.main_thread():
+        trail.escapes.append(Escape(sys._getframe(), 0))  # A pool hands it to whoever has asked.
     return trail
 
 
-def _frames() -> Iterator[types.FrameType]:
-    for frame, _ in traceback.walk_stack(sys._getframe()):
+def _frames(innermost: types.FrameType | None = None) -> Iterator[types.FrameType]:
+    for frame, _ in traceback.walk_stack(innermost or sys._getframe()):
         if frames.package_of(frame.f_globals) == "pluggy":
             return
         yield frame

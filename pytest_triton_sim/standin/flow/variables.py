@@ -6,6 +6,7 @@ import ast
 import functools
 from collections.abc import Iterator
 
+Comprehension = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
 _DISPLAYS = (ast.List, ast.Set, ast.Dict, ast.ListComp, ast.SetComp, ast.DictComp)
 
 
@@ -29,17 +30,32 @@ def parameters(scope: ast.AST) -> set[str]:
     return {n.arg for n in ast.walk(arguments) if isinstance(n, ast.arg)} if arguments else set()
 
 
+def loop_variables(node: Comprehension) -> set[str]:
+    targets = (part for loop in node.generators for part in ast.walk(loop.target))
+    return {target.id for target in targets if isinstance(target, ast.Name)}
+
+
 def free_names(node: ast.AST) -> set[str]:
-    """The names that a statement takes from around it. A function has its own variables."""
+    """The names that a node takes from around it. A function has its own variables."""
     if isinstance(node, ast.Name):
         return {node.id}
     names = {name for part in ast.iter_child_nodes(node) for name in free_names(part)}
-    if not isinstance(node, ast.FunctionDef):
+    if isinstance(node, Comprehension):
+        return names - loop_variables(node) | free_names(node.generators[0].iter)
+    if not isinstance(node, ast.FunctionDef | ast.Lambda):
         return names
     own = list(own_nodes(node))
     assigned = {n.id for n in own if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store)}
     in_head = {n.id for n in ast.walk(node.args) if isinstance(n, ast.Name)}
     return names - ((assigned | parameters(node)) - shared_names(node)) | in_head
+
+
+@functools.cache
+def captured_names(scope: ast.AST) -> set[str]:
+    """The names that a function or a generator in it may read at any later time."""
+    lazy = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef | ast.Lambda | ast.GeneratorExp
+    inner = (node for node in own_nodes(scope) if isinstance(node, lazy))
+    return {name for node in inner for name in free_names(node)}
 
 
 @functools.cache
