@@ -1,4 +1,8 @@
-"""Takes the time of day for a guess once a launch was skipped, as it may be timing that launch."""
+"""Watches the clocks, as the project's own files read them. Libraries read them only to log.
+
+After a launch the time is a guess, as it may be timing that launch. A time that seeds a random
+generator is always the same.
+"""
 
 from __future__ import annotations
 
@@ -9,8 +13,10 @@ from collections.abc import Callable
 from typing import Any
 
 from pytest_triton_sim.standin import guesses, taint
+from pytest_triton_sim.standin.flow import frames, stack
 
 _CLOCKS = ("time", "perf_counter", "monotonic", "process_time")
+_SEED = 1_000_000_000
 
 
 class _Clock:
@@ -20,16 +26,18 @@ class _Clock:
         self._real, self._is_own = real, is_own
 
     def __call__(self) -> float:
+        now, caller = self._real(), sys._getframe(1)
+        is_plugin = frames.package_of(caller.f_globals) == "pytest_triton_sim"
+        if is_plugin or not self._is_own(caller.f_code.co_filename):
+            return now
+        if stack.follow(use="returns").is_seed:
+            return type(now)(_SEED)
         if taint.step.has_launched:
-            caller = sys._getframe(1)
-            is_plugin = str(caller.f_globals.get("__name__")).startswith("pytest_triton_sim.")
-            if not is_plugin and self._is_own(caller.f_code.co_filename):
-                guesses.note("time", "returns")
-        return self._real()
+            guesses.note("time", "returns")
+        return now
 
 
 def install(is_own: Callable[[str], bool]) -> None:
-    """Watches the clocks as the project's own files read them. Libraries read them to log."""
     for name in (*_CLOCKS, *(f"{name}_ns" for name in _CLOCKS)):
         setattr(time, name, _Clock(getattr(time, name), is_own))
     timeit.default_timer = time.perf_counter

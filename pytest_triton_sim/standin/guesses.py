@@ -94,8 +94,9 @@ def _here(cause: Cause) -> Note:
     """A guess at the line that host code has come to, in the project's own code if it has one."""
     from pytest_triton_sim.standin.flow import stack
 
-    main = sys._current_frames().get(threading.main_thread().ident or 0)
-    running = [*stack.host_frames(), *stack.host_frames(main)]
+    running = list(stack.host_frames())
+    if not running:  # In a pool's thread, the main thread is likely to be waiting for it.
+        running = list(stack.host_frames(sys._current_frames()[threading.main_thread().ident or 0]))
     own = [frame for frame in running if "-packages/" not in frame.f_code.co_filename]
     if not (candidates := own or running):
         return Note(f"guessed-{cause}")

@@ -92,6 +92,8 @@ GENERATORS = {
     "torch_again": "torch.seed() and torch.randint(9999, ())",
     "torch_own": "torch.Generator('npu').seed() % 9999",
     "forked": "multiprocessing.Pool(1).apply(eval, ['__import__(\"random\").randrange(9999)'])",
+    "clock": "torch.manual_seed(int(time.time() * 1000)) and torch.randint(9999, ())",
+    "fine_clock": "np.random.default_rng(time.time_ns()).integers(9999)",
     "conftest": "conftest.DRAWN",
 }
 
@@ -101,7 +103,7 @@ def test_generators_without_a_seed_give_the_same_launch_in_each_run(project):
     project.write("conftest.py", "import random\nDRAWN = random.randrange(9999)")
     draws = ", ".join(f"int({code})" for code in GENERATORS.values())
     project.tests(f"""
-        import multiprocessing, os, random, secrets, tempfile, numpy as np, conftest, ops
+        import multiprocessing, os, random, secrets, tempfile, time, numpy as np, conftest, ops
 
         def test_scale():
             print([{draws}], file=open("NOTES/drawn", "a"), flush=True)

@@ -2,6 +2,8 @@
 
 import os
 import random
+import subprocess
+import sys
 
 from support import host_programs as programs
 from support import needs
@@ -53,3 +55,27 @@ def test_a_launch_is_true_or_in_doubt_whatever_the_names(tmp_path):
 def test_a_check_of_results_puts_no_launch_in_doubt_whatever_the_names(tmp_path):
     for text, truth, got, with_other_names in run(tmp_path, "test", CHECKS):
         assert got == with_other_names == truth, text
+
+
+GARBAGE = """
+import gc, types, torch
+from pytest_triton_sim.standin import guesses, raw_access, taint, watch
+watch.install(defers=True)
+raw_access.install()
+
+def show(box):
+    taint.mark(x := torch.ones(4), "skipped")
+    box.texts = str(x), guesses.doubt(), str(x)
+
+for debug in (0, gc.DEBUG_SAVEALL):
+    guesses.start()
+    show(types.SimpleNamespace())
+    gc.set_debug(debug)
+    gc.collect()
+print(guesses.doubt().line, [x for x in gc.garbage if isinstance(x, types.FrameType)])
+"""
+
+
+def test_following_a_guess_leaves_no_frame_of_torchs_to_the_collector():
+    """Such a frame may hold a guard, which would reset torch's state amid an operator."""
+    assert subprocess.check_output([sys.executable, "-c", GARBAGE], text=True) == "9 []\n"

@@ -136,6 +136,7 @@ CARRIERS = [
     "[(A := READ) * 0 for _ in range(2)]\nlaunch(A)",
     "A = sorted([1, 2], key=lambda B: (B + (READ)) % 2)\nlaunch(A[0])",
     "F, G = lambda x: 3, lambda x: READ\nlaunch(F(x) + G(x))",
+    "A = READ\nlaunch(locals()['A'])",
     "F = lambda: launch(A)\nA = READ\nF()",
     "A = (B + C for C in [1])\nB = READ\nlaunch(sum(A))",
     "A = READ\nif len(x) > 9999:\n    A = 4\nlaunch(A)",

@@ -13,6 +13,7 @@ import logging
 import math
 import numbers
 import pprint
+import random
 import statistics
 import sys
 import time
@@ -109,6 +110,21 @@ def stops_driver(call: ast.Call, names: Mapping[str, Any]) -> bool:
     is_error = isinstance(callee, type) and issubclass(callee, BaseException)
     exits = any(callee is each for each in _exits())
     return exits or (is_error and not issubclass(callee, AssertionError))
+
+
+def seeds_generator(call: ast.Call, names: Mapping[str, Any]) -> bool:
+    if isinstance(call.func, ast.Attribute) and call.func.attr == "manual_seed":
+        return True
+    seeders = random.Random, random.Random.seed, torch.manual_seed
+    numpy_seeders = np.random.seed, np.random.default_rng, np.random.RandomState
+    callee = _unwrapped(resolve(call.func, names))
+    return any(callee is each for each in (*seeders, *numpy_seeders))
+
+
+def reads_variables(call: ast.Call, names: Mapping[str, Any]) -> bool:
+    """Whether a call can read the caller's variables without naming them."""
+    callee = resolve(call.func, names)
+    return any(callee is each for each in (locals, globals, eval, exec))
 
 
 def swallows_errors(context: ast.expr, names: Mapping[str, Any]) -> bool:

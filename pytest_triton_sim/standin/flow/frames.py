@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import dis
 import functools
 import itertools
 import linecache
@@ -11,6 +12,8 @@ import sysconfig
 import types
 from collections.abc import Mapping
 from typing import Any
+
+from pytest_triton_sim.standin.flow.variables import Comprehension
 
 Scope = ast.Module | ast.FunctionDef
 _LIBRARIES = frozenset({"torch", "numpy", "_pytest", "pytest_triton_sim"})
@@ -71,10 +74,46 @@ def running_nodes(frame: types.FrameType, scope: Scope) -> list[ast.AST]:
         ]
         if around:
             return [around[-1]]  # The walk goes from the outside in.
+    *earlier, running = _instructions(frame)
+    if running.opname.startswith("CALL_"):
+        loading = _loading_callee(earlier, running)
+        if found := [node for node in nodes if loading and _is_call_of(node, loading)]:
+            return list(found)
+    else:
+        nodes = [node for node in nodes if not isinstance(node, ast.Call)]
     statements = [node for node in nodes if isinstance(node, ast.stmt) and node is not scope]
     compound = (node for node in nodes if isinstance(node, ast.expr))
     simple = [node for node in statements if not hasattr(node, "body")]
     return [*(simple or statements[-1:]), *(n for n in compound if not isinstance(n, ast.Name))]
+
+
+def _instructions(frame: types.FrameType) -> list[dis.Instruction]:
+    """A frame's instructions, up to the running one."""
+    every = dis.get_instructions(frame.f_code)
+    return [x for x in every if x.offset <= frame.f_lasti and x.opname != "EXTENDED_ARG"]
+
+
+def _loading_callee(
+    earlier: list[dis.Instruction], call: dis.Instruction
+) -> dis.Instruction | None:
+    """The instruction before a call's arguments in Python 3.10, unless they branch."""
+    arguments = -dis.stack_effect(call.opcode, call.arg) - (call.opname == "CALL_METHOD")
+    for instruction in earlier[::-1]:
+        if arguments == 0:
+            return instruction
+        if "JUMP" in instruction.opname:
+            break
+        arguments -= dis.stack_effect(instruction.opcode, instruction.arg)
+    return None
+
+
+def _is_call_of(node: ast.AST, loading: dis.Instruction) -> bool:
+    if loading.opname == "MAKE_FUNCTION":
+        return isinstance(node, Comprehension)
+    match node:
+        case ast.Call(func=ast.Name(id=name) | ast.Attribute(attr=name)):
+            return bool(name == loading.argval)
+    return False
 
 
 def _position(frame: types.FrameType) -> Any:

@@ -51,6 +51,8 @@ class Outcome:
     may_stop: bool = False
     #: Whether it decides on a call that may launch.
     may_decide_launch: bool = False
+    #: Whether it becomes a random generator's seed.
+    is_seed: bool = False
 
 
 class Flow:
@@ -300,6 +302,9 @@ class Flow:
     def _call(self, node: ast.Call, steered: bool) -> bool:
         arguments = [*node.args, *(keyword.value for keyword in node.keywords)]
         carries = self._any_carries([node.func, *arguments], steered)
+        if callees.reads_variables(node, self._objects):
+            carries |= bool(self._carriers.now or self._carriers.lasting)
+        self.outcome.is_seed |= carries and callees.seeds_generator(node, self._objects)
         function = callees.python_function(callees.resolve(node.func, self._objects))
         has_returned = function is not None and function.__code__ is self._start.returned_by
         has_returned |= self._start.is_only_returned
@@ -334,6 +339,7 @@ class Flow:
             scope, objects, Start(in_parameters=True, is_steered=steered), self._callers | {code}
         )
         self.outcome.may_stop |= flow.outcome.may_stop
+        self.outcome.is_seed |= flow.outcome.is_seed
         return flow.outcome
 
 

@@ -21,15 +21,19 @@ _known: dict[object, Outcome] = {}
 
 @dataclass(frozen=True)
 class Escape:
-    """The value may leave a running function at `line`, once its `callee` has returned."""
+    """The value may leave a running function at `line`, once its `callee` has returned.
 
-    frame: types.FrameType
-    line: int
+    Without a `frame`, it has left already. No frame of torch's may be kept: its variables may be
+    guards, which change torch's state whenever they are freed.
+    """
+
+    frame: types.FrameType | None = None
+    line: int = 0
     callee: types.FrameType | None = None
 
     def may_have_happened(self) -> bool:
-        running = [frame for frame, _ in traceback.walk_stack(sys._getframe())]
-        if self.frame not in running:
+        running = [frame for frame, _ in traceback.walk_stack(sys._getframe(1))]
+        if self.frame is None or self.frame not in running:
             return True
         return self.callee not in running and self.frame.f_lineno >= self.line
 
@@ -41,6 +45,7 @@ class Trail:
     escapes: list[Escape] = field(default_factory=list)
     may_stop: bool = False
     may_decide_launch: bool = False
+    is_seed: bool = False
 
 
 def forget() -> None:
@@ -61,7 +66,7 @@ def follow(kind: type[Flow] = Flow, use: Use = "any") -> Trail:
         if frames.is_library_module(frame.f_globals):
             # A library may do anything with what it gets back from host code.
             if inner and gives_value and not callees.is_transparent(frame.f_globals):
-                trail.escapes.append(Escape(inner, 0))
+                trail.escapes.append(Escape())
                 break
             continue
         if inner is None:
@@ -74,10 +79,11 @@ def follow(kind: type[Flow] = Flow, use: Use = "any") -> Trail:
             trail.escapes.append(Escape(frame, outcome.escape, inner))
         trail.may_stop |= outcome.may_stop
         trail.may_decide_launch |= outcome.may_decide_launch
+        trail.is_seed |= outcome.is_seed
         gives_value = outcome.is_returned or (gives_value and is_inline)
         inner = frame
     if inner is None and threading.current_thread() is not threading.main_thread():
-        trail.escapes.append(Escape(sys._getframe(), 0))  # A pool hands it to whoever has asked.
+        trail.escapes.append(Escape())  # A pool hands it to whoever has asked.
     return trail
 
 
