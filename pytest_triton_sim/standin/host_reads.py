@@ -25,6 +25,17 @@ def read(tensors: Iterable[Any]) -> bool:
     return is_filled
 
 
+def check(tensors: list[Any]) -> bool:
+    """Prepares tensors for an operator that may refuse them, and says whether they are true."""
+    cause = taint.cause_of(tensors)
+    if not cause and any(map(deferred.is_stale, tensors)):
+        budget = STEERING_WORK if stack.follow(use="raises").escapes else CHECKING_WORK
+        cause = None if all(deferred.fill(tensor, budget) for tensor in tensors) else "costly"
+    if cause:
+        guesses.note(cause, "raises")
+    return not cause
+
+
 def _is_only_checked() -> bool:
     """Whether the value can lead to no launch, and a wrong one would not stop the driver."""
     if not taint.step.has_launched or not any(forgives() for forgives in forgivers):

@@ -47,6 +47,8 @@ class Traits:
     is_layout_only: bool
     is_blank: bool
     is_random: bool
+    #: Whether all that it does is to raise or not, as when a matrix is singular.
+    is_check: bool
     is_composite: bool
     is_python: bool
     takes_device: bool
@@ -70,6 +72,7 @@ def traits(operator: Any) -> Traits:
         is_layout_only=bool(name) and is_view and not name.startswith("resize"),
         is_blank=name in (*UNINITIALIZED, *_ZEROS),
         is_random=torch.Tag.nondeterministic_seeded in operator.tags,
+        is_check=bool(name) and not (operator._schema.returns or operator._schema.is_mutable),
         is_composite=_has_kernel(operator, _COMPOSITE)
         and not _has_kernel(operator, torch._C.DispatchKey.CPU),
         is_python=bool(

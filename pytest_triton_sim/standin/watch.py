@@ -17,7 +17,6 @@ from pytest_triton_sim.standin import (
     backward,
     composites,
     deferred,
-    guesses,
     host_reads,
     layouts,
     operators,
@@ -114,6 +113,8 @@ def _call(operator: Any, args: Any, kwargs: dict[str, Any], may_defer: bool) -> 
     given = list(operators.tensors_in((*args, *kwargs.values())))
     read = given if traits.reads_values else []
     written = operators.written_by(operator, args, kwargs)
+    if traits.is_check:
+        return operator(*args, **kwargs) if host_reads.check(read) else None
     cause = taint.cause_of(read)
     if not cause and operators.product_macs(operator, args) > operators.MAX_PRODUCT_MACS:
         cause = "costly"
@@ -124,10 +125,7 @@ def _call(operator: Any, args: Any, kwargs: dict[str, Any], may_defer: bool) -> 
         result = deferred.defer(operator, args, kwargs, predicted, cause is not None)
     else:
         is_uncomputed = cause or any(map(deferred.is_stale, read))
-        if cause and not written and not operator._schema.returns:
-            guesses.note(cause, "raises")  # It is a check, such as whether a matrix is singular.
-            is_filled = all(deferred.fill(tensor, host_reads.CHECKING_WORK) for tensor in read)
-        elif is_uncomputed and _shows_values(operator, args, kwargs):
+        if is_uncomputed and _shows_values(operator, args, kwargs):
             is_filled = host_reads.read(read)
         else:
             is_filled = all(deferred.fill(tensor, host_reads.STEERING_WORK) for tensor in read)
