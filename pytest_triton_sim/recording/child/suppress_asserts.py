@@ -9,8 +9,8 @@ from __future__ import annotations
 
 import ast
 import builtins
+import functools
 import importlib.machinery
-import os
 import re
 import sys
 import traceback
@@ -22,6 +22,7 @@ from typing import Any
 import pytest
 
 from pytest_triton_sim.discovery.testnames import is_test_code, is_test_function
+from pytest_triton_sim.launch.syntax import called
 from pytest_triton_sim.recording.job import Job
 from pytest_triton_sim.recording.steps import file_of
 from pytest_triton_sim.standin import guesses, taint
@@ -31,6 +32,8 @@ from pytest_triton_sim.system.files import relative
 _HOOK = "__triton_sim_suppress__"
 _WRAPPER = f"try: pass\nexcept BaseException:\n    if not {_HOOK}(): raise"
 _TORCH_ITSELF = re.compile(r"-packages/torch/(?!testing/|__init__)")
+#: pytest's, unittest's and numpy's ways to expect an error.
+_EXPECTING = ("raises", "Raises", "assertRaises", "assert_raises")
 _drivers: set[Path] = set()
 _operators: set[str] = set()
 #: By file and line: an operator's checks, where it shares a file with its driver.
@@ -64,7 +67,7 @@ def install(job: Job) -> None:
 
     def get_code(loader: Any, name: str) -> types.CodeType | None:
         path = loader.get_filename(name)
-        if is_driver_code(Path(os.path.realpath(path))):
+        if is_driver_code(_resolved(path)):
             return compile_driver(path)
         return real_get_code(loader, name)
 
@@ -79,7 +82,7 @@ def install(job: Job) -> None:
         if _is_in_operator(frames) or isinstance(error, pytest.xfail.Exception):
             return False
         for code, line in frames:
-            if is_own(path := Path(code.co_filename).resolve()) and not is_driver_code(path):
+            if is_own(path := _resolved(code.co_filename)) and not is_driver_code(path):
                 where = f"AssertionError at {relative(path, root)}:{line}"
                 _suppressed.setdefault((code, line), f"{where}: {error!s:.300}".rstrip(": "))
         return True
@@ -93,11 +96,20 @@ def install(job: Job) -> None:
         host_reads.forgivers.append(_would_suppress)
 
 
+@functools.cache
+def _resolved(name: str) -> Path:
+    """Resolves each folder only once, as every look at a file is slow in the sandbox."""
+    path = Path(name)
+    if path.is_symlink() or path.name in ("", ".."):
+        return path.resolve()
+    return _resolved(str(path.parent)) / path.name
+
+
 def _is_in_operator(frames: list[tuple[types.CodeType, int]]) -> bool:
     """Whether the innermost of these frames, which is the last, is an operator's own check."""
     code, line = frames[-1]
     return (code.co_filename, line) in _input_checks or any(
-        code.co_name == "forward" or str(Path(code.co_filename).resolve()) in _operators
+        code.co_name == "forward" or str(_resolved(code.co_filename)) in _operators
         for code, _ in frames
     )
 
@@ -151,7 +163,8 @@ def _lines_of_input_checks(tree: ast.Module) -> Iterator[int]:
 
 class _WrapChecks(ast.NodeTransformer):
     def visit_With(self, node: ast.With) -> ast.AST:
-        expects_failure = any("raises" in ast.unparse(item).lower() for item in node.items)
+        calls = (x.context_expr for x in node.items if isinstance(x.context_expr, ast.Call))
+        expects_failure = any(called(call).startswith(_EXPECTING) for call in calls)
         return node if expects_failure else self.generic_visit(node)
 
     def visit_Expr(self, node: ast.Expr) -> ast.stmt:
