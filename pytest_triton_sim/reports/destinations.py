@@ -24,7 +24,7 @@ class _Format:
 _FORMATS = {
     "json": _Format(
         (".json",),
-        r'(?s)\A\s*\{.*"schema":\s*\d+\s*,\s*"(backend|soc)":',
+        r'(?s)\A\s*\{(?=.*"schema":)(?=.*"backend":)(?=.*"kernels":)',
         r"\A\s*[\[{]\s*[^\s\]}]",
     ),
     "markdown": _Format((".md",), r"\A## triton-sim gate ", r"(?m)^#|\n\s*\S"),

@@ -1,5 +1,6 @@
 """A report replaces nothing but an earlier report."""
 
+import json
 from pathlib import Path
 
 import pytest
@@ -47,3 +48,9 @@ def test_an_earlier_report_is_replaced_however_it_was_saved(tmp_path, kind, enco
     reports.write(kind, path := tmp_path / "report", store.load(FIRST_RELEASE))
     path.write_text(path.read_text(encoding="utf-8"), encoding=encoding, newline="\r\n")
     destinations.check([(kind, path), ("json", FIRST_RELEASE)])
+
+
+def test_an_earlier_report_is_replaced_in_any_order_of_its_keys(tmp_path):
+    backwards = dict(reversed(json.loads(FIRST_RELEASE.read_bytes()).items()))
+    (path := tmp_path / "report.json").write_text(json.dumps(backwards))
+    destinations.check([("json", path)])

@@ -90,7 +90,7 @@ OPERATORS = [
     *("torch.func.vmap(torch.sin)(x)", "torch.from_numpy(copied_to_an_array(x))"),
     "torch.tensor(x[:8].tolist())",
     "torch.tensor(ThreadPoolExecutor().submit(x[:8].tolist).result())",
-    "next(iter(torch.utils.data.DataLoader(x, 8, num_workers=1)))",
+    "next(iter(torch.utils.data.DataLoader(x.as_subclass(torch.Tensor), 8, num_workers=1)))",
     "torch.tensor([list(x[0])] * 8)",
 ]
 #: Each makes a whole number from a matrix.
