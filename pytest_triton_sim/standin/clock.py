@@ -1,7 +1,7 @@
 """Watches the clocks, as the project's own files read them. Libraries read them only to log.
 
 After a launch the time is a guess, as it may be timing that launch. A time that seeds a random
-generator is always the same.
+generator, and decides nothing else, is always the same.
 """
 
 from __future__ import annotations
@@ -14,6 +14,7 @@ from typing import Any
 
 from pytest_triton_sim.standin import guesses, taint
 from pytest_triton_sim.standin.flow import frames, stack
+from pytest_triton_sim.standin.flow.function import SeedFlow
 
 _CLOCKS = ("time", "perf_counter", "monotonic", "process_time")
 _SEED = 1_000_000_000
@@ -30,7 +31,8 @@ class _Clock:
         is_plugin = frames.package_of(caller.f_globals) == "pytest_triton_sim"
         if is_plugin or not self._is_own(caller.f_code.co_filename):
             return now
-        if stack.follow(use="returns").is_seed:
+        trail = stack.follow(SeedFlow, "returns")
+        if trail.is_seed and not trail.may_decide_launch:  # A loop may be waiting for it to move.
             return type(now)(_SEED)
         if taint.step.has_launched:
             guesses.note("time", "returns")

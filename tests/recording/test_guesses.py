@@ -117,6 +117,20 @@ def test_generators_without_a_seed_give_the_same_launch_in_each_run(project):
     assert len(set((project.notes / "names").read_text().split())) == 4
 
 
+def test_a_clock_that_also_ends_a_loop_keeps_running(project):
+    project.ops(scale())
+    project.tests("""
+        import time, ops
+
+        def test_for_a_while():
+            seed, end = 0, time.time() + 0.3
+            while time.time() <= end:
+                torch.manual_seed(seed := seed + 1)
+            ops.scale(torch.ones(8))
+    """)
+    assert project.run("--triton-sim-timeout=15").statuses == {"_scale": "estimated"}
+
+
 #: Takes a tensor's bytes as a C++ extension does. torch's headers would take a minute to compile.
 EXTENSION = """
 #include <Python.h>

@@ -52,6 +52,7 @@ _NUMPY = """
 """
 _TORCH = "as_tensor finfo from_numpy is_tensor no_grad tensor unique unravel_index"
 _LOGGERS = (logging, logging.Logger, logging.LoggerAdapter)
+_LOGGING = ("debug", "info", "warning", "error", "critical", "exception", "log")
 #: Other libraries' ways to show a value, by where they are defined.
 _SHOWING = (
     "tabulate.tabulate",
@@ -59,7 +60,6 @@ _SHOWING = (
     "tqdm.std.tqdm.set_postfix",
     "_pytest.junitxml.record_property.<locals>.append_property",
 )
-_LOGGING = ("debug", "info", "warning", "error", "critical", "exception", "log")
 
 
 def resolve(node: ast.expr, names: Mapping[str, Any]) -> Any:

@@ -51,7 +51,7 @@ class Outcome:
     may_stop: bool = False
     #: Whether it decides on a call that may launch.
     may_decide_launch: bool = False
-    #: Whether it becomes a random generator's seed.
+    #: Whether it becomes a random generator's seed. Only a `SeedFlow` looks for that.
     is_seed: bool = False
 
 
@@ -145,7 +145,8 @@ class Flow:
         outer, self._loop_line = self._loop_line, self._loop_line or node.lineno
         jumps: _Jumps = set()
         before = None
-        while before != (before := (set(self._carriers.now), steered)):
+        while before != (self._carriers.now, steered):  # Until another round changes nothing.
+            before = set(self._carriers.now), steered
             if isinstance(node, ast.While):
                 steered |= self._carries(node.test, steered)
             else:
@@ -304,7 +305,6 @@ class Flow:
         carries = self._any_carries([node.func, *arguments], steered)
         if callees.reads_variables(node, self._objects):
             carries |= bool(self._carriers.now or self._carriers.lasting)
-        self.outcome.is_seed |= carries and callees.seeds_generator(node, self._objects)
         function = callees.python_function(callees.resolve(node.func, self._objects))
         has_returned = function is not None and function.__code__ is self._start.returned_by
         has_returned |= self._start.is_only_returned
@@ -355,6 +355,17 @@ class AddressFlow(Flow):
                 return super()._carries(container, steered)
             case ast.Call(func=ast.Attribute(value=container, attr="get")):
                 return super()._carries(container, steered)
+        return carries
+
+
+class SeedFlow(Flow):
+    """Follows a value as far as a generator's seed, and not into what the generator then draws."""
+
+    def _call(self, node: ast.Call, steered: bool) -> bool:
+        carries = super()._call(node, steered)
+        if carries and callees.seeds_generator(node, self._objects):
+            self.outcome.is_seed = True
+            return False
         return carries
 
 
