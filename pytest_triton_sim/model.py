@@ -35,6 +35,8 @@ MEASURED: tuple[Status, ...] = ("estimated", "profiled")
 OUTSIDE_TOTAL: tuple[Status, ...] = ("inlined", "excluded", "deselected")
 
 Figures = dict[str, str | int | float]
+#: An autotune config: the text of each value that it sets, by name.
+Config = dict[str, str]
 Evidence = Literal["simulator", "estimate", "board"]
 CoreKind = Literal["cube", "vector"]
 Inputs = Literal["device", "cpu", "unreliable"]
@@ -459,6 +461,7 @@ class LaunchCost:
     constexprs: dict[str, Any] = field(default_factory=dict)
     config: str | None = None
     spread: Spread | None = None
+    config_settings: Config | None = None
 
 
 @dataclass(frozen=True)
@@ -556,6 +559,7 @@ class Case:
     verified: bool | None = None
     verification: Verification | None = None
     tuned: Tuned | None = None
+    config_settings: Config | None = None
     other_configs: tuple[Case, ...] = ()
     position: int = 0
 

@@ -249,7 +249,7 @@ class Runner:
             compiled = replace(launch, options=launch.compiler_options, config=None)
             unlike.setdefault(compiled.digest(), path)
         paths, tried = list(unlike.values()), {0: first}
-        labels = [self._load(path).config or "" for path in paths]
+        labels = [self._load(path).config for path in paths]
         while (at := configs.next_to_try(labels, tried)) is not None:
             tried[at] = of_config(paths[at])
         best = configs.pinned([tried[at] for at in sorted(tried)])
@@ -282,7 +282,8 @@ class Runner:
             tensors=_tensors(launch),
             grid=launch.grid,
             constexprs={name: values.display(launch.scalars[name]) for name in launch.constexprs},
-            config=launch.config,
+            config=None if launch.config is None else configs.label(launch.config),
+            config_settings=launch.config,
             inputs=launch.inputs,
         )
         locate = functools.partial(self._locate, launch)
@@ -323,7 +324,7 @@ class Runner:
         key = cache.key(self.kernel.id, launch, self.backend)
         if self.use_cache and (known := cache.get(self.workspace.cache, key, launch)):
             return self._with_kept_paths(known), True
-        config = f", {launch.config}" if launch.config else ""
+        config = f", {configs.label(launch.config)}" if launch.config else ""
         self.announce(f"profiling with {self.backend.name}{config}")
         with self.workspace.profile_folder(folder_name(self.kernel.name, key)) as folder:
             rerun = stored.rerun and functools.partial(stored.rerun, launch)

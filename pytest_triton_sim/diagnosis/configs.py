@@ -8,21 +8,21 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from pytest_triton_sim.diagnosis.cases import blocker
-from pytest_triton_sim.model import MEASURED, Attempt, Case, LaunchCost, TensorInfo
+from pytest_triton_sim.model import MEASURED, Attempt, Case, Config, LaunchCost, TensorInfo
 
 #: The most configs of one launch that are estimated, and how many of them are spread over the list.
 MAX_ESTIMATED, _SPREAD = 12, 8
 
 
 def used_before(
-    labels: Sequence[str | None], tensors: Mapping[str, TensorInfo], earlier: Sequence[Case]
+    configs: Sequence[Config | None], tensors: Mapping[str, TensorInfo], earlier: Sequence[Case]
 ) -> int | None:
     """The index of the config that the baseline used for such a launch, if it is still there."""
     used: list[Case | LaunchCost] = [*earlier]
     used += (each for old in earlier if old.spent for each in old.spent.distinct)
-    settings = list(map(_settings, labels))
+    settings = list(map(_settings, configs))
     for old in sorted(used, key=lambda old: old.tensors != tensors):
-        before = _settings(old.config)
+        before = _settings(old.config_settings)
         # A label names only the options in which the configs differ, so a new one may change it.
         for matches in (operator.eq, operator.le, operator.ge):
             for index, now in enumerate(settings):
@@ -31,14 +31,19 @@ def used_before(
     return None
 
 
-def is_same(old: str | None, new: str | None) -> bool:
+def is_same(old: Config | None, new: Config | None) -> bool:
     """Whether two labels may name one config, as in `used_before`."""
     before, now = _settings(old), _settings(new)
     return before <= now or now <= before
 
 
-def _settings(label: str | None) -> set[str]:
-    return set((label or "").split(", "))
+def _settings(config: Config | None) -> set[tuple[str, str]]:
+    return set((config or {}).items())
+
+
+def label(config: Config) -> str:
+    """A config as reports show it."""
+    return ", ".join(f"{name}={value}" for name, value in config.items()) or "default"
 
 
 def spread_over(count: int) -> list[int]:
@@ -46,7 +51,7 @@ def spread_over(count: int) -> list[int]:
     return sorted({round(n * (count - 1) / (_SPREAD - 1)) for n in range(_SPREAD)})
 
 
-def next_to_try(labels: Sequence[str], tried: Mapping[int, Case]) -> int | None:
+def next_to_try(labels: Sequence[Config | None], tried: Mapping[int, Case]) -> int | None:
     """The index of the config to estimate next: a spread of them, then those most like the best.
 
     Past the bound, the search goes on only until one works.

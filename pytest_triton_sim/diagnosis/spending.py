@@ -30,7 +30,9 @@ def _cost(case: Case, count: int) -> LaunchCost:
     reason = _why_not_counted(case)
     cycles = None if reason else case.cycles
     launch = case.tensors, case.grid, case.constexprs, case.config
-    return LaunchCost(count, cycles, reason, case.evidence, *launch, case.spread)
+    return LaunchCost(
+        count, cycles, reason, case.evidence, *launch, case.spread, case.config_settings
+    )
 
 
 def _why_not_counted(case: Case) -> str:

@@ -151,7 +151,11 @@ def _why_unlike(old: Case, new: Case) -> str | None:
         return f"its evidence was {old.evidence}, and is now {new.evidence}"
     # A device's tuner settles near ties by chance, and the baseline's config is no longer there.
     is_tuned = new.inputs == "device" and new.evidence == "simulator" and old.config and new.config
-    if is_tuned and not new.other_configs and not configs.is_same(old.config, new.config):
+    if (
+        is_tuned
+        and not new.other_configs
+        and not configs.is_same(old.config_settings, new.config_settings)
+    ):
         return f"the tuner's config changed from {old.config} to {new.config}"
     return None
 

@@ -15,6 +15,7 @@ from typing import Any
 from pytest_triton_sim.launch.effects import effects
 from pytest_triton_sim.launch.functions import Bundle
 from pytest_triton_sim.launch.spec import Launch, Storage, Tensor
+from pytest_triton_sim.model import Config
 from pytest_triton_sim.system.files import write_atomically
 
 #: The most tensor data that one launch may keep for replay.
@@ -44,7 +45,7 @@ class Call:
     grid: tuple[int, ...]
     arguments: dict[str, Any]
     options: dict[str, Any] = field(default_factory=dict)
-    config: str | None = None
+    config: Config | None = None
     grid_function: Any = None
     heuristics: dict[str, Any] = field(default_factory=dict)
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from pytest_triton_sim.launch.syntax import called
-from pytest_triton_sim.model import Inputs
+from pytest_triton_sim.model import Config, Inputs
 from pytest_triton_sim.system import codec
 from pytest_triton_sim.system.files import write_atomically
 
@@ -123,7 +123,7 @@ class Launch:
     inputs: Inputs
     options: dict[str, Value] = field(default_factory=dict)
     environment: dict[str, str] = field(default_factory=dict)
-    config: str | None = None
+    config: Config | None = None
     unbundled: str | None = None
     unreplayable: str | None = None
     updates_inputs: bool = False

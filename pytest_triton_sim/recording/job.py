@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
+from pytest_triton_sim.model import Config
 from pytest_triton_sim.recording.steps import KernelGoal, RequiredCase, Step, Want
 from pytest_triton_sim.system import codec
 
@@ -65,7 +66,7 @@ class RerunTarget:
     place: str
     ordinal: int
     symbol: str
-    configs: dict[str, str]
+    configs: dict[str, Config]
     receipt: str
 
 
@@ -92,7 +93,7 @@ class Job:
     target: RerunTarget | None = None
     helpers: dict[str, str] = field(default_factory=dict)
     wants: tuple[Want, ...] = (Want(),)
-    pins: dict[str, str] = field(default_factory=dict)
+    pins: dict[str, Config] = field(default_factory=dict)
 
 
 def load_job(path: str) -> Job:

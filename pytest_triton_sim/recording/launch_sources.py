@@ -124,9 +124,9 @@ def _rerun(
     # The name may start one of CANN's own kernels, such as `Add_...` or `aclnn...`.
     if stored.shadowed or symbol[0].isupper() or "aclnn".startswith(symbol):
         symbol += "__simulated"
-    labels = {other.place: other.config for other in reversed(choice.run.recorded)}
-    labels[stored.place] = launch.config
-    configs = {place: label for place, label in labels.items() if label}
+    used = {other.place: other.config for other in reversed(choice.run.recorded)}
+    used[stored.place] = launch.config
+    configs = {place: config for place, config in used.items() if config is not None}
     job = replace(
         recordings.job(choice.recording.candidate),
         setup=replace(recordings.setup, device=True),

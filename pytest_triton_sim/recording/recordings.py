@@ -9,7 +9,7 @@ from pathlib import Path
 
 from pytest_triton_sim.discovery.drivers import Candidate, Plan
 from pytest_triton_sim.discovery.marker import covers
-from pytest_triton_sim.model import Case, DriverKind, Kernel, Shapes
+from pytest_triton_sim.model import Case, Config, DriverKind, Kernel, Shapes
 from pytest_triton_sim.recording.job import DriverSetup, Job
 from pytest_triton_sim.recording.journal import Journal
 from pytest_triton_sim.recording.policy import carry_out, cases, files
@@ -80,7 +80,7 @@ class Recordings:
         job = replace(self.job(candidate), step=step, folder=str(self.folder / name))
         return _recording(candidate, job, self.supervisor.run(job))
 
-    def verify(self, candidate: Candidate, want: Want, pins: dict[str, str]) -> Recording:
+    def verify(self, candidate: Candidate, want: Want, pins: dict[str, Config]) -> Recording:
         """What a file gives for a want, with its launches interpreted and its assertions judged."""
         job = self.job(candidate)
         setup = replace(job.setup, verifies=True, tunes=False, keep_tensor_data=False)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from pytest_triton_sim.discovery.marker import Marker
-from pytest_triton_sim.model import CauseKind, Driver, Note, Shapes
+from pytest_triton_sim.model import CauseKind, Config, Driver, Note, Shapes
 
 StepOutcome = Literal["passed", "skipped", "xfailed", "failed", "timeout"]
 
@@ -122,7 +122,7 @@ class RecordedLaunch:
     ordinal: int
     shadowed: bool
     reliable: bool
-    config: str | None = None
+    config: Config | None = field(default=None, hash=False)
     signature: int = 0
     guess: Note | None = field(default=None, hash=False)
     programs: int = 1
@@ -144,7 +144,7 @@ class Checks:
     is_mismatch: bool = False
     unjudged: Note | None = None
     strays: dict[str, str] = field(default_factory=dict)
-    configs: dict[str, str | None] = field(default_factory=dict)
+    configs: dict[str, Config | None] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from pytest_triton_sim.diagnosis.configs import map_configs
 from pytest_triton_sim.diagnosis.notes import word_note
-from pytest_triton_sim.model import MEASURED, Case, KernelResult, Note, Verification
+from pytest_triton_sim.model import MEASURED, Case, Config, KernelResult, Note, Verification
 from pytest_triton_sim.recording.policy.cases import Choice, SearchResult
 from pytest_triton_sim.recording.policy.files import Recording
 from pytest_triton_sim.recording.recordings import Recordings
@@ -33,7 +33,7 @@ def verified(
         """A mismatch in any driver counts for all. If its own cannot tell, another's pass does."""
         if case.driver is None or case.driver.id not in drivers:
             return case
-        config = case.config if case.status in MEASURED else None
+        config = case.config_settings if case.status in MEASURED else None
         found = (
             _judge(recordings, place, drivers[name], config)
             for name in dict.fromkeys([case.driver.id, *wanted])
@@ -69,7 +69,7 @@ def _drivers(recordings: Recordings, place: str, search: SearchResult) -> dict[s
 
 
 def _judge(
-    recordings: Recordings, place: str, known: Sequence[Choice], config: str | None
+    recordings: Recordings, place: str, known: Sequence[Choice], config: Config | None
 ) -> Verdict:
     """The verdict of a driver's cheapest variant; on a device, of all the `known` ones."""
     runs, candidate = [choice.run for choice in known], known[0].recording.candidate

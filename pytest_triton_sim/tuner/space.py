@@ -40,7 +40,7 @@ class Space:
         """What a call must pass."""
         # A pasted config replaces the launch's own, so it must have all that that one sets.
         given = self.launch.compiler_options | self.launch.scalars
-        names = (each.partition("=")[0] for each in (self.launch.config or "").split(", "))
+        names = self.launch.config or {}
         kept = {name: display(given[name]) for name in names if name in given}
         return kept | self._changed(point)
 

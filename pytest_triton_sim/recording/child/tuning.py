@@ -16,6 +16,7 @@ from unittest import mock
 
 from pytest_triton_sim.launch.describe import Call
 from pytest_triton_sim.launch.functions import unwrap_jit
+from pytest_triton_sim.model import Config
 from pytest_triton_sim.recording.child.observer import Observer, place_of
 from pytest_triton_sim.recording.job import Job
 
@@ -89,9 +90,9 @@ class TunerHook:
         return self._job.setup.device and not self._job.target
 
     @property
-    def config(self) -> str | None:
+    def config(self) -> Config | None:
         config = getattr(self._tuned.tuner, "best_config", None) if self._tuned else None
-        return _label(config, self._tuned.tuner) if config and self._tuned else None
+        return _settings(config, self._tuned.tuner) if config and self._tuned else None
 
     def alternatives(self) -> list[Call]:
         """The current launch under each of the tuner's other configs."""
@@ -104,7 +105,7 @@ class TunerHook:
             for layer in filter(_caches_launches, _layers(tuned.tuner)):
                 stack.enter_context(mock.patch.object(layer, "run", layer.fn.run))
             for config in self._configs(tuned):
-                if _label(config, tuned.tuner) != _label(chosen, tuned.tuner):
+                if _settings(config, tuned.tuner) != _settings(chosen, tuned.tuner):
                     # A config that cannot even be called is no candidate for the tuner either.
                     with contextlib.suppress(Exception):
                         _call(tuned, config)
@@ -119,7 +120,7 @@ class TunerHook:
             configs = self._configs(self._tuned)
             pins = self._job.target.configs if self._job.target else self._job.pins
             pin = pins.get(place_of(unwrap_jit(tuner)))
-            config = next((c for c in configs if _label(c, tuner) == pin), configs[0])
+            config = next((c for c in configs if _settings(c, tuner) == pin), configs[0])
             if config.pre_hook is not None:
                 config.pre_hook({**tuner.nargs, **kwargs, **config.all_kwargs()})
             return _call(self._tuned, config)
@@ -165,12 +166,11 @@ def _call(tuned: _TunerCall, config: Any) -> Any:
     return tuned.tuner.fn.run(*tuned.args, **(config.all_kwargs() | tuned.kwargs | to_fit))
 
 
-def _label(config: Any, tuner: Any) -> str:
+def _settings(config: Any, tuner: Any) -> Config:
     """A config's own arguments, and the options in which the tuner's configs differ."""
     others = [other.all_kwargs() for other in tuner.configs]
-    shown = {
-        name: value
+    return {
+        name: str(value)
         for name, value in config.all_kwargs().items()
         if name in config.kwargs or any(other.get(name) != value for other in others)
     }
-    return ", ".join(f"{name}={value}" for name, value in shown.items()) or "default"

@@ -13,7 +13,7 @@ from pytest_triton_sim.interpreter.run import Uninterpretable
 from pytest_triton_sim.interpreter.values import TooCostly, meter
 from pytest_triton_sim.launch.describe import Call
 from pytest_triton_sim.launch.effects import effects
-from pytest_triton_sim.model import Note
+from pytest_triton_sim.model import Config, Note
 from pytest_triton_sim.recording.child.assertions import Assertion
 from pytest_triton_sim.recording.child.observer import (
     Alternatives,
@@ -40,7 +40,7 @@ class _Launches:
     obstacle: Note | None = None
     doubts: set[str] = field(default_factory=set)
     strays: dict[str, str] = field(default_factory=dict)
-    configs: dict[str, str | None] = field(default_factory=dict)
+    configs: dict[str, Config | None] = field(default_factory=dict)
 
 
 class Verifier(Observer):
