@@ -1,4 +1,14 @@
-"""Small Triton projects in a pytester folder, and runs of the plugin on them."""
+"""Small Triton projects in a temporary folder, and runs of the plugin on them.
+
+One test uses the `project` fixture. Tests that share a run use `SharedProject`:
+
+    @pytest.fixture(scope="module")
+    def result(tmp_path_factory):
+        project = SharedProject(tmp_path_factory)
+        project.ops(scale())
+        project.tests(driver("scale"))
+        return project.run()
+"""
 
 import contextlib
 import json
@@ -10,6 +20,8 @@ import textwrap
 import time
 from dataclasses import dataclass
 from pathlib import Path
+
+import pytest
 
 from support import schema
 
@@ -77,12 +89,23 @@ class Result:
 class Project:
     def __init__(self, pytester):
         self.pytester = pytester
-        self.path = pytester.path
+        self._create(pytester.path)
+
+    def _create(self, path):
+        self.path = path
         self.report_path = self.path / "report.json"
         #: Where drivers can leave a trace. `NOTES/` in a file's text stands for it.
         self.notes = self.path.with_name(f"{self.path.name}-notes")
         self.notes.mkdir()
-        pytester.makeini("[pytest]")
+        self.ini()
+
+    def ini(self, *lines):
+        """Write the project's pytest configuration, in place of the one before."""
+        return self.write("tox.ini", "[pytest]", *lines)
+
+    def environment(self):
+        """The environment of a command that runs in the project."""
+        return dict(os.environ)
 
     def write(self, name, *parts):
         path = self.path / name
@@ -112,14 +135,20 @@ class Project:
         report = f"--triton-sim-report=json:{self.report_path}"
         return [sys.executable, "-m", "pytest", *plugin, report, *map(str, arguments)]
 
+    def execute(self, *command):
+        """Run any command in the project, and return pytester's `RunResult`."""
+        return self.pytester.run(*command, timeout=600)
+
     def run(self, *arguments):
         self.report_path.unlink(missing_ok=True)
-        return Result(self.pytester.run(*self.command(*arguments), timeout=600), self.report())
+        return Result(self.execute(*self.command(*arguments)), self.report())
 
     @contextlib.contextmanager
     def start(self, *arguments):
         with subprocess.Popen(
             self.command(*arguments),
+            cwd=self.path,
+            env=self.environment(),
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             text=True,
@@ -137,6 +166,44 @@ class Project:
         report = json.loads(self.report_path.read_text(encoding="utf-8"))
         schema.validate(report)
         return report
+
+
+class SharedProject(Project):
+    """A project for a module-scoped fixture, which cannot use pytester.
+
+    Its commands are isolated as pytester's are, but this process keeps its own folder and
+    environment. So name the project's files by `project.path`, and set variables in `project.env`.
+    """
+
+    def __init__(self, tmp_path_factory, name="shared"):
+        self._create(tmp_path_factory.mktemp(name))
+        self.env = {
+            "HOME": str(self.path),
+            "PYTEST_DEBUG_TEMPROOT": str(tmp_path_factory.mktemp(f"tmp-{name}")),
+            "PYTHONPATH": os.pathsep.join(filter(None, [str(self.path), os.getenv("PYTHONPATH")])),
+            "PY_COLORS": "0",
+        }
+
+    def environment(self):
+        dropped = ("PYTEST_ADDOPTS", "SOC_VERSION", "TOX_ENV_DIR")
+        inherited = {name: value for name, value in os.environ.items() if name not in dropped}
+        return inherited | self.env
+
+    def execute(self, *command):
+        started = time.monotonic()
+        done = subprocess.run(
+            command,
+            cwd=self.path,
+            env=self.environment(),
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            encoding="utf-8",
+            timeout=600,
+        )
+        # pytest shows this when a test fails.
+        print("running:", *command, f"\n{done.stdout}\n{done.stderr}")
+        out, err = done.stdout.splitlines(), done.stderr.splitlines()
+        return pytest.RunResult(done.returncode, out, err, time.monotonic() - started)
 
 
 def heed_sigint():
