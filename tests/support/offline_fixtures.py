@@ -1,5 +1,6 @@
 """Fixtures that take kernels through the offline back end."""
 
+import functools
 import itertools
 from dataclasses import replace
 from pathlib import Path
@@ -12,6 +13,16 @@ from pytest_triton_sim.diagnosis.diagnose import diagnose
 from pytest_triton_sim.launch import spec
 from pytest_triton_sim.launch.describe import bind, describe
 from pytest_triton_sim.model import Case
+from pytest_triton_sim.system import process
+
+
+@functools.lru_cache(maxsize=4)
+def shared_backend(soc, release, environment):
+    """One back end for many tests: starting its warm process costs more than a compile.
+
+    That process keeps the environment that it started with, so each `environment` gets its own.
+    """
+    return offline.create(soc, release)
 
 
 class Bench:
@@ -32,9 +43,8 @@ class Bench:
         number = next(self.numbers)
         path = self.folder / f"{number}.json"
         spec.save(launch, path)
-        return offline.create(soc, release).profile(
-            Request(launch, path, self.folder / f"{number}", timeout)
-        )
+        backend = shared_backend(soc, release, frozenset(process.inherited_environment().items()))
+        return backend.profile(Request(launch, path, self.folder / f"{number}", timeout))
 
     def __call__(self, *args, **kwargs):
         launch = self.launch(*args, **kwargs)

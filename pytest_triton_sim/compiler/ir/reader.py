@@ -15,6 +15,8 @@ from pytest_triton_sim.compiler.ir.locations import Place
 _ALIAS = re.compile(r"([#!][\w.]+) = (.*)")
 _HEAD = re.compile(r'(?:(%[^=]*) = )?"([\w.]+)"\(([^)]*)\)(?:\[([^\]]*)\])?(.*)')
 _TAIL = re.compile(r"(.*) -> (.*?)(?: loc\((.*)\))?")
+#: An attribute's name and value. The value is only looked at, as it may hold further attributes.
+_ATTRIBUTE = re.compile(r"[{ ]([\w.]+) =(?= (\[\[.*?\]\]|array<[^>]*>|[^,} ]+))")
 _STRING = re.compile(locations.STRING)
 
 
@@ -44,9 +46,12 @@ class Op:
 
     def attribute(self, name: str) -> str | None:
         """The text of an attribute's value, without its type."""
-        value = r"(\[\[.*?\]\]|array<[^>]*>|[^,} ]+)"
-        found = re.search(rf"[{{ ]{re.escape(name)} = {value}", self.attributes)
-        return found[1] if found else None
+        if name not in self.attributes:
+            return None
+        for found in _ATTRIBUTE.finditer(self.attributes):
+            if found[1] == name:
+                return found[2]
+        return None
 
     def word(self, name: str) -> str:
         """An attribute's bare word, or "": `PIPE_V` of `#hivm.pipe<PIPE_V>`, `f` of `@f`."""

@@ -113,6 +113,8 @@ _CALLS = {
     "deinterleave_": _vector("VREDUCEV2"),
     "sort_": LibraryCall(vector.sort),
 }
+#: Compiled on import, so that the warm process does it once for all its forks.
+_PATTERNS = [(re.compile(pattern), call) for pattern, call in _CALLS.items()]
 #: Reductions spell their variant in their name: the fold, an index, and the axes (a kept, r not).
 _REDUCTION = re.compile(r"(?:enablevcg?_)?reduce_([a-z]+)(_with_index)?(\w*?)_(a*r\w*?)_")
 _FOLDS: dict[str, tuple[str, np.ufunc]] = {
@@ -129,7 +131,8 @@ _FOLDS: dict[str, tuple[str, np.ufunc]] = {
 @cache
 def lookup(name: str) -> LibraryCall | None:
     """The model of the call of that name, if there is one."""
-    call = _reduction(name) or next((c for p, c in _CALLS.items() if re.match(p, name)), None)
+    matching = (call for pattern, call in _PATTERNS if pattern.match(name))
+    call = _reduction(name) or next(matching, None)
     if call and name.startswith("vcast"):
         cast = partial(effects.cast, name.startswith("vcast_uint"), name.endswith("with_mode"))
         return replace(call, compute=cast)
