@@ -29,7 +29,7 @@ _PROFILING_CODE = (
     "estimator",
     "launch",
     "chips.py",
-    "model.py",
+    "model",
 )
 
 Located = TypeVar("Located", Row, LineCycles, Note, Finding)

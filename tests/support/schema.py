@@ -51,7 +51,7 @@ def from_model():
     return {
         "$schema": "https://json-schema.org/draft/2020-12/schema",
         "title": "pytest-triton-sim report",
-        "description": "Later releases may add keys. docs/reports.md explains each one.",
+        "description": "Later releases may add keys. docs/json.md explains each one.",
         **report,
         "$defs": definitions,
     }

@@ -1,0 +1,216 @@
+"""A `Case`: what a report says of one driver's use of one kernel."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta
+
+from pytest_triton_sim.model.basics import (
+    Config,
+    Count,
+    Evidence,
+    Inputs,
+    NonNegative,
+    Share,
+    Status,
+    TensorInfo,
+)
+from pytest_triton_sim.model.findings import Bound, CoreSummary, Finding, HotLine
+from pytest_triton_sim.model.profile import Spread, Work
+
+DriverKind = Literal["test", "script", "generated"]
+#: How much of a launch was compared, to see that another schedule gives the same results.
+SameJob = Literal["unchanged", "whole", "sample", "traffic"]
+
+
+@dataclass(frozen=True)
+class Driver:
+    """What made a case's launches: a test function, a script or a model."""
+
+    id: str
+    kind: DriverKind
+    #: The values of a test's parameters.
+    parameters: dict[str, str] = field(default_factory=dict)
+    #: A hash of a test's code, by which a renamed test is recognised.
+    digest: str | None = None
+    #: Whether it has the `triton_sim` marker.
+    marked: bool = False
+    #: Why it did not run to its end.
+    stopped: str | None = None
+    #: How often it launched each kernel, by the kernel's id.
+    kernels: dict[str, Count] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """One try that gave no profile: a timeout, or an autotune config that did not compile."""
+
+    status: Status
+    reason: str
+    shape: dict[str, Any] = field(default_factory=dict)
+    config: str | None = None
+
+
+@dataclass(frozen=True)
+class LaunchCost:
+    """One distinct launch of a driver, and what it costs each time."""
+
+    #: How often the driver made it.
+    count: Count
+    cycles: Count | None
+    #: Why it has no cycles.
+    reason: str = ""
+    evidence: Evidence | None = None
+    tensors: dict[str, TensorInfo] = field(default_factory=dict)
+    grid: tuple[int, ...] = ()
+    constexprs: dict[str, Any] = field(default_factory=dict)
+    config: str | None = None
+    spread: Spread | None = None
+    config_settings: Config | None = None
+
+
+@dataclass(frozen=True)
+class Spent:
+    """All of one driver's launches of a kernel."""
+
+    launches: Count
+    #: Their sum, or None and the `reason` why it is not known.
+    cycles: Count | None
+    reason: str = ""
+    distinct: tuple[LaunchCost, ...] = ()
+
+
+@dataclass(frozen=True)
+class Flag:
+    """A sign that a change made the kernel do another job, and not the same job faster."""
+
+    kind: str
+    message: str
+    #: If it moves less of a tensor: which one, and the part that it still moves.
+    tensor: str | None = None
+    part: Share | None = None
+
+
+@dataclass(frozen=True)
+class Change:
+    """A case beside its baseline."""
+
+    #: The baseline's cycles for one launch.
+    cycles: Count | None
+    #: The change from `before` to `now`, or None and a `note` on why they cannot be compared.
+    percent: Annotated[float, Meta(ge=-100)] | None
+    note: str = ""
+    #: What the driver spends in the kernel, where that is known; else one launch's cycles.
+    before: Count | None = None
+    now: Count | None = None
+    #: On a device, a change within this percentage may be noise.
+    spread: NonNegative | None = None
+    flags: tuple[Flag, ...] = ()
+
+
+@dataclass(frozen=True)
+class Verification:
+    """How a case's results were judged."""
+
+    #: The driver whose assertions were used.
+    driver: str
+    #: The mismatch, or why the assertions cannot tell.
+    reason: str = ""
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """Values for a launch's constexprs and options, with their grid and their time."""
+
+    settings: dict[str, Any]
+    grid: tuple[int, ...]
+    cycles: Count
+    evidence: Evidence = "estimate"
+    same_job: SameJob = "unchanged"
+
+
+@dataclass(frozen=True)
+class Tuned(Schedule):
+    """The best schedule that the tuner found."""
+
+    #: Its speed-up over the case's own schedule, unless that does not run.
+    gain: NonNegative | None = None
+    #: Its bound divided by its cycles.
+    fraction: Share | None = None
+    #: The compiles that the search made, and the most that it may make.
+    compiles: Count = 0
+    max_compiles: Count = 0
+    #: The next best schedules.
+    others: tuple[Schedule, ...] = ()
+    #: What limited the search.
+    notes: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Case:
+    """One driver's use of a kernel, shown by one of its launches."""
+
+    #: Names the driver's run. It is unique within the kernel's row.
+    id: str
+    status: Status
+    reason: str = ""
+    evidence: Evidence | None = None
+    #: The sizes that a marker gave the driver.
+    shape: dict[str, Any] = field(default_factory=dict)
+    tensors: dict[str, TensorInfo] = field(default_factory=dict)
+    grid: tuple[int, ...] = ()
+    constexprs: dict[str, Any] = field(default_factory=dict)
+    #: The label of the autotune config. `config_settings` has it as data.
+    config: str | None = None
+    #: 1 for the fastest config, when all were profiled.
+    rank: Count | None = None
+    inputs: Inputs | None = None
+    reliable: bool = True
+    #: Whether this is a smaller launch than was wanted, after the `attempts` at larger ones.
+    shrunk: bool = False
+    #: How many of the driver's launches differ from this one only in their tensors' values.
+    launches: Count = 1
+    attempts: tuple[Attempt, ...] = ()
+    cached: bool = False
+    cycles: Count | None = None
+    #: The marker's budget.
+    max_cycles: Annotated[int, Meta(ge=0)] | None = None
+    baseline: Change | None = None
+    cube: CoreSummary | None = None
+    vector: CoreSummary | None = None
+    work: Work | None = None
+    #: Every line that has cycles, the hottest first.
+    hot_lines: tuple[HotLine, ...] = ()
+    findings: tuple[Finding, ...] = ()
+    notes: tuple[str, ...] = ()
+    capture: str | None = None
+    log: str | None = None
+    driver: Driver | None = None
+    spent: Spent | None = None
+    microseconds: NonNegative | None = None
+    bound: Bound | None = None
+    timeline: str | None = None
+    spread: Spread | None = None
+    verified: bool | None = None
+    verification: Verification | None = None
+    tuned: Tuned | None = None
+    config_settings: Config | None = None
+    #: If the id ends in `#2`, `#3` and so on to make it unique: the id without that number.
+    numbered_from: str | None = None
+    #: When all configs were profiled, this case is the best one, and these are the rest.
+    #: The JSON report lists the configs side by side instead, under one id.
+    other_configs: tuple[Case, ...] = ()
+    #: How many of the other configs were tried before this one. It is not in the JSON report.
+    position: int = 0
+
+    @property
+    def run_id(self) -> str:
+        """Names the driver's run. Several cases of one kernel may share it."""
+        return self.numbered_from or self.id
+
+    @property
+    def launches_in_all(self) -> int:
+        """How often its driver launches the kernel, with any arguments."""
+        return self.spent.launches if self.spent else self.launches
