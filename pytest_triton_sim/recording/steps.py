@@ -8,8 +8,16 @@ from typing import Any, Literal
 
 from pytest_triton_sim.discovery.marker import Marker
 from pytest_triton_sim.model import CauseKind, Config, Driver, Note, Shapes
+from pytest_triton_sim.recording.trace import Trace
 
 StepOutcome = Literal["passed", "skipped", "xfailed", "failed", "timeout"]
+
+#: The kind of doubt for integer inputs that nobody computed, as when an earlier launch was skipped.
+#: Its place is the line that launches, and its figure `names` lists the kernel's parameters.
+UNCOMPUTED_INPUTS = "uncomputed-inputs"
+#: The kind of doubt for a driver whose inputs the plugin invented. Its figure `names` lists them.
+#: It has no line, since it holds for the whole step.
+MADE_UP_INPUTS = "made-up-inputs"
 
 
 @dataclass(frozen=True)
@@ -107,28 +115,50 @@ class ListedTest:
 
 @dataclass(frozen=True)
 class RecordedLaunch:
-    """A stored launch. `files` hold it under each autotune config, the preferred one first.
+    """A launch that was stored in the job's folder."""
 
-    It is `shadowed` if the name of an earlier launch starts with its own. Launches of one run
-    that differ only in their values share a `signature`. A `guess` that host code had read by
-    then may have decided it. Its grid has so many `programs`, for so many `cores`.
-    `notes` say how its driver's run differed from a real one.
-    """
-
+    #: The kernel's file and line; see `place_key`.
     place: str
+    #: The name of the kernel's function.
     name: str
+    #: One file for each autotune config, the preferred one first.
     files: tuple[str, ...]
+    #: The size of its largest tensor.
     elements: int
+    #: Which launch of this kernel it was in its step, counting from 1.
     ordinal: int
+    #: Whether the name of an earlier launch starts with its own, which would confuse msprof.
     shadowed: bool
-    reliable: bool
+    #: Every reason why a device might see another launch. The kinds are `MADE_UP_INPUTS`,
+    #: `UNCOMPUTED_INPUTS`, and `guessed-...` for a guess that host code had read by then.
+    doubts: tuple[Note, ...] = field(default=(), hash=False)
+    #: The autotune config of its first file.
     config: Config | None = field(default=None, hash=False)
+    #: Launches of one run that differ only in their values share this number.
     signature: int = 0
-    guess: Note | None = field(default=None, hash=False)
+    #: The size of its grid.
     programs: int = 1
+    #: How many of the chip's cores can run this kernel.
     cores: int = 1
+    #: Launches that Triton compiles alike share this hash.
     specialization: str = ""
+    #: Other ways in which the driver's run differed from a real one. They raise no doubt.
     notes: tuple[Note, ...] = field(default=(), hash=False)
+
+    @property
+    def guess(self) -> Note | None:
+        """The guess that may have decided this launch, at the line that read it."""
+        about_inputs = (MADE_UP_INPUTS, UNCOMPUTED_INPUTS)
+        return next((doubt for doubt in self.doubts if doubt.kind not in about_inputs), None)
+
+    @property
+    def reliable(self) -> bool:
+        """Whether a device would see the same launch.
+
+        Made-up inputs alone leave it reliable. If host code reads them there is a guess too, and
+        if the kernel does they also count as uncomputed.
+        """
+        return all(doubt.kind == MADE_UP_INPUTS for doubt in self.doubts)
 
 
 @dataclass(frozen=True)
@@ -149,24 +179,34 @@ class Checks:
 
 @dataclass(frozen=True)
 class Ending:
-    """How a step ended. One that `passed` with a `reason` was cut short.
-
-    `launches` counts every launch by place, stored or not, and `repeats` each stored one. If a
-    module was not found, `missing` names it, and then the modules that were importing it. `cause`
-    is the kind of failure, where that has a fix of its own. Host code may have acted on a `guess`,
-    and a `deciding_guess` may have decided how many launches it made.
-    """
+    """How a step ended, and what it had launched by then."""
 
     outcome: StepOutcome
+    #: Why it ended so. A step that passed has a reason only if it was cut short.
     reason: str = ""
+    #: Whether it failed at the cap on a driver's memory.
     out_of_memory: bool = False
-    launches: dict[str, int] = field(default_factory=dict)
-    repeats: tuple[int, ...] = ()
+    #: Every launch, stored or not. It is empty if the step's process crashed or timed out.
+    trace: Trace = field(default_factory=Trace)
+    #: The module that was not found, if any, and then the modules that were importing it.
     missing: tuple[str, ...] = ()
+    #: The kind of failure, where that has a fix of its own.
     cause: CauseKind = "driver-failed"
     checks: Checks = field(default_factory=Checks)
+    #: The first guess that host code may have acted on.
     guess: Note | None = None
+    #: The first guess that may have decided how many launches it made.
     deciding_guess: Note | None = None
+
+    @property
+    def launches(self) -> dict[str, int]:
+        """How often the kernel at each place was launched."""
+        return self.trace.launches
+
+    @property
+    def repeats(self) -> tuple[int, ...]:
+        """How many launches each one in `StepRun.recorded` stands for."""
+        return self.trace.repeats
 
 
 @dataclass
@@ -180,6 +220,10 @@ class StepRun:
     @property
     def outcome(self) -> StepOutcome:
         return self.ending.outcome
+
+    @property
+    def trace(self) -> Trace:
+        return self.ending.trace
 
     @property
     def broke(self) -> bool:

@@ -87,7 +87,7 @@ class Supervisor:
         with FileLock(f"{job.folder}.lock", timeout=wait):
             journal = self._journal(job)
             if self._cache and not journal.folder.exists():
-                self._cache.restore(job, self._environment | _added_environment(job))
+                self._cache.restore(job, self._environment | added_environment(job))
             journal.folder.mkdir(exist_ok=True)
             journal.refresh()
             if journal.running is not None:  # By a worker that was lost.
@@ -151,10 +151,11 @@ class Supervisor:
 def prepare(job: Job) -> dict[str, str]:
     """Saves the job for a driver's process, and returns what to add to its environment."""
     write_atomically(path := Path(job.folder, "job.json"), codec.dumps(job))
-    return {JOB_VARIABLE: str(path), **_added_environment(job)}
+    return {JOB_VARIABLE: str(path), **added_environment(job)}
 
 
-def _added_environment(job: Job) -> dict[str, str]:
+def added_environment(job: Job) -> dict[str, str]:
+    """The variables that a driver's process gets on top of the user's."""
     added = {"PYTHONHASHSEED": "0", "TRITON_INTERPRET": "0"}
     added["PYTEST_TIMEOUT"] = "0"  # The parent keeps the time.
     if not job.setup.device:

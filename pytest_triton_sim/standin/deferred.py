@@ -1,7 +1,7 @@
 """Puts off torch's operators on large tensors until their values are needed, which is seldom.
 
 A deferred operator returns tensors of the right layout at once. Their storages are *stale*: they
-take no memory, and remember the `_Contents` that they should hold. `fill` computes those.
+take no memory, and remember the `Contents` that they should hold. `fill` computes those.
 """
 
 from __future__ import annotations
@@ -17,6 +17,7 @@ from torch.utils._python_dispatch import _disable_current_modes
 
 from pytest_triton_sim.standin import layouts, operators, taint
 from pytest_triton_sim.standin.layouts import Layout
+from pytest_triton_sim.standin.storages import is_shared, state_of
 
 LARGE_ELEMENTS = 2**16
 #: The most work that is ever spent on one tensor's values.
@@ -24,7 +25,6 @@ MAX_WORK = 2**29
 #: What a call costs beside its elements.
 ELEMENTS_PER_CALL = 10_000
 _MACS_PER_ELEMENT = 32
-_CONTENTS, _STALE = "_triton_sim_contents", "_triton_sim_stale"
 
 
 @dataclass(eq=False, slots=True)
@@ -36,9 +36,9 @@ class _Operation:
 
     operator: Any = None
     arguments: Any = None
-    inputs: list[_Contents] = field(default_factory=list)
+    inputs: list[Contents] = field(default_factory=list)
     made: list[Layout] = field(default_factory=list)
-    written: list[_Contents] = field(default_factory=list)
+    written: list[Contents] = field(default_factory=list)
     work: int = 0
     chain: int = 0
     seed: int | None = None
@@ -47,7 +47,7 @@ class _Operation:
 
 
 @dataclass(eq=False, slots=True)
-class _Contents:
+class Contents:
     """One version of a storage's bytes. It never changes, though the storage may."""
 
     operation: _Operation
@@ -62,29 +62,22 @@ class _Contents:
 
 @dataclass(frozen=True, slots=True)
 class _Argument:
-    contents: _Contents
+    contents: Contents
     layout: Layout
 
 
 #: Stands for all values that would take too much work, so that long loops keep no history.
-_OUT_OF_REACH = _Contents(_Operation(work=MAX_WORK + 1, chain=MAX_WORK + 1))
+_OUT_OF_REACH = Contents(_Operation(work=MAX_WORK + 1, chain=MAX_WORK + 1))
 
 
 def is_stale(tensor: Any) -> bool:
-    return getattr(tensor.untyped_storage(), _STALE, False)
-
-
-def is_shared(tensor: Any) -> bool:
-    """Whether numpy or the like has its bytes too. Borrowed memory cannot be resized."""
-    storage = tensor.untyped_storage()
-    return bool(getattr(storage, layouts.SHARED, not storage.resizable()))
+    return state_of(tensor).is_stale
 
 
 def overwritten(tensor: Any) -> None:
     """Notes that a tensor's storage is changed directly, so that its bytes are all that counts."""
-    state = vars(tensor.untyped_storage())
-    state.pop(_CONTENTS, None)
-    state.pop(_STALE, None)
+    state = state_of(tensor)
+    state.contents, state.is_stale = None, False
 
 
 def defer(
@@ -103,7 +96,7 @@ def defer(
         if isinstance(each, int):
             return given[each]
         operation.made.append(each)
-        made.append(each.hollow())
+        made.append(each.zeros())
         return made[-1]
 
     result = operators.replaced(predicted.result, (Layout, int), make)
@@ -137,24 +130,25 @@ def defer(
     operation.arguments = operators.replaced((args, kwargs), kinds, argument)
     operation.written = list(map(_contents_of, written.values()))
     for index, tensor in enumerate(outputs):
-        _hold(tensor, _Contents(operation, index), is_stale=True)
+        _hold(tensor, Contents(operation, index), is_stale=True)
     return result
 
 
 def fill(tensor: Any, budget: float) -> bool:
     """Gives a tensor its values, unless that takes work on more than `budget` elements."""
-    if not is_stale(tensor):
+    state = state_of(tensor)
+    if not state.is_stale:
         return True
-    storage = tensor.untyped_storage()
-    contents: _Contents = getattr(storage, _CONTENTS)
+    contents: Contents = state.contents
     pending = _pending(contents.operation, budget)
     if pending is None:
         return False
+    memory = tensor.untyped_storage()
     with plain_torch():
         while pending:
             _run(pending.pop())
-        storage.copy_(contents.storage)
-    setattr(storage, _STALE, False)
+        memory.copy_(contents.storage)
+    state.is_stale = False
     return True
 
 
@@ -164,7 +158,7 @@ def fill_or_taint(tensor: Any, budget: float) -> None:
 
 
 def _chain(tensor: Any) -> int:
-    contents: _Contents | None = getattr(tensor.untyped_storage(), _CONTENTS, None)
+    contents: Contents | None = state_of(tensor).contents
     return contents.operation.chain if contents and contents.operation.results is None else 0
 
 
@@ -173,26 +167,27 @@ def _holds_many_floats(tensor: Any) -> bool:
     return bool(tensor.dtype.is_floating_point and elements >= LARGE_ELEMENTS)
 
 
-def _hold(tensor: Any, contents: _Contents, is_stale: bool) -> None:
-    vars(tensor.untyped_storage()).update({_CONTENTS: contents, _STALE: is_stale})
+def _hold(tensor: Any, contents: Contents, is_stale: bool) -> None:
+    state = state_of(tensor)
+    state.contents, state.is_stale = contents, is_stale
 
 
-def _constant(tensor: Any, value: int) -> _Contents:
+def _constant(tensor: Any, value: int) -> Contents:
     """The contents of a storage like this tensor's, all of one value."""
     size = tensor.untyped_storage().nbytes()
     count = math.ceil(size / tensor.element_size())
     call = ([count], value), {"dtype": tensor.dtype}
     made = [Layout(tensor.dtype, (count,), (1,), 0, size)]
-    return _Contents(_Operation(torch.ops.aten.full.default, call, made=made, work=count))
+    return Contents(_Operation(torch.ops.aten.full.default, call, made=made, work=count))
 
 
-def _contents_of(tensor: Any) -> _Contents:
+def _contents_of(tensor: Any) -> Contents:
     """What a storage holds now. Real bytes are copied, as they may change before they are used."""
-    storage = tensor.untyped_storage()
-    if (contents := getattr(storage, _CONTENTS, None)) is None:
-        contents = _Contents(_Operation(results=[storage.clone()]))
+    contents: Contents | None = state_of(tensor).contents
+    if contents is None:
+        contents = Contents(_Operation(results=[tensor.untyped_storage().clone()]))
         if not is_shared(tensor):
-            _hold(tensor, contents, False)
+            _hold(tensor, contents, is_stale=False)
     return contents
 
 
@@ -237,7 +232,7 @@ def _as_predicted(tensor: Any, layout: Layout) -> Any:
     if Layout.of(tensor) == layout:
         return tensor
     # The CPU leaves empty what nothing will read, such as a norm's statistics in evaluation.
-    return layout.hollow().copy_(tensor) if tensor.numel() else layout.hollow()
+    return layout.zeros().copy_(tensor) if tensor.numel() else layout.zeros()
 
 
 @contextlib.contextmanager

@@ -20,7 +20,7 @@ from pytest_triton_sim.interpreter import run
 from pytest_triton_sim.interpreter.memory import Buffer, Memory
 from pytest_triton_sim.launch.describe import Call, is_integral, is_steering, pointee, raw_bytes
 from pytest_triton_sim.launch.effects import effects
-from pytest_triton_sim.standin import deferred, host_reads, operators, raw_access, taint
+from pytest_triton_sim.standin import deferred, host_reads, operators, raw_access, storages, taint
 
 _MAX_OPERATIONS = 400_000
 #: Interpreting copies its tensors, so a launch with more bytes than this is skipped.
@@ -66,20 +66,18 @@ def taint_outputs(call: Call) -> None:
 def _reached_indirectly(call: Call) -> Iterator[Any]:
     """The tensors that a launch may write through tuples, descriptors or a table of addresses."""
     for name in effects(call.jit).writes - call.tensors.keys():
-        argument = call.arguments[name]
-        members = argument if isinstance(argument, list | tuple) else [argument]
-        yield from operators.tensors_in([getattr(each, "base", each) for each in members])
+        yield from operators.tensors_in(storages.tensors_in(call.arguments[name]))
     if effects(call.jit).makes_pointers:
         yield from raw_access.addressed()
 
 
 def interpret(call: Call, budget: int) -> tuple[dict[str, Buffer], int]:
     """Interprets a launch on its tensors. Returns the buffer of each, and the operations spent."""
-    storages = {t.untyped_storage()._cdata: t.untyped_storage() for t in call.tensors.values()}
-    buffers = [Buffer(np.asarray(raw_bytes(storage))) for storage in storages.values()]
+    distinct = {t.untyped_storage()._cdata: t.untyped_storage() for t in call.tensors.values()}
+    buffers = [Buffer(np.asarray(raw_bytes(storage))) for storage in distinct.values()]
     pointers = {
         name: run.Pointer(
-            list(storages).index(tensor.untyped_storage()._cdata),
+            list(distinct).index(tensor.untyped_storage()._cdata),
             tensor.storage_offset() * tensor.element_size(),
             pointee(call.arguments[name]),
         )

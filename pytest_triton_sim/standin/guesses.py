@@ -15,7 +15,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from pytest_triton_sim.model import Note
-from pytest_triton_sim.standin.taint import Cause
+from pytest_triton_sim.standin.storages import Taint
 
 if TYPE_CHECKING:
     from pytest_triton_sim.standin.flow.stack import Escape, Use
@@ -45,7 +45,7 @@ def start(lasting: Note | None = None) -> None:
     _state = _State(doubt=lasting)
 
 
-def note(cause: Cause, use: Use = "any") -> None:
+def note(why: Taint, use: Use = "any") -> None:
     """Notes that host code is getting a guess from the library function that it has called."""
     from pytest_triton_sim.standin.flow import stack  # It imports torch.
 
@@ -53,16 +53,16 @@ def note(cause: Cause, use: Use = "any") -> None:
         return
     trail = stack.follow(use=use)
     if trail.may_decide_launch:
-        _state.deciding = _state.deciding or _here(cause)
+        _state.deciding = _state.deciding or _here(why)
     if trail.escapes and os.getpid() != _state.process:
-        note_escaped(cause)
+        note_escaped(why)
     elif trail.escapes and doubt() is None:
-        _state.pending = dict.fromkeys(trail.escapes, _here(cause)) | _state.pending
+        _state.pending = dict.fromkeys(trail.escapes, _here(why)) | _state.pending
 
 
-def note_escaped(cause: Cause) -> None:
+def note_escaped(why: Taint) -> None:
     """Notes a guess that cannot be followed."""
-    _state.doubt = doubt() or _here(cause)
+    _state.doubt = doubt() or _here(why)
     if os.getpid() != _state.process:
         message = pickle.dumps(_state.doubt)
         _state.mailbox[: len(message)] = message
@@ -90,14 +90,19 @@ def deciding() -> Note | None:
     return _state.deciding
 
 
-def _here(cause: Cause) -> Note:
-    """A guess at the line that host code has come to, in the project's own code if it has one."""
+def host_line() -> tuple[str | None, int | None]:
+    """The file and line that host code has come to, outside installed libraries if possible."""
     from pytest_triton_sim.standin.flow import stack
 
     running = list(stack.host_frames())
     if not running:  # In a pool's thread, the main thread is likely to be waiting for it.
         running = list(stack.host_frames(sys._current_frames()[threading.main_thread().ident or 0]))
-    own = [frame for frame in running if "-packages/" not in frame.f_code.co_filename]
-    if not (candidates := own or running):
-        return Note(f"guessed-{cause}")
-    return Note(f"guessed-{cause}", {}, candidates[0].f_code.co_filename, candidates[0].f_lineno)
+    if not running:
+        return None, None
+    own = (frame for frame in running if "-packages/" not in frame.f_code.co_filename)
+    innermost = next(own, running[0])
+    return innermost.f_code.co_filename, innermost.f_lineno
+
+
+def _here(why: Taint) -> Note:
+    return Note(f"guessed-{why}", {}, *host_line())

@@ -20,20 +20,20 @@ def read(tensors: Iterable[Any]) -> bool:
     stale = list(filter(deferred.is_stale, tensors))
     budget = CHECKING_WORK if stale and _is_only_checked() else STEERING_WORK
     is_filled = all(deferred.fill(tensor, budget) for tensor in stale)
-    if cause := taint.cause_of(tensors) or (None if is_filled else "costly"):
-        guesses.note(cause)
+    if why := taint.first_of(tensors) or (None if is_filled else "costly"):
+        guesses.note(why)
     return is_filled
 
 
 def check(tensors: list[Any]) -> bool:
     """Prepares tensors for an operator that may refuse them, and says whether they are true."""
-    cause = taint.cause_of(tensors)
-    if not cause and any(map(deferred.is_stale, tensors)):
+    why = taint.first_of(tensors)
+    if not why and any(map(deferred.is_stale, tensors)):
         budget = STEERING_WORK if stack.follow(use="raises").escapes else CHECKING_WORK
-        cause = None if all(deferred.fill(tensor, budget) for tensor in tensors) else "costly"
-    if cause:
-        guesses.note(cause, "raises")
-    return not cause
+        why = None if all(deferred.fill(tensor, budget) for tensor in tensors) else "costly"
+    if why:
+        guesses.note(why, "raises")
+    return not why
 
 
 def _is_only_checked() -> bool:

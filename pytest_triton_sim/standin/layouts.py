@@ -7,10 +7,8 @@ from typing import Any
 
 import torch
 
-from pytest_triton_sim.standin import memory, operators
+from pytest_triton_sim.standin import memory, operators, storages
 
-#: Marks whether other code, such as numpy, can reach a storage's bytes.
-SHARED = "_triton_sim_shared"
 #: Smaller tensors are not worth a mapping of their own.
 _HOLLOW_BYTES = 2**15
 _MAX_REMEMBERED = 20_000
@@ -37,13 +35,13 @@ class Layout:
         blank = _NATIVE.empty(0, dtype=self.dtype, device="cpu")
         return blank.set_(storage, self.offset, self.shape, self.strides)
 
-    def hollow(self) -> Any:
+    def zeros(self) -> Any:
         """A tensor of zeros that takes no memory, if it is large."""
         if self.size < _HOLLOW_BYTES:
             flat = _NATIVE.zeros(self.size // self.dtype.itemsize, dtype=self.dtype, device="cpu")
         else:
-            flat = _NATIVE.frombuffer(memory.hollow(self.size), dtype=self.dtype)
-            vars(flat.untyped_storage())[SHARED] = False
+            flat = _NATIVE.frombuffer(memory.map_zeros(self.size), dtype=self.dtype)
+            storages.state_of(flat).is_lazily_mapped = True
         return flat.as_strided_(self.shape, self.strides, self.offset)
 
 

@@ -23,8 +23,8 @@ from pytest_triton_sim.standin import (
     host_reads,
     layouts,
     operators,
+    storages,
     taint,
-    transfers,
 )
 from pytest_triton_sim.standin.flow import frames, stack
 from pytest_triton_sim.standin.flow.function import AddressFlow
@@ -116,7 +116,7 @@ def _share(tensors: list[Any]) -> None:
         return
     _lend(tensors)
     for tensor in tensors:
-        vars(tensor.untyped_storage())[layouts.SHARED] = True
+        storages.state_of(tensor).is_exported = True
 
 
 def _take_address(tensors: list[Any]) -> None:
@@ -128,13 +128,14 @@ def _take_address(tensors: list[Any]) -> None:
         _addressed.add(tensors[0].untyped_storage())
 
 
-def _note_tainted(tensor: Any, cause: taint.Cause) -> None:
+def _note_tainted(tensor: Any, why: storages.Taint) -> None:
     """Notes a guess if other code holds the tensor's bytes, as it may read them at any time."""
-    if taint.is_tainted(tensor) or not deferred.is_shared(tensor):
+    state = storages.state_of(tensor)
+    if state.taint or not storages.is_shared(tensor):
         return
     # Memory that torch has borrowed is only the host's. On a device it would be a copy.
-    if hasattr(tensor.untyped_storage(), layouts.SHARED) or not transfers.is_on_device(tensor):
-        guesses.note_escaped(cause)
+    if state.is_exported or not state.is_on_device:
+        guesses.note_escaped(why)
 
 
 def _watch_extensions() -> None:

@@ -7,11 +7,9 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any
 
-#: Why a value is not the true one. A `time` is no tensor's.
-Cause = Literal["skipped", "costly", "native", "made-up", "time"]
-_TAINTED = "_triton_sim_tainted"
+from pytest_triton_sim.standin.storages import Taint, state_of
 
 
 @dataclass
@@ -31,20 +29,22 @@ class StepState:
 
 step = StepState()
 #: Each is told of a tensor that is about to be tainted, and why.
-listeners: list[Callable[[Any, Cause], None]] = []
+listeners: list[Callable[[Any, Taint], None]] = []
 
 
 def is_tainted(tensor: Any) -> bool:
-    return hasattr(tensor.untyped_storage(), _TAINTED)
+    return state_of(tensor).taint is not None
 
 
-def cause_of(tensors: Iterable[Any]) -> Cause | None:
+def first_of(tensors: Iterable[Any]) -> Taint | None:
     """Why the first tainted one of these tensors is tainted."""
-    causes = (getattr(tensor.untyped_storage(), _TAINTED, None) for tensor in tensors)
-    return next(filter(None, causes), None)
+    for tensor in tensors:
+        if why := state_of(tensor).taint:
+            return why
+    return None
 
 
-def mark(tensor: Any, cause: Cause) -> None:
+def mark(tensor: Any, why: Taint) -> None:
     for listener in listeners:
-        listener(tensor, cause)
-    setattr(tensor.untyped_storage(), _TAINTED, cause)
+        listener(tensor, why)
+    state_of(tensor).taint = why

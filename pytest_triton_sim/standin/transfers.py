@@ -12,8 +12,7 @@ from typing import Any
 import torch
 
 from pytest_triton_sim.standin import device, operators
-
-_ON_DEVICE = "_triton_sim_on_device"
+from pytest_triton_sim.standin.storages import state_of
 
 
 def install() -> None:
@@ -66,9 +65,9 @@ def _moved(tensor: Any, moved: Any, to_device: bool) -> Any:
 
 
 def is_on_device(tensor: Any) -> bool:
-    return getattr(tensor.untyped_storage(), _ON_DEVICE, False)
+    return state_of(tensor).is_on_device
 
 
 def _place(tensors: Iterable[Any], on_device: bool) -> None:
     for tensor in operators.tensors_in(tensors):
-        setattr(tensor.untyped_storage(), _ON_DEVICE, on_device)
+        state_of(tensor).is_on_device = on_device

@@ -21,6 +21,7 @@ from pytest_triton_sim.standin import (
     layouts,
     operators,
     overrides,
+    storages,
     taint,
 )
 
@@ -115,16 +116,16 @@ def _call(operator: Any, args: Any, kwargs: dict[str, Any], may_defer: bool) -> 
     written = operators.written_by(operator, args, kwargs)
     if traits.is_check:
         return operator(*args, **kwargs) if host_reads.check(read) else None
-    cause = taint.cause_of(read)
-    if not cause and operators.product_macs(operator, args) > operators.MAX_PRODUCT_MACS:
-        cause = "costly"
+    why = taint.first_of(read)
+    if not why and operators.product_macs(operator, args) > operators.MAX_PRODUCT_MACS:
+        why = "costly"
     predicted = None
     if (may_defer or traits.is_random) and _can_wait(traits, args, kwargs, given, written):
         predicted = layouts.predict(operator, args, kwargs)
     if predicted and may_defer:
-        result = deferred.defer(operator, args, kwargs, predicted, cause is not None)
+        result = deferred.defer(operator, args, kwargs, predicted, why is not None)
     else:
-        is_uncomputed = cause or any(map(deferred.is_stale, read))
+        is_uncomputed = why or any(map(deferred.is_stale, read))
         if is_uncomputed and _shows_values(operator, args, kwargs):
             is_filled = host_reads.read(read)
         else:
@@ -134,20 +135,27 @@ def _call(operator: Any, args: Any, kwargs: dict[str, Any], may_defer: bool) -> 
                 return _GUESSES[traits.name]
             if traits.name == "_local_scalar_dense" and not is_integral(args[0]):
                 return 1.0  # Drivers divide by it.
-            cause = cause or "costly"
+            why = why or "costly"
         for tensor in written:
             deferred.overwritten(tensor)
             if traits.name == "resize_" and not tensor.untyped_storage().resizable():
-                tensor.set_(tensor.clone())
+                _make_resizable(tensor)
         compute = operators.compute_seeded if predicted else operators.compute
         result = compute(operator, args, kwargs)
     made = list(operators.tensors_in((result, written)))
-    if cause:
+    if why:
         for tensor in made:
-            taint.mark(tensor, cause)
+            taint.mark(tensor, why)
     for listener in listeners:
         listener(traits, given, made)
     return result
+
+
+def _make_resizable(tensor: Any) -> None:
+    """Moves a tensor to memory of torch's own. On a device it would stay in the same storage."""
+    identity = storages.state_of(tensor).identity
+    tensor.set_(tensor.clone())
+    storages.state_of(tensor).identity = identity
 
 
 def _can_wait(
@@ -158,7 +166,7 @@ def _can_wait(
     written: list[Any],
 ) -> bool:
     """Whether a call is worth deferring, as it is large or has a deferred input."""
-    if not traits.name or traits.name in _MISPREDICTED or any(map(deferred.is_shared, written)):
+    if not traits.name or traits.name in _MISPREDICTED or any(map(storages.is_shared, written)):
         return False
     # What a random operator draws must not depend on whether its inputs were deferred.
     if not traits.is_random and any(map(deferred.is_stale, given)):

@@ -9,7 +9,6 @@ import re
 import sys
 import traceback
 import unittest
-from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from pathlib import Path
@@ -20,7 +19,6 @@ import pytest
 from pytest_triton_sim.errors import UserError
 from pytest_triton_sim.launch.compat import lacking_feature
 from pytest_triton_sim.launch.describe import Call
-from pytest_triton_sim.launch.functions import place
 from pytest_triton_sim.model import CauseKind
 from pytest_triton_sim.recording.child import suppress_asserts
 from pytest_triton_sim.recording.child.seeds import reseed
@@ -33,8 +31,8 @@ from pytest_triton_sim.recording.steps import (
     StepRun,
     Want,
     earlier_run,
-    place_key,
 )
+from pytest_triton_sim.recording.trace import TraceBuilder
 from pytest_triton_sim.sandbox import client as sandbox
 from pytest_triton_sim.standin.imports import MissingOperator
 from pytest_triton_sim.system.files import DISK_FAULTS, relative
@@ -55,16 +53,11 @@ class NeedsNewProcess(BaseException):
     """Ends a job early. The parent starts it again, and it skips the steps that are done."""
 
 
-def place_of(jit: Any) -> str:
-    return place_key(*place(jit.fn))
-
-
 class Observer(abc.ABC):
     def __init__(self, job: Job) -> None:
         self.take(job)
-        self.launches: Counter[str] = Counter()
-        #: How often the running step made each of its recorded launches.
-        self.repeats: list[int] = []
+        #: The running step's launches.
+        self.trace = TraceBuilder()
         #: What ended the running step.
         self.error: BaseException | None = None
 
@@ -93,8 +86,7 @@ class Observer(abc.ABC):
                 self._end_step(step, earlier.ending)
             return earlier
         self._begin_step(step)
-        self.launches.clear()
-        self.repeats, self.error = [], None
+        self.trace, self.error = TraceBuilder(), None
         suppress_asserts.take_input_error()
         self.journal.write(started=step)
         reseed()
@@ -108,7 +100,7 @@ class Observer(abc.ABC):
         ending = self._end_step(step, replace(ending, checks=self._checks(step, ending)))
         self.error = None
         self.note_kept_files()
-        self.journal.write(ended=replace(ending, launches=self.launches, repeats=(*self.repeats,)))
+        self.journal.write(ended=replace(ending, trace=self.trace.build()))
         return self.journal.runs[-1]
 
     def _begin_step(self, step: Step) -> None:  # noqa: B027
@@ -164,7 +156,7 @@ class Observer(abc.ABC):
         if isinstance(error, AssertionError) and not message:
             message = traceback.extract_tb(error.__traceback__)[-1].line or ""
         reason = f"{type(error).__name__}{self._where(error)}: {message}".rstrip(": ")
-        if isinstance(error, _VALUE_ERRORS) and self.launches and not self.job.setup.device:
+        if isinstance(error, _VALUE_ERRORS) and self.trace.launches and not self.job.setup.device:
             reason += " (after a launch, whose results the stand-in may not have computed)"
         cause: CauseKind = "native-code" if isinstance(error, MissingOperator) else "driver-failed"
         return Ending("failed", reason, missing=_missing(error), cause=cause)

@@ -6,6 +6,7 @@ import math
 import os
 import sys
 import traceback
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -13,7 +14,8 @@ import pytest
 
 from pytest_triton_sim import chips
 from pytest_triton_sim.launch import host_table, spec
-from pytest_triton_sim.launch.describe import Call, describe, symbol
+from pytest_triton_sim.launch.describe import Call, describe, is_integral, symbol
+from pytest_triton_sim.launch.effects import effects
 from pytest_triton_sim.model import Note
 from pytest_triton_sim.recording.child import assertions, helpers, signatures, suppress_asserts
 from pytest_triton_sim.recording.child.observer import (
@@ -22,11 +24,19 @@ from pytest_triton_sim.recording.child.observer import (
     Execute,
     NeedsNewProcess,
     Observer,
-    place_of,
 )
+from pytest_triton_sim.recording.child.tracing import add_launch, place_of
 from pytest_triton_sim.recording.job import Job
 from pytest_triton_sim.recording.policy import launches as policy
-from pytest_triton_sim.recording.steps import Checks, Ending, RecordedLaunch, Step, StepRun
+from pytest_triton_sim.recording.steps import (
+    MADE_UP_INPUTS,
+    UNCOMPUTED_INPUTS,
+    Checks,
+    Ending,
+    RecordedLaunch,
+    Step,
+    StepRun,
+)
 from pytest_triton_sim.standin import guesses, lacks, taint
 from pytest_triton_sim.system.files import DISK_FAULTS, unwritable
 
@@ -52,13 +62,16 @@ class Recorder(Observer):
             suppress_asserts.note_launch()
             if not self.job.setup.device:
                 execution.fill_steering_inputs(call)
+            recorded = None
             try:
-                self._record(call, alternatives)
+                recorded = self._record(call, alternatives)
             except OSError as error:
                 if error.errno not in DISK_FAULTS:
                     raise
                 self.journal.write(is_unrepeatable=True)
                 raise unwritable(self.journal.folder.parents[2], error) from None
+            finally:
+                add_launch(self.trace, call, recorded)
         if self._has_shown_enough():
             limit = policy.MAX_SCRIPT_LAUNCHES
             raise CutShort(f"the {self.job.kind} was stopped after {limit:,} launches")
@@ -72,9 +85,9 @@ class Recorder(Observer):
     def _has_shown_enough(self) -> bool:
         job, run = self.job, self.journal.running
         if job.kind == "script":
-            return policy.script_has_shown_all(self.launches, job.goals)
+            return policy.script_has_shown_all(self.trace.launches, job.goals)
         return run is not None and policy.is_a_long_detour(
-            run.step, self.launches.total(), job.goals.values(), job.required
+            run.step, self.trace.launches.total(), job.goals.values(), job.required
         )
 
     def _begin_step(self, step: Step) -> None:
@@ -119,51 +132,53 @@ class Recorder(Observer):
         is_assertion = isinstance(self.error, AssertionError | pytest.fail.Exception)
         return Checks(is_mismatch=is_assertion and ending.outcome == "failed")
 
-    def _record(self, call: Call, alternatives: Alternatives) -> None:
+    def _record(self, call: Call, alternatives: Alternatives) -> int | None:
+        """Stores a launch if it is new and the policy wants it.
+
+        Returns the index of the stored launch that stands for it, if there is one.
+        """
         place, name = place_of(call.jit), symbol(call.jit)
-        self.launches[place] += 1
         shadowed = any(earlier.startswith(name) for earlier in self._symbols)
         self._symbols.add(name)
         run = self.journal.running
         if run is None:
-            return
+            return None
         if not run.recorded:
             self._seen.clear()
         # A doubtful launch must not pass for another run of a true one.
         guess, tainted = guesses.doubt(), signatures.tainted_inputs(call)
         key = place, (signatures.signature(call), guess is None, tainted)
         known, with_data = self._seen.get(key, {}), self.job.setup.keep_tensor_data
-        has_room = policy.tells_values_apart(run.step, len(known), with_data)
-        values = signatures.values(call) if has_room else None
-        if has_room and values not in known:
-            launch = describe(call, None, keep_all=False)
-            recorded = RecordedLaunch(
-                place=place,
-                name=call.jit.fn.__name__,
-                files=(),
-                elements=max((tensor.numel() for tensor in call.tensors.values()), default=0),
-                ordinal=self.launches[place],
-                shadowed=shadowed,
-                reliable=guess is None,
-                config=call.config,
-                signature=min(known.values(), default=len(run.recorded)),
-                guess=guess,
-                programs=math.prod(call.grid),
-                cores=chips.nearest_chip(self.job.setup.soc).cores_for(launch.multiplies),
-                specialization=launch.specialization(),
-                notes=(*helpers.notes(), *_lacked()),
-            )
-            stored = run.launches_of(place)
-            if policy.should_store(run.step, recorded, stored, self.job.required, with_data):
-                files = self._save(run, call, alternatives)
-                is_computed = all(each.inputs != "unreliable" for each in files.values())
-                recorded = replace(recorded, files=(*files,), reliable=is_computed and not guess)
-                self.journal.write(recorded=recorded)
-                self._seen.setdefault(key, known)[values] = len(self.repeats)
-                self.repeats.append(1)
-                return
-        if known:
-            self.repeats[known.get(values, min(known.values()))] += 1
+        first_alike = min(known.values(), default=None)
+        if not policy.tells_values_apart(run.step, len(known), with_data):
+            return first_alike
+        values = signatures.values(call)
+        if values in known:
+            return known[values]
+
+        index, launch = len(run.recorded), describe(call, None, keep_all=False)
+        recorded = RecordedLaunch(
+            place=place,
+            name=call.jit.fn.__name__,
+            files=(),
+            elements=max((tensor.numel() for tensor in call.tensors.values()), default=0),
+            ordinal=self.trace.launches[place] + 1,
+            shadowed=shadowed,
+            config=call.config,
+            signature=index if first_alike is None else first_alike,
+            programs=math.prod(call.grid),
+            cores=chips.nearest_chip(self.job.setup.soc).cores_for(launch.multiplies),
+            specialization=launch.specialization(),
+            notes=(*helpers.notes(), *_lacked()),
+        )
+        stored = run.launches_of(place)
+        if not policy.should_store(run.step, recorded, stored, self.job.required, with_data):
+            return first_alike
+        files = self._save(run, call, alternatives)
+        doubts = _doubts(run.step, call, files.values(), guess)
+        self.journal.write(recorded=replace(recorded, files=tuple(files), doubts=doubts))
+        self._seen.setdefault(key, known)[values] = index
+        return index
 
     def _save(self, run: StepRun, call: Call, alternatives: Alternatives) -> dict[str, spec.Launch]:
         """Saves the launch under each autotune config that may be measured; returns the files."""
@@ -188,6 +203,26 @@ class Recorder(Observer):
             on_device=setup.device,
             is_reliable=lambda parameter: not taint.is_tainted(tensors[parameter]),
         )
+
+
+def _doubts(
+    step: Step, call: Call, saved: Iterable[spec.Launch], guess: Note | None
+) -> tuple[Note, ...]:
+    """Every reason to doubt a call, which was `saved` once for each autotune config."""
+    doubts = []
+    if step.made_up:
+        doubts.append(Note(MADE_UP_INPUTS, {"names": ", ".join(step.made_up)}))
+    if guess:
+        doubts.append(guess)
+    if any(launch.inputs == "unreliable" for launch in saved):
+        only_written = effects(call.jit).writes - effects(call.jit).reads
+        names = [
+            name
+            for name, tensor in call.tensors.items()
+            if is_integral(tensor) and taint.is_tainted(tensor) and name not in only_written
+        ]
+        doubts.append(Note(UNCOMPUTED_INPUTS, {"names": ", ".join(names)}, *guesses.host_line()))
+    return tuple(doubts)
 
 
 def _lacked() -> list[Note]:

@@ -22,8 +22,8 @@ from pytest_triton_sim.interpreter.accesses import GARBAGE
 from pytest_triton_sim.recording.child import assertions
 from pytest_triton_sim.recording.child.assertions import Assertion
 from pytest_triton_sim.standin import operators, taint
+from pytest_triton_sim.standin.storages import state_of
 
-_ORIGINS = "_triton_sim_origins"
 #: The operators that hand values to Python, and the methods that do so past the dispatcher.
 _READING_OPERATORS = ("_local_scalar_dense", "equal", "allclose", "is_nonzero")
 _READING_METHODS = ("tolist", "numpy")
@@ -130,12 +130,13 @@ def _note_comparison(one: Any, other: Any) -> None:
 
 def _origins(tensors: Iterable[Any]) -> frozenset[str]:
     """The places of the kernels whose results these tensors were computed from."""
-    return frozenset().union(*(getattr(each.untyped_storage(), _ORIGINS, ()) for each in tensors))
+    return frozenset().union(*(state_of(each).origins for each in tensors))
 
 
 def _spread(origins: frozenset[str], tensors: list[Any]) -> None:
-    for tensor in tensors if origins else ():
-        setattr(tensor.untyped_storage(), _ORIGINS, origins | _origins([tensor]))
+    if origins:
+        for tensor in tensors:
+            state_of(tensor).origins |= origins
 
 
 def _noting_reads(method: Callable[..., Any]) -> Callable[..., Any]:

@@ -7,7 +7,8 @@ from typing import Any
 
 from pytest_triton_sim.launch.describe import Call, symbol
 from pytest_triton_sim.recording.child import hooks
-from pytest_triton_sim.recording.child.observer import Alternatives, Execute, Observer, place_of
+from pytest_triton_sim.recording.child.observer import Alternatives, Execute, Observer
+from pytest_triton_sim.recording.child.tracing import add_launch, place_of
 
 
 class Captured(BaseException):
@@ -27,10 +28,10 @@ class SimulatedRun(Observer):
         if receipt.exists():
             raise Captured
         is_in_step = run is not None and run.step.id == self.job.step.id
-        if 0 in call.grid or place != target.place or not is_in_step:
+        if 0 in call.grid or not is_in_step:
             return execute()
-        self.launches[place] += 1
-        if self.launches[place] < target.ordinal:
+        add_launch(self.trace, call)
+        if place != target.place or self.trace.launches[place] < target.ordinal:
             return execute()
         if symbol(call.jit) == target.symbol:
             execute()

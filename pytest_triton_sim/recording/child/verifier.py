@@ -20,8 +20,8 @@ from pytest_triton_sim.recording.child.observer import (
     CutShort,
     Execute,
     Observer,
-    place_of,
 )
+from pytest_triton_sim.recording.child.tracing import add_launch, place_of
 from pytest_triton_sim.recording.job import Job
 from pytest_triton_sim.recording.steps import Checks, Ending, Step, StepRun, file_of
 from pytest_triton_sim.standin import taint
@@ -65,7 +65,7 @@ class Verifier(Observer):
         if 0 in call.grid:
             return None
         place, tensors = place_of(call.jit), call.tensors
-        self.launches[place] += 1
+        add_launch(self.trace, call)
         self._seen.configs[place] = call.config
         run = self.journal.running
         try:
