@@ -102,8 +102,8 @@ def change(case: Case, against: Change) -> str:
 
 
 def compared(case: Case, against: Change) -> tuple[str, str]:
-    """The two figures of a comparison. Reports of the first release hold only single launches."""
-    before, now = against.before or against.cycles, against.now or case.cycles
+    """Word the two figures of a comparison: the baseline's, and this run's."""
+    before, now = against.before, against.now
     several = f" in {launches(case)}" if now != case.cycles else ""
     return f"{tilde(case)}{before or 0:,}", f"{tilde(case)}{now or 0:,} cycles{several}"
 

@@ -7,7 +7,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
 
 from pytest_triton_sim.diagnosis import configs, wording
-from pytest_triton_sim.diagnosis.cases import weight, why_unusable, without_number
+from pytest_triton_sim.diagnosis.cases import weight, why_unusable
 from pytest_triton_sim.errors import UserError
 from pytest_triton_sim.model import Case, Change, LaunchCost, Report, TensorInfo
 from pytest_triton_sim.system import codec
@@ -40,11 +40,6 @@ def check_same_defaults(baseline: Report, toolchain: Mapping[str, str]) -> None:
         )
 
 
-def model_of(backend: str, toolchain: Mapping[str, str]) -> str | None:
-    """The version of the offline model. The first release had version 1, and did not write it."""
-    return toolchain.get("model", "1") if backend == "offline" else None
-
-
 def counterparts(cases: Sequence[Case], earlier: Sequence[Case]) -> list[Case | None]:
     """For each case, the earlier case to compare it with.
 
@@ -52,7 +47,6 @@ def counterparts(cases: Sequence[Case], earlier: Sequence[Case]) -> list[Case | 
     """
     likenesses: list[Callable[[Case, Case], bool]] = [
         lambda old, new: new.id == old.id and is_same_driver(old, new),
-        lambda old, new: _same_id(old, new) and is_same_driver(old, new),
         is_same_driver,
         lambda old, new: not _launch_difference(old, new),
         lambda old, new: new.id == old.id,
@@ -75,7 +69,7 @@ def counterparts(cases: Sequence[Case], earlier: Sequence[Case]) -> list[Case | 
 def is_same_driver(old: Case, new: Case) -> bool:
     """Whether two cases have one driver and parameters. A renamed test is known by its code."""
     if old.driver is None or new.driver is None:
-        return _same_id(old, new) and codec.encode(old.shape) == codec.encode(new.shape)
+        return old.id == new.id and codec.encode(old.shape) == codec.encode(new.shape)
     same_code = old.driver.digest is not None and old.driver.digest == new.driver.digest
     is_same = old.driver.id == new.driver.id or same_code
     return is_same and old.driver.parameters == new.driver.parameters
@@ -231,7 +225,3 @@ def _alike(old: Mapping[str, TensorInfo], new: Mapping[str, TensorInfo]) -> bool
 def _distinct(case: Case) -> tuple[LaunchCost, ...]:
     own = LaunchCost(case.launches, case.cycles, tensors=case.tensors, spread=case.spread)
     return (case.spent.distinct if case.spent else ()) or (own,)
-
-
-def _same_id(old: Case, new: Case) -> bool:
-    return without_number(old.id) == without_number(new.id)

@@ -10,7 +10,7 @@ from typing import Literal
 from pytest_triton_sim.diagnosis import wording
 from pytest_triton_sim.diagnosis.cases import blocker, why_unusable
 from pytest_triton_sim.gate import renames
-from pytest_triton_sim.gate.comparison import change, counterparts, model_of, why_another_case
+from pytest_triton_sim.gate.comparison import change, counterparts, why_another_case
 from pytest_triton_sim.gate.flags import flags
 from pytest_triton_sim.model import (
     MEASURED,
@@ -101,7 +101,7 @@ def difference(old: Report, new: Report) -> Difference:
         for kernel in {**after, **before}
         for each in _changes(kernel, before.get(kernel), after.get(kernel))
     ]
-    models = [model_of(each.backend, each.toolchain) for each in (old, new)]
+    models = [each.toolchain.get("model") for each in (old, new)]
     if models[0] != models[1]:
         note = f"the estimates are from models {models[0]} and {models[1]}"
         changes = [

@@ -10,7 +10,6 @@ from typing import TypeVar
 
 from pytest_triton_sim.diagnosis.cases import weight, why_unusable
 from pytest_triton_sim.diagnosis.configs import flatten, nest
-from pytest_triton_sim.gate.comparison import model_of
 from pytest_triton_sim.gate.obligations import NOT_JUDGED, judge, required_cases
 from pytest_triton_sim.gate.verdict import conclude
 from pytest_triton_sim.model import (
@@ -177,10 +176,7 @@ def _missing_if_deselected(row: KernelResult) -> KernelResult:
 
 def _toolchain(shards: Sequence[Report]) -> dict[str, str]:
     versions = defaultdict(list)
-    toolchains = [shard.toolchain for shard in shards]
-    if any("model" in each for each in toolchains):
-        toolchains = [each | {"model": model_of("offline", each) or ""} for each in toolchains]
-    for tool, version in _union(each.items() for each in toolchains):
+    for tool, version in _union(shard.toolchain.items() for shard in shards):
         versions[tool].append(version)
     return {tool: " and ".join(each) for tool, each in versions.items()}
 

@@ -97,8 +97,7 @@ def _counted(gate: Gate, report: Report) -> Gate:
         cases = [(case, case.baseline) for case in row.cases if case.baseline]
         apart = [(case, change) for case, change in cases if change.percent is None]
         compared += len(cases) - len(apart)
-        # Rows of the first release say it only in their cases.
-        missed = len(row.uncompared) or sum(change.cycles is not None for _, change in apart)
+        missed = len(row.uncompared)
         uncompared += missed
         new += max(0, sum(case.status in MEASURED for case, _ in apart) - missed)
     earlier = report.baseline.kernels if report.baseline else ()

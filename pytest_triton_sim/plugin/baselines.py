@@ -14,7 +14,6 @@ from pytest_triton_sim.discovery import sources
 from pytest_triton_sim.discovery.drivers import Candidate
 from pytest_triton_sim.discovery.kernels import find_kernels
 from pytest_triton_sim.gate import renames
-from pytest_triton_sim.gate.comparison import model_of
 from pytest_triton_sim.gate.obligations import required_cases
 from pytest_triton_sim.model import Baseline, BaselineKernel, Case, DriverKind, Report
 from pytest_triton_sim.plugin.item_result import BackendInfo
@@ -48,8 +47,8 @@ class StoredBaseline:
 
     def other_model(self, info: BackendInfo) -> str | None:
         """The baseline's version of the offline model, if it is not this run's."""
-        theirs = model_of(self.report.backend, self.report.toolchain)
-        return None if theirs == model_of(info.backend, info.toolchain) else theirs
+        theirs = self.report.toolchain.get("model")
+        return None if theirs == info.toolchain.get("model") else theirs
 
     def vanished(self, moved: Mapping[str, str]) -> tuple[str, ...]:
         return tuple(id for id in self._gone if id not in moved)
@@ -126,9 +125,10 @@ class StoredBaseline:
         """The ids of the cases that only the choice of drivers keeps out of this run."""
         scope = self.scope
         for case in required_cases(kernel):
-            file = self._file_of(case.id)
+            test = as_required(case).id
+            file = self._file_of(test)
             is_allowed = file in scope.eligible.generated
-            is_named = is_allowed and is_chosen(case.id, scope.only.get(str(file), ()))
+            is_named = is_allowed and is_chosen(test, scope.only.get(str(file), ()))
             is_unimported = scope.follows_drivers and id not in self._ids
             if is_unimported or (file in self._files and not is_named):
                 yield case.id

@@ -1,4 +1,4 @@
-"""The JSON report, written and read back."""
+"""Writes the JSON report, and reads it back."""
 
 from __future__ import annotations
 
@@ -13,61 +13,45 @@ from typing import Any
 from pytest_triton_sim.diagnosis import configs
 from pytest_triton_sim.errors import UserError
 from pytest_triton_sim.model import SCHEMA, Case, Report
+from pytest_triton_sim.reports.upgrade import upgrade
 from pytest_triton_sim.system import codec
 
-#: A kernel takes 10 to 40 kB.
+#: The largest report that is read. A kernel takes 10 to 40 kB.
 MAX_BYTES = 256 * 2**20
 
 _REMEDY = "write it again with --triton-sim-report=json:PATH"
+#: The fields of a `Case` that only nest its autotune configs.
 NOT_IN_JSON = ("other_configs", "position")
 
 
 def to_json(report: Report) -> str:
-    """The report's text. It is ASCII, so that no locale or editor can change what it says."""
-    return json.dumps(_finite(report_data(report)), indent=1) + "\n"
+    """Return the report's text. It is ASCII, so that no locale or editor can change its meaning."""
+    data = report_data(_map_cases(report, _drop_infinite_figures))
+    return json.dumps(_spell_infinities(data), indent=1) + "\n"
 
 
 def report_data(report: Report) -> Any:
-    """The report as JSON data, with a case for each autotune config."""
-    data = codec.encode(_with_cases(report, configs.flatten))
-    for row in (*data["kernels"], *(data["baseline"] or {}).get("kernels", ())):
-        row["cases"] = list(map(_public, row["cases"]))
+    """Return the report as JSON data, with a case for each autotune config."""
+    data = codec.encode(_map_cases(report, configs.flatten))
+    rows = list(data["kernels"])
+    if data["baseline"]:
+        rows += data["baseline"]["kernels"]
+    for row in rows:
+        row["cases"] = list(map(_drop_private_keys, row["cases"]))
     return data
 
 
 def case_data(case: Case) -> Any:
-    return _public(codec.encode(case))
-
-
-def _public(case: dict[str, Any]) -> dict[str, Any]:
-    return {key: value for key, value in case.items() if key not in NOT_IN_JSON}
-
-
-def _with_cases(report: Report, change: Callable[[Iterable[Case]], tuple[Case, ...]]) -> Report:
-    rows = tuple(replace(row, cases=change(row.cases)) for row in report.kernels)
-    if baseline := report.baseline:
-        held = tuple(replace(each, cases=change(each.cases)) for each in baseline.kernels)
-        baseline = replace(baseline, kernels=held)
-    return replace(report, kernels=rows, baseline=baseline)
-
-
-def _finite(data: Any, of_finding: bool = False) -> Any:
-    """The data without infinity or NaN, which JSON lacks and a constexpr or a hook may give."""
-    if isinstance(data, dict):
-        return {name: _finite(item, "rule" in data) for name, item in data.items()}
-    if isinstance(data, list):
-        return [_finite(item) for item in data]
-    if isinstance(data, float) and not math.isfinite(data):
-        return None if of_finding else repr(data)
-    return data
+    """Return one case as JSON data, as a hook receives it."""
+    return _drop_private_keys(codec.encode(case))
 
 
 def load(path: Path) -> Report:
-    """Reads a report of this or any earlier release, or raises `UserError`."""
+    """Read a report of this or any earlier release, or raise `UserError`."""
     try:
         # Given bytes, `json` itself recognises a BOM, UTF-16 and UTF-32.
-        data = json.loads(_read(path), parse_float=_number, parse_constant=_number)
-        _check_kind(data, path)
+        data = json.loads(_read(path), parse_float=_parse_number, parse_constant=_parse_number)
+        _check_schema(data, path)
         report = codec.decode(Report, data)
         for kernel, rows in Counter(row.id for row in report.kernels).most_common(1):
             if rows > 1:
@@ -81,7 +65,48 @@ def load(path: Path) -> Report:
         raise UserError(f"{path} is nested too deeply to be a report; {_REMEDY}") from error
     except ValueError as error:
         raise UserError(f"{path} is damaged: {error}; {_REMEDY}") from error
-    return _with_cases(report, configs.nest)
+    return _map_cases(upgrade(report), configs.nest)
+
+
+def _drop_private_keys(case: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in case.items() if key not in NOT_IN_JSON}
+
+
+def _map_cases(report: Report, change: Callable[[Iterable[Case]], tuple[Case, ...]]) -> Report:
+    """Apply a change to the cases of each row, and to those of each kernel of the baseline."""
+    rows = tuple(replace(row, cases=change(row.cases)) for row in report.kernels)
+    baseline = report.baseline
+    if baseline is not None:
+        kernels = tuple(replace(each, cases=change(each.cases)) for each in baseline.kernels)
+        baseline = replace(baseline, kernels=kernels)
+    return replace(report, kernels=rows, baseline=baseline)
+
+
+def _drop_infinite_figures(cases: Iterable[Case]) -> tuple[Case, ...]:
+    """Leave out an infinity or NaN that a hook gave where a finding must have a number."""
+
+    def finite(number: float | None) -> float | None:
+        return number if number is not None and math.isfinite(number) else None
+
+    def clean(case: Case) -> Case:
+        findings = (
+            replace(f, value=finite(f.value), threshold=finite(f.threshold), gain=finite(f.gain))
+            for f in case.findings
+        )
+        return replace(case, findings=tuple(findings))
+
+    return tuple(configs.map_configs(clean, case) for case in cases)
+
+
+def _spell_infinities(data: Any) -> Any:
+    """Write infinity and NaN as strings. JSON lacks them, and a constexpr may be one."""
+    if isinstance(data, dict):
+        return {name: _spell_infinities(item) for name, item in data.items()}
+    if isinstance(data, list):
+        return [_spell_infinities(item) for item in data]
+    if isinstance(data, float) and not math.isfinite(data):
+        return repr(data)
+    return data
 
 
 def _read(path: Path) -> bytes:
@@ -104,13 +129,14 @@ def _read(path: Path) -> bytes:
     return bytes(content)
 
 
-def _number(text: str) -> float:
-    if not math.isfinite(number := float(text)):
+def _parse_number(text: str) -> float:
+    number = float(text)
+    if not math.isfinite(number):
         raise ValueError(f"{text:.20} is not a finite number")
     return number
 
 
-def _check_kind(data: Any, path: Path) -> None:
+def _check_schema(data: Any, path: Path) -> None:
     schema = data.get("schema") if isinstance(data, dict) else None
     if isinstance(schema, int | float) and schema > SCHEMA:
         raise UserError(

@@ -90,6 +90,12 @@ def test_users_values_of_any_size_give_strict_json(tmp_path):
     assert (read.findings[0].value, read.findings[0].threshold) == (None, -1)
 
 
+def test_a_constexpr_called_rule_does_not_make_a_finding_of_the_constexprs(tmp_path):
+    odd = case(constexprs={"rule": 1, "LOW": float("-inf")})
+    (read,) = load(tmp_path, store.to_json(report(row("k", odd)))).kernels[0].cases
+    assert read.constexprs == {"rule": 1, "LOW": "-inf"}
+
+
 @pytest.mark.parametrize("kind", destinations.KINDS)
 def test_a_report_of_the_first_release_still_opens(tmp_path, kind):
     """The fixture is synthetic. Never write it again: users have such files as baselines."""

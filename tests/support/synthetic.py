@@ -92,13 +92,22 @@ def case(cycles=1000, rule="memory-bound", evidence="estimate", file=FILE, **fie
     diagnosed = diagnose(unmeasured("missing"), profile, _locate)
     if diagnosed.cube and rule == "cube-waits-for-vector":
         diagnosed = replace(diagnosed, cube=replace(diagnosed.cube, wait_share=0.85))
-    return replace(diagnosed, **{"reason": "", "notes": (), **fields})
+    return replace(diagnosed, **{"reason": "", "notes": (), **_with_settings(fields)})
+
+
+def _with_settings(fields):
+    """Give a `config` such as "A=1, B=2" its settings too, as a real case has both."""
+    if not fields.get("config"):
+        return fields
+    pairs = (each.partition("=") for each in fields["config"].split(", "))
+    return {"config_settings": {name: value for name, _, value in pairs}, **fields}
 
 
 def unmeasured(status, **fields):
     tensors = {"x_ptr": TensorInfo((64, 128), "float32")}
     blank = Case("test_norm.py::test_norm", status, f"{status}: why", shape={"M": 64})
-    return replace(blank, **{"tensors": tensors, "grid": (64, 1, 1), "inputs": "cpu", **fields})
+    launch = {"tensors": tensors, "grid": (64, 1, 1), "inputs": "cpu"}
+    return replace(blank, **launch | _with_settings(fields))
 
 
 def overflowing(file=FILE, **fields):
@@ -121,7 +130,7 @@ def report(*rows, fail_under=None, **fields):
         SCHEMA,
         "offline",
         "Ascend910B1",
-        {"triton-ascend": "3.2.0", "ascendnpu-ir": "1.2.0"},
+        {"triton-ascend": "3.2.0", "ascendnpu-ir": "1.2.0", "model": "2"},
         Gate(fail_under=fail_under),
         rows,
         drivers=Drivers(ran=("test_norm.py::test_norm",)),
