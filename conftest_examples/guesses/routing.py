@@ -1,4 +1,4 @@
-"""Two kernels, of which the second's grid depends on the first's results."""
+"""Two kernels. The results of the first decide the grid of the second."""
 
 import torch
 import triton

@@ -1,4 +1,4 @@
-"""A rule of the team's own, and a use for the finished report. The driver is a script."""
+"""Hooks that add a custom rule and read the finished report. The driver is a script."""
 
 from pathlib import Path
 

@@ -1,1 +1,1 @@
-"""One kernel for each way of not being measured, beside one that is. Every row says why."""
+"""Kernels that are not measured, each for a different reason, and one that is measured."""

@@ -4,7 +4,7 @@ import importlib
 import sys
 import types
 
-# Its build would write this module, and its install would register this platform.
+# A real build writes this module, and a real install registers this platform.
 sys.modules["vllm_ascend._build_info"] = types.SimpleNamespace(__device_type__="A2")
 platform = importlib.import_module("vllm_ascend.platform").NPUPlatform()
 sys.modules["vllm.platforms"].current_platform = platform
