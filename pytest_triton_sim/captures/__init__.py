@@ -1,6 +1,8 @@
-"""Reads what `msprof op simulator` wrote. Needs neither Triton nor CANN.
+"""Reads what msprof wrote, on the simulator or on a device. It needs neither Triton nor CANN.
 
-`layout` finds the launches in a folder, `log` reads the tool's output, and `profile` turns one
-launch into a Profile, from its `tables` and `trace`. `report` diagnoses a whole capture. Only
-`layout` and `log` are free of pandas.
+- `layout` finds the simulator's launches in a folder, and `log` reads the tool's output.
+- `csv_table` reads every table, with `csv_text`, `headers` and `cell_types`.
+- `profile` turns one simulated launch into a Profile, from its `tables` and its `trace`.
+- `device` does the same for the tables of a real NPU.
+- `report` diagnoses a whole capture.
 """

@@ -16,39 +16,39 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from pytest_triton_sim.captures import log
-from pytest_triton_sim.errors import UserError
+from pytest_triton_sim.captures import headers, log
+from pytest_triton_sim.captures.errors import CaptureError
 
 _CORE = re.compile(r"(?:core\d+\.)?(?:vec|cube|mix)core\d+|core\d+")
 _LOG_SUFFIXES = (".log", ".stdout", ".out", ".txt")
 
 
-class CaptureError(UserError):
-    """A capture that cannot be read whole."""
-
-
 @dataclass(frozen=True)
 class CoreFiles:
+    #: Such as `core0.veccore0`.
     name: str
+    #: Its `instr_exe` table.
     instructions: Path
+    #: Its `code_exe` table.
     lines: Path | None
+    #: Its own `trace.json`.
     trace: Path | None
 
 
 @dataclass(frozen=True)
 class CapturedLaunch:
-    """The files of one launch.
+    """The files of one launch."""
 
-    `folder` is what MindStudio Insight opens. `kernel` is None where the files do not name it.
-
-    `completed` is whether the tool marked the launch as ended, and None if its `dump` is gone.
-    """
-
+    #: The folder that MindStudio Insight opens.
     folder: Path
     cores: tuple[CoreFiles, ...]
+    #: The kernel's name, where the files give it.
     kernel: str | None = None
+    #: How many launches of the same kernel the run captured before this one.
     index: int = 0
+    #: The `trace.json` that holds all cores.
     merged_trace: Path | None = None
+    #: Whether the tool marked the launch as ended. It is None if the `dump` folder is gone.
     completed: bool | None = None
 
     @property
@@ -64,39 +64,43 @@ class CapturedLaunch:
 
 
 def find_launches(capture: Path) -> list[CapturedLaunch]:
-    """The launches under a folder, or the one that a single table is part of."""
+    """Finds the launches under a folder, or the one that a single table is part of."""
     capture = capture.resolve()
     if capture.is_file():
         instructions = _paired_table(capture, "code_exe", "instr_exe") or capture
-        return [_launch(_launch_folder(capture), [instructions])]
+        return [_describe_launch(_launch_folder(capture), [instructions])]
     tables = csv_files(capture)
     named = [table for table in tables if "instr_exe" in table.name.lower()]
     groups: dict[tuple[Path, str], list[Path]] = {}
-    for table in named or filter(_starts_like_instructions, tables):
+    for table in named or filter(_has_instructions, tables):
         # Nothing says that tables without a core's name belong to one launch.
         alone = "" if _core_name(table) else table.name
         groups.setdefault((_launch_folder(table), alone), []).append(table)
-    launches = [_launch(folder, group) for (folder, _), group in groups.items()]
+    launches = [_describe_launch(folder, group) for (folder, _), group in groups.items()]
     for launch in launches:
         _check_cores(launch, capture)
-    return sorted(launches, key=lambda launch: natural(str(launch.cores[0].instructions)))
+    return sorted(launches, key=lambda launch: natural_key(str(launch.cores[0].instructions)))
 
 
 def find_log(launch: CapturedLaunch, capture: Path, only_run: bool) -> Path | None:
-    """The run's output, if someone saved it: the tool writes no log file.
+    """Finds the run's output, if someone saved it. The tool itself writes no log file.
 
-    A log nearby counts if it names this run. One inside `capture` need not, if it names no other.
+    A log in or near the capture counts if it names this run's folder. If the capture has only one
+    run, a log inside it also counts when it names no run at all.
     """
     capture = capture.resolve()
     inside = list(logs_in(capture)) if capture.is_dir() else []
-    if (run := launch.run) is not None:
-        nearby = [path for up in (run, *run.parents[:2]) for path in logs_in(up, below=False)]
+    run = launch.run
+    if run is not None:
+        nearby: list[Path] = []
+        for folder in (run, *run.parents[:2]):
+            nearby += logs_in(folder, below=False)
         for path in dict.fromkeys(inside + nearby):
-            if run.name in peek(path):
+            if run.name in read_if_possible(path):
                 return path
     if not only_run:
         return None
-    logged = {path: log.parse(peek(path)) for path in inside}
+    logged = {path: log.parse(read_if_possible(path)) for path in inside}
     unnamed = [path for path, it in logged.items() if not it.runs and it != log.Log()]
     return unnamed[0] if len(unnamed) == 1 else None
 
@@ -108,8 +112,8 @@ def logs_in(folder: Path, below: bool = True) -> Iterator[Path]:
             yield from (path for path in found if path.suffix in _LOG_SUFFIXES and path.is_file())
 
 
-def peek(path: Path) -> str:
-    """The text of a file that may be a log."""
+def read_if_possible(path: Path) -> str:
+    """Returns the text of a file that may be a log, or nothing if it cannot be read."""
     try:
         return log.text_of(path)
     except OSError:
@@ -129,16 +133,8 @@ def csv_files(folder: Path) -> list[Path]:
     ]
 
 
-def starts_with(table: Path, *columns: bytes, within: int = 1024) -> bool:
-    """Whether a file's first bytes name all these columns, in any encoding."""
-    with contextlib.suppress(OSError), table.open("rb") as file:
-        head = file.read(within).replace(b"\0", b"").lower()
-        return all(column in head for column in columns)
-    return False
-
-
-def _starts_like_instructions(table: Path) -> bool:
-    return starts_with(table, b"instr", b"pipe", b"cycles", within=256)
+def _has_instructions(table: Path) -> bool:
+    return headers.has_columns(table, "instr", "pipe", "cycles")
 
 
 def _launch_folder(table: Path) -> Path:
@@ -148,8 +144,8 @@ def _launch_folder(table: Path) -> Path:
     return folder.parent if folder.name == "simulator" else folder
 
 
-def _launch(folder: Path, tables: list[Path]) -> CapturedLaunch:
-    cores = sorted(map(_core_files, tables), key=lambda core: natural(core.name))
+def _describe_launch(folder: Path, tables: list[Path]) -> CapturedLaunch:
+    cores = sorted(map(_core_files, tables), key=lambda core: natural_key(core.name))
     numbered = folder.name.isdecimal() and (folder / "simulator").is_dir()
     kernel = folder.parent.name if numbered else None
     completed = False if (folder / "dump" / "pc_start_addr.txt").exists() else None
@@ -178,11 +174,12 @@ def _core_files(table: Path) -> CoreFiles:
 
 
 def _paired_table(table: Path, own: str, other: str) -> Path | None:
-    """The same core's other table. Their time stamps differ."""
+    """Finds the same core's other table, whose name may have another time stamp."""
     prefix, found, _ = table.name.partition(own)
     if not found:
         return None
-    if (same := table.with_name(table.name.replace(own, other))).is_file():
+    same = table.with_name(table.name.replace(own, other))
+    if same.is_file():
         return same
     paired = [path for path in table.parent.glob("*.csv") if path.name.startswith(prefix + other)]
     return paired[0] if len(paired) == 1 else None
@@ -191,7 +188,8 @@ def _paired_table(table: Path, own: str, other: str) -> Path | None:
 def _check_cores(launch: CapturedLaunch, capture: Path) -> None:
     seen: dict[str, Path] = {}
     for core in launch.cores:
-        if (first := seen.setdefault(core.name, core.instructions)) != core.instructions:
+        first = seen.setdefault(core.name, core.instructions)
+        if first != core.instructions:
             raise CaptureError(
                 f"{first} and {core.instructions.name} are both tables of {core.name}. "
                 "Remove one, or name the one to read."
@@ -205,6 +203,6 @@ def _check_cores(launch: CapturedLaunch, capture: Path) -> None:
             )
 
 
-def natural(text: str) -> list[str]:
+def natural_key(text: str) -> list[str]:
     """A sort key by which 2 comes before 10."""
     return [part.zfill(20) if part.isdecimal() else part for part in re.split(r"(\d+)", text)]

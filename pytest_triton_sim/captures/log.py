@@ -1,4 +1,4 @@
-"""What the tool's output says about a run.
+"""Reads what the tool's output says about a run.
 
 Its lines are buffered, mixed with the application's and dated in some releases, so everything is
 searched by fragment. Its success lines are not read at all: it prints them after failures too.
@@ -11,10 +11,8 @@ import signal
 from dataclasses import dataclass
 from pathlib import Path
 
+from pytest_triton_sim.captures.limits import LIMITS
 from pytest_triton_sim.system.text import decode
-
-#: Of a longer log, only this much of each end is read.
-MAX_END_BYTES = 16 * 1024**2
 
 _KERNEL = re.compile(r"Start profiling on (?:device \d+, )?kernel: *([^\s\[]+)")
 _SKIPPED = re.compile(r"Kernel (\S+) skipped: not selected")
@@ -41,28 +39,33 @@ _CRASH = re.compile(
 
 @dataclass(frozen=True)
 class Log:
-    """The facts in one run's output.
+    """The facts in one run's output."""
 
-    `tables` give each core's microseconds, once per captured launch and with no kernel name.
-
-    `crash` says how the application failed. With `parsed_after_exit` the tool read raw dumps
-    afterwards, and a launch that the application died in left no tables.
-
-    `error` is the simulated chip's first, and `device_fault` the first launch lost on a device.
-    """
-
+    #: The kernel of each launch that the tool captured, in order.
     kernels: tuple[str, ...] = ()
+    #: The kernels that `--kernel-name` did not select.
     skipped: tuple[str, ...] = ()
+    #: The simulated chip.
     soc: str | None = None
+    #: The names of the OPPROF_* folders that are mentioned.
     runs: frozenset[str] = frozenset()
+    #: Each core's microseconds, once for each captured launch. A table does not name its kernel.
     tables: tuple[dict[str, float], ...] = ()
+    #: Whether an interrupt or the tool's own timeout stopped the application.
     stopped: bool = False
+    #: Whether it was the timeout.
     timed_out: bool = False
+    #: How the application failed, such as "was killed by SIGSEGV".
     crash: str | None = None
+    #: Whether the tool's parser hung.
     deadlocked: bool = False
+    #: Whether the tool ran to its end.
     finished: bool = False
+    #: Whether the tool read raw dumps afterwards. If so, a launch that crashed left no tables.
     parsed_after_exit: bool = False
+    #: The first error of the simulated chip.
     error: str | None = None
+    #: The first line that tells of a launch that was lost on a device.
     device_fault: str | None = None
 
     @property
@@ -73,9 +76,9 @@ class Log:
 
 def parse(text: str) -> Log:
     soc = _SOC.search(text)
-    tables = (
-        {core: float(us) for core, us in _DURATION.findall(part)} for part in text.split(_TABLE)
-    )
+    tables = []
+    for part in text.split(_TABLE):
+        tables.append({core: float(us) for core, us in _DURATION.findall(part)})
     timed_out = "The timeout has reached" in text
     return Log(
         kernels=tuple(_KERNEL.findall(text)),
@@ -85,12 +88,12 @@ def parse(text: str) -> Log:
         tables=tuple(filter(None, tables)),
         stopped=timed_out or "The process is manually stopped" in text,
         timed_out=timed_out,
-        crash=_crash(text),
+        crash=_find_crash(text),
         deadlocked="thread pool thread number should greater than 0" in text,
         finished="Op profiling finish" in text,
         parsed_after_exit=0 <= text.find("Start parse dump file") < text.find(_TABLE),
-        error=_first(_MODEL_ERROR, text),
-        device_fault=_first(_DEVICE_FAULT, text),
+        error=_find_first(_MODEL_ERROR, text),
+        device_fault=_find_first(_DEVICE_FAULT, text),
     )
 
 
@@ -100,19 +103,21 @@ def read(path: Path) -> Log:
 
 def text_of(path: Path) -> str:
     with path.open("rb") as file:
-        data = file.read(MAX_END_BYTES)
-        file.seek(max(len(data), path.stat().st_size - MAX_END_BYTES))
-        data += file.read(MAX_END_BYTES)
+        data = file.read(LIMITS.log_end_bytes)
+        file.seek(max(len(data), path.stat().st_size - LIMITS.log_end_bytes))
+        data += file.read(LIMITS.log_end_bytes)
     return decode(data)
 
 
-def _first(pattern: re.Pattern[str], text: str) -> str | None:
-    return found[0].strip()[:200] if (found := pattern.search(text)) else None
+def _find_first(pattern: re.Pattern[str], text: str) -> str | None:
+    found = pattern.search(text)
+    return found[0].strip()[:200] if found else None
 
 
-def _crash(text: str) -> str | None:
+def _find_crash(text: str) -> str | None:
     # The same words at the ERROR level are about llvm-objdump, and the data is unaffected.
-    if (found := _CRASH.search(text)) is None:
+    found = _CRASH.search(text)
+    if found is None:
         return "failed" if "Running task failed" in text else None
     how, number = found[1], int(found[2])
     if how.endswith("status"):  # The 26.0 line prints the raw wait status.

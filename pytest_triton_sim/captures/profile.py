@@ -12,7 +12,8 @@ import pandas as pd
 from pytest_triton_sim import chips
 from pytest_triton_sim.captures import tables, trace, user_files
 from pytest_triton_sim.captures.busy import Busy, busy_pipes
-from pytest_triton_sim.captures.layout import CapturedLaunch, CaptureError, CoreFiles
+from pytest_triton_sim.captures.errors import error_at
+from pytest_triton_sim.captures.layout import CapturedLaunch, CoreFiles
 from pytest_triton_sim.model import Core, CoreKind, LineCycles, Note, Profile, Row
 
 _KINDS: tuple[CoreKind, ...] = ("cube", "vector")
@@ -29,10 +30,15 @@ class _CoreTotals:
 
     files: CoreFiles
     kind: CoreKind
+    #: The cycles of all its instructions, which overlap in time.
     summed_cycles: int
+    #: Its elapsed time, if its trace or the log gives that.
     microseconds: float | None
+    #: Each address's call stack, from its trace.
     stacks: Mapping[int, str]
+    #: How busy each pipe is, from its trace.
     busy: dict[str, Busy] | None
+    #: The trace that holds it.
     trace: Path | None
 
 
@@ -45,18 +51,18 @@ def read_profile(
 ) -> Profile:
     """Reads a launch, or raises `CaptureError` unless every table is whole.
 
-    `durations` are the log's, for each core.
+    `durations` has each core's microseconds from the log, for cores without a trace.
     """
     notes: list[Note] = []
     every_core = [
-        _totals_of(files, path, timeline, (durations or {}).get(files.name))
-        for files, path, timeline in _timelines(launch, notes)
+        _read_totals(files, path, timeline, (durations or {}).get(files.name))
+        for files, path, timeline in _read_timelines(launch, notes)
     ]
     user_file = functools.cache(user_file)
     cores: dict[CoreKind, Core] = {}
     for kind in _KINDS:
         if peers := [totals for totals in every_core if totals.kind == kind]:
-            cores[kind] = _core(_slowest(peers, notes), peers, soc, user_file, notes)
+            cores[kind] = _read_core(_slowest(peers, notes), peers, soc, user_file, notes)
     if all(core.elapsed is None for core in cores.values()):
         notes.append(Note("no-elapsed-time"))
     elif soc and not chips.is_known(soc):
@@ -74,10 +80,10 @@ def read_profile(
     )
 
 
-def _timelines(
+def _read_timelines(
     launch: CapturedLaunch, notes: list[Note]
 ) -> Iterator[tuple[CoreFiles, Path | None, trace.Timeline | None]]:
-    """Each core with its trace, one at a time. The merged trace is the largest, and comes last."""
+    """Yields each core with its trace. The large merged trace is read only if a core needs it."""
 
     def read(path: Path | None) -> dict[str | None, trace.Timeline]:
         try:
@@ -93,21 +99,24 @@ def _timelines(
         if timeline := own.get(core.name) or own.get(None):
             yield core, core.trace, timeline
         else:
-            timeline = merged().get(core.name) or (
-                merged().get(None) if not launch.cores[1:] else None
-            )
+            timeline = merged().get(core.name)
+            if timeline is None and len(launch.cores) == 1:
+                timeline = merged().get(None)
             yield core, launch.merged_trace if timeline else None, timeline
 
 
-def _totals_of(
+def _read_totals(
     files: CoreFiles, path: Path | None, timeline: trace.Timeline | None, logged: float | None
 ) -> _CoreTotals:
-    frame = tables.read_instructions(files.instructions)
+    columns = tables.read_instructions(files.instructions)
+    pipes = columns["pipe"]
     if files.lines is not None:
-        tables.read_lines(files.lines)
+        tables.read_lines(files.lines)  # A damaged table of any core is refused.
+    busy = None
     if timeline is not None:
+        frame = tables.to_frame(columns)
         _check_no_row_is_lost(files, frame, timeline)
-    pipes = frame["pipe"].to_numpy()
+        busy = busy_pipes(timeline, frame)
     # A 310P core does both kinds of work, and a renamed table names no core.
     is_cube = "cubecore" in files.name or (
         "veccore" not in files.name and not set(pipes).isdisjoint(_CUBE_PIPES)
@@ -115,10 +124,10 @@ def _totals_of(
     return _CoreTotals(
         files,
         "cube" if is_cube else "vector",
-        int(frame["cycles"].to_numpy()[pipes != "USERMARK"].sum()),
+        int(columns["cycles"][pipes != "USERMARK"].sum()),
         timeline.end - timeline.start if timeline else logged,
         timeline.stacks if timeline else {},
-        busy_pipes(timeline, frame) if timeline else None,
+        busy,
         path,
     )
 
@@ -126,13 +135,13 @@ def _totals_of(
 def _check_no_row_is_lost(files: CoreFiles, frame: pd.DataFrame, timeline: trace.Timeline) -> None:
     """Refuses a table that was cut between two rows, whose trace has more calls."""
     rows = frame[frame["pipe"] != "USERMARK"]
-    listed = set(zip(tables.addresses(rows), rows["call_count"].tolist(), strict=True))
+    listed = set(zip(rows["addr"].tolist(), rows["call_count"].tolist(), strict=True))
     if listed < timeline.calls.items():
-        raise CaptureError(
-            f"{files.instructions}, line {len(frame) + 1}: the table is cut short: it ends after "
-            f"{len(listed)} of the {len(timeline.calls)} instructions in the core's trace.json. "
-            "Use the file as msprof wrote it, or profile again."
+        problem = (
+            f"the table is cut short: it ends after {len(listed)} of the "
+            f"{len(timeline.calls)} instructions in the core's trace.json"
         )
+        raise error_at(files.instructions, len(frame) + 1, problem)
 
 
 def _slowest(peers: list[_CoreTotals], notes: list[Note]) -> _CoreTotals:
@@ -144,46 +153,49 @@ def _slowest(peers: list[_CoreTotals], notes: list[Note]) -> _CoreTotals:
     return max(peers, key=lambda peer: peer.summed_cycles)
 
 
-def _core(
+def _read_core(
     totals: _CoreTotals,
     peers: list[_CoreTotals],
     soc: str | None,
     user_file: user_files.UserFile,
     notes: list[Note],
 ) -> Core:
-    frame = tables.read_instructions(totals.files.instructions)
-    innermost = {stack: _innermost(stack, user_file) for stack in {"", *totals.stacks.values()}}
-    columns = (frame[name].tolist() for name in ("instr", "pipe", "call_count", "cycles"))
+    frame = tables.to_frame(tables.read_instructions(totals.files.instructions))
+    stacks = {"", *totals.stacks.values()}
+    places = {stack: _innermost_frame(stack, user_file) for stack in stacks}
+    columns = [frame[name].tolist() for name in ("addr", "instr", "pipe", "call_count", "cycles")]
     rows = tuple(
-        Row(instr, pipe, calls, cycles, *innermost[totals.stacks.get(address, "")])
-        for address, instr, pipe, calls, cycles in zip(
-            tables.addresses(frame), *columns, strict=True
-        )
+        Row(instr, pipe, calls, cycles, *places[totals.stacks.get(address, "")])
+        for address, instr, pipe, calls, cycles in zip(*columns, strict=True)
     )
     inclusive: tuple[LineCycles, ...] = ()
     if totals.files.lines is not None and not any(row.file for row in rows):
-        inclusive = tuple(
-            LineCycles(own, line, cycles)
-            for file, line, cycles in tables.read_lines(totals.files.lines)
-            if line and cycles and (own := user_file(file, line))
-        )
+        inclusive = tuple(_read_inclusive_lines(totals.files.lines, user_file))
     if totals.microseconds is None:
         return Core(totals.files.name, rows, None, inclusive)
-    mhz = chips.simulator_mhz(soc) if soc else _clock_of(frame, notes)
-    elapsed, pipes = round(totals.microseconds * mhz), (totals.busy or {}).items()
+    mhz = chips.simulator_mhz(soc) if soc else _infer_clock(frame, notes)
+    elapsed = round(totals.microseconds * mhz)
+    pipes = totals.busy or {}
     times = [round(peer.microseconds * mhz) for peer in peers if peer.microseconds is not None]
     return Core(
         totals.files.name,
         rows,
         elapsed,
         inclusive,
-        busy={pipe: round(busy.part * elapsed) for pipe, busy in pipes} or None,
-        activity={pipe: busy.activity for pipe, busy in pipes},
+        busy={pipe: round(busy.part * elapsed) for pipe, busy in pipes.items()} or None,
+        activity={pipe: busy.activity for pipe, busy in pipes.items()},
         peers=tuple(times) if len(times) == len(peers) else (),
     )
 
 
-def _innermost(stack: str, user_file: user_files.UserFile) -> tuple[str | None, int | None]:
+def _read_inclusive_lines(path: Path, user_file: user_files.UserFile) -> Iterator[LineCycles]:
+    for file, line, cycles in tables.read_lines(path):
+        own = user_file(file, line) if line and cycles else None
+        if own:
+            yield LineCycles(own, line, cycles)
+
+
+def _innermost_frame(stack: str, user_file: user_files.UserFile) -> tuple[str | None, int | None]:
     for frame in stack.splitlines():
         file, _, line = frame.strip().rpartition(":")
         number = int(line) if line.isdecimal() and len(line) < 10 else 0
@@ -192,8 +204,8 @@ def _innermost(stack: str, user_file: user_files.UserFile) -> tuple[str | None, 
     return None, None
 
 
-def _clock_of(frame: pd.DataFrame, notes: list[Note]) -> int:
-    """The clock in MHz, from rows that ran once and so give one span in both units."""
+def _infer_clock(frame: pd.DataFrame, notes: list[Note]) -> int:
+    """Finds the clock in MHz. A row that ran once gives one span in both cycles and time."""
     once = frame[frame["call_count"] == 1]
     error = {mhz: (once["cycles"] / mhz - once["running_time(us)"]).abs() for mhz in _CLOCKS}
     fitting = [mhz for mhz in _CLOCKS if (error[mhz] <= 0.00501).all()]

@@ -1,4 +1,4 @@
-"""A Report from a capture that somebody else made, with only its files and log to go by."""
+"""Makes a Report from a capture that somebody else made, with only its files and log to go by."""
 
 from __future__ import annotations
 
@@ -9,7 +9,8 @@ from pathlib import Path
 
 from pytest_triton_sim.captures import layout, log, user_files
 from pytest_triton_sim.captures.device import report as device
-from pytest_triton_sim.captures.layout import CapturedLaunch, CaptureError
+from pytest_triton_sim.captures.errors import CaptureError
+from pytest_triton_sim.captures.layout import CapturedLaunch
 from pytest_triton_sim.captures.profile import read_profile
 from pytest_triton_sim.diagnosis.diagnose import diagnose
 from pytest_triton_sim.gate.verdict import conclude
@@ -17,14 +18,17 @@ from pytest_triton_sim.model import SCHEMA, Case, KernelResult, Note, Report, St
 
 
 def report_on(capture: Path, root: Path, soc: str | None, log_path: Path | None) -> Report:
-    """A row per kernel and a case per launch. Paths under `root` are shown relative to it."""
+    """Diagnoses a capture, with a row for each kernel and a case for each launch.
+
+    Paths under `root` are shown relative to it.
+    """
     tables = device.find_tables(capture.resolve())
-    of_device = [table for kind in tables for table in kind]
+    of_device = [*tables.launches, *tables.summaries]
     launches = [] if of_device and capture.is_file() else layout.find_launches(capture)
     if not launches and of_device:
-        return device.report_on(capture.resolve(), tables, soc, lambda path: _shown(path, root))
+        return device.report_on(capture.resolve(), tables, soc, lambda path: _show_path(path, root))
     if not launches:
-        raise CaptureError(_nothing_in(capture))
+        raise CaptureError(_explain_no_tables(capture))
     runs: dict[Path | None, list[CapturedLaunch]] = {}
     for launch in launches:
         runs.setdefault(launch.run, []).append(launch)
@@ -35,26 +39,29 @@ def report_on(capture: Path, root: Path, soc: str | None, log_path: Path | None)
         logged = log.read(found) if found else log.Log()
         socs.add(soc or logged.soc)
         for launch in peers:
-            case = _case(launch, logged, len(peers) == 1, soc or logged.soc, root)
-            case = replace(case, log=_shown(found, root) if found else None)
-            cases.setdefault(_name(launch, logged, len(launches) == 1, root), []).append(case)
-    operator = _shown(capture, root)
-    rows = tuple(_row(operator, name, own) for name, own in cases.items())
+            case = _diagnose_launch(launch, logged, len(peers) == 1, soc or logged.soc, root)
+            case = replace(case, log=_show_path(found, root) if found else None)
+            name = _kernel_name(launch, logged, len(launches) == 1, root)
+            cases.setdefault(name, []).append(case)
+    operator = _show_path(capture, root)
+    rows = tuple(_make_row(operator, name, own) for name, own in cases.items())
     partial = [case for row in rows for case in row.cases if case.status != "profiled"]
     problems = tuple(f"the capture of {case.id} is partial" for case in partial)
     chip = socs.pop() if len(socs) == 1 else None
-    notes = tuple(f"{_shown(t, root)} is from a device: name it to read it" for t in of_device[:1])
+    notes: tuple[str, ...] = ()
+    if of_device:
+        notes = (f"{_show_path(of_device[0], root)} is from a device: name it to read it",)
     return conclude(Report(SCHEMA, "msprof", chip, kernels=rows, problems=problems, notes=notes))
 
 
-def _case(
+def _diagnose_launch(
     launch: CapturedLaunch, logged: log.Log, alone: bool, soc: str | None, root: Path
 ) -> Case:
-    folder = _shown(launch.folder, root)
-    case = Case(_place(launch, root), "profiled", capture=folder)
-    if cut := _cut_short(launch, logged):
-        status, cause = cut
-        return replace(case, status=status, reason=f"{status}: {cause}, so its data is partial")
+    folder = _show_path(launch.folder, root)
+    case = Case(_launch_path(launch, root), "profiled", capture=folder)
+    if partial := _why_partial(launch, logged):
+        status, why = partial
+        return replace(case, status=status, reason=f"{status}: {why}, so its data is partial")
     durations = logged.durations if alone and len(logged.kernels) < 2 else {}
     profile = read_profile(launch, soc=soc, durations=durations)
     if logged.crash:
@@ -63,21 +70,21 @@ def _case(
     if logged.error:
         note = Note("simulator-error", {"line": logged.error})
         profile = replace(profile, notes=(note, *profile.notes))
-    timeline = profile.timeline and _shown(Path(profile.timeline), root)
+    timeline = profile.timeline and _show_path(Path(profile.timeline), root)
     return diagnose(
         case, replace(profile, capture=folder, timeline=timeline), functools.partial(_locate, root)
     )
 
 
-def _cut_short(launch: CapturedLaunch, logged: log.Log) -> tuple[Status, str] | None:
-    """The status and cause, if the log or the tool's marks show that the tables are partial."""
+def _why_partial(launch: CapturedLaunch, logged: log.Log) -> tuple[Status, str] | None:
+    """The status and reason, if the log or the tool's marks show that the tables are partial."""
     if launch.tool_was_killed:
         return "failed", "msprof was killed before it had finished writing"
     if _another_followed(launch, logged):
         return None
     if logged.stopped:
-        cause = "msprof's timeout" if logged.timed_out else "an interrupt"
-        return "timeout", f"the log shows that {cause} stopped the application"
+        stopper = "msprof's timeout" if logged.timed_out else "an interrupt"
+        return "timeout", f"the log shows that {stopper} stopped the application"
     if logged.crash and not (launch.completed or logged.parsed_after_exit):
         return "failed", f"the application {logged.crash}, and nothing shows that the launch ended"
     if launch.completed is False:
@@ -90,42 +97,43 @@ def _another_followed(launch: CapturedLaunch, logged: log.Log) -> bool:
     return logged.kernels[:-1].count(launch.kernel) > launch.index
 
 
-def _name(launch: CapturedLaunch, logged: log.Log, alone: bool, root: Path) -> str:
+def _kernel_name(launch: CapturedLaunch, logged: log.Log, alone: bool, root: Path) -> str:
     only = logged.kernels[0] if len(set(logged.kernels)) == 1 else None
     if name := launch.kernel or only:
         return name.removesuffix("_mix_aic").removesuffix("_mix_aiv")
-    return "(unnamed)" if alone else _place(launch, root)
+    return "(unnamed)" if alone else _launch_path(launch, root)
 
 
-def _place(launch: CapturedLaunch, root: Path) -> str:
+def _launch_path(launch: CapturedLaunch, root: Path) -> str:
     table = launch.cores[0].instructions
     is_lone_table = len(launch.cores) == 1 and table.parent == launch.folder
-    return _shown(table if is_lone_table else launch.folder, root)
+    return _show_path(table if is_lone_table else launch.folder, root)
 
 
-def _row(operator: str, name: str, cases: list[Case]) -> KernelResult:
+def _make_row(operator: str, name: str, cases: list[Case]) -> KernelResult:
     status = worst(case.status for case in cases)
     reason = next(case.reason for case in cases if case.status == status)
     return KernelResult(f"{operator}::{name}", name, operator, 0, status, reason, tuple(cases))
 
 
 def _locate(root: Path, file: str, line: int) -> tuple[str, str]:
-    if (own := user_files.local_copy(file, root)) is None:
+    own = user_files.local_copy(file, root)
+    if own is None:
         return file, ""
-    return _shown(own, root), linecache.getline(str(own), line).strip()
+    return _show_path(own, root), linecache.getline(str(own), line).strip()
 
 
-def _shown(path: Path, root: Path) -> str:
+def _show_path(path: Path, root: Path) -> str:
     path, root = path.resolve(), root.resolve()
     return (path.relative_to(root) if path.is_relative_to(root) else path).as_posix()
 
 
-def _nothing_in(capture: Path) -> str:
+def _explain_no_tables(capture: Path) -> str:
     message = (
         f"{capture} holds no instr_exe table of `msprof op simulator`, and no table of a device."
     )
     for path in layout.logs_in(capture):
-        if kernels := ", ".join(dict.fromkeys(log.parse(layout.peek(path)).kernels)):
+        if kernels := ", ".join(dict.fromkeys(log.parse(layout.read_if_possible(path)).kernels)):
             message += f" {path.name} is the log of a run that profiled {kernels}."
             break
     return (

@@ -1,105 +1,68 @@
-"""Reads the `instr_exe` and `code_exe` tables: whole, or not at all.
-
-A table as the tool wrote it is checked by one regular expression and read by pandas. Any other
-goes row by row through `resaved`, which accepts a spreadsheet's spelling or names the bad line.
-"""
+"""Reads the simulator's `instr_exe` and `code_exe` tables: whole, or not at all."""
 
 from __future__ import annotations
 
-import io
-import re
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
+from numpy.typing import NDArray
 
-from pytest_triton_sim.captures import resaved
-from pytest_triton_sim.captures.layout import CaptureError
-from pytest_triton_sim.system.text import decode
+from pytest_triton_sim.captures import cell_types
+from pytest_triton_sim.captures.csv_table import Table, TableFormat
+from pytest_triton_sim.captures.errors import no_rows
+from pytest_triton_sim.captures.limits import LIMITS
 
-#: A table has a row per instruction address: real ones are under 1 MiB.
-MAX_TABLE_BYTES = 64 * 1024**2
-
-_INSTRUCTION_HEADER = b"instr,addr,pipe,call_count,cycles,running_time(us),detail"
-_INSTRUCTION_COLUMNS = ("instr", "addr", "pipe", "call_count", "cycles", "running_time(us)")
-_NOT_AN_INSTRUCTION = re.compile(
-    rb"\n(?![A-Za-z][\w .]*,(?:0x[0-9a-fA-F]{1,15}|[0-9]{1,18}),[A-Z][A-Z0-9_]*,"
-    rb'[0-9]{1,12},[0-9]{1,12},[0-9]+\.[0-9]+,(?:"[^"]*"|[^",\r\n]*)\r?\n)'
+_INSTRUCTION_COLUMNS: dict[str, cell_types.CellType[Any]] = {
+    "addr": cell_types.ADDRESS,
+    "instr": cell_types.NAME,
+    "pipe": cell_types.PIPE,
+    "call_count": cell_types.COUNT,
+    "cycles": cell_types.COUNT,
+    "running_time(us)": cell_types.DECIMAL,
+}
+_LINE_COLUMNS: dict[str, cell_types.CellType[Any]] = {
+    "code": cell_types.PLACE,
+    "cycles": cell_types.COUNT,
+    "running_time(us)": cell_types.DECIMAL,
+}
+_RUNNING_TIME = r"[0-9]+\.[0-9]{6}"
+_INSTR_EXE = TableFormat(
+    required=tuple(_INSTRUCTION_COLUMNS),
+    max_bytes=LIMITS.simulator_table_bytes,
+    # The tool quotes its last column, `detail`. Without quotes, that was saved by a spreadsheet.
+    last_cell=rf"{_RUNNING_TIME}|[A-Za-z].*",
 )
-_LINE_HEADER = "code,call_count,cycles,running_time(us)\n"
-_LINE = re.compile(r'^([^"\n]+):([0-9]{1,9}),[0-9]+,([0-9]{1,12}),[0-9]+\.[0-9]+\n', re.MULTILINE)
+_CODE_EXE = TableFormat(
+    required=tuple(_LINE_COLUMNS),
+    max_bytes=LIMITS.simulator_table_bytes,
+    last_cell=_RUNNING_TIME,
+    starts_with_path=True,
+)
 
 
-def read_instructions(path: Path) -> pd.DataFrame:
-    """One row per address. `addr` is as written: see `addresses`."""
-    data = read_bytes(path)
-    if _is_as_written(data):
-        frame = pd.read_csv(
-            io.BytesIO(data),
-            usecols=_INSTRUCTION_COLUMNS,
-            na_filter=False,
-            low_memory=False,
-            encoding="latin-1",
-        )
-        if len(frame) == data.count(b"\n") - 1:  # Else a quote ran on into the next line.
-            return frame
-    rows = [_instruction(row) for row in resaved.rows(path, decode(data), _INSTRUCTION_COLUMNS)]
-    if not rows:
-        raise CaptureError(f"{path}, line 1: the table has a header but no rows. Profile again.")
-    return pd.DataFrame(rows, columns=_INSTRUCTION_COLUMNS)
+def read_instructions(path: Path) -> dict[str, NDArray[Any]]:
+    """Reads the columns of an `instr_exe` table, which has a row for each instruction address."""
+    columns = Table(path, _INSTR_EXE).columns(_INSTRUCTION_COLUMNS)
+    if not len(columns["addr"]):
+        raise no_rows(path)
+    return columns
 
 
-def addresses(instructions: pd.DataFrame) -> list[int]:
-    written = instructions["addr"].tolist()
-    return [it if isinstance(it, int) else resaved.address(it) for it in written]
+def to_frame(instructions: dict[str, NDArray[Any]]) -> pd.DataFrame:
+    """Makes a frame of those columns, with each address as a number."""
+    addresses = [cell_types.address_of(cell) for cell in instructions["addr"].tolist()]
+    return pd.DataFrame({**instructions, "addr": addresses})
 
 
 def read_lines(path: Path) -> list[tuple[str, int, int]]:
-    """File, line and inclusive cycles. Without line info the tool writes only the header."""
-    text = decode(read_bytes(path))
-    if text.startswith(_LINE_HEADER) and text.endswith("\n"):
-        found = _LINE.findall(text)
-        if len(found) == text.count("\n") - 1:
-            return [(file, int(line), int(cycles)) for file, line, cycles in found]
-    columns = ("code", "cycles", "running_time(us)")
-    return [_line(row) for row in resaved.rows(path, text, columns)]
+    """Reads the file, line and inclusive cycles of each row of a `code_exe` table.
 
-
-def _is_as_written(data: bytes) -> bool:
-    header, _, _ = data[:100].partition(b"\n")
-    stop = _NOT_AN_INSTRUCTION.search(data)
-    return (
-        header.rstrip(b"\r") == _INSTRUCTION_HEADER
-        and stop is not None
-        and len(header) < stop.start() == len(data) - 1
-    )
-
-
-def _instruction(row: resaved.TableRow) -> tuple[str, int, str, int, int, float]:
-    return (
-        row.get("instr", resaved.name),
-        row.get("addr", resaved.address),
-        row.get("pipe", resaved.name).upper(),
-        row.get("call_count", resaved.count),
-        row.get("cycles", resaved.count),
-        row.get("running_time(us)", resaved.decimal),
-    )
-
-
-def _line(row: resaved.TableRow) -> tuple[str, int, int]:
-    row.get("running_time(us)", resaved.decimal)
-    return (*row.get("code", resaved.place), row.get("cycles", resaved.count))
-
-
-def read_bytes(path: Path, limit: int | None = None) -> bytes:
-    limit = limit or MAX_TABLE_BYTES
-    try:
-        if not path.is_file():
-            raise CaptureError(f"{path} is not a file")
-        if (size := path.stat().st_size) > limit:
-            raise CaptureError(
-                f"{path} has {size} bytes, over the limit of {limit} for one table. "
-                "The tool's own are far smaller: check that this is one of them."
-            )
-        return path.read_bytes()
-    except OSError as error:
-        raise CaptureError(f"cannot read {path}: {error.strerror}") from None
+    Without line info the tool writes only the header, so the list may be empty.
+    """
+    columns = Table(path, _CODE_EXE).columns(_LINE_COLUMNS)
+    lines = []
+    for place, cycles in zip(columns["code"], columns["cycles"].tolist(), strict=True):
+        file, _, line = place.rpartition(":")
+        lines.append((file, int(line), cycles))
+    return lines

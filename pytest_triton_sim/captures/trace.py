@@ -17,11 +17,10 @@ from typing import Any
 import ijson
 import numpy as np
 
-#: Memory does not grow with a trace, but time does.
-MAX_TRACE_BYTES = 32 * 1024**3
+from pytest_triton_sim.captures.limits import LIMITS
+
+#: Enough of a file to tell its encoding and its first character.
 _HEAD_BYTES = 1024
-#: Past this many runs on a core, only those are kept that cover one of some evenly spaced instants.
-_MOST_RUNS = 100_000
 
 # Lanes that hold no instructions: by name in the merged trace, by number in a core's own.
 _NOT_INSTRUCTIONS = frozenset({"CACHEMISS", "USERMARK"})
@@ -34,26 +33,27 @@ class DamagedTrace(Exception):
 
 @dataclass
 class Timeline:
-    """One core, in microseconds. `stacks` are `path:line` frames, innermost first.
-
-    `runs` has the start and the end of each run of an address, in turn. In a long trace they are
-    rounded to a `step`, and those that become empty are gone.
-    """
+    """What one core did. All times are in microseconds."""
 
     start: float = math.inf
     end: float = -math.inf
+    #: Each address's call stack: lines of `path:line`, innermost first.
     stacks: dict[int, str] = field(default_factory=dict)
+    #: How often each address ran.
     calls: Counter[int] = field(default_factory=Counter)
+    #: For each address, the start and the end of each of its runs, in turn.
     runs: defaultdict[int, array[float]] = field(
         default_factory=lambda: defaultdict(lambda: array("d"))
     )
+    #: In a long trace, runs are rounded to this step, and those that become empty are dropped.
     step: float = 0
+    #: The number of runs in `runs`.
     kept: int = 0
 
     def add_run(self, address: int, start: float, end: float) -> None:
         self.runs[address].extend((start, end))
         self.kept += 1
-        if self.kept > _MOST_RUNS:
+        if self.kept > LIMITS.trace_runs:
             self.thin()
 
     def thin(self) -> None:
@@ -64,17 +64,17 @@ class Timeline:
                 pairs = np.ceil(np.array(runs).reshape(-1, 2) / self.step - 1e-6) * self.step
                 self.runs[address] = array("d", pairs[pairs[:, 0] < pairs[:, 1]].tobytes())
             self.kept = sum(map(len, self.runs.values())) // 2
-            if self.kept <= _MOST_RUNS // 2:
+            if self.kept <= LIMITS.trace_runs // 2:
                 return
             self.step *= 2
 
 
 def read(path: Path) -> dict[str | None, Timeline]:
-    """A timeline for each core name in a merged trace, or one under None in a core's own."""
+    """Reads a timeline for each core, by name. A core's own trace has one, under the key None."""
     try:
-        if path.stat().st_size > MAX_TRACE_BYTES:
-            raise DamagedTrace(f"is over the limit of {MAX_TRACE_BYTES} bytes")
-        return _timelines(path)
+        if path.stat().st_size > LIMITS.trace_bytes:
+            raise DamagedTrace(f"is over the limit of {LIMITS.trace_bytes} bytes")
+        return _read_timelines(path)
     except OSError as error:
         raise DamagedTrace(f"cannot be read ({error.strerror})") from None
     except ijson.JSONError:
@@ -83,11 +83,12 @@ def read(path: Path) -> dict[str | None, Timeline]:
         raise DamagedTrace("has events that are not the simulator's") from None
 
 
-def _timelines(path: Path) -> dict[str | None, Timeline]:
+def _read_timelines(path: Path) -> dict[str | None, Timeline]:
     timelines: dict[str | None, Timeline] = defaultdict(Timeline)
     begun: dict[object, tuple[int, float]] = {}
     for event in _events(path):
-        if (phase := event.get("ph")) not in ("X", "B", "E"):
+        phase = event.get("ph")
+        if phase not in ("X", "B", "E"):
             continue
         pid = event.get("pid")
         if pid in _NOT_INSTRUCTION_PIDS or event.get("tid") in _NOT_INSTRUCTIONS:
@@ -103,15 +104,15 @@ def _timelines(path: Path) -> dict[str | None, Timeline]:
         if phase == "E":
             if opened := begun.pop((pid, event.get("id")), None):
                 timeline.add_run(*opened, end)
-        elif arguments and (written := arguments.get("pc_addr")):
-            address = int(written, 16)
+        elif arguments and arguments.get("pc_addr"):
+            address = int(arguments["pc_addr"], 16)
             if phase == "B":
                 begun[pid, event.get("id")] = address, start
             else:
                 timeline.add_run(address, start, end)
             timeline.calls[address] += 1
-            if address not in timeline.stacks and (stack := arguments.get("code")):
-                timeline.stacks[address] = sys.intern(stack)
+            if address not in timeline.stacks and arguments.get("code"):
+                timeline.stacks[address] = sys.intern(arguments["code"])
     if not all(0 <= timeline.end - timeline.start < 1e15 for timeline in timelines.values()):
         raise ValueError
     return dict(timelines)

@@ -20,12 +20,12 @@ _LIBRARY = re.compile(
 
 
 def outside_libraries(file: str, line: int) -> str | None:
-    """The file, unless it is CANN's or Triton's. For a capture whose launch is not known."""
+    """Accepts any file but CANN's and Triton's. It serves a capture whose launch is unknown."""
     return None if _LIBRARY.search(file) else file
 
 
 def within(functions: Sequence[Function]) -> UserFile:
-    """A `UserFile` that takes the frames in these functions, however their folder is spelled."""
+    """Makes a `UserFile` that accepts frames in these functions, by any path to their files."""
 
     def user_file(file: str, line: int) -> str | None:
         real = os.path.realpath(file) if file.isprintable() else file
@@ -42,7 +42,7 @@ def within(functions: Sequence[Function]) -> UserFile:
 
 
 def local_copy(file: str, root: Path) -> Path | None:
-    """The file itself, else the one under `root` with the longest tail of its path."""
+    """Finds the file, or else the one under `root` that shares the longest end of its path."""
     parts = [part for part in PurePosixPath(file).parts if part not in ("/", "..")]
     places = [root / file, *(root.joinpath(*parts[start:]) for start in range(len(parts)))]
     return next((place for place in places if os.path.isfile(place)), None)  # noqa: PTH113

@@ -5,6 +5,7 @@ import re
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
 
 import pytest
 from support.synthetic_capture import (
@@ -17,6 +18,7 @@ from support.synthetic_capture import (
 )
 
 from pytest_triton_sim.captures import log, trace, user_files
+from pytest_triton_sim.captures.limits import LIMITS
 from pytest_triton_sim.cli import main
 from pytest_triton_sim.launch.spec import Function
 
@@ -77,7 +79,7 @@ def test_a_pipe_is_busy_without_its_waits_and_overlaps(tmp_path, diagnose, core)
 
 
 def test_a_long_trace_is_thinned_and_stays_as_busy(tmp_path, diagnose, monkeypatch):
-    monkeypatch.setattr(trace, "_MOST_RUNS", 1000)
+    monkeypatch.setattr(trace, "LIMITS", replace(LIMITS, trace_runs=1000))
     write_launch(tmp_path, {CORE: ROWS})
     _, load, exp = trace_events(ROWS)
     events = [load | {"ts": 0.07 * n, "dur": 0.021} for n in range(20_000)]
@@ -329,6 +331,6 @@ sys.exit(pytest_triton_sim.cli.main(["diagnose", sys.argv[1]]))
 def test_a_trace_over_the_limit_is_left_out_unread(tmp_path, diagnose):
     for path in write_launch(tmp_path, {CORE: ROWS}).rglob("trace.json"):
         with path.open("r+b") as sparse:
-            sparse.truncate(trace.MAX_TRACE_BYTES + 1)
+            sparse.truncate(LIMITS.trace_bytes + 1)
     (case,) = diagnose(tmp_path)
     assert "over the limit" in case["notes"][0]

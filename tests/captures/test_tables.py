@@ -10,6 +10,8 @@ from hypothesis import strategies as st
 from support.synthetic_capture import Instr, code_table, instr_table, write_launch
 
 from pytest_triton_sim.captures import layout, tables
+from pytest_triton_sim.captures.errors import CaptureError
+from pytest_triton_sim.captures.limits import LIMITS
 from pytest_triton_sim.captures.profile import read_profile
 
 ROWS = [
@@ -111,8 +113,8 @@ def test_a_bad_table_of_any_core_is_refused_by_file_and_line(
 
 def test_a_table_over_the_limit_is_refused_unread(tmp_path, refusal):
     with (tmp_path / "instr_exe.csv").open("wb") as sparse:
-        sparse.truncate(100 * tables.MAX_TABLE_BYTES)
-    assert f"over the limit of {tables.MAX_TABLE_BYTES}" in refusal(tmp_path)
+        sparse.truncate(100 * LIMITS.simulator_table_bytes)
+    assert f"over the limit of {LIMITS.simulator_table_bytes}" in refusal(tmp_path)
 
 
 @seeded
@@ -142,7 +144,7 @@ def test_a_table_cut_inside_a_row_is_never_read(tmp_path, rows, data):
     text = write(rows)
     inside = [n for n in range(1, len(text)) if "\n" not in text[n - 1 : n + 1]]
     (path := tmp_path / "table.csv").write_text(text[: data.draw(st.sampled_from(inside))], "utf-8")
-    with pytest.raises(layout.CaptureError, match=r"table\.csv, line \d"):
+    with pytest.raises(CaptureError, match=r"table\.csv, line \d"):
         read(path)
 
 
@@ -152,9 +154,9 @@ def test_any_damage_gives_numbers_or_a_message(tmp_path, rows, at, noise):
     whole = instr_table(rows).encode()
     (path := tmp_path / "table.csv").write_bytes(whole[:at] + noise + whole[at + 1 :])
     try:
-        frame = tables.read_instructions(path)
-    except layout.CaptureError as error:
+        frame = tables.to_frame(tables.read_instructions(path))
+    except CaptureError as error:
         assert "table.csv, line " in str(error)
     else:
-        assert len(tables.addresses(frame)) == len(rows)
+        assert len(frame) == len(rows)
         assert frame["cycles"].dtype == "int64"

@@ -10,9 +10,10 @@ from pytest_triton_sim.backends.msprof import applications, endings, replay, slo
 from pytest_triton_sim.backends.msprof.command import Msprof, ToolRun, is_named, private_folder
 from pytest_triton_sim.backends.msprof.toolchain import Toolchain
 from pytest_triton_sim.backends.protocol import Application, Request
-from pytest_triton_sim.captures import layout, log
+from pytest_triton_sim.captures import log
 from pytest_triton_sim.captures.device import opprof
 from pytest_triton_sim.captures.device.samples import Sample, profile_of
+from pytest_triton_sim.captures.errors import CaptureError
 from pytest_triton_sim.model import Note, Profile
 
 #: A replay's launches: the first few are dropped, and the rest give the median.
@@ -76,7 +77,7 @@ def _samples(
             raise endings.failed("capturing", f"msprof says: {logged.device_fault}")
         try:
             samples = [opprof.read(table) for table in opprof.find(run.output)]
-        except layout.CaptureError as error:
+        except CaptureError as error:
             raise endings.failed("reading the capture", str(error)) from None
         if others := sorted({each.kernel for each in samples if not is_named(each.kernel, symbol)}):
             instead = f"msprof captured {', '.join(others)} instead of {symbol}"

@@ -15,6 +15,7 @@ from pytest_triton_sim.backends.msprof.endings import failed, timeout
 from pytest_triton_sim.backends.msprof.replay import ApplicationState
 from pytest_triton_sim.backends.protocol import NoProfile, Request
 from pytest_triton_sim.captures import layout, log, user_files
+from pytest_triton_sim.captures.errors import CaptureError
 from pytest_triton_sim.model import Note, Profile
 
 
@@ -89,7 +90,7 @@ def _read(simulation: ToolRun, logged: log.Log, request: Request, symbol: str, s
             raise failed("parsing", f"{absent[0]} ran, but the capture has no table of it")
         user_file = user_files.within(request.launch.functions)
         return read_profile(launch, soc=soc, durations=logged.durations, user_file=user_file)
-    except layout.CaptureError as error:
+    except CaptureError as error:
         raise failed("reading the capture", str(error)) from None
 
 

@@ -11,11 +11,13 @@ from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
-from pytest_triton_sim.captures import layout, resaved, tables
+from pytest_triton_sim.captures import layout
+from pytest_triton_sim.captures.cell_types import COUNT
+from pytest_triton_sim.captures.csv_table import TableRow, read_bytes
 from pytest_triton_sim.captures.device import cells
 from pytest_triton_sim.captures.device.samples import DESIGNS, Sample
-from pytest_triton_sim.captures.layout import CaptureError
-from pytest_triton_sim.captures.resaved import TableRow
+from pytest_triton_sim.captures.errors import FIX, CaptureError
+from pytest_triton_sim.captures.limits import LIMITS
 from pytest_triton_sim.model import CoreKind, Counters, Note
 
 _BASIC, _PIPES = "opbasicinfo", "pipeutilization"
@@ -26,61 +28,64 @@ _MOST_CORES = 72
 
 @dataclass(frozen=True)
 class _Block:
-    """One program's run on one core. `times` has each pipe's microseconds."""
+    """One program's run on one core."""
 
+    #: The table's `block_id` and `sub_block_id`.
     id: str
     core: str
     microseconds: float
     cycles: int | None
+    #: Each pipe's busy part of that time.
     busy: dict[str, float]
+    #: Each pipe's microseconds.
     times: dict[str, float]
 
 
 def find(capture: Path) -> list[Path]:
-    """One table of each launch under a folder, in order; or of the launch that a file is from."""
+    """Finds one table of each launch under a folder, or of the launch that a file belongs to."""
     files = layout.csv_files(capture) if capture.is_dir() else [capture]
     own = [file for file in files if file.name.lower().startswith((_BASIC, _PIPES))]
     found = {_beside(file, _BASIC) or file for file in own}
-    # A copy beside a table is no second launch.
-    longest_first = sorted(found, key=lambda file: -len(file.name))
-    distinct = {(f.parent, tables.read_bytes(f, cells.MAX_TABLE_BYTES)): f for f in longest_first}
-    return sorted(distinct.values(), key=lambda file: layout.natural(str(file)))
+    # A copy beside a table is no second launch. Of equal files, the shortest name is kept.
+    distinct = {}
+    for file in sorted(found, key=lambda file: -len(file.name)):
+        distinct[file.parent, read_bytes(file, LIMITS.device_table_bytes)] = file
+    return sorted(distinct.values(), key=lambda file: layout.natural_key(str(file)))
 
 
 def read(table: Path) -> Sample:
     pipes = _beside(table, _PIPES)
-    blocks = _blocks(pipes) if pipes else {}
+    blocks = _read_blocks(pipes) if pipes else {}
     if table == pipes:
-        return _without_basics(table, blocks)
-    rows = list(cells.rows(table, "op name", "task duration(us)"))
-    if len(rows) != 1 or not (duration := cells.number(rows[0], "task duration(us)")):
-        raise CaptureError(f"{table} should have one row, with a duration. Profile again.")
-    (row,) = rows
-    kernel, programs = cells.text(row, "op name"), int(cells.number(row, "block dim") or 0)
+        return _sample_from_blocks(table, blocks)
+    row, duration = _read_basic_info(table)
+    kernel = cells.text(row, "op name")
+    programs = cells.count(row, "block dim") or 0
     has_cube = "cube" in blocks if blocks else cells.text(row, "op type").lower() != "vector"
     lead: CoreKind = "cube" if has_cube and not kernel.endswith("_mix_aiv") else "vector"
-    current, rated = (_clock(row, f"{which} freq") for which in ("current", "rated"))
+    current, rated = _read_clock(row, "current freq"), _read_clock(row, "rated freq")
     notes = []
     if current and rated and current < 0.95 * rated:
-        notes.append(Note("slow-clock", {"current": round(current), "rated": round(rated)}))
+        notes.append(Note("slow-clock", {"current": current, "rated": rated}))
     own = blocks.get(lead, [])
     if pipes and len(own) < programs:
         if programs <= _MOST_CORES:
             raise _cut_short(pipes, f"it times {len(own)} of the launch's {programs} blocks")
         notes.append(Note("some-blocks", {"listed": len(own), "blocks": programs}))
+
+    # The table does not name the chip, which has this clock and a core for each running block.
     per_cube = 1 if lead == "cube" else 2
     at_once = sum(block.microseconds for block in own) / duration
     fitting = {cores for cores, mhz in DESIGNS if mhz == rated and cores * per_cube >= at_once}
     cube_cores = tuple(sorted(fitting))
-    # Blocks that shared no core ran side by side, so together they fill most of the task.
-    has_own_cores = programs <= per_cube * min(cube_cores, default=0) or (
-        programs <= _MOST_CORES and max((b.microseconds for b in own), default=0) > duration * 0.6
-    )
-    waves = math.ceil(programs / (per_cube * min(cube_cores, default=24)))
-    counters = {
-        kind: _slowest(each) if has_own_cores else _mean(each, waves)
-        for kind, each in blocks.items()
-    }
+    fits_the_chip = programs <= per_cube * min(cube_cores, default=0)
+    # Blocks that shared no core ran side by side, so the longest fills most of the task.
+    longest = max((block.microseconds for block in own), default=0)
+    if fits_the_chip or (programs <= _MOST_CORES and longest > duration * 0.6):
+        counters = {kind: _slowest(each) for kind, each in blocks.items()}
+    else:
+        waves = math.ceil(programs / (per_cube * min(cube_cores, default=24)))
+        counters = {kind: _mean(each, waves) for kind, each in blocks.items()}
     cycles = max((core.cycles or 0 for core in counters.values()), default=0) or None
     return Sample(
         kernel,
@@ -96,15 +101,24 @@ def read(table: Path) -> Sample:
     )
 
 
+def _read_basic_info(table: Path) -> tuple[TableRow, float]:
+    """Reads the only row of `OpBasicInfo.csv`, and the task's microseconds in it."""
+    rows = list(cells.open_table(table, "op name", "task duration(us)").rows())
+    duration = cells.number(rows[0], "task duration(us)") if len(rows) == 1 else None
+    if not duration:
+        raise CaptureError(f"{table} should have one row, with a duration. Profile again.")
+    return rows[0], duration
+
+
 def _beside(table: Path, metric: str) -> Path | None:
-    """The same launch's table of a metric. Their time stamps may differ."""
+    """Finds the same launch's table of a metric, whose name may have another time stamp."""
     if table.name.lower().startswith(metric):
         return table
     files = sorted(table.parent.iterdir())
     found = [f for f in files if f.name.lower().startswith(metric) and f.suffix.lower() == ".csv"]
     stamp = table.stem.partition("_")[2]
     same = [file for file in found if file.stem.partition("_")[2] == stamp]
-    if not same and found[1:]:
+    if not same and len(found) > 1:
         raise CaptureError(
             f"{found[0].name} and {found[1].name} may both belong to {table}. "
             "Keep each launch's tables in a folder of their own."
@@ -112,29 +126,30 @@ def _beside(table: Path, metric: str) -> Path | None:
     return next(iter(same or found), None)
 
 
-def _clock(row: TableRow, column: str) -> float | None:
-    return None if row.cells.get(column) == "-1" else cells.number(row, column)
+def _read_clock(row: TableRow, column: str) -> int | None:
+    return None if row.text(column) == "-1" else cells.count(row, column)
 
 
-def _blocks(table: Path) -> dict[CoreKind, list[_Block]]:
+def _read_blocks(table: Path) -> dict[CoreKind, list[_Block]]:
     found: dict[CoreKind, list[_Block]] = {}
-    sizes: Counter[str] = Counter()
-    for row in cells.rows(table, "block_id"):
-        id, core = str(row.get("block_id", resaved.count)), cells.text(row, "sub_block_id")
-        sizes[id] += 1
+    rows_of_block: Counter[str] = Counter()
+    for row in cells.open_table(table, "block_id").rows():
+        id = str(row.value("block_id", COUNT.parse))
+        core = cells.text(row, "sub_block_id")
+        rows_of_block[id] += 1
         for kind, prefix in _PREFIXES.items():
             if time := cells.number(row, f"{prefix}time(us)"):
-                column = f"{prefix}total_cycles"
-                cycles = row.get(column, resaved.count) if cells.text(row, column) else None
+                cycles = cells.count(row, f"{prefix}total_cycles")
                 busy = cells.busy(row, prefix, time)
                 times = cells.by_pipe(row, prefix, "_time(us)")
                 times = times or {pipe: part * time for pipe, part in busy.items()}
                 block = _Block(id, core, time, cycles or None, busy, times)
                 found.setdefault(kind, []).append(block)
+    sizes = list(rows_of_block.values())
     if not sizes:
         raise _cut_short(table, "it has a header but no rows")
-    if (last := [*sizes.values()][-1]) < (first := next(iter(sizes.values()))):
-        raise _cut_short(table, f"its last block has {last} of {first} rows")
+    if sizes[-1] < sizes[0]:
+        raise _cut_short(table, f"its last block has {sizes[-1]} of {sizes[0]} rows")
     return found
 
 
@@ -152,7 +167,8 @@ def _mean(blocks: list[_Block], waves: int) -> Counters:
     return Counters(time / len(blocks) * waves, busy)
 
 
-def _without_basics(table: Path, blocks: dict[CoreKind, list[_Block]]) -> Sample:
+def _sample_from_blocks(table: Path, blocks: dict[CoreKind, list[_Block]]) -> Sample:
+    """Makes do with `PipeUtilization.csv`, for a launch whose `OpBasicInfo.csv` is gone."""
     counters = {kind: _slowest(each) for kind, each in blocks.items()}
     if not counters or max(map(len, blocks.values())) > _MOST_CORES:
         raise CaptureError(
@@ -173,6 +189,4 @@ def _without_basics(table: Path, blocks: dict[CoreKind, list[_Block]]) -> Sample
 
 
 def _cut_short(table: Path, how: str) -> CaptureError:
-    return CaptureError(
-        f"{table} is cut short: {how}. Use the file as msprof wrote it, or profile again."
-    )
+    return CaptureError(f"{table} is cut short: {how}. {FIX}")

@@ -1,4 +1,4 @@
-"""A Report from a device's tables: a row for each kernel, heaviest first."""
+"""Makes a Report from a device's tables: a row for each kernel, heaviest first."""
 
 from __future__ import annotations
 
@@ -6,29 +6,36 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 from pytest_triton_sim.captures.device import opprof, summary
 from pytest_triton_sim.captures.device.samples import Sample, profile_of
-from pytest_triton_sim.captures.layout import CaptureError
+from pytest_triton_sim.captures.errors import CaptureError
 from pytest_triton_sim.diagnosis.cases import microseconds_in_all, weight
 from pytest_triton_sim.diagnosis.diagnose import diagnose
 from pytest_triton_sim.gate.verdict import conclude
 from pytest_triton_sim.model import SCHEMA, Case, KernelResult, Part, Report, Total
 
+#: Spells a path for the report.
 Show = Callable[[Path], str]
-#: Tables of one launch of `msprof op`, and tables of all an application's launches.
-Tables = tuple[list[Path], list[Path]]
+
+
+class Tables(NamedTuple):
+    #: One table for each launch that `msprof op` captured.
+    launches: list[Path]
+    #: The tables that list all launches of an application.
+    summaries: list[Path]
 
 
 def find_tables(capture: Path) -> Tables:
-    return opprof.find(capture), summary.find(capture)
+    return Tables(opprof.find(capture), summary.find(capture))
 
 
 def report_on(capture: Path, tables: Tables, soc: str | None, show: Show) -> Report:
-    """A case for each table or run, grid and set of input shapes. `show` words a path."""
+    """Diagnoses the tables. Launches share a case if their table, grid and inputs are the same."""
     groups: dict[tuple[str, str, object], list[Sample]] = {}
     others: Counter[str] = Counter()
-    for origin, sample in _samples(tables, others):
+    for origin, sample in _read_samples(tables, others):
         name = sample.kernel.removesuffix("_mix_aic").removesuffix("_mix_aiv")
         likeness = sample.programs, sample.lead, sample.shapes, sample.dtypes
         groups.setdefault((name, show(origin), likeness), []).append(sample)
@@ -37,31 +44,34 @@ def report_on(capture: Path, tables: Tables, soc: str | None, show: Show) -> Rep
         raise CaptureError(f"{capture} has no launch on the AI cores, only {left_out}.")
     cases: dict[str, list[Case]] = {}
     for (name, id, _), samples in groups.items():
-        cases.setdefault(name, []).append(_case(id, samples, soc, show))
+        cases.setdefault(name, []).append(_diagnose_samples(id, samples, soc, show))
     operator = show(capture)
-    rows = [_row(operator, name, own) for name, own in cases.items()]
+    rows = [_make_row(operator, name, own) for name, own in cases.items()]
     rows.sort(key=lambda row: -microseconds_in_all(*row.cases))
-    notes = [f"tasks that are no kernels on the AI cores are left out: {left_out}"] * bool(others)
+    notes = []
+    if others:
+        notes.append(f"tasks that are no kernels on the AI cores are left out: {left_out}")
     report = conclude(Report(SCHEMA, "board", soc, kernels=tuple(rows), notes=tuple(notes)))
-    conclusions = (
-        replace(each, shapes={id: shape for id, shape in each.shapes.items() if id == each.kernel})
-        for each in report.conclusions
-    )
+    conclusions = []
+    for each in report.conclusions:
+        # A model has many kernels, so only the shape of the one to work on is given.
+        shapes = {id: shape for id, shape in each.shapes.items() if id == each.kernel}
+        conclusions.append(replace(each, shapes=shapes))
     return replace(report, conclusions=tuple(conclusions), totals=_totals(operator, rows))
 
 
-def _samples(tables: Tables, others: Counter[str]) -> Iterator[tuple[Path, Sample]]:
-    launches, summaries = tables
-    for table in launches:
+def _read_samples(tables: Tables, others: Counter[str]) -> Iterator[tuple[Path, Sample]]:
+    """Yields each launch with its run's folder or its table, and adds other tasks to `others`."""
+    for table in tables.launches:
         runs = (folder for folder in table.parents[:4] if folder.name.startswith("OPPROF_"))
         yield next(runs, table.parent), opprof.read(table)
-    for table in summaries:
+    for table in tables.summaries:
         found = summary.read(table)
         others.update(found.others)
         yield from ((table, sample) for sample in found.samples)
 
 
-def _case(id: str, samples: list[Sample], soc: str | None, show: Show) -> Case:
+def _diagnose_samples(id: str, samples: list[Sample], soc: str | None, show: Show) -> Case:
     first, profile = samples[0], profile_of(samples, soc)
     grid = (first.programs, 1, 1) if first.programs else ()
     case = Case(id, "profiled", tensors=summary.tensors(first), grid=grid, launches=len(samples))
@@ -69,12 +79,12 @@ def _case(id: str, samples: list[Sample], soc: str | None, show: Show) -> Case:
     return diagnose(case, replace(profile, capture=capture), lambda file, line: (file, ""))
 
 
-def _row(operator: str, name: str, cases: list[Case]) -> KernelResult:
+def _make_row(operator: str, name: str, cases: list[Case]) -> KernelResult:
     counts: Counter[str] = Counter()
     numbered = []
     for case in sorted(cases, key=lambda case: -microseconds_in_all(case)):
         counts[case.id] += 1
-        suffix = f"#{counts[case.id]}" * (counts[case.id] > 1)
+        suffix = f"#{counts[case.id]}" if counts[case.id] > 1 else ""
         numbered.append(replace(case, id=case.id + suffix))
     return KernelResult(f"{operator}::{name}", name, operator, 0, "profiled", "", tuple(numbered))
 

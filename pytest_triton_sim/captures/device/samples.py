@@ -15,23 +15,30 @@ DESIGNS = frozenset((chip.cube_cores, chip.mhz) for chip in CHIPS.values())
 
 @dataclass(frozen=True, slots=True)
 class Sample:
-    """One launch. `cycles` are the slowest core's, where the table has each core.
-
-    `cube_cores` has the numbers that the chip may have. `shapes` and `dtypes` are as written.
-    """
+    """One launch."""
 
     kernel: str
+    #: The duration of the whole task.
     microseconds: float
+    #: The kind of core of which each program takes one.
     lead: CoreKind
+    #: The size of the grid.
     programs: int | None
+    #: The time and the busy pipes of each kind of core.
     counters: dict[CoreKind, Counters] = field(default_factory=dict)
+    #: The slowest core's cycles, where the table has each core.
     cycles: int | None = None
+    #: The chip's clock, where the table shows it.
     mhz: float | None = None
+    #: The numbers of Cube cores that the chip may have.
     cube_cores: tuple[int, ...] = ()
+    #: The shapes and dtypes of its inputs, as the table writes them.
     shapes: str = ""
     dtypes: str = ""
+    #: The folder of its tables.
     capture: str | None = None
     notes: tuple[Note, ...] = ()
+    #: Whether it is one of CANN's own operators.
     is_native: bool = False
 
     @property
@@ -45,13 +52,18 @@ class Sample:
 
 
 def profile_of(samples: Sequence[Sample], soc: str | None) -> Profile:
-    """The medians of launches of one kernel at one shape."""
-    chip, times = CHIPS.get(soc or ""), sorted(each.microseconds for each in samples)
+    """Makes a Profile from the medians of launches of one kernel at one shape."""
+    chip = CHIPS.get(soc or "")
+    times = sorted(each.microseconds for each in samples)
     median = statistics.median(times)
     typical = min(samples, key=lambda each: abs(each.microseconds - median))
     mhz = typical.mhz or (chip.mhz if chip else None)
     slowest = [each.cycles for each in samples if each.cycles is not None and each.is_plausible]
-    cycles = statistics.median(slowest) if slowest else mhz and median * mhz
+    cycles = None
+    if slowest:
+        cycles = round(statistics.median(slowest))
+    elif mhz:
+        cycles = round(median * mhz)
     counted = [each for each in samples if each.counters and each.is_plausible]
     notes = [note for each in samples for note in each.notes][:1]
     if corrupt := sum(not each.is_plausible for each in samples):
@@ -65,7 +77,7 @@ def profile_of(samples: Sequence[Sample], soc: str | None) -> Profile:
     timing = Timing(
         median,
         _spread(times, median),
-        None if cycles is None else round(cycles),
+        cycles,
         {kind: _median(_of_kind(counted, kind), mhz) for kind in kinds},
         typical.lead,
         typical.programs,
@@ -94,6 +106,7 @@ def _median(cores: list[Counters], mhz: float | None) -> Counters:
         pipe: min(1.0, statistics.median(core.busy.get(pipe, 0) for core in cores))
         for pipe in typical.busy
     }
-    cycles = typical.cycles if typical.cycles is not None else mhz and time * mhz
-    cycles = None if cycles is None else round(cycles)
+    cycles = typical.cycles
+    if cycles is None and mhz:
+        cycles = round(time * mhz)
     return Counters(time, busy, cycles, typical.name, typical.peers)
