@@ -4,9 +4,36 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Sequence
+from typing import Protocol
 
 from pytest_triton_sim.diagnosis.rules import BLOCKERS, FAULTS, LEAST_CYCLES
-from pytest_triton_sim.model import MEASURED, WORST_FIRST, Case, Finding, HotLine, KernelResult
+from pytest_triton_sim.model import MEASURED, WORST_FIRST, Case, Finding, HotLine, KernelResult, Status
+
+
+class Profiled(Protocol):
+    """What a `Diagnosis` and a `Case` share."""
+
+    @property
+    def cycles(self) -> int | None: ...
+
+    @property
+    def hot_lines(self) -> tuple[HotLine, ...]: ...
+
+
+class Result(Protocol):
+    """What a `Measurement` and a `Case` share."""
+
+    @property
+    def status(self) -> Status: ...
+
+    @property
+    def reliable(self) -> bool: ...
+
+    @property
+    def cycles(self) -> int | None: ...
+
+    @property
+    def findings(self) -> tuple[Finding, ...]: ...
 
 
 def leading_case(row: KernelResult) -> Case | None:
@@ -68,17 +95,17 @@ def summed_cycles(case: Case) -> int:
     return max((core.summed_cycles for core in (case.cube, case.vector) if core), default=0)
 
 
-def blocker(case: Case) -> Finding | None:
+def blocker(case: Result) -> Finding | None:
     """The finding that says why the launch cannot work, if there is one."""
     return next((found for found in case.findings if found.rule in BLOCKERS), None)
 
 
-def fault(case: Case) -> Finding | None:
+def fault(case: Result) -> Finding | None:
     """The finding that says why the launch cannot work, or does harm, if there is one."""
     return next((found for found in case.findings if found.rule in FAULTS), None)
 
 
-def is_too_small(case: Case) -> bool:
+def is_too_small(case: Profiled) -> bool:
     """Whether start-up outweighs the work, so that its time says little of the kernel."""
     return case.cycles is not None and case.cycles < LEAST_CYCLES
 
@@ -88,19 +115,24 @@ def is_head(line: HotLine) -> bool:
     return re.match(r"(def|for|while)\b", line.text) is not None
 
 
-def hottest_line(case: Case) -> HotLine | None:
+def hottest_line(case: Profiled) -> HotLine | None:
     """The line with most cycles, other than a `def` or a loop's head."""
     return next((line for line in case.hot_lines if not is_head(line)), None)
 
 
 def why_unusable(case: Case) -> str | None:
     """Why a case's cycles can satisfy no budget or baseline, or None if they can."""
-    if case.status not in MEASURED:
-        return case.status
-    if case.shrunk:
+    if case.shrunk and case.status in MEASURED:
         return f"shrunk {why_shrunk(case)}"
-    if not case.reliable:
+    return why_untrusted(case)
+
+
+def why_untrusted(result: Result) -> str | None:
+    """Why a launch has no cycles that can be compared with others, or None if it has."""
+    if result.status not in MEASURED:
+        return result.status
+    if not result.reliable:
         return "unreliable inputs or samples"
-    if any(found.rule == "degenerate-launch" for found in case.findings):
+    if any(found.rule == "degenerate-launch" for found in result.findings):
         return "a launch that did no work"
-    return "no elapsed cycles" if case.cycles is None else None
+    return "no elapsed cycles" if result.cycles is None else None

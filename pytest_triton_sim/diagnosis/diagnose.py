@@ -1,10 +1,13 @@
-"""Fills in a Case from its Profile: cycles, shares, hot lines and findings."""
+"""Finds what a profile says, and puts that into a case.
+
+`analyse` gives facts, which the runner and the tuner compare. `with_figures` words them.
+"""
 
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Iterator
-from dataclasses import replace
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
 
 from pytest_triton_sim.chips import Chip
 from pytest_triton_sim.diagnosis import board, measured, rules
@@ -12,80 +15,119 @@ from pytest_triton_sim.diagnosis.cases import hottest_line, is_head, is_too_smal
 from pytest_triton_sim.diagnosis.notes import word_note
 from pytest_triton_sim.diagnosis.sentences import worded
 from pytest_triton_sim.diagnosis.tally import Tally, lines_of, share, summarize, tally
-from pytest_triton_sim.model import Case, CoreKind, Finding, HotLine, Note, Profile, Timing
+from pytest_triton_sim.model import (
+    Bound,
+    Case,
+    CoreKind,
+    CoreSummary,
+    Finding,
+    HotLine,
+    Note,
+    Profile,
+    Reason,
+    TensorInfo,
+    Timing,
+)
 
 #: Gives the path that a report shows for a profile's file, and the text of that line.
 Locate = Callable[[str, int], tuple[str, str]]
 
+#: A launch that runs nothing on these pipes moves no data and computes nothing.
 _USEFUL_PIPES = ("MTE", "FIXP", "CUBE", "VECTOR", "RVEC")
 _NOT_YOURS = "by its name, one of CANN's operators: call it less often, or fuse it into your kernel"
 
 
+@dataclass(frozen=True)
+class Diagnosis:
+    """The facts about one launch. They become the keys of the same names in its `Case`."""
+
+    cycles: int | None = None
+    microseconds: float | None = None
+    cube: CoreSummary | None = None
+    vector: CoreSummary | None = None
+    hot_lines: tuple[HotLine, ...] = ()
+    bound: Bound | None = None
+    #: The most pressing first. They have their lines, but no message or advice yet.
+    findings: tuple[Finding, ...] = ()
+    notes: tuple[Note, ...] = ()
+
+
 def diagnose(case: Case, profile: Profile, locate: Locate, chip: Chip | None = None) -> Case:
-    """The case with the profile's figures and findings."""
+    """Analyses a profile and words the result at once, where there is nothing to choose from."""
+    diagnosis = analyse(profile, locate, chip, case.grid, case.tensors)
+    notes = dict.fromkeys(map(word_note, diagnosis.notes))
+    return replace(with_figures(case, profile, diagnosis), notes=(*case.notes, *notes))
+
+
+def analyse(
+    profile: Profile,
+    locate: Locate,
+    chip: Chip | None,
+    grid: tuple[int, ...],
+    tensors: Mapping[str, TensorInfo],
+) -> Diagnosis:
+    """Applies the rules that suit the profile's kind of evidence."""
     if profile.timing:
-        return _on_board(case, profile, profile.timing)
-    is_measured = profile.evidence == "simulator"
-    cores = {kind: tally(core, queued=is_measured) for kind, core in profile.cores.items()}
-    hot = dict(_hot_lines(cores, locate))
+        return _analyse_timing(profile, profile.timing)
+    is_simulated = profile.evidence == "simulator"
+    cores = {kind: tally(core, queued=is_simulated) for kind, core in profile.cores.items()}
+    places = dict(_hot_lines(cores, locate))
     elapsed = [core.elapsed for core in profile.cores.values() if core.elapsed is not None]
-    case = replace(
-        case,
-        status="profiled" if is_measured else "estimated",
-        evidence=profile.evidence,
-        reliable=profile.reliable,
+    figures = Diagnosis(
         cycles=max(elapsed, default=None),
         microseconds=profile.microseconds and round(profile.microseconds, 3),
         cube=summarize(cores["cube"]) if "cube" in cores else None,
         vector=summarize(cores["vector"]) if "vector" in cores else None,
-        work=profile.work,
-        hot_lines=tuple(sorted(hot, key=lambda line: (-line.summed_cycles, line.file, line.line))),
-        capture=profile.capture,
-        log=profile.log,
-        timeline=profile.timeline,
+        hot_lines=tuple(sorted(places, key=lambda hot: (-hot.summed_cycles, hot.file, hot.line))),
     )
-    notes, bound = list(profile.notes), profile.bound
-    faults = [found for found in profile.causes if found.rule in rules.FAULTS]
-    if not any(row.pipe.startswith(_USEFUL_PIPES) for c in cores.values() for row in c.work):
+    notes = profile.notes
+    if not any(row.pipe.startswith(_USEFUL_PIPES) for core in cores.values() for row in core.work):
+        faults = [found for found in profile.causes if found.rule in rules.FAULTS]
         findings, bound = [*faults, Finding("degenerate-launch")], None
+    elif is_simulated:
+        heads = {place for line, place in places.items() if is_head(line)}
+        capture = measured.Capture(cores, figures.cycles, heads, chip, grid, tensors)
+        findings, bound = measured.find(capture), measured.bound(capture)
+        notes += _note_if_too_small(figures)
     else:
-        notes += [Note("too-small")] * is_too_small(case)
-        if is_measured:
-            heads = {place for line, place in hot.items() if is_head(line)}
-            capture = measured.Capture(case, cores, chip, heads)
-            findings, bound = measured.find(capture), measured.bound(capture)
-        else:
-            findings = rules.ranked(profile.causes, bound)
+        findings, bound = rules.ranked(profile.causes, profile.bound), profile.bound
+        notes += _note_if_too_small(figures)
+    on_lines = tuple(_on_a_line(located(found, locate), figures) for found in findings)
+    return replace(figures, bound=bound, findings=on_lines, notes=notes)
+
+
+def analyse_failure(reason: Reason, locate: Locate) -> Diagnosis:
+    """The finding of a launch that cannot run, if a rule names its reason."""
+    found = rules.blocker_of(reason)
+    return Diagnosis(findings=(located(found, locate),) if found else ())
+
+
+def with_figures(case: Case, outcome: Profile | Reason, diagnosis: Diagnosis) -> Case:
+    """The case with a launch's figures and its worded findings. Its notes stay as they are."""
+    findings = tuple(map(worded, diagnosis.findings))
+    if isinstance(outcome, Reason):
+        return replace(case, status=outcome.status, findings=findings, log=outcome.log)
+    if outcome.timing and outcome.timing.is_native:
+        findings = tuple(replace(f, advice=f.advice and _NOT_YOURS, points=()) for f in findings)
     return replace(
         case,
-        bound=bound,
-        findings=tuple(_on_a_line(located(worded(each), locate), case) for each in findings),
-        notes=(*case.notes, *dict.fromkeys(map(word_note, notes))),
+        status=outcome.status,
+        evidence=outcome.evidence,
+        reliable=outcome.reliable,
+        cached=outcome.cached,
+        cycles=diagnosis.cycles,
+        microseconds=diagnosis.microseconds,
+        spread=outcome.timing.spread if outcome.timing else None,
+        cube=diagnosis.cube,
+        vector=diagnosis.vector,
+        work=outcome.work,
+        hot_lines=diagnosis.hot_lines,
+        bound=diagnosis.bound,
+        findings=findings,
+        capture=outcome.capture,
+        log=outcome.log,
+        timeline=outcome.timeline,
     )
-
-
-def _on_board(case: Case, profile: Profile, timing: Timing) -> Case:
-    cores = {kind: board.summarize(core) for kind, core in timing.counters.items()}
-    findings = list(map(worded, board.find(timing)))
-    if timing.is_native:
-        findings = [replace(f, advice=f.advice and _NOT_YOURS, points=()) for f in findings]
-    case = replace(
-        case,
-        status="profiled",
-        evidence="board",
-        reliable=profile.reliable,
-        cycles=timing.cycles,
-        microseconds=round(timing.microseconds, 3),
-        spread=timing.spread,
-        cube=cores.get("cube"),
-        vector=cores.get("vector"),
-        bound=board.bound(timing),
-        findings=tuple(findings),
-        capture=profile.capture,
-        log=profile.log,
-    )
-    notes = (*profile.notes, *[Note("too-small")] * is_too_small(case))
-    return replace(case, notes=(*case.notes, *dict.fromkeys(map(word_note, notes))))
 
 
 def located(finding: Finding, locate: Locate) -> Finding:
@@ -96,9 +138,27 @@ def located(finding: Finding, locate: Locate) -> Finding:
     return replace(finding, file=file, text=text)
 
 
-def _on_a_line(finding: Finding, case: Case) -> Finding:
-    """`near-limit` has no cause, so it takes the line where most of the time goes."""
-    if finding.rule != "near-limit" or (hot := hottest_line(case)) is None:
+def _analyse_timing(profile: Profile, timing: Timing) -> Diagnosis:
+    cores = {kind: board.summarize(core) for kind, core in timing.counters.items()}
+    diagnosis = Diagnosis(
+        cycles=timing.cycles,
+        microseconds=round(timing.microseconds, 3),
+        cube=cores.get("cube"),
+        vector=cores.get("vector"),
+        bound=board.bound(timing),
+        findings=tuple(board.find(timing)),
+    )
+    return replace(diagnosis, notes=profile.notes + _note_if_too_small(diagnosis))
+
+
+def _note_if_too_small(figures: Diagnosis) -> tuple[Note, ...]:
+    return (Note("too-small"),) if is_too_small(figures) else ()
+
+
+def _on_a_line(finding: Finding, figures: Diagnosis) -> Finding:
+    """Gives `near-limit`, which has no cause, the line where most of the time goes."""
+    hot = hottest_line(figures)
+    if finding.rule != "near-limit" or hot is None:
         return finding
     return replace(finding, file=hot.file, line=hot.line, text=hot.text)
 

@@ -5,14 +5,14 @@ from __future__ import annotations
 import math
 import re
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 
 from pytest_triton_sim.chips import Chip
 from pytest_triton_sim.diagnosis import points
 from pytest_triton_sim.diagnosis.rules import LEAST_CYCLES, NEAR
 from pytest_triton_sim.diagnosis.tally import Tally, by_line, cycles, lines_of, share
-from pytest_triton_sim.model import Bound, Case, CoreKind, Figures, Finding, Row
+from pytest_triton_sim.model import Bound, CoreKind, Figures, Finding, Row, TensorInfo
 
 
 @dataclass(frozen=True)
@@ -47,15 +47,16 @@ Place = tuple[str, int]
 
 @dataclass(frozen=True)
 class Capture:
-    """What the rules go by. `heads` are the lines of a `def` or a loop, which no finding names.
+    """What the rules go by."""
 
-    A capture that somebody else made has no `chip`, and its case has no grid and no tensors.
-    """
-
-    case: Case
     cores: dict[CoreKind, Tally]
-    chip: Chip | None
+    cycles: int | None
+    #: The lines of a `def` or a loop's head, which no finding names.
     heads: Collection[Place]
+    #: A capture that somebody else made has no chip, no grid and no tensors.
+    chip: Chip | None
+    grid: tuple[int, ...]
+    tensors: Mapping[str, TensorInfo]
 
     @property
     def lead(self) -> CoreKind:
@@ -64,12 +65,12 @@ class Capture:
 
     @property
     def programs(self) -> int:
-        return math.prod(self.case.grid)
+        return math.prod(self.grid)
 
     @property
     def available(self) -> int | None:
         """The cores that the programs could run on, if the grid is known."""
-        if self.chip is None or not self.case.grid:
+        if self.chip is None or not self.grid:
             return None
         return self.chip.cube_cores if self.lead == "cube" else self.chip.vector_cores
 
@@ -82,7 +83,7 @@ class Capture:
 def find(capture: Capture) -> list[Finding]:
     """A capture's findings, most pressing first."""
     lowering = [*_cube_waits_for_vector(capture), *_scalar_lowering(capture)]
-    if capture.case.cycles is not None and capture.case.cycles < LEAST_CYCLES:
+    if capture.cycles is not None and capture.cycles < LEAST_CYCLES:
         # These go by what the compiler made of the kernel, which a larger shape leaves as it is.
         return [*lowering, *_compute_bound(capture), *_barrier_overhead(capture)]
     if (least := bound(capture)) and least.fraction * NEAR >= 1:
@@ -104,10 +105,10 @@ def find(capture: Capture) -> list[Finding]:
 def bound(capture: Capture) -> Bound | None:
     """The bound of a launch that keeps Cube busy. A capture does not show the other limits."""
     cube, available = capture.cores.get("cube"), capture.available
-    if not (cube and available and capture.case.cycles and (cube.busy("CUBE") or 0) > 0.5):
+    if not (cube and available and capture.cycles and (cube.busy("CUBE") or 0) > 0.5):
         return None
     least = round((cube.core.busy or {})["CUBE"] * capture.programs / capture.waves / available)
-    return Bound(least, "cube", min(1.0, least / capture.case.cycles), {"cube": least})
+    return Bound(least, "cube", min(1.0, least / capture.cycles), {"cube": least})
 
 
 def _imbalance(capture: Capture) -> Iterator[Finding]:
@@ -196,7 +197,7 @@ def _transfers(capture: Capture) -> Iterator[Finding]:
         calls = sum(row.calls for row in rows)
         # Cube's operands are read many times over, so their size tells nothing.
         if capture.lead == "vector" and capture.available and calls >= LIMITS.transfer_calls:
-            each = _tensor_bytes(capture.case) / capture.programs * capture.waves / calls
+            each = _tensor_bytes(capture.tensors) / capture.programs * capture.waves / calls
             figures: Figures = {"kind": "measured", "transfers": calls}
             if 0 < each <= LIMITS.scattered_bytes:
                 found = Finding("scattered-access", each, LIMITS.scattered_bytes, figures=figures)
@@ -228,12 +229,12 @@ def _placed(found: Finding, capture: Capture, kind: CoreKind, rows: Iterable[Row
     return replace(found, core=kind, file=file, line=line)
 
 
-def _tensor_bytes(case: Case) -> int:
+def _tensor_bytes(tensors: Mapping[str, TensorInfo]) -> int:
     def itemsize(dtype: str) -> int:
         width = re.search(r"\d+", dtype)
         return int(width[0]) // 8 if width else 1
 
-    return sum(math.prod(each.shape) * itemsize(each.dtype) for each in case.tensors.values())
+    return sum(math.prod(each.shape) * itemsize(each.dtype) for each in tensors.values())
 
 
 def _on(core: Tally, pipes: tuple[str, ...]) -> list[Row]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from pytest_triton_sim.diagnosis import rules
 from pytest_triton_sim.model import Note, Overflow, Reason
 
 _MAY_DIFFER = "; the rest are steered by data too, and may take far longer"
@@ -60,6 +61,14 @@ SENTENCES = {
     ),
     "helper-from-elsewhere": "{module} is not on the path, so it was imported from {path}",
     "made-up-inputs": f"{_INVENTED}. {_GIVE_INPUTS}",
+    "unknown-soc": (
+        "the plugin does not know {soc}, so its driver was told the {chip}'s {cores} Vector cores "
+        "and {kib} KiB of UB"
+    ),
+    # Why a driver's launches do not add up.
+    "cut-short": "{why}",
+    "too-many-launches": "too many of them differ",
+    "larger-not-simulated": "larger ones are simulated only under a budget",
     # The runner's.
     "largest-left-out": "a larger launch, by {case}, was left out: {why}",
     "best-config": "it has the fastest of its {count} autotune configs, by estimate",
@@ -175,8 +184,15 @@ def word_note(note: Note) -> str:
     return _place(note) + SENTENCES[note.kind].format_map(note.figures)
 
 
+def word_failure(reason: Reason) -> str:
+    """The reason of a case, which starts with its status."""
+    return f"{reason.status}: {word_reason(reason)}"
+
+
 def word_reason(reason: Reason) -> str:
     """The reason on one line that starts with its stage."""
+    if reason.refused_grid and (found := rules.blocker_of(reason)):
+        return f"{reason.stage}: {found.rule}: {found.message}"
     limit = "tool limit: " if reason.kind == "tool-limit" else ""
     doubt = (
         f" (by {reason.compiler}; the one that you deploy with may differ)"

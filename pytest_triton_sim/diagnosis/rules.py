@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from pytest_triton_sim.diagnosis.sentences import worded
-from pytest_triton_sim.model import Bound, Figures, Finding, Overflow
+from pytest_triton_sim.model import Bound, Figures, Finding, Overflow, Reason
 
 #: The rules of launches that cannot run. They are facts on every back end.
 BLOCKERS = ("ub-overflow", "grid-too-large")
@@ -40,6 +40,15 @@ def ranked(causes: Iterable[Finding], bound: Bound | None) -> list[Finding]:
     return faults + sorted(worthwhile, key=lambda found: -(found.gain or 0))
 
 
+def blocker_of(reason: Reason) -> Finding | None:
+    """The finding for a launch that cannot run, if a rule names that reason."""
+    if reason.overflow:
+        return overflow_finding(reason.overflow, reason.file, reason.line)
+    if grid := reason.refused_grid:
+        return grid_finding(grid.programs, reason.file, reason.line, grid.loop_ruled_out)
+    return None
+
+
 def overflow_finding(overflow: Overflow, file: str | None, line: int | None) -> Finding:
     needed, available = overflow.needed_bytes, overflow.available_bytes
     figures: Figures = {"buffer": overflow.buffer, "part": available / needed}
@@ -54,7 +63,7 @@ def overflow_finding(overflow: Overflow, file: str | None, line: int | None) -> 
     return worded(Finding("ub-overflow", needed, available, file, line, figures=figures))
 
 
-def grid_finding(programs: int, file: str, line: int, ruled_out: bool = False) -> Finding:
+def grid_finding(programs: int, file: str | None, line: int | None, ruled_out: bool = False) -> Finding:
     """The finding for too many programs. The kernel may have `ruled_out` the compiler's loop."""
     figures: Figures = {"kind": "ruled-out"} if ruled_out else {}
     return worded(Finding("grid-too-large", programs, MAX_PROGRAMS, file, line, figures=figures))

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Sequence
 
-from pytest_triton_sim.diagnosis.cases import cost_key, why_unusable, without_number
+from pytest_triton_sim.diagnosis.cases import cost_key, why_unusable
 from pytest_triton_sim.model import MEASURED, Case, KernelResult, Part, Total
 
 #: The part of its time that a finding without a gain is taken to win, to give it a rank.
@@ -48,7 +48,7 @@ def stakes(rows: Sequence[KernelResult]) -> dict[tuple[str, str], float]:
         whole[driver] = sum(weigh(case) for case in cases.values() if case.status in MEASURED)
     return {
         (kernel, case.id): _win(case)
-        * min(1, weigh(case) / (whole.get(without_number(case.id)) or 1))
+        * min(1, weigh(case) / (whole.get(case.run_id) or 1))
         for kernel, case in measured
     }
 
@@ -66,7 +66,7 @@ def _by_driver(rows: Sequence[KernelResult]) -> dict[str, dict[str, Case]]:
     drivers: dict[str, dict[str, Case]] = defaultdict(dict)
     for row in rows:
         for case in row.cases:
-            drivers[without_number(case.id)].setdefault(row.id, case)
+            drivers[case.run_id].setdefault(row.id, case)
     return drivers
 
 

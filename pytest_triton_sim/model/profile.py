@@ -154,6 +154,10 @@ class Profile:
     cached: bool = False
 
     @property
+    def status(self) -> Literal["estimated", "profiled"]:
+        return "estimated" if self.evidence == "estimate" else "profiled"
+
+    @property
     def cores(self) -> dict[CoreKind, Core]:
         both: dict[CoreKind, Core | None] = {"cube": self.cube, "vector": self.vector}
         return {kind: core for kind, core in both.items() if core is not None}

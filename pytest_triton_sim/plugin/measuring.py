@@ -15,7 +15,6 @@ from pytest_triton_sim import chips
 from pytest_triton_sim.backends import Backends
 from pytest_triton_sim.backends.msprof import slots
 from pytest_triton_sim.diagnosis.configs import map_configs
-from pytest_triton_sim.diagnosis.notes import word_note
 from pytest_triton_sim.discovery import drivers
 from pytest_triton_sim.gate.obligations import judge, required_cases
 from pytest_triton_sim.model import (
@@ -23,6 +22,7 @@ from pytest_triton_sim.model import (
     Baseline,
     Case,
     DriverFailure,
+    Figures,
     Finding,
     GeneratedKernel,
     Kernel,
@@ -37,13 +37,14 @@ from pytest_triton_sim.plugin.settings import Settings
 from pytest_triton_sim.recording import reasons, verification
 from pytest_triton_sim.recording.cache import RecordingCache
 from pytest_triton_sim.recording.job import DriverSetup
-from pytest_triton_sim.recording.launch_sources import launch_sources
+from pytest_triton_sim.recording.driver_runs import largest_first
+from pytest_triton_sim.measure.measurer import Measurer
 from pytest_triton_sim.recording.policy.cases import SearchResult
 from pytest_triton_sim.recording.recordings import Recordings
 from pytest_triton_sim.recording.steps import RequiredCase, StepRun, Want, file_of
 from pytest_triton_sim.recording.supervise import Supervisor
 from pytest_triton_sim.reports import store
-from pytest_triton_sim.runner import Runner
+from pytest_triton_sim.runner.row import RowOptions, measure_kernel
 from pytest_triton_sim.system import codec
 from pytest_triton_sim.system.files import relative
 from pytest_triton_sim.workspace.folders import Workspace
@@ -78,7 +79,7 @@ class Measuring:
             row = verification.verified(row, recordings, recordings.place(kernel), search)
         problems = [*self._markers.problems, *self._markers.unchecked_budgets(kernel, row)]
         cases = (
-            map_configs(lambda each: self._with_findings(self._with_chip(each), problems), case)
+            map_configs(lambda each: self._with_findings(each, problems), case)
             for case in row.cases
         )
         row = replace(row, cases=tuple(cases), unchecked=search.unchecked)
@@ -106,11 +107,24 @@ class Measuring:
         root, settings = self.scope.project.root, self.settings
         if not search.choices:
             return reasons.of_search(kernel, search, root)
-        options = settings.timeout, settings.all_configs, settings.use_cache
-        main, fallback = self.backends.main, self.backends.fallback
-        runner = Runner(kernel, root, main, fallback, self.workspace, *options, self.announce)
-        runner = replace(runner, for_tuning=self.backends.for_tuning)
-        return runner.measure(launch_sources(self._recordings, kernel, search, earlier))
+        backends = self.backends
+        measurer = Measurer(
+            kernel,
+            root,
+            backends.main,
+            self.workspace,
+            settings.timeout,
+            settings.use_cache,
+            self.announce,
+        )
+        options = RowOptions(
+            backends.fallback, settings.all_configs, backends.for_tuning, self._notes_on_chip()
+        )
+        cases = [
+            largest_first(self._recordings, kernel, search, choice, earlier)
+            for choice in search.choices
+        ]
+        return measure_kernel(cases, measurer, options)
 
     @functools.cached_property
     def _is_comparable(self) -> bool:
@@ -226,19 +240,17 @@ class Measuring:
                 return prefix + relative(path, real)
         return path
 
-    def _with_chip(self, case: Case) -> Case:
-        """Adds a note if its driver saw another chip, whose figures size the launch."""
+    def _notes_on_chip(self) -> list[Note]:
+        """A note if drivers see another chip than the one measured for, as it sizes their launches."""
         soc, device = self.backends.main.soc, self.backends.device_soc
         if device and device.lower() != soc.lower():
-            note = word_note(Note("other-device", {"device": device, "soc": soc}))
-            return replace(case, notes=(*case.notes, note))
-        if device or (chip := chips.nearest_chip(soc)).name == soc:
-            return case
-        note = (
-            f"the plugin does not know {soc}, so its driver was told the {chip.name}'s "
-            f"{chip.vector_cores} Vector cores and {chip.ub_bytes // chips.KIB} KiB of UB"
-        )
-        return replace(case, notes=(*case.notes, note))
+            return [Note("other-device", {"device": device, "soc": soc})]
+        chip = chips.nearest_chip(soc)
+        if device or chip.name == soc:
+            return []
+        kib = chip.ub_bytes // chips.KIB
+        figures: Figures = {"soc": soc, "chip": chip.name, "cores": chip.vector_cores, "kib": kib}
+        return [Note("unknown-soc", figures)]
 
     def _with_findings(self, case: Case, problems: list[str]) -> Case:
         if case.status not in MEASURED:

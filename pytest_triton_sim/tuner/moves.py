@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from pytest_triton_sim.launch.knobs import cdiv, even_sizes, extents
-from pytest_triton_sim.model import Case
+from pytest_triton_sim.measure.measurement import Measurement
 from pytest_triton_sim.tuner.space import Point, Space
 
 #: The values to try of each launch option. The first is its default.
@@ -20,24 +20,24 @@ _MIXED_OPTIONS: dict[str, tuple[Any, ...]] = {
 }
 
 Changes = Iterator[dict[Any, Any]]
-Move = Callable[[Space, Point, Case, int], Changes]
+Move = Callable[[Space, Point, Measurement, int], Changes]
 
 
-def neighbours(space: Space, point: Point, case: Case, cores: int) -> Iterator[Point]:
-    """The points to try from one whose estimate is `case`, on so many `cores`."""
-    rule = case.findings[0].rule if case.findings else ""
+def neighbours(space: Space, point: Point, estimate: Measurement, cores: int) -> Iterator[Point]:
+    """The points to try next to one that has this `estimate`, on a chip with so many `cores`."""
+    rule = estimate.findings[0].rule if estimate.findings else ""
     longest = 2 * max(extents(space.launch), default=1)
     for move in dict.fromkeys((*_FIRST.get(rule, ()), *_ALL)):
-        for change in move(space, point, case, cores):
+        for change in move(space, point, estimate, cores):
             if all(0 < change[name] < longest for name in space.knobs.sizes if name in change):
                 yield {**point, **change}
 
 
-def _factor(case: Case) -> int:
+def _factor(estimate: Measurement) -> int:
     """The power of two by which the first finding says that a tile is too small, or too large."""
-    if not case.findings:
+    if not estimate.findings:
         return 2
-    found = case.findings[0]
+    found = estimate.findings[0]
     if found.rule in ("ub-overflow", "grid-too-large"):
         return int(2 ** max(1, math.ceil(math.log2((found.value or 1) / (found.threshold or 1)))))
     figures = {name: value for name, value in found.figures.items() if not isinstance(value, str)}
@@ -61,30 +61,30 @@ def _scaled(space: Space, point: Point, names: Iterable[str], factor: float) -> 
     return sizes
 
 
-def _leap(space: Space, point: Point, case: Case, cores: int) -> Changes:
+def _leap(space: Space, point: Point, estimate: Measurement, cores: int) -> Changes:
     """Grows the tiles as far as the finding says: together, and then each alone."""
-    tiles, factor = space.knobs.tiles, _factor(case)
+    tiles, factor = space.knobs.tiles, _factor(estimate)
     for together in _halvings(min(factor, 8)) if tiles[1:] else ():
         yield _scaled(space, point, tiles, together)
     for step, name in itertools.product(_halvings(factor), reversed(space.knobs.sizes)):
         yield _scaled(space, point, [name], step)
 
 
-def _fit(space: Space, point: Point, case: Case, cores: int) -> Changes:
+def _fit(space: Space, point: Point, estimate: Measurement, cores: int) -> Changes:
     """Shrinks each tile by as much as the overflow needs, and then further."""
     largest_first = sorted(space.knobs.tiles, key=lambda name: -point[name])
-    for step in (_factor(case) << more for more in range(3)):
+    for step in (_factor(estimate) << more for more in range(3)):
         yield from (_scaled(space, point, [name], 1 / step) for name in largest_first)
         yield _scaled(space, point, largest_first, 1 / step)
 
 
-def _spread(space: Space, point: Point, case: Case, cores: int) -> Changes:
+def _spread(space: Space, point: Point, estimate: Measurement, cores: int) -> Changes:
     """Gives each core the same work, by the grid or by the sizes that divide it."""
-    programs = math.prod(case.grid)
-    better = case.findings[0].figures.get("better") if case.findings else None
+    programs = math.prod(estimate.launch.grid)
+    better = estimate.findings[0].figures.get("better") if estimate.findings else None
     for wanted in dict.fromkeys([better if isinstance(better, int) else cores, cores]):
         for axis in space.open_axes:
-            yield {axis: max(1, wanted * case.grid[axis] // programs)}
+            yield {axis: max(1, wanted * estimate.launch.grid[axis] // programs)}
     for shares in space.knobs.shares:
         for name, length in shares.items():
             others = max(1, programs // cdiv(length, point[name]))
@@ -103,24 +103,26 @@ def _resized(space: Space, point: Point, name: str, size: int) -> Changes:
         yield from (change | {tile: int(point[tile] / ratio)} for tile in others)
 
 
-def _grow(space: Space, point: Point, case: Case, cores: int) -> Changes:
+def _grow(space: Space, point: Point, estimate: Measurement, cores: int) -> Changes:
     yield from (_scaled(space, point, [name], 2) for name in reversed(space.knobs.sizes))
     yield from ({axis: 2 * point[axis]} for axis in space.open_axes)
 
 
-def _trade(space: Space, point: Point, case: Case, cores: int) -> Changes:
+def _trade(space: Space, point: Point, estimate: Measurement, cores: int) -> Changes:
     """Doubles one tile and halves another, which takes about the same room."""
     for larger, smaller in itertools.permutations(reversed(space.knobs.tiles), 2):
         yield _scaled(space, point, [larger], 2) | _scaled(space, point, [smaller], 0.5)
 
 
-def _shrink(space: Space, point: Point, case: Case, cores: int) -> Changes:
+def _shrink(space: Space, point: Point, estimate: Measurement, cores: int) -> Changes:
     yield from (_scaled(space, point, [name], 0.5) for name in space.knobs.sizes)
     yield from ({axis: cdiv(point[axis], 2)} for axis in space.open_axes)
 
 
-def _switch(space: Space, point: Point, case: Case, cores: int) -> Changes:
-    for name, values in (_OPTIONS | (_MIXED_OPTIONS if case.cube and case.vector else {})).items():
+def _switch(space: Space, point: Point, estimate: Measurement, cores: int) -> Changes:
+    """Gives one launch option another value."""
+    is_mixed = estimate.diagnosis.cube and estimate.diagnosis.vector
+    for name, values in (_OPTIONS | (_MIXED_OPTIONS if is_mixed else {})).items():
         now = point.get(name, space.launch.options.get(name, values[0]))
         is_free = name not in space.launch.parameters
         yield from ({name: value} for value in values if is_free and value not in (now, None))

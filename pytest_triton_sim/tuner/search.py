@@ -6,60 +6,58 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from pytest_triton_sim.diagnosis.cases import blocker, fault, why_unusable
+from pytest_triton_sim.diagnosis.cases import fault, why_untrusted
 from pytest_triton_sim.launch.spec import Launch
-from pytest_triton_sim.model import Case
+from pytest_triton_sim.measure.measurement import Measurement
+from pytest_triton_sim.tuner.limits import LIMITS
 from pytest_triton_sim.tuner import moves
 from pytest_triton_sim.tuner.same_job import Sameness
 from pytest_triton_sim.tuner.space import Point, Space
 
-MAX_COMPILES = 40
-#: So many of the best are reported, and confirmed with the real tool.
-FINALISTS = 3
-#: After a smaller gain the other neighbours are tried too, or the search would drift on a plateau.
-_STRIDE = 1.01
-
 
 @dataclass(frozen=True)
 class Trial:
-    """A schedule with its estimate.
-
-    It must fit as the compiler lowers it, or in the way that is `allowed`, as its start needs that.
-    """
+    """A schedule with its estimate."""
 
     point: Point
     launch: Launch
-    case: Case
-    allowed: str | None = None
+    measurement: Measurement
+    #: Another toolchain's lowering that it may need to fit UB, because the start needs it too.
+    allowed_lowering: str | None = None
 
     @property
     def lowering(self) -> str | None:
-        return self.case.work.lowering if self.case.work else None
+        work = self.measurement.work
+        return work.lowering if work else None
 
     @property
     def footprints(self) -> object:
-        return self.case.work and self.case.work.footprints
+        work = self.measurement.work
+        return work.footprints if work else None
 
     @property
     def cycles(self) -> float:
         """Infinite unless it compiles, fits, stays in bounds and has an estimate to trust."""
-        is_out = fault(self.case) or why_unusable(self.case)
-        return (
-            math.inf
-            if is_out or self.lowering not in (None, self.allowed)
-            else self.case.cycles or 0
-        )
+        if fault(self.measurement) or why_untrusted(self.measurement):
+            return math.inf
+        if self.lowering not in (None, self.allowed_lowering):
+            return math.inf
+        return self.measurement.cycles or 0
 
 
 @dataclass(frozen=True)
 class Search:
-    """`estimate` compiles a launch. `compare` says whether a trial does the `start`'s job."""
+    """One climb through a space of schedules."""
 
     space: Space
     start: Trial
+    #: How many of the chip's cores can run the kernel.
     cores: int
-    estimate: Callable[[Launch], Case]
+    #: Compiles and estimates a launch.
+    estimate: Callable[[Launch], Measurement]
+    #: Says whether a trial does the same job as the start.
     compare: Callable[[Trial], Sameness]
+    #: Every schedule that was estimated, in order.
     trials: list[Trial] = field(default_factory=list)
     #: The trials of an option that wins next to nothing.
     _idle: list[Trial] = field(default_factory=list)
@@ -70,12 +68,12 @@ class Search:
         """The best schedules that beat the start, the fastest first."""
         reached, exhausted = [self.start], []
         # When the best has no better neighbour, those of the next best may be.
-        while waiting := [x for x in _fastest(reached)[:FINALISTS] if x not in exhausted]:
+        while waiting := [x for x in _fastest(reached)[:LIMITS.finalists] if x not in exhausted]:
             if not self._step(waiting[0], reached):
                 exhausted.append(waiting[0])
         found: list[tuple[Trial, Sameness]] = []
         for trial in _fastest([each for each in self.trials if each not in self._idle]):
-            if trial.cycles >= self.start.cycles or len(found) == FINALISTS:
+            if trial.cycles >= self.start.cycles or len(found) == LIMITS.finalists:
                 break
             is_tie = any(trial.cycles == other.cycles for other, _ in found)
             if not is_tie and (sameness := self.compare(trial)).is_same:
@@ -84,39 +82,41 @@ class Search:
 
     def _step(self, origin: Trial, reached: list[Trial]) -> bool:
         """Tries neighbours until one is clearly faster, and says if one was. Adds to `reached`."""
-        for point in moves.neighbours(self.space, origin.point, origin.case, self.cores):
-            if len(self.trials) >= MAX_COMPILES:
+        for point in moves.neighbours(self.space, origin.point, origin.measurement, self.cores):
+            if len(self.trials) >= LIMITS.compiles:
                 break
             if (launch := self.space.launch_at(point)) is None or self._is_known(point, launch):
                 continue
             trial = Trial(point, launch, self.estimate(launch), self.start.lowering)
             self.trials.append(trial)
-            if point.keys() != origin.point.keys() and trial.cycles * _STRIDE >= origin.cycles:
+            is_clearly_faster = trial.cycles * LIMITS.least_gain < origin.cycles
+            sets_new_option = point.keys() != origin.point.keys()
+            if sets_new_option and not is_clearly_faster:
                 self._idle.append(trial)
             elif trial.cycles < origin.cycles and self._is_plausible(trial, origin):
                 reached.append(trial)
-                if trial.cycles * _STRIDE < origin.cycles:
+                if is_clearly_faster:
                     return True
-            elif origin.cycles <= trial.cycles < math.inf:
-                reached += [trial] * (trial.footprints == origin.footprints)
+            elif origin.cycles <= trial.cycles < math.inf and trial.footprints == origin.footprints:
+                reached.append(trial)
         return False
 
     def _is_known(self, point: Point, launch: Launch) -> bool:
         """Whether it has been tried, or has no tile smaller than one that did not fit."""
-        tiles = self.space.knobs.tiles
-        return any(
-            launch == each.launch
-            or (
-                (found := blocker(each.case)) is not None
-                and found.rule == "ub-overflow"
-                and launch.options == each.launch.options
-                and all(point[name] >= each.point[name] for name in tiles)
-            )
-            for each in (self.start, *self.trials)
-        )
+        for each in (self.start, *self.trials):
+            if launch == each.launch:
+                return True
+            failure = each.measurement.failure
+            overflows_alike = failure and failure.overflow and launch.options == each.launch.options
+            if overflows_alike and all(point[t] >= each.point[t] for t in self.space.knobs.tiles):
+                return True
+        return False
 
     def _is_plausible(self, trial: Trial, best: Trial) -> bool:
-        """Interpreting is slow, so only a new knob or new traffic needs it before the end."""
+        """Whether the search may move on from a trial, which seems to do the same job.
+
+        Interpreting is slow. So before the end, only a new knob or new traffic calls for it.
+        """
         changed = {
             name for name, value in trial.point.items() if self.start.point.get(name) != value
         }

@@ -7,8 +7,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
+from pytest_triton_sim.launch import host_table, spec
+from pytest_triton_sim.measure.measurement import LaunchFile
 from pytest_triton_sim.launch.host_table import HostTable
-from pytest_triton_sim.launch.knobs import Knobs, cdiv, grid_for
+from pytest_triton_sim.launch.knobs import Knobs, cdiv, grid_for, knobs
 from pytest_triton_sim.launch.spec import Launch
 from pytest_triton_sim.launch.values import display
 
@@ -18,11 +20,16 @@ Point = Mapping[str | int, Any]
 
 @dataclass(frozen=True)
 class Space:
-    """`table` has what the driver's grid function and heuristics make of the knobs."""
+    """The schedules of one launch."""
 
-    launch: Launch
+    file: LaunchFile
     knobs: Knobs
+    #: What the driver's grid function and heuristics make of the knobs.
     table: HostTable
+
+    @property
+    def launch(self) -> Launch:
+        return self.file.launch
 
     @property
     def origin(self) -> Point:
@@ -46,11 +53,11 @@ class Space:
 
     def _changed(self, point: Point) -> dict[str, Any]:
         """The sizes, the constexprs that follow from them, and the options."""
-        own, knobs = self.launch.scalars, self.knobs
+        own = self.launch.scalars
         found = {name: value for name, value in point.items() if isinstance(name, str)}
-        for tile, trips in knobs.trips.items():
+        for tile, trips in self.knobs.trips.items():
             found[trips] = cdiv(own[trips] * own[tile], found[tile])
-        counts = ((knobs.open_axes[axis], point[axis]) for axis in self.open_axes)
+        counts = ((self.knobs.open_axes[axis], point[axis]) for axis in self.open_axes)
         return found | {name: size for name, size in counts if name}
 
     def launch_at(self, point: Point) -> Launch | None:
@@ -64,3 +71,22 @@ class Space:
         grid = answer.grid or tuple(point.get(axis, size) for axis, size in scaled)
         found = replace(launch, scalars=scalars | answer.derived, options=options, grid=grid)
         return found if min(grid) > 0 else None
+
+    def save(self, launch: Launch) -> LaunchFile:
+        """Saves a trial's launch below the original's folder, whose tensors it shares."""
+        storages = tuple(
+            replace(each, blob=each.blob and f"../{each.blob}") for each in launch.storages
+        )
+        launch = replace(launch, storages=storages, config=None)
+        path = self.file.path.parent / "tuning" / f"{launch.digest()}.json"
+        spec.save(launch, path)
+        return LaunchFile(path)
+
+
+def space_of(file: LaunchFile) -> Space:
+    launch, table = file.launch, host_table.load(file.path)
+    own = table.answer(launch.scalars)
+    if own is None or own.grid not in (None, launch.grid):
+        # The table was made under another autotune config.
+        return Space(file, knobs(launch), host_table.SILENT)
+    return Space(file, knobs(launch, own.derived), table)

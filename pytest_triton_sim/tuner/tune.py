@@ -1,165 +1,132 @@
-"""Tunes one case: searches on estimates, and has the real tool confirm the best."""
+"""Tunes one launch: searches on estimates, and has the real tool confirm the best schedules."""
 
 from __future__ import annotations
 
 import contextlib
-import functools
-import hashlib
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 from pytest_triton_sim.backends.offline.backend import OfflineBackend
 from pytest_triton_sim.chips import CHIPS
-from pytest_triton_sim.diagnosis.cases import blocker, why_unusable
-from pytest_triton_sim.diagnosis.notes import word_note
-from pytest_triton_sim.launch import host_table, spec
-from pytest_triton_sim.launch.knobs import knobs
+from pytest_triton_sim.diagnosis.cases import blocker, why_untrusted
+from pytest_triton_sim.diagnosis.notes import word_failure
 from pytest_triton_sim.launch.spec import Launch
-from pytest_triton_sim.model import Case, Note, Schedule, Tuned
-from pytest_triton_sim.system import codec
-from pytest_triton_sim.system.warm import WarmTree
-from pytest_triton_sim.tuner import same_job
-from pytest_triton_sim.tuner.same_job import Interpreted, Sameness
-from pytest_triton_sim.tuner.search import MAX_COMPILES, Search, Trial
-from pytest_triton_sim.tuner.space import Space
-from pytest_triton_sim.workspace import cache
-
-#: Gives the case of the launch in a file.
-Measure = Callable[[Path], Case]
+from pytest_triton_sim.measure.measurement import Measurement
+from pytest_triton_sim.measure.measurer import Measurer
+from pytest_triton_sim.model import Note, Schedule, Tuned
+from pytest_triton_sim.tuner.comparer import Comparer
+from pytest_triton_sim.tuner.limits import LIMITS
+from pytest_triton_sim.tuner.same_job import Sameness
+from pytest_triton_sim.tuner.search import Search, Trial
+from pytest_triton_sim.tuner.space import Space, space_of
 
 
 @dataclass(frozen=True)
-class _Timed:
-    """A schedule with its `case` from the run's own back end."""
+class Tuning:
+    """What a search found."""
 
+    best: Tuned | None
+    #: What limited the search, or why it found nothing.
+    notes: tuple[Note, ...]
+
+
+@dataclass(frozen=True)
+class _Finalist:
     trial: Trial
     sameness: Sameness
-    case: Case
-
-    def schedule(self, space: Space) -> Schedule:
-        settings, grid = space.settings(self.trial.point), self.trial.launch.grid
-        evidence = self.case.evidence or "estimate"
-        return Schedule(settings, grid, self.case.cycles or 0, evidence, self.sameness.extent)
+    #: From the run's own back end, whereas the trial has an estimate.
+    measurement: Measurement
 
 
-@dataclass(frozen=True)
-class Tuner:
-    """`estimate` measures with the `offline` back end, and `confirm` with the real tool, if any."""
+def tune(own: Measurement, measurer: Measurer, offline: OfflineBackend) -> Tuning:
+    """Searches for a faster schedule of the launch that `measurer` measured as `own`."""
+    measurer = _announcing_tuning(measurer)
+    estimator = replace(measurer, backend=offline)
+    space = space_of(own.file)
 
-    offline: OfflineBackend
-    estimate: Measure
-    confirm: Measure | None
-    cache_folder: Path | None
-    timeout: float
+    def estimate(launch: Launch) -> Measurement:
+        return estimator.measure(space.save(launch))
 
-    def tune(self, case: Case, path: Path) -> Case:
-        """The case of the launch in a file, with its best schedule or a note on why it has none."""
-        space = _space(path)
-        start = Trial(space.origin, space.launch, self.estimate(path) if self.confirm else case)
-        start = replace(start, allowed=start.lowering)
-        if math.isinf(start.cycles) and not blocker(start.case):
-            why = why_unusable(start.case) or "it goes outside a tensor"
-            return _noted(case, Note("not-tuned", {"why": why}))
-        cores = CHIPS[self.offline.soc].cores_for(space.launch.multiplies)
-        with self._comparing(space, start, path) as (compare, refused):
-            search = Search(space, start, cores, lambda x: self.estimate(_saved(x, path)), compare)
-            finalists = search.finalists()
-        notes = [Note("other-job", {"count": len(refused), "why": refused[0]})] if refused else []
-        notes += [Note("no-knobs")] * (not space.origin)
-        timed = [_Timed(start, Sameness(True, "unchanged"), case)]
-        for trial, sameness in finalists:
-            measured = self.confirm(_saved(trial.launch, path)) if self.confirm else trial.case
-            timed.append(_Timed(trial, sameness, measured))
-            if failure := why_unusable(measured):
-                notes.append(Note("not-confirmed", {"why": measured.reason or failure}))
-        usable = (each for each in timed if not why_unusable(each.case))
-        if not (ranked := sorted(usable, key=lambda each: each.case.cycles or 0)):
-            why = f"none of {len(search.trials)} other schedules runs and does the same job"
-            return _noted(case, Note("not-tuned", {"why": why}), *notes)
-        return replace(case, tuned=_tuned(case, search, ranked, notes))
+    first = own if measurer.estimates else estimator.measure(own.file, is_doubtful=own.is_doubtful)
+    start = Trial(space.origin, space.launch, first)
+    start = replace(start, allowed_lowering=start.lowering)
+    if math.isinf(start.cycles) and not blocker(first):
+        why = why_untrusted(first) or "it goes outside a tensor"
+        return Tuning(None, (Note("not-tuned", {"why": why}),))
 
-    @contextlib.contextmanager
-    def _comparing(
-        self, space: Space, start: Trial, path: Path
-    ) -> Iterator[tuple[Callable[[Trial], Sameness], list[str]]]:
-        """A function that compares a trial's job with the start's, and its reasons for refusals."""
-        variables = {same_job.LAUNCH_VARIABLE: str(path.absolute())}
-        tree = self.offline.warm_tree(f"{__package__}.child", variables)
-        interpreted = functools.cache(functools.partial(self._interpreted, tree, start.launch))
-        refused: list[str] = []
-        verdicts: dict[int, Sameness] = {}
-
-        def compare(trial: Trial) -> Sameness:
-            if id(trial) not in verdicts:
-                # The interpreter knows no options.
-                plain = _saved(replace(trial.launch, options=start.launch.options), path)
-                moves_cuts = any(trial.point[n] != start.point[n] for n in space.knobs.cuts)
-                found = same_job.judge(
-                    interpreted(plain), start.case.work, trial.case.work, moves_cuts
-                )
-                refused.extend([found.why] * (not found.is_same))
-                verdicts[id(trial)] = found
-            return verdicts[id(trial)]
-
-        with contextlib.closing(tree):
-            yield compare, refused
-
-    def _interpreted(self, tree: WarmTree, start: Launch, path: Path) -> Interpreted:
-        key = hashlib.sha256(
-            f"{start.digest()} {path.stem} {cache.own_code()}".encode()
-        ).hexdigest()
-        if self.cache_folder and (known := cache.read(self.cache_folder, key)):
-            return codec.loads(Interpreted, known)
-        result = path.with_name(f"{key}-{same_job.FILE}")
-        order = str(path.absolute()), str(result.absolute())
-        ended = tree.run(order, timeout=self.timeout, log=result.with_suffix(".log"))
-        if not result.exists():
-            return Interpreted(obstacle=f"the interpreter's process {ended.describe()}")
-        if self.cache_folder:
-            cache.write(self.cache_folder, key, result.read_bytes())
-        return codec.loads(Interpreted, result.read_bytes())
+    cores = CHIPS[offline.soc].cores_for(space.launch.multiplies)
+    with contextlib.closing(Comparer(space, start, offline, measurer)) as comparer:
+        search = Search(space, start, cores, estimate, comparer.compare)
+        found = search.finalists()
+    finalists = [_Finalist(start, Sameness(True, "unchanged"), own)]
+    for trial, sameness in found:
+        measured = trial.measurement
+        if not measurer.estimates:
+            measured = measurer.measure(measured.file)
+        finalists.append(_Finalist(trial, sameness, measured))
+    return _conclude(search, finalists, _notes_on_search(space, comparer.refusals, finalists))
 
 
-def _tuned(case: Case, search: Search, ranked: list[_Timed], notes: list[Note]) -> Tuned:
-    space, winner = search.space, ranked[0]
-    best, *others = (each.schedule(space) for each in ranked)
-    notes = [*notes, *[Note("other-lowering")] * bool(winner.trial.lowering)]
-    if why := winner.sameness.why:
-        notes.append(Note("values-not-compared", {"why": why}))
+def _announcing_tuning(measurer: Measurer) -> Measurer:
+    return replace(measurer, announce=lambda _: measurer.announce("tuning"))
+
+
+def _notes_on_search(
+    space: Space, refusals: Sequence[str], finalists: Sequence[_Finalist]
+) -> list[Note]:
+    notes = []
+    if refusals:
+        notes.append(Note("other-job", {"count": len(refusals), "why": refusals[0]}))
+    if not space.origin:
+        notes.append(Note("no-knobs"))
+    for each in finalists[1:]:
+        failure = each.measurement.failure
+        why = word_failure(failure) if failure else why_untrusted(each.measurement)
+        if why:
+            notes.append(Note("not-confirmed", {"why": why}))
+    return notes
+
+
+def _conclude(search: Search, finalists: Sequence[_Finalist], notes: list[Note]) -> Tuning:
+    """Ranks the finalists, of which the first is the launch's own schedule."""
+    usable = [each for each in finalists if not why_untrusted(each.measurement)]
+    if not usable:
+        why = f"none of {len(search.trials)} other schedules runs and does the same job"
+        return Tuning(None, (Note("not-tuned", {"why": why}), *notes))
+    usable.sort(key=lambda each: each.measurement.cycles or 0)
+    own, winner = finalists[0].measurement, usable[0]
+    best, *others = (_schedule(search.space, each) for each in usable)
+    bound = winner.measurement.diagnosis.bound
+    tuned = Tuned(
+        **vars(best),
+        gain=None if why_untrusted(own) else round((own.cycles or 0) / best.cycles, 3),
+        fraction=bound.fraction if bound else None,
+        compiles=len(search.trials),
+        max_compiles=LIMITS.compiles,
+        others=tuple(each for each in others if each.same_job != "unchanged"),
+    )
+    return Tuning(tuned, (*notes, *_notes_on_winner(search.space, winner)))
+
+
+def _schedule(space: Space, finalist: _Finalist) -> Schedule:
+    trial, profile = finalist.trial, finalist.measurement.profile
+    return Schedule(
+        space.settings(trial.point),
+        trial.launch.grid,
+        finalist.measurement.cycles or 0,
+        profile.evidence if profile else "estimate",
+        finalist.sameness.extent,
+    )
+
+
+def _notes_on_winner(space: Space, winner: _Finalist) -> list[Note]:
+    notes = []
+    if winner.trial.lowering:
+        notes.append(Note("other-lowering"))
+    if winner.sameness.why:
+        notes.append(Note("values-not-compared", {"why": winner.sameness.why}))
     changed = [name for name, value in space.origin.items() if winner.trial.point[name] != value]
     if names := [name for name in space.table.heuristic if name in changed]:
         notes.append(Note("by-heuristic", {"names": ", ".join(names)}))
-    is_comparable = not why_unusable(case) and case.evidence == best.evidence
-    return Tuned(
-        **vars(best),
-        gain=round((case.cycles or 0) / best.cycles, 3) if is_comparable else None,
-        fraction=winner.case.bound.fraction if winner.case.bound else None,
-        compiles=len(search.trials),
-        max_compiles=MAX_COMPILES,
-        others=tuple(each for each in others if each.same_job != "unchanged"),
-        notes=tuple(dict.fromkeys(map(word_note, notes))),
-    )
-
-
-def _space(path: Path) -> Space:
-    launch, table = spec.load(path), host_table.load(path)
-    own = table.answer(launch.scalars)
-    if own is None or own.grid not in (None, launch.grid):  # It is of another autotune config.
-        return Space(launch, knobs(launch), host_table.SILENT)
-    return Space(launch, knobs(launch, own.derived), table)
-
-
-def _saved(launch: Launch, original: Path) -> Path:
-    """Saves a launch below the original's folder, whose tensors it shares."""
-    storages = tuple(
-        replace(each, blob=each.blob and f"../{each.blob}") for each in launch.storages
-    )
-    launch = replace(launch, storages=storages, config=None)
-    spec.save(launch, path := original.parent / "tuning" / f"{launch.digest()}.json")
-    return path
-
-
-def _noted(case: Case, *notes: Note) -> Case:
-    return replace(case, notes=(*case.notes, *map(word_note, notes)))
+    return notes

@@ -1,0 +1,196 @@
+"""Chooses the launch that shows a case, and measures the others that its driver makes."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from pytest_triton_sim.diagnosis.cases import blocker, fault
+from pytest_triton_sim.measure.measurement import Measurement
+from pytest_triton_sim.measure.measurer import Measurer
+from pytest_triton_sim.model import Note, Reason
+from pytest_triton_sim.recording.driver_runs import DistinctLaunch, DriverRun
+from pytest_triton_sim.runner.autotune import ConfigChoice, choose_config
+from pytest_triton_sim.runner.limits import LIMITS
+
+
+@dataclass(frozen=True)
+class Try:
+    """One launch of a driver's run, measured."""
+
+    run: DriverRun
+    #: None if the run did not launch the kernel.
+    configs: ConfigChoice | None
+
+    @property
+    def best(self) -> Measurement | None:
+        return self.configs.best if self.configs else None
+
+    @property
+    def failure(self) -> Reason | None:
+        return self.best.failure if self.best else None
+
+    @property
+    def is_measured(self) -> bool:
+        return self.best is not None and self.best.profile is not None
+
+    @property
+    def is_reliable(self) -> bool:
+        return self.best is not None and self.best.profile is not None and self.best.reliable
+
+    @property
+    def timed_out(self) -> bool:
+        """Whether profiling timed out, or the driver did before it made the launch."""
+        return (self.best.status if self.best else self.run.no_launch[0]) == "timeout"
+
+    @property
+    def is_too_large(self) -> bool:
+        """Whether it timed out, or crashed a simulator that has fewer cores than it has programs."""
+        return self.timed_out or (self.failure is not None and self.failure.cores is not None)
+
+    @property
+    def is_beyond_the_tools(self) -> bool:
+        """Whether it has no figure to trust, through no fault of the kernel."""
+        if self.failure:
+            return self.failure.kind == "tool-limit" or self.failure.stage == "estimating"
+        return self.best is not None and not self.best.reliable and not fault(self.best)
+
+
+@dataclass(frozen=True)
+class Choice:
+    """The launch that shows a case, and how it came to be chosen."""
+
+    shown: Try
+    #: The back end that measured it.
+    measurer: Measurer
+    #: The tries that were too large, and the failed tries at smaller launches, in order.
+    too_large: tuple[Try, ...] = ()
+    #: A larger launch that was beyond the tools, so that this one took its place.
+    left_out: Try | None = None
+    #: Each distinct launch of the run, if they were summed, and why some may be missing.
+    summed: tuple[ConfigChoice, ...] = ()
+    gap: Note | None = None
+    #: The simulator's failure, if the device took over because of it.
+    simulator_failure: Try | None = None
+    #: Whether the device took over because the baseline was timed there.
+    follows_baseline: bool = False
+
+    @property
+    def is_shrunk(self) -> bool:
+        return bool(self.too_large) and self.shown.is_measured
+
+
+def choose(
+    runs: Iterable[DriverRun],
+    measurer: Measurer,
+    board: Measurer | None = None,
+    all_configs: bool = False,
+) -> Choice:
+    """Measures the first of `runs`, and goes on to the smaller ones only if that gives no figure.
+
+    With a `board`, what is too large to simulate is timed on the device instead. The device then
+    takes the whole run, since its cycles and the simulator's do not add up.
+    """
+    runs = iter(runs)
+    first = next(runs)
+    board = board if first.launches else None
+    if board and first.baseline_is_from_board:
+        return replace(choose([first], board, None, all_configs), follows_baseline=True)
+
+    tries: list[Try] = []
+    run: DriverRun | None = first
+    while run:
+        tries.append(_measure(run, next(iter(run.launches), None), measurer, all_configs))
+        run = _next_smaller(runs, tries[-1]) if _wants_smaller(tries, board) else None
+    choice = _settle(tries, measurer)
+
+    failure = tries[0] if tries[0].is_too_large else None
+    if choice.shown.is_measured and not choice.is_shrunk:
+        choice, failure = _add_other_launches(choice, all_configs, can_fall_back=bool(board))
+    if board and failure:
+        return replace(choose([failure.run], board, None, all_configs), simulator_failure=failure)
+    return choice
+
+
+def _measure(
+    run: DriverRun, launch: DistinctLaunch | None, measurer: Measurer, all_configs: bool
+) -> Try:
+    if launch is None:
+        return Try(run, None)
+    measurer = replace(measurer, timeout=run.timeout or measurer.timeout)
+    return Try(run, choose_config(launch, measurer, run.baseline_configs, all_configs))
+
+
+def _wants_smaller(tries: Sequence[Try], board: Measurer | None) -> bool:
+    first, last = tries[0], tries[-1]
+    if len(tries) > LIMITS.retries:
+        return False
+    if first.is_too_large:
+        return board is None and last.is_too_large
+    return first.run.allow_smaller and first.is_beyond_the_tools and not last.is_reliable
+
+
+def _next_smaller(runs: Iterator[DriverRun], failed: Try) -> DriverRun | None:
+    """The next smaller run. After a crash of the simulator, the next whose grid fits its cores."""
+    if failed.timed_out or failed.failure is None or failed.failure.cores is None:
+        return next(runs, None)
+    for run in itertools.islice(runs, LIMITS.halvings):
+        if not run.launches:
+            return run
+        if math.prod(run.launches[0].files[0].launch.grid) <= failed.failure.cores:
+            return run
+    return None
+
+
+def _settle(tries: Sequence[Try], measurer: Measurer) -> Choice:
+    """The last try if it gave what the first one lacks, and else the first."""
+    first, last = tries[0], tries[-1]
+    if first.is_too_large and last.is_measured:
+        return Choice(last, measurer, too_large=tuple(tries[:-1]))
+    if first.is_too_large:
+        return Choice(first, measurer, too_large=tuple(tries))
+    if last is not first and last.is_reliable:
+        return Choice(last, measurer, left_out=first)
+    return Choice(first, measurer)
+
+
+def _add_other_launches(
+    choice: Choice, all_configs: bool, can_fall_back: bool
+) -> tuple[Choice, Try | None]:
+    """Measures the run's other launches. Also returns the one that was too large, if any."""
+    run, gap = choice.shown.run, choice.shown.run.gap
+    own, *others = run.launches
+    profile = choice.shown.best and choice.shown.best.profile
+    if profile and profile.evidence == "simulator" and not run.needs_total:
+        affordable = [each for each in others if each.recorded.elements <= own.recorded.elements]
+        if len(affordable) < len(others):
+            others, gap = affordable, Note("larger-not-simulated")
+    tries, too_large = [choice.shown], None
+    for launch in others:
+        tries.append(_measure(run, launch, choice.measurer, all_configs))
+        if tries[-1].is_too_large:
+            too_large = tries[-1]
+            if can_fall_back or too_large.timed_out:
+                break  # The rest are no smaller.
+    summed = tuple(each.configs for each in tries if each.configs)
+    shown = Try(run, _most_telling(summed, has_budget=run.max_cycles is not None))
+    return replace(choice, shown=shown, summed=summed, gap=gap), too_large
+
+
+def _most_telling(summed: Sequence[ConfigChoice], has_budget: bool) -> ConfigChoice:
+    """The launch to show: under a budget the worst, and else the first unless one cannot work."""
+    launches = [each for each in summed if not each.launch.has_own_case]
+    if has_budget:
+        return max(launches, key=lambda each: _badness(each.best))
+    for find in (blocker, fault):
+        for each in launches:
+            if find(each.best):
+                return each
+    return launches[0]
+
+
+def _badness(measurement: Measurement) -> tuple[bool, bool, int]:
+    is_uncounted = measurement.cycles is None or not measurement.reliable
+    return blocker(measurement) is not None, is_uncounted, measurement.cycles or 0
