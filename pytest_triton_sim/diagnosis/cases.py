@@ -7,7 +7,15 @@ from collections.abc import Callable, Sequence
 from typing import Protocol
 
 from pytest_triton_sim.diagnosis.rules import BLOCKERS, FAULTS, LEAST_CYCLES
-from pytest_triton_sim.model import MEASURED, WORST_FIRST, Case, Finding, HotLine, KernelResult, Status
+from pytest_triton_sim.model import (
+    MEASURED,
+    WORST_FIRST,
+    Case,
+    Finding,
+    HotLine,
+    KernelResult,
+    Status,
+)
 
 
 class Profiled(Protocol):

@@ -63,7 +63,9 @@ def overflow_finding(overflow: Overflow, file: str | None, line: int | None) -> 
     return worded(Finding("ub-overflow", needed, available, file, line, figures=figures))
 
 
-def grid_finding(programs: int, file: str | None, line: int | None, ruled_out: bool = False) -> Finding:
+def grid_finding(
+    programs: int, file: str | None, line: int | None, ruled_out: bool = False
+) -> Finding:
     """The finding for too many programs. The kernel may have `ruled_out` the compiler's loop."""
     figures: Figures = {"kind": "ruled-out"} if ruled_out else {}
     return worded(Finding("grid-too-large", programs, MAX_PROGRAMS, file, line, figures=figures))

@@ -47,8 +47,7 @@ def stakes(rows: Sequence[KernelResult]) -> dict[tuple[str, str], float]:
     for driver, cases in _by_driver(rows).items():
         whole[driver] = sum(weigh(case) for case in cases.values() if case.status in MEASURED)
     return {
-        (kernel, case.id): _win(case)
-        * min(1, weigh(case) / (whole.get(case.run_id) or 1))
+        (kernel, case.id): _win(case) * min(1, weigh(case) / (whole.get(case.run_id) or 1))
         for kernel, case in measured
     }
 

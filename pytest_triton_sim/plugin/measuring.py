@@ -17,6 +17,7 @@ from pytest_triton_sim.backends.msprof import slots
 from pytest_triton_sim.diagnosis.configs import map_configs
 from pytest_triton_sim.discovery import drivers
 from pytest_triton_sim.gate.obligations import judge, required_cases
+from pytest_triton_sim.measure.measurer import Measurer
 from pytest_triton_sim.model import (
     MEASURED,
     Baseline,
@@ -36,9 +37,8 @@ from pytest_triton_sim.plugin.scope import Scope
 from pytest_triton_sim.plugin.settings import Settings
 from pytest_triton_sim.recording import reasons, verification
 from pytest_triton_sim.recording.cache import RecordingCache
-from pytest_triton_sim.recording.job import DriverSetup
 from pytest_triton_sim.recording.driver_runs import largest_first
-from pytest_triton_sim.measure.measurer import Measurer
+from pytest_triton_sim.recording.job import DriverSetup
 from pytest_triton_sim.recording.policy.cases import SearchResult
 from pytest_triton_sim.recording.recordings import Recordings
 from pytest_triton_sim.recording.steps import RequiredCase, StepRun, Want, file_of
@@ -241,7 +241,7 @@ class Measuring:
         return path
 
     def _notes_on_chip(self) -> list[Note]:
-        """A note if drivers see another chip than the one measured for, as it sizes their launches."""
+        """A note if the drivers size their launches for another chip than the one measured."""
         soc, device = self.backends.main.soc, self.backends.device_soc
         if device and device.lower() != soc.lower():
             return [Note("other-device", {"device": device, "soc": soc})]

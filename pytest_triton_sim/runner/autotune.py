@@ -52,7 +52,7 @@ def choose_config(
     is_doubtful = _is_doubtful(launch.recorded, measurer)
 
     def measure(file: LaunchFile) -> Measurement:
-        rerun = launch.rerun and functools.partial(launch.rerun.application, file.launch)
+        rerun = functools.partial(launch.rerun.application, file.launch) if launch.rerun else None
         return measurer.measure(file, rerun, is_doubtful)
 
     files = list(launch.files)

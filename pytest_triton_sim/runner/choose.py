@@ -47,7 +47,7 @@ class Try:
 
     @property
     def is_too_large(self) -> bool:
-        """Whether it timed out, or crashed a simulator that has fewer cores than it has programs."""
+        """Whether it timed out, or crashed the simulator with more programs than cores."""
         return self.timed_out or (self.failure is not None and self.failure.cores is not None)
 
     @property

@@ -52,7 +52,7 @@ def _case(
         reason = word_failure(measurement.failure) if measurement and measurement.failure else ""
         attempts = _attempts_at_larger(choice) if choice.is_shrunk else ()
     notes = _notes(choice, measurement)
-    tuned = tuning and tuning.best
+    tuned = tuning.best if tuning else None
     if tuning and tuned:
         tuned = replace(tuned, notes=_word_each_once(tuning.notes))
     elif tuning:
@@ -161,11 +161,13 @@ def _attempt(tried: Try) -> Attempt:
 
 
 def _refused_configs(tried: Try) -> list[Attempt]:
-    """The configs that failed beside the best one. If all were asked for, each is a case instead."""
+    """The configs that failed beside the best one. With `all`, each is a case instead."""
     if tried.configs is None or tried.configs.method == "all":
         return []
     return [
-        Attempt(each.status, word_failure(each.failure), tried.run.shape, _config_label(each.launch))
+        Attempt(
+            each.status, word_failure(each.failure), tried.run.shape, _config_label(each.launch)
+        )
         for each in tried.configs.tried
         if each.failure and each is not tried.best
     ]

@@ -9,8 +9,8 @@ from dataclasses import dataclass, field
 from pytest_triton_sim.diagnosis.cases import fault, why_untrusted
 from pytest_triton_sim.launch.spec import Launch
 from pytest_triton_sim.measure.measurement import Measurement
-from pytest_triton_sim.tuner.limits import LIMITS
 from pytest_triton_sim.tuner import moves
+from pytest_triton_sim.tuner.limits import LIMITS
 from pytest_triton_sim.tuner.same_job import Sameness
 from pytest_triton_sim.tuner.space import Point, Space
 
@@ -68,7 +68,7 @@ class Search:
         """The best schedules that beat the start, the fastest first."""
         reached, exhausted = [self.start], []
         # When the best has no better neighbour, those of the next best may be.
-        while waiting := [x for x in _fastest(reached)[:LIMITS.finalists] if x not in exhausted]:
+        while waiting := [x for x in _fastest(reached)[: LIMITS.finalists] if x not in exhausted]:
             if not self._step(waiting[0], reached):
                 exhausted.append(waiting[0])
         found: list[tuple[Trial, Sameness]] = []

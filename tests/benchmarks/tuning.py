@@ -19,9 +19,11 @@ from pathlib import Path
 import measured_launches
 
 from pytest_triton_sim.backends import offline
-from pytest_triton_sim.launch_source import LaunchSource, StoredLaunch
-from pytest_triton_sim.model import Case, Kernel
-from pytest_triton_sim.runner import Runner
+from pytest_triton_sim.diagnosis.notes import word_note
+from pytest_triton_sim.measure.measurement import LaunchFile
+from pytest_triton_sim.measure.measurer import Measurer
+from pytest_triton_sim.model import Kernel
+from pytest_triton_sim.tuner.tune import tune
 from pytest_triton_sim.workspace.folders import Workspace
 
 NEAR = 1.05
@@ -42,32 +44,24 @@ def score(clones, rows):
         root, backend = Path(name), offline.create(rows[0]["soc"])
         (workspace := Workspace(root / "work", "tuning")).prepare()
         kernel = Kernel(rows[0]["group"], rows[0]["kernel_name"], "", 0)
-        runner = Runner(kernel, root, backend, None, workspace, 600, False, True, lambda _: None)
-
-        def measure(runner, row):
-            if (path := measured_launches.record(row, clones, root / row["id"])) is None:
-                return Case(row["id"], "missing")
-            source = LaunchSource(Case(row["id"], "missing"), [StoredLaunch([path], 0, None)])
-            return runner.measure([source]).cases[0]
-
-        listed = [
-            (case.cycles, at)
-            for at, row in enumerate(rows)
-            if (case := measure(runner, row)).cycles
-        ]
+        measurer = Measurer(kernel, root, backend, workspace, 600, True, lambda _: None)
+        paths = [measured_launches.record(row, clones, root / row["id"]) for row in rows]
+        measured = [path and measurer.measure(LaunchFile(path)) for path in paths]
+        listed = [(each.cycles, at) for at, each in enumerate(measured) if each and each.cycles]
         if not listed:
             return None
         started = time.monotonic()
-        case = measure(replace(runner, for_tuning=replace(backend, seeks_cures=False)), rows[-1])
-    (best, pick), tuned = min(listed, key=lambda pair: (pair[0], -pair[1])), case.tuned
+        tuning = measured[-1] and tune(measured[-1], measurer, replace(backend, seeks_cures=False))
+    best, pick = min(listed, key=lambda pair: (pair[0], -pair[1]))
     loss = float(rows[pick]["duration_us"]) / float(rows[0]["duration_us"])
-    found = case.notes
+    tuned = tuning and tuning.best
+    found = notes = [word_note(note) for note in tuning.notes] if tuning else []
     if tuned:
         found = (
             f"{tuned.cycles / best:.3f} of the best listed estimate, in {tuned.compiles} compiles"
         )
         found += f" and {time.monotonic() - started:.0f} s: {tuned.settings} {tuned.grid}"
-        found += f", same job by {tuned.same_job} {tuned.notes}"
+        found += f", same job by {tuned.same_job} {notes}"
     print(
         f"{kernel.id}: pick {rows[pick]['id']} is {loss:.3f} of the device's best; {found}",
         flush=True,

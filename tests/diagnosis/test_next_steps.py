@@ -2,7 +2,9 @@
 
 import re
 
+import pytest
 from support import needs
+from support.project import SharedProject
 
 pytestmark = needs.compiler
 
@@ -28,27 +30,34 @@ def script(programs, block):
     return DOUBLE.format(name="double") + main
 
 
-def test_following_the_advice_ends_at_the_limit(project):
-    settings, seen = {"programs": 1, "block": 65536}, []
+@pytest.fixture(scope="module")
+def loop(tmp_path_factory):
+    """The runs of a loop that reads only the JSON report, and does what it says."""
+    project = SharedProject(tmp_path_factory)
+    settings, results = {"programs": 1, "block": 65536}, []
     patterns = {
         "programs": r"over (\d+) programs",
         "block": r"BLOCK (?:to|from \d+ to about) (\d+)",
     }
     for _ in range(5):
         project.write("ops.py", script(**settings))
-        (conclusion,) = project.run().report["conclusions"]
-        seen.append(conclusion["rule"])
+        results.append(project.run())
+        (conclusion,) = results[-1].report["conclusions"]
         if not conclusion["next_step"]:
             break
         for name, pattern in patterns.items():
             if found := re.search(pattern, conclusion["next_step"]):
                 settings[name] = int(found[1])
+    return results
+
+
+def test_following_the_advice_ends_at_the_limit(loop):
+    seen = [result.report["conclusions"][0]["rule"] for result in loop]
     assert seen == ["ub-overflow", "idle-cores", "near-limit"]
 
 
-def test_an_overflow_names_its_tile_and_a_size_that_compiles(project):
-    project.write("ops.py", script(48, 65536))
-    (found,) = project.run().case("double")["findings"]
+def test_an_overflow_names_its_tile_and_a_size_that_compiles(loop):
+    (found,) = loop[0].case("double")["findings"]
     assert found["message"].endswith("its largest tile is 65536 f32")
     assert found["advice"].startswith("set BLOCK to 32768, which compiles, in place of 65536")
     assert "tl.load" in found["text"]
@@ -64,15 +73,20 @@ def test_a_total_says_what_it_lacks_and_a_marker_completes_it(project):
             run_second(64, 1, 64)
 
         @pytest.mark.triton_sim("first")
+        def test_half():
+            run_first(4096, 1, 4096)
+            run_second(4096, 1, 4096)
+
+        @pytest.mark.triton_sim
         def test_both():
             run_first(4096, 1, 4096)
             run_second(4096, 1, 4096)
     """
     project.write("ops.py", DOUBLE.format(name="first"), DOUBLE.format(name="second"))
     project.write("test_ops.py", tests)
-    assert re.search(r"test_both: over ~[\d,]+ cycles .* left out: second;", project.run("-v").text)
-    project.edit("test_ops.py", 'triton_sim("first")', "triton_sim")
-    assert re.search(r"test_both: ~[\d,]+ cycles ~50% first: .* ~50% second", project.run().text)
+    text = project.run("-v").text
+    assert re.search(r"test_half: over ~[\d,]+ cycles .* left out: second;", text)
+    assert re.search(r"test_both: ~[\d,]+ cycles ~50% first: .* ~50% second", text)
 
 
 def test_kernels_compete_only_within_a_driver(project):

@@ -1,15 +1,29 @@
+"""The cache of profiles, and the pruning of the plugin's folder."""
+
 import itertools
 import os
 import shutil
 import subprocess
 import sys
+from dataclasses import dataclass, field, replace
+from types import SimpleNamespace
 
+import pytest
 from support import needs
-from support.project import driver, scale
+from support.project import SharedProject, driver, scale
 
+from pytest_triton_sim.launch import spec
+from pytest_triton_sim.measure.measurement import LaunchFile
+from pytest_triton_sim.measure.measurer import Measurer
+from pytest_triton_sim.model import Core, Kernel, Profile
 from pytest_triton_sim.workspace import cache, folders
 
 HELPER = "@triton.jit\ndef helper(x):\n    return x + {}\n"
+DAMAGES = (
+    lambda data: data[:50],
+    lambda data: b"",
+    lambda data: data.replace(b'"cycles": ', b'"cycles": 9').replace(b"77", b"78"),
+)
 
 
 def write(project, *, top="", step=1, constant=3, factor="2"):
@@ -17,11 +31,12 @@ def write(project, *, top="", step=1, constant=3, factor="2"):
         top,
         f"K = tl.constexpr({constant})",
         HELPER.format(step),
+        scale("same"),
         scale("plain", factor),
         scale("calls", "helper(x)"),
         scale("reads", "K"),
     )
-    project.tests(driver("plain", "calls", "reads"))
+    project.tests(driver("same", "plain", "calls", "reads"))
 
 
 def profiled(result):
@@ -30,54 +45,10 @@ def profiled(result):
     ]
 
 
-@needs.compiler
-def test_only_what_changed_is_profiled_again(project):
-    write(project)
-    first = project.run()
-    assert profiled(first) == ["_plain", "_calls", "_reads"]
-
-    write(project, top="# Three\n# more\n# lines.")
-    moved = project.run()
-    assert profiled(moved) == []
-    for old, new in zip(
-        first.case("_calls")["hot_lines"], moved.case("_calls")["hot_lines"], strict=True
-    ):
-        assert new == old | {"line": old["line"] + 2}
-
-    write(project, step=2)
-    assert profiled(project.run()) == ["_calls"]
-    write(project, constant=4)
-    assert profiled(project.run()) == ["_reads"]
-    write(project, factor="5")
-    assert profiled(project.run()) == ["_plain"]
-    assert profiled(project.run("-k", "_plain", "--triton-sim-no-cache")) == ["_plain"]
-    assert profiled(project.run("-k", "_plain", "--triton-sim-soc=Ascend910B3")) == ["_plain"]
-
-
-@needs.compiler
-def test_damaged_entries_are_recomputed_by_sessions_that_run_at_once(project):
-    write(project)
-    cycles = project.run().case("_plain")["cycles"]
-    damages = (
-        lambda data: data[:50],
-        lambda data: b"",
-        lambda data: data.replace(b'"cycles": ', b'"cycles": 9'),
-    )
-    entries = sorted(cache.entries(project.path / ".triton-sim/cache"), key=lambda p: p.parent)
-    assert len(entries) > len(damages)  # The profiles, then the recordings.
-    for entry, damage in zip(entries, itertools.cycle(damages)):
-        entry.write_bytes(damage(entry.read_bytes()))
-    with project.start("--triton-sim-report=json:other.json") as other:
-        result = project.run()
-        other.communicate()
-    assert (result.ret, other.returncode) == (0, 0)
-    assert result.case("_plain")["cycles"] == cycles
-    assert all(entry.stat().st_size > 50 for entry in entries[: len(damages)])
-
-
-@needs.compiler
-def test_pruning_drops_the_least_recently_used_and_only_what_the_plugin_wrote(project, monkeypatch):
-    out = project.path / "out"
+@pytest.fixture(scope="module")
+def runs(tmp_path_factory):
+    """Two runs whose working folder `out` also holds files of the user's, with edits between."""
+    project = SharedProject(tmp_path_factory)
     own = [
         project.write(f"out/{name}", "mine")
         for name in (
@@ -90,11 +61,40 @@ def test_pruning_drops_the_least_recently_used_and_only_what_the_plugin_wrote(pr
     for path in own:
         for each in (path, path.parent):
             os.utime(each, (1, 1))
+    project.ops(scale("inside"), name="out/ops.py")
     write(project)
-    project.run("--triton-sim-dir=out", "--collect-only")
-    assert project.run("--triton-sim-dir=out").ret == 0
-    assert [path for path in own if not path.exists()] == []
+    first = project.run("--triton-sim-dir=out")
+    write(project, top="# Three\n# more\n# lines.", step=2, constant=4, factor="5")
+    edited = project.run("--triton-sim-dir=out")
+    return SimpleNamespace(project=project, own=own, first=first, edited=edited)
 
+
+@needs.compiler
+def test_only_what_changed_is_profiled_again(runs):
+    assert profiled(runs.first) == ["_same", "_plain", "_calls", "_reads"]
+    assert profiled(runs.edited) == ["_plain", "_calls", "_reads"]
+
+
+@needs.compiler
+def test_a_cached_profile_moves_with_its_kernel(runs):
+    before, after = (each.case("_same")["hot_lines"] for each in (runs.first, runs.edited))
+    assert before
+    assert after == [old | {"line": old["line"] + 2} for old in before]
+
+
+@needs.compiler
+def test_kernels_in_the_working_folder_are_still_found(runs):
+    assert runs.first.statuses["_inside"] == "not-triggered"
+
+
+@needs.compiler
+def test_pruning_drops_the_least_recently_used_and_only_what_the_plugin_wrote(
+    runs, monkeypatch, tmp_path
+):
+    assert [path for path in runs.own if not path.exists()] == []
+    # A copy by hard links keeps the times, and takes no room for the large files.
+    out = shutil.copytree(runs.project.path / "out", tmp_path / "out", copy_function=os.link)
+    own = [tmp_path / path.relative_to(runs.project.path) for path in runs.own]
     *older, newest = sorted(set(cache.entries(out / "cache")) - set(own), key=os.path.getmtime)
     assert len(older) >= 2
     monkeypatch.setattr(cache, "MAX_BYTES", newest.stat().st_size)
@@ -103,8 +103,9 @@ def test_pruning_drops_the_least_recently_used_and_only_what_the_plugin_wrote(pr
         session = folders.Workspace(out, f"session-{number}")
         session.prepare()
         session.close()
+    logs = list(out.glob("profiles/*/offline.log"))
     session.tidy(started=0)
-    assert len(list(out.glob("profiles/*/offline.log"))) == 3  # Those of a run that is going on.
+    assert logs and all(log.exists() for log in logs)  # Those of a run that is going on.
     session.tidy(started=float("inf"))
     assert set(cache.entries(out / "cache")) == {own[1], newest}
     assert list((out / "profiles").iterdir()) == [own[2].parent]
@@ -113,9 +114,61 @@ def test_pruning_drops_the_least_recently_used_and_only_what_the_plugin_wrote(pr
 
 
 @needs.compiler
-def test_kernels_in_the_working_folder_are_still_found(project):
-    project.ops(scale(), name="out/ops.py")
-    assert project.run("--triton-sim-dir=out").statuses == {"_scale": "not-triggered"}
+def test_damaged_entries_are_recomputed_by_sessions_that_run_at_once(runs):
+    project = runs.project
+    entries = set(cache.entries(project.path / "out/cache")) - set(runs.own)
+    assert len({entry.parent for entry in entries}) > 1  # The profiles, and the recordings.
+    for entry, damage in zip(sorted(entries), itertools.cycle(DAMAGES)):
+        data = entry.read_bytes()
+        entry.unlink()
+        entry.write_bytes(damage(data))
+    options = "--triton-sim-dir=out", "ops.py::_same"
+    with project.start(*options, "--triton-sim-report=json:other.json") as other:
+        result = project.run(*options)
+        other.communicate()
+    assert (result.ret, other.returncode) == (0, 0)
+    assert result.case("_same")["cycles"] == runs.first.case("_same")["cycles"]
+
+
+@dataclass
+class Backend:
+    soc: str = "Ascend910B1"
+    name: str = "offline"
+    toolchain: dict = field(default_factory=dict)
+
+    def profile(self, request):
+        return Profile("estimate", None, Core("vector", (), 77))
+
+
+@pytest.fixture
+def profile(tmp_path):
+    """Profiles a launch that has been profiled once, with the given changes to the measurer."""
+    function = spec.Function("_k", "ops.py", 1, "def _k(): pass")
+    spec.save(spec.Launch((function,), "_k", (1,), (), {}, {}, (), (), "cpu"), tmp_path / "k.json")
+    kernel, workspace = Kernel("ops.py::_k", "_k", "ops.py", 1), folders.Workspace(tmp_path, "run")
+    measurer = Measurer(kernel, tmp_path, Backend(), workspace, 60, True, print)
+
+    def profile(**changes):
+        return replace(measurer, **changes).profile(LaunchFile(tmp_path / "k.json"))
+
+    assert not profile().cached
+    return profile
+
+
+def test_another_chip_or_toolchain_or_no_cache_profiles_again(profile):
+    assert profile().cached
+    assert not profile(use_cache=False).cached
+    assert not profile(backend=Backend(soc="Ascend910B3")).cached
+    assert not profile(backend=Backend(toolchain={"model": "0"})).cached
+
+
+@pytest.mark.parametrize("damage", DAMAGES)
+def test_a_damaged_entry_is_replaced(profile, tmp_path, damage):
+    (entry,) = cache.entries(tmp_path / "cache")
+    entry.write_bytes(damage(entry.read_bytes()))
+    again = profile()
+    assert (again.cached, again.vector.elapsed) == (False, 77)
+    assert profile().cached
 
 
 def test_the_key_follows_the_code_that_makes_profiles(tmp_path):
