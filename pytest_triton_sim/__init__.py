@@ -4,4 +4,4 @@ A launch becomes a finding in this order: `plugin`, `discovery`, `recording`, `r
 `diagnosis`, `gate`, `reports`. They pass each other the data in `model` and `launch`.
 """
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"

@@ -5,9 +5,9 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 
-from pytest_triton_sim.diagnosis.measured import LIMITS
 from pytest_triton_sim.diagnosis.rules import LEAST_CYCLES, NEAR
 from pytest_triton_sim.diagnosis.tally import share
+from pytest_triton_sim.diagnosis.thresholds import THRESHOLDS
 from pytest_triton_sim.model import (
     Bound,
     CoreKind,
@@ -19,12 +19,6 @@ from pytest_triton_sim.model import (
     Timing,
 )
 
-#: A pipe that is busy for more of the launch than this is its bottleneck.
-_BUSY = 0.5
-#: Scalar work of up to this in each program may be its set-up. Beyond it, there is a loop.
-_SET_UP_MICROSECONDS = 2.5
-#: Of a grid with fewer programs to a core, a loop would save too few starts.
-_LEAST_WAVES = 4
 _ON_BOARD: Figures = {"kind": "board"}
 
 
@@ -48,7 +42,7 @@ def summarize(core: Counters) -> CoreSummary:
 def bound(timing: Timing) -> Bound | None:
     """The bound of a launch that keeps Cube busy. Counters do not show the other limits."""
     busy = _busy(timing, "cube").get("CUBE", 0)
-    if not (timing.cycles and timing.cores and timing.programs and busy > LIMITS.busy_mmad):
+    if not (timing.cycles and timing.cores and timing.programs and busy > THRESHOLDS.busy_mmad):
         return None
     cores = max(timing.cores)
     fraction = busy * timing.programs / math.ceil(timing.programs / cores) / cores
@@ -83,17 +77,18 @@ def _imbalance(timing: Timing) -> Iterator[Finding]:
     kind = max(timing.counters, key=lambda kind: timing.counters[kind].microseconds, default=None)
     # Of a Cube core's two Vector cores, the compiler may well use one.
     peers = timing.counters[timing.lead].peers if kind == timing.lead else ()
-    if (value := share(max(peers, default=0) * len(peers), sum(peers))) >= LIMITS.uneven:
+    if (value := share(max(peers, default=0) * len(peers), sum(peers))) >= THRESHOLDS.uneven:
         figures: Figures = {"used": len(peers)}
-        yield Finding("imbalance", value, LIMITS.uneven, core=kind, figures=figures, gain=value)
+        yield Finding("imbalance", value, THRESHOLDS.uneven, core=kind, figures=figures, gain=value)
 
 
 def _idle_cores(timing: Timing) -> Iterator[Finding]:
     programs, cores = timing.programs, min(timing.cores, default=0)
-    if programs and cores and (value := programs / cores) < LIMITS.used_cores:
+    if programs and cores and (value := programs / cores) < THRESHOLDS.used_cores:
         figures: Figures = {"programs": programs, "cores": cores, "unit": timing.lead.title()}
-        figures |= {"kind": "chip-unknown"} if timing.cores[1:] else {}
-        yield Finding("idle-cores", value, LIMITS.used_cores, core=timing.lead, figures=figures)
+        if len(timing.cores) > 1:
+            figures["kind"] = "chip-unknown"
+        yield Finding("idle-cores", value, THRESHOLDS.used_cores, core=timing.lead, figures=figures)
 
 
 def _busiest_pipe(timing: Timing) -> Iterator[Finding]:
@@ -105,16 +100,20 @@ def _busiest_pipe(timing: Timing) -> Iterator[Finding]:
     value, kind, pipe = max(loads)
     storing = "FIXP" if kind == "cube" else "MTE3"
     moving = {name: _busy(timing, kind).get(name, 0) for name in ("MTE2", storing)}
-    if pipe == "SCALAR" and kind == "vector" and value > _BUSY and not found:
-        yield Finding("scalar-lowering", value, _BUSY, core=kind, figures=_ON_BOARD)
-    elif pipe == "CUBE" and value > LIMITS.busy_mmad:
-        yield Finding("compute-bound", value, LIMITS.busy_mmad, core=kind)
-    elif pipe == "VECTOR" and value > LIMITS.busy_vector:
-        yield Finding("vector-bound", value, LIMITS.busy_vector, core=kind, figures=_ON_BOARD)
-    elif pipe in moving and sum(moving.values()) > _BUSY:
+    if pipe == "SCALAR" and kind == "vector" and value > THRESHOLDS.bottleneck and not found:
+        yield Finding("scalar-lowering", value, THRESHOLDS.bottleneck, core=kind, figures=_ON_BOARD)
+    elif pipe == "CUBE" and value > THRESHOLDS.busy_mmad:
+        yield Finding("compute-bound", value, THRESHOLDS.busy_mmad, core=kind)
+    elif pipe == "VECTOR" and value > THRESHOLDS.busy_vector:
+        yield Finding("vector-bound", value, THRESHOLDS.busy_vector, core=kind, figures=_ON_BOARD)
+    elif pipe in moving and sum(moving.values()) > THRESHOLDS.bottleneck:
         figures = _ON_BOARD | {"loads": moving["MTE2"], "stores": moving[storing]}
         yield Finding(
-            "memory-bound", min(1, sum(moving.values())), _BUSY, core=kind, figures=figures
+            "memory-bound",
+            min(1, sum(moving.values())),
+            THRESHOLDS.bottleneck,
+            core=kind,
+            figures=figures,
         )
 
 
@@ -128,15 +127,21 @@ def _program_overhead(timing: Timing) -> Iterator[Finding]:
     # Behind a pipe that is busy nearly throughout, the scalar unit's work costs nothing.
     others = (b for k in timing.counters for p, b in _busy(timing, k).items() if p != "SCALAR")
     is_hidden = max(others, default=0) * NEAR >= 1
-    is_set_up = waves >= _LEAST_WAVES and each <= _SET_UP_MICROSECONDS
-    if value > LIMITS.starting and is_set_up and not is_hidden:
+    is_set_up = waves >= THRESHOLDS.least_waves and each <= THRESHOLDS.set_up_microseconds
+    if value > THRESHOLDS.starting and is_set_up and not is_hidden:
         figures = _ON_BOARD | {"programs": timing.programs, "each": each}
-        figures |= {} if timing.cores[1:] else {"cores": cores}
-        yield Finding("program-overhead", value, LIMITS.starting, core=kind, figures=figures)
+        if len(timing.cores) == 1:
+            figures["cores"] = cores
+        yield Finding("program-overhead", value, THRESHOLDS.starting, core=kind, figures=figures)
 
 
 def _cube_waits_for_vector(timing: Timing) -> Iterator[Finding]:
     cube, vector = _busy(timing, "cube"), max(_busy(timing, "vector").values(), default=0)
-    if 0 < cube.get("CUBE", 0) < LIMITS.idle_mmad and max(cube.values()) < _BUSY < vector:
+    if (
+        0 < cube.get("CUBE", 0) < THRESHOLDS.idle_mmad
+        and max(cube.values()) < THRESHOLDS.bottleneck < vector
+    ):
         figures = _ON_BOARD | {"mmad_share": cube["CUBE"]}
-        yield Finding("cube-waits-for-vector", vector, _BUSY, core="cube", figures=figures)
+        yield Finding(
+            "cube-waits-for-vector", vector, THRESHOLDS.bottleneck, core="cube", figures=figures
+        )

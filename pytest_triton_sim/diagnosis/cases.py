@@ -61,7 +61,7 @@ def cost_key(cases: Sequence[Case]) -> Callable[[Case], int]:
     if all(case.cycles is not None for case in cases):
         return weight
     if all(case.microseconds is not None for case in cases):
-        return lambda case: round(1000 * (case.microseconds or 0) * _medians(case))
+        return lambda case: round(1000 * (case.microseconds or 0) * _multiple(case))
     return lambda case: summed_cycles(case) * case.launches
 
 
@@ -69,16 +69,19 @@ def weight(case: Case) -> int:
     """The cycles of all its driver's launches that were measured."""
     distinct = case.spent.distinct if case.spent else ()
     known = sum(each.count * (each.cycles or 0) for each in distinct)
-    return known or round((case.cycles or 0) * _medians(case))
+    return known or round((case.cycles or 0) * _multiple(case))
 
 
 def microseconds_in_all(*cases: Case) -> float:
     """The time of all the launches of cases that were read from a device's tables."""
-    return sum((case.microseconds or 0) * _medians(case) for case in cases)
+    return sum((case.microseconds or 0) * _multiple(case) for case in cases)
 
 
-def _medians(case: Case) -> float:
-    """How many times its own time all a case's launches take. In a table, some take far longer."""
+def _multiple(case: Case) -> float:
+    """The time of all a case's launches, as a multiple of its own time.
+
+    That is their number, except in a device's table: there a few may take far longer than the rest.
+    """
     if is_from_tables(case) and case.spread and case.spread.mean and case.microseconds:
         return case.launches * case.spread.mean / case.microseconds
     return case.launches

@@ -1,4 +1,4 @@
-"""One conclusion for each operator module, or the reason why there is none."""
+"""Draws one conclusion for each operator module, or says why there is none."""
 
 from __future__ import annotations
 
@@ -34,18 +34,19 @@ def conclusions(rows: Sequence[KernelResult], interrupted: bool) -> tuple[Conclu
         if row.status != "inlined":
             modules.setdefault(row.file, []).append(row)
     to_win = stakes(rows)
-    return tuple(_conclusion(file, own, to_win, interrupted) for file, own in modules.items())
+    return tuple(_conclude(file, own, to_win, interrupted) for file, own in modules.items())
 
 
-def _conclusion(
+def _conclude(
     operator: str, rows: list[KernelResult], to_win: dict[tuple[str, str], float], interrupted: bool
 ) -> Conclusion:
     leading = [(row, case) for row in rows if (case := leading_case(row)) and case.reliable]
     measured = [(row, case) for row, case in leading if case.status in MEASURED]
     faulty = [(row, case) for row, case in leading if fault(case)]
-    whole = {row.id for row, _ in measured if row.status in MEASURED}
-    blank = Conclusion(operator, unmeasured=tuple(row.id for row in rows if row.id not in whole))
-    if reason := _incomplete(rows, interrupted):
+    wholly_measured = {row.id for row, _ in measured if row.status in MEASURED}
+    unmeasured = tuple(row.id for row in rows if row.id not in wholly_measured)
+    blank = Conclusion(operator, unmeasured=unmeasured)
+    if reason := _why_incomplete(rows, interrupted):
         return replace(blank, withheld=reason)
     if wrong := [row.name for row in rows if any(case.verified is False for case in row.cases)]:
         return replace(blank, withheld=f"the results of {wording.some(wrong)} are wrong")
@@ -54,6 +55,7 @@ def _conclusion(
         return replace(blank, withheld=f"none of its kernels was measured{reliably}")
     weigh = cost_key([case for _, case in measured])
     if faulty:
+        # A kernel that cannot run at all comes before one that runs and does harm.
         row, case = min(faulty, key=lambda pair: pair[1].status in MEASURED)
     else:
         row, case = max(measured, key=lambda pair: (to_win[pair[0].id, pair[1].id], weigh(pair[1])))
@@ -61,7 +63,7 @@ def _conclusion(
     if faulty and finding:
         cost = _CANNOT[finding.rule]
     else:
-        cost = _cost_phrase(case, len(measured), to_win[row.id, case.id] > 0)
+        cost = _word_cost(case, len(measured), to_win[row.id, case.id] > 0)
     return replace(
         blank,
         evidence=case.evidence,
@@ -69,7 +71,7 @@ def _conclusion(
         rule=finding.rule if finding else None,
         point=finding.points[0] if finding and finding.points else None,
         case=case.id,
-        summary=f"{row.name}{cost}: {_seen(case, finding, operator)}",
+        summary=f"{row.name}{cost}: {_word_finding(case, finding, operator)}",
         next_step=wording.advice(finding) if finding else _step_without_finding(case),
         shapes={
             row.id: wording.shape(case) + (" (shrunk)" if case.shrunk else "")
@@ -80,29 +82,32 @@ def _conclusion(
     )
 
 
-def _seen(case: Case, finding: Finding | None, operator: str) -> str:
+def _word_finding(case: Case, finding: Finding | None, operator: str) -> str:
     if finding is None:
         return wording.no_finding(case)
     seen = wording.verdict(case, finding)
     if finding.rule == "near-limit":
-        small = ", at a shape that is too small to judge" * is_too_small(case)
-        return f"{seen}, so there is no next step{small}"
+        if is_too_small(case):
+            return f"{seen}, so there is no next step, at a shape that is too small to judge"
+        return f"{seen}, so there is no next step"
     if finding.file and finding.line:
         seen += f" at line {finding.line}"
-        seen += "" if finding.file == operator else f" of {finding.file}"
+        if finding.file != operator:
+            seen += f" of {finding.file}"
     return seen + wording.gain(case, finding)
 
 
-def _incomplete(rows: list[KernelResult], interrupted: bool) -> str | None:
-    gaps = [
-        f"{wording.some(names)} {'is' if len(names) == 1 else 'are'} {status}"
-        for status in ("missing", "deselected")
-        if (names := [row.name for row in rows if row.status == status])
-    ]
-    return "; ".join(["the run was interrupted", *gaps] if interrupted else gaps) or None
+def _why_incomplete(rows: list[KernelResult], interrupted: bool) -> str:
+    """Why the module was not seen whole. It is empty if it was."""
+    gaps = ["the run was interrupted"] if interrupted else []
+    for status in ("missing", "deselected"):
+        if names := [row.name for row in rows if row.status == status]:
+            gaps.append(f"{wording.some(names)} {'is' if len(names) == 1 else 'are'} {status}")
+    return "; ".join(gaps)
 
 
-def _cost_phrase(case: Case, kernels: int, can_win: bool) -> str:
+def _word_cost(case: Case, kernels: int, can_win: bool) -> str:
+    """Says what the kernel takes, and how it ranks among so many `kernels` of its module."""
     cost = wording.duration(case)
     if is_from_tables(case):
         if case.launches > 1:
@@ -129,7 +134,7 @@ def _step_without_finding(case: Case) -> str:
     if case.bound:
         return ""
     if case.evidence == "board":
-        condition = "if it is a Triton kernel, " * is_from_tables(case)
+        condition = "if it is a Triton kernel, " if is_from_tables(case) else ""
         return f"{condition}profile it offline or on the simulator, which show its lines"
     hot = hottest_line(case)
     return f"read its hottest line, {hot.file}:{hot.line}" if hot else _LARGER

@@ -1,4 +1,4 @@
-"""The rules on a capture, as far as it and the launch show. Few of them know a gain."""
+"""The rules for a capture of the simulator. They go by shares of cycles, and few know a gain."""
 
 from __future__ import annotations
 
@@ -12,31 +12,8 @@ from pytest_triton_sim.chips import Chip
 from pytest_triton_sim.diagnosis import points
 from pytest_triton_sim.diagnosis.rules import LEAST_CYCLES, NEAR
 from pytest_triton_sim.diagnosis.tally import Tally, by_line, cycles, lines_of, share
+from pytest_triton_sim.diagnosis.thresholds import THRESHOLDS
 from pytest_triton_sim.model import Bound, CoreKind, Figures, Finding, Row, TensorInfo
-
-
-@dataclass(frozen=True)
-class Thresholds:
-    cube_waits: float = 0.50
-    idle_mmad: float = 0.05
-    scalar: float = 0.30
-    busy_mmad: float = 0.50
-    # The rest are this project's own, and provisional.
-    transfers: float = 0.50
-    barriers: float = 0.25
-    starting: float = 1 / 3
-    scalar_in_loops: float = 0.50
-    busy_vector: float = 0.60
-    uneven: float = 1.3
-    used_cores: float = 0.75
-    scalar_loop_calls: int = 64
-    barrier_calls: int = 8
-    transfer_calls: int = 16
-    small_transfer_bytes: int = 2048
-    scattered_bytes: int = 32
-
-
-LIMITS = Thresholds()
 
 _SCALAR_PIPES = ("SCALAR", "SCALARLDST")
 _TRANSFER_PIPES = ("MTE2", "MTE3")
@@ -114,26 +91,34 @@ def bound(capture: Capture) -> Bound | None:
 def _imbalance(capture: Capture) -> Iterator[Finding]:
     core = capture.cores[capture.lead]
     peers = core.core.peers
-    if (value := share(max(peers, default=0) * len(peers), sum(peers))) >= LIMITS.uneven:
-        found = Finding("imbalance", value, LIMITS.uneven, figures={"used": len(peers)}, gain=value)
+    if (value := share(max(peers, default=0) * len(peers), sum(peers))) >= THRESHOLDS.uneven:
+        found = Finding(
+            "imbalance", value, THRESHOLDS.uneven, figures={"used": len(peers)}, gain=value
+        )
         yield _placed(found, capture, capture.lead, core.work)
 
 
 def _idle_cores(capture: Capture) -> Iterator[Finding]:
-    if capture.available and (value := capture.programs / capture.available) < LIMITS.used_cores:
+    if (
+        capture.available
+        and (value := capture.programs / capture.available) < THRESHOLDS.used_cores
+    ):
         figures: Figures = {"programs": capture.programs, "cores": capture.available}
         figures["unit"] = capture.lead.title()
-        found = Finding("idle-cores", value, LIMITS.used_cores, figures=figures)
+        found = Finding("idle-cores", value, THRESHOLDS.used_cores, figures=figures)
         yield _placed(found, capture, capture.lead, capture.cores[capture.lead].work)
 
 
 def _program_overhead(capture: Capture) -> Iterator[Finding]:
     core = capture.cores[capture.lead]
     once = [row for row in _on(core, _SCALAR_PIPES) if row.calls <= capture.waves]
-    if capture.waves > 1 and (value := share(cycles(once), cycles(core.work))) > LIMITS.starting:
+    if (
+        capture.waves > 1
+        and (value := share(cycles(once), cycles(core.work))) > THRESHOLDS.starting
+    ):
         figures: Figures = {"kind": "measured", "programs": capture.programs}
         figures["cores"] = capture.available or 0
-        found = Finding("program-overhead", value, LIMITS.starting, figures=figures)
+        found = Finding("program-overhead", value, THRESHOLDS.starting, figures=figures)
         yield _placed(found, capture, capture.lead, once)
 
 
@@ -141,10 +126,13 @@ def _cube_waits_for_vector(capture: Capture) -> Iterator[Finding]:
     if (cube := capture.cores.get("cube")) is None:
         return
     waits, mmad = share(cycles(cube.waits), cube.total), share(cycles(_mmad(cube)), cube.total)
-    if waits > LIMITS.cube_waits and mmad < LIMITS.idle_mmad:
+    if waits > THRESHOLDS.cube_waits and mmad < THRESHOLDS.idle_mmad:
         figures: Figures = {"kind": "measured", "mmad_share": mmad}
         found = _placed(
-            Finding("cube-waits-for-vector", waits, LIMITS.cube_waits), capture, "cube", cube.waits
+            Finding("cube-waits-for-vector", waits, THRESHOLDS.cube_waits),
+            capture,
+            "cube",
+            cube.waits,
         )
         # The line to change is the one that keeps Vector busy, not the one that waits for it.
         if (vector := capture.cores.get("vector")) and (pipe := vector.top_pipe):
@@ -158,24 +146,29 @@ def _scalar_lowering(capture: Capture) -> Iterator[Finding]:
     if (vector := capture.cores.get("vector")) is None:
         return
     scalar = _on(vector, _SCALAR_PIPES)
-    looped = [row for row in scalar if row.calls >= LIMITS.scalar_loop_calls * capture.waves]
+    looped = [row for row in scalar if row.calls >= THRESHOLDS.scalar_loop_calls * capture.waves]
     value = share(cycles(scalar), vector.total)
-    if value > LIMITS.scalar and share(cycles(looped), cycles(scalar)) > LIMITS.scalar_in_loops:
-        yield _placed(Finding("scalar-lowering", value, LIMITS.scalar), capture, "vector", looped)
+    if (
+        value > THRESHOLDS.scalar
+        and share(cycles(looped), cycles(scalar)) > THRESHOLDS.scalar_in_loops
+    ):
+        yield _placed(
+            Finding("scalar-lowering", value, THRESHOLDS.scalar), capture, "vector", looped
+        )
 
 
 def _compute_bound(capture: Capture) -> Iterator[Finding]:
     if (cube := capture.cores.get("cube")) is None:
         return
-    if (value := share(cycles(mmad := _mmad(cube)), cube.total)) > LIMITS.busy_mmad:
-        yield _placed(Finding("compute-bound", value, LIMITS.busy_mmad), capture, "cube", mmad)
+    if (value := share(cycles(mmad := _mmad(cube)), cube.total)) > THRESHOLDS.busy_mmad:
+        yield _placed(Finding("compute-bound", value, THRESHOLDS.busy_mmad), capture, "cube", mmad)
 
 
 def _vector_bound(capture: Capture) -> Iterator[Finding]:
     vector = capture.cores.get("vector")
     if vector is None or (pipe := vector.top_pipe or "") not in _VECTOR_PIPES:
         return
-    if (value := vector.busy(pipe) or 0) > LIMITS.busy_vector:
+    if (value := vector.busy(pipe) or 0) > THRESHOLDS.busy_vector:
         rows = _on(vector, (pipe,))
         by_name: Counter[str] = Counter()
         for row in rows:
@@ -183,7 +176,7 @@ def _vector_bound(capture: Capture) -> Iterator[Finding]:
         dearest = dict(by_name.most_common(2))
         part = share(sum(dearest.values()), by_name.total())
         figures: Figures = {"operations": ",".join(dearest), "share": part}
-        found = Finding("vector-bound", value, LIMITS.busy_vector, figures=figures)
+        found = Finding("vector-bound", value, THRESHOLDS.busy_vector, figures=figures)
         yield _placed(found, capture, "vector", rows)
 
 
@@ -191,19 +184,21 @@ def _transfers(capture: Capture) -> Iterator[Finding]:
     """`memory-bound`, unless the tensors are too small for the transfers to use the bandwidth."""
     for kind, core in _busiest_first(capture):
         rows = _on(core, _TRANSFER_PIPES)
-        if (value := share(cycles(rows), cycles(core.work))) <= LIMITS.transfers:
+        if (value := share(cycles(rows), cycles(core.work))) <= THRESHOLDS.transfers:
             continue
-        found = Finding("memory-bound", value, LIMITS.transfers)
+        found = Finding("memory-bound", value, THRESHOLDS.transfers)
         calls = sum(row.calls for row in rows)
         # Cube's operands are read many times over, so their size tells nothing.
-        if capture.lead == "vector" and capture.available and calls >= LIMITS.transfer_calls:
+        if capture.lead == "vector" and capture.available and calls >= THRESHOLDS.transfer_calls:
             each = _tensor_bytes(capture.tensors) / capture.programs * capture.waves / calls
             figures: Figures = {"kind": "measured", "transfers": calls}
-            if 0 < each <= LIMITS.scattered_bytes:
-                found = Finding("scattered-access", each, LIMITS.scattered_bytes, figures=figures)
-            elif 0 < each < LIMITS.small_transfer_bytes:
+            if 0 < each <= THRESHOLDS.scattered_bytes:
                 found = Finding(
-                    "small-transfers", each, LIMITS.small_transfer_bytes, figures=figures
+                    "scattered-access", each, THRESHOLDS.scattered_bytes, figures=figures
+                )
+            elif 0 < each < THRESHOLDS.small_transfer_bytes:
+                found = Finding(
+                    "small-transfers", each, THRESHOLDS.small_transfer_bytes, figures=figures
                 )
         yield _placed(found, capture, kind, rows)
         return
@@ -212,12 +207,12 @@ def _transfers(capture: Capture) -> Iterator[Finding]:
 def _barrier_overhead(capture: Capture) -> Iterator[Finding]:
     for kind, core in _busiest_first(capture):
         repeated = [
-            row for row in core.barriers if row.calls >= LIMITS.barrier_calls * capture.waves
+            row for row in core.barriers if row.calls >= THRESHOLDS.barrier_calls * capture.waves
         ]
         value = share(cycles(repeated), cycles(core.work) + cycles(core.barriers))
-        if value > LIMITS.barriers:
+        if value > THRESHOLDS.barriers:
             suggested = (points.DECOUPLE_STAGES,) if "cube" in capture.cores else ()
-            found = Finding("barrier-overhead", value, LIMITS.barriers, points=suggested)
+            found = Finding("barrier-overhead", value, THRESHOLDS.barriers, points=suggested)
             yield _placed(found, capture, kind, repeated)
             return
 

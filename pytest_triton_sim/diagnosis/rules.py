@@ -1,4 +1,13 @@
-"""The rules' ids, the findings of launches that cannot work, and the order of all findings."""
+"""The rules' ids, the findings of launches that cannot work, and the order of all findings.
+
+To add a rule:
+
+1. Add its id to `IDS`, so that `--triton-sim-fail-on` knows it.
+2. Yield its `Finding` from the rules of each kind of evidence that can show it: `estimator/causes/`
+   for an estimate, `measured.py` for the simulator, `board.py` for a device.
+3. Give it a message and advice in `templates.py`, and optimization points in `points.py`.
+4. Describe it in `docs/rules.md`.
+"""
 
 from __future__ import annotations
 
@@ -13,9 +22,21 @@ BLOCKERS = ("ub-overflow", "grid-too-large")
 FAULTS = (*BLOCKERS, "out-of-bounds")
 IDS = (
     *FAULTS,
-    *("degenerate-launch", "idle-cores", "imbalance", "program-overhead", "small-transfers"),
-    *("scattered-access", "masked-work", "repeated-loads", "scalar-lowering", "vector-bound"),
-    *("cube-waits-for-vector", "compute-bound", "memory-bound", "barrier-overhead", "near-limit"),
+    "degenerate-launch",
+    "idle-cores",
+    "imbalance",
+    "program-overhead",
+    "small-transfers",
+    "scattered-access",
+    "masked-work",
+    "repeated-loads",
+    "scalar-lowering",
+    "vector-bound",
+    "cube-waits-for-vector",
+    "compute-bound",
+    "memory-bound",
+    "barrier-overhead",
+    "near-limit",
 )
 #: The runtime takes the number of programs in 16 bits.
 MAX_PROGRAMS = 65_535

@@ -16,30 +16,40 @@ _UNSEEN_WIN = 0.1
 
 def totals(rows: Sequence[KernelResult]) -> tuple[Total, ...]:
     """A total for each driver that has a measured kernel, with its largest part first."""
-    found = []
-    for driver, cases in _by_driver(rows).items():
-        launches = {k: n for c in cases.values() if c.driver for k, n in c.driver.kernels.items()}
-        launches |= {kernel: case.launches_in_all for kernel, case in cases.items()}
+    found = (_total(driver, cases) for driver, cases in _by_driver(rows).items())
+    return tuple(total for total in found if total)
+
+
+def _total(driver: str, cases: dict[str, Case]) -> Total | None:
+    """The total of one driver, from its case of each kernel."""
+    launches: dict[str, int] = {}
+    for case in cases.values():
+        launches |= case.driver.kernels if case.driver else {}
+    launches |= {kernel: case.launches_in_all for kernel, case in cases.items()}
+    spent = {
+        kernel: cycles for kernel, case in cases.items() if (cycles := _spent(case)) is not None
+    }
+    if len({cases[kernel].evidence for kernel in spent if spent[kernel]}) > 1:
         # What fell back to the device does not add up with the simulator's cycles.
-        kinds = {case.evidence for case in cases.values() if _spent(case)}
-        apart = "board" if len(kinds) > 1 else None
-        spent = {k: _spent(case) for k, case in cases.items() if case.evidence != apart}
-        if whole := sum(filter(None, spent.values())):
-            parts = [
-                Part(kernel, count, cycles, None if cycles is None else cycles / whole)
-                for kernel, count in launches.items()
-                for cycles in [spent.get(kernel)]
-            ]
-            parts.sort(key=lambda part: (-(part.cycles or 0), part.kernel))
-            evidence = cases[parts[0].kernel].evidence
-            found.append(Total(driver, whole, evidence, tuple(parts)))
-    return tuple(found)
+        spent = {kernel: spent[kernel] for kernel in spent if cases[kernel].evidence != "board"}
+    whole = sum(spent.values())
+    if not whole:
+        return None
+    parts = [
+        Part(kernel, count, spent[kernel], spent[kernel] / whole)
+        if kernel in spent
+        else Part(kernel, count)
+        for kernel, count in launches.items()
+    ]
+    parts.sort(key=lambda part: (-(part.cycles or 0), part.kernel))
+    return Total(driver, whole, cases[parts[0].kernel].evidence, tuple(parts))
 
 
 def stakes(rows: Sequence[KernelResult]) -> dict[tuple[str, str], float]:
-    """By the ids of a kernel and a case: the part of its driver's time that its first finding wins.
+    """The part of its driver's time that each case's first finding would win.
 
-    So kernels compete only within a driver, where their shapes belong together.
+    The keys are the ids of the kernel and of the case. Kernels are compared by these parts and not
+    by their cycles, because only the shapes within one driver belong together.
     """
     whole: dict[str, float] = {}
     measured = [(row.id, case) for row in rows for case in row.cases if case.status in MEASURED]

@@ -76,7 +76,7 @@ class Measuring:
         search = recordings.search(kernel, earlier, lambda: self._markers.same_named(kernel))
         row = self._measure(kernel, search, earlier)
         if self.settings.verify:
-            row = verification.verified(row, recordings, recordings.place(kernel), search)
+            row = verification.verify(row, recordings, recordings.place(kernel), search)
         problems = [*self._markers.problems, *self._markers.unchecked_budgets(kernel, row)]
         cases = (
             map_configs(lambda each: self._with_findings(each, problems), case)

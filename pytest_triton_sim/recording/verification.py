@@ -19,18 +19,18 @@ _MAX_OTHER_DRIVERS = 2
 Verdict = tuple[bool | None, Verification]
 
 
-def verified(
+def verify(
     row: KernelResult, recordings: Recordings, place: str, search: SearchResult
 ) -> KernelResult:
     """The row of the kernel at `place`, with a verdict on each case that made a launch."""
     if not search.choices:
         return row
-    drivers = _drivers(recordings, place, search)
-    own = dict.fromkeys(_driver(choice.run) for choice in search.choices)
+    drivers = _runs_by_driver(recordings, place, search)
+    own = dict.fromkeys(_driver_id(choice.run) for choice in search.choices)
     wanted = [*own, *[name for name in drivers if name not in own][:_MAX_OTHER_DRIVERS]]
 
-    def judged(case: Case) -> Case:
-        """A mismatch in any driver counts for all. If its own cannot tell, another's pass does."""
+    def with_verdict(case: Case) -> Case:
+        """A mismatch in any driver decides. Else a pass in any does, its own driver's first."""
         if case.driver is None or case.driver.id not in drivers:
             return case
         config = case.config_settings if case.status in MEASURED else None
@@ -42,14 +42,16 @@ def verified(
         verdict, how = min(found, key=lambda each: (False, True, None).index(each[0]))
         return replace(case, verified=verdict, verification=how)
 
-    return replace(row, cases=tuple(map_configs(judged, case) for case in row.cases))
+    return replace(row, cases=tuple(map_configs(with_verdict, case) for case in row.cases))
 
 
-def _driver(run: StepRun) -> str:
+def _driver_id(run: StepRun) -> str:
     return run.step.function or run.step.id
 
 
-def _drivers(recordings: Recordings, place: str, search: SearchResult) -> dict[str, list[Choice]]:
+def _runs_by_driver(
+    recordings: Recordings, place: str, search: SearchResult
+) -> dict[str, list[Choice]]:
     """The runs that launched the kernel, by their driver. The smallest come first."""
     own = [choice.recording for choice in search.choices]
     files: list[Recording] = [*search.explored]
@@ -64,7 +66,7 @@ def _drivers(recordings: Recordings, place: str, search: SearchResult) -> dict[s
     ]
     drivers: dict[str, list[Choice]] = {}
     for choice in sorted(runs, key=lambda each: (bool(each.run.step.widened), each.size)):
-        drivers.setdefault(_driver(choice.run), []).append(choice)
+        drivers.setdefault(_driver_id(choice.run), []).append(choice)
     return drivers
 
 
@@ -75,13 +77,16 @@ def _judge(
     runs, candidate = [choice.run for choice in known], known[0].recording.candidate
     if not recordings.setup.device and candidate.kind != "generated":
         want = Want(place=place, step=runs[0].step)
-        runs = [*recordings.verify(candidate, want, {}).runs[-1:]] or [StepRun(runs[0].step)]
-        # Kernels share that run, in which each has its first config.
+        interpreted = recordings.verify(candidate, want, {}).runs
+        runs = [interpreted[-1] if interpreted else StepRun(runs[0].step)]
+        # All kernels share that run, in which each has its first config. Another needs its own.
         if config and runs[0].ending.checks.configs.get(place, config) != config:
             runs += recordings.verify(candidate, want, {place: config}).runs[-1:]
     found = [_verdict(run, place) for run in runs]
-    decisive = (each for each in found if each[0] is False)
-    return next(decisive, found[0 if recordings.setup.device else -1])
+    for verdict in found:
+        if verdict[0] is False:
+            return verdict
+    return found[0] if recordings.setup.device else found[-1]
 
 
 def _verdict(run: StepRun, place: str) -> Verdict:

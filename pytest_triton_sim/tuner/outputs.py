@@ -20,17 +20,16 @@ from pytest_triton_sim.interpreter.values import TooCostly, meter
 from pytest_triton_sim.launch import spec
 from pytest_triton_sim.launch.rebuild import rebuild
 from pytest_triton_sim.launch.spec import Launch
+from pytest_triton_sim.tuner.limits import LIMITS
 from pytest_triton_sim.tuner.same_job import Interpreted
 
-#: Operations for a whole launch; for a program of a sample; and for it to reach its first output.
-_WHOLE, _SAMPLED, _UNTIL_OUTPUT = 50_000, 4_000, 150_000
-_ACCUMULATING = 400_000
 #: Memory is filled a page at a time, when it is first touched.
 _PAGE = 2**16
+#: Random floats change their magnitude from run to run, for runs of each of these lengths.
 _RUNS = (8, 64, 512, 4096, 32768)
+#: The float types, each with the relative size of its last place.
 _FLOATS = {"bfloat16": 2**-7, "float16": 2**-10, "float32": 2**-23, "float64": 2**-52}
-#: Another order of sums moves a result by a few units of its last place, or in float32 by more.
-_ROUNDING_UNITS, _LEAST_ROUNDING = 4, 1e-4
+#: The bits that say how an element has been used.
 _READ, _WRITTEN, _REWRITTEN = 1, 2, 4
 
 
@@ -55,7 +54,9 @@ class _Watched(Buffer):
         for page in np.flatnonzero(~self.touched[pages]) + pages.start:
             self._fill(int(page))
         uses = self.uses[indices]
-        self.uses[indices] = uses | ((_WRITTEN | (uses & _WRITTEN) << 1) if writes else _READ)
+        if writes:
+            uses[uses & _WRITTEN > 0] |= _REWRITTEN
+        self.uses[indices] = uses | (_WRITTEN if writes else _READ)
         super().touch(indices, width, writes)
 
     def _fill(self, page: int) -> None:
@@ -63,7 +64,7 @@ class _Watched(Buffer):
         if self.dtype in _FLOATS:
             part = self.data[: len(self.uses) * self.width][page * _PAGE * self.width :]
             count = min(_PAGE, len(part) // self.width)
-            drawn = _drawn(np.random.default_rng([self._seed, page]), self._is_mild)[:count]
+            drawn = _draw_floats(np.random.default_rng([self._seed, page]), self._is_mild)[:count]
             made = (
                 values.to_bfloat16(drawn) if self.dtype == "bfloat16" else drawn.astype(self.dtype)
             )
@@ -79,7 +80,7 @@ class _Watched(Buffer):
         return values.from_bfloat16(bits) if self.dtype == "bfloat16" else bits.view(self.dtype)
 
 
-def _drawn(random: np.random.Generator, is_mild: bool) -> NDArray[np.float32]:
+def _draw_floats(random: np.random.Generator, is_mild: bool) -> NDArray[np.float32]:
     """A page of floats whose size changes from run to run of several lengths.
 
     Were they alike throughout, so would each block's maximum or norm be, whatever its size.
@@ -94,15 +95,16 @@ def _drawn(random: np.random.Generator, is_mild: bool) -> NDArray[np.float32]:
 
 @dataclass(frozen=True)
 class Outputs:
-    """A launch's buffers after the `whole` of it, or after some programs, perhaps `cut` short.
-
-    Its floats were small and positive if it `is_mild`. An `obstacle` stopped the interpreter.
-    """
+    """A launch's memory after it was interpreted."""
 
     buffers: list[_Watched]
+    #: Whether its input floats were small and positive, in place of any size and sign.
     is_mild: bool
+    #: Whether every program ran. If not, the first and the last did.
     whole: bool = False
+    #: Whether a program was stopped before its end.
     cut: bool = False
+    #: What the interpreter could not run.
     obstacle: str = ""
 
 
@@ -114,6 +116,7 @@ def of_reference(path: Path) -> Outputs:
 
 
 def _run(path: Path, is_mild: bool) -> Outputs:
+    """Interprets the first and the last program, and then the rest if that is affordable."""
     launch = spec.load(path)
     buffers = [_Watched(launch, path, number, is_mild) for number in range(len(launch.storages))]
     rebuilt, memory = rebuild(launch), Memory(buffers)
@@ -132,12 +135,16 @@ def _run(path: Path, is_mild: bool) -> Outputs:
     programs, spent = math.prod(launch.grid), []
     try:
         for program in ends:
-            share = max(_SAMPLED, _WHOLE // programs)
-            meter.may_go_on = lambda: meter.spent < _UNTIL_OUTPUT and not has_output()
+            share = max(LIMITS.sampled_program, LIMITS.whole_launch // programs)
+            meter.may_go_on = lambda: meter.spent < LIMITS.until_output and not has_output()
             with contextlib.suppress(TooCostly):
                 spent.append(run([program], share))
         # What atomics add up shows only at the end, so a sample of programs would tell nothing.
-        budget = _ACCUMULATING if any(each.is_accumulated for each in buffers) else _WHOLE
+        budget = (
+            LIMITS.accumulating_launch
+            if any(each.is_accumulated for each in buffers)
+            else LIMITS.whole_launch
+        )
         if len(spent) < len(ends) or max(spent) * programs > budget:
             return Outputs(buffers, is_mild, len(spent) == programs, cut=len(spent) < len(ends))
         rest = (each for each in itertools.product(*map(range, launch.grid)) if each not in ends)
@@ -150,22 +157,23 @@ def _run(path: Path, is_mild: bool) -> Outputs:
 
 
 def compare(reference: Outputs, path: Path) -> Interpreted:
+    """Interprets the launch in a file on the reference's inputs, and compares their outputs."""
     if reference.obstacle:
         return Interpreted(obstacle=reference.obstacle)
     other, compared = _run(path, reference.is_mild), 0
     if other.obstacle:
         return Interpreted(f"only with these settings, the interpreter meets {other.obstacle}")
     epsilon = max((_FLOATS.get(each.dtype, 0) for each in other.buffers), default=0)
-    tolerance, whole = (
-        max(_ROUNDING_UNITS * epsilon, _LEAST_ROUNDING),
-        reference.whole and other.whole,
-    )
+    tolerance = max(LIMITS.rounding_units * epsilon, LIMITS.least_rounding)
+    whole = reference.whole and other.whole
     for old, new in zip(reference.buffers, other.buffers, strict=True):
         if new.strays - old.strays:
             return Interpreted(f"it goes outside {new.name}")
         if (other.whole and _has_more(old, new)) or (reference.whole and _has_more(new, old)):
             return Interpreted(f"it moves another part of {new.name}")
-        for page in old.pages() if whole or not old.is_accumulated else ():
+        if old.is_accumulated and not whole:
+            continue  # Atomics have added up only a part of it.
+        for page in old.pages():
             both = old.uses[page] & new.uses[page] & _WRITTEN > 0
             if reference.cut or other.cut:  # What is stored twice may not be final yet.
                 both &= (old.uses[page] | new.uses[page]) & _REWRITTEN == 0
@@ -189,4 +197,4 @@ def _are_close(old: NDArray[Any], new: NDArray[Any], tolerance: float) -> bool:
     typical = np.sqrt(np.mean(np.square(np.nan_to_num(old, posinf=0, neginf=0))))
     apart = np.sqrt(np.mean(np.square(np.nan_to_num(old - new, posinf=0, neginf=0))))
     is_near = np.allclose(old, new, tolerance, tolerance * typical, equal_nan=True)
-    return is_near and bool(apart <= tolerance * typical / _ROUNDING_UNITS)
+    return is_near and bool(apart <= tolerance * typical / LIMITS.rounding_units)

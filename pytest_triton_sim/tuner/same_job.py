@@ -13,22 +13,24 @@ FILE = "interpreted.json"
 
 @dataclass(frozen=True)
 class Interpreted:
-    """What the interpreter saw of two launches. `difference` is empty if it saw none.
+    """What the interpreter saw when it ran two launches."""
 
-    It ran the `whole` of both, or compared the values of a `sample`. Else `obstacle` says why not.
-    """
-
+    #: How they differ. It is empty if no difference was seen.
     difference: str = ""
+    #: Whether it ran both whole, compared the values of a sample, or compared no values.
     extent: SameJob = "traffic"
+    #: Why it compared no values.
     obstacle: str = ""
 
 
 @dataclass(frozen=True)
 class Sameness:
-    """`extent` is how much was compared. `why` has the difference, or what kept values from it."""
+    """Whether two schedules do the same job."""
 
     is_same: bool
+    #: How much of them was compared.
     extent: SameJob
+    #: The difference, or why their values could not be compared.
     why: str = ""
 
 

@@ -1,0 +1,271 @@
+"""The message and the advice of each rule, as templates that `sentences.py` fills in.
+
+A blank is a finding's `value`, `threshold` or `core`, or one of its `figures`. A `~` stands before
+each figure that an estimate does not know exactly.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from pytest_triton_sim.diagnosis import points
+from pytest_triton_sim.model import Point
+
+
+class Words(NamedTuple):
+    """The templates for one kind of finding."""
+
+    #: What was seen.
+    message: str
+    #: What to try. The first one whose blanks the finding can all fill is given.
+    advice: tuple[str, ...]
+    #: Optimization points to cite in place of the rule's own.
+    points: tuple[Point, ...] | None = None
+
+
+def _words(message: str, *advice: str, points: tuple[Point, ...] | None = None) -> Words:
+    return Words(message, advice, points)
+
+
+_OVERFLOW = "needs {value:.0f} bytes of {buffer}, and {threshold:.0f} are available"
+_TO_FIT = (
+    "set {name} to {fits}, which compiles, in place of {now}",
+    "loop over the row in pieces: with {row_name}={fits}, in place of {now}, it compiles",
+    "set {name} to about {then}, in place of {now}",
+    "loop over the row in pieces, with {row_name} about {then} in place of {now}",
+    "shrink the tile to under {part:.0%} of its size, and loop",
+)
+_REFUSED = "the grid has {value:,.0f} programs, and a device refuses over {threshold:,.0f}"
+_LOOP_OVER_GRID = "launch one program for each core, and loop over the work in it"
+_STARTS = "starting {programs:,} programs takes ~{value:.0%} of the time"
+_SCALAR = "which takes ~{value:.0%} of the time"
+_IN_RUNS = "{tensor} is {verb} in {bursts:,} separate runs of {value:size}"
+_LONGER = "{verb:act} longer contiguous rows, and slice, split or transpose them in UB"
+_AGAIN = "each program loads the same bytes of {tensor} again: ~{value:.0%} of all that it reads"
+_MORE_A_TRANSFER = "move more in each transfer, with a larger tile"
+_COMPUTES = (
+    "Vector computes for ~{value:.0%} of the time, ~{share:.0%} of that in {operations:names}"
+)
+_DEAR = (
+    "hoist or precompute some of it, or use a cheaper formula; if all of it is needed, "
+    "this has no cure"
+)
+_WAITS = (
+    "Cube waits for Vector for ~{value:.0%} of its cycles and multiplies for ~{mmad_share:percent}"
+)
+_HAND_OVER = "take two or more tiles a round, with all their tl.dots ahead of the Vector work"
+_LARGER = (
+    "raise {name} from {now} to about {then}",
+    "make the tile (now {sizes}) about {factor} times as large",
+)
+_MULTIPLIES = "tl.dot multiplies {m}x{k} by {k}x{n}, and Cube reaches ~{peak:percent} of its peak"
+_ONE_BY_ONE = f"each program works through {{elements:element}} one by one, {_SCALAR}"
+_FETCHES = f"each program fetches {{elements:element}} one by one, {_SCALAR}"
+_PLAINER = "build the addresses as a start plus tl.arange, with no %, //, reversal or clamp"
+_NO_LOOPS = "avoid int64 tiles, integer remainders and gathers, which become loops over elements"
+_FEWER_BYTES = (
+    f"{_MORE_A_TRANSFER}; if tiles are large already, move fewer bytes or fuse a neighbour"
+)
+_NEAR = "it is within ~{value:.2f}x of the least time"
+_CONFIRM = "; confirm that on the simulator or a device"
+
+#: By rule, and by the `kind` among a finding's figures.
+TEMPLATES = {
+    ("ub-overflow", ""): _words(_OVERFLOW, *_TO_FIT),
+    ("ub-overflow", "tile"): _words(_OVERFLOW + "; its largest tile is {tile}", *_TO_FIT),
+    ("grid-too-large", ""): _words(
+        _REFUSED, f"{_LOOP_OVER_GRID}, or set TRITON_ALL_BLOCKS_PARALLEL=1"
+    ),
+    ("grid-too-large", "ruled-out"): _words(
+        _REFUSED,
+        f"{_LOOP_OVER_GRID}; the compiler does not loop over the grid of a kernel with atomics, "
+        "inline assembly, volatile loads or cache modifiers",
+    ),
+    ("out-of-bounds", ""): _words(
+        "it {verb} as far as {elements:element} {where} of {tensor}, whose storage holds {holds:,}",
+        "mask those lanes, or correct the offset; on a device this {verb} other memory",
+    ),
+    ("degenerate-launch", ""): _words(
+        "no transfer, vector or cube work ran, so there is nothing to diagnose",
+        "drive it with a shape and inputs that give it work to do",
+    ),
+    ("near-limit", "memory"): _words(f"{_NEAR} in which its bytes can be moved{_CONFIRM}"),
+    ("near-limit", "cube"): _words(f"{_NEAR} in which Cube can do its multiplies{_CONFIRM}"),
+    ("near-limit", "fp32"): _words(
+        f"{_NEAR} in which Cube can multiply in fp32 (16-bit inputs have a lower bound){_CONFIRM}"
+    ),
+    ("near-limit", "vector"): _words(f"{_NEAR} in which Vector can do its arithmetic{_CONFIRM}"),
+    ("near-limit", "launch"): _words(f"{_NEAR} that a launch of this size takes{_CONFIRM}"),
+    ("near-limit", "measured"): _words(
+        "Cube multiplies for {busy:.0%} of the time, which is near the hardware limit"
+    ),
+    ("idle-cores", ""): _words(
+        "the grid has {programs:program} for {cores} {unit} cores, so the others stay idle",
+        "split the work over {better} programs",
+        "split the work over {cores} programs, if your real shape leaves cores idle too",
+    ),
+    ("idle-cores", "chip-unknown"): _words(
+        "the grid has {programs:program} for {cores} or more {unit} cores, so the others stay idle",
+        "split the work over all cores, if your real shape leaves them idle too",
+    ),
+    ("imbalance", ""): _words(
+        "the busiest of {used} cores has ~{value:.1f} times the average work",
+        "give every program an equal share, such as by taking tiles in turn",
+    ),
+    ("imbalance", "last-wave"): _words(
+        "{programs:,} programs on {cores} {unit} cores leave {last} to run alone at the end",
+        "size the tile so that the grid has {better:,} programs, the same for every core",
+    ),
+    ("program-overhead", ""): _words(
+        _STARTS, "launch {better} programs, and let each loop over its share of the work"
+    ),
+    ("program-overhead", "small"): _words(
+        _STARTS, "at this small a shape, launch {better:program} and give each more of the work"
+    ),
+    ("program-overhead", "measured"): _words(
+        "scalar code that runs once for each of {programs:,} programs is {value:.0%} of the work",
+        "launch {cores} programs, and let each loop over its share of the work",
+    ),
+    ("program-overhead", "board"): _words(
+        "the scalar unit is busy for {value:.0%} of the time, {each:.2g} us in each of "
+        "{programs:,} short programs",
+        "launch {cores} programs, and let each loop over its share of the work",
+        "launch one program for each core, and let each loop over its share of the work",
+    ),
+    ("small-transfers", ""): _words(
+        "each {each} moves only {value:size} and uses {ub:percent} of the on-chip buffer (UB)",
+        *_LARGER,
+        "load and store {batch} rounds as one tile, and step through it with tl.extract_slice",
+        "each round needs the one before, so run {recurrences} of them side by side in one tile",
+        "take {rows} rows at a time, as one 2-D tile",
+        "handle {factor} of the present tiles at once, along a new axis or as more rows",
+    ),
+    ("small-transfers", "cube"): _words(
+        f"the tile is too small: {_MULTIPLIES}",
+        "enlarge the tile (now {sizes}) toward {side} on each side",
+        "enlarge the tile toward {side} on each side",
+        "enlarge the tile (now {sizes}) until a round does about {factor} times the work",
+    ),
+    ("small-transfers", "mixed"): _words(
+        f"hand-overs and latency outweigh the work of a round: {_MULTIPLIES}",
+        "do {factor} tiles in each round, such as heads or chunks, with their tl.dots first",
+    ),
+    ("small-transfers", "measured"): _words(
+        "its tensors make only {value:size} for each of a core's {transfers:,} transfers",
+        _MORE_A_TRANSFER,
+    ),
+    ("scattered-access", "indexed"): _words(
+        _IN_RUNS + ", one transfer for each computed address",
+        "{verb:act} a contiguous range, and put it in order in UB; or sort the data beforehand",
+    ),
+    ("scattered-access", "atomic"): _words(
+        _IN_RUNS + ", one atomic for each element",
+        "add up in a tile of the program's own, and make one atomic of that tile",
+    ),
+    ("scattered-access", "computed"): _words(
+        _IN_RUNS + ", as the compiler cannot see how the addresses lie", _PLAINER
+    ),
+    ("scattered-access", "strided"): _words(_IN_RUNS, _LONGER),
+    ("scattered-access", "unaligned"): _words(
+        _IN_RUNS + ", which end inside a 32-byte block",
+        "make the tile's rows a multiple of 32 bytes, or merge its axes where they are contiguous",
+    ),
+    ("scattered-access", "measured"): _words(
+        "its tensors make only {value:size} for each of a core's {transfers:,} transfers",
+        "read and write contiguous ranges, and put them in order in UB",
+    ),
+    ("masked-work", ""): _words(
+        "{value:.0%} of the {tile} tile is masked off, and Vector computes on all of it",
+        "lower {name} from {now} to about {then}, so that the tile fits the data",
+        "size the tile to the data",
+    ),
+    ("repeated-loads", ""): _words(
+        _AGAIN,
+        "keep what the first pass loaded, or merge the passes into one",
+        points=(points.MERGE_PASSES, points.HOIST),
+    ),
+    ("repeated-loads", "loop"): _words(
+        _AGAIN, "load it once before the loop, or use it for more rows at a time"
+    ),
+    ("vector-bound", ""): _words(_COMPUTES, _DEAR),
+    ("vector-bound", "layout"): _words(
+        _COMPUTES,
+        "lay the tensors out as they are used, so that nothing is rearranged; else it has no cure",
+        points=(points.GATHER, points.TILE),
+    ),
+    ("vector-bound", "board"): _words("Vector computes for {value:.0%} of the time", _DEAR),
+    ("scalar-lowering", ""): _words(
+        "scalar instructions take {value:.0%} of Vector's cycles, mostly in loops", _NO_LOOPS
+    ),
+    ("scalar-lowering", "board"): _words(
+        "Vector's scalar unit is busy for {value:.0%} of the time", _NO_LOOPS
+    ),
+    ("scalar-lowering", "gather"): _words(
+        _FETCHES, "load whole rows or a contiguous range, and pick from that with tl.gather"
+    ),
+    ("scalar-lowering", "addresses"): _words(_FETCHES, _PLAINER),
+    ("scalar-lowering", "int64"): _words(
+        _ONE_BY_ONE, "Vector cannot compute on int64: convert this line's operands to int32"
+    ),
+    ("scalar-lowering", "scan"): _words(
+        _ONE_BY_ONE,
+        "use tl.cumsum or tl.cumprod down the rows of a 2-D tile, the only scans that Vector runs",
+    ),
+    ("scalar-lowering", "integers"): _words(
+        _ONE_BY_ONE, "compute this in int32 or float32, and without an integer % or //"
+    ),
+    ("scalar-lowering", "template"): _words(
+        _ONE_BY_ONE,
+        "use a larger tile: the compiler falls back to a loop where its parts do not start on "
+        "32-byte blocks, and for each row of an argmax",
+    ),
+    ("scalar-lowering", "scalars"): _words(
+        f"each program handles {{elements:,}} single values in its loop, {_SCALAR}",
+        "handle them as one tile, outside the loop",
+        points=(points.VECTORIZE, points.AVOID_SCALAR, points.DROP_BOUNDARY),
+    ),
+    ("cube-waits-for-vector", ""): _words(
+        _WAITS + "; Vector waits for Cube for ~{vector_waits:.0%} of its own", _HAND_OVER
+    ),
+    ("cube-waits-for-vector", "measured"): _words(_WAITS, _HAND_OVER),
+    ("cube-waits-for-vector", "board"): _words(
+        "Cube multiplies for {mmad_share:percent} of the time, and Vector is busy for {value:.0%}",
+        f"shorten Vector's work first; then {_HAND_OVER}",
+    ),
+    ("compute-bound", ""): _words(
+        "matrix multiplies take {value:.0%} of Cube's cycles",
+        "a larger tile, or bf16 inputs; failing that, this is the hardware limit",
+    ),
+    ("compute-bound", "fp32"): _words(
+        "multiplies in fp32 take ~{value:.0%} of Cube's time",
+        "give tl.dot bf16 or fp16 inputs, if that is precise enough",
+    ),
+    ("memory-bound", ""): _words("transfers are {value:.0%} of {core}'s work", _FEWER_BYTES),
+    ("memory-bound", "board"): _words(
+        "{core} loads for {loads:.0%} of the time and stores for {stores:.0%}", _FEWER_BYTES
+    ),
+    ("memory-bound", "reread"): _words(
+        "its programs read {footprint:size} {reads:.1f} times over, using ~{value:.0%} of the "
+        "bandwidth",
+        "let each program cover more of the output, so that fewer of them need the same input",
+    ),
+    ("memory-bound", "contended"): _words(
+        "all cores queue for the same few bytes of {tensor}, for ~{value:.0%} of the time",
+        "touch it once in each of fewer programs, outside their loop",
+        points=(points.HOIST, points.FIT_GRID),
+    ),
+    ("barrier-overhead", ""): _words(
+        "barriers in loops are {value:.0%} of {core}'s work and barriers",
+        "a larger tile, so that each barrier guards more work",
+    ),
+    ("barrier-overhead", "chain"): _words(
+        "short Vector instructions wait for the one before for ~{value:.0%} of the time",
+        *_LARGER,
+        "work on a tile {factor} times as large",
+        "shorten the chain, or interleave it with an independent one",
+    ),
+    ("barrier-overhead", "lock"): _words(
+        "programs queue for a lock around this access for ~{value:.0%} of the time",
+        "use a plain tl.store of a range that is the program's own, or tl.atomic_add",
+    ),
+}
