@@ -10,18 +10,18 @@ from tabulate import tabulate
 
 from pytest_triton_sim.diagnosis import wording
 from pytest_triton_sim.gate.difference import ChangeKind, Difference, KernelChange, LineChange, Side
-from pytest_triton_sim.reports import overview
+from pytest_triton_sim.reports import table
+from pytest_triton_sim.reports.limits import LIMITS
 from pytest_triton_sim.reports.text import clip, visible, wrap
 
 _WIDTH = 100
-_LINES = 6
 _ORDER: tuple[ChangeKind, ...] = get_args(ChangeKind)
 
 
 def render(difference: Difference) -> list[str]:
     lines = wrapped(f"{difference.backend} back end, {difference.soc or 'chip unknown'}")
     if any(_tilde(each.before) or _tilde(each.after) for each in difference.kernels):
-        lines.append(overview.ESTIMATE)
+        lines.append(table.ESTIMATE)
     old, new = difference.toolchain_before, difference.toolchain_after
     for tool in {**old, **new}:
         if old.get(tool) != new.get(tool):
@@ -41,7 +41,9 @@ def render(difference: Difference) -> list[str]:
     outcomes = Counter(each.outcome for each in ordered)
     tally = ", ".join(f"{n} {outcome}" for outcome, n in outcomes.items()) or "no kernels"
     flagged = sum(bool(each.flags) for each in ordered)
-    return [*lines, "", tally + f"; {flagged} flagged" * bool(flagged)]
+    if flagged:
+        tally += f"; {flagged} flagged"
+    return [*lines, "", tally]
 
 
 def _fits_one_line(change: KernelChange) -> bool:
@@ -74,14 +76,15 @@ def _figure(side: Side) -> str:
 
 def _entry(change: KernelChange, title: str) -> Iterator[str]:
     yield from wrapped(f"{title}: {_headline(change)}")
-    if (before := change.before) is None or (after := change.after) is None:
+    before, after = change.before, change.after
+    if before is None or after is None:
         return
     for flag in change.flags:
         yield from wrapped(f"FLAGGED: {flag.message}", "  ")
     if work := _work(before, after):
         yield from wrapped(work, "  ")
     if after.verified:
-        yield "  verified" + " before and after" * bool(before.verified)
+        yield "  verified before and after" if before.verified else "  verified"
     if change.bottleneck_moved:
         yield "  the bottleneck moved"
         yield from wrapped(f"from {_bottleneck(before)}", "    ")
@@ -91,16 +94,16 @@ def _entry(change: KernelChange, title: str) -> Iterator[str]:
     if before.config != after.config:
         yield from wrapped(f"config: {before.config} -> {after.config}", "  ")
     if change.lines:
-        table = tabulate(
-            [_line(line, _tilde(after)) for line in change.lines[:_LINES]],
+        listing = tabulate(
+            [_line(line, _tilde(after)) for line in change.lines[: LIMITS.changed_lines]],
             ("summed cycles", "core", "line", ""),
             "plain",
             colalign=("right",),
             disable_numparse=True,
         )
-        yield from (clip(f"  {line}".rstrip(), _WIDTH) for line in table.split("\n"))
-    if change.lines[_LINES:]:
-        yield f"  ... and {len(change.lines) - _LINES} more (see --json)"
+        yield from (clip(f"  {line}".rstrip(), _WIDTH) for line in listing.split("\n"))
+    if len(change.lines) > LIMITS.changed_lines:
+        yield f"  ... and {len(change.lines) - LIMITS.changed_lines} more (see --json)"
 
 
 def _work(before: Side, after: Side) -> str:
@@ -108,14 +111,14 @@ def _work(before: Side, after: Side) -> str:
     if before.work is None or after.work is None:
         return ""
     old, new = map(wording.work_counts, (before.work, after.work))
-    about = "~" * any(each.blocks_walked < each.blocks for each in (before.work, after.work))
-    parts = [
-        " -> ".join(f"{about}{number:,}" for number in dict.fromkeys((old[what], new[what])))
-        + f" {what}"
-        for what in ("bytes read", "bytes written", "MACs", "vector elements")
-        if old[what] or new[what]
-    ]
-    each = " of one launch" * (max(before.launches, after.launches) > 1)
+    is_sampled = any(each.blocks_walked < each.blocks for each in (before.work, after.work))
+    about = "~" if is_sampled else ""
+    parts = []
+    for what in ("bytes read", "bytes written", "MACs", "vector elements"):
+        if old[what] or new[what]:
+            numbers = [f"{about}{number:,}" for number in dict.fromkeys((old[what], new[what]))]
+            parts.append(f"{' -> '.join(numbers)} {what}")
+    each = " of one launch" if max(before.launches, after.launches) > 1 else ""
     return f"work{each}: {', '.join(parts)}" if parts else ""
 
 
@@ -129,8 +132,9 @@ def _bottleneck(side: Side) -> str:
 
 def _line(line: LineChange, tilde: str) -> list[str]:
     numbers = ",".join(map(str, line.lines_after or line.lines_before))
-    state = "" if line.lines_before and line.lines_after else " new" if line.after else " gone"
-    place = f"{line.file.rpartition('/')[2]}:{numbers}{state}"
+    place = f"{line.file.rpartition('/')[2]}:{numbers}"
+    if not (line.lines_before and line.lines_after):
+        place += " new" if line.after else " gone"
     gain = (
         f"{'up' if line.after > line.before else 'down'} {tilde}{abs(line.after - line.before):,}"
     )

@@ -14,17 +14,21 @@ from pytest_triton_sim.model import Case, KernelResult
 WIDTH, HEIGHT = 900, 330
 #: Its axes, in powers of ten. What lies beyond is drawn at the edge.
 _LEFT, _RIGHT, _BOTTOM, _TOP = -2, 2, -4, 0.15
-_LABELS, _LABEL_HEIGHT, _LETTER_WIDTH, _RADIUS = 24, 13, 6.7, 5
+#: More names than this would hide the dots.
+_LABELS = 24
+#: The sizes of a name and a dot, as the style sheet draws them.
+_LABEL_HEIGHT, _LETTER_WIDTH, _RADIUS = 13, 6.7, 5
 
 
 @dataclass(frozen=True)
 class Dot:
-    """A kernel on the roofline. Its `unit` is the one with more arithmetic to do."""
+    """A kernel on the roofline."""
 
     row: KernelResult
     case: Case
     x: float
     y: float
+    #: `vector` or `cube`, whichever has more arithmetic to do.
     unit: str
 
 
@@ -39,15 +43,18 @@ def activity(digits: str) -> str:
 
 
 def left_out(digits: str) -> str:
-    return steps([9 * (digit == "-") for digit in digits], 9)
+    return steps([9 if digit == "-" else 0 for digit in digits], 9)
 
 
 def loads(peers: Sequence[int]) -> str:
     """The path of a bar for each core, four units wide and up to a hundred high."""
     most = max(*peers, 1)
-    return steps(
-        [level for n in peers for level in [max(round(100 * n / most), 4 * bool(n))] * 3 + [0]], 100
-    )
+    levels = []
+    for cycles in peers:
+        # A core that works at all gets a bar that can be seen.
+        height = max(round(100 * cycles / most), 4) if cycles else 0
+        levels += [height, height, height, 0]
+    return steps(levels, 100)
 
 
 def at(intensity: float, speed: float) -> tuple[float, float]:
@@ -81,7 +88,8 @@ def labels(dots: Sequence[Dot], names: dict[str, str]) -> list[tuple[float, floa
     taken = [(dot.x - _RADIUS, dot.x + _RADIUS, dot.y) for dot in dots]
     placed: list[tuple[float, float, str]] = []
     for dot in dots:
-        width = _LETTER_WIDTH * len(name := names[dot.row.id])
+        name = names[dot.row.id]
+        width = _LETTER_WIDTH * len(name)
         for start in (dot.x + 2 * _RADIUS, dot.x - 2 * _RADIUS - width):
             near = (box for box in taken if abs(box[2] - dot.y) < _LABEL_HEIGHT)
             is_free = not any(left < start + width and start < right for left, right, _ in near)

@@ -14,10 +14,11 @@ from pytest_triton_sim.system.text import decode
 
 @dataclass(frozen=True)
 class _Format:
+    #: The usual endings of its files.
     suffixes: tuple[str, ...]
-    #: Is found in each of our reports, even after a tool has sorted its keys.
+    #: A pattern that is found in each of our reports, even after a tool has sorted its keys.
     signature: str
-    #: Is found in any document of this format, but not in a placeholder.
+    #: A pattern that is found in any document of this format, but not in a placeholder.
     document: str
 
 
@@ -49,7 +50,8 @@ def check(destinations: Iterable[tuple[str, Path]], junit: Path | None = None) -
     for kind, path in destinations:
         if is_stream(path):
             continue  # Each is added to what it has.
-        if (real := os.path.realpath(path)) in taken:
+        real = os.path.realpath(path)
+        if real in taken:
             raise UserError(
                 f"the {taken[real]} report and the {kind} report would both be written to {path}; "
                 "give each its own path"

@@ -6,7 +6,7 @@ from tabulate import tabulate
 
 from pytest_triton_sim.diagnosis import wording
 from pytest_triton_sim.gate.accuracy import Accuracy, KernelError
-from pytest_triton_sim.reports import overview
+from pytest_triton_sim.reports import phrases
 from pytest_triton_sim.reports.changes import wrapped
 from pytest_triton_sim.reports.text import visible
 
@@ -14,7 +14,7 @@ _HEADINGS = ("kernel", "estimated", "measured", "error", "first finding")
 
 
 def render(accuracy: Accuracy) -> list[str]:
-    names = overview.labels(list({each.id: None for each in accuracy.kernels}))
+    names = phrases.short_names([each.id for each in accuracy.kernels])
     chip, own = accuracy.soc or "an unknown chip", accuracy.estimated_soc
     lines = wrapped(f"estimates for {own} against the {accuracy.backend} back end on {chip}")
     if accuracy.soc and own and accuracy.soc.lower() != own.lower():
@@ -28,7 +28,9 @@ def render(accuracy: Accuracy) -> list[str]:
             *tabulate(table, _HEADINGS, colalign=aligned, disable_numparse=True).split("\n"),
         ]
     if noted := [each for each in accuracy.kernels if each.note]:
-        lines += ["", *(line for e in noted for line in wrapped(f"{names[e.id]}: {e.note}"))]
+        lines.append("")
+    for each in noted:
+        lines += wrapped(f"{names[each.id]}: {each.note}")
     if any(each.note.startswith("another launch") for each in noted):
         lines += wrapped("To get the same launches, give both runs one --triton-sim-shapes.")
     if accuracy.median_error is None:

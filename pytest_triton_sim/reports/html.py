@@ -11,7 +11,8 @@ import jinja2
 
 from pytest_triton_sim.diagnosis import cases, configs, points, wording
 from pytest_triton_sim.model import MEASURED, Case, HotLine, KernelResult, Report
-from pytest_triton_sim.reports import charts, overview, schedules, sections
+from pytest_triton_sim.reports import charts, ordering, overview, phrases, schedules, table
+from pytest_triton_sim.reports.sections import baseline, conclusions, notes, totals, unmeasured
 from pytest_triton_sim.reports.text import visible
 
 #: Pipes that do the same kind of work share a colour, on every generation of chip.
@@ -28,12 +29,15 @@ _FAMILIES = {
 
 @dataclass(frozen=True)
 class SourceLine:
-    """A line of a listing. `heat` runs from 0 to 1 for the hottest line of its core."""
+    """A line of a kernel's source, as the report lists it."""
 
     number: int
     text: str
+    #: Its cycles on each kind of core.
     hot: dict[str, HotLine]
+    #: From 0 for no cycles to 1 for the hottest line of its core.
     heat: float
+    #: Whether a finding points at it.
     flagged: bool
 
 
@@ -51,8 +55,8 @@ def render(report: Report) -> str:
     return template.render(
         report=report,
         style=folder.joinpath("report.css").read_text("utf-8"),
-        rows=overview.by_urgency(report.kernels),
-        names=overview.labels(ids),
+        rows=ordering.by_urgency(report.kernels),
+        names=phrases.short_names(ids),
         anchors={kernel: f"kernel-{number}" for number, kernel in enumerate(ids, 1)},
         best_first=configs.best_first,
         cases=cases,
@@ -64,8 +68,14 @@ def render(report: Report) -> str:
         listings=_listings,
         measured=MEASURED,
         overview=overview,
+        phrases=phrases,
         schedules=schedules,
-        sections=sections,
+        table=table,
+        case_notes=notes.case_notes,
+        conclusions=conclusions.conclusions,
+        missing_modules=unmeasured.missing_modules,
+        list_obligations=baseline.obligations,
+        list_totals=totals.totals,
         wording=wording,
     )
 
@@ -82,7 +92,7 @@ def _facts(case: Case) -> dict[str, str]:
         "constexprs": wording.assignments(case.constexprs),
         "inputs": case.inputs,
         "work": wording.work(case),
-        "bound": overview.bound(case),
+        "bound": phrases.bound(case),
         "max_cycles": None if case.max_cycles is None else f"{case.max_cycles:,}",
         "capture, for MindStudio Insight": case.capture,
         "timeline, for Perfetto": case.timeline,
@@ -105,16 +115,10 @@ def _listings(row: KernelResult, case: Case) -> list[tuple[str, list[SourceLine]
         heat = max((each.summed_cycles / peaks[each.core] for each in cores.values()), default=0)
         return SourceLine(number, text, cores, heat, (file, number) in flagged)
 
-    listings = [
-        (
-            source.file,
-            [
-                line(source.file, number, text)
-                for number, text in enumerate(re.split(r"\r?\n", source.text.rstrip()), source.line)
-            ],
-        )
-        for source in row.sources
-    ]
+    listings = []
+    for source in row.sources:
+        texts = enumerate(re.split(r"\r?\n", source.text.rstrip()), source.line)
+        listings.append((source.file, [line(source.file, number, text) for number, text in texts]))
     listed = {(file, each.number) for file, lines in listings for each in lines}
     strays = defaultdict(list)
     for file, number in sorted(hot.keys() - listed):

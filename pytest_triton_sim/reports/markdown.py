@@ -9,16 +9,14 @@ from collections.abc import Iterator, Sequence
 from tabulate import tabulate
 
 from pytest_triton_sim.model import KernelResult, Report
-from pytest_triton_sim.reports import overview
-from pytest_triton_sim.reports.sections import Section, sections
+from pytest_triton_sim.reports import ordering, overview, phrases, table
+from pytest_triton_sim.reports.limits import LIMITS
+from pytest_triton_sim.reports.sections import sections
+from pytest_triton_sim.reports.sections.entries import Section
 from pytest_triton_sim.reports.text import clip, visible
-
-#: GitHub refuses a comment of more than 65,536 characters. The rest is left for the poster.
-MAX_BYTES = 60_000
 
 #: Table rows and entries of a section, tried in turn until the report fits.
 _SIZES = ((400, 200), (200, 50), (120, 20), (60, 8), (20, 3), (5, 1))
-_LONGEST_TEXT = 600
 _ELSEWHERE = "see the HTML or JSON report"
 
 # Names and paths, and whatever a forge would turn into a mention, a reference or a link.
@@ -31,7 +29,7 @@ _LIST_MARK = re.compile(r"^(\d*)([-+=.)])")
 def render(report: Report) -> str:
     for rows, entries in _SIZES:
         text = "\n\n".join(_blocks(report, rows, entries)) + "\n"
-        if len(text.encode()) <= MAX_BYTES:
+        if len(text.encode()) <= LIMITS.markdown_bytes:
             return text
     return f"{_title(report)}\n\nThe rest is too long for a comment: {_ELSEWHERE}.\n"
 
@@ -46,12 +44,12 @@ def _blocks(report: Report, rows: int, entries: int) -> Iterator[str]:
     if reasons := report.gate.reasons:
         bullets = [f"- {_prose(reason)}" for reason in reasons[:entries]]
         yield "\n".join(bullets + _more(len(reasons) - entries))
-    shown, hidden = overview.shortlist(report.kernels, rows)
+    shown, hidden = ordering.shortlist(report.kernels, rows)
     if shown:
         yield _table(report, shown)
     if hidden:
         yield f"... and {overview.status_counts(hidden)} ({_ELSEWHERE})"
-    yield from map(_prose, overview.legend(shown))
+    yield from map(_prose, table.legend(shown))
     found = sections(report, entries)
     yield from (f"### {each.title}\n\n{_bullets(each)}" for each in found if each.headline)
     for each in found:
@@ -67,18 +65,19 @@ def _blocks(report: Report, rows: int, entries: int) -> Iterator[str]:
 
 
 def _table(report: Report, rows: Sequence[KernelResult]) -> str:
-    names = overview.labels([row.id for row in report.kernels])
-    table = [
+    names = phrases.kernel_names(report)
+    body = [
         [
             _code(names[row.id]),
-            f"**{row.status}**" if overview.in_trouble(row) else row.status,
-            *map(_cell, overview.cells(row).texts),
+            f"**{row.status}**" if ordering.in_trouble(row) else row.status,
+            *map(_cell, table.cells(row).texts),
         ]
         for row in rows
     ]
-    kept = overview.filled_columns(table)
-    headings, *table = ([cells[at] for at in kept] for cells in (overview.headings(report), *table))
-    padded = tabulate(table, headings, "github", disable_numparse=True)
+    kept = table.filled_columns(body)
+    headings = [table.headings(report)[position] for position in kept]
+    body = [[cells[position] for position in kept] for cells in body]
+    padded = tabulate(body, headings, "github", disable_numparse=True)
     # Padding counts against the size limit.
     return re.sub(r" +\|", " |", padded)
 
@@ -108,13 +107,13 @@ def _prose(text: str) -> str:
         before, core, after = word.groups()
         return before + (_code(core) if _CODE_LIKE.search(core) else _escape(core)) + after
 
-    spelled = _WORD.sub(spell, clip(visible(text).strip(), _LONGEST_TEXT))
+    spelled = _WORD.sub(spell, clip(visible(text).strip(), LIMITS.markdown_text))
     return _LIST_MARK.sub(r"\1\\\2", spelled)
 
 
 def _code(text: str) -> str:
     """Text as code. Renderers disagree on `|` and backticks in a span, and agree on entities."""
-    text = clip(visible(text).strip(), _LONGEST_TEXT)
+    text = clip(visible(text).strip(), LIMITS.markdown_text)
     if re.search(r"[`|<]", text):
         return f"<code>{_escape(text)}</code>"
     return f"`{text}`" if text else ""

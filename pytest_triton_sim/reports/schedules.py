@@ -1,4 +1,4 @@
-"""Words what a search found for a case."""
+"""Words what the tuner found for a case."""
 
 from __future__ import annotations
 
@@ -6,12 +6,14 @@ from collections.abc import Iterator
 
 from pytest_triton_sim.diagnosis import wording
 from pytest_triton_sim.model import Case, SameJob, Schedule, Tuned
+from pytest_triton_sim.reports import phrases
 
 _SAME_JOB: dict[SameJob, str] = {
     "whole": "interpreted whole, it moves the same elements and gives the same values",
     "sample": "it has the same traffic, and the same values in a sample of its programs",
     "traffic": "it has the same traffic to each tensor",
 }
+#: A smaller gain is not worth an edit.
 _LEAST_GAIN = 1.02
 _TOOLS = {"simulator": "in the simulator", "board": "on the device"}
 
@@ -21,7 +23,7 @@ def is_worthwhile(tuned: Tuned) -> bool:
 
 
 def lines(case: Case, tuned: Tuned) -> Iterator[str]:
-    tilde = "~" * (tuned.evidence == "estimate")
+    tilde = phrases.tilde(tuned.evidence)
     if tuned.same_job == "unchanged":
         yield f"nothing faster than its own settings, at {_cycles(tuned)}"
     elif not is_worthwhile(tuned):
@@ -54,12 +56,13 @@ def configs(tuned: Tuned) -> tuple[str, ...]:
 def _changes(case: Case, tuned: Tuned) -> Iterator[str]:
     for name, value in tuned.settings.items():
         before = case.constexprs.get(name, value)
-        yield f"{name}={value}" + f" (was {before})" * (before != value)
-    yield f"grid {_grid(tuned.grid)}" + f" (was {_grid(case.grid)})" * (case.grid != tuned.grid)
+        yield f"{name}={value}" if before == value else f"{name}={value} (was {before})"
+    grid = f"grid {_grid(tuned.grid)}"
+    yield grid if case.grid == tuned.grid else f"{grid} (was {_grid(case.grid)})"
 
 
 def _cycles(schedule: Schedule) -> str:
-    return f"{'~' * (schedule.evidence == 'estimate')}{schedule.cycles:,} cycles"
+    return f"{phrases.tilde(schedule.evidence)}{schedule.cycles:,} cycles"
 
 
 def _grid(grid: tuple[int, ...]) -> str:
