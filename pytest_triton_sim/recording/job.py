@@ -9,6 +9,7 @@ from typing import Literal
 
 from pytest_triton_sim.model import Config
 from pytest_triton_sim.recording.steps import KernelGoal, RequiredCase, Step, Want
+from pytest_triton_sim.sandbox.ownership import belongs_to_project
 from pytest_triton_sim.system import codec
 
 #: The job's path travels in the environment, since msprof splits a command line at spaces.
@@ -48,12 +49,13 @@ class DriverSetup:
     #: Whether drivers on the stand-in are kept from changing files.
     has_sandbox: bool = True
 
+    @property
+    def project_folders(self) -> tuple[str, ...]:
+        return self.root, *self.package_roots, *self.outer_tests
+
     def owns(self, path: str) -> bool:
         """Whether a file is the project's own, and not an installed library's."""
-        folders = tuple(
-            f"{folder}/" for folder in (self.root, *self.package_roots, *self.outer_tests)
-        )
-        return f"{path}/".startswith(folders) and "-packages/" not in f"{path}/"
+        return belongs_to_project(path, self.project_folders)
 
 
 @dataclass(frozen=True)

@@ -6,8 +6,8 @@ import os
 from collections import Counter
 from dataclasses import dataclass, field
 
+from pytest_triton_sim.sandbox.ownership import is_installed
 from pytest_triton_sim.sandbox.syscalls import Use
-from pytest_triton_sim.sandbox.zones import is_installed
 
 Stamp = list[int] | None
 

@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import os
-import sysconfig
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-_PYTHON_AND_PLUGIN = (sysconfig.get_path("stdlib"), os.path.dirname(os.path.dirname(__file__)))
+from pytest_triton_sim.sandbox.ownership import is_installed, is_within
 
 
 @dataclass(frozen=True)
@@ -27,15 +25,6 @@ class Zones:
 
     def any_within(self, path: str) -> bool:
         return any(is_within(zone, path) for zone in (*self.protected, *self.writable))
-
-
-def is_within(path: str, folder: str) -> bool:
-    return f"{path}/".startswith(f"{folder.rstrip('/')}/")
-
-
-def is_installed(path: str) -> bool:
-    """Whether a path belongs to Python or to an installed package."""
-    return "-packages/" in path or path.startswith(_PYTHON_AND_PLUGIN)
 
 
 def _depth(path: str, folders: Iterable[str]) -> int:

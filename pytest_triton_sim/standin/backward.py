@@ -9,9 +9,8 @@ from typing import Any
 import torch
 
 from pytest_triton_sim.standin import overrides, taint
+from pytest_triton_sim.standin.limits import LIMITS
 
-#: A shorter graph is computed.
-_LONG_GRAPH_NODES = 2000
 #: After these, gradients go to more places than the graph shows.
 _HOOKS = ("retain_grad", "register_hook", "register_post_accumulate_grad_hook")
 
@@ -42,7 +41,9 @@ def install() -> None:
 
 def _leaves(result: Any) -> list[Any] | None:
     """The tensors that would get gradients, if the graph is long and all of it is torch's own."""
-    seen, waiting, leaves = {None, result.grad_fn}, [result.grad_fn] * bool(result.grad_fn), []
+    if result.grad_fn is None:
+        return None
+    seen, waiting, leaves = {None, result.grad_fn}, [result.grad_fn], []
     while waiting:
         node = waiting.pop()
         if getattr(torch._C._functions, type(node).__name__, None) is not type(node):
@@ -52,7 +53,7 @@ def _leaves(result: Any) -> list[Any] | None:
         new = {each for each, _ in node.next_functions} - seen
         seen |= new
         waiting += new
-    return leaves if len(seen) > _LONG_GRAPH_NODES else None
+    return leaves if len(seen) > LIMITS.backward_nodes else None
 
 
 def _noting_hooks(method: Callable[..., Any]) -> Callable[..., Any]:

@@ -6,14 +6,13 @@ generator, and decides nothing else, is always the same.
 
 from __future__ import annotations
 
-import sys
 import time
 import timeit
 from collections.abc import Callable
 from typing import Any
 
-from pytest_triton_sim.standin import guesses, taint
-from pytest_triton_sim.standin.flow import frames, stack
+from pytest_triton_sim.standin import callers, guesses, taint
+from pytest_triton_sim.standin.flow import stack
 from pytest_triton_sim.standin.flow.function import SeedFlow
 
 _CLOCKS = ("time", "perf_counter", "monotonic", "process_time")
@@ -27,9 +26,8 @@ class _Clock:
         self._real, self._is_own = real, is_own
 
     def __call__(self) -> float:
-        now, caller = self._real(), sys._getframe(1)
-        is_plugin = frames.package_of(caller.f_globals) == "pytest_triton_sim"
-        if is_plugin or not self._is_own(caller.f_code.co_filename):
+        now, caller = self._real(), callers.direct()
+        if not self._is_own(caller.f_code.co_filename):
             return now
         trail = stack.follow(SeedFlow, "returns")
         if trail.is_seed and not trail.may_decide_launch:  # A loop may be waiting for it to move.

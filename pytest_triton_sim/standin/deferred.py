@@ -17,14 +17,8 @@ from torch.utils._python_dispatch import _disable_current_modes
 
 from pytest_triton_sim.standin import layouts, operators, taint
 from pytest_triton_sim.standin.layouts import Layout
+from pytest_triton_sim.standin.limits import LIMITS
 from pytest_triton_sim.standin.storages import is_shared, state_of
-
-LARGE_ELEMENTS = 2**16
-#: The most work that is ever spent on one tensor's values.
-MAX_WORK = 2**29
-#: What a call costs beside its elements.
-ELEMENTS_PER_CALL = 10_000
-_MACS_PER_ELEMENT = 32
 
 
 @dataclass(eq=False, slots=True)
@@ -67,7 +61,7 @@ class _Argument:
 
 
 #: Stands for all values that would take too much work, so that long loops keep no history.
-_OUT_OF_REACH = Contents(_Operation(work=MAX_WORK + 1, chain=MAX_WORK + 1))
+_OUT_OF_REACH = Contents(_Operation(work=LIMITS.steering_work + 1, chain=LIMITS.steering_work + 1))
 
 
 def is_stale(tensor: Any) -> bool:
@@ -109,10 +103,10 @@ def defer(
             _hold(tensor, _constant(tensor, 0 if is_blank else 1), is_stale=not is_blank)
         return result
 
-    operation.work = ELEMENTS_PER_CALL + sum(each.numel() for each in (*given, *made))
-    operation.work += operators.product_macs(operator, args) // _MACS_PER_ELEMENT
+    operation.work = LIMITS.work_per_call + sum(each.numel() for each in (*given, *made))
+    operation.work += operators.product_macs(operator, args) // LIMITS.macs_per_element
     operation.chain = operation.work + max(map(_chain, given * traits.reads_values), default=0)
-    if operation.chain > MAX_WORK:
+    if operation.chain > LIMITS.steering_work:
         for tensor in outputs:
             _hold(tensor, _OUT_OF_REACH, is_stale=True)
         return result
@@ -164,7 +158,7 @@ def _chain(tensor: Any) -> int:
 
 def _holds_many_floats(tensor: Any) -> bool:
     elements = tensor.untyped_storage().nbytes() // tensor.element_size()
-    return bool(tensor.dtype.is_floating_point and elements >= LARGE_ELEMENTS)
+    return bool(tensor.dtype.is_floating_point and elements >= LIMITS.large_elements)
 
 
 def _hold(tensor: Any, contents: Contents, is_stale: bool) -> None:

@@ -5,9 +5,10 @@ from __future__ import annotations
 import functools
 import inspect
 import random
-import sys
 from collections.abc import Callable
 from typing import Any
+
+from pytest_triton_sim.standin import callers
 
 #: Besides torch's own list of the functions that take `device=`.
 _MORE_FACTORIES = (
@@ -130,8 +131,7 @@ def names_npu(value: object) -> bool:
 
 def caller_is_torch() -> bool:
     """Whether torch itself called the function that asks."""
-    module: str = sys._getframe(2).f_globals.get("__name__", "")
-    return module == "torch" or module.startswith("torch.")
+    return callers.package_of(callers.direct(2).f_globals) == "torch"
 
 
 def _translated(function: Callable[..., Any]) -> Callable[..., Any]:

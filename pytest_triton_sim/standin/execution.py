@@ -20,13 +20,10 @@ from pytest_triton_sim.interpreter import run
 from pytest_triton_sim.interpreter.memory import Buffer, Memory
 from pytest_triton_sim.launch.describe import Call, is_integral, is_steering, pointee, raw_bytes
 from pytest_triton_sim.launch.effects import effects
-from pytest_triton_sim.standin import deferred, host_reads, operators, raw_access, storages, taint
+from pytest_triton_sim.standin import deferred, operators, raw_access, storages, taint
+from pytest_triton_sim.standin.limits import LIMITS
 
-_MAX_OPERATIONS = 400_000
-#: Interpreting copies its tensors, so a launch with more bytes than this is skipped.
-_MAX_INTERPRETED_BYTES = 2**28
-#: Small float inputs seldom steer a kernel, so they get less work than integers.
-_FLOAT_WORK = 2**22
+#: The kernels and grids that could not be interpreted, so that they are not tried again.
 _refused: set[tuple[Any, tuple[int, ...]]] = set()
 
 
@@ -36,7 +33,9 @@ def fill_steering_inputs(call: Call) -> None:
     for name, tensor in call.tensors.items():
         if is_steering(tensor) and name not in does.writes - does.reads:
             is_useful = is_integral(tensor) and not taint.is_tainted(tensor)
-            deferred.fill_or_taint(tensor, host_reads.STEERING_WORK if is_useful else _FLOAT_WORK)
+            deferred.fill_or_taint(
+                tensor, LIMITS.steering_work if is_useful else LIMITS.float_input_work
+            )
 
 
 def stand_in_for(call: Call) -> None:
@@ -90,8 +89,8 @@ def interpret(call: Call, budget: int) -> tuple[dict[str, Buffer], int]:
 def _has_values(call: Call) -> bool:
     tensors = call.tensors.values()
     sizes = {t.untyped_storage().data_ptr(): t.untyped_storage().nbytes() for t in tensors}
-    return sum(sizes.values()) <= _MAX_INTERPRETED_BYTES and all(
-        deferred.fill(tensor, host_reads.STEERING_WORK) for tensor in tensors
+    return sum(sizes.values()) <= LIMITS.launch_bytes and all(
+        deferred.fill(tensor, LIMITS.steering_work) for tensor in tensors
     )
 
 
@@ -103,7 +102,7 @@ def _interpret_in_fork(call: Call, written: list[Any]) -> bool:
         if child == 0:
             faulthandler.disable()  # Its dump would read as if the driver had crashed.
             try:
-                interpret(call, _MAX_OPERATIONS)
+                interpret(call, LIMITS.launch_operations)
                 for memory in memories:
                     shared.write(memory)
                 shared.write(b"\1")

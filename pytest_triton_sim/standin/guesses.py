@@ -9,12 +9,12 @@ from __future__ import annotations
 import mmap
 import os
 import pickle
-import sys
-import threading
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from pytest_triton_sim.model import Note
+from pytest_triton_sim.sandbox.ownership import is_installed
+from pytest_triton_sim.standin import callers
 from pytest_triton_sim.standin.storages import Taint
 
 if TYPE_CHECKING:
@@ -31,8 +31,9 @@ class _State:
     pending: dict[Escape, Note] = field(default_factory=dict)
     #: The first guess that may have decided whether a launch was made.
     deciding: Note | None = None
-    #: The driver's own process. Its forks, such as a data loader's, put a guess in the `mailbox`.
+    #: The id of the driver's own process.
     process: int = field(default_factory=os.getpid)
+    #: Shared memory, in which a fork such as a data loader's reports its guess.
     mailbox: mmap.mmap = field(default_factory=lambda: mmap.mmap(-1, _MAILBOX_BYTES))
 
 
@@ -94,12 +95,12 @@ def host_line() -> tuple[str | None, int | None]:
     """The file and line that host code has come to, outside installed libraries if possible."""
     from pytest_triton_sim.standin.flow import stack
 
-    running = list(stack.host_frames())
+    running = stack.host_frames()
     if not running:  # In a pool's thread, the main thread is likely to be waiting for it.
-        running = list(stack.host_frames(sys._current_frames()[threading.main_thread().ident or 0]))
+        running = stack.host_frames(callers.main_thread_stack())
     if not running:
         return None, None
-    own = (frame for frame in running if "-packages/" not in frame.f_code.co_filename)
+    own = (frame for frame in running if not is_installed(frame.f_code.co_filename))
     innermost = next(own, running[0])
     return innermost.f_code.co_filename, innermost.f_lineno
 

@@ -7,9 +7,8 @@ from typing import Any
 
 from pytest_triton_sim.standin import deferred, guesses, taint
 from pytest_triton_sim.standin.flow import stack
+from pytest_triton_sim.standin.limits import LIMITS
 
-#: Budgets of work, in elements: for values that may steer the driver, and for those that cannot.
-STEERING_WORK, CHECKING_WORK = deferred.MAX_WORK, 2**20
 #: Each says whether an assertion that fails in the running code would be ignored.
 forgivers: list[Callable[[], bool]] = []
 
@@ -18,7 +17,7 @@ def read(tensors: Iterable[Any]) -> bool:
     """Prepares tensors for host code to read, and says whether their bytes were filled in."""
     tensors = list(tensors)
     stale = list(filter(deferred.is_stale, tensors))
-    budget = CHECKING_WORK if stale and _is_only_checked() else STEERING_WORK
+    budget = LIMITS.checking_work if stale and _is_only_checked() else LIMITS.steering_work
     is_filled = all(deferred.fill(tensor, budget) for tensor in stale)
     if why := taint.first_of(tensors) or (None if is_filled else "costly"):
         guesses.note(why)
@@ -29,7 +28,9 @@ def check(tensors: list[Any]) -> bool:
     """Prepares tensors for an operator that may refuse them, and says whether they are true."""
     why = taint.first_of(tensors)
     if not why and any(map(deferred.is_stale, tensors)):
-        budget = STEERING_WORK if stack.follow(use="raises").escapes else CHECKING_WORK
+        budget = (
+            LIMITS.steering_work if stack.follow(use="raises").escapes else LIMITS.checking_work
+        )
         why = None if all(deferred.fill(tensor, budget) for tensor in tensors) else "costly"
     if why:
         guesses.note(why, "raises")

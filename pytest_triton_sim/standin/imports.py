@@ -25,7 +25,16 @@ class MissingOperator(Exception):
         return cls(f"{name} is native code, which the CPU stand-in lacks")
 
 
+class UnregisteredOperator(AttributeError):
+    """torch's own error for an operator that it does not know, with the operator's full name."""
+
+    def __init__(self, message: str, operator: str = "") -> None:
+        super().__init__(message)
+        self.operator = operator
+
+
 def when_imported(name: str, action: Action) -> None:
+    """Calls `action` with a module as soon as that is imported, or now if it is already."""
     if name in sys.modules:
         action(sys.modules[name])
     else:
@@ -34,12 +43,14 @@ def when_imported(name: str, action: Action) -> None:
 
 
 def provide(name: str, fill: Action = lambda module: None) -> None:
-    """Serve a package in which any name imports, and fails by name if it is called."""
+    """Serves a package in which any name imports, and fails by name if it is called."""
     _HOOK.provided[name] = fill
     _HOOK.activate()
 
 
 class Placeholder(types.ModuleType):
+    """A module in which every name exists. Calling one raises `MissingOperator`."""
+
     def __getattr__(self, name: str) -> Any:
         if name.startswith("__"):
             raise AttributeError(name)
@@ -87,9 +98,10 @@ class _ImportHook(importlib.abc.MetaPathFinder, importlib.abc.Loader):
             fill(module)
 
     def _fill_for(self, name: str) -> Action | None:
-        return next(
-            (f for top, f in self.provided.items() if f"{name}.".startswith(f"{top}.")), None
-        )
+        for package, fill in self.provided.items():
+            if f"{name}.".startswith(f"{package}."):
+                return fill
+        return None
 
     def _then_act(self, execute: Action) -> Action:
         def exec_module(module: types.ModuleType) -> None:

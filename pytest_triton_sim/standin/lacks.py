@@ -5,10 +5,11 @@ Operators catch such errors and assume a value, such as a core count, which then
 
 from __future__ import annotations
 
-import sys
-import traceback
 import types
 from typing import Any, NoReturn
+
+from pytest_triton_sim.sandbox.ownership import is_installed
+from pytest_triton_sim.standin import callers
 
 #: The dotted names that the project's own code has asked for, in order.
 asked: list[str] = []
@@ -16,13 +17,9 @@ asked: list[str] = []
 
 def note(name: str) -> None:
     """Notes a name, unless an installed library asked: those probe for much that they never use."""
-    for frame, _ in traceback.walk_stack(sys._getframe()):
-        package = str(frame.f_globals.get("__name__")).partition(".")[0].lstrip("_")
-        is_python = package in sys.stdlib_module_names or package.startswith("frozen_")
-        if package != "pytest_triton_sim" and not is_python:
-            if "-packages/" not in frame.f_code.co_filename and name not in asked:
-                asked.append(name)
-            return
+    asker = callers.first(lambda module: callers.is_plugin(module) or callers.is_python(module))
+    if asker and not is_installed(asker.f_code.co_filename) and name not in asked:
+        asked.append(name)
 
 
 def refuse(owner: str, name: str) -> NoReturn:

@@ -8,9 +8,9 @@ from typing import Any
 import torch
 
 from pytest_triton_sim.standin import memory, operators, storages
+from pytest_triton_sim.standin.limits import LIMITS
 
-#: Smaller tensors are not worth a mapping of their own.
-_HOLLOW_BYTES = 2**15
+#: Predictions are cached, and a driver with ever new shapes must not fill the memory with them.
 _MAX_REMEMBERED = 20_000
 _NATIVE = torch._C._VariableFunctions  # Without the stand-in's translation of devices.
 _remembered: dict[object, Prediction | None] = {}
@@ -37,7 +37,7 @@ class Layout:
 
     def zeros(self) -> Any:
         """A tensor of zeros that takes no memory, if it is large."""
-        if self.size < _HOLLOW_BYTES:
+        if self.size < LIMITS.lazy_bytes:
             flat = _NATIVE.zeros(self.size // self.dtype.itemsize, dtype=self.dtype, device="cpu")
         else:
             flat = _NATIVE.frombuffer(memory.map_zeros(self.size), dtype=self.dtype)

@@ -16,7 +16,7 @@ from typing import Any
 from pytest_triton_sim.chips import Chip
 from pytest_triton_sim.launch.compat import add_module
 from pytest_triton_sim.standin import device, guesses, lacks
-from pytest_triton_sim.standin.imports import Placeholder
+from pytest_triton_sim.standin.imports import Placeholder, UnregisteredOperator
 
 _TRANSFER = "torch_npu.contrib.transfer_to_npu"
 #: The modules of `torch_npu.npu` that define its members. Here each has them all.
@@ -209,10 +209,12 @@ def _load_if_possible(load: Callable[[str], None], path: str) -> None:
 def _noting_absence(namespace: Any, find: Callable[[Any, str], Any], name: str) -> Any:
     try:
         return find(namespace, name)
-    except AttributeError:
-        if not name.startswith("__"):
-            lacks.note(f"torch.ops.{namespace.name}.{name}")
-        raise
+    except AttributeError as error:
+        if name.startswith("__"):
+            raise
+        operator = f"torch.ops.{namespace.name}.{name}"
+        lacks.note(operator)
+        raise UnregisteredOperator(str(error), operator) from None
 
 
 def _answer(value: Any, /, *args: Any, **kwargs: Any) -> Any:

@@ -11,7 +11,8 @@ from typing import Any
 
 import torch
 
-MAX_PRODUCT_MACS = 2**31
+from pytest_triton_sim.standin.limits import LIMITS
+
 UNINITIALIZED = (
     "empty",
     "empty_like",
@@ -165,7 +166,7 @@ def compute(operator: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         return fresh
     if macs := product_macs(operator, args):
         left, right = args[-2:]
-        if macs > MAX_PRODUCT_MACS:
+        if macs > LIMITS.product_macs:
             return left.new_zeros((*left.shape[:-1], right.shape[-1]))
         if left.dtype.is_floating_point and left.element_size() < 4:  # Slow on most CPUs.
             return operator(*(tensor.float() for tensor in args), **kwargs).to(left.dtype)

@@ -7,7 +7,6 @@ import ctypes
 import functools
 import importlib.machinery
 import inspect
-import sys
 import types
 import weakref
 from collections.abc import Callable, Iterable
@@ -18,6 +17,7 @@ import torch.utils.dlpack
 from torch._C import _functorch as functorch
 
 from pytest_triton_sim.standin import (
+    callers,
     deferred,
     guesses,
     host_reads,
@@ -26,7 +26,7 @@ from pytest_triton_sim.standin import (
     storages,
     taint,
 )
-from pytest_triton_sim.standin.flow import frames, stack
+from pytest_triton_sim.standin.flow import stack
 from pytest_triton_sim.standin.flow.function import AddressFlow
 
 #: Methods that copy the values out.
@@ -75,8 +75,7 @@ def _watch(owner: Any, name: str, prepare: Callable[[list[Any]], object]) -> Non
     @functools.wraps(function)
     def watched(*args: Any, **kwargs: Any) -> Any:
         # The plugin takes addresses only to tell storages apart, or after filling them.
-        is_ours = frames.package_of(sys._getframe(1).f_globals) == "pytest_triton_sim"
-        if not (is_ours and prepare is _take_address):
+        if prepare is not _take_address or not callers.is_plugin(callers.direct().f_globals):
             prepare(list(_tensors((*args, *kwargs.values()))))
         return function(*args, **kwargs)
 
@@ -86,7 +85,8 @@ def _watch(owner: Any, name: str, prepare: Callable[[list[Any]], object]) -> Non
 def _tensors(values: Iterable[Any]) -> Iterable[Any]:
     for value in values:
         if isinstance(value, torch.UntypedStorage):
-            yield from [_whole(value)] if value.device.type == "cpu" else []
+            if value.device.type == "cpu":
+                yield _whole(value)
         elif isinstance(value, dict | list | tuple):
             yield from _tensors(value.values() if isinstance(value, dict) else value)
         elif operators.is_plain(value):
@@ -122,7 +122,7 @@ def _share(tensors: list[Any]) -> None:
 def _take_address(tensors: list[Any]) -> None:
     """Shares the bytes, unless the address is only compared, as for alignment or in a cache."""
     # torch asks whether tensors overlap, and Triton how they are aligned.
-    is_harmless = frames.package_of(sys._getframe(2).f_globals) in ("torch", "triton")
+    is_harmless = callers.package_of(callers.direct(2).f_globals) in ("torch", "triton")
     if tensors and not is_harmless and stack.follow(AddressFlow).escapes:
         _share(tensors)
         _addressed.add(tensors[0].untyped_storage())
@@ -145,7 +145,9 @@ def _watch_extensions() -> None:
 
     def exec_module(self: Any, module: types.ModuleType) -> None:
         real_exec(self, module)
-        if frames.package_of(vars(module)) not in ("torch", "functorch") and _uses_torch(self.path):
+        if callers.package_of(vars(module)) not in ("torch", "functorch") and _uses_torch(
+            self.path
+        ):
             _watch_members(module)
 
     loader.exec_module = exec_module  # type: ignore[method-assign]

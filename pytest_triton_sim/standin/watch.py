@@ -24,25 +24,24 @@ from pytest_triton_sim.standin import (
     storages,
     taint,
 )
+from pytest_triton_sim.standin.limits import LIMITS
 
 _CPU = torch._C.DispatchKeySet(torch._C.DispatchKey.CPU)
 #: What host code gets in place of an answer that was not computed.
 _GUESSES = {"equal": True, "allclose": True}
 #: The meta device gives these other shapes than the CPU does.
 _MISPREDICTED = ("_embedding_bag", "_embedding_bag_forward_only")
+#: The work that torch may still do; see `budget`.
 _allowance = [math.inf]
 #: torch 2.10 frees a mode that only its stack refers to, and crashes when that is next used.
 _entered: list[Any] = []
-#: What a call counts for. A widened argument may be a loop's count, and torch overflows its stack
-#: when it frees the graph of a long loop.
-_LEAST_CHARGE = 2**16
 #: Each is told of an operator, the tensors that it was given, and those that it has made.
 listeners: list[Callable[[operators.Traits, list[Any], list[Any]], None]] = []
 
 
 @contextlib.contextmanager
 def budget(elements: float) -> Iterator[None]:
-    """Stop torch after this much work. Unlike a clock, it stops at the same place every time."""
+    """Stops torch after this much work. Unlike a clock, it stops at the same place every time."""
     _allowance[0] = elements
     try:
         yield
@@ -93,7 +92,7 @@ class _Watch(TorchDispatchMode):  # type: ignore[misc]
                 self._in_override = outer
         if _allowance[0] < math.inf:
             elements = sum(each.numel() for each in operators.tensors_in(args))
-            _allowance[0] -= max(elements, _LEAST_CHARGE)
+            _allowance[0] -= max(elements, LIMITS.least_budgeted_call)
             if _allowance[0] < 0:
                 raise TimeoutError("over the budget of work")
         if any(map(operators.wraps, types)):
@@ -117,7 +116,7 @@ def _call(operator: Any, args: Any, kwargs: dict[str, Any], may_defer: bool) -> 
     if traits.is_check:
         return operator(*args, **kwargs) if host_reads.check(read) else None
     why = taint.first_of(read)
-    if not why and operators.product_macs(operator, args) > operators.MAX_PRODUCT_MACS:
+    if not why and operators.product_macs(operator, args) > LIMITS.product_macs:
         why = "costly"
     predicted = None
     if (may_defer or traits.is_random) and _can_wait(traits, args, kwargs, given, written):
@@ -129,7 +128,7 @@ def _call(operator: Any, args: Any, kwargs: dict[str, Any], may_defer: bool) -> 
         if is_uncomputed and _shows_values(operator, args, kwargs):
             is_filled = host_reads.read(read)
         else:
-            is_filled = all(deferred.fill(tensor, host_reads.STEERING_WORK) for tensor in read)
+            is_filled = all(deferred.fill(tensor, LIMITS.steering_work) for tensor in read)
         if not is_filled:
             if traits.name in _GUESSES:
                 return _GUESSES[traits.name]
@@ -191,7 +190,7 @@ def _is_large(args: Any, kwargs: dict[str, Any], given: list[Any], written: list
     sizes = (math.prod(each) for each in args if isinstance(each, list) and _are_sizes(each))
     wholes = (each.untyped_storage().nbytes() // each.element_size() for each in written)
     elements = max((*sizes, *wholes, *(each.numel() for each in given)), default=0)
-    if elements < deferred.LARGE_ELEMENTS:
+    if elements < LIMITS.large_elements:
         return False
     named = filter(None, [kwargs.get("dtype"), *(each.dtype for each in given)])
     dtypes = list(named) or [torch.get_default_dtype()]

@@ -13,6 +13,7 @@ import sys
 import warnings
 
 from pytest_triton_sim.standin import composites, deferred, guesses, raw_access, taint, watch
+from pytest_triton_sim.standin.limits import LIMITS
 
 import torch  # isort: skip
 from torch.testing._internal.common_methods_invocations import op_db  # isort: skip
@@ -22,7 +23,7 @@ SAMPLES = 6
 
 
 def as_deferred(tensor):
-    large = torch.ones(deferred.LARGE_ELEMENTS)
+    large = torch.ones(LIMITS.large_elements)
     same = torch.where(large[0] == 1, tensor, tensor)
     assert deferred.is_stale(same) or tensor.is_conj()
     return same

@@ -270,7 +270,8 @@ def main(mode, *paths):
         raw_access.install()
         composites.install()
     if mode == "test":
-        setup = types.SimpleNamespace(root=str(Path(paths[0]).parent), outer_tests=(), device=False)
+        root = str(Path(paths[0]).parent)
+        setup = types.SimpleNamespace(root=root, owns=lambda path: path in paths, device=False)
         suppress_asserts.install(types.SimpleNamespace(setup=setup, files=paths, goals={}))
 
     def kernel(x):

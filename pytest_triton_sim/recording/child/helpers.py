@@ -4,19 +4,21 @@ from __future__ import annotations
 
 import importlib.machinery
 import sys
-import traceback
 from pathlib import Path
 from typing import Any
 
 from pytest_triton_sim.discovery.helpers import module_path
 from pytest_triton_sim.model import Note
 from pytest_triton_sim.recording.job import Job
+from pytest_triton_sim.standin import callers
 from pytest_triton_sim.system.files import relative
 
 _notes: list[Note] = []
 
 
 class _LastResort:
+    """An import hook that is asked only after all others have found nothing."""
+
     def __init__(self, job: Job) -> None:
         self._job = job
         self._folders: set[Path] = set()
@@ -25,16 +27,21 @@ class _LastResort:
         if file := self._job.helpers.get(name):
             shown = relative(Path(file).resolve(), Path(self._job.setup.root))
             _notes.append(Note("helper-from-elsewhere", {"module": name, "path": shown}))
-            self._folders.add(folder := module_path(Path(file)).parent)
-        elif path is not None or (folder := _importing_folder()) not in self._folders:
+            folder = module_path(Path(file)).parent
+            self._folders.add(folder)
+        elif path is None:
+            folder = _importing_folder()
+            if folder not in self._folders:
+                return None
+        else:
             return None
         return importlib.machinery.PathFinder.find_spec(name, [str(folder)])
 
 
 def _importing_folder() -> Path:
     """The folder of the file that is importing. A helper's neighbours are for it alone."""
-    files = (frame.f_code.co_filename for frame, _ in traceback.walk_stack(sys._getframe()))
-    return Path(next(f for f in files if f != __file__ and not f.startswith("<frozen"))).parent
+    importer = callers.first(lambda module: callers.is_plugin(module) or callers.is_python(module))
+    return Path(importer.f_code.co_filename).parent if importer else Path()
 
 
 def install(job: Job) -> None:

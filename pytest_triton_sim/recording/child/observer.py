@@ -5,7 +5,6 @@ from __future__ import annotations
 import abc
 import errno
 import os
-import re
 import sys
 import traceback
 import unittest
@@ -34,14 +33,14 @@ from pytest_triton_sim.recording.steps import (
 )
 from pytest_triton_sim.recording.trace import TraceBuilder
 from pytest_triton_sim.sandbox import client as sandbox
-from pytest_triton_sim.standin.imports import MissingOperator
+from pytest_triton_sim.standin.imports import MissingOperator, UnregisteredOperator
 from pytest_triton_sim.system.files import DISK_FAULTS, relative
 
 #: Makes a launch for real, and returns the compiled kernel.
 Execute = Callable[[], Any]
 #: The same launch under the other autotune configs.
 Alternatives = Callable[[], list[Call]]
-_NO_OPERATOR = re.compile(r"'_OpNamespace' '(\w+)' object has no attribute '(\w+)'")
+#: Wrong values from a skipped launch may cause these.
 _VALUE_ERRORS = (ArithmeticError, IndexError, RuntimeError, ValueError)
 
 
@@ -104,7 +103,7 @@ class Observer(abc.ABC):
         return self.journal.runs[-1]
 
     def _begin_step(self, step: Step) -> None:  # noqa: B027
-        pass
+        """Prepares for a step, or for an import that is repeated in a new process."""
 
     def _end_step(self, step: Step, ending: Ending) -> Ending:
         """Adds the guesses that the step may have acted on."""
@@ -127,9 +126,10 @@ class Observer(abc.ABC):
         if isinstance(error, SystemExit) and self.job.kind == "script":
             if not error.code:
                 return Ending("passed")
-            exited = f"it exited{self._where(error)} with {error.code!r:.200}"
-            hint = "; scripts are run without arguments" * (not self.job.setup.verifies)
-            return Ending("failed", exited + hint)
+            reason = f"it exited{self._where(error)} with {error.code!r:.200}"
+            if not self.job.setup.verifies:
+                reason += "; scripts are run without arguments"
+            return Ending("failed", reason)
         if isinstance(error, pytest.skip.Exception | unittest.SkipTest):
             return Ending("skipped", str(error))
         if getattr(error, "errno", None) in (*DISK_FAULTS, errno.EMFILE, errno.EAGAIN):
@@ -138,6 +138,7 @@ class Observer(abc.ABC):
             return Ending("failed", str(error))
         if isinstance(error, pytest.FixtureLookupError):
             return Ending("failed", f"fixture {error.argname!r} not found")
+        # torch's allocator raises a plain RuntimeError, so only its text tells.
         is_out_of_memory = isinstance(error, MemoryError) or "can't allocate memory" in str(error)
         if is_out_of_memory and not self.job.setup.device:
             reason = (
@@ -149,9 +150,8 @@ class Observer(abc.ABC):
             version = sys.modules["triton"].__version__
             lack = f"the Triton {version} that is installed lacks {feature}"
             return Ending("failed", f"tool limit{self._where(error)}: {lack}", cause="old-triton")
-        if (native := _NO_OPERATOR.match(str(error))) and not self.job.setup.device:
-            lacked = MissingOperator.of(f"torch.ops.{native[1]}.{native[2]}")
-            error = lacked.with_traceback(error.__traceback__)
+        if isinstance(error, UnregisteredOperator):
+            error = MissingOperator.of(error.operator).with_traceback(error.__traceback__)
         message = " ".join(str(error).split())[:300]
         if isinstance(error, AssertionError) and not message:
             message = traceback.extract_tb(error.__traceback__)[-1].line or ""
@@ -166,8 +166,7 @@ class Observer(abc.ABC):
         root = Path(self.job.setup.root)
         for frame in reversed(traceback.extract_tb(error.__traceback__)):
             path = Path(frame.filename)
-            is_own = path.is_absolute() and self.job.setup.owns(str(path.resolve()))
-            if is_own and "pytest_triton_sim" not in path.parts:
+            if path.is_absolute() and self.job.setup.owns(str(path.resolve())):
                 return f" at {relative(path.resolve(), root)}:{frame.lineno}"
         return ""
 
@@ -176,8 +175,9 @@ def _missing(error: BaseException) -> tuple[str, ...]:
     """The module that was not found, and then those that were importing it, the innermost first."""
     if not isinstance(error, ModuleNotFoundError) or not error.name:
         return ()
-    frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
-    importing = (
-        f.f_globals.get("__name__") for f in frames[::-1] if f.f_code.co_name == "<module>"
-    )
-    return error.name, *filter(None, importing)
+    importing = [
+        frame.f_globals.get("__name__")
+        for frame, _ in traceback.walk_tb(error.__traceback__)
+        if frame.f_code.co_name == "<module>"
+    ]
+    return error.name, *filter(None, reversed(importing))

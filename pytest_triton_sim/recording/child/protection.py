@@ -14,7 +14,7 @@ def start(setup: DriverSetup) -> None:
     """Leaves only the temporary folder and the plugin's own folders writable."""
     # The rootdir may be a part of a checkout, and that may lie in the temporary folder.
     checkouts = [str(each) for each in Path(setup.root).parents if (each / ".git").exists()]
-    project = (setup.root, setup.cwd, *setup.package_roots, *setup.outer_tests, *checkouts[:1])
+    project = (*setup.project_folders, setup.cwd, *checkouts[:1])
     Path(setup.memos).mkdir(parents=True, exist_ok=True)
     client.start(
         protected=(*project, os.path.expanduser("~")),  # noqa: PTH111 - Path's raises without a home

@@ -15,22 +15,21 @@ import json
 import os
 import pathlib
 import sys
-import sysconfig
 import threading
-import traceback
 from collections import Counter
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 from pytest_triton_sim.recording import inputs
 from pytest_triton_sim.recording.job import DriverSetup
 from pytest_triton_sim.sandbox import client as sandbox
 from pytest_triton_sim.sandbox import looks
+from pytest_triton_sim.sandbox.ownership import is_installed, is_plugin_file
 from pytest_triton_sim.sandbox.syscalls import Use
-from pytest_triton_sim.sandbox.zones import is_installed
+from pytest_triton_sim.standin import callers
 from pytest_triton_sim.system.files import write_atomically
 
-#: What these give cannot be checked without doing it again.
+#: After one of these events, only running the driver again could show that nothing has changed.
 _UNKNOWABLE_EVENTS = frozenset(
     {"subprocess.Popen", "os.system", "os.exec", "os.posix_spawn", "os.fork", "os.forkpty"}
     | {"socket.connect", "socket.sendto", "sqlite3.connect"}
@@ -49,8 +48,8 @@ _EVENTS = (
     }
 )
 _NO_FILES = ("/proc/", "/sys/", "/dev/null/", "/dev/urandom/", "/dev/tty/")
-_PYTHON_ITSELF = f"{sysconfig.get_path('stdlib')}/"
-_TOOLS = ("_pytest", "pytest_triton_sim", "importlib", "importlib_metadata")
+_TOOLS = ("_pytest", callers.PLUGIN, "importlib", "importlib_metadata")
+_IMPORT_SYSTEM = ("_frozen_importlib", "importlib._boot", "importlib.metadata")
 #: The calls that give a file's times. The first stands for `os.stat` itself.
 _TELLING_TIMES = ("", "stat", "lstat", "getmtime", "getctime", "getatime")
 
@@ -66,7 +65,8 @@ def install(setup: DriverSetup) -> None:
         real = getattr(os, name)
         setattr(os, name, wrapped := _after(real, functools.partial(reader.look, name)))
         for able in (os.supports_dir_fd, os.supports_fd, os.supports_follow_symlinks):
-            able.update([wrapped] * (real in able))
+            if real in able:
+                able.add(wrapped)
         accessor = getattr(pathlib, "_NormalAccessor", None)  # Python 3.10 binds them early.
         if getattr(accessor, name, None) is real:
             setattr(accessor, name, staticmethod(wrapped))
@@ -110,9 +110,10 @@ def _path_of(descriptor: int) -> str:
 
 
 class _Reader:
-    """`found` has each input's fingerprint, as it was when first read."""
+    """Collects the inputs of one process. It is also an import hook, to see modules looked for."""
 
     def __init__(self, setup: DriverSetup) -> None:
+        #: Each input's fingerprint, as it was when the input was first read.
         self.found: dict[str, str] = {}
         self._setup = setup
         self._environment = dict(os.environ)
@@ -125,10 +126,10 @@ class _Reader:
 
     def hear(self, event: str, args: tuple[Any, ...]) -> None:
         if event in _UNKNOWABLE_EVENTS:
-            if _caller()[0] != "pytest_triton_sim" and not self._is_importing_a_library():
+            if _caller().package != callers.PLUGIN and not self._is_importing_a_library():
                 self.found[inputs.UNKNOWABLE] = event
         elif event in _LINKING_EVENTS:
-            if _caller()[0] not in _TOOLS:
+            if _caller().package not in _TOOLS:
                 self.found[inputs.UNKNOWABLE] = event
         elif (path := self._path("." if args[0] is None else args[0], event != "open")) is None:
             return
@@ -138,9 +139,10 @@ class _Reader:
             if self._setup.owns(path) and os.path.isfile(path):  # It may read anything.
                 self.found[inputs.UNKNOWABLE] = event
         elif event != "open":
-            self._explained[Use.LIST, path] += not isinstance(args[0], int)
+            if not isinstance(args[0], int):
+                self._explained[Use.LIST, path] += 1
             caller, called = _caller()
-            if not caller.endswith(("pytest", "pytest_triton_sim")):
+            if not caller.endswith(("pytest", callers.PLUGIN)):
                 # Whoever holds `scandir`'s entries can read their sizes and times unseen.
                 kind = "entries" if event == "os.scandir" and not called else "listing"
                 self._add("packages" if caller in _TOOLS else kind, path)
@@ -153,7 +155,8 @@ class _Reader:
         if (path := self._path(given)) is None:
             return
         caller, called = _caller()
-        self._explained[Use.LOOK, path] += function != "open"
+        if function != "open":
+            self._explained[Use.LOOK, path] += 1
         if function == "readlink":
             self._add("link", path)
         elif function == "open":  # Its audit event lacks the `dir_fd`.
@@ -177,7 +180,7 @@ class _Reader:
     def find_spec(self, name: str, folders: Any, target: Any = None) -> None:
         """Finds nothing, but notes each place where a module would be found or hidden."""
         for folder in filter(None, map(self._path, sys.path if folders is None else folders)):
-            if "-packages" in folder or f"{folder}/".startswith(_PYTHON_ITSELF):
+            if is_installed(folder):
                 self._add("listing", folder)
             else:
                 self._add("module", f"{folder}/{name.rpartition('.')[2]}")
@@ -200,7 +203,7 @@ class _Reader:
                 continue
             before = len(self.found)
             if look.use is Use.LIST:
-                self._add("listing" if is_installed(f"{path}/") else "entries", path)
+                self._add("listing" if is_installed(path) else "entries", path)
             else:
                 self._add_file(path)
             if len(self.found) > before and looks.stamp(sandbox.real(path)) != look.stamp:
@@ -223,7 +226,7 @@ class _Reader:
         return None if self._is_skipped(path) or path in self._written else path
 
     def _add_file(self, path: str) -> None:
-        is_code = "-packages/" in path or path.endswith((".py", ".so")) or ".so." in path
+        is_code = is_installed(path) or path.endswith((".py", ".so")) or ".so." in path
         self._add("stamp" if is_code and not self._setup.owns(path) else "content", path)
 
     def _add(self, kind: str, name: str) -> None:
@@ -236,26 +239,30 @@ class _Reader:
 
     def _is_importing_a_library(self) -> bool:
         """Whether the innermost import is not the project's. Libraries probe the machine then."""
-        for frame, _ in traceback.walk_stack(sys._getframe()):
+        for frame in callers.stack():
             if self._setup.owns(frame.f_code.co_filename):
                 return False
             if frame.f_code.co_name == "<module>":
-                return "pytest_triton_sim" not in frame.f_code.co_filename
+                return not is_plugin_file(frame.f_code.co_filename)
         return False
 
 
-def _caller() -> tuple[str, str]:
-    """The top-level package that has called, and the function of Python's own that it called.
+class _Caller(NamedTuple):
+    #: Its top-level package. The search for modules and their metadata counts as `importlib`.
+    package: str
+    #: The function of Python's library that it called, or "" if it called the hooked one itself.
+    through: str
 
-    The search for modules and their metadata counts as a caller: `importlib`.
-    """
-    called = ""
-    for frame, _ in traceback.walk_stack(sys._getframe()):
-        if frame.f_globals is not globals():
-            module = str(frame.f_globals.get("__name__"))
-            if module.startswith(("_frozen_importlib", "importlib._boot", "importlib.metadata")):
-                return "importlib", called
-            if (name := module.partition(".")[0]) not in sys.stdlib_module_names:
-                return name, called
-            called = frame.f_code.co_name
-    return "", called
+
+def _caller() -> _Caller:
+    """The innermost caller outside Python's library."""
+    through = ""
+    for frame in callers.stack():
+        if frame.f_globals is globals():
+            continue
+        if callers.module_of(frame.f_globals).startswith(_IMPORT_SYSTEM):
+            return _Caller("importlib", through)
+        if not callers.is_python(frame.f_globals):
+            return _Caller(callers.package_of(frame.f_globals), through)
+        through = frame.f_code.co_name
+    return _Caller("", through)

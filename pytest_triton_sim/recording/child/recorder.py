@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import math
 import os
-import sys
-import traceback
 from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
@@ -37,7 +35,7 @@ from pytest_triton_sim.recording.steps import (
     Step,
     StepRun,
 )
-from pytest_triton_sim.standin import guesses, lacks, taint
+from pytest_triton_sim.standin import callers, guesses, lacks, taint
 from pytest_triton_sim.system.files import DISK_FAULTS, unwritable
 
 
@@ -120,7 +118,7 @@ class Recorder(Observer):
         files = set(map(os.path.realpath, self.job.files))
         return any(
             os.path.realpath(frame.f_code.co_filename) in files and assertions.has_any(frame)
-            for frame, _ in traceback.walk_stack(sys._getframe())
+            for frame in callers.stack()
         )
 
     def _checks(self, step: Step, ending: Ending) -> Checks:

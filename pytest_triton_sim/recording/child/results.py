@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import functools
 import math
-import sys
 import traceback
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field
@@ -21,54 +20,56 @@ from torch.utils._python_dispatch import _disable_current_modes
 from pytest_triton_sim.interpreter.accesses import GARBAGE
 from pytest_triton_sim.recording.child import assertions
 from pytest_triton_sim.recording.child.assertions import Assertion
-from pytest_triton_sim.standin import operators, taint
+from pytest_triton_sim.standin import callers, operators, taint
 from pytest_triton_sim.standin.storages import state_of
 
 #: The operators that hand values to Python, and the methods that do so past the dispatcher.
 _READING_OPERATORS = ("_local_scalar_dense", "equal", "allclose", "is_nonzero")
 _READING_METHODS = ("tolist", "numpy")
 _COMPARING_OPERATORS = ("sub", "allclose", "isclose", "equal", "eq", "ne")
-_NOT_THE_DRIVER = ("pytest_triton_sim", "_pytest", "pluggy", "torch", "unittest")
+_NOT_THE_DRIVER = (callers.PLUGIN, "_pytest", "pluggy", "torch", "unittest")
 #: An element may be so many times further off than the tensor is as a whole.
 _OUTLIER = 4
 
 
 @dataclass
 class Reads:
-    """What host code has read in one step.
+    """What host code has read in one step. Kernels are known by their places."""
 
-    `kernels` has the places of those whose results each assertion read. Of two tensors that it
-    compared, some kernels are behind `both_sides` and some behind `one_side`, and `errors` has how
-    far apart they were. `epsilon` is that of the coarsest float in a launch. The kernels'
-    `own_files` hold no test.
-    """
-
+    #: The files of the kernels, whose assertions are an operator's and not a test's.
     own_files: Collection[str] = ()
+    #: The kernels whose results each assertion has read.
     kernels: dict[Assertion, frozenset[str]] = field(default_factory=dict)
+    #: For an assertion that compared two tensors: the kernels that both were computed from.
     both_sides: dict[Assertion, frozenset[str]] = field(default_factory=dict)
+    #: The kernels that only one of the two was computed from.
     one_side: dict[Assertion, frozenset[str]] = field(default_factory=dict)
+    #: How far apart the two were; see `_error`.
     errors: dict[Assertion, float] = field(default_factory=dict)
+    #: The epsilon of the coarsest float type in any launch.
     epsilon: float = 0
+    #: Whether it has read values that nobody computed, so that no assertion can be judged.
     has_read_tainted: bool = False
 
     def failed_by(self, error: BaseException) -> Assertion | None:
         """The outermost assertion on results that an error came through."""
-        frames = traceback.walk_tb(error.__traceback__)
-        found = (
-            a for f, at in frames for a in self.kernels if a.code is f.f_code and at in a.lines
-        )
-        return next(found, None)
+        for frame, line in traceback.walk_tb(error.__traceback__):
+            for assertion in self.kernels:
+                if assertion.code is frame.f_code and line in assertion.lines:
+                    return assertion
+        return None
 
     @property
     def checked(self) -> tuple[str, ...]:
         """The kernels that an assertion has held to something other than their own results."""
         none = frozenset[str]()
-        found = (
-            places - (self.both_sides.get(each, none) - self.one_side.get(each, none))
-            for each, places in self.kernels.items()
-            if not each.is_weak
-        )
-        return tuple(sorted(none.union(*found)))
+        found: set[str] = set()
+        for assertion, places in self.kernels.items():
+            if not assertion.is_weak:
+                on_one_side = self.one_side.get(assertion, none)
+                only_with_itself = self.both_sides.get(assertion, none) - on_one_side
+                found |= places - only_with_itself
+        return tuple(sorted(found))
 
 
 _reads = [Reads()]
@@ -93,8 +94,9 @@ def note_launch(place: str, read: list[Any], written: list[Any]) -> None:
 
 
 def note_operator(traits: operators.Traits, given: list[Any], made: list[Any]) -> None:
-    name, read = traits.name, given * traits.reads_values
-    _spread(origins := _origins(read), made)
+    name, read = traits.name, given if traits.reads_values else []
+    origins = _origins(read)
+    _spread(origins, made)
     if name in operators.UNINITIALIZED:  # Zeros would pass for the output that a kernel left out.
         with _disable_current_modes():
             for tensor in made:
@@ -159,12 +161,12 @@ def _note_read(tensors: list[Any]) -> None:
 def _assertions_fed() -> list[Assertion]:
     """The assertions that the running statements lead to. None, inside an operator's host code."""
     frames = []
-    for frame, line in traceback.walk_stack(sys._getframe()):
-        module = str(frame.f_globals.get("__name__"))
+    for frame in callers.stack():
         if frame.f_code.co_filename in _reads[0].own_files:
             return []
-        if module.startswith("torch.testing") or module.partition(".")[0] not in _NOT_THE_DRIVER:
-            frames.append((frame, line))
+        is_torchs_check = callers.module_of(frame.f_globals).startswith("torch.testing")
+        if is_torchs_check or callers.package_of(frame.f_globals) not in _NOT_THE_DRIVER:
+            frames.append((frame, frame.f_lineno))
     return assertions.fed_by(frames)
 
 

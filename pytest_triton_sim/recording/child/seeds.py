@@ -7,6 +7,7 @@ import random
 import sys
 from typing import Any
 
+from pytest_triton_sim.standin import callers
 from pytest_triton_sim.standin.imports import when_imported
 
 #: Takes the place of the system's entropy.
@@ -30,13 +31,12 @@ def install() -> None:
     real_seed, real_urandom = random.Random.seed, os.urandom
 
     def seed(generator: random.Random, a: Any = None, version: int = 2) -> None:
-        if a is None and _caller() != "tempfile":
+        if a is None and callers.module_of(_asker()) != "tempfile":
             a = _entropy.getrandbits(128)
         real_seed(generator, a, version)
 
     def urandom(size: int, /) -> bytes:
-        is_for_python = _caller() in sys.stdlib_module_names
-        return real_urandom(size) if is_for_python else _entropy.randbytes(size)
+        return real_urandom(size) if callers.is_python(_asker()) else _entropy.randbytes(size)
 
     random.Random.seed = seed  # type: ignore[assignment,method-assign]
     random.seed = vars(random)["_inst"].seed
@@ -51,15 +51,14 @@ def install() -> None:
 
 def _seed_torch(torch: Any) -> None:
     def seed() -> int:
-        torch.manual_seed(value := _entropy.getrandbits(63))
+        value = _entropy.getrandbits(63)
+        torch.manual_seed(value)
         return value
 
     torch.seed = torch.random.seed = seed
 
 
-def _caller() -> str:
-    """The package that has asked for entropy, itself or through `random`."""
-    frame = sys._getframe(2)
-    while frame.f_globals is vars(random) and frame.f_back:
-        frame = frame.f_back
-    return str(frame.f_globals.get("__name__")).partition(".")[0]
+def _asker() -> callers.Globals:
+    """The module that has asked for entropy, itself or through `random`."""
+    frame = callers.first(lambda module: module is globals() or module is vars(random))
+    return frame.f_globals if frame else vars(random)

@@ -11,7 +11,6 @@ import ast
 import builtins
 import functools
 import importlib.machinery
-import re
 import sys
 import traceback
 import types
@@ -25,15 +24,15 @@ from pytest_triton_sim.discovery.testnames import is_test_code, is_test_function
 from pytest_triton_sim.launch.syntax import called
 from pytest_triton_sim.recording.job import Job
 from pytest_triton_sim.recording.steps import file_of
-from pytest_triton_sim.standin import guesses, taint
+from pytest_triton_sim.standin import callers, guesses, taint
 from pytest_triton_sim.standin.imports import when_imported
 from pytest_triton_sim.system.files import relative
 
 _HOOK = "__triton_sim_suppress__"
 _WRAPPER = f"try: pass\nexcept BaseException:\n    if not {_HOOK}(): raise"
-_TORCH_ITSELF = re.compile(r"-packages/torch/(?!testing/|__init__)")
 #: pytest's, unittest's and numpy's ways to expect an error.
 _EXPECTING = ("raises", "Raises", "assertRaises", "assert_raises")
+#: The files whose assertions are suppressed, and the files of the kernels, whose are not.
 _drivers: set[Path] = set()
 _operators: set[str] = set()
 #: By file and line: an operator's checks, where it shares a file with its driver.
@@ -57,12 +56,8 @@ def install(job: Job) -> None:
     follow(job)
     real_get_code = importlib.machinery.SourceFileLoader.get_code
 
-    def is_own(path: Path) -> bool:
-        folders = job.setup.root, *job.setup.outer_tests
-        return any(map(path.is_relative_to, folders)) and "site-packages" not in path.parts
-
     def is_driver_code(path: Path) -> bool:
-        may_be_test = str(path) not in operators and is_own(path)
+        may_be_test = str(path) not in operators and job.setup.owns(str(path))
         return path in drivers or (may_be_test and is_test_code(Path(relative(path, root))))
 
     def get_code(loader: Any, name: str) -> types.CodeType | None:
@@ -75,14 +70,14 @@ def install(job: Job) -> None:
         error = sys.exc_info()[1]
         if not isinstance(error, AssertionError | pytest.fail.Exception):
             return False
-        frames = [(frame.f_code, line) for frame, line in traceback.walk_tb(error.__traceback__)]
-        places = [(code.co_filename, line) for code, line in frames]
-        if _TORCH_ITSELF.search(places[-1][0]):  # Such as "Torch not compiled with CUDA enabled".
+        if _is_refusal_by_torch(error):
             return False
+        frames = [(frame.f_code, line) for frame, line in traceback.walk_tb(error.__traceback__)]
         if _is_in_operator(frames) or isinstance(error, pytest.xfail.Exception):
             return False
         for code, line in frames:
-            if is_own(path := _resolved(code.co_filename)) and not is_driver_code(path):
+            path = _resolved(code.co_filename)
+            if job.setup.owns(str(path)) and not is_driver_code(path):
                 where = f"AssertionError at {relative(path, root)}:{line}"
                 _suppressed.setdefault((code, line), f"{where}: {error!s:.300}".rstrip(": "))
         return True
@@ -103,6 +98,13 @@ def _resolved(name: str) -> Path:
     if path.is_symlink() or path.name in ("", ".."):
         return path.resolve()
     return _resolved(str(path.parent)) / path.name
+
+
+def _is_refusal_by_torch(error: BaseException) -> bool:
+    """Whether torch has raised an error of its own, such as that it was built without CUDA."""
+    *_, (raising, _) = traceback.walk_tb(error.__traceback__)
+    module = callers.module_of(raising.f_globals)
+    return module.startswith("torch.") and not module.startswith("torch.testing")
 
 
 def _is_in_operator(frames: list[tuple[types.CodeType, int]]) -> bool:
@@ -126,7 +128,9 @@ def _would_suppress() -> bool:
 
 
 def note_launch() -> None:
-    for frame, line in traceback.walk_stack(sys._getframe()):
+    """Notes that each of the running functions leads to a launch from its present line."""
+    for frame in callers.stack():
+        line = frame.f_lineno
         _launching[frame.f_code] = min(line, _launching.get(frame.f_code, line))
 
 

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-import traceback
+import dis
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from types import TracebackType
 from typing import Any
 
 import pytest
@@ -25,25 +26,30 @@ from pytest_triton_sim.recording.child.tracing import add_launch, place_of
 from pytest_triton_sim.recording.job import Job
 from pytest_triton_sim.recording.steps import Checks, Ending, Step, StepRun, file_of
 from pytest_triton_sim.standin import taint
+from pytest_triton_sim.standin.limits import LIMITS
 
-#: One driver's budgets: the interpreter's operations, and the elements of torch's.
-MAX_OPERATIONS, MAX_TORCH_WORK = 1_500_000, 2**33
 #: Right results differ by a unit in their last place, and long sums of float32 by this much.
 _LEAST_ROUNDING = 5e-6
 
 
 @dataclass
 class _Launches:
-    """What a step's launches have come to. The `obstacle` kept one from being interpreted."""
+    """What interpreting a step's launches has shown so far."""
 
-    operations_left: int = MAX_OPERATIONS
+    #: What is left of the interpreter's budget.
+    operations_left: int = LIMITS.verifying_operations
+    #: Why a launch was not interpreted.
     obstacle: Note | None = None
-    doubts: set[str] = field(default_factory=set)
+    #: The operations for which the interpreter may differ from a device.
+    inexact_operations: set[str] = field(default_factory=set)
+    #: These become the fields of the same names in the step's `Checks`.
     strays: dict[str, str] = field(default_factory=dict)
     configs: dict[str, Config | None] = field(default_factory=dict)
 
 
 class Verifier(Observer):
+    """Interprets each launch, and ends each step with the `Checks` that its assertions give."""
+
     def __init__(self, job: Job) -> None:
         super().__init__(job)
         self._seen = _Launches()
@@ -55,7 +61,7 @@ class Verifier(Observer):
         self._seen = _Launches()
         self._reads = results.begin(set(map(file_of, self.job.goals)) - set(self.job.files))
         taint.step.reset()
-        with watch.budget(MAX_TORCH_WORK):
+        with watch.budget(LIMITS.verifying_work):
             return super().run(step, body)
 
     def launch(self, call: Call, execute: Execute, alternatives: Alternatives) -> Any:
@@ -78,7 +84,7 @@ class Verifier(Observer):
                 return None
             raise CutShort(f"{call.jit.fn.__name__} was not interpreted") from error
         self._seen.operations_left -= spent
-        self._seen.doubts |= meter.doubts
+        self._seen.inexact_operations |= meter.doubts
         if strays := [name for name in tensors if "store" in buffers[name].strays]:
             self._seen.strays[place] = strays[0]
         # What it should have written counts too: a kernel that stores nothing is wrong.
@@ -100,7 +106,8 @@ class Verifier(Observer):
         if obstacle:
             # A script's first check is its cheapest variant, and a benchmark follows.
             is_past_checks = step.kind == "script" and obstacle.kind == "too-costly"
-            return Checks(checked * is_past_checks, unjudged=obstacle, strays=self._seen.strays)
+            passed = checked if is_past_checks else ()
+            return Checks(passed, unjudged=obstacle, strays=self._seen.strays)
         if ending.outcome == "passed":
             return Checks(checked, strays=self._seen.strays, configs=self._seen.configs)
         if isinstance(self.error, TimeoutError) or ending.out_of_memory:
@@ -112,8 +119,8 @@ class Verifier(Observer):
             return Checks(
                 unjudged=Note("only-rounding", {"error": error, "failure": ending.reason})
             )
-        if self._seen.doubts:
-            figures = {"what": min(self._seen.doubts), "failure": ending.reason}
+        if self._seen.inexact_operations:
+            figures = {"what": min(self._seen.inexact_operations), "failure": ending.reason}
             return Checks(unjudged=Note("doubtful-operation", {**figures}))
         return Checks(is_mismatch=True)
 
@@ -121,9 +128,17 @@ class Verifier(Observer):
         """The assertion on results behind an error. One that torch raised on the way has none."""
         if error is None or error.__traceback__ is None:
             return None
-        last = traceback.extract_tb(error.__traceback__)[-1].line or ""
         is_meant = isinstance(error, AssertionError | SystemExit | pytest.fail.Exception)
-        is_raised = last.startswith("raise ") and isinstance(error, ValueError | RuntimeError)
+        is_raised = isinstance(error, ValueError | RuntimeError) and _is_at_raise(
+            error.__traceback__
+        )
         if not is_meant and not is_raised:
             return None
         return self._reads.failed_by(error) or self._failed_by(error.__context__)
+
+
+def _is_at_raise(entry: TracebackType) -> bool:
+    """Whether a traceback ends at a `raise` statement, and not in a call of native code."""
+    while entry.tb_next:
+        entry = entry.tb_next
+    return entry.tb_frame.f_code.co_code[entry.tb_lasti] == dis.opmap["RAISE_VARARGS"]

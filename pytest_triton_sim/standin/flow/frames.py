@@ -7,31 +7,22 @@ import dis
 import functools
 import itertools
 import linecache
-import sys
-import sysconfig
 import types
 from collections.abc import Mapping
 from typing import Any
 
+from pytest_triton_sim.standin import callers
 from pytest_triton_sim.standin.flow.variables import Comprehension
 
 Scope = ast.Module | ast.FunctionDef
-_LIBRARIES = frozenset({"torch", "numpy", "_pytest", "pytest_triton_sim"})
-_PYTHON_ITSELF = sysconfig.get_path("stdlib")
+_LIBRARIES = frozenset({"torch", "numpy", "_pytest", callers.PLUGIN})
 #: These have frames of their own, and are read as a part of the function around them.
 _INLINE = ("<listcomp>", "<setcomp>", "<dictcomp>", "<genexpr>")
 
 
-def package_of(module_globals: Mapping[str, Any]) -> str:
-    return str(module_globals.get("__name__")).partition(".")[0]
-
-
 def is_library_module(module_globals: Mapping[str, Any]) -> bool:
     """Whether `callees.py` judges a module's functions, so that their source is not read."""
-    package = package_of(module_globals)
-    if package in sys.stdlib_module_names:  # Unless a project's module hides Python's.
-        return str(module_globals.get("__file__", _PYTHON_ITSELF)).startswith(_PYTHON_ITSELF)
-    return package in _LIBRARIES
+    return callers.is_python(module_globals) or callers.package_of(module_globals) in _LIBRARIES
 
 
 def is_inline(code: types.CodeType) -> bool:

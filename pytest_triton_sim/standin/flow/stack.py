@@ -2,20 +2,19 @@
 
 from __future__ import annotations
 
-import sys
 import threading
-import traceback
 import types
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
+from pytest_triton_sim.standin import callers
 from pytest_triton_sim.standin.flow import callees, frames
 from pytest_triton_sim.standin.flow.function import Flow, Outcome, Start
 
 #: What the library's function does with the value. `any` may also save it, or hand it on.
 Use = Literal["any", "returns", "raises"]
-#: What the flows at each place came to.
+#: The outcome at each point of the code that has been followed, as a loop comes there again.
 _known: dict[object, Outcome] = {}
 
 
@@ -23,16 +22,18 @@ _known: dict[object, Outcome] = {}
 class Escape:
     """The value may leave a running function at `line`, once its `callee` has returned.
 
-    Without a `frame`, it has left already. No frame of torch's may be kept: its variables may be
-    guards, which change torch's state whenever they are freed.
+    No frame of torch's may be kept here: its variables may be guards, which change torch's state
+    whenever they are freed.
     """
 
+    #: The running function, or None if the value has left already.
     frame: types.FrameType | None = None
     line: int = 0
+    #: The function that it is waiting for, if that is host code too.
     callee: types.FrameType | None = None
 
     def may_have_happened(self) -> bool:
-        running = [frame for frame, _ in traceback.walk_stack(sys._getframe(1))]
+        running = list(callers.stack())
         if self.frame is None or self.frame not in running:
             return True
         return self.callee not in running and self.frame.f_lineno >= self.line
@@ -40,9 +41,10 @@ class Escape:
 
 @dataclass
 class Trail:
-    """Where a value may escape, and what it may decide in any function: see `Outcome`."""
+    """What becomes of a value in all the running functions together."""
 
     escapes: list[Escape] = field(default_factory=list)
+    #: Each of these holds if it does in the `Outcome` of any function.
     may_stop: bool = False
     may_decide_launch: bool = False
     is_seed: bool = False
@@ -53,16 +55,17 @@ def forget() -> None:
     _known.clear()
 
 
-def host_frames(innermost: types.FrameType | None = None) -> Iterator[types.FrameType]:
+def host_frames(running: Iterable[types.FrameType] | None = None) -> list[types.FrameType]:
     """The running functions that are no library's, from the innermost up to pytest."""
-    return (frame for frame in _frames(innermost) if not frames.is_library_module(frame.f_globals))
+    below = _below_pytest(running or callers.stack())
+    return [frame for frame in below if not frames.is_library_module(frame.f_globals)]
 
 
 def follow(kind: type[Flow] = Flow, use: Use = "any") -> Trail:
     """Follows the value that host code is now asking a library for."""
     trail, gives_value = Trail(), use != "raises"
     inner: types.FrameType | None = None
-    for frame in _frames():
+    for frame in _below_pytest(callers.stack()):
         if frames.is_library_module(frame.f_globals):
             # A library may do anything with what it gets back from host code.
             if inner and gives_value and not callees.is_transparent(frame.f_globals):
@@ -87,9 +90,9 @@ def follow(kind: type[Flow] = Flow, use: Use = "any") -> Trail:
     return trail
 
 
-def _frames(innermost: types.FrameType | None = None) -> Iterator[types.FrameType]:
-    for frame, _ in traceback.walk_stack(innermost or sys._getframe()):
-        if frames.package_of(frame.f_globals) == "pluggy":
+def _below_pytest(running: Iterable[types.FrameType]) -> Iterator[types.FrameType]:
+    for frame in running:
+        if callers.package_of(frame.f_globals) == "pluggy":
             return
         yield frame
 
