@@ -18,6 +18,7 @@ from pytest_triton_sim.recording.job import Job
 from pytest_triton_sim.system import codec
 from pytest_triton_sim.workspace import cache
 
+#: A larger recording is not kept, as it would soon fill the cache.
 _MAX_BYTES = 64 * 1024**2
 #: Native code reads these variables where no hook of Python's sees it.
 _NATIVE_VARIABLES = (
@@ -28,9 +29,10 @@ _NATIVE_VARIABLES = (
 
 @dataclass(frozen=True)
 class RecordingCache:
-    """An entry has a job's folder."""
+    """Each entry is a zip file of a job's folder: its journal, its launches and its inputs."""
 
     folder: Path
+    #: Each input's present fingerprint, as many jobs share the same inputs.
     _fingerprints: dict[str, str] = field(default_factory=dict)
 
     def restore(self, job: Job, environment: Mapping[str, str]) -> None:
@@ -44,16 +46,17 @@ class RecordingCache:
                 if self._fingerprints[input] != before:
                     print(f"recording {job.files[0]} again, as this has changed: {input}")
                     return
-            archive.extractall(draft := Path(f"{job.folder}.draft"))
+            draft = Path(f"{job.folder}.draft")
+            archive.extractall(draft)
         draft.rename(job.folder)
 
     def save(self, job: Job) -> None:
+        """Keeps a job's folder, if a later run can tell whether its inputs have changed."""
         with contextlib.suppress(OSError):  # Without its inputs, or room, it is recorded again.
             files = [path for path in Path(job.folder).iterdir() if path.is_file()]
-            is_known = inputs.UNKNOWABLE not in json.loads(
-                Path(job.folder, inputs.FILE).read_bytes()
-            )
-            if job.step or not is_known or sum(path.stat().st_size for path in files) > _MAX_BYTES:
+            read = json.loads(Path(job.folder, inputs.FILE).read_bytes())
+            size = sum(path.stat().st_size for path in files)
+            if job.step or inputs.UNKNOWABLE in read or size > _MAX_BYTES:
                 return
             body = io.BytesIO()
             with zipfile.ZipFile(body, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:

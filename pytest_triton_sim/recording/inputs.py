@@ -36,7 +36,7 @@ def fingerprint(
     if kind == "variable":
         return _hash(None if name in _VOLATILE else environment.get(name))
     try:
-        return _hash(_OF_PATH[kind](locate(name)))
+        return _hash(_READ_PATH[kind](locate(name)))
     except (OSError, ValueError) as error:
         return type(error).__name__
 
@@ -67,7 +67,7 @@ def _content(path: str) -> object:
         return b"%o:" % (found.st_mode & stat.S_IRWXU) + stream.read()
 
 
-_OF_PATH: dict[str, Callable[[str], object]] = {
+_READ_PATH: dict[str, Callable[[str], object]] = {
     "content": _content,
     "stamp": _stamp,
     "type": lambda path: stat.S_IFMT(os.stat(path).st_mode),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import enum
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -20,25 +21,31 @@ NO_SANDBOX_STATUS = 77
 
 @dataclass(frozen=True)
 class DriverSetup:
-    """What all drivers of a session share.
+    """What all drivers of a session share."""
 
-    They run on a real `device`, else on the CPU stand-in for the chip `soc`. `package_roots` hold
-    the kernels' packages, for a checkout that is not installed. `memos` is a folder for what saves
-    time and changes no result, and `scratch` holds the session's files.
-    """
-
+    #: pytest's rootdir, and the folder in which it was started.
     root: str
     cwd: str
+    #: The chip, which the stand-in plays if there is no device.
     soc: str
+    #: Whether drivers run on a real or simulated NPU, and not on the CPU stand-in.
     device: bool
+    #: The packages that the stand-in supplies as empty ones.
     stubs: tuple[str, ...]
+    #: The user's own options, for the pytest that runs the drivers.
     pytest_arguments: tuple[str, ...]
+    #: Whether a launch is stored with all its tensors' bytes, so that it can be replayed.
     keep_tensor_data: bool
+    #: Whether a device's launch is stored under every autotune config, and not only the winner.
     all_configs: bool
+    #: The seconds and the memory that one step may take.
     timeout: float
     memory_bytes: int
+    #: The folders that hold the kernels' packages, for a checkout that is not installed.
     package_roots: tuple[str, ...]
+    #: A folder for what saves time and changes no result, such as bytecode.
     memos: str
+    #: The folder for the session's files.
     scratch: str
     #: The folders of the project's tests that lie outside the `root`.
     outer_tests: tuple[str, ...] = ()
@@ -60,42 +67,61 @@ class DriverSetup:
 
 @dataclass(frozen=True)
 class RerunTarget:
-    """The `ordinal`th launch of a kernel in a step, to be made under the name `symbol`.
+    """The launch that a driver's process is to make under the simulator."""
 
-    `configs` pins each autotuned kernel of the step, by its place.
-    """
-
+    #: The kernel's place, and which of the step's launches of it is meant, counting from 1.
     place: str
     ordinal: int
+    #: The name to launch it under, by which msprof picks it out.
     symbol: str
+    #: The config for each autotuned kernel of the step, by its place.
     configs: dict[str, Config]
+    #: The file to write once the launch has returned.
     receipt: str
+
+
+class Mode(enum.Enum):
+    """What a driver's process does with launches."""
+
+    RECORD = "stores them"
+    VERIFY = "interprets them, and judges the driver's assertions"
+    RERUN = "makes them under the simulator, up to the job's target"
 
 
 @dataclass(frozen=True)
 class Job:
-    """An order to list the markers of `files`, or to run one file's steps for some `wants`.
-
-    `goals` has each kernel that the file may reach, by its place, and `only` the node ids to which
-    the user restricted the file. `task_file` has a generated operator's inputs. A `step` runs in
-    place of any other. With a `target` nothing is recorded: the step runs for the simulator.
-    `helpers` has the files of modules that may not be on the path. `pins` has the autotune
-    config for the kernel at a place.
-    """
+    """An order for a driver's process."""
 
     setup: DriverSetup
+    #: A `survey` lists the markers of its files. Any other job runs the drivers in one file.
     kind: Literal["survey", "test", "script", "generated"]
     files: tuple[str, ...]
+    #: Where the journal and the launches go.
     folder: str
+    #: Each kernel that the file may reach, by its place.
     goals: dict[str, KernelGoal] = field(default_factory=dict)
+    #: The baseline's cases that came from the file.
     required: tuple[RequiredCase, ...] = ()
+    #: The tests that the user named in the file, if any; see `is_chosen`.
     only: tuple[str, ...] = ()
+    #: The file that has a generated operator's inputs, if that is another one.
     task_file: str | None = None
+    #: The only step to run, in place of those that the policy would choose.
     step: Step | None = None
+    #: The launch of that step to make under the simulator.
     target: RerunTarget | None = None
+    #: The file of each helper module that may not be on the path.
     helpers: dict[str, str] = field(default_factory=dict)
+    #: What to run steps for. The parent is waiting for the first, and expects to need the others.
     wants: tuple[Want, ...] = (Want(),)
+    #: The autotune config to use for some kernels, by place. The others use their first.
     pins: dict[str, Config] = field(default_factory=dict)
+
+    @property
+    def mode(self) -> Mode:
+        if self.target:
+            return Mode.RERUN
+        return Mode.VERIFY if self.setup.verifies else Mode.RECORD
 
 
 def load_job(path: str) -> Job:

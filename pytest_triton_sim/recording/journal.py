@@ -14,39 +14,47 @@ T = TypeVar("T")
 
 
 class Journal:
-    """What a file's jobs have given. Either side may `write`; `refresh` sees the other's entries.
+    """What a file's jobs have given so far.
 
-    An entry is a step that `started`, a launch that it `recorded`, how it `ended` or that it was
-    `abandoned`; a `listed` test, a `marker`, a test that is `switched_off` or a `problem`; the runs
-    that `served` a want; the `kept_files` that it would have changed; that the file `is_hopeless`;
-    or that a run `is_unrepeatable`.
+    The parent and the driver's process each have one on the same file. Either may `write` entries,
+    whose kinds are the keywords, and `refresh` reads those of the other.
     """
 
     def __init__(self, folder: str) -> None:
         self.folder = Path(folder)
+        #: From the entries `started`, `recorded` and `ended`. `abandoned` takes the last one back.
         self.runs: list[steps.StepRun] = []
+        #: The run that has started and not ended.
         self.running: steps.StepRun | None = None
+        #: From the entries `listed`, `marker`, `switched_off` and `problem`.
         self.listed: list[steps.ListedTest] = []
         self.markers: list[steps.FoundMarker] = []
         self.switched_off: list[steps.SwitchedOffTest] = []
         self.problems: list[str] = []
+        #: The files that the drivers would have changed, but for the sandbox.
         self.kept_files: set[str] = set()
-        self.is_hopeless = self.is_unrepeatable = False
+        #: Whether the file failed outside any step, so that no other process would get further.
+        self.cannot_start = False
+        #: Whether a run might end otherwise next time, as after a crash. It is not cached then.
+        self.is_unrepeatable = False
+        #: From the entries `served`: the indices of the runs for each want.
         self._served: dict[str, list[int]] = {}
         self._path = self.folder / "journal.jsonl"
         self._offset = 0
         self.refresh()
 
     def lacks(self, want: steps.Want) -> bool:
-        return want.key not in self._served and not self.is_hopeless
+        """Whether a want has yet to be served."""
+        return want.key not in self._served and not self.cannot_start
 
     def runs_for(self, want: steps.Want) -> list[steps.StepRun]:
         """The file's import, and the runs that a want asked for."""
         imports = [run for run in self.runs if run.step.kind == "import"]
         own = [self.runs[index] for index in self._served.get(want.key, ())]
-        return imports[: 1 if own else None] + own
+        return imports[:1] + own if own else imports
 
     def serve(self, want: steps.Want, runs: Iterable[steps.StepRun]) -> None:
+        """Notes that these runs are all that a want asked for."""
         indices = {id(run): index for index, run in enumerate(self.runs)}
         self.write(served=(want.key, list({indices[id(run)]: None for run in runs})))
 
@@ -92,7 +100,7 @@ class Journal:
             _add_once(self.problems, str(data))
         elif kind == "kept_files":
             self.kept_files.update(codec.decode(list[str], data))
-        self.is_hopeless |= kind == "is_hopeless"
+        self.cannot_start |= kind == "cannot_start"
         self.is_unrepeatable |= kind == "is_unrepeatable"
 
 

@@ -22,28 +22,31 @@ MADE_UP_INPUTS = "made-up-inputs"
 
 @dataclass(frozen=True)
 class Step:
-    """One run of one driver, or the import of its file.
+    """One run of one driver, or the import of its file."""
 
-    `test` is the variant's node id, and `owner` the top-level function or class that it is part
-    of. `shape` has the sizes to run it with. `marker_index` says which of the test's markers it
-    serves; `shrunk` how often that marker's shape was halved; `widened` is the width that an
-    unmarked test was given. `function`, `parameters` and `digest` identify the driver from one
-    run to the next. `made_up` names the integer inputs whose values the plugin invented.
-    """
-
+    #: The id of the case that it gives.
     id: str
     kind: Literal["import", "test", "script", "generated"]
+    #: The node id of the test's variant.
     test: str | None = None
+    #: The top-level function or class that the test is part of.
     owner: str | None = None
+    #: The sizes to run the test with, by the name of each argument.
     shape: dict[str, Any] = field(default_factory=dict)
+    #: The marker that it serves, and which of the test's markers that is.
     marker: Marker | None = None
     marker_index: int | None = None
+    #: How often the marker's shape was halved.
     shrunk: int = 0
+    #: The width that a test without a marker was given, or 0 if it runs as written.
     widened: int = 0
+    #: What its case should say about the choice of inputs.
     note: Note | None = None
+    #: These three identify the driver from one session to the next, as in a `model.Driver`.
     function: str | None = None
     parameters: dict[str, str] = field(default_factory=dict)
     digest: str | None = None
+    #: The names of the integer inputs whose values the plugin invented.
     made_up: tuple[str, ...] = ()
 
     @property
@@ -53,28 +56,27 @@ class Step:
 
 @dataclass(frozen=True)
 class KernelGoal:
-    """A kernel that a file's tests should reach. `owners` and `leading` are as in a `Candidate`.
-
-    Only a file that `is_likely` to launch it is worth more variants, and widening. The
-    likeliest of all `is_first`.
-    """
+    """A kernel that a file's tests should reach."""
 
     id: str
+    #: The file's top-level tests and classes that may lead to the kernel.
     owners: tuple[str, ...]
+    #: The owners that do more than use other methods of a class that leads to it.
     leading: tuple[str, ...]
+    #: Whether the file is likely to launch it. Only then is it worth more variants, and widening.
     is_likely: bool
+    #: Whether the file is the likeliest of all.
     is_first: bool = False
 
 
 @dataclass(frozen=True)
 class RequiredCase:
-    """A baseline's case, whose driver must run again. Reports of the first release lack `driver`.
-
-    It `has_total` if the baseline sums the driver's launches, so that all must be recorded.
-    """
+    """A baseline's case, whose driver must run again."""
 
     id: str
+    #: Without a driver the case is known only by its id, as when it was read from a capture.
     driver: Driver | None = None
+    #: Whether the baseline sums the driver's launches, so that all of them must be recorded.
     has_total: bool = False
 
     def matches(self, step: Step) -> bool:
@@ -86,17 +88,20 @@ class RequiredCase:
 
 @dataclass(frozen=True)
 class Want:
-    """One reason to run steps of a file: a marker, a baseline's case, or a kernel at its `place`.
+    """One reason to run some steps of a file. An empty one asks only for the file's import.
 
-    A `marker` is known by its test function and index. Each want has steps of its own, whatever
-    else has run, so that selecting kernels changes no case. An empty one asks only for the import.
-    With a `step` that launches the kernel, it asks for the cheapest such variant of that driver.
+    Each want gets its own steps, whatever else has run. So selecting kernels changes no case.
     """
 
+    #: Asks for a marker's steps: the test function, and which of its markers.
     marker: tuple[str, int] | None = None
+    #: Asks for the step that gave a baseline's case.
     case: RequiredCase | None = None
+    #: Asks for steps that launch the kernel at this place.
     place: str | None = None
+    #: Which sizes to look for, when it asks for a place.
     shapes: Shapes = "small"
+    #: With a place: asks for the cheapest variant of this step's driver that launches the kernel.
     step: Step | None = None
 
     @property
@@ -106,10 +111,13 @@ class Want:
 
 @dataclass(frozen=True)
 class ListedTest:
-    """A driver that has so many `variants`. It is part of the top-level `owner`."""
+    """A driver that a file holds, whether or not it ran."""
 
+    #: Its node id, without parameters.
     function: str
+    #: The top-level function or class that it is part of.
     owner: str | None
+    #: How many variants it has.
     variants: int
 
 
@@ -163,17 +171,17 @@ class RecordedLaunch:
 
 @dataclass(frozen=True)
 class Checks:
-    """What a step's assertions say of its launches, if they were judged.
+    """What a step's assertions say about its launches. Kernels are known by their places."""
 
-    `checked` has the places of the kernels whose results passed one, and `unjudged` says why the
-    rest cannot tell. `strays` names a tensor that the kernel at a place stores outside of,
-    and `configs` the autotune config that it ran under.
-    """
-
+    #: The kernels whose results passed an assertion.
     checked: tuple[str, ...] = ()
+    #: Whether an assertion on a kernel's results failed.
     is_mismatch: bool = False
+    #: Why the step cannot tell whether the other kernels are right.
     unjudged: Note | None = None
+    #: For each kernel that stores outside a tensor, the name of that tensor.
     strays: dict[str, str] = field(default_factory=dict)
+    #: The autotune config that each kernel ran under.
     configs: dict[str, Config | None] = field(default_factory=dict)
 
 
@@ -214,6 +222,7 @@ class StepRun:
     """A step with its launches and its ending. Until it has ended, it counts as failed."""
 
     step: Step
+    #: The launches that were stored. Each reaches the journal at once, so a crash keeps them.
     recorded: list[RecordedLaunch] = field(default_factory=list)
     ending: Ending = field(default_factory=lambda: Ending("failed", "did not finish"))
 
@@ -236,11 +245,15 @@ class StepRun:
 
 @dataclass(frozen=True)
 class FoundMarker:
-    """The `index`th marker of the test `function` in `file`. `where` names it in a message."""
+    """A `triton_sim` marker on a collected test."""
 
+    #: The absolute path of the test's file.
     file: str
+    #: The test's file, line and name, for messages.
     where: str
+    #: The kernels that it names. With none, it is for every kernel that the test launches.
     kernels: tuple[str, ...]
+    #: The test's node id without parameters, and which of its markers this is.
     function: str
     index: int
     max_cycles: int | None
@@ -248,16 +261,21 @@ class FoundMarker:
 
 @dataclass(frozen=True)
 class SwitchedOffTest:
-    """A test that the project deselects. `budgets` are the ids of those that go with it."""
+    """A test that the project's options or conftests deselect."""
 
+    #: The top-level function or class that it is part of.
     owner: str
+    #: The ids of its variants whose budgets go unchecked because of that.
     budgets: tuple[str, ...]
 
 
 def earlier_run(runs: Iterable[StepRun], step: Step) -> StepRun | None:
     """The run of this step, if there has been one. A step that crashed must not run again."""
     key = step.id, step.test, step.marker_index
-    return next((r for r in runs if (r.step.id, r.step.test, r.step.marker_index) == key), None)
+    for run in runs:
+        if (run.step.id, run.step.test, run.step.marker_index) == key:
+            return run
+    return None
 
 
 def place_key(file: object, line: int) -> str:

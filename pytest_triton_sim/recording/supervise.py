@@ -39,7 +39,7 @@ _NO_MODULE = re.compile(r"No module named '([\w.]+)'")
 class Supervisor:
     """Runs the jobs of one worker. All workers of a session share the journals.
 
-    A job runs while it holds what `hold` gives: the device, where launches are timed on it.
+    Each job runs inside `hold()`, which reserves the device if launches are being timed on it.
     """
 
     def __init__(
@@ -96,8 +96,8 @@ class Supervisor:
                 return
             verb = "verifying" if job.setup.verifies else "recording"
             self._announce(f"{verb} {relative(job.files[0], Path(job.setup.root))}")
-            if not journal.runs and (doom := missing.foreseen(job, _conftests(job))):
-                _give_up(job, journal, doom)
+            if not journal.runs and (failed_import := missing.foreseen(job, _conftests(job))):
+                _give_up(job, journal, failed_import)
             while wants := tuple(filter(journal.lacks, job.wants)):
                 with self._hold():
                     self._attempt(replace(job, wants=wants), journal)
@@ -106,6 +106,7 @@ class Supervisor:
                 self._cache.save(job)
 
     def _attempt(self, job: Job, journal: Journal) -> None:
+        """Runs a job in one process, and journals the step that it crashed or hung in, if any."""
         startup, before = max(job.setup.timeout, STARTUP_SECONDS), len(journal.runs)
 
         def limit(step: Step) -> float:
@@ -150,7 +151,8 @@ class Supervisor:
 
 def prepare(job: Job) -> dict[str, str]:
     """Saves the job for a driver's process, and returns what to add to its environment."""
-    write_atomically(path := Path(job.folder, "job.json"), codec.dumps(job))
+    path = Path(job.folder, "job.json")
+    write_atomically(path, codec.dumps(job))
     return {JOB_VARIABLE: str(path), **added_environment(job)}
 
 
@@ -188,11 +190,14 @@ def _give_up(job: Job, journal: Journal, ending: Ending) -> None:
     for file in job.files:
         step = Step(relative(Path(file).resolve(), Path(job.setup.root)), "import")
         journal.write(started=step, ended=ending)
-    journal.write(is_hopeless=True, is_unrepeatable=True)
+    journal.write(cannot_start=True, is_unrepeatable=True)
 
 
 def _ending(ended: process.Exit, seconds: float, *, quote: bool = False) -> Ending:
-    """How a process ended. Within a step, do not `quote`: the last error is an earlier step's."""
+    """How a process ended, with the last error that it printed if `quote` is set.
+
+    Only its output is left of such a process. Within a step, that error is an earlier step's.
+    """
     if ended.timed_out:
         return Ending("timeout", f"did not finish in {seconds:g} s")
     errors = _ERROR_LINE.findall(ended.output)[-1:] if quote else []

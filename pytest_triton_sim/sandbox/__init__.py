@@ -8,5 +8,7 @@ Neither needs privileges or namespaces. Read in this order:
 3. `syscalls.py`, `linux.py`: which calls are traced, and the kernel's interface for that.
 4. `tracer.py`: the loop that points each call at the right copy.
 
+`zones.py` and `ownership.py` say where a process may write, and whose a file is.
+
 It guards against accidents, and is no defence against hostile code.
 """

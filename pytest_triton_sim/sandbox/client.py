@@ -1,4 +1,4 @@
-"""Puts this process under a tracer, and asks that what it has seen."""
+"""Puts this process under a tracer, and asks the tracer what it has seen."""
 
 from __future__ import annotations
 
@@ -29,11 +29,13 @@ class Unavailable(Exception):
 
 @dataclass(frozen=True)
 class Look:
-    """A use of a real file, made `count` times. The file had this `stamp` at the first."""
+    """One way in which the process has used a real file."""
 
     use: Use
     path: str
+    #: How often it did so.
     count: int
+    #: The file's stamp when it was first used.
     stamp: Stamp
 
 
@@ -47,9 +49,11 @@ def start(protected: Iterable[str], writable: Iterable[str]) -> None:
         raise Unavailable(f"the processor is neither {' nor '.join(linux.MACHINES)}")
     # In the project, a search of its files would find the copies too.
     folder = Path(tempfile.mkdtemp(prefix="triton-sim-")).resolve()
-    (probe := folder / "probe").mkdir()
-    zones = (*protected, str(probe)), (*writable, *_SYSTEM_FOLDERS, str(folder))
-    orders = os.getpid(), str(folder), *([*map(os.path.realpath, each)] for each in zones)
+    probe = folder / "probe"
+    probe.mkdir()
+    protected = [os.path.realpath(each) for each in (*protected, str(probe))]
+    writable = [os.path.realpath(each) for each in (*writable, *_SYSTEM_FOLDERS, str(folder))]
+    orders = os.getpid(), str(folder), protected, writable
     process = subprocess.Popen(
         [sys.executable, "-S", "-B", "-m", tracer.__name__],
         stdin=subprocess.PIPE,

@@ -34,11 +34,14 @@ _libc.prctl.argtypes = [ctypes.c_long] * 5
 
 @dataclass(frozen=True)
 class _Processor:
-    """A processor's `column` in `Syscall.numbers`, and the positions among its registers."""
+    """How system calls are made on one kind of processor."""
 
+    #: Its position in `Syscall.numbers`.
     column: int
+    #: The number by which seccomp knows it.
     seccomp_name: int
     register_count: int
+    #: The registers that hold a call's number, its arguments, its result and the stack pointer.
     number: int
     arguments: tuple[int, ...]
     result: int
@@ -63,7 +66,7 @@ def traced_calls() -> dict[int, syscalls.Syscall]:
 
 
 def allow_tracer(pid: int) -> None:
-    """Lets a child trace this process. A kernel without Yama needs no leave, and refuses this."""
+    """Lets a child trace this process. Without Yama it may anyway, and this call fails."""
     _libc.prctl(_SET_TRACER, pid, 0, 0, 0)
 
 
@@ -164,4 +167,5 @@ class StoppedThread:
 
 def _checked(result: int) -> None:
     if result == -1:
-        raise OSError(number := ctypes.get_errno(), os.strerror(number))
+        number = ctypes.get_errno()
+        raise OSError(number, os.strerror(number))

@@ -13,7 +13,7 @@ Stamp = list[int] | None
 
 
 def stamp(path: str) -> Stamp:
-    """A value that changes when a file is written, made or deleted. A folder's says only that."""
+    """A value that changes when a file is written, made or deleted. All folders have the same."""
     try:
         found = os.stat(path)
     except OSError:
@@ -23,16 +23,18 @@ def stamp(path: str) -> Stamp:
     return [found.st_size, found.st_mtime_ns, found.st_ctime_ns, found.st_ino]
 
 
-def spelt(path: str) -> str:
+def normalize(path: str) -> str:
     """An absolute path in one spelling. After a link, `..` leads elsewhere, so it has to stay."""
     return path if "/.." in path else os.path.normpath(path)
 
 
 @dataclass
 class Looks:
-    """How often each path had each use, and its stamp at the first."""
+    """What a process has done with real files."""
 
+    #: How often each path was used in each way.
     counts: Counter[tuple[Use, str]] = field(default_factory=Counter)
+    #: Each path's stamp when it was first used.
     stamps: dict[str, Stamp] = field(default_factory=dict)
     #: What the process has made in the temporary folder, which is no input of it.
     made: set[str] = field(default_factory=set)
@@ -42,10 +44,10 @@ class Looks:
 
     def note_reading(self, path: str, use: Use) -> None:
         # Python looks for modules by the thousand, and knows installed ones by their folders.
-        is_of_imports = "/__pycache__" in path or (use is Use.LOOK and is_installed(path))
-        if is_of_imports or path.startswith(("/proc/", "/sys/")):
+        is_import = "/__pycache__" in path or (use is Use.LOOK and is_installed(path))
+        if is_import or path.startswith(("/proc/", "/sys/")):
             return
-        self._count(spelt(path), Use.LOOK if use is Use.ENTER else use)
+        self._count(normalize(path), Use.LOOK if use is Use.ENTER else use)
 
     def note_change(self, path: str, use: Use, is_writable: bool) -> None:
         """Notes what a change depends on: that its folder and its file exist, or the old bytes."""
@@ -56,7 +58,7 @@ class Looks:
             if use is not Use.REPLACE:
                 self.note_reading(path, use)
         elif use is Use.REPLACE or (use is not Use.WRITE and not os.path.lexists(path)):
-            self.made.add(spelt(path))
+            self.made.add(normalize(path))
         elif use in (Use.UPDATE, Use.MOVE):
             self.note_reading(path, use)
 

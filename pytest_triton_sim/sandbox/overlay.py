@@ -15,9 +15,11 @@ import stat
 import tempfile
 from collections.abc import Iterator
 
+from pytest_triton_sim.sandbox.ownership import is_within
 from pytest_triton_sim.sandbox.syscalls import Use
-from pytest_triton_sim.sandbox.zones import Zones, is_within
+from pytest_triton_sim.sandbox.zones import Zones
 
+#: Linux gives up on a path after so many links.
 _MAX_LINKS = 40
 _DROPS_CONTENTS = (Use.REPLACE, Use.REMOVE, Use.REMOVE_FOLDER)
 
@@ -30,7 +32,10 @@ class Answered(Exception):
 
 
 class Overlay:
-    """One process's view of the files. Paths are as it sees them, unless they are `stored`."""
+    """One process's view of the files.
+
+    A path is as the process sees it. One that is called `stored` is where the file really lies.
+    """
 
     def __init__(self, parent: str, zones: Zones) -> None:
         self.folder = tempfile.mkdtemp(dir=parent)
@@ -107,9 +112,11 @@ class Overlay:
             if target is None:
                 done = entry
                 continue
-            if (links := links + 1) > _MAX_LINKS:
+            links += 1
+            if links > _MAX_LINKS:
                 raise Answered(errno.ELOOP)
-            done = "" if target.startswith("/") else done
+            if target.startswith("/"):
+                done = ""
             waiting += target.split("/")[::-1]
         return done or "/", is_diverted
 
@@ -163,7 +170,8 @@ class Overlay:
         folder, name = os.path.split(path)
         stored = f"{self._make_shadow(folder)}/{name}"
         if os.path.lexists(stored):
-            (os.rmdir if _is_folder(stored) else os.unlink)(stored)
+            remove = os.rmdir if _is_folder(stored) else os.unlink
+            remove(stored)
         if os.path.lexists(path) and keeps_contents:
             self._copy_tree(path, stored)
         elif os.path.lexists(path):

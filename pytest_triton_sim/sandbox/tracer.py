@@ -30,8 +30,9 @@ _STOPPING = (signal.SIGSTOP, signal.SIGTSTP, signal.SIGTTIN, signal.SIGTTOU)
 
 @dataclass(frozen=True)
 class _View:
-    """What a process and its children share. It ends with its `owner`."""
+    """The files as a process and its children see them."""
 
+    #: The process whose end discards the overlay.
     owner: int
     overlay: Overlay
     looks: Looks
@@ -51,9 +52,11 @@ class _View:
 
 @dataclass(frozen=True)
 class _Changed:
-    """A running call's own `arguments`, to put back, and any `result` that it seems to give."""
+    """A running system call whose arguments the tracer has replaced."""
 
+    #: Its own arguments, to put back when it returns.
     arguments: list[int]
+    #: The result that it should seem to give, if the tracer has answered it.
     result: int | None
 
 
@@ -117,7 +120,8 @@ class Tracer:
             if call is SYSCALLS["getcwd"]:
                 result = self._tell_current_folder(thread)
             for operand in call.operands(thread.arguments):
-                if (target := self._target(thread, operand)) and operand.path is not None:
+                target = self._target(thread, operand)
+                if target and operand.path is not None:
                     data = os.fsencode(target) + b"\0"
                     if operand.is_socket:
                         data = _UNIX_FAMILY + data
@@ -182,7 +186,8 @@ class Tracer:
         elif request == "looks":
             counts, stamps = view.looks.counts.items(), view.looks.stamps
             answer = [(use.name, path, count, stamps[path]) for (use, path), count in counts]
-        with open(path := f"{view.overlay.folder}/answer.json", "w", encoding="ascii") as file:
+        path = f"{view.overlay.folder}/answer.json"
+        with open(path, "w", encoding="ascii") as file:
             json.dump(answer, file)
         return path
 
@@ -191,7 +196,8 @@ def _open_copies(pid: int, overlay: Overlay) -> list[tuple[int, str]]:
     """A process's descriptors of private copies, each with the path that it knows the file by."""
     folder = f"/proc/{pid}/fd"
     links = {int(name): os.readlink(f"{folder}/{name}") for name in os.listdir(folder)}
-    return [(n, path) for n, link in links.items() if (path := overlay.visible(link)) != link]
+    paths = {descriptor: overlay.visible(link) for descriptor, link in links.items()}
+    return [(descriptor, path) for descriptor, path in paths.items() if path != links[descriptor]]
 
 
 def _given_path(thread: linux.StoppedThread, operand: Operand) -> str:

@@ -1,6 +1,14 @@
 """The CPU stand-in: lets code written for an NPU run as far as its launches.
 
 Installing it imports nothing. Each library is adapted if and when user code imports it.
+
+1. `device.py`, `npu.py`, `triton_driver.py`: what user code sees of an NPU.
+2. `execution.py`: skips a launch, or interprets it if its results may steer later ones.
+3. `storages.py`: the one state of each tensor's memory, which the modules below keep up to date.
+4. `watch.py`: sees torch's operators. It spreads `taint.py`'s marks, and `deferred.py` puts off
+   large work. `limits.py` says how much work is done.
+5. `host_reads.py`, `raw_access.py`: give host code true values, or else tell `guesses.py`.
+6. `flow/`: says whether a guess can reach a later launch.
 """
 
 from __future__ import annotations

@@ -13,7 +13,7 @@ from typing import Any
 
 from pytest_triton_sim.standin import callers, guesses, taint
 from pytest_triton_sim.standin.flow import stack
-from pytest_triton_sim.standin.flow.function import SeedFlow
+from pytest_triton_sim.standin.flow.special import SeedFlow
 
 _CLOCKS = ("time", "perf_counter", "monotonic", "process_time")
 _SEED = 1_000_000_000

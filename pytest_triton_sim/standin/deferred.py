@@ -23,20 +23,25 @@ from pytest_triton_sim.standin.storages import is_shared, state_of
 
 @dataclass(eq=False, slots=True)
 class _Operation:
-    """A call, until it has `results`: a storage for each of `made`, then for each of `written`.
-
-    `chain` is the work of the longest line of operations that ends in it.
-    """
+    """A deferred call of an operator. Once it has run, it lets go of its inputs."""
 
     operator: Any = None
+    #: Its arguments and keywords, with an `_Argument` for each tensor.
     arguments: Any = None
+    #: The distinct contents that those tensors had.
     inputs: list[Contents] = field(default_factory=list)
+    #: The layout of each new tensor that it returns.
     made: list[Layout] = field(default_factory=list)
+    #: The inputs that it changes in place.
     written: list[Contents] = field(default_factory=list)
     work: int = 0
+    #: The work of the longest chain of operations that ends in this one.
     chain: int = 0
+    #: The seed that a random operator drew when it was called.
     seed: int | None = None
+    #: torch's default when it was called.
     default_dtype: Any = None
+    #: Once it has run: a storage for each of `made`, and then for each of `written`.
     results: list[Any] | None = None
 
 
@@ -45,7 +50,9 @@ class Contents:
     """One version of a storage's bytes. It never changes, though the storage may."""
 
     operation: _Operation
+    #: Which of the operation's results it is.
     index: int = 0
+    #: How many operations take it as an input.
     readers: int = 0
 
     @property
@@ -78,10 +85,8 @@ def defer(
     operator: Any, args: Any, kwargs: dict[str, Any], predicted: layouts.Prediction, tainted: bool
 ) -> Any:
     """The operator's result, without its values. The caller marks it, if it is `tainted`."""
-    traits, given = (
-        operators.traits(operator),
-        list(operators.tensors_in((*args, *kwargs.values()))),
-    )
+    traits = operators.traits(operator)
+    given = list(operators.tensors_in((*args, *kwargs.values())))
     operation, made = _Operation(operator, default_dtype=torch.get_default_dtype()), []
     if traits.is_random:
         operation.seed = operators.draw_seed(kwargs)
@@ -96,16 +101,20 @@ def defer(
     result = operators.replaced(predicted.result, (Layout, int), make)
     written = {t.untyped_storage()._cdata: t for t in operators.written_by(operator, args, kwargs)}
     outputs = [*made, *written.values()]
-    is_blank = traits.is_blank and not written
-    if is_blank or (tainted and all(map(_holds_many_floats, outputs))):
+    if traits.makes_zeros and not written:
+        for tensor in outputs:
+            _hold(tensor, _constant(tensor, 0), is_stale=False)
+        return result
+    if tainted and all(map(_holds_many_floats, outputs)):
         # Ones are as good as any other values that nobody computed, and safe to divide by.
         for tensor in outputs:
-            _hold(tensor, _constant(tensor, 0 if is_blank else 1), is_stale=not is_blank)
+            _hold(tensor, _constant(tensor, 1), is_stale=True)
         return result
 
     operation.work = LIMITS.work_per_call + sum(each.numel() for each in (*given, *made))
     operation.work += operators.product_macs(operator, args) // LIMITS.macs_per_element
-    operation.chain = operation.work + max(map(_chain, given * traits.reads_values), default=0)
+    read = given if traits.reads_values else []
+    operation.chain = operation.work + max(map(_chain, read), default=0)
     if operation.chain > LIMITS.steering_work:
         for tensor in outputs:
             _hold(tensor, _OUT_OF_REACH, is_stale=True)
@@ -194,7 +203,8 @@ def _pending(last: _Operation, budget: float) -> list[_Operation] | None:
             order.append(operation)
         elif operation.results is None and operation not in seen:
             seen.add(operation)
-            if (budget := budget - operation.work) < 0:
+            budget -= operation.work
+            if budget < 0:
                 return None
             stack += [(operation, True), *((each.operation, False) for each in operation.inputs)]
     return order[::-1]

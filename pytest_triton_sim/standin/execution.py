@@ -33,9 +33,8 @@ def fill_steering_inputs(call: Call) -> None:
     for name, tensor in call.tensors.items():
         if is_steering(tensor) and name not in does.writes - does.reads:
             is_useful = is_integral(tensor) and not taint.is_tainted(tensor)
-            deferred.fill_or_taint(
-                tensor, LIMITS.steering_work if is_useful else LIMITS.float_input_work
-            )
+            budget = LIMITS.steering_work if is_useful else LIMITS.float_input_work
+            deferred.fill_or_taint(tensor, budget)
 
 
 def stand_in_for(call: Call) -> None:

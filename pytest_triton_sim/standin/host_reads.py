@@ -19,8 +19,10 @@ def read(tensors: Iterable[Any]) -> bool:
     stale = list(filter(deferred.is_stale, tensors))
     budget = LIMITS.checking_work if stale and _is_only_checked() else LIMITS.steering_work
     is_filled = all(deferred.fill(tensor, budget) for tensor in stale)
-    if why := taint.first_of(tensors) or (None if is_filled else "costly"):
+    if why := taint.first_of(tensors):
         guesses.note(why)
+    elif not is_filled:
+        guesses.note("costly")
     return is_filled
 
 
@@ -28,9 +30,8 @@ def check(tensors: list[Any]) -> bool:
     """Prepares tensors for an operator that may refuse them, and says whether they are true."""
     why = taint.first_of(tensors)
     if not why and any(map(deferred.is_stale, tensors)):
-        budget = (
-            LIMITS.steering_work if stack.follow(use="raises").escapes else LIMITS.checking_work
-        )
+        may_steer = stack.follow(use="raises").escapes
+        budget = LIMITS.steering_work if may_steer else LIMITS.checking_work
         why = None if all(deferred.fill(tensor, budget) for tensor in tensors) else "costly"
     if why:
         guesses.note(why, "raises")

@@ -18,12 +18,14 @@ _remembered: dict[object, Prediction | None] = {}
 
 @dataclass(frozen=True, slots=True)
 class Layout:
-    """How a tensor lies in its storage, which has `size` bytes."""
+    """How a tensor lies in its storage."""
 
     dtype: Any
     shape: tuple[int, ...]
     strides: tuple[int, ...]
+    #: In elements, as the strides are.
     offset: int
+    #: The bytes of the whole storage.
     size: int
 
     @classmethod
@@ -32,6 +34,7 @@ class Layout:
         return cls(tensor.dtype, tensor.shape, tensor.stride(), *place)
 
     def over(self, storage: Any) -> Any:
+        """A tensor with this layout on a given storage."""
         blank = _NATIVE.empty(0, dtype=self.dtype, device="cpu")
         return blank.set_(storage, self.offset, self.shape, self.strides)
 

@@ -36,21 +36,24 @@ _COMPOSITE = torch._C.DispatchKey.CompositeImplicitAutograd
 
 @dataclass(frozen=True)
 class Traits:
-    """`name` is empty outside torch's own operators. `written` has positions and keywords.
+    """What the stand-in needs to know about one of torch's operators."""
 
-    An operator `is_layout_only` if it touches no values, `is_blank` if it makes zeros,
-    `is_composite` if it only calls others, and `is_python` if it is a library's own function.
-    """
-
+    #: Its name in `aten`, such as `add_`. It is empty for a library's operator.
     name: str
+    #: Whether it uses its inputs' values, and not only their shapes as `zeros_like` does.
     reads_values: bool
+    #: The positions and keywords of the arguments that it changes.
     written: tuple[int | str, ...]
+    #: Whether it touches no values, as a view does.
     is_layout_only: bool
-    is_blank: bool
+    #: Whether it gives zeros. On the stand-in, `empty` does too.
+    makes_zeros: bool
     is_random: bool
     #: Whether all that it does is to raise or not, as when a matrix is singular.
     is_check: bool
+    #: Whether it only calls other operators.
     is_composite: bool
+    #: Whether a library has implemented it in Python.
     is_python: bool
     takes_device: bool
 
@@ -71,7 +74,7 @@ def traits(operator: Any) -> Traits:
             or (each.name in _STATISTICS and "backward" not in name)
         ),
         is_layout_only=bool(name) and is_view and not name.startswith("resize"),
-        is_blank=name in (*UNINITIALIZED, *_ZEROS),
+        makes_zeros=name in (*UNINITIALIZED, *_ZEROS),
         is_random=torch.Tag.nondeterministic_seeded in operator.tags,
         is_check=bool(name) and not (operator._schema.returns or operator._schema.is_mutable),
         is_composite=_has_kernel(operator, _COMPOSITE)

@@ -27,7 +27,7 @@ from pytest_triton_sim.standin import (
     taint,
 )
 from pytest_triton_sim.standin.flow import stack
-from pytest_triton_sim.standin.flow.function import AddressFlow
+from pytest_triton_sim.standin.flow.special import AddressFlow
 
 #: Methods that copy the values out.
 _READS = (
@@ -145,9 +145,8 @@ def _watch_extensions() -> None:
 
     def exec_module(self: Any, module: types.ModuleType) -> None:
         real_exec(self, module)
-        if callers.package_of(vars(module)) not in ("torch", "functorch") and _uses_torch(
-            self.path
-        ):
+        is_torchs_own = callers.package_of(vars(module)) in ("torch", "functorch")
+        if not is_torchs_own and _uses_torch(self.path):
             _watch_members(module)
 
     loader.exec_module = exec_module  # type: ignore[method-assign]

@@ -16,6 +16,7 @@ from pytest_triton_sim.standin.storages import Taint, state_of
 class StepState:
     """What the running step has done so far."""
 
+    #: Whether it has launched a kernel.
     has_launched: bool = False
     #: Whether a backward pass may run code that its graph does not show.
     hides_gradients: bool = False

@@ -25,9 +25,9 @@ def install() -> None:
         if any(map(device.names_npu, given)):
             return _moved(tensor, moved, to_device=True)
         names_host = any(isinstance(x, str | torch.device) and str(x) == "cpu" for x in given)
-        return (
-            _moved(tensor, moved, False) if names_host and not device.caller_is_torch() else moved
-        )
+        if names_host and not device.caller_is_torch():
+            return _moved(tensor, moved, to_device=False)
+        return moved
 
     def contents(module: Any) -> list[Any]:
         return [*module.parameters(), *module.buffers()]

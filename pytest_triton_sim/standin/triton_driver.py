@@ -1,4 +1,4 @@
-"""The stand-in's Triton driver, which answers questions about the device and runs nothing."""
+"""Triton's runtime driver on the stand-in. It describes the device, and runs nothing."""
 
 from __future__ import annotations
 

@@ -13,7 +13,7 @@ from typing import Any
 from pytest_triton_sim.launch.compat import add_module, is_absent
 
 #: Keywords of `triton.autotune` that steer only how triton-ascend times its configs or makes them.
-_TUNER_KEYWORDS = ("hints", "auto_profile_dir", "auto_prof_dir")
+_AUTOTUNE_KEYWORDS = ("hints", "auto_profile_dir", "auto_prof_dir")
 
 
 def install(triton: Any, do_bench: Callable[..., Any], is_950: bool) -> None:
@@ -54,9 +54,9 @@ def _accept_options(triton: Any) -> None:
     triton.Config.all_kwargs = lambda config: real_all(config) | getattr(config, "options", {})
 
 
-def _accept_unknown_keys(tuner: Any) -> None:
-    """Drops the names in a tuner's `key` that are no arguments, which only later Tritons refuse."""
-    real_init = tuner.__init__
+def _accept_unknown_keys(autotuner: Any) -> None:
+    """Drops names in an autotuner's `key` that are no arguments. Later Tritons refuse them."""
+    real_init = autotuner.__init__
 
     @functools.wraps(real_init)
     def init(self: Any, /, *args: Any, **kwargs: Any) -> None:
@@ -66,11 +66,11 @@ def _accept_unknown_keys(tuner: Any) -> None:
         real_init(*call.args, **call.kwargs)
         self.keys = key
 
-    tuner.__init__ = init
+    autotuner.__init__ = init
 
 
 def _without_unknown_keywords(real: Callable[..., Any]) -> Callable[..., Any]:
-    unknown = set(_TUNER_KEYWORDS) - inspect.signature(real).parameters.keys()
+    unknown = set(_AUTOTUNE_KEYWORDS) - inspect.signature(real).parameters.keys()
 
     @functools.wraps(real)
     def autotune(*args: Any, **kwargs: Any) -> Any:

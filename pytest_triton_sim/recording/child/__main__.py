@@ -9,6 +9,7 @@ from __future__ import annotations
 import gc
 import os
 import sys
+from collections.abc import Callable
 
 from pytest_triton_sim import standin
 from pytest_triton_sim.backends.msprof import pipeline
@@ -20,15 +21,29 @@ from pytest_triton_sim.recording.child import (
     sources,
     suppress_asserts,
 )
+from pytest_triton_sim.recording.child.observer import Observer
 from pytest_triton_sim.recording.child.recorder import Recorder
 from pytest_triton_sim.recording.child.session import leave, run_session
 from pytest_triton_sim.recording.child.simulated import SimulatedRun
 from pytest_triton_sim.recording.child.verifier import Verifier
-from pytest_triton_sim.recording.job import JOB_VARIABLE, NO_SANDBOX_STATUS, DriverSetup, load_job
+from pytest_triton_sim.recording.job import (
+    JOB_VARIABLE,
+    NO_SANDBOX_STATUS,
+    DriverSetup,
+    Job,
+    Mode,
+    load_job,
+)
 from pytest_triton_sim.sandbox import client as sandbox
 from pytest_triton_sim.standin import memory
 from pytest_triton_sim.standin.imports import when_imported
 from pytest_triton_sim.system import forks
+
+_OBSERVERS: dict[Mode, Callable[[Job], Observer]] = {
+    Mode.RECORD: Recorder,
+    Mode.VERIFY: Verifier,
+    Mode.RERUN: SimulatedRun,
+}
 
 
 def main() -> None:
@@ -43,9 +58,9 @@ def main() -> None:
     if not setup.device:
         reads.install(setup)
         standin.install(setup.soc, setup.stubs)
-    if job.target:
+    if job.mode is Mode.RERUN:
         pipeline.follow_simulated_chip()
-    observer = (SimulatedRun if job.target else Verifier if setup.verifies else Recorder)(job)
+    observer = _OBSERVERS[job.mode](job)
     when_imported("triton", lambda _: hooks.install(observer))
     import torch  # Before the first step, whose time is limited.
     import torch_npu  # noqa: F401 - torch before 2.5 does not load it by itself
@@ -57,17 +72,25 @@ def main() -> None:
     if is_warm:
         sources.save()
         # A fork cannot use a device that its parent has opened.
-        if (order := forks.serve(not (setup.device and torch.npu.is_initialized()))) is None:
+        order = forks.serve(may_fork=not (setup.device and torch.npu.is_initialized()))
+        if order is None:
             leave(0)
         sandbox.branch()
-        observer.take(job := load_job(order))
-    # A generated operator has no checks of results, so each of its assertions counts.
-    if (job.target or not setup.device) and job.kind != "generated" and not setup.verifies:
+        job = load_job(order)
+        observer.take(job)
+    if _ignores_failed_checks(job):
         suppress_asserts.install(job)
     seeds.reseed()  # For the conftests.
     status = run_session(observer)
     # A 950 model can spin in its teardown. Under msprof the test fails at its launch, by design.
-    leave(0 if job.target else status)
+    leave(0 if job.mode is Mode.RERUN else status)
+
+
+def _ignores_failed_checks(job: Job) -> bool:
+    """Whether a driver's checks of results cannot hold, as launches are skipped or simulated."""
+    if job.kind == "generated":  # It has no checks of results, so each of its assertions counts.
+        return False
+    return job.mode is Mode.RERUN or (job.mode is Mode.RECORD and not job.setup.device)
 
 
 def _protect_files(setup: DriverSetup) -> None:

@@ -22,14 +22,14 @@ _CATCHING_ASSERTIONS = frozenset({"AssertionError", "Exception", "BaseException"
 
 @dataclass(frozen=True)
 class Assertion:
-    """Some `lines` of a function. One that `is_weak` can fail a kernel, but not verify it.
+    """A statement that fails the driver if some values are wrong."""
 
-    With a `helper`, it is a call of that name, and an assertion only if that function has one.
-    """
-
+    #: The function that it is in, and its lines there.
     code: types.CodeType
     lines: range
+    #: Whether it holds for most wrong results too. It can then fail a kernel, but not verify it.
     is_weak: bool = False
+    #: For a call, the name that is called. It is an assertion only if that function has one.
     helper: str | None = None
 
 
@@ -38,9 +38,11 @@ def fed_by(frames: Iterable[tuple[types.FrameType, int]]) -> list[Assertion]:
     found: list[Assertion] = []
     inner: set[object] = set()
     for frame, line in frames:
-        if any(line in lines for lines in _swallowing(frame.f_code)):
+        if any(line in lines for lines in _forgiven_lines(frame.f_code)):
             found.clear()
-        for each in (each for lines, each in _of_function(frame.f_code) if line in lines):
+        for lines, each in _feeding_lines(frame.f_code):
+            if line not in lines:
+                continue
             helper = _code_of(frame, each.helper) if each.helper else None
             if not each.helper or (helper and helper not in inner and _has_own(helper)):
                 found.append(each)
@@ -50,13 +52,13 @@ def fed_by(frames: Iterable[tuple[types.FrameType, int]]) -> list[Assertion]:
 
 def has_any(frame: types.FrameType) -> bool:
     """Whether a running function asserts on values, itself or in a helper."""
-    helpers = {each.helper for _, each in _of_function(frame.f_code) if each.helper}
+    helpers = {each.helper for _, each in _feeding_lines(frame.f_code) if each.helper}
     codes = (frame.f_code, *(_code_of(frame, helper) for helper in helpers))
     return any(map(_has_own, filter(None, codes)))
 
 
 def _has_own(code: types.CodeType) -> bool:
-    return any(not each.is_weak and not each.helper for _, each in _of_function(code))
+    return any(not each.is_weak and not each.helper for _, each in _feeding_lines(code))
 
 
 def _code_of(frame: types.FrameType, dotted: str) -> types.CodeType | None:
@@ -68,16 +70,17 @@ def _code_of(frame: types.FrameType, dotted: str) -> types.CodeType | None:
 
 
 @functools.cache
-def _of_function(code: types.CodeType) -> list[tuple[range, Assertion]]:
+def _feeding_lines(code: types.CodeType) -> list[tuple[range, Assertion]]:
     """The lines of each statement that an assertion depends on, with that assertion."""
     statements, pairs = _statements_of(code), []
     for node in statements:
         tested, helper = _tested(node)
-        if not (needed := _names(tested)) or any(node.lineno in x for x in _swallowing(code)):
+        needed, call = _names(tested), _call_of(node)
+        if not needed or any(node.lineno in lines for lines in _forgiven_lines(code)):
             continue
-        is_exit = (call := _call_of(node)) and called(call) == "exit"
+        is_exit = call is not None and called(call) == "exit"
         # What `sys.exit(main())` reads, it may only print.
-        is_weak = not _names(tested, _WEAK) or bool(is_exit and isinstance(tested[0], ast.Call))
+        is_weak = not _names(tested, _WEAK) or (is_exit and isinstance(tested[0], ast.Call))
         assertion = Assertion(code, _lines(node), is_weak, helper)
         pairs.append((_head(node), assertion))
         waiting = [(each, *_flow(each)) for each in statements]
@@ -89,7 +92,7 @@ def _of_function(code: types.CodeType) -> list[tuple[range, Assertion]]:
 
 
 @functools.cache
-def _swallowing(code: types.CodeType) -> list[range]:
+def _forgiven_lines(code: types.CodeType) -> list[range]:
     """The lines in which a failed assertion fails nothing, as it is caught or expected."""
 
     def swallows(handler: ast.ExceptHandler) -> bool:
@@ -100,8 +103,13 @@ def _swallowing(code: types.CodeType) -> list[range]:
         range(node.body[0].lineno, _lines(node.body[-1]).stop)
         for node in _statements_of(code)
         if (isinstance(node, ast.Try) and any(map(swallows, node.handlers)))
-        or (isinstance(node, ast.With) and "raises(" in ast.unparse(node.items[0]).lower())
+        or (isinstance(node, ast.With) and _expects_error(node.items[0]))
     ]
+
+
+def _expects_error(item: ast.withitem) -> bool:
+    calls = (node for node in ast.walk(item) if isinstance(node, ast.Call))
+    return any(called(call).lower().endswith("raises") for call in calls)
 
 
 def _statements_of(code: types.CodeType) -> list[ast.stmt]:
@@ -125,7 +133,8 @@ def _bodies(file: str) -> dict[tuple[str, int], list[ast.stmt]]:
 def _statements(nodes: Iterable[ast.AST]) -> Iterator[ast.stmt]:
     for node in nodes:
         if not isinstance(node, ast.FunctionDef | ast.ClassDef | ast.expr):
-            yield from [node] if isinstance(node, ast.stmt) else []
+            if isinstance(node, ast.stmt):
+                yield node
             yield from _statements(ast.iter_child_nodes(node))
 
 
@@ -175,12 +184,18 @@ def _names(nodes: Iterable[ast.AST], ignored: frozenset[str] = frozenset()) -> s
     found: set[str] = set()
     for node in nodes:
         asked = called(node) if isinstance(node, ast.Call) else getattr(node, "attr", "")
-        is_identity = isinstance(node, ast.Compare) and ast.unparse(node).endswith(" None")
         if isinstance(node, ast.Name):
             found.add(node.id)
-        elif asked not in _LAYOUT and asked not in ignored and not is_identity:
+        elif asked not in _LAYOUT and asked not in ignored and not _compares_with_none(node):
             found |= _names(ast.iter_child_nodes(node), ignored)
     return found
+
+
+def _compares_with_none(node: ast.AST) -> bool:
+    match node:
+        case ast.Compare(comparators=[*_, ast.Constant(value=None)]):
+            return True
+    return False
 
 
 def _head(node: ast.stmt) -> range:

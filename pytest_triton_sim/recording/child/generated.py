@@ -28,10 +28,12 @@ _READS = ("item", "tolist", "numpy", "__int__", "__index__", "__float__", "nonze
 
 
 class _Listing(NamedTuple):
-    """The cases in the JSON Lines file `name`, with the elements of each."""
+    """A task's cases, as a JSON Lines file lists them."""
 
+    #: The file's name.
     name: str
     cases: list[dict[str, Any]]
+    #: How many elements the inputs of each case have.
     sizes: list[int]
 
 
@@ -42,7 +44,7 @@ def run(file: Path, name: str, observer: Observer) -> None:
     calls: dict[str, list[tuple[Any, Step]]] = {}
 
     def prepare() -> None:
-        listing = _listing(task_file)
+        listing = _read_listing(task_file)
         operator = script.load(file, "generated_operator")
         task = operator if task_file == file else script.load(task_file, "generated_task")
         choices = _choices(task, listing, name, observer)
@@ -59,7 +61,7 @@ def run(file: Path, name: str, observer: Observer) -> None:
 
         model = loaded["model"](*loaded["init_inputs"]())
         model = model.to("npu") if isinstance(model, torch.nn.Module) else model
-        inputs = _on_npu(arguments)
+        inputs = _move_to_npu(arguments)
         with torch.no_grad(), contextlib.ExitStack() as stack:
             if step.made_up:
                 for tensor in filter(_is_integers, inputs):
@@ -113,7 +115,7 @@ def _choices(
         listed = [each["inputs"] for each in listing.cases]
         chosen = list(choose(want, listed, listing.sizes, "listed-case", listing.name))
         if not hasattr(task, "get_input_groups"):
-            return [_made_up(listed[index], step) for index, step in chosen]
+            return [_make_up_inputs(listed[index], step) for index, step in chosen]
         first = chosen[0][0] if chosen else 0
         if len(groups_of(first)) > 1:  # The task has its own way to its cases.
             return from_groups(want, first)
@@ -130,9 +132,9 @@ def _choices(
     return from_listing if listing else from_groups
 
 
-def _made_up(entries: list[dict[str, Any]], step: Step) -> tuple[Any, Step]:
+def _make_up_inputs(entries: list[dict[str, Any]], step: Step) -> tuple[Any, Step]:
     reseed()
-    inputs = list(map(_make, entries))
+    inputs = list(map(_make_input, entries))
     made_up = tuple(
         str(entry.get("name", f"input {number}"))
         for number, (entry, value) in enumerate(zip(entries, inputs, strict=True), 1)
@@ -175,7 +177,7 @@ def _is_integers(value: Any) -> bool:
     return hasattr(value, "untyped_storage") and is_integral(value)
 
 
-def _listing(task_file: Path) -> _Listing | None:
+def _read_listing(task_file: Path) -> _Listing | None:
     names = (task_file.stem, task_file.stem.removesuffix("_torch"))
     path = next(filter(Path.is_file, (task_file.with_name(f"{n}.json") for n in names)), None)
     if path is None:
@@ -200,7 +202,7 @@ def _listed_elements(entry: dict[str, Any]) -> int:
     return sum(math.prod(shape) for shape in shapes if shape is not None)
 
 
-def _make(entry: dict[str, Any]) -> Any:
+def _make_input(entry: dict[str, Any]) -> Any:
     import torch
 
     if entry.get("type") != "tensor":
@@ -220,7 +222,7 @@ def _elements(value: Any) -> int:
     return int(value.numel()) if hasattr(value, "numel") else 0
 
 
-def _on_npu(value: Any) -> Any:
+def _move_to_npu(value: Any) -> Any:
     if type(value) in (list, tuple):
-        return type(value)(map(_on_npu, value))
+        return type(value)(map(_move_to_npu, value))
     return value.to("npu") if hasattr(value, "numel") else value

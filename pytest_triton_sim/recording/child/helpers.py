@@ -13,6 +13,7 @@ from pytest_triton_sim.recording.job import Job
 from pytest_triton_sim.standin import callers
 from pytest_triton_sim.system.files import relative
 
+_IMPORT_SYSTEM = ("importlib", callers.PLUGIN)
 _notes: list[Note] = []
 
 
@@ -40,7 +41,7 @@ class _LastResort:
 
 def _importing_folder() -> Path:
     """The folder of the file that is importing. A helper's neighbours are for it alone."""
-    importer = callers.first(lambda module: callers.is_plugin(module) or callers.is_python(module))
+    importer = callers.first(lambda module: callers.package_of(module) in _IMPORT_SYSTEM)
     return Path(importer.f_code.co_filename).parent if importer else Path()
 
 

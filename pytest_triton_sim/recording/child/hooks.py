@@ -16,7 +16,7 @@ from typing import Any
 from pytest_triton_sim.launch import compat
 from pytest_triton_sim.launch.describe import Call, bind, resolve_grid
 from pytest_triton_sim.recording.child.observer import Observer
-from pytest_triton_sim.recording.child.tuning import TunerHook
+from pytest_triton_sim.recording.child.tuning import AutotunerHook
 
 _FIRST_CALL = "_triton_sim_call"
 
@@ -29,7 +29,7 @@ def install(observer: Observer) -> None:
     if not triton.__version__.startswith("3."):
         raise RuntimeError(f"Triton {triton.__version__} is not supported; use triton-ascend 3.x")
     compat.install()
-    tuning = TunerHook(observer)
+    tuning = AutotunerHook(observer)
     tuning.install(Autotuner, KernelInterface)
     tuning.follow_heuristics(Heuristics)
     real_run, real_runner = JITFunction.run, CompiledKernel.__getitem__

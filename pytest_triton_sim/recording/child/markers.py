@@ -90,7 +90,8 @@ def _by_marker(variants: Items) -> dict[tuple[str, int, str], tuple[pytest.Mark,
         for mark in reversed(list(variant.iter_markers(markers.NAME))):
             text = repr(mark)
             seen[text] += 1
-            key = text, seen[text], variant.nodeid * any(mark is each for each in own)
+            is_own = any(mark is each for each in own)
+            key = text, seen[text], variant.nodeid if is_own else ""
             found.setdefault(key, (mark, []))[1].append(variant)
     return found
 

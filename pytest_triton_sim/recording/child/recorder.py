@@ -40,13 +40,17 @@ from pytest_triton_sim.system.files import DISK_FAULTS, unwritable
 
 
 class Recorder(Observer):
+    """Stores each new launch, then makes it on a device or hands it to the stand-in."""
+
     def __init__(self, job: Job) -> None:
         super().__init__(job)
+        #: How many of the names in `lacks.asked` come from imports, once a driver has run.
         self._asked_by_imports: int | None = None
         #: A guess that a conftest or an import may have acted on. It holds for every step.
         self._lasting_guess: Note | None = None
         #: Whether an earlier step may have left a guess behind, as in a cache or a fixture.
-        self._is_spoilt = False
+        self._may_hold_guess = False
+        #: The names of all kernels that this process has launched.
         self._symbols: set[str] = set()
         #: The places of the kernels that the step launched from a test that has assertions.
         self._asserted: set[str] = set()
@@ -89,7 +93,7 @@ class Recorder(Observer):
         )
 
     def _begin_step(self, step: Step) -> None:
-        if self._is_spoilt:
+        if self._may_hold_guess:
             raise NeedsNewProcess
         self._lasting_guess = self._lasting_guess or guesses.escaped()
         guesses.start(self._lasting_guess)
@@ -110,7 +114,7 @@ class Recorder(Observer):
         if step.kind == "import":
             self._lasting_guess = guess
         else:
-            self._is_spoilt = guess is not None and self._lasting_guess is None
+            self._may_hold_guess = guess is not None and self._lasting_guess is None
         return replace(ending, guess=guess, deciding_guess=deciding)
 
     def _is_under_assertions(self) -> bool:
@@ -167,7 +171,7 @@ class Recorder(Observer):
             programs=math.prod(call.grid),
             cores=chips.nearest_chip(self.job.setup.soc).cores_for(launch.multiplies),
             specialization=launch.specialization(),
-            notes=(*helpers.notes(), *_lacked()),
+            notes=(*helpers.notes(), *_notes_on_lacks()),
         )
         stored = run.launches_of(place)
         if not policy.should_store(run.step, recorded, stored, self.job.required, with_data):
@@ -223,5 +227,5 @@ def _doubts(
     return tuple(doubts)
 
 
-def _lacked() -> list[Note]:
+def _notes_on_lacks() -> list[Note]:
     return [Note("stand-in-lacks", {"names": ", ".join(lacks.asked)})] if lacks.asked else []

@@ -1,7 +1,7 @@
-"""Makes importing the project quick and true: bytecode, and functions' extents, go by content.
+"""Caches the project's bytecode, and where each function ends, by the content of its file.
 
-Python trusts a `.pyc` whose source has the same size and second, which an edit may keep. And
-Triton tokenizes each kernel twice at every import, which is much of a library's start.
+Python's own `.pyc` goes by a file's size and time to the second, which an edit may leave as they
+were. And Triton tokenizes each kernel twice to find its end, which is much of a library's import.
 """
 
 from __future__ import annotations

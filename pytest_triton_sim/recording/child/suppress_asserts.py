@@ -158,8 +158,9 @@ def _lines_of_input_checks(tree: ast.Module) -> Iterator[int]:
     for function in (node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef)):
         if function.args.args and not is_test_function(function.name):
             nodes = list(ast.walk(function))
-            calls = (node for node in nodes if isinstance(node, ast.Call))
-            launch = min((c.lineno for c in calls if isinstance(c.func, ast.Subscript)), default=0)
+            calls = [node for node in nodes if isinstance(node, ast.Call)]
+            launches = [call for call in calls if isinstance(call.func, ast.Subscript)]
+            launch = min((call.lineno for call in launches), default=0)
             for node in nodes:
                 if isinstance(node, ast.Assert | ast.Raise) and node.lineno < launch:
                     yield from range(node.lineno, (node.end_lineno or node.lineno) + 1)

@@ -45,8 +45,8 @@ class PytestRunner:
         def body() -> Ending | None:
             self._file, self._ending, self._collected = file.resolve(), None, []
             kept = set(items := self._session.perform_collect([_collectable(file)]))
-            tests.extend(self._grouped(items))
-            off = self._grouped(item for item in self._collected if item not in kept)
+            tests.extend(self._group_variants(items))
+            off = self._group_variants(item for item in self._collected if item not in kept)
             markers.note_switched_off(tests, off, self._observer)
             if self._job.only and not (tests or off) and self._ending is None:
                 self._observer.journal.write(problem=f"no test matches {name}::{self._job.only[0]}")
@@ -56,7 +56,7 @@ class PytestRunner:
         return tests
 
     def run(self, tests: list[Items]) -> None:
-        job, listed = self._job, list(map(_listed, tests))
+        job, listed = self._job, list(map(_describe_test, tests))
         items = {id_of_variant(item): item for test in reversed(tests) for item in reversed(test)}
         for first, *others in (test.variants for test in listed):
             entry = ListedTest(first.function, first.owner, 1 + len(others))
@@ -84,13 +84,13 @@ class PytestRunner:
             return self._observer.run(step, lambda: self._execute(item))
 
     def _execute(self, item: pytest.Function) -> Ending | None:
-        self._ending, budgets = None, _budgets(item)
+        self._ending, budgets = None, _count_budgets(item)
         try:
             # With the module as the next item, its fixtures stay up for whichever test follows.
             item.ihook.pytest_runtest_protocol(item=item, nextitem=item.getparent(pytest.Module))
         finally:
             os.chdir(self._job.setup.cwd)
-        if _budgets(item) > budgets:
+        if _count_budgets(item) > budgets:
             self._observer.journal.write(
                 problem=f"{id_of_test(item)} got a max_cycles while it ran, too late to be "
                 "checked; add the marker as a decorator, or in pytest_collection_modifyitems"
@@ -99,7 +99,7 @@ class PytestRunner:
             _release_failure()
         return self._ending
 
-    def _grouped(self, items: Iterable[object]) -> list[Items]:
+    def _group_variants(self, items: Iterable[object]) -> list[Items]:
         tests: dict[str, Items] = {}
         for item in items:
             if isinstance(item, pytest.Function) and is_chosen(item.nodeid, self._job.only):
@@ -135,7 +135,7 @@ class PytestRunner:
                 self._ending = Ending("xfailed", getattr(report, "wasxfail", ""))
 
 
-def _listed(items: Items) -> policy.CollectedTest:
+def _describe_test(items: Items) -> policy.CollectedTest:
     """A test as plain data."""
     function, owner = id_of_test(items[0]), markers.owner_of(items[0])
     signature = tuple(inspect.signature(items[0].function).parameters)
@@ -184,7 +184,7 @@ def _work_budget(step: Step) -> contextlib.AbstractContextManager[None]:
     return watch.budget(policy.MAX_WIDENED_WORK)
 
 
-def _budgets(item: pytest.Function) -> int:
+def _count_budgets(item: pytest.Function) -> int:
     return sum("max_cycles" in mark.kwargs for mark in item.iter_markers(marker.NAME))
 
 

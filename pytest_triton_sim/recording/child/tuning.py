@@ -1,8 +1,8 @@
 """Pins autotuning. It is the one place that patches Triton's `Autotuner` and its subclasses.
 
-While recording on a device the tuner runs as usual, and only its trials are hidden. Anywhere else
-nothing can be timed, so the tuner's own `run` is bypassed. That also keeps made-up winners out of
-the tuning caches that libraries keep on disk.
+While recording on a device the autotuner runs as usual, and only its trials are hidden. Anywhere
+else nothing can be timed, so the autotuner's own `run` is bypassed. That also keeps made-up winners
+out of the tuning caches that libraries keep on disk.
 """
 
 from __future__ import annotations
@@ -19,22 +19,22 @@ from pytest_triton_sim.launch.functions import unwrap_jit
 from pytest_triton_sim.model import Config
 from pytest_triton_sim.recording.child.observer import Observer
 from pytest_triton_sim.recording.child.tracing import place_of
-from pytest_triton_sim.recording.job import Job
+from pytest_triton_sim.recording.job import Job, Mode
 
 _TRIAL_METHODS = ("_bench", "_batch_bench", "_profile")
 
 
 @dataclass(frozen=True)
-class _TunerCall:
-    """One call of a tuner."""
+class _AutotunerCall:
+    """One call of an autotuner."""
 
-    tuner: Any
+    autotuner: Any
     args: tuple[Any, ...]
     kwargs: dict[str, Any]
 
 
-class TunerHook:
-    """Patches the tuners, and tells the launch hook which one it is being called from."""
+class AutotunerHook:
+    """Patches the autotuners, and tells the launch hook which one it is being called from."""
 
     def __init__(self, observer: Observer) -> None:
         self.in_trial = False
@@ -43,28 +43,30 @@ class TunerHook:
         #: The heuristics of the running launch, by the name that each sets.
         self.heuristics: dict[str, Any] = {}
         self._observer = observer
-        self._tuned: _TunerCall | None = None
+        self._tuned: _AutotunerCall | None = None
 
-    def install(self, autotuner: Any, interface: Any) -> None:
-        real_init, real_subscript = autotuner.__init__, interface.__getitem__
+    def install(self, autotuner_class: Any, interface: Any) -> None:
+        real_init, real_subscript = autotuner_class.__init__, interface.__getitem__
 
         # Hooking instances catches subclasses that override `run` or `_bench`.
         @functools.wraps(real_init)
-        def init(tuner: Any, /, *args: Any, **kwargs: Any) -> None:
-            real_init(tuner, *args, **kwargs)
-            tuner.run = functools.partial(self._run, tuner)
+        def init(autotuner: Any, /, *args: Any, **kwargs: Any) -> None:
+            real_init(autotuner, *args, **kwargs)
+            autotuner.run = functools.partial(self._run, autotuner)
             for name in _TRIAL_METHODS:
-                if hasattr(tuner, name):
-                    setattr(tuner, name, functools.partial(self._trial, getattr(tuner, name)))
+                if hasattr(autotuner, name):
+                    trial = functools.partial(self._trial, getattr(autotuner, name))
+                    setattr(autotuner, name, trial)
 
         def subscript(kernel: Any, grid: Any) -> Any:
-            # A cached launch would pass the tuner by, and be recorded without its other configs.
-            if _caches_launches(kernel) and any(isinstance(x, autotuner) for x in _layers(kernel)):
+            # A cached launch would skip the autotuner, and be recorded without its other configs.
+            inner = _layers(kernel) if _caches_launches(kernel) else ()
+            if any(isinstance(layer, autotuner_class) for layer in inner):
                 for cache in kernel.kernel_cache:
                     cache.clear()
             return real_subscript(kernel, grid)
 
-        autotuner.__init__ = init
+        autotuner_class.__init__ = init
         if not self._job.setup.device:
             interface.__getitem__ = subscript
 
@@ -86,68 +88,68 @@ class TunerHook:
         return self._observer.job
 
     @property
-    def _tunes(self) -> bool:
-        """Whether tuners run as usual: while recording on a device."""
-        return self._job.setup.device and not self._job.target
+    def _times_configs(self) -> bool:
+        """Whether autotuners run as usual: while recording on a device."""
+        return self._job.setup.device and self._job.mode is Mode.RECORD
 
     @property
     def config(self) -> Config | None:
-        config = getattr(self._tuned.tuner, "best_config", None) if self._tuned else None
-        return _settings(config, self._tuned.tuner) if config and self._tuned else None
+        config = getattr(self._tuned.autotuner, "best_config", None) if self._tuned else None
+        return _settings(config, self._tuned.autotuner) if config and self._tuned else None
 
     def alternatives(self) -> list[Call]:
-        """The current launch under each of the tuner's other configs."""
+        """The current launch under each of the autotuner's other configs."""
         if (tuned := self._tuned) is None:
             return []
-        chosen = tuned.tuner.best_config
+        chosen = tuned.autotuner.best_config
         calls: list[Call] = []
         with mock.patch.multiple(self, collected=calls), contextlib.ExitStack() as stack:
             # A caching wrapper holds a lock while it launches, so it would deadlock: bypass it.
-            for layer in filter(_caches_launches, _layers(tuned.tuner)):
+            for layer in filter(_caches_launches, _layers(tuned.autotuner)):
                 stack.enter_context(mock.patch.object(layer, "run", layer.fn.run))
             for config in self._configs(tuned):
-                if _settings(config, tuned.tuner) != _settings(chosen, tuned.tuner):
-                    # A config that cannot even be called is no candidate for the tuner either.
+                if _settings(config, tuned.autotuner) != _settings(chosen, tuned.autotuner):
+                    # A config that cannot even be called is no candidate for the autotuner either.
                     with contextlib.suppress(Exception):
                         _call(tuned, config)
-        tuned.tuner.best_config = chosen
+        tuned.autotuner.best_config = chosen
         return calls
 
-    def _run(self, tuner: Any, /, *args: Any, **kwargs: Any) -> Any:
-        with mock.patch.multiple(self, _tuned=_TunerCall(tuner, args, kwargs)):
+    def _run(self, autotuner: Any, /, *args: Any, **kwargs: Any) -> Any:
+        with mock.patch.multiple(self, _tuned=_AutotunerCall(autotuner, args, kwargs)):
             assert self._tuned is not None
-            if self._tunes:
-                return type(tuner).run(tuner, *args, **kwargs)
+            if self._times_configs:
+                return type(autotuner).run(autotuner, *args, **kwargs)
             configs = self._configs(self._tuned)
             pins = self._job.target.configs if self._job.target else self._job.pins
-            pin = pins.get(place_of(unwrap_jit(tuner)))
-            config = next((c for c in configs if _settings(c, tuner) == pin), configs[0])
+            pin = pins.get(place_of(unwrap_jit(autotuner)))
+            config = next((c for c in configs if _settings(c, autotuner) == pin), configs[0])
             if config.pre_hook is not None:
-                config.pre_hook({**tuner.nargs, **kwargs, **config.all_kwargs()})
+                config.pre_hook({**autotuner.nargs, **kwargs, **config.all_kwargs()})
             return _call(self._tuned, config)
 
     def _trial(self, method: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         with mock.patch.multiple(self, in_trial=True):
             return method(*args, **kwargs)
 
-    def _configs(self, tuned: _TunerCall) -> list[Any]:
-        tuner = tuned.tuner
-        if hasattr(tuner, "generate_key_and_configs"):
-            tuner.generate_key_and_configs(*tuned.args, **tuned.kwargs)
-        elif hasattr(tuner, "_gen_tile_configs") and not self._tunes:
+    def _configs(self, tuned: _AutotunerCall) -> list[Any]:
+        autotuner = tuned.autotuner
+        if hasattr(autotuner, "generate_key_and_configs"):
+            autotuner.generate_key_and_configs(*tuned.args, **tuned.kwargs)
+        elif hasattr(autotuner, "_gen_tile_configs") and not self._times_configs:
             self._generate_by_running(tuned)
-        tuner.nargs = dict(zip(tuner.arg_names, tuned.args, strict=False))
-        pruned = tuner.prune_configs(tuned.kwargs) if len(tuner.configs) > 1 else None
-        return list(pruned or tuner.configs)
+        autotuner.nargs = dict(zip(autotuner.arg_names, tuned.args, strict=False))
+        pruned = autotuner.prune_configs(tuned.kwargs) if len(autotuner.configs) > 1 else None
+        return list(pruned or autotuner.configs)
 
-    def _generate_by_running(self, tuned: _TunerCall) -> None:
-        """Runs the tiling tuner of 3.2.0 without launching: it makes its configs inside `run`."""
-        tuner = tuned.tuner
-        tuner.cache.clear()
-        tuner._bench = lambda *args, **kwargs: [0.0]
-        tuner._batch_bench = lambda *args, configs, **kwargs: dict.fromkeys(configs, 0.0)
+    def _generate_by_running(self, tuned: _AutotunerCall) -> None:
+        """Runs 3.2.0's tiling autotuner without launching: it makes its configs inside `run`."""
+        autotuner = tuned.autotuner
+        autotuner.cache.clear()
+        autotuner._bench = lambda *args, **kwargs: [0.0]
+        autotuner._batch_bench = lambda *args, configs, **kwargs: dict.fromkeys(configs, 0.0)
         with mock.patch.multiple(self, collected=[]):
-            type(tuner).run(tuner, *tuned.args, **tuned.kwargs)
+            type(autotuner).run(autotuner, *tuned.args, **tuned.kwargs)
 
 
 def _layers(kernel: Any) -> Iterator[Any]:
@@ -161,15 +163,15 @@ def _caches_launches(layer: Any) -> bool:
     return isinstance(getattr(layer, "kernel_cache", None), tuple)
 
 
-def _call(tuned: _TunerCall, config: Any) -> Any:
-    tuned.tuner.best_config = config
+def _call(tuned: _AutotunerCall, config: Any) -> Any:
+    tuned.autotuner.best_config = config
     to_fit = getattr(config, "ubtune_cfg", None) or {}  # The options that make it fit UB.
-    return tuned.tuner.fn.run(*tuned.args, **(config.all_kwargs() | tuned.kwargs | to_fit))
+    return tuned.autotuner.fn.run(*tuned.args, **(config.all_kwargs() | tuned.kwargs | to_fit))
 
 
-def _settings(config: Any, tuner: Any) -> Config:
-    """A config's own arguments, and the options in which the tuner's configs differ."""
-    others = [other.all_kwargs() for other in tuner.configs]
+def _settings(config: Any, autotuner: Any) -> Config:
+    """A config's own arguments, and the options in which the autotuner's configs differ."""
+    others = [other.all_kwargs() for other in autotuner.configs]
     return {
         name: str(value)
         for name, value in config.all_kwargs().items()

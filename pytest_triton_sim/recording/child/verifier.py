@@ -129,10 +129,8 @@ class Verifier(Observer):
         if error is None or error.__traceback__ is None:
             return None
         is_meant = isinstance(error, AssertionError | SystemExit | pytest.fail.Exception)
-        is_raised = isinstance(error, ValueError | RuntimeError) and _is_at_raise(
-            error.__traceback__
-        )
-        if not is_meant and not is_raised:
+        may_be_meant = isinstance(error, ValueError | RuntimeError)
+        if not is_meant and not (may_be_meant and _is_at_raise(error.__traceback__)):
             return None
         return self._reads.failed_by(error) or self._failed_by(error.__context__)
 

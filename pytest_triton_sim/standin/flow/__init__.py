@@ -6,6 +6,7 @@ that cannot be followed, counts as an *escape*. Names of functions and variables
 
 1. `frames.py`: finds a running function's source, and the expression that it is evaluating.
 2. `callees.py`: which calls change nothing.
-3. `function.py`: follows a value through one function, with `variables.py` and `carriers.py`.
-4. `stack.py`: follows it from function to caller.
+3. `expressions.py`: follows a value through an expression, with `variables.py` and `carriers.py`.
+4. `function.py`: follows it through one function, to an `outcome.py`. `special.py` has variations.
+5. `stack.py`: follows it from function to caller.
 """

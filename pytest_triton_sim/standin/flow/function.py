@@ -1,8 +1,6 @@
-"""Follows a value through the statements of one function.
+"""Follows a value through the statements of one function. `expressions.py` defines the terms.
 
-An expression or a name *carries* the value if it may differ when the value does. A statement is
-*steered* if the value may decide whether it runs. A failed assertion ends a driver on a device, so
-it steers nothing, unless it is caught.
+A failed assertion ends a driver on a device, so it steers nothing, unless it is caught.
 """
 
 from __future__ import annotations
@@ -12,50 +10,19 @@ import contextlib
 import inspect
 import numbers
 import types
-from collections.abc import Collection, Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from pytest_triton_sim.standin.flow import callees, frames, variables
-from pytest_triton_sim.standin.flow.carriers import Carriers
+from pytest_triton_sim.standin.flow.expressions import ExpressionFlow, parts
 from pytest_triton_sim.standin.flow.frames import Scope
-from pytest_triton_sim.standin.flow.variables import Comprehension
+from pytest_triton_sim.standin.flow.outcome import Outcome, Start
 
+#: The kinds of statement, such as `break`, by which the value may decide to leave a block.
 _Jumps = set[type[ast.stmt]]
 
 
-@dataclass(frozen=True)
-class Start:
-    """How the value gets into a function."""
-
-    #: The nodes being evaluated, which may raise because of it.
-    running: Collection[ast.AST] = ()
-    #: Whether they give it as their result too.
-    gives_value: bool = False
-    #: The function that has returned it, which was followed already.
-    returned_by: types.CodeType | None = None
-    #: Whether the running call is known to do nothing with it but return it.
-    is_only_returned: bool = False
-    #: Whether all parameters carry it.
-    in_parameters: bool = False
-    #: Whether the whole function is steered.
-    is_steered: bool = False
-
-
-@dataclass
-class Outcome:
-    #: The first line at which the value may leave the function, other than as its result.
-    escape: int | None = None
-    is_returned: bool = False
-    #: Whether it decides on an exit, or on an error that is no failed assertion.
-    may_stop: bool = False
-    #: Whether it decides on a call that may launch.
-    may_decide_launch: bool = False
-    #: Whether it becomes a random generator's seed. Only a `SeedFlow` looks for that.
-    is_seed: bool = False
-
-
-class Flow:
+class Flow(ExpressionFlow):
     """Finds where a value goes in a `scope`. `objects` has what its names now stand for."""
 
     def __init__(
@@ -65,27 +32,22 @@ class Flow:
         start: Start,
         callers: frozenset[types.CodeType] = frozenset(),
     ) -> None:
-        self.outcome = Outcome()
-        self._scope, self._start, self._callers = scope, start, callers
-        self._objects = dict(objects)
+        super().__init__(scope, objects, start)
+        #: The functions that are being followed already, so that a recursion ends.
+        self._callers = callers
+        #: The names of numbers and strings, which `+=` changes for nobody else.
         self._immutable = {
-            k for k, v in objects.items() if issubclass(type(v), numbers.Number | str)
+            name for name, value in objects.items() if issubclass(type(value), numbers.Number | str)
         }
-        self._carriers = Carriers()
-        self._sources = _sources(start)
-        self._new_containers = variables.new_containers(scope)
-        self._line = 0
-        self._loop_line: int | None = None
-        self._escape_count = 0
-        #: Whether an error in this statement is caught, and whether the value may cause one.
-        self._is_caught = self._is_touched = False
-        #: Whether escapes are passed over, as the statement will be followed again.
-        self._is_muted = False
+        #: Whether an error in the statement being followed is caught.
+        self._is_caught = False
         known = -1
+        # A name that turns out to carry the value everywhere affects earlier statements too.
         while known < len(self._carriers.lasting):
             known, self._carriers.now = len(self._carriers.lasting), set()
-            for name in variables.parameters(scope) if start.in_parameters else ():
-                self._carry(name)
+            if start.in_parameters:
+                for name in variables.parameters(scope):
+                    self._carry(name)
             self._block(scope.body, start.is_steered)
 
     def _block(self, statements: Iterable[ast.stmt], steered: bool) -> _Jumps:
@@ -129,7 +91,7 @@ class Flow:
             case ast.Delete(targets=targets):
                 self._assign([t for t in targets if not isinstance(t, ast.Name)], False, steered)
             case ast.Expr() | ast.Assert() | ast.Raise():
-                if self._any_carries(_parts(node), steered) or steered:
+                if self._any_carries(parts(node), steered) or steered:
                     self._is_touched = True
             case ast.Pass() | ast.AnnAssign() | ast.Import() | ast.ImportFrom():
                 pass
@@ -202,22 +164,6 @@ class Flow:
         self._is_caught = was_caught
         return jumps
 
-    def _assign(self, targets: Iterable[ast.expr], carries: bool, steered: bool) -> None:
-        for target in targets:
-            if isinstance(target, ast.Tuple | ast.List | ast.Starred):
-                self._assign(_parts(target), carries, steered)
-            elif isinstance(target, ast.Name):
-                if carries or steered:
-                    self._carry(target.id)
-                else:
-                    self._carriers.now.discard(target.id)
-            elif self._carries(target, steered) or carries or steered:
-                owner = target.value if isinstance(target, ast.Subscript) else None
-                if isinstance(owner, ast.Name) and owner.id in self._new_containers:
-                    self._carry(owner.id, is_lasting=True)
-                else:
-                    self._escapes()
-
     def _update(self, node: ast.AugAssign, steered: bool) -> None:
         """Follows `x += y`, which changes a tensor or a list for all who hold it."""
         carries = self._any_carries([node.target, node.value], steered)
@@ -231,101 +177,7 @@ class Flow:
         else:
             self._escapes()
 
-    def _carry(self, name: str, is_lasting: bool = False) -> None:
-        self._carriers.add(name, is_lasting or name in variables.captured_names(self._scope))
-        # What it stands for now says nothing of later.
-        self._objects[name] = callees.UNKNOWN
-        is_exported = (
-            isinstance(self._scope, ast.Module) and self._objects["__name__"] != "__main__"
-        )
-        if is_exported or name in variables.shared_names(self._scope):
-            self._escapes()
-
-    def _escapes(self, may_decide_launch: bool = False) -> None:
-        if self._is_muted:
-            return
-        self._escape_count += 1
-        self.outcome.may_decide_launch |= may_decide_launch
-        line = min(self._line, self._loop_line or self._line)
-        if self.outcome.escape is None or line < self.outcome.escape:
-            self.outcome.escape = line
-
-    def _any_carries(self, nodes: Iterable[ast.expr], steered: bool) -> bool:
-        return any([self._carries(node, steered) for node in nodes])  # noqa: C419 - each is followed
-
-    def _carries(self, node: ast.expr, steered: bool) -> bool:
-        carries = self._from_parts(node, steered) or node in self._sources
-        self._is_touched |= carries or node in self._start.running
-        return carries
-
-    def _from_parts(self, node: ast.expr, steered: bool) -> bool:
-        match node:
-            case ast.Name(id=name):
-                return name in self._carriers
-            case ast.Call():
-                return self._call(node, steered)
-            case ast.BoolOp() | ast.IfExp():
-                return self._in_turn(_parts(node), steered)
-            case ast.NamedExpr(target=target, value=value):
-                with self._carriers.maybe():
-                    self._assign([target], carries := self._carries(value, steered), steered)
-                return carries
-            case ast.Lambda(args=arguments, body=body):
-                defaults = [*arguments.defaults, *filter(None, arguments.kw_defaults)]
-                has_default = self._any_carries(defaults, steered)
-                with self._carriers.hiding(variables.parameters(node)):
-                    return self._carries(body, steered) or has_default
-            case ast.Yield() | ast.YieldFrom() | ast.Await():
-                if self._any_carries(_parts(node), steered) or steered:
-                    self._escapes()
-                return False
-        if isinstance(node, Comprehension):
-            return self._comprehension(node, steered)
-        return self._any_carries(_parts(node), steered)
-
-    def _comprehension(self, node: Comprehension, steered: bool) -> bool:
-        carries = self._carries(node.generators[0].iter, steered)
-        with self._carriers.hiding(variables.loop_variables(node)):
-            for loop in node.generators:
-                if loop is not node.generators[0]:
-                    carries |= self._carries(loop.iter, steered or carries)
-                self._assign([loop.target], carries, False)
-                carries |= self._in_turn(loop.ifs, steered or carries)
-            return self._any_carries(_parts(node), steered or carries) or carries
-
-    def _in_turn(self, nodes: Iterable[ast.expr], steered: bool) -> bool:
-        """Follows expressions of which each decides whether the later ones are evaluated."""
-        carries = False
-        for node in nodes:
-            carries |= self._carries(node, steered or carries)
-        return carries
-
-    def _call(self, node: ast.Call, steered: bool) -> bool:
-        arguments = [*node.args, *(keyword.value for keyword in node.keywords)]
-        carries = self._any_carries([node.func, *arguments], steered)
-        if callees.reads_variables(node, self._objects):
-            carries |= bool(self._carriers.now or self._carriers.lasting)
-        function = callees.python_function(callees.resolve(node.func, self._objects))
-        has_returned = function is not None and function.__code__ is self._start.returned_by
-        has_returned |= self._start.is_only_returned
-        reads_value = self._start.gives_value and node in self._start.running and not has_returned
-        if not (carries or steered or reads_value):
-            return False
-        match node.func:
-            case ast.Attribute(value=ast.Name(id=owner), attr=method) if (
-                owner in self._new_containers and method in callees.COLLECTING_METHODS
-            ):
-                self._carry(owner, is_lasting=True)
-            case _ if callees.changes_nothing(node, self._objects):
-                self.outcome.may_stop |= callees.stops_driver(node, self._objects)
-            case _:
-                inside = self._inside(function, steered) if function else None
-                if inside is None or inside.escape is not None:
-                    self._escapes(steered or (inside is not None and inside.may_decide_launch))
-        return carries
-
     def _inside(self, function: types.FunctionType, steered: bool) -> Outcome | None:
-        """Where the value goes in a function that is given it, if that can be followed."""
         code = function.__code__
         if code in self._callers or (scope := frames.scope_of(code)) is None:
             return None
@@ -341,54 +193,3 @@ class Flow:
         self.outcome.may_stop |= flow.outcome.may_stop
         self.outcome.is_seed |= flow.outcome.is_seed
         return flow.outcome
-
-
-class AddressFlow(Flow):
-    """Follows an address, which leads to no bytes once it is compared, printed or made a key."""
-
-    def _carries(self, node: ast.expr, steered: bool) -> bool:
-        carries = super()._carries(node, steered)
-        match node:
-            case ast.Compare() | ast.JoinedStr() | ast.BinOp(op=ast.Mod() | ast.BitAnd()):
-                return False
-            case ast.Subscript(value=container):
-                return super()._carries(container, steered)
-            case ast.Call(func=ast.Attribute(value=container, attr="get")):
-                return super()._carries(container, steered)
-        return carries
-
-
-class SeedFlow(Flow):
-    """Follows a value as far as a generator's seed, and not into what the generator then draws."""
-
-    def _call(self, node: ast.Call, steered: bool) -> bool:
-        carries = super()._call(node, steered)
-        if carries and callees.seeds_generator(node, self._objects):
-            self.outcome.is_seed = True
-            return False
-        return carries
-
-
-def _parts(node: ast.AST) -> list[ast.expr]:
-    return [part for part in ast.iter_child_nodes(node) if isinstance(part, ast.expr)]
-
-
-def _sources(start: Start) -> set[ast.AST]:
-    """The expressions that give the value."""
-    if not start.gives_value:
-        return set()
-    if start.returned_by and frames.is_inline(start.returned_by):
-        # Its loops were followed in its own frame, but a `:=` in it sets a variable of this one.
-        inside = (each for node in start.running for each in ast.walk(node))
-        return {*start.running, *(each.value for each in inside if isinstance(each, ast.NamedExpr))}
-    return set(_results(start.running))
-
-
-def _results(nodes: Iterable[ast.AST]) -> Iterator[ast.AST]:
-    """Adds operands, since a statement, an `and` or a comprehension reads the value from those."""
-    for node in nodes:
-        yield node
-        if isinstance(node, ast.stmt | ast.BoolOp | ast.IfExp | ast.UnaryOp):
-            yield from _results(_parts(node))
-        elif isinstance(node, Comprehension):
-            yield from _results(part for loop in node.generators for part in (loop.iter, *loop.ifs))

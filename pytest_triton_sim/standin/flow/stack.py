@@ -10,7 +10,8 @@ from typing import Literal
 
 from pytest_triton_sim.standin import callers
 from pytest_triton_sim.standin.flow import callees, frames
-from pytest_triton_sim.standin.flow.function import Flow, Outcome, Start
+from pytest_triton_sim.standin.flow.function import Flow
+from pytest_triton_sim.standin.flow.outcome import Outcome, Start
 
 #: What the library's function does with the value. `any` may also save it, or hand it on.
 Use = Literal["any", "returns", "raises"]
