@@ -1,4 +1,17 @@
-"""The Ascend chips: core counts, buffer sizes, clocks and bandwidths.
+"""The facts about each Ascend chip, and how to add one.
+
+To add a chip of a known family, add a line to `CHIPS`. If msprof's simulator does not run it at
+1850 MHz, add its clock to `_SIMULATOR_CLOCKS` too. A line with `architecture=None` is enough for
+drivers to be recorded and for msprof to be used; only the offline back end refuses such a chip.
+
+To estimate for a new family, it also needs:
+
+1. An `Architecture`, here.
+2. A compiler that targets it. `compiler/private_env.py` pins the one in use, and
+   `compiler/releases.py` has the flags that triton-ascend passes for the 910B.
+3. Its library calls, in `estimator/library/`, and any new ops of its IR, in `estimator/walk/`.
+4. Its rates and latencies. The defaults of `CostModel`, in `estimator/costs.py`, are the 910B's.
+   `tests/benchmarks/accuracy.py` fits them to times from devices.
 
 Counts and sizes are from the `npu-arch` notes in hicann/cannbot-skills and the hardware sheets in
 Just-it/AscendOpGenAgent. Clocks are msopprof's (`sim_defs.h`) where it has them, else the sheets'.
@@ -16,26 +29,109 @@ KIB, MIB = 1024, 1024**2
 
 
 @dataclass(frozen=True)
+class Architecture:
+    """How the cores of a family of chips work. The estimator needs it, and nothing else does."""
+
+    #: The pipes of a core, which run side by side, by the simulator's names. SCALAR feeds the rest.
+    pipes: tuple[str, ...]
+    #: UB is addressed in blocks of this size.
+    ub_block_bytes: int
+    #: A vector instruction handles this much in each repeat.
+    repeat_bytes: int
+    #: The vector unit sorts runs of this many elements.
+    sorted_run: int
+    #: It merges this many sorted runs at a time.
+    merged_runs: int
+    #: One step of Cube gives this many rows and columns of a product: a fractal.
+    fractal_side: int
+    #: That step covers this much of the axis that the product sums over.
+    fractal_depth_bytes: int
+    #: L0A and L0B are each used in this many parts, so that one fills while Cube reads another.
+    l0_parts: int
+    #: A line of the L2 cache.
+    l2_line_bytes: int
+    #: A line of the scalar unit's cache, through which a kernel reads its arguments.
+    argument_line_bytes: int
+    #: The size of a pointer among a kernel's arguments.
+    pointer_bytes: int
+    #: The least room that any other argument takes.
+    word_bytes: int
+
+    @property
+    def cube_macs(self) -> int:
+        """The multiply-adds in one step of Cube, for 16-bit elements."""
+        return self.fractal_side**2 * self.fractal_depth_bytes // 2
+
+
+#: The 910B (Atlas A2) and the 910_93 (Atlas A3) have the same cores.
+ASCEND_910B = Architecture(
+    pipes=("SCALAR", "VECTOR", "MTE3", "MTE2", "MTE1", "CUBE", "FIXP"),
+    ub_block_bytes=32,
+    repeat_bytes=256,
+    sorted_run=32,
+    merged_runs=4,
+    fractal_side=16,
+    fractal_depth_bytes=32,
+    l0_parts=2,
+    l2_line_bytes=512,
+    argument_line_bytes=64,
+    pointer_bytes=8,
+    word_bytes=4,
+)
+
+
+@dataclass(frozen=True)
 class Chip:
+    """One model of NPU. The defaults are those of most 910Bs."""
+
+    #: Its name, as `SOC_VERSION` and msprof spell it.
     name: str
+    #: The cores that multiply matrices.
     cube_cores: int
+    #: The Vector cores that come with each Cube core.
+    vectors_per_cube: int = 2
+    #: The unified buffer of one Vector core, which holds the tiles that it works on.
     ub_bytes: int = 192 * KIB
+    #: The buffer in which one Cube core accumulates a product.
     l0c_bytes: int = 128 * KIB
+    #: The buffer that holds the operands of one Cube core.
     l1_bytes: int = 512 * KIB
+    #: The size of global memory.
     memory_gib: int = 64
+    #: The clock of the cores on a device.
     mhz: int = 1800
+    #: The cache in front of global memory, which all cores share.
     l2_bytes: int = 192 * MIB
+    #: The rated bandwidth of global memory.
     memory_gb_per_s: int = 1600
+    #: How its cores work, or None if the estimator has no model of them.
+    architecture: Architecture | None = ASCEND_910B
 
     @property
     def vector_cores(self) -> int:
-        return 2 * self.cube_cores
+        return self.vectors_per_cube * self.cube_cores
+
+    def require_architecture(self) -> Architecture:
+        """Returns its architecture, or raises `ValueError` if it has none."""
+        if self.architecture is None:
+            raise ValueError(f"the estimator has no model of the cores of {self.name}")
+        return self.architecture
 
     def cores_for(self, multiplies: bool) -> int:
-        """The programs that it runs at once. One that multiplies matrices takes a Cube core."""
+        """How many programs it runs at once. One that multiplies matrices takes a Cube core."""
         return self.cube_cores if multiplies else self.vector_cores
 
 
+_950PR = Chip(
+    "Ascend950PR_9589",
+    32,
+    ub_bytes=248 * KIB,
+    l0c_bytes=256 * KIB,
+    memory_gib=128,
+    mhz=1650,
+    l2_bytes=128 * MIB,
+    architecture=None,
+)
 CHIPS = {
     chip.name: chip
     for chip in (
@@ -53,13 +149,21 @@ CHIPS = {
         Chip("Ascend910_9382", 24),
         Chip("Ascend910_9391", 24, mhz=1850),
         Chip("Ascend910_9392", 24, mhz=1850),
-        Chip("Ascend950PR_957b", 28, 248 * KIB, 256 * KIB, 512 * KIB, 112, 1650, 112 * MIB, 1400),
-        Chip("Ascend950PR_9589", 32, 248 * KIB, 256 * KIB, 512 * KIB, 128, 1650, 128 * MIB, 1600),
+        replace(
+            _950PR,
+            name="Ascend950PR_957b",
+            cube_cores=28,
+            memory_gib=112,
+            l2_bytes=112 * MIB,
+            memory_gb_per_s=1400,
+        ),
+        _950PR,
     )
 }
 
 _DEFAULT_MHZ = 1850
-_CLOCKS = (
+#: The clock of msprof's simulator in MHz, by a pattern for the chip's name. The first match counts.
+_SIMULATOR_CLOCKS = (
     (r"910B[23]C?", 1800),
     (r"910B4", 1650),
     (r"310P[1-4]", 1060),
@@ -91,12 +195,12 @@ def is_950(soc: str) -> bool:
 
 
 def nearest_chip(soc: str) -> Chip:
-    """The chip of that name, else one of its generation: enough for drivers to size their tiles."""
+    """The chip of that name, or else one of its family, by which drivers can size their tiles."""
     if soc in CHIPS or not is_950(soc):
         return CHIPS.get(soc, CHIPS[DEFAULT_SOC])
-    chip, found = CHIPS["Ascend950PR_9589"], _950.fullmatch(soc)
+    found = _950.fullmatch(soc)
     cores = _CUBE_CORES_OF_950.get(found[2].upper()) if found else None
-    return replace(chip, name=soc, cube_cores=cores) if cores else chip
+    return replace(_950PR, name=soc, cube_cores=cores) if cores else _950PR
 
 
 def is_known(soc: str) -> bool:
@@ -106,7 +210,7 @@ def is_known(soc: str) -> bool:
 
 def simulator_mhz(soc: str) -> int:
     """The clock by which msprof turns cycles into microseconds; 1850 for chips it does not list."""
-    for pattern, mhz in _CLOCKS:
+    for pattern, mhz in _SIMULATOR_CLOCKS:
         if re.fullmatch(f"Ascend{pattern}", soc, re.IGNORECASE):
             return mhz
     return _DEFAULT_MHZ

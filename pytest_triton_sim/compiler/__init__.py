@@ -1,1 +1,11 @@
-"""Turns a Launch into IR. The only code that knows the steps and output of Huawei's compiler."""
+"""Compiles a Launch to the final IR of Huawei's compiler, and parses that IR.
+
+This package knows the compiler's steps, flags and messages, and the syntax of its IR. What the ops
+and library calls in that IR mean is known to `estimator/walk/` and `estimator/library/`.
+
+- `fitting` is the way in. It runs `frontend`, which is Triton's part, and then `bisheng`.
+- `ir/`, `allocations`, `masks` and `overflow` read what those produce.
+- `failures` and `gaps` turn errors into reasons.
+- `releases` has the defaults of each release of triton-ascend.
+- `toolchain` and `private_env` find the installation.
+"""

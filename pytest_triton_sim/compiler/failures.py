@@ -13,7 +13,9 @@ from pytest_triton_sim.model import Reason
 from pytest_triton_sim.system.process import Exit
 
 _LONGEST_DETAIL = 240
+#: Errors that start like this only say that an earlier step failed.
 _SUMMARIES = ("Failed to run", "External hivmc")
+_CRASH = re.compile(r"(LLVM ERROR: |Assertion `|UNREACHABLE|std::bad_alloc).*")
 
 
 class Refusal(Exception):
@@ -33,12 +35,22 @@ def tool_limit(
 
 
 def brief(text: str) -> str:
+    """Shortens a message to one line."""
     line = " ".join(text.split())
     return line if len(line) <= _LONGEST_DETAIL else f"{line[: _LONGEST_DETAIL - 3]}..."
 
 
 def in_user_code(frames: Iterable[Place], launch: Launch) -> Place | None:
+    """The first of the places that lies in one of the launch's own functions."""
     return next((f for f in frames if launch.function_at(*f)), None)
+
+
+def is_plain_line(place: Place | None, launch: Launch) -> bool:
+    """Whether a place is in the user's code, and is neither a `def` nor the head of a loop."""
+    if place is None:
+        return False
+    function = launch.function_at(*place)
+    return function is not None and function.is_plain(place.line)
 
 
 def rejected(program: str, code: int, output: str, launch: Launch) -> Refusal:
@@ -50,12 +62,12 @@ def rejected(program: str, code: int, output: str, launch: Launch) -> Refusal:
     ]
     compiler = toolchain.COMPILER if program.startswith("bishengir") else toolchain.FRONT_END
     if code < 0 or not errors:
-        cause = re.search(r"(LLVM ERROR: |Assertion `|UNREACHABLE|std::bad_alloc).*", output)
-        ended = Exit(code, False, "").describe()
-        detail = cause[0] if cause else errors[0][1] if errors else ""
-        return tool_limit(
-            "compiling", f"{program} {ended}{f': {detail}' if detail else ''}", None, compiler
-        )
+        detail = f"{program} {Exit(code, False, '').describe()}"
+        if crash := _CRASH.search(output):
+            detail += f": {crash[0]}"
+        elif errors:
+            detail += f": {errors[0][1]}"
+        return tool_limit("compiling", detail, None, compiler)
     where, message = errors[0]
     frames = locations.frames(where)
     if plain := re.fullmatch(r"(.+):(\d+):\d+: ", where):

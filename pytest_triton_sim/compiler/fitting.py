@@ -25,16 +25,17 @@ from pytest_triton_sim.model import Note, Reason
 _IGNORES_NAN = re.compile(r"arith\.(max|min)numf")
 #: A view of global memory that is contiguous down its columns, and not along its rows.
 _TRANSPOSED = re.compile(r"reinterpret_cast .* strides: \[1, (?!1\])\d")
+#: The most compiles that are spent on finding a size that fits.
 _MOST_TRIALS = 4
 
 
 def compile_to_fit(
     launch: Launch, soc: str, release: Release, folder: Path
 ) -> tuple[Lowered, Compiled]:
-    """The first lowering that fits, and its final IR. If none does, the first one's `Refusal`."""
+    """Returns the first lowering that fits, and its IR. Else raises the first one's `Refusal`."""
     lowered = frontend.lower(launch, soc, release)
     if release.transposes_in_ub:
-        lowered = _transposed_in_ub(lowered, launch, soc, release) or lowered
+        lowered = _lower_transposed(lowered, launch, soc, release) or lowered
     try:
         return lowered, bisheng.run(lowered, launch, soc, folder)
     except Refusal as refusal:
@@ -52,16 +53,17 @@ def compile_to_fit(
         raise
 
 
-def with_a_size_that_fits(
+def add_size_that_fits(
     reason: Reason, launch: Launch, soc: str, release: Release, folder: Path
 ) -> Reason:
-    """The reason, with a constexpr that cures its overflow, if a few compiles find one."""
+    """Adds to the reason a constexpr that cures its overflow, if a few compiles find one."""
     if (overflow := reason.overflow) is None:
         return reason
     likely = cures(launch, overflow)
-    trials = [replace(cure, then=cure.then >> more) for cure in likely for more in (0, 1)]
+    trials = [replace(cure, then=size) for cure in likely for size in (cure.then, cure.then // 2)]
     for cure in [trial for trial in trials if trial.then][:_MOST_TRIALS]:
-        (own := folder / f"{cure.name}={cure.then}").mkdir()
+        own = folder / f"{cure.name}={cure.then}"
+        own.mkdir()
         smaller = replace(launch, scalars={**launch.scalars, cure.name: cure.then})
         with contextlib.suppress(Refusal):
             compile_to_fit(smaller, soc, release, own)
@@ -72,14 +74,15 @@ def with_a_size_that_fits(
 def _equivalents(
     lowered: Lowered, launch: Launch, soc: str, release: Release
 ) -> Iterator[tuple[str, Lowered]]:
+    """Yields each lowering that may need less of UB, with the kind of note that it leaves."""
     if not release.guards_nan and _IGNORES_NAN.search(lowered.linalg):
         plain = _IGNORES_NAN.sub(r"arith.\1imumf", lowered.linalg)
         yield "fits-without-nan-guards", replace(lowered, linalg=plain)
-    if not release.transposes_in_ub and (other := _transposed_in_ub(lowered, launch, soc, release)):
+    if not release.transposes_in_ub and (other := _lower_transposed(lowered, launch, soc, release)):
         yield "fits-transposed-in-ub", other
 
 
-def _transposed_in_ub(
+def _lower_transposed(
     lowered: Lowered, launch: Launch, soc: str, release: Release
 ) -> Lowered | None:
     """The lowering that moves transposed tiles as they lie, if there are any and it succeeds."""

@@ -1,7 +1,7 @@
 """From a Launch to the compiler's input. The only module here that uses Triton's private API.
 
 It takes the steps of `JITFunction.run` and `triton.compile`, which cannot be called themselves:
-they ask a driver for the device.
+they ask the runtime driver for the device.
 """
 
 from __future__ import annotations
@@ -20,21 +20,29 @@ from pytest_triton_sim.launch.rebuild import rebuild
 from pytest_triton_sim.launch.spec import Launch, Tensor
 from pytest_triton_sim.model import Reason
 
-#: 3.2.0 turns a scalar division into a vector one. It leaves this op alone, and never makes it.
+#: 3.2.0's adapter turns a scalar division into a vector one. To prevent that, the division is
+#: disguised as an op that the adapter leaves alone and never makes itself.
 _DIVISION, _DISGUISE = "arith.divf", "math.copysign"
 _SCALAR_DIVISION = re.compile(rf"{_DIVISION}(?= \S+ \S+ : b?f\d)")
+#: How often the adapter is run again after a crash.
 _RETRIES = 3
+#: Options that are dropped if they have these values, which only a 950 supports.
 _ONLY_FOR_950 = {"compile_on_910_95": True, "compile_mode": "simt_only", "force_simt_only": True}
 
 
 @dataclass(frozen=True)
 class Lowered:
-    """The compiler's input. `arguments` are those left after specialization, in order."""
+    """The input of Huawei's compiler."""
 
+    #: The kernel in MLIR's linalg dialect, as Triton's adapter writes it.
     linalg: str
+    #: The compiler's flags for the launch's options.
     flags: tuple[str, ...]
+    #: The arguments that are left after specialization, in order.
     arguments: tuple[Tensor | int | float, ...]
+    #: The launch's options that the imitated release does not know.
     dropped_options: tuple[str, ...]
+    #: The masked accesses that the adapter does not trim to their mask.
     untrimmed: masks.Untrimmed
 
 
@@ -50,6 +58,7 @@ class _Pointer:
 
 
 def import_problem() -> str | None:
+    """Imports triton-ascend. Returns what went wrong, or None."""
     try:
         import triton.backends.ascend.compiler  # noqa: F401
     except Exception as error:
@@ -89,7 +98,7 @@ def lower(launch: Launch, soc: str, release: releases.Release) -> Lowered:
         adapt = functools.partial(
             ascend.ttir_to_linalg, metadata=metadata, opt=quiet, named_ops=True
         )
-        linalg = _to_linalg(functools.partial(_past_crashes, adapt), ttir, release)
+        linalg = _to_linalg(functools.partial(_retry_after_crash, adapt), ttir, release)
     except subprocess.CalledProcessError as error:
         output = error.stderr.decode("utf-8", "replace")
         print(output)
@@ -105,7 +114,7 @@ def lower(launch: Launch, soc: str, release: releases.Release) -> Lowered:
     )
 
 
-def _past_crashes(adapt: Callable[[str], str], ttir: str) -> str:
+def _retry_after_crash(adapt: Callable[[str], str], ttir: str) -> str:
     """Runs the adapter again if it is killed: on some kernels it corrupts its heap now and then."""
     for _ in range(_RETRIES):
         try:
@@ -155,21 +164,23 @@ def _specialize(
 
 def _front_end_error(error: BaseException, launch: Launch) -> Refusal:
     """The refusal for Triton's nested errors, at the innermost line of the user's code."""
-    place, cause, at, text = None, error, None, ""
+    innermost = error
+    place, at, text = None, None, ""
     link: BaseException | None = error
     while link is not None:
-        cause = link
+        innermost = link
         source, node = getattr(link, "src", None), getattr(link, "node", None)
         for function in launch.functions:
             if source == function.source and hasattr(node, "lineno"):
                 place = Place(function.file, function.line + getattr(node, "lineno", 1) - 1)
                 at, text = node, function.source
         link = link.__cause__
-    if feature := gaps.behind(error, at, text, launch):
-        return gaps.lacks(feature, place)
-    message = getattr(cause, "error_message", None) or f"{type(cause).__name__}: {cause}"
-    if type(cause).__name__ == "CompileTimeAssertionFailure":
-        message = f"static_assert failed: {getattr(cause, 'error_message', '')}".rstrip(": ")
+    if feature := gaps.find_missing_feature(error, at, text, launch):
+        return gaps.refuse_for_lack_of(feature, place)
+    kind, said = type(innermost).__name__, getattr(innermost, "error_message", "")
+    message = said or f"{kind}: {innermost}"
+    if kind == "CompileTimeAssertionFailure":
+        message = f"static_assert failed: {said}".rstrip(": ")
     if "NotImplemented" in message:  # A gap in this release of Triton, not a fault in the kernel.
         return tool_limit("compiling", message, place)
     return Refusal(Reason("compiling", brief(message), "error", *(place or (None, None))))

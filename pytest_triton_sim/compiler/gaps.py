@@ -14,37 +14,41 @@ from pytest_triton_sim.launch.spec import Function, Launch, Value
 from pytest_triton_sim.launch.syntax import called
 from pytest_triton_sim.launch.values import display
 
+#: The missing feature, by the type of the node that the front end failed on.
 _SYNTAX = {ast.ListComp: "list comprehensions", ast.Starred: "unpacking with *"}
-#: By the type of a value that could not be recorded.
+#: The missing feature, by the type of a value that could not be recorded.
 _OBJECTS = {
     "ConstexprFunction": "triton.constexpr_function",
     "TensorDescriptor": "the host's TensorDescriptor",
 }
 
 
-def lacks(feature: str, place: Place | None) -> Refusal:
+def refuse_for_lack_of(feature: str, place: Place | None) -> Refusal:
     detail = f"{toolchain.FRONT_END}, the offline front end, lacks {feature}"
     return tool_limit("compiling", detail, place)
 
 
-def in_values(launch: Launch) -> Refusal | None:
+def check_values(launch: Launch) -> Refusal | None:
     """The refusal for an argument or a global of a kind that the front end does not take."""
     for name, value in launch.scalars.items():
         if name not in launch.constexprs and _kind(value) == "tuple":
-            return lacks(f"tuples as arguments, such as {name}", _first_use(launch.kernel, name))
+            place = _first_use(launch.kernel, name)
+            return refuse_for_lack_of(f"tuples as arguments, such as {name}", place)
     for function in launch.functions:
         given = launch.scalars if function is launch.kernel else {}
         for name, value in (function.globals | given).items():
             if launch.unbundled and (feature := _OBJECTS.get(_kind(value))):
-                return lacks(feature, _first_use(function, name))
+                return refuse_for_lack_of(feature, _first_use(function, name))
     return None
 
 
-def behind(error: BaseException, node: ast.AST | None, source: str, launch: Launch) -> str | None:
+def find_missing_feature(
+    error: BaseException, node: ast.AST | None, source: str, launch: Launch
+) -> str | None:
     """The feature whose lack raised an error at this node of a function's source, if any."""
-    causes = list(_causes(error))
-    for cause in causes:
-        if feature := lacking_feature(cause):
+    chain = list(_error_chain(error))
+    for link in chain:
+        if feature := lacking_feature(link):
             return feature
     if isinstance(node, ast.With):
         return f"`with {ast.unparse(getattr(node.items[0].context_expr, 'func', node.items[0]))}`"
@@ -57,23 +61,30 @@ def behind(error: BaseException, node: ast.AST | None, source: str, launch: Laun
         if feature := names.later_keyword(called(node), keywords):
             return feature
     # Its descriptors fail their own assertions, as on a constexpr in the block's shape.
-    failed = (str(each) for each in causes if isinstance(each, AssertionError))
-    if "make_tensor_descriptor" in source and any("constexpr[" in each for each in failed):
+    failed = (str(each) for each in chain if isinstance(each, AssertionError))
+    if any("constexpr[" in each for each in failed) and _makes_descriptor(source):
         return "tl.make_tensor_descriptor with a constexpr in its block_shape"
     return _SYNTAX.get(type(node)) if node else None
 
 
+def _makes_descriptor(source: str) -> bool:
+    calls = (node for node in ast.walk(ast.parse(source)) if isinstance(node, ast.Call))
+    return any("make_tensor_descriptor" in called(call) for call in calls)
+
+
 def _tuples(source: str, launch: Launch) -> set[str]:
     """The names that stand for tuples in a function."""
-    values = [*launch.scalars.items(), *(x for f in launch.functions for x in f.globals.items())]
-    assignments = (node for node in ast.walk(ast.parse(source)) if isinstance(node, ast.Assign))
-    local = (each.targets[0] for each in assignments if isinstance(each.value, ast.Tuple))
-    return {name for name, it in values if isinstance(display(it), list)} | {
-        *map(ast.unparse, local)
-    }
+    given = list(launch.scalars.items())
+    for function in launch.functions:
+        given += function.globals.items()
+    found = {name for name, value in given if isinstance(display(value), list)}
+    for node in ast.walk(ast.parse(source)):
+        if isinstance(node, ast.Assign) and isinstance(node.value, ast.Tuple):
+            found.add(ast.unparse(node.targets[0]))
+    return found
 
 
-def _causes(error: BaseException | None) -> Iterator[BaseException]:
+def _error_chain(error: BaseException | None) -> Iterator[BaseException]:
     """An error and those that led to it. Triton hides them with `from None`."""
     while error is not None:
         yield error

@@ -1,7 +1,7 @@
 """Finds the masked accesses that the compiler does not trim to their mask.
 
-It moves more than they ask for, and selects afterwards. So their addresses in its IR are not the
-kernel's.
+For these it moves the whole tile and applies the mask afterwards. Its IR then has addresses that
+the kernel never asked for, which must not be reported as the kernel's overruns.
 """
 
 from __future__ import annotations
@@ -25,9 +25,11 @@ _TRIM, _SELECT = r"memref\.subview (?!%alloc)", r"arith\.select .*tensor<"
 
 @dataclass(frozen=True)
 class Untrimmed:
-    """The lines of accesses that may run over at a tensor's `start`, and at its `end`."""
+    """The lines of masked accesses that may leave their tensor although the kernel is right."""
 
+    #: Those that may begin before its start.
     start: frozenset[Place] = frozenset()
+    #: Those that may run past its end.
     end: frozenset[Place] = frozenset()
 
 

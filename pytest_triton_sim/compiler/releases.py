@@ -50,8 +50,9 @@ _UNSAFE_IN_A_LOOP = re.compile(
 
 @dataclass(frozen=True)
 class Release:
-    """A release's `flags` for each launch option, and what it does by default."""
+    """What one release of triton-ascend does by default."""
 
+    #: The compiler's flags for each launch option, with spaces between several.
     flags: Mapping[str, str]
     #: It loops over the grid, unless the kernel has an operation that makes that unsafe.
     loops_over_grid: bool = False
@@ -74,7 +75,7 @@ RELEASES = {
 
 
 def name_of(version: str) -> str:
-    """The release of an installed version. One that is not listed is taken to be like the last."""
+    """The release of an installed version. One that is not listed counts as the latest."""
     return next((name for name in RELEASES if version.startswith(name)), "3.2.2")
 
 

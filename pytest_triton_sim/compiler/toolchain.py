@@ -27,10 +27,11 @@ _IMPORT_SECONDS = 180
 
 
 def check_chip(soc: str) -> None:
-    supported = [name for name in chips.CHIPS if not name.startswith("Ascend950")]
+    """Raises `UserError` unless the estimator has a model of the chip."""
+    supported = [name for name, chip in chips.CHIPS.items() if chip.architecture]
     if soc in supported:
         return
-    if chips.is_950(soc) or soc.lower().startswith("ascend310"):
+    if soc in chips.CHIPS or chips.is_950(soc) or soc.lower().startswith("ascend310"):
         raise UserError(
             f"the offline back end cannot estimate for {soc}: it knows the IR and the costs of the "
             f"910B and 910_93 only. Pass --triton-sim-soc={chips.DEFAULT_SOC}, {_OR_CANN}."
@@ -48,7 +49,7 @@ def check_chip(soc: str) -> None:
 def find() -> Path | None:
     """The private environment that has the compiler, or None if this one has it."""
     check_platform()
-    fault = _fault_here()
+    fault = _why_unusable_here()
     if fault is None:
         return None
     if private_env.is_ready(folder := private_env.folder()):
@@ -95,7 +96,7 @@ def program(name: str) -> Path:
     return _file("ascendnpu-ir", f"ascendnpuir/bin/{name}")
 
 
-def _fault_here() -> str | None:
+def _why_unusable_here() -> str | None:
     """Why this environment cannot compile, as the end of a sentence. None if it can."""
     for name, wanted in private_env.PINNED.items():
         if (found := _version(name)) != wanted:

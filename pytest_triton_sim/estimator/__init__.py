@@ -1,13 +1,25 @@
 """Estimates a launch from its final IR, without running it. Pure: it opens no file.
 
-Work is listed first and priced after, so one walk can be priced many times. Read in this order:
+A launch's work is listed first and priced afterwards, so one walk can be priced many times.
+Read the modules in this order:
 
-1. `walked`: lists a launch's work as unpriced `operations`. `sites` gives them their lines.
-2. `walk/`: runs the IR's scalar code to do so, computing with `values`.
-3. `library/`: the operations behind each call to the compiler's library.
-4. `costs`: the cycles of one operation. `schedule`: when each pipe is busy with them, in one block
-   alone on the chip. `steady` spares it most rounds of a loop.
-5. `sharing`: the whole grid, whose blocks queue for what the cores share.
-6. `estimate`: the result, with its `rows` and `notes`.
-7. `explain`: adds the `bound`, the `causes/` of the time beyond it, and a `timeline`.
+1. `walked` lists the work as unpriced `operations`. `sites` finds their source lines.
+   `limits` says how much effort that may take.
+2. `walk/` runs the IR's scalar code to make that list. It computes with `values`.
+3. `library/` gives the operations behind each call to the compiler's library.
+4. `costs` gives the cycles of one operation.
+5. `schedule` says when each pipe is busy, for one block alone on the chip. `steady` lets it skip
+   most rounds of a loop.
+6. `sharing` runs the whole grid, whose blocks queue for what the cores share.
+7. `estimate` makes the Profile, with its `rows` and `notes`.
+8. `explain` adds the `bound`, the `causes/` of the time beyond it, and a `timeline`, which
+   `chrome_trace` exports.
+
+Some words that they share:
+
+- A *block* is what the device starts on a core: one program, or a loop over many.
+- Blocks that issue the same operations form a *class*, which is scheduled once.
+- A *site* is the number of an op in the IR.
+- A *round* is one iteration of a loop.
+- A *control value* is one that a loop bound, a branch or a size depends on.
 """

@@ -13,17 +13,14 @@ from pytest_triton_sim.estimator.sites import tile_elements
 from pytest_triton_sim.estimator.walked import WalkedLaunch, reachable_bytes
 from pytest_triton_sim.model import Bound, Limit
 
-#: What one core computes in a cycle at its peak: bits of a vector, and multiply-adds of 16 bits.
-_VECTOR_BITS, _CUBE_MACS = 2048, 4096
-
 
 def bound(walked: WalkedLaunch, costs: CostModel, cycles: int) -> Bound:
-    """The bound of a launch that takes so many `cycles`.
+    """Returns the bound of a launch that is estimated at `cycles`.
 
-    It is what the scarcest resource needs, after the cost of the launch. Each core that joins in
-    adds to that cost, so a small launch is best on a few.
+    It is the time that the scarcest resource needs, plus the cost of launching. Each core that
+    joins in adds to that cost, so a small launch is fastest on a few cores.
     """
-    chip, filled, footprint = costs.chip, filled_parts(walked), _footprint(walked)
+    chip, filled, footprint = costs.chip, filled_parts(walked), _least_traffic(walked)
     peak: defaultdict[str, float] = defaultdict(float)
     for op, times in walked.totals.items():
         unmasked = filled.get(op.elements, 1) if op.pipe == "VECTOR" else 1
@@ -37,7 +34,9 @@ def bound(walked: WalkedLaunch, costs: CostModel, cycles: int) -> Bound:
         "vector": peak["VECTOR"] / chip.vector_cores,
         "launch": launch + fetch,
     }
-    rate = costs.load_rate + ("cube" in walked.grid.cores) * (costs.load_rate + costs.l1_rate)
+    rate = costs.load_rate
+    if "cube" in walked.grid.cores:  # The Cube core and its Vector cores all load at once.
+        rate = chip.vectors_per_cube * costs.load_rate + costs.l1_rate
     one_core = max(max(limits["cube"], limits["vector"]) * walked.cores, footprint.read / rate)
     least = launch + min(
         cores * fetch + max(limits["memory"], one_core / cores)
@@ -52,26 +51,29 @@ def peak_cycles(op: Operation, costs: CostModel) -> float:
     """The cycles of an operation's arithmetic at its unit's peak rate."""
     if op.kind == "mmad":
         step = costs.mmad_fp32_step_cycles if op.element == "f32" else costs.mmad_step_cycles
-        return step * op.elements * bits(op.element) / 16 / _CUBE_MACS
-    return op.elements * bits(op.element) / _VECTOR_BITS if op.pipe == "VECTOR" else 0
+        return step * op.elements * bits(op.element) / 16 / costs.architecture.cube_macs
+    if op.pipe == "VECTOR":  # At best, a full repeat in each cycle.
+        return op.elements * bits(op.element) / (8 * costs.architecture.repeat_bytes)
+    return 0
 
 
 def filled_parts(walked: WalkedLaunch) -> dict[int, float]:
-    """By a tile's number of elements, the part that masks leave of it, where they trim any.
+    """Returns the part of a tile that masks leave, by the tile's number of elements.
 
-    Arithmetic on tiles of that size is taken to be as much use. If loads and stores are trimmed
-    differently, the fuller counts.
+    The same part of the arithmetic on tiles of that size is taken to be useful. If loads and stores
+    are trimmed differently, the fuller counts. Sizes that no mask trims are left out.
     """
     moved: Counter[tuple[int, bool]] = Counter()
     whole: Counter[tuple[int, bool]] = Counter()
     calls: Counter[int] = Counter()
     for op, times in walked.totals.items():
-        calls[op.site] += times * (op.kind == "call")  # A transfer of nothing is only a call.
+        if op.kind == "call":  # A transfer of nothing is only a call.
+            calls[op.site] += times
     counted = set()
     for op, times in walked.totals.items():
         if op.kind != "transfer" or "ub" not in op.route:
             continue
-        tile, stores = walked.sites.tiles.get(op.site), op.route.endswith("gm")
+        tile, stores = walked.sites.tiles.get(op.site), op.writes_global
         elements = op.elements if tile is None else tile_elements(tile)
         moved[elements, stores] += op.elements * times
         if tile is None or op.site not in counted:
@@ -83,12 +85,12 @@ def filled_parts(walked: WalkedLaunch) -> dict[int, float]:
     return {elements: part for elements, part in parts.items() if part < 1}
 
 
-def _footprint(walked: WalkedLaunch) -> sharing.Traffic:
+def _least_traffic(walked: WalkedLaunch) -> sharing.Traffic:
     """The traffic of the launch if it moved each byte once."""
     reloads = walked.addresses.reloads
     fresh = [
         (op, times * (1 - reloads[op.site].part) if op.site in reloads else times)
         for op, times in walked.totals.items()
     ]
-    once = sharing.traffic(fresh, reachable_bytes(walked.launch))
+    once = sharing.traffic(fresh, reachable_bytes(walked.launch), walked.traffic.line_bytes)
     return replace(once, total=once.read + once.written)

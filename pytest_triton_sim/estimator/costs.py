@@ -18,12 +18,9 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from pytest_triton_sim.chips import Chip
+from pytest_triton_sim.chips import Architecture, Chip
 from pytest_triton_sim.compiler.ir.types import bits
-from pytest_triton_sim.estimator.operations import UB_BLOCK_BYTES, Operation
-
-#: L2's line, and that of the scalar unit's cache, through which arguments are read.
-LINE_BYTES, ARGUMENT_LINE_BYTES = 512, 64
+from pytest_triton_sim.estimator.operations import Operation
 
 
 def _cycles_per_repeat() -> dict[str, int]:
@@ -51,8 +48,9 @@ class CostModel:
     chip: Chip
 
     # Starting.
-    #: [fit] Once for a launch, and on the scalar unit for each program.
+    #: [fit] Paid once for a launch.
     launch_cycles: float = 1180
+    #: [fit] Paid on the scalar unit for each program.
     start_cycles: float = 213
     #: [fit] Each core of a program fetches the arguments. The chip serves one line at a time.
     argument_line_cycles: float = 68
@@ -123,12 +121,17 @@ class CostModel:
     global_store_cycles: float = 37
 
     @property
+    def architecture(self) -> Architecture:
+        return self.chip.require_architecture()
+
+    @property
     def memory_rate(self) -> float:
+        """The rated bandwidth of global memory, in bytes per cycle."""
         return self.chip.memory_gb_per_s * 1000 / self.chip.mhz
 
 
 def price(costs: CostModel, op: Operation) -> tuple[int, int]:
-    """The cycles for which an operation holds its pipe, and those after that until it lands."""
+    """Returns the cycles that an operation holds its pipe, and the latency of its result."""
     cycles, latency = _price(costs, op)
     return math.ceil(cycles), round(latency)
 
@@ -136,7 +139,7 @@ def price(costs: CostModel, op: Operation) -> tuple[int, int]:
 def _price(costs: CostModel, op: Operation) -> tuple[float, float]:
     match op.kind:
         case "transfer":
-            return _transfer(costs, op)
+            return _price_transfer(costs, op)
         case "vector" | "chained_vector":
             slower = bits(op.element) == 16 and op.instr in costs.slower_in_16_bits
             rates = {**costs.cycles_per_repeat, "VNCHWCONV": costs.transpose_cycles}
@@ -154,7 +157,7 @@ def _price(costs: CostModel, op: Operation) -> tuple[float, float]:
             first = costs.tiled_call_cycles if op.repeats > 1 else costs.call_cycles
             return first + (op.calls - 1) * costs.call_cycles, 0
         case "load" | "store":
-            return op.calls * _scalar_access(costs, op), 0
+            return op.calls * _price_scalar_access(costs, op), 0
         case "unknown":  # The slow way of doing anything: a scalar pass over its elements.
             return op.elements * (costs.scalar_load_cycles + costs.scalar_store_cycles), 0
         case "signal" | "signal_self":  # It is a write to an address of the relay.
@@ -162,7 +165,7 @@ def _price(costs: CostModel, op: Operation) -> tuple[float, float]:
     return 0, 0
 
 
-def _transfer(costs: CostModel, op: Operation) -> tuple[float, float]:
+def _price_transfer(costs: CostModel, op: Operation) -> tuple[float, float]:
     rate, latency = {
         "gm_to_ub": (costs.load_rate, costs.load_latency_cycles),
         "gm_to_l1": (costs.l1_rate, costs.load_latency_cycles),
@@ -176,15 +179,16 @@ def _transfer(costs: CostModel, op: Operation) -> tuple[float, float]:
     }[op.route]
     length = op.size / op.bursts
     least = costs.burst_cycles if "ub" in op.route else costs.cube_burst_cycles
-    if length % UB_BLOCK_BYTES and op.route.endswith("gm"):
+    has_partial_block = length % costs.architecture.ub_block_bytes != 0
+    if has_partial_block and op.writes_global:
         least += costs.partial_write_cycles
-    elif length % UB_BLOCK_BYTES:
-        least += min(length, LINE_BYTES) / costs.padded_rate
+    elif has_partial_block:
+        least += min(length, costs.architecture.l2_line_bytes) / costs.padded_rate
     # What the last burst takes beyond its bytes is part of the latency.
     return (op.bursts - 1) * max(length / rate, least) + length / rate, latency
 
 
-def _scalar_access(costs: CostModel, op: Operation) -> float:
+def _price_scalar_access(costs: CostModel, op: Operation) -> float:
     return {
         "gm_to_scalar": costs.global_load_cycles,
         "uncached_to_scalar": costs.uncached_load_cycles,

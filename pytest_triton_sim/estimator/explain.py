@@ -9,6 +9,7 @@ from pytest_triton_sim.estimator import sharing, timeline
 from pytest_triton_sim.estimator.bound import bound
 from pytest_triton_sim.estimator.causes import find_causes
 from pytest_triton_sim.estimator.causes.replay import Replay
+from pytest_triton_sim.estimator.chrome_trace import chrome_trace
 from pytest_triton_sim.estimator.costs import CostModel
 from pytest_triton_sim.estimator.estimate import core_name, estimate, schedule_launch, share_chip
 from pytest_triton_sim.estimator.walked import WalkedLaunch
@@ -24,19 +25,22 @@ def explain(walked: WalkedLaunch, costs: CostModel) -> tuple[Profile, dict[str, 
     cycles = max(core.elapsed or 0 for core in profile.cores.values())
     least = bound(walked, costs, cycles)
     number, time = sharing.busiest(share_chip(walked, schedules, costs))
-    line, kinds = timeline.timeline(walked, schedules, number, time), walked.grid.cores
-    members = {core_name(kinds, number, member): member for member in range(len(kinds))}
+    line = timeline.make_timeline(walked, schedules, number, time)
+    kinds = walked.grid.cores
+    names = [core_name(kinds, number, member, costs.chip) for member in range(len(kinds))]
 
-    def drawn(core: Core | None) -> Core | None:
-        return core and replace(core, activity=timeline.activity_of(line, members[core.name]))
+    def with_activity(core: Core | None) -> Core | None:
+        if core is None:
+            return None
+        return replace(core, activity=timeline.draw_activity(line, names.index(core.name)))
 
     causes, is_whole = find_causes(Replay(walked, costs, schedules, time, cycles, least))
     explained = replace(
         profile,
-        cube=drawn(profile.cube),
-        vector=drawn(profile.vector),
+        cube=with_activity(profile.cube),
+        vector=with_activity(profile.vector),
         bound=least,
         causes=causes,
         notes=profile.notes + (() if is_whole else (Note("replay-too-long"),)),
     )
-    return explained, timeline.chrome_trace(line, walked, costs.chip.mhz)
+    return explained, chrome_trace(line, walked, names, costs.chip.mhz)

@@ -21,22 +21,22 @@ def is_reliable(machine: IrMachine, grid: WalkedGrid) -> bool:
     return harmless and grid.representative and not machine.unread_loops
 
 
-def on_walk(machine: IrMachine, places: Places) -> Iterator[Note]:
+def note_walk(machine: IrMachine, places: Places) -> Iterator[Note]:
     for (op, what), why in machine.guesses.items():
-        cause = "unknown" if why is Unknown.VALUE else "unreliable"
-        yield _at(places[op.index], f"{cause}-{what}")
+        prefix = "unknown" if why is Unknown.VALUE else "unreliable"
+        yield _note_at(places[op.index], f"{prefix}-{what}")
     for name, op in machine.unknown_ops.items():
-        yield _at(places[op.index], "unknown-op", op=name)
+        yield _note_at(places[op.index], "unknown-op", op=name)
     for op in machine.sampled_loops:
         uneven = op in machine.unread_loops
-        yield _at(places[op.index], "sampled-uneven-loop" if uneven else "sampled-loop")
+        yield _note_at(places[op.index], "sampled-uneven-loop" if uneven else "sampled-loop")
 
 
-def on_grid(grid: WalkedGrid) -> Iterator[Note]:
+def note_grid(grid: WalkedGrid) -> Iterator[Note]:
     if not grid.exact:
         kind = "sampled-grid" if grid.representative else "sampled-uneven-grid"
         yield Note(kind, {"walked": grid.walked, "blocks": len(grid.variant_of)})
 
 
-def _at(place: Place | None, kind: str, **figures: str) -> Note:
+def _note_at(place: Place | None, kind: str, **figures: str) -> Note:
     return Note(kind, dict(figures), *(place or (None, None)))

@@ -5,9 +5,11 @@ from __future__ import annotations
 from collections import Counter
 from typing import Any, Literal, NamedTuple
 
-#: UB is addressed in blocks of this many bytes.
-UB_BLOCK_BYTES = 32
-#: The flag by which MMAD hands one of the two halves of L0A and L0B back to MTE1.
+from pytest_triton_sim.chips import ASCEND_910B
+
+#: The 910B's, for `causes/`. All other code asks the chip's `Architecture`.
+UB_BLOCK_BYTES = ASCEND_910B.ub_block_bytes
+#: The flag by which MMAD hands one part of L0A and L0B back to MTE1.
 L0_FREE = ("CUBE", "MTE1", "L0")
 
 #: A `chained_vector` is one whose result the next instruction needs.
@@ -21,45 +23,61 @@ SyncKind = Literal[
 
 
 class Operation(NamedTuple):
-    """One instruction's work, from the IR op numbered `site`. Equal work gives equal tuples."""
+    """The work of one instruction. Equal work gives equal tuples, so they can be counted."""
 
     kind: TileKind | ScalarKind | SyncKind
+    #: The number of the IR op that it comes from.
     site: int
+    #: The simulator's name for the instruction. It is empty if there is no instruction.
     instr: str
+    #: The pipe that runs it.
     pipe: str
-    #: From where to where, as in `gm_to_ub`. A transfer moves `size` bytes in contiguous `bursts`.
+    #: From where to where it moves data, as in `gm_to_ub`.
     route: str = ""
+    #: The bytes that it moves.
     size: int = 0
+    #: The number of contiguous pieces in which it moves them.
     bursts: int = 0
     #: The number of the launch's storage at the global end. The compiler's workspace has none.
     storage: int | None = None
     #: Vector repeats, steps of Cube, scalar instructions, or the axes of a call's tiles.
     repeats: int = 0
-    #: The type and the number of the elements computed, or moved through UB. Cube's are MACs.
+    #: The type of its elements, as in `f32`.
     element: str = ""
+    #: The elements that it computes, or moves through UB. For Cube, the multiply-adds.
     elements: int = 0
     #: How many of the scalar instructions multiply, divide or work on floats.
     multiplies: int = 0
-    #: More than one where a library call loops.
+    #: How often it is issued. That is more than once where a library call loops.
     calls: int = 1
+    #: What pairs a flag or a signal with the wait for it.
     flag: object = None
     #: Whether a transfer's bursts are cut only by gaps in UB, and lie together in global memory.
     padded: bool = False
     #: The rows, depth and columns of a multiply.
     shape: tuple[int, ...] = ()
 
+    @property
+    def reads_global(self) -> bool:
+        return self.route.startswith("gm")
+
+    @property
+    def writes_global(self) -> bool:
+        return self.route.endswith("gm")
+
 
 class TraceLoop(NamedTuple):
-    """Rounds of a loop that all do the same work, listed once.
+    """Rounds of a loop that all do the same work, listed once."""
 
-    It is `coupled` if it signals another core or waits for it, and so has no pace of its own.
-    """
-
+    #: The number of rounds.
     times: int
+    #: The work of one round.
     body: Trace
+    #: Whether it signals another core or waits for one, so that its pace depends on that core.
     coupled: bool = False
 
 
+#: What one core issues for one block, in order.
 Trace = tuple["Operation | TraceLoop", ...]
 
 
@@ -72,6 +90,7 @@ def scalar_store(site: int, space: str, times: int = 1) -> Operation:
 
 
 def global_bytes(access: Operation, size: int, storage: int | None) -> Operation:
+    """Records the bytes of global memory that a scalar load or store moves."""
     return Operation("global_bytes", access.site, "", "SCALAR", access.route, size, 0, storage)
 
 

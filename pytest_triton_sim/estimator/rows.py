@@ -26,12 +26,15 @@ _IDLE = ("FLOWCTRL", "ALL")
 
 
 def core_rows(
-    variants: Iterable[tuple[Counter[Operation], Counter[Operation], int]],
+    classes: Iterable[tuple[Counter[Operation], Counter[Operation], int]],
     time: CoreTime,
     traffic: Traffic,
     sites: Sites,
 ) -> tuple[Row, ...]:
-    """One core's rows, from the operations, their cycles and the number of each variant's blocks.
+    """Returns one core's rows.
+
+    For each class of block, `classes` has how often each operation runs, the cycles spent on it,
+    and the number of such blocks on this core.
 
     Cycles are summed over blocks, but calls are those of one block: the rules tell loops by their
     calls, and running many blocks does not make a loop.
@@ -40,19 +43,23 @@ def core_rows(
     calls: Counter[_Key] = Counter()
     #: How much each row asks of what the chip shares. It gets that part of the time in the queue.
     asks: dict[str, Counter[_Key]] = {limit: Counter() for limit in LIMITS}
-    for counts, spent, blocks in variants:
+    for counts, spent, blocks in classes:
         in_block: Counter[_Key] = Counter()
         for op, times in counts.items():
-            if op.instr:
-                key = op.site, op.instr, op.pipe
-                cycles[key] += spent[op] * blocks
-                in_block[key] += op.calls * times
-                asks["memory"][key] += global_bytes(op) * times * blocks
-                asks["line"][key] += hot_requests(op, traffic) * times * blocks
-                # A core that waits for the relay is idle, but one that sends holds its scalar unit.
-                relay = (op.site, "WAIT_RELAY", "SCALAR") if op.kind.startswith("signal") else key
-                asks["signals"][relay] += ("signal" in op.kind) * times * blocks
-                asks["lock"][key] += (op.route == "uncached_to_scalar") * times * blocks
+            if not op.instr:
+                continue
+            key, runs = (op.site, op.instr, op.pipe), times * blocks
+            cycles[key] += spent[op] * blocks
+            in_block[key] += op.calls * times
+            asks["memory"][key] += global_bytes(op) * runs
+            asks["line"][key] += hot_requests(op, traffic) * runs
+            # A core that sends a signal holds its scalar unit, but one that waits for it is idle.
+            if op.kind in ("signal", "signal_self"):
+                asks["signals"][op.site, "WAIT_RELAY", "SCALAR"] += runs
+            elif op.kind == "wait_signal":
+                asks["signals"][key] += runs
+            if op.route == "uncached_to_scalar":
+                asks["lock"][key] += runs
         calls |= in_block
     for limit, queued in time.queueing.items():
         asked = asks[limit].total()

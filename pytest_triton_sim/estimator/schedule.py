@@ -9,49 +9,59 @@ from __future__ import annotations
 import functools
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import NamedTuple
 
+from pytest_triton_sim.chips import Architecture
 from pytest_triton_sim.estimator import operations, steady
 from pytest_triton_sim.estimator.costs import CostModel, price
+from pytest_triton_sim.estimator.limits import DEFAULT_LIMITS, WalkLimits
 from pytest_triton_sim.estimator.operations import Operation, Trace, TraceLoop
 from pytest_triton_sim.estimator.steady import Checkpoint, LoopRun
-
-_PIPES = ("SCALAR", "VECTOR", "MTE3", "MTE2", "MTE1", "CUBE", "FIXP")
 
 #: The cycles at which an operation takes its pipe, and at which it has landed.
 BusyInterval = tuple[int, int, Operation]
 
 
 class Repeat(NamedTuple):
-    """The `period` cycles before `start` come so many `times` again. They have no intervals."""
+    """Rounds of a loop that were skipped because they repeat earlier ones."""
 
+    #: The cycle at which the skipped rounds begin.
     start: int
+    #: The cycles before `start` that repeat.
     period: int
+    #: How often they repeat.
     times: int
 
 
 @dataclass(frozen=True)
 class CoreSchedule:
-    """When each pipe of one core is busy, in cycles from the start of its block.
+    """When each pipe of one core is busy, in cycles from the start of its block."""
 
-    `spent` shares out that time, repeats included, and counts no cycle of a pipe twice. It also has
-    the time for which the whole core waits for a signal, and for which it holds a lock.
-    """
-
+    #: The busy times, except during the `repeats`.
     intervals: list[BusyInterval]
     repeats: list[Repeat]
+    #: The cycle at which all pipes are done.
     elapsed: int
+    #: The cycles of each operation, repeats included. No cycle of a pipe counts twice. A wait for a
+    #: signal has the time for which the whole core idles. An unlock has the time under the lock.
     spent: Counter[Operation]
+    #: Whether it waited for a signal that no core sends.
     has_unmatched_wait: bool
 
 
 def schedule_block(
-    traces: Sequence[Trace], costs: CostModel, count_steps: Callable[[int], None]
+    traces: Sequence[Trace],
+    costs: CostModel,
+    count_steps: Callable[[int], None],
+    limits: WalkLimits = DEFAULT_LIMITS,
 ) -> list[CoreSchedule]:
-    """A schedule for each trace. Of several, the first is Cube's and the others its Vectors'."""
+    """Schedules each trace. Of several, the first is Cube's and the others are its Vectors'."""
     pricing = functools.cache(functools.partial(price, costs))
-    cores = [_CoreScheduler(pricing, count_steps, [LoopRun(trace, 1)]) for trace in traces]
+    cores = [
+        _CoreScheduler(trace, costs.architecture, pricing, count_steps, limits.longest_period)
+        for trace in traces
+    ]
     for vector in cores[1:]:
         vector.partners.append(cores[0])
         cores[0].partners.append(vector)
@@ -65,30 +75,42 @@ def schedule_block(
     ]
 
 
-@dataclass(eq=False)
 class _CoreScheduler:
-    price: Callable[[Operation], tuple[int, int]]
-    count_steps: Callable[[int], None]
-    #: The loops that it is in, outermost first. The whole trace counts as a loop of one round.
-    stack: list[LoopRun]
-    #: When each pipe can start its next instruction, and when all that it started has landed.
-    free: dict[str, int] = field(default_factory=lambda: dict.fromkeys(_PIPES, 0))
-    done: dict[str, int] = field(default_factory=lambda: dict.fromkeys(_PIPES, 0))
-    #: When each flag or signal that nobody has waited for yet was raised.
-    raised: defaultdict[object, deque[int]] = field(
-        default_factory=lambda: defaultdict(deque, {operations.L0_FREE: deque([0, 0])})
-    )
-    #: Each pipe's last operation, and the cycles that it was charged.
-    latest: dict[str, tuple[Operation, int]] = field(default_factory=dict)
-    intervals: list[BusyInterval] = field(default_factory=list)
-    repeats: list[Repeat] = field(default_factory=list)
-    spent: Counter[Operation] = field(default_factory=Counter)
-    partners: list[_CoreScheduler] = field(default_factory=list)
-    #: Whether it is the one that looks for the steady state of loops shared with its partners.
-    leads: bool = False
-    deadlocked: bool = False
-    unmatched: bool = False
-    locked_at: int = 0
+    """Plays one core's trace, and keeps a clock for each of its pipes."""
+
+    def __init__(
+        self,
+        trace: Trace,
+        arch: Architecture,
+        price: Callable[[Operation], tuple[int, int]],
+        count_steps: Callable[[int], None],
+        longest_period: int,
+    ) -> None:
+        self.price, self.count_steps, self.longest_period = price, count_steps, longest_period
+        #: The loops that it is in, outermost first. The whole trace counts as a loop of one round.
+        self.stack = [LoopRun(trace, 1)]
+        #: When each pipe can start its next instruction.
+        self.free = dict.fromkeys(arch.pipes, 0)
+        #: When all that each pipe has started will have landed.
+        self.done = dict.fromkeys(arch.pipes, 0)
+        #: When each flag or signal that nobody has waited for yet was raised.
+        self.raised: defaultdict[object, deque[int]] = defaultdict(deque)
+        self.raised[operations.L0_FREE].extend([0] * arch.l0_parts)
+        #: Each pipe's last operation, and the cycles that it was charged.
+        self.latest: dict[str, tuple[Operation, int]] = {}
+        self.intervals: list[BusyInterval] = []
+        self.repeats: list[Repeat] = []
+        self.spent: Counter[Operation] = Counter()
+        #: The cores that it exchanges signals with.
+        self.partners: list[_CoreScheduler] = []
+        #: Whether it is the one that looks for the steady state of loops shared with its partners.
+        self.leads = False
+        #: Set when every core waits, so that this one gives up its wait.
+        self.deadlocked = False
+        #: Whether it has had to give one up.
+        self.unmatched = False
+        #: When it last took the lock.
+        self.locked_at = 0
 
     def run(self) -> bool:
         """Goes on until the end, or a wait for a signal not yet sent. Returns whether it moved."""
@@ -104,7 +126,8 @@ class _CoreScheduler:
             if stopped_at is not None:
                 self.stack.append(LoopRun(stopped_at.body, stopped_at.times, stopped_at.coupled))
             else:
-                moved, run.position, run.left = True, 0, run.left - 1
+                moved = True
+                run.position, run.left = 0, run.left - 1
             self._skip_steady_rounds(self.stack[-1])
             if not self.stack[-1].left:
                 self.stack.pop()
@@ -158,7 +181,7 @@ class _CoreScheduler:
     def _barrier(self, op: Operation) -> None:
         free, drained = self.free, self.drained(op.pipe)
         if op.pipe == "ALL":
-            free.update(dict.fromkeys(_PIPES, drained))
+            free.update(dict.fromkeys(free, drained))
         elif lost := drained - max(free["SCALAR"], free[op.pipe]):
             # The latency that the next instruction would have hidden is the barrier's cost.
             last, charged = self.latest[op.pipe]
@@ -167,6 +190,7 @@ class _CoreScheduler:
             free[op.pipe] = drained
 
     def _wait_signal(self, op: Operation) -> bool:
+        """Takes the signal from every core that must send it. Returns False if one has not yet."""
         own = self.raised[self, op.flag]
         queues = [own] if own else [self.raised[core, op.flag] for core in self.partners]
         if not (all(queues) or self.deadlocked):
@@ -179,7 +203,7 @@ class _CoreScheduler:
         return True
 
     def _skip_steady_rounds(self, run: LoopRun) -> None:
-        """Between two rounds of a loop: once they repeat, moves the clocks on by all that will."""
+        """Is called between two rounds of a loop. Once their timing repeats, it skips ahead."""
         shared = run.coupled and bool(self.partners)
         if not run.left or (shared and not self.leads) or run.left + len(run.history) < 2:
             return
@@ -187,9 +211,10 @@ class _CoreScheduler:
         for partner in cores[1:]:
             partner.run()
         run.history.append([core._checkpoint() for core in cores])
-        if found := steady.find_period(run.history):
-            for core, before, now in zip(cores, found[0], run.history[-1], strict=True):
-                core._repeat(before, now, found[1])
+        if found := steady.find_period(run.history, self.longest_period):
+            earlier, times = found
+            for core, before, now in zip(cores, earlier, run.history[-1], strict=True):
+                core._repeat(before, now, times)
             run.history.clear()
 
     def _checkpoint(self) -> Checkpoint:
@@ -203,7 +228,7 @@ class _CoreScheduler:
         )
 
     def _repeat(self, before: Checkpoint, now: Checkpoint, times: int) -> None:
-        """Repeats, so many times, all that happened between two checkpoints."""
+        """Repeats all that happened between two checkpoints, that many times."""
         start = self.drained("ALL")
         clocks: Iterator[int] = (
             new + times * (new - old) for old, new in zip(before.clocks, now.clocks, strict=True)

@@ -1,7 +1,7 @@
 """Runs a grid's blocks on the chip, where they queue for what all cores share.
 
-Blocks go to the cores in turn, so they run in waves. Each fetches its arguments, one block at a
-time. It then runs at its own pace, unless its wave asks more than these give in that time: memory,
+Blocks go to the cores in turn, so they run in waves. They fetch their arguments one block at a
+time. Each then runs at its own pace, unless its wave asks too much of a shared resource: memory,
 one much used line of it, the relay of signals, or a lock.
 """
 
@@ -15,9 +15,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pytest_triton_sim.estimator.costs import LINE_BYTES, CostModel
+from pytest_triton_sim.chips import ASCEND_910B
+from pytest_triton_sim.estimator.costs import CostModel
 from pytest_triton_sim.estimator.operations import Operation, ceil_div
 from pytest_triton_sim.estimator.schedule import CoreSchedule
+from pytest_triton_sim.model import Footprint
 
 #: What blocks share, in the order of the columns of their demands.
 LIMITS = ("memory", "line", "signals", "lock")
@@ -25,61 +27,85 @@ LIMITS = ("memory", "line", "signals", "lock")
 
 @dataclass(frozen=True)
 class Traffic:
-    """A launch's bytes to and from global memory.
+    """The bytes that a launch moves to and from global memory."""
 
-    `read` and `written` are its footprint, in which a byte counts once. `hottest` is the storage
-    whose lines are asked for most often, and it has so many `lines`.
-    """
-
+    #: All of them. A byte that is moved twice counts twice.
     total: float
+    #: The bytes of its storages that it reads. A byte counts once.
     read: float
+    #: The bytes of its storages that it writes. A byte counts once.
     written: float
+    #: Those two figures for each storage, in whole bytes.
+    footprints: tuple[Footprint, ...]
+    #: The storage whose cache lines are each asked for most often.
     hottest: int | None
+    #: The number of lines of that storage.
     lines: int
+    #: The size of such a line.
+    line_bytes: int
 
 
 @dataclass(frozen=True)
 class CoreTime:
-    """When one group of cores finishes, and the cycles that it lost to each cause on the way."""
+    """The time of one group of cores: those that run a block together."""
 
+    #: The cycle at which its last block ends.
     finish: float
+    #: The cycles that it spent on starting its blocks.
     starting: float
+    #: The cycles that it waited for each of the `LIMITS`.
     queueing: dict[str, float]
 
 
-def traffic(totals: Iterable[tuple[Operation, float]], storage_bytes: Sequence[int]) -> Traffic:
-    """The traffic of operations, each with how often the launch runs it."""
+def traffic(
+    totals: Iterable[tuple[Operation, float]],
+    storage_bytes: Sequence[int],
+    line_bytes: int = ASCEND_910B.l2_line_bytes,
+) -> Traffic:
+    """Adds up the traffic of operations, each given with how often the launch runs it."""
     moved: defaultdict[int | None, float] = defaultdict(float)
     written: defaultdict[int | None, float] = defaultdict(float)
     requests: defaultdict[int | None, float] = defaultdict(float)
     for op, times in totals:
         if size := global_bytes(op):
             moved[op.storage] += size * times
-            written[op.storage] += size * times * op.route.endswith("gm")
-            requests[op.storage] += _requests(op) * times
-    sizes = {n: size for n, size in enumerate(storage_bytes) if size and moved[n]}
-    lines = {n: ceil_div(size, LINE_BYTES) for n, size in sizes.items()}
+            requests[op.storage] += _line_requests(op, line_bytes) * times
+            if op.writes_global:
+                written[op.storage] += size * times
+    total = sum(moved.values())
+    sizes = dict(enumerate(storage_bytes))
+    read_once = [min(moved[n] - written[n], size) for n, size in sizes.items()]
+    written_once = [min(written[n], size) for n, size in sizes.items()]
+    lines = {n: ceil_div(size, line_bytes) for n, size in sizes.items() if size and moved[n]}
     hottest = max(lines, key=lambda n: requests[n] / lines[n], default=None)
     return Traffic(
-        sum(moved.values()),
-        sum(min(moved[n] - written[n], size) for n, size in sizes.items()),
-        sum(min(written[n], size) for n, size in sizes.items()),
-        hottest,
-        1 if hottest is None else lines[hottest],
+        total=total,
+        read=sum(read_once[n] for n in lines),
+        written=sum(written_once[n] for n in lines),
+        footprints=tuple(
+            Footprint(size, int(read_once[n]), int(written_once[n])) for n, size in sizes.items()
+        ),
+        hottest=hottest,
+        lines=1 if hottest is None else lines[hottest],
+        line_bytes=line_bytes,
     )
 
 
 def global_bytes(op: Operation) -> int:
+    """The bytes that an operation moves to or from global memory."""
     return op.size if "gm" in op.route else 0
 
 
 def hot_requests(op: Operation, traffic: Traffic) -> int:
-    return _requests(op) if op.storage is not None and op.storage == traffic.hottest else 0
+    """How many lines of the hottest storage an operation asks for."""
+    if op.storage is None or op.storage != traffic.hottest:
+        return 0
+    return _line_requests(op, traffic.line_bytes)
 
 
-def _requests(op: Operation) -> int:
+def _line_requests(op: Operation, line_bytes: int) -> int:
     """How many lines a transfer asks for, at least. Scalar accesses go through a cache."""
-    return max(op.calls, op.size // LINE_BYTES) if op.kind == "transfer" else 0
+    return max(op.calls, op.size // line_bytes) if op.kind == "transfer" else 0
 
 
 def memory_cycles(traffic: Traffic, costs: CostModel) -> float:
@@ -116,7 +142,7 @@ def demands(
 def run_grid(
     spans: NDArray[Any], needs: NDArray[Any], cores: int, argument_lines: int, costs: CostModel
 ) -> list[CoreTime]:
-    """The time of each group of cores that gets a block.
+    """Returns the time of each group of cores that gets a block.
 
     For every block, `spans` has its cycles alone on the chip and `needs` its demands.
     """
@@ -130,14 +156,15 @@ def run_grid(
     limits = np.minimum(needs.sum(axis=1, keepdims=True), needs * rivals)
     # After the first wave, one block's start is hidden behind the transfers of others.
     own[1:] += costs.start_cycles * present[1:]
+    # A block takes a smooth maximum of its own time and each limit. `scale` prevents overflow.
     scale = np.maximum(np.maximum(own, limits.max(axis=2)), 1)
     weights = (limits / scale[..., None]) ** costs.sharpness
-    taken = scale * ((own / scale) ** costs.sharpness + weights.sum(axis=2)) ** (
-        1 / costs.sharpness
-    )
+    powers = (own / scale) ** costs.sharpness + weights.sum(axis=2)
+    taken = scale * powers ** (1 / costs.sharpness)
     lost = (taken - own)[..., None] * weights / np.maximum(weights.sum(2, keepdims=True), 1e-300)
     queueing = lost.sum(axis=0)
 
+    # A core ends no sooner than any of its blocks gets its arguments, plus all its work from then.
     turn = np.arange(1, waves * cores + 1).reshape(waves, cores)
     fetched = (costs.start_cycles + turn * argument_lines * costs.argument_line_cycles) * present
     fetched[1:] -= costs.start_cycles * present[1:]
@@ -152,7 +179,7 @@ def run_grid(
 
 
 def busiest(times: Sequence[CoreTime]) -> tuple[int, CoreTime]:
-    """The group of cores with most to do, and its time until the launch ends.
+    """Returns the number of the group of cores with most to do, and its time until the launch ends.
 
     Any other that finishes later does so only for having started later, and may have no work.
     """

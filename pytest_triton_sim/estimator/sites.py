@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass, field
 
-from pytest_triton_sim.compiler.failures import in_user_code
+from pytest_triton_sim.compiler.failures import in_user_code, is_plain_line
 from pytest_triton_sim.compiler.ir import types
 from pytest_triton_sim.compiler.ir.locations import Place
 from pytest_triton_sim.compiler.ir.reader import Module, Op
@@ -14,23 +14,24 @@ from pytest_triton_sim.launch.spec import Launch
 
 #: Starting a program is no op of the IR, and has this site.
 START_SITE = -1
+#: The ops that make one view of another, without their dialect.
 _VIEWS = ("subview", "cast", "collapse_shape", "expand_shape", "select")
 
 
 @dataclass(frozen=True)
 class Sites:
-    """Facts by the number of an op.
+    """Facts about the ops of the IR, by their number."""
 
-    `places` are innermost lines in the user's code. `plain` is the same, but for an op on a `def`
-    or on a loop's head, which has the line of the nearest library call. `lowered` has the loop
-    around each op that the compiler made of a tile, and `grid_loops` are those that it made of the
-    grid. `tiles` has the whole tile of each transfer that a mask may trim.
-    """
-
+    #: The innermost line of the user's code that each op comes from.
     places: dict[int, Place | None] = field(default_factory=dict)
+    #: The line to report for each op. It is the same, unless that is a `def` or a loop's head,
+    #: which tells a reader little. Such an op gets the line of the nearest library call.
     plain: dict[int, Place] = field(default_factory=dict)
+    #: Where the compiler turned a tile into a loop over its elements, that loop for each op in it.
     lowered: dict[int, int] = field(default_factory=dict)
+    #: The loops that the compiler made of the grid.
     grid_loops: set[int] = field(default_factory=set)
+    #: The whole tile of each transfer that a mask may trim.
     tiles: dict[int, types.MemRef] = field(default_factory=dict)
 
 
@@ -40,11 +41,7 @@ def read_sites(module: Module, launch: Launch, loops_over_grid: bool) -> Sites:
     ops = list(module.root.inside())
     known = {op.location: op for op in ops}
     own = {location: in_user_code(module.frames(op), launch) for location, op in known.items()}
-
-    def is_plain(place: Place | None) -> bool:
-        return bool(place and (found := launch.function_at(*place)) and found.is_plain(place.line))
-
-    plain = {location: place for location, place in own.items() if place and is_plain(place)}
+    plain = {at: place for at, place in own.items() if place and is_plain_line(place, launch)}
 
     def line_of_work(op: Op) -> Place | None:
         calls = (each for each in (op, *op.inside()) if each.name == "func.call")
@@ -62,7 +59,7 @@ def read_sites(module: Module, launch: Launch, loops_over_grid: bool) -> Sites:
                 if loop is not None:
                     sites.lowered[op.index] = loop
                 inner = loop
-                if op.name == "scf.for" and is_plain(place) and _is_over_elements(op):
+                if op.name == "scf.for" and is_plain_line(place, launch) and _is_over_elements(op):
                     inner = op.index if loop is None else loop
                 elif op.name == "scf.for" and loops_over_grid and parent.name == "func.func":
                     sites.grid_loops.add(op.index)
@@ -86,9 +83,10 @@ def _trimmed_tile(call: Op, module: Module, made_by: dict[int, Op]) -> types.Mem
     """The tile of which a transfer moves a part, if both its ends are cut from one of that size."""
 
     def wholes(value: int) -> list[types.MemRef]:
+        """The tiles that a view is cut from, the nearest first."""
         found = []
         while (op := made_by.get(value)) and op.name.partition(".")[2] in _VIEWS:
-            value = op.operands[op.name == "arith.select"]
+            value = op.operands[1] if op.name == "arith.select" else op.operands[0]
             whole = types.memref(module.types[value])
             if op.name == "memref.subview" and whole and all(whole.shape):
                 found.append(whole)
@@ -96,7 +94,8 @@ def _trimmed_tile(call: Op, module: Module, made_by: dict[int, Op]) -> types.Mem
 
     if not (in_global := address_operands(call, module)):
         return None
-    on_chip = wholes(call.operands[call.operands[0] == in_global[0]])
+    source, target = call.operands[:2]
+    on_chip = wholes(target if source == in_global[0] else source)
     sizes = {tile_elements(each) for each in on_chip if each.space == "ub"}
     return next((each for each in wholes(in_global[0]) if tile_elements(each) in sizes), None)
 

@@ -14,40 +14,51 @@ from typing import NamedTuple
 
 from pytest_triton_sim.estimator.operations import Operation, Trace
 
-#: The most rounds in a period. A loop that has not settled in twice as many goes on at its pace.
-_LONGEST_PERIOD = 8
-
 
 @dataclass(eq=False)
 class LoopRun:
-    """One pass through a loop: the rounds `left`, this one included, and the `position` in it."""
+    """One pass through a loop."""
 
     body: Trace
+    #: The rounds that are left, the present one included.
     left: int
+    #: Whether the loop signals another core or waits for one.
     coupled: bool = False
+    #: The index in `body` of the next thing to issue.
     position: int = 0
     #: For each round so far, a checkpoint of every core that takes part.
     history: list[list[Checkpoint]] = field(default_factory=list)
 
 
 class Checkpoint(NamedTuple):
-    """A core's state between two rounds. `queued` counts raised flags, whose times are `clocks`."""
+    """A core's state between two rounds."""
 
+    #: The loops that it is in, outermost first.
     runs: tuple[LoopRun, ...]
+    #: The `position` that each of them had then.
     positions: list[int]
+    #: The rounds that each of them had `left` then.
     left: list[int]
     #: The last operation on each pipe.
     latest: dict[str, Operation]
+    #: How often each flag is raised and not yet waited for.
     queued: dict[object, int]
+    #: The clocks of all pipes, and then the times at which those flags were raised.
     clocks: tuple[int, ...]
+    #: The cycles charged to each operation so far.
     spent: Counter[Operation]
 
 
-def find_period(history: list[list[Checkpoint]]) -> tuple[list[Checkpoint], int] | None:
-    """The checkpoints one period before the latest, and how many more periods there will be."""
+def find_period(
+    history: list[list[Checkpoint]], longest: int
+) -> tuple[list[Checkpoint], int] | None:
+    """Looks for a period of up to `longest` rounds.
+
+    Returns the checkpoints one period before the latest, and how many more periods there will be.
+    """
     rounds, now = len(history) - 1, history[-1]
-    gives_up = rounds >= 2 * _LONGEST_PERIOD
-    periods = range(1, min(rounds, _LONGEST_PERIOD) + 1)
+    gives_up = rounds >= 2 * longest
+    periods = range(1, min(rounds, longest) + 1)
     for period in reversed(periods) if gives_up else periods:
         before = history[-1 - period]
         if (pace := _pace(before, now)) is None:
@@ -91,9 +102,10 @@ def _at_same_place(old: Checkpoint, new: Checkpoint) -> bool:
 
 def _periods_left(before: list[Checkpoint], now: list[Checkpoint]) -> int:
     """The periods until the first loop ends. Only the first core is between two rounds."""
-    return min(
-        (left - (number > 0)) // rounds
-        for number, (old, new) in enumerate(zip(before, now, strict=True))
-        for left, rounds in zip(new.left, rounds_between(old, new), strict=True)
-        if rounds
-    )
+    periods = []
+    for number, (old, new) in enumerate(zip(before, now, strict=True)):
+        under_way = 1 if number else 0
+        for left, rounds in zip(new.left, rounds_between(old, new), strict=True):
+            if rounds:
+                periods.append((left - under_way) // rounds)
+    return min(periods)

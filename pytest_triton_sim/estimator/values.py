@@ -13,7 +13,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pytest_triton_sim.compiler.ir.types import bits
-from pytest_triton_sim.estimator.operations import UB_BLOCK_BYTES
 
 #: The code of a known byte. Others have that of their `Unknown`, and the larger is the worse.
 KNOWN = 0
@@ -30,8 +29,9 @@ _PACKINGS = {name: struct.Struct(f"<{code}") for name, code in _CODES.items()}
 class Unknown(enum.Enum):
     """A value that is not known. Arithmetic on it raises TypeError, so noticing it is free."""
 
+    #: The value was not recorded, or the walk does not compute it.
     VALUE = 1
-    #: It rests on a tensor that a skipped launch should have filled.
+    #: The value depends on a tensor that a skipped launch should have filled.
     UNRELIABLE = 2
 
     __hash__ = object.__hash__  # Enum's own is slow.
@@ -55,16 +55,18 @@ def unknown_result(operands: Iterable[Any]) -> Unknown:
 
 
 class View(NamedTuple):
-    """A memref. `base` is in bytes; `offset` and `strides` are in elements.
-
-    Where an address is not known, `offset` is unknown. Sizes are always numbers, if only guessed.
-    """
+    """A memref: a strided window on a buffer."""
 
     buffer: Buffer
+    #: Where its tile or its argument starts in the buffer, in bytes.
     base: int
+    #: The elements from there to its first. It is unknown if the address is.
     offset: int | Unknown
+    #: The length of each axis. These are always numbers, if only guessed ones.
     sizes: tuple[int, ...]
+    #: The step along each axis, in elements.
     strides: tuple[int, ...]
+    #: The type of its elements, as in `f32`.
     element: str
 
     @property
@@ -75,12 +77,11 @@ class View(NamedTuple):
     def nbytes(self) -> int:
         return -(-math.prod(self.sizes) * bits(self.element) // 8)
 
-    @property
-    def misalignment(self) -> int:
+    def misalignment(self, block_bytes: int) -> int:
         """How many bytes past a block of UB it starts; 0 if that is not known."""
         if isinstance(self.offset, Unknown):
             return 0
-        return (self.base + self.offset * bits(self.element) // 8) % UB_BLOCK_BYTES
+        return (self.base + self.offset * bits(self.element) // 8) % block_bytes
 
     def offset_of(self, indices: Sequence[Any]) -> Any:
         offset: Any = self.offset
@@ -91,16 +92,17 @@ class View(NamedTuple):
 
 
 def as_unknown(value: Any, why: Unknown) -> Any:
-    """What is left of a value that came down a guessed path. A view keeps its shape."""
+    """Makes a value unknown because it came down a guessed path. A view keeps its shape."""
     if type(value) is View:
         return value._replace(offset=why) if value.buffer.space == "gm" else value
     return value if value is Unknown.UNRELIABLE else why
 
 
 class TileValues(NamedTuple):
-    """Elements, and a code for each: `KNOWN`, or that of an `Unknown`."""
+    """The contents of a tile, of which some may be unknown."""
 
     values: NDArray[Any]
+    #: A code for each value: `KNOWN`, or that of an `Unknown`.
     unknowns: NDArray[Any]
 
 
@@ -111,20 +113,25 @@ def tile_of(scalar: Any) -> TileValues:
 
 
 class Buffer:
-    """An address space or a storage, whose every byte is known or not. Without `data`, none is."""
+    """The bytes of an address space or of a storage, each of which is known or unknown."""
 
     def __init__(
         self, space: str, data: bytes | int | None = None, default: Unknown = Unknown.VALUE
     ) -> None:
-        """`data` is the contents, or a size if they are unknown. Outside it lies `default`."""
+        """`data` is the contents, their size if they are unknown, or None not to follow them.
+
+        A read outside the contents gives `default`.
+        """
         self.space, self.default = space, default
         #: Its number among the launch's storages, if it is one.
         self.storage: int | None = None
         self.data = bytearray(data or b"")
         at_first = default.value if isinstance(data, int) else KNOWN
+        #: A code for each byte: `KNOWN`, or that of an `Unknown`.
         self.unknowns = bytearray([at_first]) * len(self.data)
-        #: The views written since this was last cleared, and how often a known value was stored.
+        #: The views written since this set was last cleared.
         self.written: set[View] = set()
+        #: How often a known value has been stored.
         self.known_writes = 0
         #: The size of the largest tile that has been placed at each address.
         self.extents: dict[int, int] = {}
@@ -145,7 +152,8 @@ class Buffer:
             self.invalidate(view)
             return
         self.written.add(view)
-        self.known_writes += not contents.unknowns.all()
+        if not contents.unknowns.all():
+            self.known_writes += 1
         if view.element == "i1":
             flat, unknowns = self._unpack(span)
             unknowns[:] = KNOWN  # The bits beside a mask are padding, which nothing reads.
@@ -161,7 +169,7 @@ class Buffer:
         if not self.data or not view.elements:
             return
         self.written.add(view)
-        if (span := self._span(view)) is None:  # It may be anywhere in its tile.
+        if (span := self._span(view)) is None:  # The write may be anywhere in its tile.
             span = self._tile(view)
         elif view.element != "i1" and span.stop - span.start > view.nbytes:
             self._unknowns(view)[...] = why.value

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -15,61 +14,68 @@ from pytest_triton_sim.chips import Chip
 from pytest_triton_sim.compiler.ir.reader import Module
 from pytest_triton_sim.compiler.masks import Untrimmed
 from pytest_triton_sim.estimator import notes, sharing
-from pytest_triton_sim.estimator.costs import ARGUMENT_LINE_BYTES
-from pytest_triton_sim.estimator.operations import Operation, ceil_div, count_operations
+from pytest_triton_sim.estimator.limits import DEFAULT_LIMITS, WalkLimits
+from pytest_triton_sim.estimator.operations import Operation, count_operations
 from pytest_triton_sim.estimator.sites import Sites, read_sites
 from pytest_triton_sim.estimator.walk.addresses import Addresses, walk_addresses
-from pytest_triton_sim.estimator.walk.grid import (
-    WalkedGrid,
-    argument_bytes,
-    entry_points,
-    walk_grid,
-)
+from pytest_triton_sim.estimator.walk.blocks import argument_lines, entry_points
+from pytest_triton_sim.estimator.walk.grid import WalkedGrid, walk_grid
 from pytest_triton_sim.estimator.walk.machine import IrMachine, ReadStorage
 from pytest_triton_sim.launch.spec import Launch, Tensor
-from pytest_triton_sim.model import Footprint, Note, Work
+from pytest_triton_sim.model import Note, Work
 
 
 @dataclass(frozen=True)
 class CompiledKernel:
-    """What the compiler made of a launch. With `loops_over_grid`, one block starts on each core.
+    """What the compiler made of a launch."""
 
-    `ub_live` is the most of UB that is in use at once.
-    """
-
+    #: Its final IR.
     module: Module
+    #: The arguments that are left after specialization, in order.
     arguments: tuple[Tensor | int | float, ...]
+    #: Whether one block starts on each core and loops over the grid.
     loops_over_grid: bool = False
+    #: The end of the highest buffer in UB, if the compiler reported one.
     ub_bytes: int | None = None
+    #: The compiler's caveats, such as options that it dropped.
     notes: tuple[Note, ...] = ()
+    #: The masked accesses that it does not trim to their mask.
     untrimmed: Untrimmed = field(default_factory=Untrimmed)
+    #: The most of UB that is in use at once.
     ub_live: int = 0
+    #: The other lowering that was used because the usual one overflows UB, if any.
     lowering: str | None = None
 
 
 @dataclass(frozen=True)
 class WalkedLaunch:
-    """All that is known of a launch before any price. Its blocks share so many `cores`.
-
-    `counts` has the operations of each trace in `grid.variants`, and `totals` those of the whole
-    launch. A block's cores fetch so many `argument_lines` between them.
-    `ub_needed` is the part of UB that it cannot do without.
-    """
+    """All that is known of a launch before its operations are priced."""
 
     launch: Launch
     grid: WalkedGrid
+    #: How many blocks the chip runs at once.
     cores: int
+    #: How often each operation runs, for each class of block and each of its cores.
     counts: list[list[Counter[Operation]]]
+    #: How often each operation runs in the whole launch.
     totals: Counter[Operation]
     traffic: sharing.Traffic
+    #: The cache lines of arguments that all the cores of one block fetch.
     argument_lines: int
     sites: Sites
     addresses: Addresses
+    #: The totals that the report shows.
     work: Work
+    #: False if the walk made a guess or took a sample that may be far off.
     reliable: bool
     notes: tuple[Note, ...]
+    #: The limits of the walk, which go on to hold for scheduling.
+    limits: WalkLimits
+    #: The steps that the walk took.
     steps: int
+    #: Whether one block starts on each core and loops over the grid.
     loops_over_grid: bool
+    #: The part of UB that the kernel cannot do without.
     ub_needed: float
 
     def statement(self, site: int) -> str:
@@ -82,77 +88,80 @@ class WalkedLaunch:
 
 
 def walk_launch(
-    kernel: CompiledKernel, launch: Launch, chip: Chip, read_storage: ReadStorage
+    kernel: CompiledKernel,
+    launch: Launch,
+    chip: Chip,
+    read_storage: ReadStorage,
+    limits: WalkLimits = DEFAULT_LIMITS,
 ) -> WalkedLaunch:
-    """Lists the operations of a launch. No cost has a say in them, so any model can price them."""
+    """Lists the operations of a launch. They depend on no cost, so any model can price them."""
     module, looped, blocks = kernel.module, kernel.loops_over_grid, math.prod(launch.grid)
-    cores = chip.cube_cores if "cube" in entry_points(module) else chip.vector_cores
-    machine = IrMachine(module, launch.storages, read_storage, chip.ub_bytes)
+    arch = chip.require_architecture()
+    cores = chip.cores_for(multiplies="cube" in entry_points(module))
+    machine = IrMachine(module, launch.storages, read_storage, chip, limits)
     given = [*kernel.arguments, *launch.grid]
     launched = (min(blocks, cores),) if looped else launch.grid
     grid = walk_grid(machine, given, launched)
+
     counts = [[count_operations(trace) for trace in traces] for traces in grid.variants]
     totals: Counter[Operation] = Counter()
-    for variant, equal_blocks in tally(grid.variant_of):
-        for core in counts[variant]:
-            totals.update({op: times * equal_blocks for op, times in core.items()})
+    for block_class, size in tally(grid.variant_of):
+        for core in counts[block_class]:
+            totals.update({op: times * size for op, times in core.items()})
+    traffic = sharing.traffic(totals.items(), reachable_bytes(launch), arch.l2_line_bytes)
 
-    def total(amount: Callable[[Operation], int]) -> int:
-        return sum(amount(op) * times for op, times in totals.items())
-
+    runs = totals.items()
     work = Work(
-        bytes_read=total(lambda op: op.size * op.route.startswith("gm")),
-        bytes_written=total(lambda op: op.size * op.route.endswith("gm")),
-        macs=total(lambda op: op.elements * (op.kind == "mmad")),
-        vector_elements=total(lambda op: op.elements * (op.pipe == "VECTOR")),
-        scalar_accesses=total(lambda op: op.calls * (op.kind in ("load", "store"))),
-        waits=total(lambda op: op.kind == "wait_signal"),
+        bytes_read=sum(op.size * times for op, times in runs if op.reads_global),
+        bytes_written=sum(op.size * times for op, times in runs if op.writes_global),
+        macs=sum(op.elements * times for op, times in runs if op.kind == "mmad"),
+        vector_elements=sum(op.elements * times for op, times in runs if op.pipe == "VECTOR"),
+        scalar_accesses=sum(op.calls * times for op, times in runs if op.kind in ("load", "store")),
+        waits=sum(times for op, times in runs if op.kind == "wait_signal"),
         ub_bytes=kernel.ub_bytes,
         ub_capacity=chip.ub_bytes,
         blocks=blocks,
         blocks_walked=blocks if looped and grid.exact else grid.walked,
         unknown_ops=tuple(sorted(machine.unknown_ops)),
-        footprints=_footprints(launch, totals),
+        footprints={
+            name: traffic.footprints[tensor.storage] for name, tensor in launch.tensors.items()
+        },
         lowering=kernel.lowering,
     )
-    sites, sizes = read_sites(module, launch, looped), [each.size for each in launch.storages]
-    seen = walk_addresses(
+
+    sites = read_sites(module, launch, looped)
+    sizes = [storage.size for storage in launch.storages]
+    addresses = walk_addresses(
         machine.fresh(addresses=True), given, launched, sizes, sites.grid_loops, grid.variant_of
     )
-    overruns = {
-        site: overrun
-        for site, overrun in seen.overruns.items()
-        if sites.places[site]
-        not in (kernel.untrimmed.start if overrun.bytes < 0 else kernel.untrimmed.end)
-    }
     return WalkedLaunch(
-        launch,
-        grid,
-        cores,
-        counts,
-        totals,
-        sharing.traffic(totals.items(), reachable_bytes(launch)),
-        ceil_div(argument_bytes(module), ARGUMENT_LINE_BYTES) * len(grid.cores),
-        sites,
-        Addresses(overruns, seen.reloads),
-        work,
-        notes.is_reliable(machine, grid),
-        (*notes.on_walk(machine, sites.places), *kernel.notes, *notes.on_grid(grid)),
-        machine.steps,
-        looped,
-        min(kernel.ub_live, kernel.ub_bytes or 0) / chip.ub_bytes,
+        launch=launch,
+        grid=grid,
+        cores=cores,
+        counts=counts,
+        totals=totals,
+        traffic=traffic,
+        argument_lines=argument_lines(module, arch) * len(grid.cores),
+        sites=sites,
+        addresses=_drop_untrimmed_overruns(addresses, sites, kernel.untrimmed),
+        work=work,
+        reliable=notes.is_reliable(machine, grid),
+        notes=(*notes.note_walk(machine, sites.places), *kernel.notes, *notes.note_grid(grid)),
+        limits=limits,
+        steps=machine.steps,
+        loops_over_grid=looped,
+        ub_needed=min(kernel.ub_live, kernel.ub_bytes or 0) / chip.ub_bytes,
     )
 
 
-def _footprints(launch: Launch, totals: Counter[Operation]) -> dict[str, Footprint]:
-    moved: Counter[tuple[int | None, bool]] = Counter()
-    for op, times in totals.items():
-        moved[op.storage, op.route.endswith("gm")] += sharing.global_bytes(op) * times
-    by_storage = [
-        Footprint(size, min(moved[number, False], size), min(moved[number, True], size))
-        for number, size in enumerate(reachable_bytes(launch))
-    ]
-    return {name: by_storage[tensor.storage] for name, tensor in launch.tensors.items()}
+def _drop_untrimmed_overruns(found: Addresses, sites: Sites, untrimmed: Untrimmed) -> Addresses:
+    """Drops the overruns of masked accesses that the compiler moves whole: they are not faults."""
+    overruns = {}
+    for site, overrun in found.overruns.items():
+        excused = untrimmed.start if overrun.bytes < 0 else untrimmed.end
+        if sites.places[site] not in excused:
+            overruns[site] = overrun
+    return Addresses(overruns, found.reloads)
 
 
 def reachable_bytes(launch: Launch) -> list[int]:
@@ -163,6 +172,6 @@ def reachable_bytes(launch: Launch) -> list[int]:
     return [min(span, each.size) for span, each in zip(spans, launch.storages, strict=True)]
 
 
-def tally(variants: NDArray[Any]) -> list[tuple[int, int]]:
-    """Each variant among some blocks, with the number of blocks that have it."""
-    return [(variant, n) for variant, n in enumerate(np.bincount(variants).tolist()) if n]
+def tally(classes: NDArray[Any]) -> list[tuple[int, int]]:
+    """Given the class of each of some blocks, returns each class with its number of blocks."""
+    return [(each, blocks) for each, blocks in enumerate(np.bincount(classes).tolist()) if blocks]

@@ -57,7 +57,7 @@ FITTED = {
     "tiled_call_cycles": 32,
     "global_load_cycles": 100,
 }
-#: These have no say in the schedule of a block, which so need not be made again for them.
+#: These do not affect the schedule of a block, so it is not made again when they change.
 CHIP_WIDE = list(FITTED)[:5]
 #: Two times, or two ratios, that are nearer than this count as equal.
 SAME = 1.05

@@ -26,13 +26,17 @@ CUBE_PIPES = {"aic_mac": "CUBE", "aic_scalar": "SCALAR", "aic_mte2": "MTE2", "ai
 
 @dataclass(frozen=True)
 class Measurement:
-    """What a device did with one launch. `cycles` is None where only the pipes were published."""
+    """What a device did with one launch."""
 
     id: str
+    #: Launches of one group can be compared with each other.
     group: str
+    #: The kernel's file and name.
     kernel: str
     soc: str
+    #: Its time, or None where only the pipes' ratios were published.
     cycles: float | None
+    #: The part of the time for which each pipe was busy, by the kind of core and the pipe.
     busy: dict[tuple[str, str], float]
 
 

@@ -23,21 +23,24 @@ _REINSTALL = "pip install --force-reinstall --no-deps triton-ascend==3.2.0"
 
 @dataclass(frozen=True)
 class OfflineBackend:
-    """`environment` is the compiler's private one, if it is not installed in this one.
+    """The back end that compiles a launch and estimates it, with no device and no CANN."""
 
-    If it `seeks_cures`, an overflow costs a few more compiles, to name a size that fits.
-    """
-
+    #: The chip to estimate for.
     soc: str
+    #: The versions of the compiler and the model, and the release whose defaults are imitated.
     toolchain: dict[str, str]
+    #: The compiler's private environment, or None if the compiler is installed in this one.
     environment: Path | None = None
     name: str = "offline"
+    #: The small tensors that every recording keeps are enough for an estimate.
     needs_tensor_data: bool = False
+    #: Whether to spend a few more compiles after an overflow, to name a size that fits.
     seeks_cures: bool = True
+    #: The warm process of each thread.
     _trees: dict[int, WarmTree] = field(default_factory=dict, compare=False, repr=False)
 
     def profile(self, request: Request) -> Profile:
-        if gap := gaps.in_values(request.launch):
+        if gap := gaps.check_values(request.launch):
             raise NoProfile(gap.reason)
         if request.launch.unbundled:
             why = f"the kernel cannot be rebuilt: {request.launch.unbundled}"
@@ -45,10 +48,9 @@ class OfflineBackend:
         folder = request.folder.absolute()
         folder.mkdir(parents=True, exist_ok=True)
         log = folder / "offline.log"
-        order = str(folder), str(request.launch_path.absolute()), self.soc
-        ended = self._tree().run(
-            (*order, self.toolchain["defaults"], self.seeks_cures), timeout=request.timeout, log=log
-        )
+        launch_path, release = request.launch_path.absolute(), self.toolchain["defaults"]
+        order = str(folder), str(launch_path), self.soc, release, self.seeks_cures
+        ended = self._tree().run(order, timeout=request.timeout, log=log)
         try:
             result = codec.loads(
                 child_result.ChildResult, (folder / child_result.FILE).read_bytes()
@@ -64,7 +66,7 @@ class OfflineBackend:
         return replace(result.profile, log=str(log))
 
     def warm_tree(self, module: str, variables: Mapping[str, str] = {}) -> WarmTree:
-        """Warm processes of one of our modules, beside the compiler's Triton."""
+        """Makes warm processes that run one of our modules with the compiler's Triton."""
         child = [sys.executable, "-m", module]
         if self.environment:
             child = private_env.command(self.environment, module)

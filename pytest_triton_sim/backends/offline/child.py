@@ -40,14 +40,15 @@ def profile(
         except Refusal as refusal:
             if not seeks_cures:
                 raise
-            why = fitting.with_a_size_that_fits(refusal.reason, launch, soc, release, Path())
+            why = fitting.add_size_that_fits(refusal.reason, launch, soc, release, Path())
             raise Refusal(why) from refusal
         stage = _enter("estimating")
         chip = chips.CHIPS[soc]
         result, trace = explain(walk(*made, launch, launch_path, chip), CostModel(chip))
         if trace is None:
             return ChildResult(result)
-        write_atomically(path := Path("timeline.json").absolute(), codec.dumps(trace))
+        path = Path("timeline.json").absolute()
+        write_atomically(path, codec.dumps(trace))
         return ChildResult(replace(result, timeline=str(path)))
     except Refusal as refusal:
         traceback.print_exc()
@@ -69,16 +70,15 @@ def walk(
     chip: chips.Chip,
 ) -> WalkedLaunch:
     """Reads a launch's final IR, and lists its operations."""
-    looped, module = releases.BLOCKS_IN_A_LOOP in lowered.flags, read(compiled.ir)
     kernel = CompiledKernel(
-        module,
-        lowered.arguments,
-        looped,
-        compiled.ub_bytes,
-        compiled.notes,
-        lowered.untrimmed,
-        compiled.ub_live,
-        compiled.lowering,
+        module=read(compiled.ir),
+        arguments=lowered.arguments,
+        loops_over_grid=releases.BLOCKS_IN_A_LOOP in lowered.flags,
+        ub_bytes=compiled.ub_bytes,
+        notes=compiled.notes,
+        untrimmed=lowered.untrimmed,
+        ub_live=compiled.ub_live,
+        lowering=compiled.lowering,
     )
     contents = functools.partial(_read_storage, launch_path)
     return walk_launch(kernel, launch, chip, contents)
@@ -90,13 +90,14 @@ def _read_storage(launch_path: Path, storage: spec.Storage) -> bytes | None:
 
 
 def _enter(stage: str) -> str:
+    """Marks a stage in the log, so that the parent can name it if this process dies."""
     print(f"{child_result.STAGE}{stage}", flush=True)
     return stage
 
 
 def main() -> None:
     gc.set_threshold(100_000)  # A walk makes many small tuples and no cycles.
-    frontend.import_problem()
+    frontend.import_problem()  # Imports Triton once, for all forks.
     if forks.is_warm() and (order := forks.serve()):
         folder, launch_path, soc, release, seeks_cures = order
         os.chdir(folder)

@@ -12,10 +12,12 @@ STAGE = "== stage: "
 
 @dataclass(frozen=True)
 class ChildResult:
-    """A profile, or the reason for none. `broken_toolchain` says why no launch would work."""
+    """The outcome of one launch. Exactly one of its fields is set."""
 
     profile: Profile | None = None
+    #: Why this launch has no profile.
     reason: Reason | None = None
+    #: Why no launch could have one.
     broken_toolchain: str | None = None
 
 

@@ -26,22 +26,34 @@ class ReadError(ValueError):
 
 @dataclass(eq=False)
 class Block:
+    """An MLIR block: a list of operations that run in order."""
+
+    #: The name by which a branch reaches it, as in `^bb1`.
     label: str = ""
+    #: The numbers of the values that it is entered with.
     arguments: tuple[int, ...] = ()
     ops: list[Op] = field(default_factory=list)
 
 
 @dataclass(eq=False)
 class Op:
-    """An MLIR operation. `index` is its position in the module. A region is a list of blocks."""
+    """An MLIR operation."""
 
+    #: Its position in the module. The estimator calls that its site.
     index: int
+    #: Its name, with the dialect, as in `arith.addi`.
     name: str
+    #: The numbers of the values that it uses.
     operands: tuple[int, ...]
+    #: The numbers of the values that it defines.
     results: tuple[int, ...]
+    #: The labels of the blocks that it may branch to.
     successors: tuple[str, ...] = ()
+    #: The text of all its attributes.
     attributes: str = ""
+    #: The text of its location, which is mostly an alias.
     location: str = ""
+    #: Its regions, each a list of blocks.
     regions: list[list[Block]] = field(default_factory=list)
 
     def attribute(self, name: str) -> str | None:
@@ -72,6 +84,7 @@ class Op:
             yield from region
 
     def inside(self) -> Iterator[Op]:
+        """Yields every operation in its regions, at any depth."""
         for block in self.blocks():
             for op in block.ops:
                 yield op
@@ -81,10 +94,12 @@ class Op:
 
 @dataclass
 class Module:
-    """The whole IR. `types` has the type of each value, by its number."""
+    """The whole IR."""
 
     root: Op
+    #: The type of each value, by its number.
     types: list[str]
+    #: The text that each alias, such as `#loc3` or `#map`, stands for.
     aliases: dict[str, str]
 
     def functions(self) -> list[Op]:

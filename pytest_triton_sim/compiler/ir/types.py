@@ -9,10 +9,13 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class MemRef:
-    """A memref type. None in `shape` is a size that is known only at run time."""
+    """A memref type."""
 
+    #: The length of each axis, or None for one that is known only at run time.
     shape: tuple[int | None, ...]
+    #: The type of its elements, as in `f32`.
     element: str
+    #: Its address space, as in `gm` or `ub`. A variable on the stack has none.
     space: str
 
 

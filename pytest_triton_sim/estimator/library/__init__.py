@@ -14,6 +14,7 @@ from typing import Any
 
 import numpy as np
 
+from pytest_triton_sim.chips import Architecture
 from pytest_triton_sim.estimator.library import effects, transfers, vector
 from pytest_triton_sim.estimator.operations import Operation
 from pytest_triton_sim.estimator.values import View
@@ -21,13 +22,13 @@ from pytest_triton_sim.estimator.values import View
 
 @dataclass(frozen=True)
 class LibraryCall:
-    """The model of a call. It writes the argument at `result`: sources come before, scratch after.
+    """The model of one function of the library."""
 
-    `operations` takes the call's site and arguments. Without `compute`, the result is not known.
-    """
-
-    operations: Callable[[int, Sequence[Any]], list[Operation]]
+    #: Lists the operations of a call, given the chip's architecture, its site and its arguments.
+    operations: Callable[[Architecture, int, Sequence[Any]], list[Operation]]
+    #: Computes the values of its result. Without it, they are unknown.
     compute: effects.Compute | None = None
+    #: The position of the argument that it writes. Sources come before that, and scratch after.
     result: int = 1
 
 
@@ -47,10 +48,11 @@ def _map(instrs: str, sources: int, function: Callable[..., Any]) -> LibraryCall
 
 
 def _by_scalar(source: str, count: Callable[[Sequence[Any]], int]) -> LibraryCall:
-    return LibraryCall(lambda site, args: transfers.scalar_copy(site, count(args), source, "gm"))
+    """A call in which the scalar unit copies `count(args)` elements to global memory."""
+    return LibraryCall(lambda _, site, args: transfers.scalar_copy(site, count(args), source, "gm"))
 
 
-#: By the start of the call's name. The first that matches counts.
+#: The calls, by a pattern for the start of their name. The first that matches counts.
 _CALLS = {
     "sync_block_lock": LibraryCall(transfers.lock),
     "sync_block_unlock": LibraryCall(transfers.unlock),
@@ -115,7 +117,8 @@ _CALLS = {
 }
 #: Compiled on import, so that the warm process does it once for all its forks.
 _PATTERNS = [(re.compile(pattern), call) for pattern, call in _CALLS.items()]
-#: Reductions spell their variant in their name: the fold, an index, and the axes (a kept, r not).
+#: The name of a reduction gives its fold, whether it finds an index, any further option, and its
+#: axes: `a` for one that is kept and `r` for one that is reduced.
 _REDUCTION = re.compile(r"(?:enablevcg?_)?reduce_([a-z]+)(_with_index)?(\w*?)_(a*r\w*?)_")
 _FOLDS: dict[str, tuple[str, np.ufunc]] = {
     "sum": ("VADD", np.add),
@@ -144,9 +147,9 @@ def lookup(name: str) -> LibraryCall | None:
 def _reduction(name: str) -> LibraryCall | None:
     if (found := _REDUCTION.match(name)) is None:
         return None
-    fold, with_index, variant, axes = found.groups()
+    fold, with_index, option, axes = found.groups()
     if with_index:
         return LibraryCall(partial(vector.reduce_with_index, axes.endswith("r")))
     instr, ufunc = _FOLDS.get(fold, ("VOR", None))
-    compute = partial(effects.reduce, ufunc) if ufunc and not variant else None
+    compute = partial(effects.reduce, ufunc) if ufunc and not option else None
     return LibraryCall(partial(vector.reduce, instr, axes.endswith("r")), compute)

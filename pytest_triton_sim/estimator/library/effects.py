@@ -10,10 +10,10 @@ import numpy as np
 
 from pytest_triton_sim.estimator.values import TileValues, Unknown, View, tile_of, worst_unknown
 
-#: From a call's arguments, and the values of its sources, to the values of its result.
+#: Computes the values of a call's result from its arguments and the values of its sources.
 Compute = Callable[[Sequence[Any], list[TileValues]], TileValues]
 
-#: By the number of HIVM's rounding mode.
+#: The rounding functions, by the number of HIVM's rounding mode.
 _ROUNDING: dict[int, Callable[..., Any]] = {
     0: np.rint,
     1: lambda a: np.copysign(np.floor(np.abs(a) + 0.5), a),
@@ -27,7 +27,8 @@ def apply(compute: Compute | None, result: int, args: Sequence[Any], locked: boo
     """Applies a call to memory. Under a lock, other blocks may have changed global memory."""
     target = args[result] if result < len(args) else None
     if compute is None or type(target) is not View:
-        if written := [v for v in args[min(result, 1) :] if type(v) is View and v.buffer.data]:
+        written = [v for v in args[min(result, 1) :] if type(v) is View and v.buffer.data]
+        if written:
             why = _unknown_source(args[:1])
             for view in written:
                 view.buffer.invalidate(view, Unknown.VALUE if why is None else why)

@@ -6,6 +6,7 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+from pytest_triton_sim.chips import Architecture
 from pytest_triton_sim.compiler.ir.types import bits
 from pytest_triton_sim.estimator import operations
 from pytest_triton_sim.estimator.operations import (
@@ -17,8 +18,6 @@ from pytest_triton_sim.estimator.operations import (
 )
 from pytest_triton_sim.estimator.values import Unknown, View
 
-#: A step of Cube multiplies 16 rows by 16 columns, over 32 bytes of depth.
-_FRACTAL, _FRACTAL_BYTES = 16, 32
 #: The instruction and the pipe of each route.
 _ROUTES = {
     "gm_to_ub": ("MOV_SRC_TO_DST_ALIGN", "MTE2"),
@@ -31,7 +30,9 @@ _ROUTES = {
 }
 
 
-def move(route: str, position: int, site: int, args: Sequence[Any]) -> list[Operation]:
+def move(
+    route: str, position: int, arch: Architecture, site: int, args: Sequence[Any]
+) -> list[Operation]:
     """One of Cube's transfers, of the argument at `position`. It changes the layout row by row."""
     view = args[position]
     if not view.elements:
@@ -40,25 +41,30 @@ def move(route: str, position: int, site: int, args: Sequence[Any]) -> list[Oper
     return [operations.call(site, 2), _transfer(site, route, view.nbytes, rows, view)]
 
 
-def load(site: int, args: Sequence[Any]) -> list[Operation]:
+def load(arch: Architecture, site: int, args: Sequence[Any]) -> list[Operation]:
     """A transfer into UB, or the scalar loop that the template falls back to."""
     source, target = args[:2]
     if not source.elements:  # The templates return at once, so a masked block moves nothing.
         return [operations.call(site, 1)]
     would_pack = source.sizes[-1:] > (1,) and source.strides[-1] > 1 == target.strides[-1]
-    if not (would_pack or _needs_transpose(source, target) or _has_unaligned_rows(target)):
+    per_block = _elements_per_block(arch, target)
+    is_awkward = _needs_transpose(source, target, per_block) or _has_unaligned_rows(
+        target, per_block
+    )
+    if not (would_pack or is_awkward):
         return _between_gm_and_ub(site, "gm_to_ub", source, target)
     loop = scalar_copy(site, source.elements, "gm", "ub")
     moved = operations.global_bytes(loop[0], source.nbytes, source.buffer.storage)
     return [*hand_over(site, "MTE2", "SCALAR"), *loop, moved]
 
 
-def store(site: int, args: Sequence[Any]) -> list[Operation]:
+def store(arch: Architecture, site: int, args: Sequence[Any]) -> list[Operation]:
     """A transfer out of UB, or the scalar loop that the template falls back to."""
     source, target, atomic = args[:3]
     if not target.elements:
         return [operations.call(site, 1)]
-    if not (_needs_transpose(target, source) or source.misalignment):
+    transposes = _needs_transpose(target, source, _elements_per_block(arch, source))
+    if not (transposes or source.misalignment(arch.ub_block_bytes)):
         # The atomic mode is a setting of the whole pipe, which is drained to change it.
         fence = [operations.barrier(site, "MTE3")] if atomic != 0 else []
         return [*fence, *_between_gm_and_ub(site, "ub_to_gm", target, source), *fence]
@@ -72,28 +78,32 @@ def scalar_copy(site: int, elements: int, source: str, target: str) -> list[Oper
     return [loads, operations.scalar_store(site, target, elements)]
 
 
-def lock(site: int, _: Sequence[Any]) -> list[Operation]:
+def lock(arch: Architecture, site: int, args: Sequence[Any]) -> list[Operation]:
     """Takes the lock under which blocks go one at a time, by reading its word past the cache."""
     return [Operation("lock", site, "", "SCALAR"), operations.scalar_load(site, "uncached")]
 
 
-def unlock(site: int, _: Sequence[Any]) -> list[Operation]:
+def unlock(arch: Architecture, site: int, args: Sequence[Any]) -> list[Operation]:
     released = operations.scalar_store(site, "gm"), Operation("unlock", site, "", "SCALAR")
     return [operations.barrier(site, "ALL"), *released]
 
 
-def fixpipe(site: int, args: Sequence[Any]) -> list[Operation]:
+def fixpipe(arch: Architecture, site: int, args: Sequence[Any]) -> list[Operation]:
     """The transfer of Cube's result out of L0C."""
-    moved = move("l0c_to_gm" if args[1].buffer.space == "gm" else "l0c_to_chip", 1, site, args)
+    moved = move(
+        "l0c_to_gm" if args[1].buffer.space == "gm" else "l0c_to_chip", 1, arch, site, args
+    )
     by_unit_flag = args[-1] != 0
     return [*hand_over(site, "CUBE", "FIXP"), *moved] if by_unit_flag else moved
 
 
-def multiply(site: int, args: Sequence[Any], hf32: bool = False) -> list[Operation]:
+def multiply(
+    arch: Architecture, site: int, args: Sequence[Any], hf32: bool = False
+) -> list[Operation]:
     """The loads from L1 to L0, the MMAD, and the flags that order them."""
     left, right, _, m, k, n = args[:6]
     result_at = max(i for i, each in enumerate(args) if type(each) is View)
-    if Unknown in (type(m), type(k), type(n)):
+    if Unknown in (type(m), type(k), type(n)):  # The whole tiles are the most that it can be.
         n1, m1, m0, n0 = args[result_at].sizes
         m, n, k = m1 * m0, n1 * n0, left.elements // max(m1 * m0, 1)
     arrived, released = args[result_at + 1 : result_at + 3], args[result_at + 3 : result_at + 5]
@@ -101,10 +111,11 @@ def multiply(site: int, args: Sequence[Any], hf32: bool = False) -> list[Operati
     sets = [set_flag(site, "MTE1", "MTE2", number) for number in released if number != -1]
     if min(m, k, n) <= 0:
         return waits + sets
-    rows, columns = ceil_div(m, _FRACTAL), ceil_div(n, _FRACTAL)
-    depth = ceil_div(k * bits(right.element), 8 * _FRACTAL_BYTES)
-    strip = depth * _FRACTAL * _FRACTAL_BYTES
-    steps, kind, macs = rows * columns * depth, "hf32" if hf32 else left.element, m * k * n
+    rows, columns = ceil_div(m, arch.fractal_side), ceil_div(n, arch.fractal_side)
+    depth = ceil_div(k * bits(right.element), 8 * arch.fractal_depth_bytes)
+    strip = depth * arch.fractal_side * arch.fractal_depth_bytes
+    steps, macs = rows * columns * depth, m * k * n
+    kind = "hf32" if hf32 else left.element
     mmad = Operation("mmad", site, "MMAD", "CUBE", repeats=steps, element=kind, elements=macs)
     return [
         operations.call(site, 2),
@@ -130,7 +141,8 @@ def _between_gm_and_ub(site: int, route: str, in_global: View, in_ub: View) -> l
     run = 1
     while axes and axes[-1][1:] == (run, run):
         run *= axes.pop()[0]
-    bursts, padded = math.prod(size for size, *_ in axes), bool(axes) and axes[-1][1] == run
+    bursts = math.prod(size for size, *_ in axes)
+    padded = bool(axes) and axes[-1][1] == run
     calls = bursts // max((size for size, *strides in axes if min(strides) >= run), default=1)
     moved = _transfer(site, route, in_global.nbytes, bursts, in_global)
     moved = moved._replace(calls=calls, elements=in_global.elements, padded=padded)
@@ -144,18 +156,18 @@ def _transfer(
     return Operation("transfer", site, *_ROUTES[route], route, size, bursts, storage)
 
 
-def _needs_transpose(in_global: View, in_ub: View) -> bool:
+def _needs_transpose(in_global: View, in_ub: View, per_block: int) -> bool:
     """Whether axes swap, which no transfer can do unless each element has its own block of UB."""
     if len(in_ub.sizes) < 2 or in_global.strides[-1] == in_ub.strides[-1] == 1:
         return False
     swapped = any(view.strides[-2] < view.strides[-1] for view in (in_global, in_ub))
-    return swapped and any(stride % _per_block(in_ub) for stride in in_ub.strides[-2:])
+    return swapped and any(stride % per_block for stride in in_ub.strides[-2:])
 
 
-def _has_unaligned_rows(in_ub: View) -> bool:
+def _has_unaligned_rows(in_ub: View, per_block: int) -> bool:
     axes = zip(in_ub.sizes, in_ub.strides, strict=True)
-    return any(size > 1 and stride > 1 and stride % _per_block(in_ub) for size, stride in axes)
+    return any(size > 1 and stride > 1 and stride % per_block for size, stride in axes)
 
 
-def _per_block(view: View) -> int:
-    return 8 * operations.UB_BLOCK_BYTES // bits(view.element)
+def _elements_per_block(arch: Architecture, view: View) -> int:
+    return 8 * arch.ub_block_bytes // bits(view.element)

@@ -7,65 +7,73 @@ import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from pytest_triton_sim.chips import Architecture
 from pytest_triton_sim.compiler.ir.types import bits
 from pytest_triton_sim.estimator import operations
-from pytest_triton_sim.estimator.operations import UB_BLOCK_BYTES, Operation, ceil_div, hand_over
+from pytest_triton_sim.estimator.operations import Operation, ceil_div, hand_over
 from pytest_triton_sim.estimator.values import View
 
-#: A vector instruction handles this many bytes in each repeat.
-_REPEAT_BYTES = 256
-#: A sort starts from runs of this many pairs of value and index, and merges four runs at a time.
-_SORTED_RUN, _PAIR_BYTES, _MERGED_RUNS = 32, 8, 4
+#: A sort works on pairs of a 32-bit value and its 32-bit index.
+_PAIR_BYTES = 8
 
 
 class _Step(NamedTuple):
-    """An instruction of a template, in so many dependent `calls`. `elements` count as work."""
+    """One vector instruction of a template."""
 
     instr: str
+    #: Its repeats, over all its calls.
     repeats: int
+    #: The elements that count as useful work. Only one step of a template has them.
     elements: int = 0
+    #: How often it is issued. Each call waits for the one before.
     calls: int = 1
 
 
-def elementwise(instrs: list[str], result: int, site: int, args: Sequence[Any]) -> list[Operation]:
-    """Each of the instructions over the call's largest tile."""
+def elementwise(
+    instrs: list[str], result: int, arch: Architecture, site: int, args: Sequence[Any]
+) -> list[Operation]:
+    """Runs each of the instructions over the call's largest tile."""
     tiles = [each for each in args[: result + 1] if type(each) is View]
     tile = max(reversed(tiles), key=lambda view: view.elements)
     if not (elements := tile.elements):
         return []
-    if len({each.misalignment for each in tiles if each.element != "i1"}) > 1:
+    if len({each.misalignment(arch.ub_block_bytes) for each in tiles if each.element != "i1"}) > 1:
         return _by_scalar(site, elements, len(tiles) - 1)
     element = max([view.element for view in tiles], key=bits)
-    repeats = _repeats(tile, element)
+    repeats = _repeats(arch, tile, element)
     steps = [_Step(instr, repeats, 0 if i else elements) for i, instr in enumerate(instrs)]
     if result > 1 and tile.sizes[-1] > 1:  # A column is first spread over whole blocks.
         columns = [each for each in tiles if each.sizes[-1] == 1]
-        steps[:0] = [_Step("VBRCB", _repeats(each, element)) for each in columns]
+        steps[:0] = [_Step("VBRCB", _repeats(arch, each, element)) for each in columns]
     return _chain(site, len(tile.sizes), element, *steps)
 
 
-def reduce(fold: str, along_rows: bool, site: int, args: Sequence[Any]) -> list[Operation]:
+def reduce(
+    fold: str, along_rows: bool, arch: Architecture, site: int, args: Sequence[Any]
+) -> list[Operation]:
     """Folds a tile in halves. A row ends as one repeat, which is then reduced across its lanes."""
     source, target = args[:2]
     if not source.elements:
         return []
-    repeats, rows = _repeats(source, source.element), source.elements // source.sizes[-1]
+    repeats, rows = _repeats(arch, source, source.element), source.elements // source.sizes[-1]
     if along_rows:
         halved = repeats // rows
-        last = [_Step("VCADD" if fold == "VADD" else "VCMAX", rows, source.elements)]
-        steps = [_Step(fold, repeats, 0, _levels(halved, 2))] * (halved > 1) + last
+        steps = [_Step(fold, repeats, 0, _levels(halved, 2))] if halved > 1 else []
+        steps.append(_Step("VCADD" if fold == "VADD" else "VCMAX", rows, source.elements))
     else:
         halved = source.elements // max(target.elements, 1)
         steps = [_Step(fold, repeats, source.elements, _levels(halved, 2))]
     return _chain(site, 2, source.element, *steps)
 
 
-def reduce_with_index(along_rows: bool, site: int, args: Sequence[Any]) -> list[Operation]:
+def reduce_with_index(
+    along_rows: bool, arch: Architecture, site: int, args: Sequence[Any]
+) -> list[Operation]:
     """An argmax or argmin, a row at a time. The scalar unit reads the winner of each row."""
     source = args[0]
     if not source.elements:
         return []
-    repeats, rows = _repeats(source, source.element), source.elements // source.sizes[-1]
+    repeats, rows = _repeats(arch, source, source.element), source.elements // source.sizes[-1]
     if not along_rows:
         compare = _Step("VCMPV", repeats, source.elements, rows)
         return _chain(site, 2, source.element, compare, _Step("VSEL", 2 * repeats, 0, rows))
@@ -73,30 +81,31 @@ def reduce_with_index(along_rows: bool, site: int, args: Sequence[Any]) -> list[
     return best + _by_scalar(site, 2 * rows, 1)
 
 
-def scan(instr: str, site: int, args: Sequence[Any]) -> list[Operation]:
+def scan(instr: str, arch: Architecture, site: int, args: Sequence[Any]) -> list[Operation]:
     """One instruction for each row, which has to wait for the row before it."""
     source = args[0]
     if not source.elements:
         return []
     rows = source.sizes[-2] if source.sizes[1:] else source.elements
-    repeats = max(rows, _repeats(source, source.element))
+    repeats = max(rows, _repeats(arch, source, source.element))
     return _chain(site, 2, source.element, _Step(instr, repeats, source.elements, rows))
 
 
-def sort(site: int, args: Sequence[Any]) -> list[Operation]:
+def sort(arch: Architecture, site: int, args: Sequence[Any]) -> list[Operation]:
     """Sorts short runs, merges them until one is left, and parts the values from their indices."""
     source = args[0]
     if not source.elements:
         return []
-    runs = ceil_div(source.elements, _SORTED_RUN)
-    pairs = ceil_div(source.elements * _PAIR_BYTES, _REPEAT_BYTES)
-    passes = _levels(runs, _MERGED_RUNS)
-    merge = [_Step("VMS4V2", pairs * passes, 0, passes)] * (runs > 1)
+    runs = ceil_div(source.elements, arch.sorted_run)
+    pairs = ceil_div(source.elements * _PAIR_BYTES, arch.repeat_bytes)
+    passes = _levels(runs, arch.merged_runs)
+    merge = [_Step("VMS4V2", pairs * passes, 0, passes)] if runs > 1 else []
     steps = _Step("VBS32", runs, source.elements), *merge, _Step("VREDUCEV2", pairs)
     return _chain(site, 2, source.element, *steps)
 
 
 def _levels(leaves: int, branches: int) -> int:
+    """The depth of a tree with that many leaves, and at least 1."""
     return max(1, math.ceil(math.log2(max(leaves, 1)) / math.log2(branches)))
 
 
@@ -111,13 +120,13 @@ def _by_scalar(site: int, elements: int, sources: int) -> list[Operation]:
     ]
 
 
-def _repeats(view: View, element: str) -> int:
+def _repeats(arch: Architecture, view: View, element: str) -> int:
     """The repeats for a tile. One covers part of a row, or eight rows that each fit in a block."""
     row = view.sizes[-1] if view.sizes and view.strides[-1] <= 1 else 1
     row_bytes, rows = ceil_div(row * bits(element), 8), view.elements // row
-    if row_bytes <= UB_BLOCK_BYTES:
-        return ceil_div(rows * UB_BLOCK_BYTES, _REPEAT_BYTES)
-    return rows * ceil_div(row_bytes, _REPEAT_BYTES)
+    if row_bytes <= arch.ub_block_bytes:
+        return ceil_div(rows * arch.ub_block_bytes, arch.repeat_bytes)
+    return rows * ceil_div(row_bytes, arch.repeat_bytes)
 
 
 @functools.lru_cache(maxsize=1 << 14)

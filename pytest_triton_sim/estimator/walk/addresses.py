@@ -21,43 +21,40 @@ from pytest_triton_sim.compiler.ir.reader import Op
 from pytest_triton_sim.compiler.ir.types import bits
 from pytest_triton_sim.estimator.values import View
 from pytest_triton_sim.estimator.walk import control, sync
+from pytest_triton_sim.estimator.walk.blocks import Arguments, BlockRunner
 from pytest_triton_sim.estimator.walk.dataflow import address_operands
-from pytest_triton_sim.estimator.walk.grid import Arguments, BlockWalker
 from pytest_triton_sim.estimator.walk.machine import IrMachine, OpRunner, RegionRunner
 from pytest_triton_sim.estimator.walk.program import compile_op
-
-#: No further block is begun after the first figure, and the walk ends at the second.
-_ENOUGH_STEPS, _MOST_STEPS = 8_000, 150_000
-_MOST_BLOCKS = 64
-#: Few programs take tiles in turn, so any of them may have the last.
-_STEPS_FOR_LOOPS = 40_000
 
 
 @dataclass(frozen=True)
 class Overrun:
-    """An access that reaches so many `bytes` past the end of a storage; before it, if negative.
+    """An access that leaves its storage."""
 
-    `base` is where the argument that it goes through starts.
-    """
-
+    #: The storage's number in the launch.
     storage: int
+    #: The byte of the storage at which the accessed argument starts.
     base: int
+    #: How far the access reaches past the end. If negative, how far before the start.
     bytes: int
     writes: bool
 
 
 @dataclass(frozen=True)
 class Reload:
-    """The `part` of a load's bytes that its program had loaded before, at the site `first`."""
+    """A load of data that its program had loaded before."""
 
+    #: The part of its bytes that were loaded before.
     part: float
+    #: The site that loaded them first.
     first: int
 
 
 @dataclass(frozen=True)
 class Addresses:
-    """The worst overrun and the reloads of each site that has any."""
+    """What the addresses of a launch show, by site."""
 
+    #: The worst overrun of each site that has any.
     overruns: dict[int, Overrun]
     reloads: dict[int, Reload]
 
@@ -68,43 +65,40 @@ def walk_addresses(
     launched: tuple[int, ...],
     storage_bytes: Sequence[int],
     grid_loops: Collection[int],
-    variant_of: NDArray[Any],
+    class_of: NDArray[Any],
 ) -> Addresses:
-    """Walks with a new `machine`. A round of one of the `grid_loops` is a program of its own."""
-    watcher = _Watcher(storage_bytes, grid_loops)
-    machine.block_num, machine.most_steps = math.prod(launched), _MOST_STEPS
-    enough = _STEPS_FOR_LOOPS if machine.block_num <= _MOST_BLOCKS else _ENOUGH_STEPS
-    walker = BlockWalker(machine, given, watcher.compile_ops)
+    """Walks on a fresh `machine`. A round of one of the `grid_loops` is a program of its own."""
+    watcher, limits = _Watcher(storage_bytes, grid_loops), machine.limits
+    machine.block_num = math.prod(launched)
+    is_small = machine.block_num <= limits.address_blocks
+    budget = limits.small_grid_address_steps if is_small else limits.address_steps
+    runner = BlockRunner(machine, given, watcher.compile_ops)
+    blocks = _likeliest_first(launched, class_of, limits.address_blocks)
     with contextlib.suppress(Refusal):
-        for number, block in enumerate(
-            _likeliest_first(launched, variant_of) if machine.block_num else ()
-        ):
-            if number > 2 and machine.steps > enough:
+        for number, block in enumerate(blocks):
+            if number > 2 and machine.steps > budget:  # The first three are the likeliest by far.
                 break
-            machine.block_idx = block
-            for _, machine.sub_block_idx, run, arguments in walker.programs:
+            for program in runner.programs:
                 watcher.begin_program()
                 machine.guesses.clear()
-                machine.trace = []
-                run(arguments)
-                machine.end_core()
+                runner.run_core(block, program)
     return Addresses(watcher.overruns, watcher.reloads())
 
 
-def _likeliest_first(grid: tuple[int, ...], variant_of: NDArray[Any]) -> list[int]:
-    """Blocks at the grid's ends, those whose next does other work, its corners, and a spread."""
-    edges = np.flatnonzero(np.diff(variant_of))[: _MOST_BLOCKS // 8].tolist()
+def _likeliest_first(grid: tuple[int, ...], class_of: NDArray[Any], count: int) -> list[int]:
+    """Lists the blocks to try, from the likeliest to run over.
+
+    They are the last and the first, those before a change of class, the grid's corners, and then
+    `count` that are evenly spread.
+    """
     last = math.prod(grid) - 1
-    corners = itertools.product(*((size - 1, 0) for size in grid))
-    spread = np.linspace(last, 0, _MOST_BLOCKS, dtype=np.int64).tolist()
-    numbers = [
-        last,
-        0,
-        *edges,
-        *(int(np.ravel_multi_index(corner, grid)) for corner in corners),
-        *spread,
-    ]
-    return list(dict.fromkeys(numbers))
+    if last < 0:
+        return []
+    edges = np.flatnonzero(np.diff(class_of))[: count // 8].tolist()
+    positions = itertools.product(*((size - 1, 0) for size in grid))
+    corners = [int(np.ravel_multi_index(position, grid)) for position in positions]
+    spread = np.linspace(last, 0, count, dtype=np.int64).tolist()
+    return list(dict.fromkeys([last, 0, *edges, *corners, *spread]))
 
 
 class _Watcher:
@@ -113,11 +107,14 @@ class _Watcher:
     def __init__(self, storage_bytes: Sequence[int], grid_loops: Collection[int]) -> None:
         self._storage_bytes, self._grid_loops = storage_bytes, grid_loops
         self.overruns: dict[int, Overrun] = {}
-        #: The site that first loaded each view in this program, and each site's latest view.
+        #: The site that first loaded each view in this program.
         self._loaded: dict[object, int] = {}
+        #: The view that each site loaded last in this program.
         self._latest: dict[int, object] = {}
+        #: How often each site has loaded, and how often that was a reload.
         self._loads: Counter[int] = Counter()
         self._again: Counter[int] = Counter()
+        #: For each site that reloads, the site that loaded its data first.
         self._first: dict[int, int] = {}
         #: The sites that load more than one view in a program.
         self._moving: set[int] = set()
@@ -127,19 +124,18 @@ class _Watcher:
         self._latest.clear()
 
     def reloads(self) -> dict[int, Reload]:
-        """A load that stays in one place counts whole: few of its loop's rounds were walked."""
-        return {
-            site: Reload(
-                again / self._loads[site]
-                if site in self._moving or 2 * again <= self._loads[site]
-                else 1,
-                self._first[site],
-            )
-            for site, again in self._again.items()
-        }
+        reloads = {}
+        for site, again in self._again.items():
+            loads = self._loads[site]
+            # A load that stays in one place counts whole, as few of its loop's rounds were walked.
+            stays = site not in self._moving and 2 * again > loads
+            reloads[site] = Reload(1 if stays else again / loads, self._first[site])
+        return reloads
 
     def compile_ops(self, ops: list[Op], machine: IrMachine) -> control.CompiledOps:
-        runners = (each(op, machine) for op in ops for each in (self._watch, self._compile_op))
+        runners = []
+        for op in ops:
+            runners += [self._compile_watch(op, machine), self._compile_op(op, machine)]
         return [runner for runner in runners if runner], []
 
     def _compile_op(self, op: Op, machine: IrMachine) -> OpRunner | None:
@@ -149,8 +145,7 @@ class _Watcher:
                 bodies = [self._as_program(*bodies)]
             return control.OPS[op.name](op, bodies, machine)
         flow = machine.dataflow
-        made = op.operands[1:2] if op.name == "memref.store" else op.results
-        if op.name.endswith(sync.OPS) or (flow.needed.isdisjoint(made) and not flow.reads_memory):
+        if op.name.endswith(sync.OPS) or not (flow.makes_needed_value(op) or flow.reads_memory):
             return None
         return compile_op(op, machine)[0]
 
@@ -161,7 +156,7 @@ class _Watcher:
 
         return run
 
-    def _watch(self, op: Op, machine: IrMachine) -> OpRunner | None:
+    def _compile_watch(self, op: Op, machine: IrMachine) -> OpRunner | None:
         if not (operands := address_operands(op, machine.module)):
             return None
         values, (place, *indices) = machine.values, operands
@@ -190,10 +185,10 @@ class _Watcher:
         width = max(bits(view.element) // 8, 1)
         start = view.base + width * (offset + sum(min(each, 0) for each in reach))
         end = view.base + width * (offset + sum(max(each, 0) for each in reach) + 1)
-        outside = max(
-            min(start, 0), max(end - self._storage_bytes[view.buffer.storage], 0), key=abs
-        )
-        if abs(outside) > (abs(self.overruns[site].bytes) if site in self.overruns else 0):
+        before, after = min(start, 0), max(end - self._storage_bytes[view.buffer.storage], 0)
+        outside = max(before, after, key=abs)
+        worst = self.overruns[site].bytes if site in self.overruns else 0
+        if abs(outside) > abs(worst):
             self.overruns[site] = Overrun(view.buffer.storage, view.base, outside, writes)
 
     def _note_load(self, site: int, view: View, for_cube: bool) -> None:

@@ -17,16 +17,17 @@ CompileOps = Callable[[list[Op], IrMachine], CompiledOps]
 
 
 def compile_region(region: list[Block], machine: IrMachine, compile: CompileOps) -> RegionRunner:
-    bodies = [_block(block, machine, compile) for block in region]
+    bodies = [_compile_block(block, machine, compile) for block in region]
     if len(bodies) > 1:
-        return _jumps(region, bodies, machine)
+        return _compile_jumps(region, bodies, machine)
     return bodies[0] if bodies else lambda arguments: []
 
 
-def _block(block: Block, machine: IrMachine, compile: CompileOps) -> RegionRunner:
+def _compile_block(block: Block, machine: IrMachine, compile: CompileOps) -> RegionRunner:
     *ops, end = block.ops
     runners, operations = compile(ops, machine)
-    values, slots, yielded, steps = machine.values, block.arguments, end.operands, len(runners) + 1
+    values, slots, yielded = machine.values, block.arguments, end.operands
+    steps = len(runners) + 1
 
     def run(arguments: Sequence[Any]) -> list[Any]:
         machine.count_steps(steps)
@@ -40,7 +41,9 @@ def _block(block: Block, machine: IrMachine, compile: CompileOps) -> RegionRunne
     return run
 
 
-def _jumps(region: list[Block], bodies: list[RegionRunner], machine: IrMachine) -> RegionRunner:
+def _compile_jumps(
+    region: list[Block], bodies: list[RegionRunner], machine: IrMachine
+) -> RegionRunner:
     """Runs a region of several blocks, as an early `return` makes."""
     blocks = {block.label: (block, body) for block, body in zip(region, bodies, strict=True)}
 
@@ -75,7 +78,7 @@ def _is_taken(op: Op, condition: Any, guess: bool, machine: IrMachine) -> bool:
     return guess
 
 
-def _if(op: Op, bodies: list[RegionRunner], machine: IrMachine) -> OpRunner:
+def _compile_if(op: Op, bodies: list[RegionRunner], machine: IrMachine) -> OpRunner:
     then, otherwise = bodies
     likely = "hivm.unlikely_condition" not in op.attributes
     guess = likely and _op_count(op.regions[0]) >= _op_count(op.regions[1])
@@ -90,7 +93,7 @@ def _if(op: Op, bodies: list[RegionRunner], machine: IrMachine) -> OpRunner:
     return run
 
 
-def _while(op: Op, bodies: list[RegionRunner], machine: IrMachine) -> OpRunner:
+def _compile_while(op: Op, bodies: list[RegionRunner], machine: IrMachine) -> OpRunner:
     test, body = bodies
 
     def run() -> None:
@@ -108,15 +111,15 @@ def _while(op: Op, bodies: list[RegionRunner], machine: IrMachine) -> OpRunner:
     return run
 
 
-def _scope(op: Op, bodies: list[RegionRunner], machine: IrMachine) -> OpRunner:
+def _compile_scope(op: Op, bodies: list[RegionRunner], machine: IrMachine) -> OpRunner:
     (body,) = bodies
     return lambda: machine.assign(op, body(()))
 
 
 OPS: dict[str, Callable[[Op, list[RegionRunner], IrMachine], OpRunner]] = {
     "scf.for": ForLoop,
-    "scf.if": _if,
-    "scf.while": _while,
-    "scf.execute_region": _scope,
-    "scope.scope": _scope,
+    "scf.if": _compile_if,
+    "scf.while": _compile_while,
+    "scf.execute_region": _compile_scope,
+    "scope.scope": _compile_scope,
 }

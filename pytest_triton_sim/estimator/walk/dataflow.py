@@ -25,28 +25,34 @@ class LoopFacts:
 
     #: It takes its flags in turn, as it does for double buffers.
     rotates_flags: bool
-    #: It signals another core or waits for it; and how often may differ between its rounds.
+    #: It signals another core or waits for it.
     couples_cores: bool
+    #: How often it does so may differ between its rounds.
     signals_differ: bool
     #: One round may do other work than the next.
     rounds_differ: bool
-    #: It loads control values; and it does so from other addresses in each round.
+    #: It loads control values.
     reads_data: bool
+    #: It loads them from other addresses in each round.
     reads_new_data: bool
     #: For each carried value, whether it is only added to, as a pointer is, and so is predictable.
     is_induction: list[bool]
 
 
 class Dataflow:
-    """With `addresses`, those in global memory count as control values too."""
+    """Says which values of a module the walk must compute.
+
+    If `addresses` is set, addresses in global memory count as control values too.
+    """
 
     def __init__(self, module: Module, addresses: bool = False) -> None:
         self._module, self.addresses = module, addresses
+        #: The values that each value is computed from.
         self._sources: defaultdict[int, list[int]] = defaultdict(list)
         ops = list(module.root.inside())
         variables = {op.results[0] for op in ops if op.name == "memref.alloca"}
         for op in ops:
-            for value, sources in _flow(op):
+            for value, sources in _defined_values(op):
                 self._sources[value] += sources
             if op.name == "memref.store" and op.operands[1] in variables:
                 self._sources[op.operands[1]].append(op.operands[0])
@@ -59,10 +65,12 @@ class Dataflow:
         stores = [op for op in ops if op.word("callee").startswith("store_ubuf")]
         read = self._backward_slice((op.operands[0] for op in loads), "memref")
         written = self._backward_slice((op.operands[1] for op in stores), "memref")
-        #: Whether control values come from tiles that the kernel computes; from memory at all.
+        #: Whether control values come from tiles that the kernel computes.
         self.reads_tiles = "ub" in spaces or bool(read & written)
+        #: Whether they come from any memory.
         self.reads_memory = self.reads_tiles or "gm" in spaces
         reads_index = any(op.name == "hivm.hir.get_block_idx" for op in defining)
+        #: Whether two blocks may issue different operations.
         self.varies_by_block = self.reads_tiles or reads_index
         flags = (value for op in ops if op.name.endswith(_FLAGS) for value in op.operands)
         #: The walk cannot do without these values.
@@ -76,6 +84,11 @@ class Dataflow:
     def is_worth_computing(self, op: Op) -> bool:
         """Whether a scalar result may matter. Through memory, any may become a control value."""
         return self.reads_memory or not self._evaluated.isdisjoint(op.results)
+
+    def makes_needed_value(self, op: Op) -> bool:
+        """Whether an op defines one of the `needed` values, or stores to one that is a variable."""
+        made = op.operands[1:2] if op.name == "memref.store" else op.results
+        return not self.needed.isdisjoint(made)
 
     def is_control_load(self, op: Op) -> bool:
         return op.name == _LOAD and op.results[0] in self._loaded
@@ -108,6 +121,7 @@ class Dataflow:
         )
 
     def _is_induction(self, loop: Op, position: int, inner: dict[int, Op]) -> bool:
+        """Whether the loop only adds to the carried value at that position, and not its counter."""
         body = loop.regions[0][0]
         pending, seen = [body.ops[-1].operands[position]], set()
         while pending:
@@ -146,8 +160,10 @@ class Dataflow:
 def address_operands(op: Op, module: Module) -> tuple[int, ...]:
     """The view of global memory that an op reads or writes, and then a scalar access's indices."""
     match op.name:
-        case "memref.load" | "memref.store":
-            candidates = [op.operands[op.name == "memref.store" :]]
+        case "memref.load":
+            candidates = [op.operands]
+        case "memref.store":
+            candidates = [op.operands[1:]]
         case "func.call" if op.word("callee").removeprefix("_mlir_ciface_").startswith(_TRANSFERS):
             candidates = [(each,) for each in op.operands[:2]]
         case _:
@@ -165,6 +181,7 @@ def _has_dynamic_flag(op: Op) -> bool:
 
 
 def _control_operands(op: Op) -> tuple[int, ...]:
+    """The operands of an op that are loop bounds, conditions or sizes."""
     match op.name:
         case "scf.for":
             return op.operands[:3]
@@ -184,7 +201,7 @@ def _control_operands(op: Op) -> tuple[int, ...]:
     return ()
 
 
-def _flow(op: Op) -> Iterator[tuple[int, Iterable[int]]]:
+def _defined_values(op: Op) -> Iterator[tuple[int, Iterable[int]]]:
     """Each value that an op defines, with those that it is computed from."""
     ends = [region[-1].ops[-1].operands for region in op.regions if region and region[-1].ops]
     if op.name == "scf.for":

@@ -7,6 +7,7 @@ unless the loop reads more such values.
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -15,46 +16,61 @@ from numpy.typing import NDArray
 from pytest_triton_sim.compiler.ir.reader import Op
 from pytest_triton_sim.estimator.values import worst_unknown
 from pytest_triton_sim.estimator.walk import control
-from pytest_triton_sim.estimator.walk.machine import IrMachine, OpRunner, RegionRunner
+from pytest_triton_sim.estimator.walk.blocks import Arguments, BlockRunner
+from pytest_triton_sim.estimator.walk.machine import IrMachine, OpRunner, RegionRunner, StepCounter
 from pytest_triton_sim.estimator.walk.program import compile_op
 
-#: Loaded values may matter in ways that one round does not show. Their whole range counts as this
-#: distance, so that their extremes are walked, though after blocks that plainly differ.
-_RANGE_OF_DATA = 0.2
+
+def read_features(machine: IrMachine, given: Arguments, blocks: int) -> NDArray[Any] | None:
+    """Returns a row of features for every block, or None if no recorded value controls any.
+
+    It raises `Refusal` if that would take too many steps.
+    """
+    features, limits = _BlockFeatures(blocks), machine.limits
+    runner = BlockRunner(machine, given, features.compile_ops)
+    machine.block_num = blocks
+    forecast_at = max(blocks // 32, limits.most_sampled_blocks)
+    for block in range(blocks):
+        runner.run(block)
+        if block == forecast_at:  # If the rest plainly cannot be afforded, it gives up now.
+            forecast = machine.steps * blocks // (block + 1)
+            StepCounter(limits.most_steps).count_steps(forecast * 9 // 10)
+    return features.matrix(limits.data_distance) if machine.known_reads else None
 
 
-class BlockFeatures:
+class _BlockFeatures:
     """Gathers a row of figures for each block: its rounds, decisions and loaded control values."""
 
     def __init__(self, blocks: int) -> None:
+        #: The columns for counts of rounds, conditions and sizes.
         self._plain: defaultdict[object, NDArray[Any]] = defaultdict(lambda: np.zeros(blocks))
+        #: The columns for other control values that come from memory.
         self._data: defaultdict[object, NDArray[Any]] = defaultdict(lambda: np.zeros(blocks))
         self._blocks = blocks
 
-    def matrix(self) -> NDArray[Any]:
+    def matrix(self, data_distance: float) -> NDArray[Any]:
         """A row for each block. A difference of d in a column is a ratio of about e^d in work."""
-        plain, data = (
-            [log for c in columns.values() if np.ptp(log := np.log1p(np.nan_to_num(c)))]
-            for columns in (self._plain, self._data)
-        )
-        scaled = [column * (_RANGE_OF_DATA / np.ptp(column)) for column in data]
+        plain, data = _varying_logs(self._plain.values()), _varying_logs(self._data.values())
+        scaled = [column * (data_distance / np.ptp(column)) for column in data]
         return np.column_stack([np.zeros(self._blocks), *plain, *scaled])
 
     def compile_ops(self, ops: list[Op], machine: IrMachine) -> control.CompiledOps:
         """Compiles the ops that control values need, each followed by a tally of its results."""
-        runners = (each(op, machine) for op in ops for each in (self._compile_op, self._tally))
+        runners = []
+        for op in ops:
+            runners += [self._compile_op(op, machine), self._compile_tally(op, machine)]
         return [runner for runner in runners if runner], []
 
     def _compile_op(self, op: Op, machine: IrMachine) -> OpRunner | None:
         if op.name in control.OPS:
             bodies = [control.compile_region(r, machine, self.compile_ops) for r in op.regions]
-            compile = self._loop if op.name == "scf.for" else control.OPS[op.name]
+            compile = self._compile_loop if op.name == "scf.for" else control.OPS[op.name]
             return compile(op, bodies, machine)
-        made = op.operands[1:2] if op.name == "memref.store" else op.results
-        return None if machine.dataflow.needed.isdisjoint(made) else compile_op(op, machine)[0]
+        return compile_op(op, machine)[0] if machine.dataflow.makes_needed_value(op) else None
 
-    def _loop(self, op: Op, bodies: list[RegionRunner], machine: IrMachine) -> OpRunner:
-        (body,), flow, counts = bodies, machine.dataflow, self._plain[op]
+    def _compile_loop(self, op: Op, bodies: list[RegionRunner], machine: IrMachine) -> OpRunner:
+        (body,) = bodies
+        flow, counts = machine.dataflow, self._plain[op]
         in_full = flow.loop_facts(op).reads_new_data or not flow.needed.isdisjoint(op.results)
 
         def run() -> None:
@@ -68,7 +84,7 @@ class BlockFeatures:
 
         return run
 
-    def _tally(self, op: Op, machine: IrMachine) -> OpRunner | None:
+    def _compile_tally(self, op: Op, machine: IrMachine) -> OpRunner | None:
         flow = machine.dataflow
         columns = [
             (slot, (self._plain if slot in flow.decisions else self._data)[slot])
@@ -82,3 +98,9 @@ class BlockFeatures:
                     column[machine.block_idx] += abs(value)
 
         return run if columns and op.name != "arith.constant" else None
+
+
+def _varying_logs(columns: Iterable[NDArray[Any]]) -> list[NDArray[Any]]:
+    """The logarithm of each column, without those that are the same for all blocks."""
+    logs = (np.log1p(np.nan_to_num(column)) for column in columns)
+    return [log for log in logs if np.ptp(log)]

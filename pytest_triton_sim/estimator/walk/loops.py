@@ -14,16 +14,8 @@ from pytest_triton_sim.estimator.walk.sampling import sample_runs
 #: After this many rounds, rotating buffers and flags are back where they were. Rounds that use
 #: them are taken in groups of that size.
 _ROTATION = 4
-#: The groups walked before anything is decided, and the fewest that are worth summarising.
-_LEAD_IN, _FEWEST_GROUPS = 2, 5
-#: A loop whose rounds may differ is walked in full up to this many steps. If a summary would lose
-#: recorded data, it is worth more.
-_CHEAP_STEPS, _STEPS_FOR_DATA = 60_000, 1_000_000
-#: Once a launch has taken this many such budgets, every loop that can be is summarised.
-_MOST_BUDGETS = 4
-_SAMPLES = 12
-#: Those two budgets and the samples, for a walk that is after addresses alone.
-_FOR_ADDRESSES = 300, 50_000, 4
+#: The groups that are walked before anything is decided. Two show a trend in the carried values.
+_LEAD_IN = 2
 
 
 class ForLoop:
@@ -31,11 +23,11 @@ class ForLoop:
 
     def __init__(self, op: Op, bodies: list[RegionRunner], machine: IrMachine) -> None:
         self.op, self.body, self.machine = op, bodies[0], machine
-        self._facts = machine.dataflow.loop_facts(op)
-        self._group = _ROTATION if self._facts.rotates_flags or self._facts.signals_differ else 1
-        self._cheap, self._for_data, self._samples = _CHEAP_STEPS, _STEPS_FOR_DATA, _SAMPLES
-        if machine.dataflow.addresses:
-            self._group, (self._cheap, self._for_data, self._samples) = 1, _FOR_ADDRESSES
+        self._facts = facts = machine.dataflow.loop_facts(op)
+        # The walk for addresses runs no flags or signals.
+        rotates = (facts.rotates_flags or facts.signals_differ) and not machine.dataflow.addresses
+        self._group = _ROTATION if rotates else 1
+        self._short_rounds = machine.limits.short_loop_groups * self._group
 
     def __call__(self) -> None:
         start, stop, step, *carried = self.machine.operands(self.op)
@@ -47,7 +39,7 @@ class ForLoop:
             rounds = range(start, stop, step) if step > 0 else range(start, stop)[:1]
             if step <= 0 and rounds:
                 self.machine.note_guess(self.op, "loop-bound", Unknown.VALUE)
-            short = not rounds[_FEWEST_GROUPS * self._group :]
+            short = not rounds[self._short_rounds :]  # `len` would overflow on a huge range.
             carried = self._walk(rounds, carried) if short else self._summarise(rounds, carried)
         self.machine.assign(self.op, carried)
 
@@ -58,7 +50,7 @@ class ForLoop:
 
     def _summarise(self, rounds: range, carried: list[Any]) -> list[Any]:
         """Walks a few groups of rounds, and lets samples stand for the rest if that saves much."""
-        machine, size, differ = self.machine, self._group, self._facts.rounds_differ
+        machine, size = self.machine, self._group
         steps, known_writes, known_reads = machine.steps, machine.known_writes, machine.known_reads
         with machine.watching_writes() as invalidate:
             states = [carried]
@@ -68,12 +60,8 @@ class ForLoop:
             groups = len(rest) // size
             to_go = (machine.steps - steps) // _LEAD_IN * groups
             loses_data = self._facts.reads_data or machine.known_writes > known_writes
-            budget = self._for_data if loses_data else self._cheap if differ else 0
-            if machine.steps > _MOST_BUDGETS * budget:
-                budget = 0
-            # Signals pair up only if Cube and Vector sample alike, whatever a round costs each.
-            saves = groups > _SAMPLES if self._facts.signals_differ else to_go > budget
-            predict = self._predictor(states) if saves else None
+            is_worth_it = self._is_worth_summarising(groups, to_go, loses_data)
+            predict = self._predictor(states) if is_worth_it else None
             if predict is None:
                 return self._walk(rest, states[-1])
 
@@ -84,15 +72,32 @@ class ForLoop:
                 inner, machine.trace = machine.trace, outer
                 return tuple(inner)
 
-            if differ:
+            if self._facts.rounds_differ:
                 machine.sampled_loops[self.op] = None
-            runs = sample_runs(groups, self._samples, probe) if differ else [(groups, probe(0))]
+                runs = sample_runs(groups, machine.limits.loop_samples, probe)
+            else:
+                runs = [(groups, probe(0))]
             for times, trace in runs:
                 self._append_rounds(times, trace)
             if self._facts.reads_new_data and machine.known_reads > known_reads:
                 machine.unread_loops[self.op] = None
             invalidate()
             return self._walk(rest[groups * size :], predict(groups))
+
+    def _is_worth_summarising(self, groups: int, steps: int, loses_data: bool) -> bool:
+        """Whether to sample the `groups` that are left, which would take that many `steps`."""
+        limits = self.machine.limits
+        if self._facts.signals_differ:
+            return groups > limits.coupled_loop_groups
+        if loses_data:
+            budget = limits.loop_steps_for_data
+        elif self._facts.rounds_differ:
+            budget = limits.cheap_loop_steps
+        else:
+            budget = 0
+        if self.machine.steps > limits.most_loop_budgets * budget:
+            budget = 0
+        return steps > budget
 
     def _append_rounds(self, times: int, body: Trace) -> None:
         """Lists equal rounds as one loop, with the shortest body and any equal rounds before it."""
@@ -105,7 +110,11 @@ class ForLoop:
         trace.append(TraceLoop(times, body, self._facts.couples_cores))
 
     def _predictor(self, states: list[list[Any]]) -> Callable[[int], list[Any]] | None:
-        """Predicts the carried values so many groups on; None if one that matters has no trend."""
+        """Returns a function that predicts the carried values a number of groups later.
+
+        `states` are those before and after each group of the lead-in. Returns None if a value that
+        the walk needs has no trend.
+        """
         slots, adding = self.op.regions[0][0].arguments[1:], self._facts.is_induction
         needed = self.machine.dataflow.needed
         trends = []

@@ -3,20 +3,19 @@
 from __future__ import annotations
 
 import contextlib
-import functools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Literal
 
+from pytest_triton_sim.chips import Chip
 from pytest_triton_sim.compiler.failures import Refusal
 from pytest_triton_sim.compiler.ir.reader import Module, Op
+from pytest_triton_sim.estimator.limits import WalkLimits
 from pytest_triton_sim.estimator.operations import Operation, TraceLoop
 from pytest_triton_sim.estimator.values import Buffer, Unknown, View
 from pytest_triton_sim.estimator.walk.dataflow import Dataflow
 from pytest_triton_sim.launch.spec import Storage
 from pytest_triton_sim.model import Reason
 
-#: The most IR operations and scheduled instructions that one launch may take.
-MAX_STEPS = 10_000_000
 #: Storages get addresses that no recorded pointer can have, this far apart.
 _FIRST_ADDRESS, _ADDRESS_STEP = 1 << 60, 1 << 48
 
@@ -26,29 +25,30 @@ ReadStorage = Callable[[Storage], bytes | None]
 OpRunner = Callable[[], None]
 #: Runs a region on its arguments, and gives what it yields.
 RegionRunner = Callable[[Sequence[Any]], list[Any]]
+#: What had to be guessed, for want of a value.
 Guess = Literal["loop-bound", "size", "branch"]
 
 
 class StepCounter:
     """Counts the estimator's own effort, and refuses a launch that takes too much."""
 
-    def __init__(self, steps: int = 0, most_steps: int | None = None) -> None:
-        self.steps, self.most_steps = steps, most_steps or MAX_STEPS
+    def __init__(self, most_steps: int, steps: int = 0) -> None:
+        self.most_steps, self.steps = most_steps, steps
 
     def count_steps(self, steps: int) -> None:
         self.steps += steps
         if self.steps > self.most_steps:
             detail = (
-                f"the launch takes over {MAX_STEPS:,} IR steps, the limit of the offline back end; "
-                "drive it with a smaller shape"
+                f"the launch takes over {self.most_steps:,} IR steps, "
+                "the limit of the offline back end; drive it with a smaller shape"
             )
             raise Refusal(Reason("estimating", detail))
 
 
 class IrMachine(StepCounter):
-    """What the runners of all ops share. `values` has each SSA value, by its number.
+    """The state that the runners of all ops share.
 
-    It computes `addresses` in global memory only if asked to.
+    It computes addresses in global memory only if `addresses` is set, as they change no cost.
     """
 
     def __init__(
@@ -56,21 +56,27 @@ class IrMachine(StepCounter):
         module: Module,
         storages: Sequence[Storage],
         read: ReadStorage,
-        ub_bytes: int,
+        chip: Chip,
+        limits: WalkLimits,
         addresses: bool = False,
     ) -> None:
-        super().__init__()
-        self.module = module
-        #: Makes a machine for the same launch, as it was at the start.
-        self.fresh = functools.partial(IrMachine, module, storages, read, ub_bytes)
+        super().__init__(limits.most_steps)
+        self.module, self.chip, self.limits = module, chip, limits
+        self._recorded, self._read = storages, read
         self.dataflow = Dataflow(module, addresses)
+        #: Each SSA value, by its number.
         self.values: list[Any] = [Unknown.VALUE] * len(module.types)
+        #: What the running core has issued so far.
         self.trace: list[Operation | TraceLoop] = []
+        #: What the IR's `get_block_idx` and its like return.
         self.block_idx = self.block_num = self.sub_block_idx = self.sub_block_num = 0
         #: Under a lock, global memory holds whatever the other blocks have left there.
         self.locked = False
+        #: Each guess that was made, and why its value was unknown.
         self.guesses: dict[tuple[Op, Guess], Unknown] = {}
+        #: The first op of each name that the walk has no model of.
         self.unknown_ops: dict[str, Op] = {}
+        #: The loops of which only a sample of rounds was walked, as an ordered set.
         self.sampled_loops: dict[Op, None] = {}
         #: Sampled loops whose skipped rounds would have read recorded control values.
         self.unread_loops: dict[Op, None] = {}
@@ -87,8 +93,13 @@ class IrMachine(StepCounter):
         ]
         for number, buffer in enumerate(self.storages):
             buffer.storage = number
-        self._spaces = {"ub": Buffer("ub", ub_bytes if self.dataflow.reads_tiles else None)}
+        self._spaces = {"ub": Buffer("ub", chip.ub_bytes if self.dataflow.reads_tiles else None)}
         self._locals: list[Buffer] = []
+
+    def fresh(self, addresses: bool = False) -> IrMachine:
+        """Makes a machine for the same launch, as it was at the start."""
+        limits = self.limits.for_addresses() if addresses else self.limits
+        return IrMachine(self.module, self._recorded, self._read, self.chip, limits, addresses)
 
     def note_known_read(self, buffer: Buffer) -> None:
         if buffer.space != "stack":
@@ -107,6 +118,7 @@ class IrMachine(StepCounter):
             self.guesses[op, what] = why
 
     def space(self, name: str) -> Buffer:
+        """The buffer of an address space, such as `ub`."""
         if name not in self._spaces:
             self._spaces[name] = Buffer(name)
         return self._spaces[name]
@@ -122,6 +134,7 @@ class IrMachine(StepCounter):
         return Unknown.VALUE if view.buffer.space == "gm" else view.base
 
     def at_address(self, address: int) -> tuple[Buffer, int]:
+        """The storage that an address in global memory lies in, and the offset there."""
         index, offset = divmod(address - _FIRST_ADDRESS, _ADDRESS_STEP)
         known = 0 <= index < len(self.storages)
         return (self.storages[index], offset) if known else (self.space("gm"), 0)

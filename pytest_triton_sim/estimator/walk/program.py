@@ -28,14 +28,15 @@ _DECLARATIONS = (
 _SETTINGS = ("set_mask_norm", "set_ffts_base_addr", "set_ctrl", "set_atomic", "dcci", "get_sys_cnt")
 #: These read the machine's attribute of the same name.
 _POSITIONS = ("get_block_idx", "get_block_num", "get_sub_block_idx", "get_sub_block_num")
-#: Following the contents of tiles takes about as long as this many plain steps.
+#: Following the contents of a tile, or of one element, takes about as long as this many steps.
 _TILE_STEPS, _ELEMENT_STEPS = 20, 2
 
 
 def compile_ops(ops: list[Op], machine: IrMachine) -> control.CompiledOps:
-    """The runners of a block's ops, and its scalar arithmetic: one operation for each location.
+    """Returns the runners of an IR block's ops, and the operations of its scalar arithmetic.
 
-    That arithmetic is mostly for addresses, and is listed at the start of the block.
+    That arithmetic is mostly for addresses. It is summed into one operation for each location, and
+    listed at the start of the block.
     """
     runners = []
     by_location: dict[str, Operation] = {}
@@ -45,7 +46,7 @@ def compile_ops(ops: list[Op], machine: IrMachine) -> control.CompiledOps:
             runners.append(runner)
         if is_arithmetic:
             alu = by_location.get(op.location) or Operation("arithmetic", op.index, "ALU", "SCALAR")
-            multiplies = alu.multiplies + scalars.uses_multiplier(op)
+            multiplies = alu.multiplies + 1 if scalars.uses_multiplier(op) else alu.multiplies
             by_location[op.location] = alu._replace(repeats=alu.repeats + 1, multiplies=multiplies)
     return runners, list(by_location.values())
 
@@ -70,21 +71,21 @@ def compile_op(op: Op, machine: IrMachine) -> tuple[OpRunner | None, bool]:
         bodies = [control.compile_region(region, machine, compile_ops) for region in op.regions]
         return control.OPS[op.name](op, bodies, machine), True
     if name in ("memref.load", "memref.store"):
-        return _access(op, machine), True
+        return _compile_access(op, machine), True
     if name == "func.call":
-        return _call(op, machine), False
+        return _compile_call(op, machine), False
     if function := scalars.function(op, module):
         is_view = types.memref(module.types[op.results[0]])
         wanted = is_view or machine.dataflow.is_worth_computing(op)
-        return _scalar(op, function, machine) if wanted else None, True
+        return _compile_scalar(op, function, machine) if wanted else None, True
     if runner := compile_view(op, machine):
         return runner, op.name in ("memref.subview", "memref.reinterpret_cast")
     if name in sync.OPS:
         return sync.compile_sync(op, machine), False
-    return _unknown(op, op.name, machine), False
+    return _compile_unknown(op, op.name, machine), False
 
 
-def _scalar(op: Op, function: scalars.ScalarFunction, machine: IrMachine) -> OpRunner:
+def _compile_scalar(op: Op, function: scalars.ScalarFunction, machine: IrMachine) -> OpRunner:
     values, operands, (result, *more) = machine.values, op.operands, op.results
     # The getter gives a tuple only for two or more, and this is the walk's innermost loop.
     fetch = operator.itemgetter(*operands) if operands[1:] else None
@@ -106,10 +107,10 @@ def _scalar(op: Op, function: scalars.ScalarFunction, machine: IrMachine) -> OpR
     return run_with_two_results if more else run
 
 
-def _access(op: Op, machine: IrMachine) -> OpRunner:
+def _compile_access(op: Op, machine: IrMachine) -> OpRunner:
     """Compiles a scalar load or store."""
     values, stores = machine.values, op.name == "memref.store"
-    place, *indices = op.operands[stores:]
+    place, *indices = op.operands[1:] if stores else op.operands
     controls = machine.dataflow.is_control_load(op)
     memref = types.memref(machine.module.types[place])
     assert memref is not None
@@ -141,13 +142,15 @@ def _access(op: Op, machine: IrMachine) -> OpRunner:
     return run
 
 
-def _call(op: Op, machine: IrMachine) -> OpRunner:
+def _compile_call(op: Op, machine: IrMachine) -> OpRunner:
     name = op.word("callee").removeprefix("_mlir_ciface_")
     if (call := library.lookup(name)) is None or op.results:
-        return _unknown(op, name, machine)
+        return _compile_unknown(op, name, machine)
     values, operands = machine.values, op.operands
-    issue = functools.lru_cache(maxsize=16)(functools.partial(call.operations, op.index))
+    arch = machine.chip.require_architecture()
+    issue = functools.lru_cache(maxsize=16)(functools.partial(call.operations, arch, op.index))
     multiplies, has_effect = name.startswith("mma_tile"), machine.dataflow.reads_memory
+    tile_steps = _TILE_STEPS if machine.dataflow.reads_tiles else 0
     locks = {"sync_block_lock": True, "sync_block_unlock": False}.get(name.partition("_with")[0])
 
     def run() -> None:
@@ -158,13 +161,14 @@ def _call(op: Op, machine: IrMachine) -> OpRunner:
         if locks is not None:
             machine.locked = locks
         elif has_effect:
-            machine.steps += _TILE_STEPS * machine.dataflow.reads_tiles
+            machine.steps += tile_steps
             effects.apply(call.compute, call.result, args, machine.locked)
 
     return run
 
 
-def _unknown(op: Op, name: str, machine: IrMachine) -> OpRunner:
+def _compile_unknown(op: Op, name: str, machine: IrMachine) -> OpRunner:
+    """Compiles an op that the walk has no model of. All that it may write becomes unknown."""
     results = [placeholder(machine.module.types[result], machine) for result in op.results]
 
     def run() -> None:
@@ -172,7 +176,7 @@ def _unknown(op: Op, name: str, machine: IrMachine) -> OpRunner:
         machine.unknown_ops.setdefault(name, op)
         elements = library.largest_tile(args)
         machine.trace.append(Operation("unknown", op.index, "UNKNOWN", "SCALAR", elements=elements))
-        if op.regions:  # How often its body runs is anyone's guess.
+        if op.regions:  # Nothing says how often its body runs.
             machine.note_guess(op, "loop-bound", Unknown.VALUE)
         for view in args:
             if type(view) is View:

@@ -9,13 +9,14 @@ from typing import TypeVar
 
 T = TypeVar("T")
 
+#: Multiples of the golden ratio spread evenly and have no period.
 _GOLDEN = 0.6180339887498949
-#: More changes than this among the samples, and the items are not taken to lie in a few even runs.
+#: If the samples change more often than this, bisection cannot be trusted to find every change.
 _FEW_CHANGES = 3
 
 
 def sample_runs(size: int, samples: int, probe: Callable[[int], T]) -> list[tuple[int, T]]:
-    """Runs of (length, result) that cover `range(size)`, from about `samples` calls of `probe`.
+    """Returns runs of (length, result) that cover `range(size)`, from about `samples` probes.
 
     Where results change at only a few points, as at a masked tail, bisection finds those points
     and the runs are exact. Otherwise each sample stands for the stretch that it was drawn from.

@@ -21,6 +21,7 @@ _PACKING = {"f16": "<e", "f32": "<f", "f64": "<d"}
 
 
 def _divide(a: int, b: int) -> int:
+    """Divides towards zero, where Python divides downwards."""
     return a // b if (a < 0) == (b < 0) else -(-a // b)
 
 

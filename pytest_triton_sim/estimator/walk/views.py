@@ -22,6 +22,7 @@ _NOWHERE = -1
 
 #: Makes the result of an op from its first operand, which is mostly the view that it starts from.
 Derive = Callable[[Any], Any]
+#: Gives the present values of a list of offsets, sizes or strides.
 Numbers = Callable[[], tuple[Any, ...]]
 
 
