@@ -23,17 +23,20 @@ Lanes = slice | Indices
 
 
 def address_of(buffer: int, offset: int) -> int:
+    """A buffer starts in the middle of its own range, so a negative offset stays in that range."""
     return ((2 * buffer + 3) << (_BUFFER_BIT - 1)) + offset
 
 
 @dataclass
 class Buffer:
-    """A storage's bytes. `strays` has "load" or "store" if one went outside them."""
+    """A storage's bytes, and what the launch did with them."""
 
     data: NDArray[np.uint8]
     is_read: bool = False
     is_written: bool = False
+    #: Whether an atomic changed it.
     is_accumulated: bool = False
+    #: Has "load" or "store" if such an access went outside it.
     strays: set[str] = field(default_factory=set)
 
     def touch(self, indices: Indices, width: int, writes: bool) -> None:
@@ -44,6 +47,8 @@ class Buffer:
 
 @dataclass(frozen=True)
 class Memory:
+    """All the buffers of a launch. An access outside them is noted, and has no effect."""
+
     buffers: Sequence[Buffer]
 
     def load(self, addresses: Indices, outside: NDArray[Any]) -> NDArray[Any]:
@@ -73,6 +78,7 @@ class Memory:
     def _places(
         self, addresses: Indices, dtype: np.dtype[Any], writes: bool
     ) -> Iterator[tuple[NDArray[Any], Lanes, Indices]]:
+        """Yields each buffer's elements, with the lanes that lie inside it and their indices."""
         width = dtype.itemsize
         for number, lanes in self.buffers_at(addresses):
             buffer, offsets = self.buffers[number], addresses[lanes] - address_of(number, 0)
@@ -82,7 +88,8 @@ class Memory:
                 raise NotImplementedError("a pointer that is not aligned")
             elements = buffer.data[: len(buffer.data) // width * width].view(dtype)
             indices = offsets >> (width.bit_length() - 1)
-            if (beyond := max(-indices.min(), indices.max() + 1 - len(elements))) > 0:
+            beyond = max(-indices.min(), indices.max() + 1 - len(elements))
+            if beyond > 0:
                 if beyond * width > _FAR:
                     raise NotImplementedError("an address far outside its tensor")
                 buffer.strays.add("store" if writes else "load")

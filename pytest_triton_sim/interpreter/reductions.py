@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from pytest_triton_sim.interpreter import values
 from pytest_triton_sim.interpreter.values import data_of, is_tensor
 
+#: Triton's own combining functions that numpy has too, by a pattern for their name.
 _OWN_COMBINERS: dict[str, np.ufunc] = {
     "_sum_combine": np.add,
     "_prod_combine": np.multiply,
@@ -26,23 +27,25 @@ def reduce(input: Any, axis: Any, combine_fn: Any, keep_dims: Any = False, **_: 
     arrays = [data_of(x).ravel() if axis is None else _axis_first(x, axis) for x in operands]
     if ufunc := _ufunc(combine_fn):
         arrays = [ufunc.reduce(_widened(arrays[0]), keepdims=True)]
-    while (length := len(arrays[0])) > 1:
-        even = length - length % 2
-        left, right = ([x[start:even:2] for x in arrays] for start in (0, 1))
-        pairs = zip(_combined(combine_fn, operands, left, right), arrays, strict=True)
+    while len(arrays[0]) > 1:  # Each pass combines neighbours, and keeps an odd one at the end.
+        even = len(arrays[0]) // 2 * 2
+        left, right = [x[0:even:2] for x in arrays], [x[1:even:2] for x in arrays]
+        pairs = zip(_combine(combine_fn, operands, left, right), arrays, strict=True)
         arrays = [np.concatenate([new, old[even:]]) for new, old in pairs]
     kept = tuple(range(len(operands[0].shape))) if axis is None else axis
     return _results(input, [np.expand_dims(x[0], kept) if keep_dims else x[0] for x in arrays])
 
 
 def associative_scan(input: Any, axis: Any, combine_fn: Any, reverse: Any = False, **_: Any) -> Any:
-    operands, axis, direction = _operands(input), data_of(axis), -1 if reverse else 1
-    arrays, distance = [_axis_first(x, axis)[::direction] for x in operands], 1
+    operands, axis = _operands(input), data_of(axis)
+    direction = -1 if reverse else 1
+    arrays = [_axis_first(x, axis)[::direction] for x in operands]
     if ufunc := _ufunc(combine_fn):
         arrays = [ufunc.accumulate(_widened(arrays[0]))]
+    distance = 1  # Each pass combines an element with the one this far before it.
     while not ufunc and distance < len(arrays[0]):
         left, right = [x[:-distance] for x in arrays], [x[distance:] for x in arrays]
-        pairs = zip(_combined(combine_fn, operands, left, right), arrays, strict=True)
+        pairs = zip(_combine(combine_fn, operands, left, right), arrays, strict=True)
         arrays = [np.concatenate([old[:distance], new]) for new, old in pairs]
         distance *= 2
     return _results(input, [np.moveaxis(x[::direction], 0, axis) for x in arrays])
@@ -62,7 +65,7 @@ def _axis_first(operand: Any, axis: int) -> NDArray[Any]:
 
 
 def _widened(data: NDArray[Any]) -> NDArray[Any]:
-    """numpy would add one after another, and lose more digits than a device's tree does."""
+    """Widens floats, as numpy may add one by one and lose more digits than a device does."""
     if data.dtype == bool:
         values.meter.doubts.add("a reduction of booleans")
     return data.astype(np.float64) if data.dtype.kind == "f" else data
@@ -75,7 +78,7 @@ def _ufunc(combine_fn: Any) -> np.ufunc | None:
     return next((ufunc for key, ufunc in _OWN_COMBINERS.items() if re.fullmatch(key, name)), None)
 
 
-def _combined(combine_fn: Any, operands: list[Any], left: Arrays, right: Arrays) -> Arrays:
+def _combine(combine_fn: Any, operands: list[Any], left: Arrays, right: Arrays) -> Arrays:
     kinds = [each.dtype for each in operands] * 2
     result = combine_fn(*map(values.tensor, (*left, *right), kinds))
     return [np.broadcast_to(data_of(each), left[0].shape) for each in _operands(result)]

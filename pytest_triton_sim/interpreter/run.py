@@ -20,10 +20,13 @@ from pytest_triton_sim.interpreter.values import TooCostly, meter
 
 @dataclass(frozen=True)
 class Pointer:
-    """A tensor argument: so many bytes into a buffer. `dtype` is torch's name, or Triton's."""
+    """A tensor argument."""
 
+    #: The number of its buffer in the `Memory`.
     buffer: int
+    #: Where it starts in that buffer, in bytes.
     offset: int
+    #: The type of its elements, by torch's name or by Triton's.
     dtype: str
 
 
@@ -89,6 +92,7 @@ def _argument(value: Any) -> Any:
 
 
 def _explain(error: Exception) -> str:
+    """Says what went wrong, at the innermost line of the user's kernel."""
     frames = [
         (PurePath(frame.f_code.co_filename).name, line)
         for frame, line in traceback.walk_tb(error.__traceback__)

@@ -17,8 +17,10 @@ from pytest_triton_sim.interpreter.values import data_of, is_tensor
 from pytest_triton_sim.launch import functions
 from pytest_triton_sim.launch.values import is_triton_name
 
+#: The names of the functions that the rewritten source calls.
 _NUMBER, _BOTH, _EITHER, _NOT = "__number__", "__both__", "__either__", "__not__"
 _BRANCH = "__branch__"
+#: The rewritten form of each jit function that the running launch has called.
 _defined: dict[Any, Callable[..., Any]] = {}
 
 
@@ -28,14 +30,15 @@ def call(jit: Any, interpreted: Callable[[Any], Any], args: Any, kwargs: Mapping
         code, names = _compiled(jit.fn, jit.src)
         visible = functions.scope(jit.fn)
         own = {name: interpreted(visible[name]) for name in names if name in visible}
-        namespace, made = {"__name__": jit.fn.__module__, **_BUILTINS, **own}, dict[str, Any]()
+        namespace = {"__name__": jit.fn.__module__, **_BUILTINS, **own}
+        made: dict[str, Any] = {}
         exec(code, namespace, made)
         (_defined[jit.fn],) = made.values()
     return _defined[jit.fn](*args, **kwargs)
 
 
 def forget_globals() -> None:
-    """Host code may have changed them since the last launch."""
+    """Makes jit functions read their globals again, as host code may have changed them."""
     _defined.clear()
 
 
@@ -46,13 +49,17 @@ def is_users(namespace: Mapping[str, Any]) -> bool:
 
 @functools.cache
 def _compiled(function: Any, text: str) -> tuple[Any, set[str]]:
-    tree, (file, line) = ast.parse(text), functions.place(function)
+    """Returns the code that defines the rewritten function, and the names in its source."""
+    tree = ast.parse(text)
+    file, line = functions.place(function)
     names = {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)}
     tree = ast.increment_lineno(ast.fix_missing_locations(_Rewrite().visit(tree)), line - 1)
     return compile(tree, file, "exec"), names  # Our `__future__` leaves annotations as text.
 
 
 class _Rewrite(ast.NodeTransformer):
+    """Turns assignments, conditions and boolean operators into calls of `_BUILTINS`."""
+
     def visit_Assign(self, node: ast.Assign) -> ast.AST:
         node.value = _call(_NUMBER, self.visit(node.value))
         return node
@@ -94,17 +101,18 @@ def _logic(decisive: bool, left: Any, later: Callable[[], Any]) -> Any:
 
 
 def counters(start: Any, stop: Any = None, step: Any = None, *_: Any, **__: Any) -> Iterator[Any]:
-    """The rounds of a loop that is not unrolled."""
+    """Replaces `range`: yields the counter of a loop as a tensor, as the compiler has it."""
     import triton.language as tl
 
     given = [0, start] if stop is None else [start, stop]
     bounds = [values.from_number(each) for each in (*given, 1 if step is None else step)]
     kind = tl.int64 if any(each.dtype.primitive_bitwidth > 32 for each in bounds) else tl.int32
-    for counter in range(*(int(data_of(each).item()) for each in bounds)):
+    for counter in range(*map(values.integer, bounds)):
         yield values.tensor(counter, kind)
 
 
 def _extreme(name: str, *args: Any, **kwargs: Any) -> Any:
+    """Replaces Python's `min` or `max`, by `name`, with Triton's if an operand is a tensor."""
     import triton.language as tl
 
     if not any(map(is_tensor, args)):

@@ -3,36 +3,37 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from pytest_triton_sim.interpreter.values import data_of, tensor
+from pytest_triton_sim.interpreter import ascend
+from pytest_triton_sim.interpreter.values import data_of, integer, integers, tensor
 from pytest_triton_sim.launch.compat import Absent, AbsentCalled
 
 
-def apply(libdevice: Mapping[str, Callable[..., Any]]) -> None:
+def install() -> None:
     import triton.language as tl
 
+    # The parameters have triton-ascend's names, since kernels may pass them as keywords.
     def insert_slice(ful: Any, sub: Any, offsets: Any, sizes: Any, strides: Any) -> Any:
-        result = data_of(ful).copy()
-        result[_window(offsets, sizes, strides)] = data_of(sub)
-        return tensor(result, ful.dtype)
+        window = map(integers, (offsets, sizes, strides))
+        return tensor(ascend.insert_slice(data_of(ful), data_of(sub), *window), ful.dtype)
 
     def extract_slice(ful: Any, offsets: Any, sizes: Any, strides: Any) -> Any:
-        return tensor(data_of(ful)[_window(offsets, sizes, strides)], ful.dtype)
+        window = map(integers, (offsets, sizes, strides))
+        return tensor(ascend.extract_slice(data_of(ful), *window), ful.dtype)
 
     def get_element(src: Any, indice: Any) -> Any:
-        return tensor(data_of(src)[tuple(map(_integer, indice))], src.dtype)
+        return tensor(data_of(src)[tuple(integers(indice))], src.dtype)
 
     def arange(start: Any, end: Any, **_: Any) -> Any:
-        return tensor(np.arange(_integer(start), _integer(end)), tl.int32)
+        return tensor(np.arange(integer(start), integer(end)), tl.int32)
 
     def sort(x: Any, dim: Any = None, descending: Any = False) -> Any:
-        axis = -1 if dim is None else _integer(dim)
-        rising = np.sort(data_of(x), axis)
-        return tensor(np.flip(rising, axis) if descending else rising, x.dtype)
+        axis = -1 if dim is None else integer(dim)
+        return tensor(ascend.sort(data_of(x), axis, descending), x.dtype)
 
     def elementwise(function: Callable[..., Any], *args: Any) -> Any:
         given = [each for each in args if isinstance(each, tl.tensor)]
@@ -46,8 +47,8 @@ def apply(libdevice: Mapping[str, Callable[..., Any]]) -> None:
 
     def call(absent: Absent, /, *args: Any, **kwargs: Any) -> Any:
         kwargs.pop("_semantic", None)
-        if absent.path in libdevice:
-            return elementwise(libdevice[absent.path], *args)
+        if absent.path in ascend.LIBDEVICE:
+            return elementwise(ascend.LIBDEVICE[absent.path], *args)
         if absent.path not in extensions:
             raise AbsentCalled(str(absent))
         return extensions[absent.path](*args, **kwargs)
@@ -56,12 +57,3 @@ def apply(libdevice: Mapping[str, Callable[..., Any]]) -> None:
     tl.core.validate_block_shape = math.prod
     tl.arange = tl.core.arange = arange
     tl.sort = sort
-
-
-def _integer(value: Any) -> int:
-    return int(np.asarray(data_of(value)).item())
-
-
-def _window(*axes: Any) -> tuple[slice, ...]:
-    steps = zip(*(map(_integer, each) for each in axes), strict=True)
-    return tuple(slice(start, start + size * step, step) for start, size, step in steps)

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+#: An operation counts once more for each this many elements of its tile.
 _ELEMENTS_PER_OPERATION = 8192
 
 
@@ -22,14 +23,13 @@ class TooCostly(BaseException):
 
 @dataclass
 class Meter:
-    """The running launch's work. `doubts` name what a device may compute differently.
-
-    Past its budget, it is stopped unless it `may_go_on`.
-    """
+    """Counts the work of the running launch, in operations, and stops it past its budget."""
 
     budget: int = 0
     spent: int = 0
+    #: What the launch did that a device may compute differently.
     doubts: set[str] = field(default_factory=set)
+    #: Is asked once the budget is spent. The launch goes on for as long as it says so.
     may_go_on: Callable[[], bool] = field(default=lambda: False)
 
     def start(self, budget: int) -> None:
@@ -74,6 +74,7 @@ def stored(data: NDArray[Any], kind: Any) -> NDArray[Any]:
 
 
 def loaded(bits: NDArray[Any], kind: Any) -> NDArray[Any]:
+    """The values that some bits of memory stand for. It undoes `stored`."""
     return from_bfloat16(bits) if kind.is_bf16() else bits.view(numpy_type(kind))
 
 
@@ -98,6 +99,17 @@ def data_of(value: Any) -> Any:
     return value.handle.data if value.type.is_block() else value.handle.data.reshape(())
 
 
+def integer(value: Any) -> int:
+    """The Python integer of a scalar or a constant."""
+    return int(np.asarray(data_of(value)).item())
+
+
+def integers(given: Any) -> list[int]:
+    """The Python integers of a sequence of scalars or constants, or of a single one."""
+    given = data_of(given)
+    return [integer(each) for each in ([given] if isinstance(given, int | np.ndarray) else given)]
+
+
 def from_number(value: Any) -> Any:
     """A number as the scalar that the compiler would make of it. Anything else stays as it is."""
     import triton.language as tl
@@ -114,6 +126,7 @@ def from_number(value: Any) -> Any:
 
 
 def install(interpreter: Any) -> None:
+    """Makes the interpreter round and count each new value, and replaces its casts."""
     import triton.language as tl
 
     builder, handle_type = interpreter.interpreter_builder, interpreter.TensorHandle

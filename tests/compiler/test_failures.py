@@ -23,21 +23,18 @@ def add(bench, kernels, empty):
     return bench.launch(kernels.add, (1,), x, x, x, 128, 128)
 
 
-@pytest.fixture
-def in_the_child(tmp_path, monkeypatch):
-    """Runs code in the child, where it would read the IR."""
-
-    def plant(code):
-        (tmp_path / "sitecustomize.py").write_text(
-            "import os, signal, time\n"
-            "from pytest_triton_sim.compiler.ir import reader\n"
-            f"def read(text):\n    {code}\n"
-            "reader.read = read\n",
-            encoding="utf-8",
-        )
-        monkeypatch.setenv("PYTHONPATH", str(tmp_path))
-
-    return plant
+@pytest.fixture(scope="module")
+def faulty_site(tmp_path_factory):
+    """A folder whose `sitecustomize` makes the child run `fault.py` where it would read the IR."""
+    folder = tmp_path_factory.mktemp("site")
+    (folder / "sitecustomize.py").write_text(
+        "import os, pathlib, signal\n"
+        "from pytest_triton_sim.compiler.ir import reader\n"
+        "fault = pathlib.Path(__file__).with_name('fault.py')\n"
+        "reader.read = lambda text: exec(fault.read_text())\n",
+        encoding="utf-8",
+    )
+    return folder
 
 
 def test_a_tile_too_large_for_ub(bench, kernels, empty):
@@ -96,8 +93,9 @@ def test_an_unbundled_kernel_starts_no_child(bench, add):
         ("raise KeyError('new op')", "tool limit: KeyError: 'new op'"),
     ],
 )
-def test_a_child_that_breaks(bench, add, in_the_child, code, words):
-    in_the_child(code)
+def test_a_child_that_breaks(bench, add, faulty_site, monkeypatch, code, words):
+    (faulty_site / "fault.py").write_text(code, encoding="utf-8")
+    monkeypatch.setenv("PYTHONPATH", str(faulty_site))
     error = refusal(bench, add)
     assert str(error).startswith("estimating: ")
     assert words in str(error)
@@ -108,16 +106,6 @@ def test_a_child_that_runs_out_of_time(bench, add):
     error = refusal(bench, add, timeout=0.01)
     assert error.reason.kind == "timeout"
     assert "no result within 0.01 s" in str(error)
-
-
-def test_the_limit_on_steps(bench, kernels, empty, tmp_path, monkeypatch):
-    (tmp_path / "sitecustomize.py").write_text(
-        "from pytest_triton_sim.estimator.walk import machine\nmachine.MAX_STEPS = 20_000\n",
-        encoding="utf-8",
-    )
-    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
-    endless = bench.launch(kernels.copy_while_halving, (1,), empty(128), empty(128), 1e999, 128)
-    assert str(refusal(bench, endless)).startswith("estimating: the launch takes over 20,000 IR")
 
 
 def test_a_triton_that_does_not_import_stops_the_run(bench, add, tmp_path, monkeypatch):

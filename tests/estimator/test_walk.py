@@ -106,10 +106,13 @@ def test_blocks_are_dealt_to_the_chips_cores(bench, kernels, empty, smaller):
 
 
 def test_blocks_that_loop_over_the_grid(bench, kernels, empty, monkeypatch):
-    monkeypatch.setenv("TRITON_ALL_BLOCKS_PARALLEL", "1")
     n, x = 70_000 * 128 - 5, empty(128)
-    case = bench(kernels.add, (70_000,), x, x, x, n, 128)
-    assert (case.work.bytes_written, case.work.blocks) == (n * 4, 70_000)
+    with monkeypatch.context() as patch:
+        patch.setenv("TRITON_ALL_BLOCKS_PARALLEL", "1")
+        launch = bench.launch(kernels.add, (70_000,), x, x, x, n, 128)
+    profile = bench.profile(launch)
+    assert profile.loops_over_grid
+    assert (profile.work.bytes_written, profile.work.blocks) == (n * 4, 70_000)
 
 
 def test_an_unknown_op_is_named_and_not_free(bench, kernels, empty, line_of):

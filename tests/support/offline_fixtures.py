@@ -1,5 +1,6 @@
 """Fixtures that take kernels through the offline back end."""
 
+import contextlib
 import functools
 import itertools
 from dataclasses import replace
@@ -9,6 +10,7 @@ import pytest
 
 from pytest_triton_sim.backends import offline
 from pytest_triton_sim.backends.protocol import Request
+from pytest_triton_sim.chips import DEFAULT_SOC
 from pytest_triton_sim.diagnosis.diagnose import diagnose
 from pytest_triton_sim.launch import spec
 from pytest_triton_sim.launch.describe import bind, describe
@@ -16,13 +18,20 @@ from pytest_triton_sim.model import Case
 from pytest_triton_sim.system import process
 
 
-@functools.lru_cache(maxsize=4)
-def shared_backend(soc, release, environment):
-    """One back end for many tests: starting its warm process costs more than a compile.
+@functools.lru_cache(maxsize=3)
+def _backends_in(environment):
+    """Returns a function of a chip and a release, whose back ends all share one warm process.
 
-    That process keeps the environment that it started with, so each `environment` gets its own.
+    Starting that process costs more than a compile. It keeps the environment that it started
+    with, so each `environment` gets its own.
     """
-    return offline.create(soc, release)
+    first = offline.create(DEFAULT_SOC)
+
+    @functools.cache
+    def backend(soc, release):
+        return replace(first, soc=soc, toolchain=offline.create(soc, release).toolchain)
+
+    return backend
 
 
 class Bench:
@@ -38,12 +47,13 @@ class Bench:
             call, self.folder, keep_all=False, is_reliable=lambda name: name not in unreliable
         )
 
-    def profile(self, launch, soc="Ascend910B1", timeout=120, release=None, **changes):
+    def profile(self, launch, soc=DEFAULT_SOC, timeout=120, release=None, **changes):
         launch = replace(launch, **changes)
         number = next(self.numbers)
         path = self.folder / f"{number}.json"
         spec.save(launch, path)
-        backend = shared_backend(soc, release, frozenset(process.inherited_environment().items()))
+        environment = frozenset(process.inherited_environment().items())
+        backend = _backends_in(environment)(soc, release)
         return backend.profile(Request(launch, path, self.folder / f"{number}", timeout))
 
     def __call__(self, *args, **kwargs):
@@ -58,6 +68,15 @@ class Bench:
 @pytest.fixture
 def bench(tmp_path):
     return Bench(tmp_path)
+
+
+@pytest.fixture(scope="module")
+def interpreter(tmp_path_factory):
+    pytest.importorskip("triton")
+    from support.offline_interpreter import Interpreter
+
+    with contextlib.closing(Interpreter(tmp_path_factory.mktemp("kernels"))) as made:
+        yield made
 
 
 @pytest.fixture(scope="session")
