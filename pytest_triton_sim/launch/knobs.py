@@ -7,37 +7,43 @@ from __future__ import annotations
 
 import itertools
 import math
-import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
-from pytest_triton_sim.launch.roles import Roles, roles
 from pytest_triton_sim.launch.spec import Launch
-from pytest_triton_sim.launch.tiles import has_one_axis
+from pytest_triton_sim.launch.tiles import constant_sizes, is_dimension, tile_sizes
 
-#: In the source, a row's length can look just like a tile's. Then its name has to tell.
-_TILE_NAME = re.compile(r"(?i:^(?!n_|num_).*(block|blk|tile|chunk|sub|per_))|^B[A-Z_]{0,2}$")
-#: Transfers go in blocks of 32 bytes, and Cube takes 16 rows at a time.
-_ALIGNMENT = 16
-_MOST_WAVES = 3
+
+@dataclass(frozen=True)
+class KnobLimits:
+    #: Transfers go in blocks of 32 bytes, and Cube takes 16 rows at a time.
+    alignment: int = 16
+    #: With more programs than this for each core, an uneven last wave costs little.
+    most_waves: int = 3
+    #: So many ways to pair sizes with lengths are tried. Their number grows exponentially.
+    most_pairings: int = 10_000
+
+
+LIMITS = KnobLimits()
 
 
 @dataclass(frozen=True)
 class Knobs:
-    """A launch's `tiles`, which take room on the chip, and its `spans`, which are looped over.
+    """The constexprs of a launch that the tuner may change, and how they hang together."""
 
-    `trips` names the loop count that shrinks as a tile grows, and `within` the span that it cuts
-    up. `shares` has those that divide an
-    axis of the grid, each with the length that it divides. The `open_axes` may have any size, and
-    have the constexpr that must equal it, if any. The `cuts` may decide which lanes are combined.
-    """
-
+    #: The sizes of tiles, which take room on the chip.
     tiles: tuple[str, ...]
+    #: The sizes of a program's share of the work, which it loops over.
     spans: tuple[str, ...]
+    #: For a tile, the number of rounds that must shrink as the tile grows.
     trips: dict[str, str]
+    #: For a tile, the span that it cuts up.
     within: dict[str, str]
+    #: For each axis of the grid, the sizes that divide it, each with the length that it divides.
     shares: tuple[dict[str, int], ...]
+    #: The axes of the grid that may have any size, each with the constexpr that must equal it.
     open_axes: dict[int, str | None]
+    #: The sizes that may decide which lanes are combined, which only a run on values can show.
     cuts: frozenset[str]
 
     @property
@@ -47,68 +53,94 @@ class Knobs:
 
 def knobs(launch: Launch, derived: Collection[str] = ()) -> Knobs:
     """A launch's knobs. Its host code computes the `derived` constexprs from others."""
-    used = roles(launch)
-    given = {n: v for n in launch.constexprs if type(v := launch.scalars[n]) is int and v > 0}
-    open_axes: dict[int, str | None] = dict.fromkeys(sorted(used.open_axes))
-    for axis, size in enumerate(launch.grid):
-        if counts := [
-            n for n in given if n in used.splits[axis] - used.lengths and given[n] == size
-        ]:
-            open_axes[axis] = counts[0]
-    shared = set().union(*used.shares)
+    facts, values = launch.facts, constant_sizes(launch)
+    sizes = {name: size for name, size in facts.sizes.items() if name in values}
+    lengths = {name for name, size in sizes.items() if size.is_length}
+    open_axes = _open_axes(launch, lengths)
     fixed = {*derived, *open_axes.values()}
-    if used.combines and has_one_axis(launch) and not used.accumulates:
-        fixed |= (shared & used.lengths) - used.steps - used.counted  # Each program's own sum.
-    free = [n for n in given if n not in fixed and not _is_dimension(n, launch, used)]
-    tiles = [n for n in free if n in used.lengths and n in used.steps | used.counted | shared]
-    trips = {n: used.trips[n] for n in tiles if used.trips.get(n) in given.keys() - used.lengths}
-    spans = [n for n in free if n in (shared & used.stops) - used.lengths - set(trips.values())]
-    shares = tuple(
-        {}
-        if axis in open_axes or axis in used.strided_axes
-        else _lengths(
-            {n: given[n] for n in (*tiles, *spans) if n in used.shares[axis] and n not in trips},
-            size,
-            launch,
-        )
-        for axis, size in enumerate(launch.grid)
+    # Positions that come from a table would need another table, which only the host can make.
+    tiles = [
+        tile.name
+        for tile in tile_sizes(launch)
+        if tile.steps and tile.name not in fixed and (tile.in_loop or sizes[tile.name].grid_axes)
+    ]
+    trips = _one_of_each({name: sizes[name].round_counts - lengths for name in tiles}, values)
+    taken = {*fixed, *lengths, *trips.values()}
+    spans = [
+        name
+        for name, size in sizes.items()
+        if name not in taken and not size.changes_results and not is_dimension(launch, name)
+    ]
+    within = _one_of_each({name: sizes[name].within for name in tiles}, spans)
+
+    def shares(axis: int) -> dict[str, int]:
+        if axis in open_axes or facts.grid[axis].is_strided:
+            return {}
+        names = [name for name in (*tiles, *spans) if axis in sizes[name].grid_axes]
+        dividing = {name: values[name] for name in names if name not in trips}
+        return _divided_lengths(dividing, launch.grid[axis], launch)
+
+    cuts = [name for name in (*tiles, *spans) if not sizes[name].loop_ends]
+    return Knobs(
+        tiles=tuple(tiles),
+        spans=tuple(spans),
+        trips=trips,
+        within=within,
+        shares=tuple(map(shares, range(len(launch.grid)))),
+        open_axes=open_axes,
+        cuts=frozenset(cuts if facts.combines_lanes else ()),
     )
-    cuts = frozenset(n for n in (*tiles, *spans) if used.combines and n not in used.steps)
-    within = {n: used.within[n] for n in tiles if used.within.get(n) in spans}
-    return Knobs(tuple(tiles), tuple(spans), trips, within, shares, open_axes, cuts)
 
 
-def _is_dimension(name: str, launch: Launch, used: Roles) -> bool:
-    if name in used.strides:
-        return True
-    if name in used.steps - used.bounds or _TILE_NAME.search(name):
-        return False
-    axes = {size for tensor in launch.tensors.values() for size in tensor.shape}
-    return name in used.bounds or launch.scalars[name] in axes
+def _open_axes(launch: Launch, lengths: Collection[str]) -> dict[int, str | None]:
+    found: dict[int, str | None] = {}
+    for number, (axis, programs) in enumerate(zip(launch.facts.grid, launch.grid, strict=False)):
+        counts = [
+            name
+            for name, value in constant_sizes(launch).items()
+            if name in axis.counts and name not in lengths and value == programs
+        ]
+        if counts or axis.is_counted:
+            found[number] = counts[0] if counts else None
+    return found
+
+
+def _one_of_each(choices: Mapping[str, Collection[str]], among: Collection[str]) -> dict[str, str]:
+    """For each key, the last name `among` some that is one of its choices, if there is any."""
+    return {key: name for key, names in choices.items() for name in among if name in names}
 
 
 def extents(launch: Launch) -> list[int]:
-    """The lengths that a launch may be tiling: its integer arguments first, then its tensors'."""
-    shapes = [tensor.shape for tensor in launch.tensors.values()]
-    runs = (s[i:j] for s in shapes for i, j in itertools.combinations(range(len(s) + 1), 2))
-    found = (*(v for v in launch.scalars.values() if type(v) is int), *map(math.prod, runs))
-    return [length for length in dict.fromkeys(found) if length > 0]
+    """The lengths that a launch may be tiling: its integer arguments first, then its tensors'.
+
+    A tensor gives the length of each axis, and of each run of axes that may have been flattened.
+    """
+    used = launch.facts.used_parameters
+    lengths = [
+        value for name, value in launch.scalars.items() if name in used and type(value) is int
+    ]
+    for name, tensor in launch.tensors.items():
+        if name in used:
+            runs = itertools.combinations(range(len(tensor.shape) + 1), 2)
+            lengths += [math.prod(tensor.shape[start:stop]) for start, stop in runs]
+    return [length for length in dict.fromkeys(lengths) if length > 0]
 
 
-def _lengths(sizes: Mapping[str, int], programs: int, launch: Launch) -> dict[str, int]:
+def _divided_lengths(sizes: Mapping[str, int], programs: int, launch: Launch) -> dict[str, int]:
     """The length that each size cuts up, such that their pieces make up so many `programs`."""
     known = sorted(extents(launch), key=lambda length: length in sizes.values())
-    fitting = (
-        [length for length in known if programs % cdiv(length, size) == 0] or [size]
-        for size in sizes.values()
-    )
+    fitting = []
+    for name, size in sizes.items():
+        masked_at = {launch.scalars.get(end or "") for end in launch.facts.sizes[name].mask_ends}
+        likely_first = sorted(known, key=lambda length: length not in masked_at)
+        fitting.append([x for x in likely_first if programs % cdiv(x, size) == 0] or [size])
 
     def pieces(lengths: tuple[int, ...]) -> int:
         count = math.prod(map(cdiv, lengths, sizes.values()))
         return 0 if programs % count else count
 
-    best = max(itertools.islice(itertools.product(*fitting), 10_000), key=pieces)
-    if len(sizes) == 1 and pieces(best) == 1 < programs:  # No argument has it.
+    best = max(itertools.islice(itertools.product(*fitting), LIMITS.most_pairings), key=pieces)
+    if len(sizes) == 1 and pieces(best) == 1 < programs:  # No argument has that length.
         return {name: size * programs for name, size in sizes.items()}
     return dict(zip(sizes, best, strict=True))
 
@@ -127,9 +159,11 @@ def grid_for(launch: Launch, found: Knobs, sizes: Mapping[str, int]) -> tuple[in
 
 def even_sizes(length: int, programs: int) -> list[int]:
     """Sizes that cut a length into so many pieces, or a few times as many. Aligned ones too."""
-    exact = [cdiv(length, max(programs, 1) * waves) for waves in range(1, _MOST_WAVES + 1)]
-    both = ((cdiv(size, _ALIGNMENT) * _ALIGNMENT, size) for size in exact)
-    return list(dict.fromkeys(itertools.chain.from_iterable(both)))
+    sizes = []
+    for waves in range(1, LIMITS.most_waves + 1):
+        exact = cdiv(length, max(programs, 1) * waves)
+        sizes += [cdiv(exact, LIMITS.alignment) * LIMITS.alignment, exact]
+    return list(dict.fromkeys(sizes))
 
 
 def cdiv(length: int, size: int) -> int:

@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-import ast
-import functools
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from pytest_triton_sim.launch.syntax import called
+from pytest_triton_sim.launch.facts import Definition, KernelFacts, Source, kernel_facts
+from pytest_triton_sim.launch.statements import statements
 from pytest_triton_sim.model import Config, Inputs
 from pytest_triton_sim.system import codec
 from pytest_triton_sim.system.files import write_atomically
@@ -23,42 +22,35 @@ _DIVISOR = 16
 
 @dataclass(frozen=True)
 class Function:
-    """A jit function. `source` starts at its `def`, which is at `line` of the absolute `file`."""
+    """One jit function."""
 
     name: str
+    #: The absolute path of its file.
     file: str
+    #: The line of its `def`.
     line: int
+    #: Its text, from the `def`.
     source: str
+    #: The global names that it uses, with their values.
     globals: dict[str, Value] = field(default_factory=dict)
+    #: Those of them that their module annotates as `tl.constexpr`.
     annotated_constexpr: tuple[str, ...] = ()
+    #: What was passed to `triton.jit`.
     jit_options: dict[str, Value] = field(default_factory=dict)
 
+    def definition(self) -> Definition:
+        """The function as the analysis of its source takes it."""
+        return Definition(self.source, tuple(_links(self.globals)))
+
     def statement_at(self, line: int) -> str:
-        """The whole of a statement that is spread over lines: `a_ptrs,` alone tells little."""
-        at = line - self.line + 1
-        return _spread_statements(self.source).get(at) or self.source.split("\n")[at - 1].strip()
-
-    @property
-    def program_id_line(self) -> int:
-        """The first plain statement from where it asks which program it is in, else its first."""
-        asks = min((x.lineno for x in _calls(self.source) if called(x) == "program_id"), default=1)
-        plain = [node for node in _plain_statements(self.source) if (node.end_lineno or 0) >= asks]
-        return self.line + min((node.lineno for node in plain), default=1) - 1
-
-    def operations_at(self, line: int) -> set[str]:
-        """What the statement on a line does: the members that it calls, and `%` if it has one."""
-        at = line - self.line + 1
-        statements = (
-            n for n in _plain_statements(self.source) if n.lineno <= at <= (n.end_lineno or 0)
-        )
-        nodes = [node for statement in statements for node in ast.walk(statement)]
-        callees = (node.func for node in nodes if isinstance(node, ast.Call))
-        operations = {callee.attr for callee in callees if isinstance(callee, ast.Attribute)}
-        return operations | {"%" for node in nodes if isinstance(node, ast.Mod)}
+        """The whole statement on a line of its file, since `a_ptrs,` alone would tell little."""
+        own_line = line - self.line + 1
+        joined = statements(self.source).joined
+        return joined.get(own_line) or self.source.split("\n")[own_line - 1].strip()
 
     def is_plain(self, line: int) -> bool:
         """Whether a line is in a statement that does work, and not in a `def` or a loop's head."""
-        return line - self.line + 1 not in _heads(self.source)
+        return line - self.line + 1 not in statements(self.source).heads
 
     def holds(self, file: str | None, line: int | None) -> bool:
         last = self.line + self.source.rstrip("\n").count("\n")
@@ -67,29 +59,32 @@ class Function:
 
 @dataclass(frozen=True)
 class Storage:
-    """Memory as it was just before the launch. `blob` names its bytes, if they were kept.
+    """Memory as it was just before the launch."""
 
-    It is not `reliable` when a skipped launch should have produced its contents.
-    """
-
+    #: In bytes.
     size: int
+    #: The name of the file with its bytes, if they were kept.
     blob: str | None
+    #: False if a launch that was skipped should have produced its contents.
     reliable: bool = True
 
 
 @dataclass(frozen=True)
 class Tensor:
-    """A view of a storage. `offset` and `strides` are in elements; `dtype` is torch's name.
+    """A view of a storage."""
 
-    `pointee` is the Triton type that `triton.reinterpret` gave it.
-    """
-
+    #: The number of its storage in the launch.
     storage: int
+    #: Where it starts in that storage, in elements.
     offset: int
     shape: tuple[int, ...]
+    #: In elements.
     strides: tuple[int, ...]
+    #: The name of its type in torch.
     dtype: str
+    #: The bytes of one element.
     itemsize: int
+    #: The Triton type that `triton.reinterpret` gave it.
     pointee: str | None = None
 
     @property
@@ -101,37 +96,54 @@ class Tensor:
 
 @dataclass(frozen=True)
 class Launch:
-    """One call of a kernel, with all that compiling or replaying it needs.
+    """One call of a kernel, with all that compiling or replaying it needs."""
 
-    `functions` are the kernel, then the jit functions that it calls.
-
-    Each parameter is in `tensors` or `scalars`, and `constexprs` names the compile-time scalars.
-    `symbol` is the compiled kernel's name, `config` the autotune config, and `environment` the
-    variables that change how Triton compiles. `unbundled` says why the kernel cannot be rebuilt,
-    and `unreplayable` why it can be compiled but not run from this data. One that
-    `updates_inputs` may write to memory that it reads.
-    """
-
+    #: The kernel, and then the jit functions that it calls.
     functions: tuple[Function, ...]
+    #: The name of the compiled kernel.
     symbol: str
     grid: tuple[int, ...]
+    #: The kernel's parameters. Each is in `tensors` or in `scalars`.
     parameters: tuple[str, ...]
     tensors: dict[str, Tensor]
     scalars: dict[str, Value]
+    #: The scalars that are known at compile time.
     constexprs: tuple[str, ...]
     storages: tuple[Storage, ...]
+    #: Where the values of its tensors were computed.
     inputs: Inputs
+    #: The keywords of the call that are no parameters, such as `multibuffer`.
     options: dict[str, Value] = field(default_factory=dict)
+    #: The environment variables that change how Triton compiles.
     environment: dict[str, str] = field(default_factory=dict)
+    #: The autotune config that it was made with.
     config: Config | None = None
+    #: Why the kernel cannot be rebuilt from this data.
     unbundled: str | None = None
+    #: Why it can be compiled from this data, but not run.
     unreplayable: str | None = None
+    #: Whether it may write to memory that it reads.
     updates_inputs: bool = False
 
     @property
+    def facts(self) -> KernelFacts:
+        """What the source says of this launch, but for branches that its constexprs rule out."""
+        constants = [
+            (name, value)
+            for name, value in self.scalars.items()
+            if value is None or (name in self.constexprs and isinstance(value, int | str))
+        ]
+        return kernel_facts(replace(self._source(), constants=tuple(constants)))
+
+    @property
     def multiplies(self) -> bool:
-        """Whether its source has a matrix multiply."""
-        return not _builtin_calls(self.functions).isdisjoint(("dot", "dot_scaled"))
+        """Whether its source has a matrix multiply, in any branch."""
+        return kernel_facts(self._source()).multiplies
+
+    def _source(self) -> Source:
+        passed = [(name, number) for name, number in _links(self.scalars) if type(number) is int]
+        functions = tuple((name, number) for name, number in passed if name in self.scalars)
+        return Source(tuple(each.definition() for each in self.functions), functions=functions)
 
     @property
     def compiler_options(self) -> dict[str, Value]:
@@ -146,10 +158,9 @@ class Launch:
     @property
     def program_id_place(self) -> tuple[str, int]:
         """The file and line where it first asks which program it is in, else its first line."""
-        asking = next(
-            (each for each in self.functions if "program_id" in _builtin_calls([each])), self.kernel
-        )
-        return asking.file, asking.program_id_line
+        number, line = kernel_facts(self._source()).program_id_statement or (0, 1)
+        function = self.functions[number]
+        return function.file, function.line + statements(function.source).first_plain_from(line) - 1
 
     def function_at(self, file: str | None, line: int | None) -> Function | None:
         return next((each for each in self.functions if each.holds(file, line)), None)
@@ -159,14 +170,19 @@ class Launch:
         function = self.function_at(file, line)
         return function.statement_at(line) if function else ""
 
-    def operations_at(self, file: str, line: int) -> set[str]:
-        function = self.function_at(file, line)
-        return function.operations_at(line) if function else set()
+    def locate(self, file: str, line: int) -> tuple[int, int]:
+        """A line as its `facts` take it: the number of a function, and a line within that.
 
-    def uses(self, parameter: str) -> bool:
-        """Whether the kernel's body names a parameter."""
-        nodes = ast.walk(ast.parse(self.kernel.source))
-        return any(isinstance(node, ast.Name) and node.id == parameter for node in nodes)
+        A line that is in none of its functions counts as the kernel's `def`.
+        """
+        for number, function in enumerate(self.functions):
+            if function.holds(file, line):
+                return number, line - function.line + 1
+        return 0, 1
+
+    def operations_at(self, file: str, line: int) -> set[str]:
+        """Triton's functions and Python's operators that the statement on a line applies."""
+        return self.facts.operations_at(*self.locate(file, line))
 
     def specialization(self) -> str:
         """Identifies what Triton compiles it for: constants, types, alignments and ones."""
@@ -195,49 +211,20 @@ class Launch:
         return hashlib.sha256(text.encode()).hexdigest()
 
 
-def _builtin_calls(functions: Sequence[Function]) -> set[str]:
-    """The names that some jit functions call, other than each other by their bare names."""
-    own = {each.name for each in functions}
-    calls = (call for each in functions for call in _calls(each.source))
-    return {called(call) for call in calls if getattr(call.func, "id", None) not in own}
-
-
-@functools.lru_cache(maxsize=32)
-def _calls(source: str) -> list[ast.Call]:
-    return [node for node in ast.walk(ast.parse(source)) if isinstance(node, ast.Call)]
-
-
-@functools.lru_cache(maxsize=32)
-def _plain_statements(source: str) -> list[ast.stmt]:
-    """The statements that hold no others, but for docstrings."""
-    return [
-        node
-        for node in ast.walk(ast.parse(source))
-        if isinstance(node, ast.stmt)
-        and not hasattr(node, "body")
-        and not (isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant))
-    ]
-
-
-@functools.lru_cache(maxsize=32)
-def _spread_statements(source: str) -> dict[int, str]:
-    return {
-        line: ast.unparse(node)
-        for node in _plain_statements(source)
-        if node.end_lineno != node.lineno
-        for line in range(node.lineno, (node.end_lineno or 0) + 1)
-    }
-
-
-@functools.lru_cache(maxsize=32)
-def _heads(source: str) -> set[int]:
-    """The lines of a `def` or a loop that come before its body."""
-    return {
-        line
-        for node in ast.walk(ast.parse(source))
-        if isinstance(node, ast.FunctionDef | ast.For | ast.While)
-        for line in range(node.lineno, max(node.body[0].lineno, node.lineno + 1))
-    }
+def _links(values: Mapping[str, Value], prefix: str = "") -> Iterator[tuple[str, int | str | None]]:
+    """Says which function each name stands for, as `Definition.links` does."""
+    for name, value in values.items():
+        match value:
+            case {"kind": "function", "index": number}:
+                yield prefix + name, number
+            case {"kind": "triton", "text": path} if path:
+                yield prefix + name, path.rpartition(".")[2]
+            case {"kind": "module", "members": members}:
+                yield from _links(members, f"{prefix}{name}.")
+            case {"kind": "constexpr", "value": inner}:
+                yield from _links({name: inner}, prefix)
+            case _:
+                yield prefix + name, None
 
 
 def save(launch: Launch, path: Path) -> None:

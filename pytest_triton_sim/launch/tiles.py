@@ -1,145 +1,129 @@
-"""Finds the constexprs that size a kernel's tiles, so that advice can name them."""
+"""Finds the constexprs that size a launch's tiles, and says which of them may change.
+
+The advice and the tuner both ask here. It joins the facts of the source with the launch's values.
+"""
 
 from __future__ import annotations
 
-import ast
 import math
-from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from pytest_triton_sim.launch.spec import Launch
-from pytest_triton_sim.launch.syntax import called
 from pytest_triton_sim.model import Overflow, Resize
-
-_SCANS = ("cumsum", "cumprod", "associative_scan")
 
 
 @dataclass(frozen=True)
 class TileSize:
-    """A constexpr that is the length of a tile's axis.
-
-    It `steps` if a loop or the grid advances by it. Otherwise the tile spans a whole row, and
-    another value alone would change the result. `in_loop` is whether a loop does.
-    """
+    """A constexpr that is the length of an axis of a tile."""
 
     name: str
     value: int
+    #: Whether the kernel goes from tile to tile by it, and gives the same results for any value.
+    #: If not, the tile spans a row, or its size is a part of the algorithm.
     steps: bool
+    #: Whether it is a loop that advances by it.
     in_loop: bool
+    #: Whether one tile already holds all that there is along its axis.
+    covers_all: bool
+    #: Whether the data is cut into several tiles, and other cuts would give other results.
+    changes_results: bool
+
+    @property
+    def can_grow(self) -> bool:
+        """Whether a larger value does the same work in fewer tiles."""
+        return self.steps and not self.covers_all
+
+
+def constant_sizes(launch: Launch) -> dict[str, int]:
+    """The constexprs that are positive integers, with their values."""
+    values = {name: launch.scalars[name] for name in launch.constexprs}
+    return {name: value for name, value in values.items() if type(value) is int and value > 0}
 
 
 def tile_sizes(launch: Launch) -> list[TileSize]:
-    nodes = _nodes(launch)
-    calls = [node for node in nodes if isinstance(node, ast.Call)]
-    lengths = _names(part for call in calls for part in _lengths(call))
-    products = [n for n in nodes if isinstance(n, ast.BinOp) and isinstance(n.op, ast.Mult)]
-    factors = _names(products)
-    counters = _derived(_names(n.target for n in nodes if isinstance(n, ast.For)), nodes)
-    strides = _names(each for each in products if counters & _names([each]))
-    ranges = [call.args for call in calls if called(call) in ("range", "static_range")]
-    strides |= _names(step for args in ranges for step in args[2:3])
-    rows = {tensor.shape[-1] for tensor in launch.tensors.values() if tensor.shape[1:]}
-
-    # A scan runs along its tile, whose size is then a part of what the kernel computes.
-    scans = any(called(call) in _SCANS for call in calls)
-
-    def steps(name: str, value: int) -> bool:
-        stops = [ast.unparse(args[1]) for args in ranges if name in _names(args[2:3])]
-        if stops:
-            ends = [launch.scalars.get(stop) for stop in stops]
-            return not all(isinstance(end, int) and end <= value for end in ends)
-        return name in factors and value not in rows and not scans
-
-    return [
-        TileSize(name, value, steps(name, value), name in strides)
-        for name in launch.constexprs
-        if name in lengths and type(value := launch.scalars[name]) is int and value > 0
-    ]
-
-
-def has_one_axis(launch: Launch) -> bool:
-    """Whether the kernel's tiles are all rows, as far as its source shows."""
-    nodes = _nodes(launch)
-    shapes = [part for node in nodes if isinstance(node, ast.Call) for part in _lengths(node)]
-    shapes += (node.slice for node in nodes if isinstance(node, ast.Subscript))
-    return not any(isinstance(each, ast.Tuple | ast.List) and each.elts[1:] for each in shapes)
-
-
-def is_recurrent(launch: Launch, file: str, line: int) -> bool:
-    """Whether the loop around a line stores what it carries, so that rounds cannot join."""
-    if (function := launch.function_at(file, line)) is None:
-        return False
-    at = line - function.line + 1
-    loops = (n for n in ast.walk(ast.parse(function.source)) if isinstance(n, ast.For | ast.While))
-    around = [loop for loop in loops if loop.lineno <= at <= (loop.end_lineno or 0)]
-    nodes = list(ast.walk(around[-1])) if around else []
-    first_use: dict[str, ast.Name] = {}
-    for name in sorted((n for n in nodes if isinstance(n, ast.Name)), key=_evaluation_order):
-        first_use.setdefault(name.id, name)
-    updated = _names(node.target for node in nodes if isinstance(node, ast.AugAssign))
-    assigned = {n.id for n in nodes if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store)}
-    carried = {name for name in assigned if isinstance(first_use[name].ctx, ast.Load)}
-    fresh = _names(t for node in nodes if isinstance(node, ast.Assign) for t in node.targets)
-    state = _derived(carried | (updated - fresh), nodes)
-    stored = [
-        n.args[1] for n in nodes if isinstance(n, ast.Call) and called(n) == "store" and n.args[1:]
-    ]
-    return any(state & _values(each) for each in stored)
-
-
-def _nodes(launch: Launch) -> list[ast.AST]:
-    return [node for each in launch.functions for node in ast.walk(ast.parse(each.source))]
-
-
-def _evaluation_order(name: ast.Name) -> tuple[int, bool]:
-    return name.lineno, isinstance(name.ctx, ast.Store)
-
-
-def _derived(names: set[str], nodes: list[ast.AST]) -> set[str]:
-    """The names, and those that are assigned from them."""
-    found = set(names)
-    for node in sorted((n for n in nodes if isinstance(n, ast.Assign)), key=lambda n: n.lineno):
-        if found & _values(node.value):
-            found |= _names(node.targets)
+    sizes, found = launch.facts.sizes, []
+    for name, value in constant_sizes(launch).items():
+        if name in sizes and sizes[name].is_length:
+            size, covers_all = sizes[name], _covers_all(launch, name)
+            # An index from a table may as well be that of a row or a page, unless a mask follows.
+            moves = size.steps_in_loop or size.grid_axes or (size.steps_by_table and size.mask_ends)
+            is_tile = bool(moves) and not is_dimension(launch, name)
+            found.append(
+                TileSize(
+                    name,
+                    value,
+                    steps=is_tile and not size.changes_results,
+                    in_loop=size.steps_in_loop,
+                    covers_all=covers_all,
+                    changes_results=is_tile and size.changes_results and not covers_all,
+                )
+            )
     return found
 
 
-def _values(node: ast.AST) -> set[str]:
-    """The names that an expression computes with. A load's address and a dtype are none."""
-    if isinstance(node, ast.Call) and called(node) == "load":
-        return set()
-    if isinstance(node, ast.Attribute) and node.attr == "dtype":
-        return set()
-    inner = (name for child in ast.iter_child_nodes(node) for name in _values(child))
-    return {node.id} if isinstance(node, ast.Name) else set(inner)
+def is_dimension(launch: Launch, name: str) -> bool:
+    """Whether a size is a dimension of the data, and not a choice of how to cut the data up.
+
+    In `X + pid * N + tl.arange(0, N)`, only the shape of `X` can tell.
+    """
+    size = launch.facts.sizes[name]
+    if size.is_stride:
+        return True
+    if size.mask_ends or size.sets_step_count:
+        return False
+    if size.is_bound:
+        return True
+    return _has_several_steps(launch, name) and launch.scalars[name] in _matching_axes(launch, name)
+
+
+def _has_several_steps(launch: Launch, name: str) -> bool:
+    size = launch.facts.sizes[name]
+    counts = [launch.scalars.get(each) for each in size.round_counts]
+    if size.steps_in_loop and counts != [1]:
+        return True
+    return any(launch.grid[axis] > 1 for axis in size.grid_axes)
+
+
+def _matching_axes(launch: Launch, name: str) -> set[int]:
+    """The lengths of inner axes along which a size may lie, in the tensors that it steps in."""
+    size, lengths = launch.facts.sizes[name], set[int]()
+    for pointer in size.tensors & launch.tensors.keys():
+        inner = launch.tensors[pointer].shape[1:]
+        if not size.is_length:
+            lengths.update(inner)
+        else:
+            lengths.update(inner[-1:] if pointer in size.innermost else inner[:-1])
+    return lengths
+
+
+def _covers_all(launch: Launch, name: str) -> bool:
+    size, value = launch.facts.sizes[name], launch.scalars[name]
+    if ends := size.loop_ends or size.mask_ends:
+        lengths = [launch.scalars.get(end) if end else None for end in ends]
+        return all(isinstance(length, int) and length <= value for length in lengths)
+    return value in _matching_axes(launch, name)
+
+
+def axis_lengths(launch: Launch) -> set[int]:
+    """The lengths of all axes of the tensors that the kernel uses."""
+    used = launch.facts.used_parameters & launch.tensors.keys()
+    return {length for name in used for length in launch.tensors[name].shape}
 
 
 def cures(launch: Launch, overflow: Overflow) -> list[Resize]:
     """Each size that may cure an overflow, at the value that should. The likeliest comes first."""
     factor = 2 ** max(1, math.ceil(math.log2(overflow.needed_bytes / overflow.available_bytes)))
-    sizes = [
-        size
-        for size in tile_sizes(launch)
-        if size.value > 1 and (not overflow.tile or any(_spans(size, overflow.tile)))
-    ]
-    axes = {size for tensor in launch.tensors.values() for size in tensor.shape}
+    sizes = [size for size in tile_sizes(launch) if size.value > 1 and _may_size(size, overflow)]
+    axes = axis_lengths(launch)
     sizes.sort(key=lambda size: (not size.steps, size.value in axes, -size.value))
     return [
         Resize(size.name, size.value, max(1, size.value // factor), size.steps) for size in sizes
     ]
 
 
-def _spans(size: TileSize, tile: tuple[int, ...]) -> Iterator[bool]:
-    """The compiler may have merged the tile's axes, or halved one between two Vector cores."""
-    return (2 * axis % size.value == 0 for axis in tile)
+def _may_size(size: TileSize, overflow: Overflow) -> bool:
+    """Whether a size may be an axis of the tile that overflows.
 
-
-def _lengths(call: ast.Call) -> list[ast.expr]:
-    """The arguments of a call that give a tile's shape."""
-    if called(call) == "make_block_ptr":
-        return [*call.args[4:5], *(k.value for k in call.keywords if k.arg == "block_shape")]
-    return call.args[1:2] if called(call) == "arange" else []
-
-
-def _names(nodes: Iterable[ast.AST]) -> set[str]:
-    return {name.id for node in nodes for name in ast.walk(node) if isinstance(name, ast.Name)}
+    The compiler may have merged the tile's axes, or halved one between two Vector cores.
+    """
+    return not overflow.tile or any(2 * axis % size.value == 0 for axis in overflow.tile)

@@ -4,16 +4,17 @@ from __future__ import annotations
 
 import ast
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
 from pytest_triton_sim.discovery.expressions import defaults, parameters
+from pytest_triton_sim.launch.facts import KernelFacts
 from pytest_triton_sim.launch.syntax import called
 from pytest_triton_sim.scaffold import shapes
-from pytest_triton_sim.scaffold.kernel import Roles, bound
 from pytest_triton_sim.scaffold.shapes import Shape
 from pytest_triton_sim.scaffold.wrappers import Wrapper
 
+#: Attributes that show a value to be a tensor.
 _OF_TENSORS = frozenset(
     """
     T clone contiguous cpu cumsum data data_ptr detach device dim dtype element_size expand flatten
@@ -32,33 +33,39 @@ _SCALARS = re.compile(r"(Optional\[)?(int|float|bool|str)\b")
 
 @dataclass(frozen=True)
 class Argument:
-    """One argument: a tensor, or a `value` as source text. None is for the user to fill in.
-
-    A tensor has a `shape`, or one `like` another's. Its values are `indices` if they steer the
-    kernel. `remark` is what else the source says of it. An object `needs` such attributes.
-    """
+    """One argument of the test's call."""
 
     name: str
     is_tensor: bool = False
+    #: The source text of a value that is no tensor. None is left for the user to fill in.
     value: str | None = None
+    #: A tensor's axes, if the source tells their number.
     shape: Shape | None = None
+    #: An earlier tensor whose shape this one must have.
     like: str | None = None
     dtype: str | None = None
+    #: Whether the values of this tensor steer the kernel.
     indices: bool = False
+    #: What else the source says of it.
     remark: str = ""
+    #: The attributes that it must have, if it is an object.
     needs: tuple[str, ...] = ()
 
 
-def of_wrapper(
-    wrapper: Wrapper, lines: Sequence[str], kernel: ast.FunctionDef, roles: Roles
+def for_wrapper(
+    wrapper: Wrapper, lines: Sequence[str], kernel: ast.FunctionDef, facts: KernelFacts
 ) -> list[Argument]:
-    """`lines` are those of the wrapper's file. A default that is no literal is left to apply."""
+    """The arguments of a call of a wrapper, whose file has these `lines`.
+
+    A parameter whose default is no literal is left out, so that the default applies.
+    """
     function, given = wrapper.function, defaults(wrapper.function)
-    passed = bound(wrapper.launch, kernel) if wrapper.launch else {}
-    pointers, indices = (
-        {name for each in kind & passed.keys() for name in _origins(passed[each], function)}
-        for kind in (roles.pointers, roles.indices)
-    )
+    passed = _bind(wrapper.launch, kernel) if wrapper.launch else {}
+
+    def passed_for(names: frozenset[str]) -> set[str]:
+        return {name for each in names & passed.keys() for name in _origins(passed[each], function)}
+
+    pointers, indices = passed_for(facts.pointers), passed_for(facts.indices)
     found: list[Argument] = []
     for parameter in parameters(function):
         name, default = parameter.arg, given.get(parameter.arg)
@@ -68,28 +75,35 @@ def of_wrapper(
         remark, used = _remark(parameter, function, lines), _attributes(name, function)
         is_tensor = _is_tensor(name, function, wrapper.module) or (not kind and name in pointers)
         if default and not (is_tensor and _is_always_used(name, function)):
-            remark = "; ".join(filter(None, ["an optional tensor" * is_tensor, remark]))
+            remark = _joined("an optional tensor" if is_tensor else "", remark)
             found.append(Argument(name, value=ast.unparse(default), remark=remark))
         elif is_tensor and not re.match(r"(?i)(list|tuple|sequence)\[", kind):
             earlier = {each.name for each in found if each.is_tensor}
             found.append(_tensor(name, function, remark, earlier, name in indices, kind))
         else:
-            is_passed = name in map(ast.unparse, passed.values())
-            kind = kind or ("a scalar" if is_passed else "" if used else "the source gives no type")
+            if not kind and name in map(ast.unparse, passed.values()):
+                kind = "a scalar"
+            elif not kind and not used:
+                kind = "the source gives no type"
             needs = () if _SCALARS.match(kind) else tuple(sorted(used))
-            found.append(
-                Argument(name, remark="; ".join(filter(None, [kind, remark])), needs=needs)
-            )
+            found.append(Argument(name, remark=_joined(kind, remark), needs=needs))
     return found
 
 
-def of_kernel(
-    kernel: ast.FunctionDef, lines: Sequence[str], roles: Roles, launch: ast.Call | None
+def for_kernel(
+    kernel: ast.FunctionDef,
+    lines: Sequence[str],
+    facts: KernelFacts,
+    supplied: Collection[str],
+    launch: ast.Call | None,
 ) -> list[Argument]:
-    """A `launch` elsewhere shows literals, and which scalars are strides or sizes of a tensor."""
-    given = bound(launch, kernel) if launch else {}
+    """The arguments of a launch of the kernel itself, but for those `supplied` by its decorators.
+
+    A `launch` elsewhere shows literals, and which scalars are strides or sizes of a tensor.
+    """
+    given = _bind(launch, kernel) if launch else {}
     passed = defaults(kernel) | given
-    tensors = {ast.unparse(passed[name]): name for name in sorted(roles.pointers & passed.keys())}
+    tensors = {ast.unparse(passed[name]): name for name in sorted(facts.pointers & passed.keys())}
     found = []
     for parameter in parameters(kernel):
         name, value = parameter.arg, passed.get(parameter.arg)
@@ -98,16 +112,27 @@ def of_kernel(
         of_tensor = re.fullmatch(r"(\w+)(\.(?:stride\(|size\(|shape\[|numel\()-?\d*[\])])", text)
         if value and _is_literal(value):
             found.append(replace(argument, value=text))
-        elif name in roles.pointers:
-            found.append(_tensor(name, kernel, argument.remark, set(), name in roles.indices, ""))
+        elif name in facts.pointers:
+            found.append(_tensor(name, kernel, argument.remark, set(), name in facts.indices, ""))
         elif of_tensor and of_tensor[1] in tensors:
             found.append(replace(argument, value=tensors[of_tensor[1]] + of_tensor[2]))
-        elif name not in roles.supplied and (name in given or name not in passed):
+        elif name not in supplied and (name in given or name not in passed):
             kind = ast.unparse(parameter.annotation) if parameter.annotation else ""
             elsewhere = f"passed {text} elsewhere" if text not in ("", name) else ""
-            remark = "; ".join(filter(None, [kind, elsewhere, argument.remark]))
-            found.append(replace(argument, remark=remark))
+            found.append(replace(argument, remark=_joined(kind, elsewhere, argument.remark)))
     return found
+
+
+def _bind(call: ast.Call, function: ast.FunctionDef) -> dict[str, ast.expr]:
+    """A call's arguments by parameter, as far as no `*` hides them."""
+    starred = (at for at, each in enumerate(call.args) if isinstance(each, ast.Starred))
+    names = (each.arg for each in parameters(function))
+    given = dict(zip(names, call.args[: next(starred, None)], strict=False))
+    return given | {each.arg: each.value for each in call.keywords if each.arg}
+
+
+def _joined(*remarks: str) -> str:
+    return "; ".join(filter(None, remarks))
 
 
 def _tensor(
@@ -115,13 +140,16 @@ def _tensor(
 ) -> Argument:
     shape = shapes.shape_of(name, function, remark)
     like = next((each for each in shapes.like(name, function) if each in earlier), None)
-    dtype = shapes.dtype_of(name, function, remark) or "torch.int64" * ("LongTensor" in kind)
+    dtype = shapes.dtype_of(name, function, remark)
+    if not dtype and "LongTensor" in kind:
+        dtype = "torch.int64"
     if not shape and not like:
-        remark = "; ".join(filter(None, [*shapes.read_axes(name, function), remark]))
+        remark = _joined(*shapes.read_axes(name, function), remark)
     if re.fullmatch(r"[\[(][^\])]*[\])]", remark) and shape and None not in shape:
-        remark = ""
-    indices |= not dtype and bool(_NAMED_AS_INDICES.search(name))
-    return Argument(name, True, None, shape, like, dtype or None, indices, remark)
+        remark = ""  # It only repeats the shape.
+    if not dtype and _NAMED_AS_INDICES.search(name):
+        indices = True
+    return Argument(name, True, None, shape, like, dtype, indices, remark)
 
 
 def _is_tensor(name: str, function: ast.FunctionDef, module: ast.Module, depth: int = 2) -> bool:
@@ -130,15 +158,17 @@ def _is_tensor(name: str, function: ast.FunctionDef, module: ast.Module, depth: 
     kind = ast.unparse(annotation) if annotation else ""
     if "Tensor" in kind or _SCALARS.match(kind):
         return "Tensor" in kind
+    if _attributes(name, function) & _OF_TENSORS:
+        return True
     others = {each.name: each for each in module.body if isinstance(each, ast.FunctionDef)}
-    calls = (node for node in ast.walk(function) if isinstance(node, ast.Call))
-    return bool(_attributes(name, function) & _OF_TENSORS) or any(
-        _is_tensor(parameter.arg, callee, module, depth - 1)
-        for call in calls
-        if depth and (callee := others.get(ast.unparse(call.func)))
-        for parameter in parameters(callee)
-        if getattr(bound(call, callee).get(parameter.arg), "id", None) == name
-    )
+    for call in ast.walk(function) if depth else ():
+        if isinstance(call, ast.Call) and (callee := others.get(ast.unparse(call.func))):
+            bound = _bind(call, callee)
+            for each in parameters(callee):
+                is_passed = getattr(bound.get(each.arg), "id", None) == name
+                if is_passed and _is_tensor(each.arg, callee, module, depth - 1):
+                    return True
+    return False
 
 
 def _origins(value: ast.expr, function: ast.FunctionDef) -> set[str]:

@@ -15,7 +15,7 @@ from pytest_triton_sim.discovery.testnames import is_test_code, is_test_function
 from pytest_triton_sim.errors import UserError
 from pytest_triton_sim.model import Kernel
 from pytest_triton_sim.scaffold import arguments, wrappers
-from pytest_triton_sim.scaffold.kernel import roles
+from pytest_triton_sim.scaffold.kernel import facts_of, supplied_by_decorators
 from pytest_triton_sim.scaffold.text import Scaffold
 from pytest_triton_sim.scaffold.wrappers import Wrapper
 
@@ -27,8 +27,8 @@ def scaffold(
     module = sources.parse(project.source(file))
     functions = (node for node in ast.walk(module) if isinstance(node, ast.FunctionDef))
     node = next(each for each in functions if each.lineno == kernel.line)
-    its = roles(node, module)
-    dtype = "torch.float16" if its.multiplies else "torch.float32"
+    facts = facts_of(node, file, project)
+    dtype = "torch.float16" if facts.multiplies else "torch.float32"
     name = _launched_as(node, module)
     found = list(_wrappers(name, file, module, files, project))
     options = [
@@ -36,7 +36,7 @@ def scaffold(
             kernel.name,
             _module_name(each.file, project),
             each.entry,
-            arguments.of_wrapper(each, _lines(each.file, project), node, its),
+            arguments.for_wrapper(each, _lines(each.file, project), node, facts),
             dtype,
             conditions=each.conditions,
             by_position=each.is_autograd or bool(each.function.args.posonlyargs),
@@ -46,13 +46,17 @@ def scaffold(
     ]
     plain = [each for each in options if not any(argument.needs for argument in each.arguments)]
     is_importable = name in project.parsed(file).module.bindings
-    if usable := plain or ([] if is_importable else options):
-        return usable[0]
+    if plain:
+        return plain[0]
+    if options and not is_importable:
+        return options[0]
     if not is_importable:
         raise UserError(f"{kernel.id} is defined inside a function or class: call that in a test")
     launch = next((each.launch for each in found if each.launch), None)
-    given = arguments.of_kernel(node, _lines(file, project), its, launch)
-    return Scaffold(kernel.name, _module_name(file, project), name, given, dtype, its.axes)
+    supplied = supplied_by_decorators(node, module)
+    given = arguments.for_kernel(node, _lines(file, project), facts, supplied, launch)
+    axes = 1 + max((number for number, axis in enumerate(facts.grid) if axis.is_used), default=0)
+    return Scaffold(kernel.name, _module_name(file, project), name, given, dtype, axes)
 
 
 def _launched_as(function: ast.FunctionDef, module: ast.Module) -> str:

@@ -15,16 +15,17 @@ _OPPOSITES: dict[type, type[ast.cmpop]] = {
 
 @dataclass(frozen=True)
 class Wrapper:
-    """A `function` in `file` that launches the kernel, by the `launch` if it does so itself.
-
-    A test calls it as `entry`. That is None for a method, which needs an object or a backward pass.
-    """
+    """A host function that launches the kernel, or passes it on."""
 
     file: Path
+    #: The syntax tree of that file.
     module: ast.Module
     function: ast.FunctionDef
+    #: How a test calls it. None for a method, which needs an object or a backward pass.
     entry: str | None
+    #: Its launch of the kernel, if it makes one itself.
     launch: ast.Call | None
+    #: What must hold for it to reach the kernel, as source text.
     conditions: tuple[str, ...]
 
     @property

@@ -115,6 +115,26 @@ def test_the_rounds_of_a_recurrence_are_not_joined(bench, causes, block, advice)
     assert advice in case.findings[0].advice
 
 
+@pytest.mark.parametrize(("use", "kind"), [("as values", "addresses"), ("as indices", "gather")])
+def test_only_loaded_addresses_make_a_gather(bench, causes, integers, use, kind):
+    x, steps = causes.empty(2048), integers([*range(64)] * 32)
+    case = bench(causes.weigh, (2,), x, causes.empty(100), steps, x, 100, 1024, use)
+    (finding,) = (each for each in case.findings if each.rule == "scalar-lowering")
+    assert finding.figures["kind"] == kind
+
+
+def test_a_size_that_is_part_of_the_result_is_not_to_be_raised(bench, causes):
+    x, y = causes.empty(48 * 64 * 128), causes.empty(48 * 64 * 128)
+    case = bench(causes.norm_by_block, (48,), x, y, 128)
+    assert "rows at a time" in case.findings[0].advice
+    assert not [each for each in case.findings if re.search("BLOCK|as large", each.advice)]
+
+
+def test_the_tile_of_a_sum_across_tiles_is_to_be_raised(bench, causes):
+    case = bench(causes.sum_rows, (48,), causes.empty(48, 8192), causes.empty(48), 8192, 128)
+    assert "raise BLOCK from 128" in case.findings[0].advice
+
+
 def overruns(case):
     found = [each.figures for each in case.findings if each.rule == "out-of-bounds"]
     assert rules(case)[: len(found)] == ["out-of-bounds"] * len(found)

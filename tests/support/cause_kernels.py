@@ -195,6 +195,34 @@ def differences(Ends, Lengths, n, BLOCK: tl.constexpr, GUARDED: tl.constexpr):
     tl.store(Lengths + at, tl.load(Ends + at, mask=at < n) - before, mask=at < n)
 
 
+@triton.jit
+def weigh(X, W, Steps, Y, N: tl.constexpr, BLOCK: tl.constexpr, USE: tl.constexpr):
+    at = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    x = tl.load(X + at)
+    place = at % N
+    if USE == "as values":
+        x += tl.load(Steps + at).to(tl.float32)
+    if USE == "as indices":
+        place = tl.load(Steps + at)
+    tl.store(Y + at, x * tl.load(W + place))
+
+
+@triton.jit
+def norm_by_block(X, Y, BLOCK: tl.constexpr):
+    for block in range(tl.program_id(0) * 64, tl.program_id(0) * 64 + 64):
+        at = block * BLOCK + tl.arange(0, BLOCK)
+        x = tl.load(X + at)
+        tl.store(Y + at, x * 3 / tl.max(x))
+
+
+@triton.jit
+def sum_rows(X, Y, width, BLOCK: tl.constexpr):
+    total = 0.0
+    for start in range(0, width, BLOCK):
+        total += tl.sum(tl.load(X + tl.program_id(0) * width + start + tl.arange(0, BLOCK)))
+    tl.store(Y + tl.program_id(0), total)
+
+
 def empty(*shape, dtype=torch.float32):
     return torch.empty(shape, dtype=dtype)
 

@@ -3,26 +3,16 @@
 import textwrap
 
 import pytest
+from support.source_launches import launch_of, tensor
 
 from pytest_triton_sim.launch.knobs import grid_for, knobs
-from pytest_triton_sim.launch.spec import Function, Launch, Storage, Tensor
 
 
-def launch(body, grid, shape=(1000, 256), **scalars):
-    source = f"def kernel(X, {', '.join(scalars)}):\n" + textwrap.indent(
-        textwrap.dedent(body), "  "
-    )
-    return Launch(
-        (Function("kernel", "ops.py", 1, source),),
-        "kernel",
-        (*grid, 1, 1)[:3],
-        ("X", *scalars),
-        {"X": Tensor(0, 0, shape, (shape[1], 1), "float32", 4)},
-        scalars,
-        tuple(name for name in scalars if name.isupper()),
-        (Storage(4 * shape[0] * shape[1], None),),
-        "cpu",
-    )
+def launch(body, grid, **scalars):
+    """A launch on one tensor, `X`. Scalars in upper case are constexprs."""
+    names = [f"{name}: tl.constexpr" if name.isupper() else name for name in scalars]
+    text = f"def kernel(X, {', '.join(names)}):\n" + textwrap.indent(textwrap.dedent(body), "  ")
+    return launch_of(text, grid, X=tensor(1000, 256), **scalars)
 
 
 ROWS = "rows = tl.program_id(0) * BM + tl.arange(0, BM)\n"
@@ -33,7 +23,7 @@ ROWS = "rows = tl.program_id(0) * BM + tl.arange(0, BM)\n"
     [
         ("tl.load(X + tl.program_id(0) * n + tl.arange(0, BLOCK))", {"n": 256, "BLOCK": 512}, ()),
         ("tl.load(X + tl.program_id(0) * N + tl.arange(0, N))", {"N": 256}, ()),
-        ("for b in range(N_BLOCKS):\n  tl.program_id(0) * N_BLOCKS + b", {"N_BLOCKS": 256}, ()),
+        ("for b in range(N):\n  tl.load(X + tl.program_id(0) * N + b)", {"N": 256}, ()),
         (ROWS + "tl.load(X + rows[:, None] * D + tl.arange(0, D))", {"BM": 8, "D": 256}, ("BM",)),
         (
             "for s in range(0, N, T):\n  tl.load(X + tl.program_id(0) * N + s + tl.arange(0, T))",
@@ -56,6 +46,7 @@ def test_the_grid_covers_the_same_lengths():
         pid, across = tl.program_id(0), tl.cdiv(n, BN)
         rows = pid // across * BM + tl.arange(0, BM)
         columns = pid % across * BN + tl.arange(0, BN)
+        tl.load(X + rows[:, None] * n + columns[None, :])
     """
     flat = launch(body, (63 * 8, 3), m=1000, n=256, BM=16, BN=32)
     assert grid_for(flat, knobs(flat), {"BM": 128, "BN": 100}) == (8 * 3, 3, 1)

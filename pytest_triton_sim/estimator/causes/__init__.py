@@ -1,7 +1,8 @@
-"""Finds what a launch loses time to, by replaying its schedule without each cause in turn.
+"""Finds what a launch loses time to, by asking of each cause what the time would be without it.
 
-`replay` does the replaying. Each other module has the causes of one kind, and gives a finding with
-figures and a gain. `diagnosis` decides which are worth telling, and words them.
+Such a question is a what-if: the launch is scheduled again with some operations rewritten. `replay`
+answers it. Each other module has the causes of one kind, and gives a finding with figures and a
+gain. `diagnosis` decides which findings are worth telling, and words them.
 """
 
 from __future__ import annotations
@@ -29,12 +30,13 @@ _CAUSES = (
 )
 
 
-def find_causes(replay: Replay) -> tuple[tuple[Finding, ...], bool]:
-    """The causes, and whether every replay ran to its end."""
-    found, is_whole = list(accesses.out_of_bounds(replay.walked)), True
+def find_causes(what_if: Replay) -> tuple[tuple[Finding, ...], bool]:
+    """The causes, and whether every what-if ran to its end."""
+    found, is_whole = list(accesses.out_of_bounds(what_if.walked)), True
     for cause in _CAUSES:
         try:
-            found += filter(None, [cause(replay)])
+            if finding := cause(what_if):
+                found.append(finding)
         except Refusal:
             is_whole = False
     return tuple(found), is_whole

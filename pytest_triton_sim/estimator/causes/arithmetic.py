@@ -4,38 +4,38 @@ from __future__ import annotations
 
 import math
 from collections import Counter
+from collections.abc import Collection
 
 from pytest_triton_sim.estimator.bound import filled_parts, peak_cycles
-from pytest_triton_sim.estimator.causes.replay import Replay, has_indices, scaled
+from pytest_triton_sim.estimator.causes.limits import LIMITS
+from pytest_triton_sim.estimator.causes.replay import Replay, scaled
 from pytest_triton_sim.estimator.costs import price
 from pytest_triton_sim.estimator.operations import Operation
 from pytest_triton_sim.estimator.sites import tile_elements
-from pytest_triton_sim.launch.tiles import tile_sizes
+from pytest_triton_sim.launch.facts.shapes import SCANS
+from pytest_triton_sim.launch.spec import Launch
+from pytest_triton_sim.launch.tiles import TileSize, axis_lengths, tile_sizes
 from pytest_triton_sim.model import Figures, Finding
 
-#: Scalar accesses make a loop from this many in a program.
-_LOOP = 16
-#: A unit limits the launch if it computes for this part of the time.
-_BUSY = 0.5
-#: A tile of which masks leave this part fits well enough.
-_FULL = 0.8
-_NAMED_OPERATIONS = 2
+#: Vector's instructions that only rearrange data.
 _SHUFFLES = ("VNCHWCONV", "VGATHER", "VREDUCEV2")
 
 
-def scalar_lowering(replay: Replay) -> Finding | None:
-    """No loop over elements on the scalar unit. A vector instruction for them is next to free."""
-    walked, lowered = replay.walked, replay.walked.sites.lowered
+def scalar_lowering(what_if: Replay) -> Finding | None:
+    """What if no loop over elements ran on the scalar unit? Vector would do it almost for free."""
+    walked, lowered = what_if.walked, what_if.walked.sites.lowered
     programs = walked.work.blocks
     # Loops of transfers and the templates' loops over memory are scattered accesses.
     moving = {lowered.get(op.site) for op in walked.totals if op.kind == "transfer"} - {None}
-    copying = {op.site for op in walked.totals if op.kind == "global_bytes" and op.size > 8}
+    global_bytes = [op for op in walked.totals if op.kind == "global_bytes"]
+    copying = {op.site for op in global_bytes if op.size > LIMITS.scalar_bytes}
     elements: Counter[int] = Counter()
     for op, times in walked.totals.items():
         is_access = op.kind in ("load", "store") and op.route != "uncached_to_scalar"
         if is_access and op.site not in copying and lowered.get(op.site) not in moving:
             elements[op.site] += times * op.calls
-    sites = {site for site, n in elements.items() if site in lowered or n >= _LOOP * programs}
+    in_a_loop = LIMITS.scalar_loop_accesses * programs
+    sites = {site for site, n in elements.items() if site in lowered or n >= in_a_loop}
     lines = {walked.sites.plain[site] for site in sites}
     ops = {
         op
@@ -43,49 +43,51 @@ def scalar_lowering(replay: Replay) -> Finding | None:
         if (op.site in sites and op.kind in ("load", "store"))
         or (op.kind == "arithmetic" and walked.sites.plain[op.site] in lines)
     }
-    if not sites or not replay.matter(ops):
+    if not sites or not what_if.matter(ops):
         return None
-    worst = replay.dearest(op for op in ops if op.kind != "arithmetic")
+    worst = what_if.dearest(op for op in ops if op.kind != "arithmetic")
     line = walked.sites.plain[worst.site]
     there = [op for op in ops if walked.sites.plain[op.site] == line]
-    written = walked.operations(worst.site)
-    if worst.site not in lowered and worst.calls == 1:
-        kind = "scalars"
-    elif any("gm" in op.route for op in there):
-        kind = "gather" if has_indices(walked) else "addresses"
-    elif written & {"cumsum", "cumprod", "associative_scan"}:
-        kind = "scan"
-    elif worst.site not in lowered:
-        kind = "template"
-    else:
-        kind = (
-            "int64"
-            if "%" not in written and any(op.element == "i64" for op in there)
-            else "integers"
-        )
+    kind = _kind_of_loop(what_if, worst, there)
     figures: Figures = {"kind": kind, "elements": max(1, elements[worst.site] // programs)}
-    cycles = replay.run(replay.rewritten(lambda op: None if op in ops else op))
-    return replay.finding("scalar-lowering", cycles, replay.share(ops), there, figures)
+    cycles = what_if.run(what_if.rewritten(lambda op: None if op in ops else op))
+    return what_if.finding("scalar-lowering", cycles, what_if.share(ops), there, figures)
 
 
-def masked_work(replay: Replay) -> Finding | None:
-    """Arithmetic only on the lanes that masks leave."""
-    walked, filled = replay.walked, filled_parts(replay.walked)
+def _kind_of_loop(what_if: Replay, worst: Operation, on_its_line: list[Operation]) -> str:
+    """Why an operation runs element by element."""
+    is_lowered = worst.site in what_if.walked.sites.lowered
+    applied = what_if.walked.operations(worst.site)
+    if not is_lowered and worst.calls == 1:
+        return "scalars"
+    if any("gm" in op.route for op in on_its_line):
+        return "gather" if what_if.gathers(worst.site) else "addresses"
+    if applied.intersection(SCANS):
+        return "scan"
+    if not is_lowered:
+        return "template"
+    if "%" not in applied and any(op.element == "i64" for op in on_its_line):
+        return "int64"
+    return "integers"
+
+
+def masked_work(what_if: Replay) -> Finding | None:
+    """What if Vector computed only on the lanes that masks leave?"""
+    walked, filled = what_if.walked, filled_parts(what_if.walked)
     ops = {
-        op: filled[op.elements] for op in _on_vector(replay) if filled.get(op.elements, 1) < _FULL
+        op: filled[op.elements]
+        for op in _on_vector(what_if)
+        if filled.get(op.elements, 1) < LIMITS.full_share
     }
-    if not replay.matter(ops):
+    if not what_if.matter(ops):
         return None
-    wasted = {op: replay.spent[op] * (1 - part) for op, part in ops.items()}
+    wasted = {op: what_if.spent[op] * (1 - part) for op, part in ops.items()}
     worst = max(wasted, key=lambda op: wasted[op])
     tile = next(t for t in walked.sites.tiles.values() if tile_elements(t) == worst.elements)
     figures: Figures = {"tile": "x".join(map(str, tile.shape))}
-    axes = {size for tensor in walked.launch.tensors.values() for size in tensor.shape}
-    sizes = [s for s in tile_sizes(walked.launch) if s.value in tile.shape]
-    sizes = [size for size in sizes if size.value not in axes] or sizes
-    if len(sizes := [s for s in sizes if round(s.value * ops[worst]) in axes] or sizes) == 1:
-        then = max(1, math.ceil(sizes[0].value * ops[worst] - 1e-6))
-        figures |= {"name": sizes[0].name, "now": sizes[0].value, "then": then}
+    if size := _masked_size(walked.launch, tile.shape, ops[worst]):
+        then = max(1, math.ceil(size.value * ops[worst] - 1e-6))
+        figures |= {"name": size.name, "now": size.value, "then": then}
 
     def trimmed(op: Operation) -> Operation | None:
         # A tile that fits needs no filling, for which its load has to wait.
@@ -93,22 +95,32 @@ def masked_work(replay: Replay) -> Finding | None:
             return None
         return scaled(op, ops[op]) if op in ops else op
 
-    cycles = replay.run(replay.rewritten(trimmed))
-    return replay.finding("masked-work", cycles, 1 - ops[worst], wasted, figures)
+    cycles = what_if.run(what_if.rewritten(trimmed))
+    return what_if.finding("masked-work", cycles, 1 - ops[worst], wasted, figures)
 
 
-def vector_bound(replay: Replay) -> Finding | None:
-    """The instructions that lose most against the peak rate run at that rate."""
-    costs, totals = replay.costs, replay.walked.totals
-    cycles = {op: price(costs, op)[0] for op in _on_vector(replay)}
+def _masked_size(launch: Launch, tile: Collection[int | None], filled: float) -> TileSize | None:
+    """The constexpr that makes a tile too large for its data, if only one can be meant."""
+    axes = axis_lengths(launch)
+    sizes = [size for size in tile_sizes(launch) if size.value in tile]
+    sizes = [size for size in sizes if size.value not in axes] or sizes
+    sizes = [size for size in sizes if round(size.value * filled) in axes] or sizes
+    return sizes[0] if len(sizes) == 1 and not sizes[0].changes_results else None
+
+
+def vector_bound(what_if: Replay) -> Finding | None:
+    """What if the instructions that lose most against the peak rate ran at that rate?"""
+    costs, totals = what_if.costs, what_if.walked.totals
+    cycles = {op: price(costs, op)[0] for op in _on_vector(what_if)}
     busy = sum(each * totals[op] for op, each in cycles.items())
-    vector_cores = replay.walked.grid.cores.count("vector") * replay.used_cores
-    if (value := busy / max(replay.cycles * vector_cores, 1)) < _BUSY:
+    vector_cores = what_if.walked.grid.cores.count("vector") * what_if.used_cores
+    value = busy / max(what_if.cycles * vector_cores, 1)
+    if value < LIMITS.busy_share:
         return None
     lost = {op: (each - peak_cycles(op, costs)) * totals[op] for op, each in cycles.items()}
     instrs = {op.instr for op in lost}
     by_loss = sorted(instrs, key=lambda i: (-sum(n for op, n in lost.items() if op.instr == i), i))
-    named = by_loss[:_NAMED_OPERATIONS]
+    named = by_loss[: LIMITS.named_instructions]
 
     def at_peak(op: Operation) -> Operation:
         if op in cycles and op.instr in named:
@@ -119,17 +131,19 @@ def vector_bound(replay: Replay) -> Finding | None:
 
     share = sum(n * totals[op] for op, n in cycles.items() if op.instr in named) / busy
     figures: Figures = {"operations": ",".join(named), "share": share}
-    figures |= {"kind": "layout"} if named[0] in _SHUFFLES else {}
+    if named[0] in _SHUFFLES:
+        figures["kind"] = "layout"
     dear = {op: n for op, n in lost.items() if op.instr in named}
-    after = replay.run(replay.rewritten(at_peak))
-    return replay.finding("vector-bound", after, min(1.0, float(value)), dear, figures)
+    after = what_if.run(what_if.rewritten(at_peak))
+    return what_if.finding("vector-bound", after, min(1.0, float(value)), dear, figures)
 
 
-def compute_bound(replay: Replay) -> Finding | None:
-    """Multiplies of 16-bit operands, which take a quarter of the steps and half the bytes."""
-    ops = [op for op in replay.walked.totals if op.kind == "mmad"]
+def compute_bound(what_if: Replay) -> Finding | None:
+    """What if multiplies had 16-bit operands, with a quarter of the steps and half the bytes?"""
+    ops = [op for op in what_if.walked.totals if op.kind == "mmad"]
     wide = {op for op in ops if op.element in ("f32", "hf32")}
-    if not wide or (value := replay.share(ops)) < _BUSY:
+    value = what_if.share(ops)
+    if not wide or value < LIMITS.busy_share:
         return None
 
     def narrow(op: Operation) -> Operation:
@@ -137,9 +151,9 @@ def compute_bound(replay: Replay) -> Finding | None:
             return scaled(op, 1 / 2)._replace(element="bf16")
         return scaled(op, 1 / 2) if op.pipe == "MTE1" else op
 
-    cycles = replay.run(replay.rewritten(narrow))
-    return replay.finding("compute-bound", cycles, value, wide, {"kind": "fp32"})
+    cycles = what_if.run(what_if.rewritten(narrow))
+    return what_if.finding("compute-bound", cycles, value, wide, {"kind": "fp32"})
 
 
-def _on_vector(replay: Replay) -> list[Operation]:
-    return [op for op in replay.walked.totals if op.kind in ("vector", "chained_vector")]
+def _on_vector(what_if: Replay) -> list[Operation]:
+    return [op for op in what_if.walked.totals if op.kind in ("vector", "chained_vector")]

@@ -7,79 +7,77 @@ from dataclasses import replace
 
 import numpy as np
 
+from pytest_triton_sim.estimator.causes.limits import LIMITS
 from pytest_triton_sim.estimator.causes.replay import Replay, scaled
 from pytest_triton_sim.estimator.sites import START_SITE
 from pytest_triton_sim.model import Figures, Finding
 
-#: A core's work counts as uneven from this much over the mean.
-_UNEVEN = 1.1
-#: Starts that take less of the time are not the cause, whatever a loop would win by overlapping.
-STARTING = 0.1
-#: A grid that fills the chip is preferred to a smaller one that is faster by less than this.
-_AS_GOOD = 1.05
 
-
-def idle_cores(replay: Replay) -> Finding | None:
-    """The same work in more programs. A round's latency stays, however little it moves."""
-    spans, cores = replay.blocks.spans, replay.walked.cores
+def idle_cores(what_if: Replay) -> Finding | None:
+    """What if more programs shared the work? A round's latency stays, however little it moves."""
+    spans, cores = what_if.blocks.spans, what_if.walked.cores
     if len(spans) >= cores:
         return None
-    latency = float(replay.rewritten(lambda op: scaled(op, 1e-9)).spans.mean())
+    latency = float(what_if.rewritten(lambda op: scaled(op, 1e-9)).spans.mean())
 
     def cycles(programs: int) -> float:
         part = len(spans) / programs
-        span = (spans.mean() - latency) * part + latency * max(part, 1 / replay.joinable_rounds)
-        return replay.run_evenly(programs, span)
+        span = (spans.mean() - latency) * part + latency * max(part, 1 / what_if.joinable_rounds)
+        return what_if.run_evenly(programs, span)
 
     best, least = _best({n: cycles(n) for n in _grids(cores) if n > len(spans)})
-    figures = _figures(replay) | {"better": best}
-    return _finding(replay, "idle-cores", least, len(spans) / cores, figures)
+    figures = _figures(what_if) | {"better": best}
+    return _finding(what_if, "idle-cores", least, len(spans) / cores, figures)
 
 
-def imbalance(replay: Replay) -> Finding | None:
-    """The same work in programs of one size, and as many on every core."""
-    spans, cores = replay.blocks.spans, replay.walked.cores
+def imbalance(what_if: Replay) -> Finding | None:
+    """What if all programs were of one size, and every core had as many?"""
+    spans, cores = what_if.blocks.spans, what_if.walked.cores
     loads = np.bincount(np.arange(len(spans)) % cores, spans)
-    if (value := float(loads.max() / max(loads.mean(), 1))) < _UNEVEN:
+    value = float(loads.max() / max(loads.mean(), 1))
+    if value < LIMITS.uneven_ratio:
         return None
     programs = len(spans) // len(loads) * len(loads)
-    figures = _figures(replay) | {"used": len(loads)}
-    if spans.max() < _UNEVEN * spans.mean():
+    figures = _figures(what_if) | {"used": len(loads)}
+    if spans.max() < LIMITS.uneven_ratio * spans.mean():
         figures |= {"kind": "last-wave", "last": len(spans) % cores, "better": programs}
-    cycles = replay.run_evenly(programs, float(spans.sum()) / programs)
-    return _finding(replay, "imbalance", cycles, value, figures)
+    cycles = what_if.run_evenly(programs, float(spans.sum()) / programs)
+    return _finding(what_if, "imbalance", cycles, value, figures)
 
 
-def program_overhead(replay: Replay) -> Finding | None:
-    """The same work in fewer programs that loop, so that one's transfers overlap the next's."""
-    spans, cores = replay.blocks.spans, replay.walked.cores
-    if (value := replay.time.starting / replay.cycles) < STARTING or len(spans) < 2:
+def program_overhead(what_if: Replay) -> Finding | None:
+    """What if fewer programs looped over the work, so that their transfers overlapped?"""
+    spans, cores = what_if.blocks.spans, what_if.walked.cores
+    value = what_if.time.starting / what_if.cycles
+    if value < LIMITS.starting_share or len(spans) < 2:
         return None
-    overlap = _overlap(replay)
+    overlap = _overlap(what_if)
 
     def cycles(programs: int) -> float:
-        return replay.run_evenly(
+        return what_if.run_evenly(
             programs, spans.mean() * (1 + (len(spans) / programs - 1) * overlap)
         )
 
     best, least = _best({n: cycles(n) for n in _grids(cores) if n < len(spans)})
-    figures = _figures(replay) | {"better": best} | ({"kind": "small"} if best < cores else {})
+    figures = _figures(what_if) | {"better": best}
+    if best < cores:
+        figures["kind"] = "small"
     if len(spans) <= cores:  # Evening out its programs is not this cure.
-        least *= replay.cycles / replay.run_evenly(len(spans), float(spans.mean()))
-    return _finding(replay, "program-overhead", least, value, figures)
+        least *= what_if.cycles / what_if.run_evenly(len(spans), float(spans.mean()))
+    return _finding(what_if, "program-overhead", least, value, figures)
 
 
-def _finding(replay: Replay, rule: str, cycles: float, value: float, figures: Figures) -> Finding:
+def _finding(what_if: Replay, rule: str, cycles: float, value: float, figures: Figures) -> Finding:
     """A finding on the line where a program takes its share of the work."""
-    found = replay.finding(rule, cycles, value, replay.spent, figures)
-    file, line = replay.walked.sites.plain[START_SITE]
+    found = what_if.finding(rule, cycles, value, what_if.spent, figures)
+    file, line = what_if.walked.sites.plain[START_SITE]
     return replace(found, file=file, line=line)
 
 
-def _overlap(replay: Replay) -> float:
+def _overlap(what_if: Replay) -> float:
     """The part of a block's time that is left in a loop with two buffers: its busiest pipe's."""
-    core, *others = replay.schedules[replay.typical]
-    if others or replay.walked.ub_needed > 1 / 2:
+    core, *others = what_if.schedules[what_if.typical]
+    if others or what_if.walked.ub_needed > 1 / 2:
         return 1
     pipes: Counter[str] = Counter()
     for op, cycles in core.spent.items():
@@ -88,17 +86,19 @@ def _overlap(replay: Replay) -> float:
 
 
 def _grids(cores: int) -> list[int]:
-    return [n for n in (1, 2, 4, 8, 12, 16, 24, 32) if n < cores] + [cores]
+    return [n for n in LIMITS.smaller_grids if n < cores] + [cores]
 
 
 def _best(cycles: dict[int, float]) -> tuple[int, float]:
     """The largest grid that is about as fast as any, since it will suit a larger shape too."""
-    best = max(n for n, each in cycles.items() if each <= _AS_GOOD * min(cycles.values()))
+    best = max(
+        n for n, each in cycles.items() if each <= LIMITS.as_good_ratio * min(cycles.values())
+    )
     return best, cycles[best]
 
 
-def _figures(replay: Replay) -> Figures:
-    walked = replay.walked
+def _figures(what_if: Replay) -> Figures:
+    walked = what_if.walked
     return {
         "programs": walked.work.blocks,
         "cores": walked.cores,

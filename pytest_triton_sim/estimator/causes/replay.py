@@ -1,4 +1,4 @@
-"""Schedules a launch again with its operations rewritten, or with its work shared out anew."""
+"""Answers a what-if: schedules a launch again, with other operations or with another grid."""
 
 from __future__ import annotations
 
@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from pytest_triton_sim.compiler.ir.locations import Place
 from pytest_triton_sim.estimator import sharing
+from pytest_triton_sim.estimator.causes.limits import LIMITS
 from pytest_triton_sim.estimator.costs import CostModel
 from pytest_triton_sim.estimator.estimate import Schedules, spans_and_needs
 from pytest_triton_sim.estimator.operations import (
@@ -25,54 +26,50 @@ from pytest_triton_sim.estimator.operations import (
 from pytest_triton_sim.estimator.schedule import CoreSchedule, schedule_block
 from pytest_triton_sim.estimator.walk.machine import StepCounter
 from pytest_triton_sim.estimator.walked import WalkedLaunch, reachable_bytes, tally
-from pytest_triton_sim.launch import tiles
 from pytest_triton_sim.model import Bound, CoreKind, Figures, Finding
 
 #: Gives what an operation would be without a cause, or None if it would not be there.
 Rewrite = Callable[[Operation], Operation | None]
 
-#: Variants are replayed up to this many steps. The rest change as the most alike of them does.
-_STEPS = 10_000
-#: A replay that takes more than this many is given up.
-_MOST_STEPS = 3_000_000
-#: Operations that take under this part of the time, and of the traffic, are not worth a replay.
-_NEGLIGIBLE = 0.05
-
 
 class Blocks(NamedTuple):
-    """For each of some blocks, its cycles alone on the chip and its demands on what is shared."""
-
+    #: For each block, its cycles if it were alone on the chip.
     spans: NDArray[Any]
+    #: For each block, its demand on each of the resources that cores share.
     needs: NDArray[Any]
 
 
 @dataclass(frozen=True)
 class Replay:
-    """A scheduled launch that takes so many `cycles`. `time` is its busiest core's."""
+    """A scheduled launch, which can be asked what it would take if something were different."""
 
     walked: WalkedLaunch
     costs: CostModel
+    #: For each class of blocks, the schedule of each of its cores.
     schedules: Schedules
+    #: Where the time of its busiest core goes.
     time: sharing.CoreTime
+    #: What it takes as it is.
     cycles: int
+    #: The least that it could take. No what-if is credited with less.
     bound: Bound
 
     @functools.cached_property
     def blocks(self) -> Blocks:
-        return Blocks(*(each[self.walked.grid.variant_of] for each in self._variants))
+        return Blocks(*(each[self.walked.grid.variant_of] for each in self._classes))
 
     @property
     def typical(self) -> int:
-        """The variant in which the launch spends most."""
-        return self._replayed[0]
+        """The class of blocks in which the launch spends most."""
+        return self._rescheduled[0]
 
     @functools.cached_property
     def spent(self) -> Counter[Operation]:
         """Each operation's cycles over all blocks, on the core of a block that spends most."""
         total: Counter[Operation] = Counter()
-        for variant, blocks in tally(self.walked.grid.variant_of):
+        for block_class, blocks in tally(self.walked.grid.variant_of):
             most: Counter[Operation] = Counter()
-            for core in self.schedules[variant]:
+            for core in self.schedules[block_class]:
                 most |= core.spent
             total.update({op: cycles * blocks for op, cycles in most.items()})
         return total
@@ -86,9 +83,13 @@ class Replay:
         return min(len(self.blocks.spans), self.walked.cores)
 
     def matter(self, ops: Iterable[Operation]) -> bool:
+        """Whether these operations take enough of the time or the traffic to be worth a what-if."""
         ops = list(ops)
         moved = sum(sharing.global_bytes(op) * self.walked.totals[op] for op in ops)
-        return max(self.share(ops), moved / max(self.walked.traffic.total, 1)) > _NEGLIGIBLE
+        return (
+            max(self.share(ops), moved / max(self.walked.traffic.total, 1))
+            > LIMITS.negligible_share
+        )
 
     def runs(self, site: int) -> int:
         """How often the typical block runs the op at a site."""
@@ -109,7 +110,14 @@ class Replay:
         """Whether each of those rounds needs the result of the one before."""
         if self._main_transfer is None or self.rounds == 1:
             return False
-        return tiles.is_recurrent(self.walked.launch, *self.walked.sites.plain[self._main_transfer])
+        return self.walked.launch.facts.is_recurrent_at(*self._statement(self._main_transfer))
+
+    def gathers(self, site: int) -> bool:
+        """Whether the addresses at a site come from data, and not from the kernel's arithmetic."""
+        return self.walked.launch.facts.gathers_at(*self._statement(site))
+
+    def _statement(self, site: int) -> tuple[int, int]:
+        return self.walked.launch.locate(*self.walked.sites.plain[site])
 
     @functools.cached_property
     def _main_transfer(self) -> int | None:
@@ -131,12 +139,13 @@ class Replay:
         totals = ((new, n / per) for op, n in walked.totals.items() if (new := rewrite(op)))
         traffic = sharing.traffic(totals, reachable_bytes(walked.launch))
         spans, needs = [], []
-        for variant in self._replayed:
-            cores = self.schedule(variant, rewrite)
-            counts = [_recounted(core, rewrite) for core in walked.counts[variant]]
+        for block_class in self._rescheduled:
+            cores = self.schedule(block_class, rewrite)
+            counts = [_recounted(core, rewrite) for core in walked.counts[block_class]]
             spans.append(max(core.elapsed for core in cores) / per)
             needs.append(np.array(sharing.demands(counts, cores, traffic, self.costs)) / per)
-        old, chosen = self._variants, self._replayed
+        # Each other class changes by the same factor as the one whose span is nearest to its own.
+        old, chosen = self._classes, self._rescheduled
         apart = np.abs(np.log1p(old.spans)[:, None] - np.log1p(old.spans[chosen]))
         nearest = apart.argmin(axis=1)
         nearest[chosen] = range(len(chosen))
@@ -145,9 +154,13 @@ class Replay:
         variant_of = walked.grid.variant_of
         return Blocks((old.spans * slower)[variant_of], (old.needs * more)[variant_of])
 
-    def schedule(self, variant: int, rewrite: Rewrite) -> list[CoreSchedule]:
-        traces = [tuple(_rewritten(trace, rewrite)) for trace in self.walked.grid.variants[variant]]
-        return schedule_block(traces, self.costs, StepCounter(most_steps=_MOST_STEPS).count_steps)
+    def schedule(self, block_class: int, rewrite: Rewrite) -> list[CoreSchedule]:
+        """The schedules of the cores of one class of blocks, under a rewrite."""
+        traces = [
+            tuple(_rewritten(each, rewrite)) for each in self.walked.grid.variants[block_class]
+        ]
+        steps = StepCounter(most_steps=LIMITS.most_steps)
+        return schedule_block(traces, self.costs, steps.count_steps)
 
     def run(self, blocks: Blocks) -> float:
         """The cycles of a launch of these blocks."""
@@ -177,15 +190,18 @@ class Replay:
         for op, weight in weights.items():
             place = self.walked.sites.plain[op.site]
             lines[place] = lines.get(place, 0) + weight
-        file, line = place = max(sorted(lines), key=lambda place: lines[place])
+        place = max(sorted(lines), key=lambda place: lines[place])
         there = [op for op in weights if self.walked.sites.plain[op.site] == place]
         gain, core = self.cycles / max(cycles, self.bound.cycles), self._core(self.dearest(there))
-        return Finding(rule, value, None, file, line, core=core, figures=figures, gain=gain)
+        return Finding(rule, value, None, *place, core=core, figures=figures, gain=gain)
 
     def _core(self, op: Operation) -> CoreKind:
         kinds = self.walked.grid.cores
-        owners = (zip(kinds, cores, strict=True) for cores in self.walked.counts)
-        return next((kind for pairs in owners for kind, own in pairs if op in own), kinds[0])
+        for cores in self.walked.counts:
+            for kind, counts in zip(kinds, cores, strict=True):
+                if op in counts:
+                    return kind
+        return kinds[0]
 
     @functools.cached_property
     def _runs(self) -> Counter[int]:
@@ -194,26 +210,26 @@ class Replay:
             own: Counter[int] = Counter()
             for op, times in core.items():
                 # Each run of a library call lists one `call`, and sizes may differ between runs.
-                own[op.site] += times * (op.kind in ("call", "barrier"))
+                if op.kind in ("call", "barrier"):
+                    own[op.site] += times
             runs |= own
         return runs
 
     @functools.cached_property
-    def _variants(self) -> Blocks:
+    def _classes(self) -> Blocks:
         return Blocks(*spans_and_needs(self.walked, self.schedules, self.costs))
 
     @functools.cached_property
-    def _replayed(self) -> list[int]:
-        """The variants to schedule again, from the one in which the launch spends most."""
-        spans, steps = self._variants.spans, 0
+    def _rescheduled(self) -> list[int]:
+        """The classes to schedule again, from the one in which the launch spends most."""
+        spans, steps = self._classes.spans, 0
         chosen: list[int] = []
-        for variant, _ in sorted(
-            tally(self.walked.grid.variant_of), key=lambda v: -spans[v[0]] * v[1]
-        ):
-            steps += sum(map(scheduling_steps, self.walked.grid.variants[variant]))
-            if chosen and steps > _STEPS:
+        blocks = dict(tally(self.walked.grid.variant_of))
+        for block_class in sorted(blocks, key=lambda each: -spans[each] * blocks[each]):
+            steps += sum(map(scheduling_steps, self.walked.grid.variants[block_class]))
+            if chosen and steps > LIMITS.scheduled_steps:
                 break
-            chosen.append(variant)
+            chosen.append(block_class)
         return chosen
 
 
@@ -237,14 +253,10 @@ def scaled(op: Operation, factor: float) -> Operation:
     return op
 
 
-def has_indices(walked: WalkedLaunch) -> bool:
-    """Whether addresses may come from data. If not, they come from the kernel's own arithmetic."""
-    launch = walked.launch
-    return any("int" in each.dtype and launch.uses(name) for name, each in launch.tensors.items())
-
-
 def tensor_name(walked: WalkedLaunch, storage: int | None) -> str:
-    names = (name for name, each in walked.launch.tensors.items() if each.storage == storage)
+    """The first of the arguments in a storage that the kernel uses."""
+    tensors, used = walked.launch.tensors, walked.launch.facts.used_parameters
+    names = (name for name, each in tensors.items() if each.storage == storage and name in used)
     return next(names, "memory")
 
 
