@@ -74,6 +74,15 @@ KERNELS = {
     "weights for a block": (GRID + "tl.store(Y + at, x * tl.load(W + tl.arange(0, B)))", ""),
     "the size as a number": (GRID + "tl.store(Y + at, x / B)", ""),
     "the place within a block": (GRID + "tl.store(Y + at, x + tl.arange(0, B))", ""),
+    "the front of each block": (
+        GRID + "tl.store(Y + at, tl.where(tl.arange(0, B) < B // 2, x, -x))",
+        "",
+    ),
+    "a mask within each block": (GRID + "tl.store(Y + at, x, mask=tl.arange(0, B) < 4)", ""),
+    "a mask by what is left": (
+        LOOP + "    tl.store(Y + at, x, mask=tl.arange(0, B) < n - start)",
+        "B",
+    ),
     "a norm along one axis": (SQUARE + "tl.store(Y + at, x / tl.max(x, 1)[:, None])", "A"),
     "a norm along the other": (SQUARE + "tl.store(Y + at, x / tl.max(x.T, 1)[None, :])", "B"),
     "a norm of groups within a block": (

@@ -97,6 +97,16 @@ class Tiling:
                 return True
             if memory.is_write(access) and self._has_cuts(memory.written_value(access)):
                 return True
+        return any(map(self._picks_places, self.moved_accesses)) and not self._carried_scans
+
+    def _picks_places(self, access: Node) -> bool:
+        """Whether a mask or a value treats the same lanes of every tile in a way of their own."""
+        for node in {each for argument in access.arguments for each in origins(argument)}:
+            if node.op in graph.COMPARISONS:
+                lanes, limit = sorted(node.inputs, key=graph.is_fixed)
+                terms = [each for each in summands(lanes) if not graph.is_fixed(each)]
+                if terms and graph.is_fixed(limit) and self.aranges.issuperset(terms):
+                    return True
         return False
 
     def _has_number(self, address: Node | None) -> bool:
