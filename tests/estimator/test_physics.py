@@ -6,18 +6,15 @@ Device times that are quoted are from the measurements that `docs/accuracy.md` c
 import pytest
 from support import needs
 
-from pytest_triton_sim.diagnosis.diagnose import diagnose
-from pytest_triton_sim.model import Case
-
 pytestmark = needs.compiler
 
 
 @pytest.fixture
-def on_910b4(bench):
+def on_910b4(estimate):
     def run(*args):
-        profile = bench.profile(bench.launch(*args), soc="Ascend910B4")
-        assert not profile.work.unknown_ops
-        return diagnose(Case("case", "estimated"), profile, lambda file, line: (file, ""))
+        case = estimate(*args, soc="Ascend910B4")
+        assert not case.work.unknown_ops
+        return case
 
     return run
 
@@ -100,9 +97,11 @@ def test_a_slice_that_is_not_aligned_in_ub_turns_scalar(bench, physics, empty):
     assert odd.cycles > 5 * even.cycles
 
 
-def test_hand_offs_set_the_pace_of_attention_on_a_full_chip(bench, kernels, empty):
+def test_hand_offs_set_the_pace_of_attention_on_a_full_chip(estimate, kernels, empty):
     x = empty(65536, 64, dtype="float16")
-    alone, full = (bench(kernels.attention, (n,), x, x, x, x, 65536, 64, 16, 16) for n in (1, 24))
+    alone, full = (
+        estimate(kernels.attention, (n,), x, x, x, x, 65536, 64, 16, 16) for n in (1, 24)
+    )
     assert full.cycles > 1.5 * alone.cycles
     assert full.cycles / 4096 > 3.5 * 1850  # A round never takes under 3.5 us.
     for core in (full.cube, full.vector):
@@ -111,10 +110,10 @@ def test_hand_offs_set_the_pace_of_attention_on_a_full_chip(bench, kernels, empt
     assert full.cube.pipes["FLOWCTRL"].summed_cycles < full.cycles
 
 
-def test_attention_of_any_length_is_estimated(bench, kernels, empty):
+def test_attention_of_any_length_is_estimated(estimate, kernels, empty):
     x = empty(2**22, 64, dtype="float16")
     short, long = (
-        bench(kernels.attention, (48,), x, x, x, x, n, 64, 16, 16) for n in (2**12, 2**22)
+        estimate(kernels.attention, (48,), x, x, x, x, n, 64, 16, 16) for n in (2**12, 2**22)
     )
     assert long.cycles == pytest.approx(1024 * short.cycles, rel=0.03)
     assert long.reliable
@@ -130,10 +129,12 @@ def test_atomics_queue_only_where_they_meet(bench, physics, empty):
     assert together.vector.top_pipe == "MTE3"
 
 
-def test_blocks_under_a_lock_go_one_at_a_time(bench, physics, empty):
+def test_blocks_under_a_lock_go_one_at_a_time(estimate, physics, empty):
     x, out = empty(48 * 64), empty(48 * 64)
-    one, all_cores = (bench(physics.accumulate, (n,), x, out, 1, "exchange", True) for n in (1, 48))
-    unlocked = bench(physics.accumulate, (48,), x, out, 1, "store", True)
+    one, all_cores = (
+        estimate(physics.accumulate, (n,), x, out, 1, "exchange", True) for n in (1, 48)
+    )
+    unlocked = estimate(physics.accumulate, (48,), x, out, 1, "store", True)
     assert all_cores.cycles > 5 * unlocked.cycles
     assert all_cores.cycles > 10 * one.cycles
     assert not all_cores.work.unknown_ops

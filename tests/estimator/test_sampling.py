@@ -6,10 +6,14 @@ import random
 import pytest
 from support import needs
 
+from pytest_triton_sim.estimator.limits import WalkLimits
+
 pytestmark = needs.compiler
 
 TILE = 128 * 4
 LONG = 100_000
+#: An eighth of the usual budgets for data, so that a small launch is enough to pass them.
+TIGHT = WalkLimits(grid_steps_for_data=500_000, loop_steps_for_data=125_000)
 
 
 def with_one_long_row(rows, usual, long=LONG):
@@ -20,11 +24,11 @@ def with_one_long_row(rows, usual, long=LONG):
 
 
 @pytest.mark.parametrize(("rows", "usual"), [(8192, [4]), (8192, range(1, 60)), (65_535, [0, 3])])
-def test_one_long_row_is_not_missed(bench, kernels, empty, integers, rows, usual):
+def test_one_long_row_is_not_missed(estimate, kernels, empty, integers, rows, usual):
     lengths = with_one_long_row(rows, usual)
     x, given = empty(128), integers([length * 128 for length in lengths])
-    case = bench(kernels.copy_ragged, (rows,), x, given, x, 0, 128)
-    alone = bench(kernels.copy_ragged, (1,), x, integers([LONG * 128]), x, 0, 128)
+    case = estimate(kernels.copy_ragged, (rows,), x, given, x, 0, 128)
+    alone = estimate(kernels.copy_ragged, (1,), x, integers([LONG * 128]), x, 0, 128)
     assert case.work.bytes_written == pytest.approx(sum(lengths) * TILE, rel=0.02)
     assert case.cycles >= alone.cycles
     assert case.reliable
@@ -32,39 +36,39 @@ def test_one_long_row_is_not_missed(bench, kernels, empty, integers, rows, usual
 
 
 @pytest.mark.parametrize("grid", [8192, 48])
-def test_a_long_span_between_two_offsets_is_not_missed(bench, kernels, empty, integers, grid):
+def test_a_long_span_between_two_offsets_is_not_missed(estimate, kernels, empty, integers, grid):
     lengths = with_one_long_row(8192, range(1, 9))
     x, starts = empty(128), integers([0, *itertools.accumulate(lengths)])
-    case = bench(kernels.copy_spans, (grid,), x, starts, x, 8192, 128)
+    case = estimate(kernels.copy_spans, (grid,), x, starts, x, 8192, 128)
     assert case.work.bytes_written == pytest.approx(sum(lengths) * TILE, rel=0.03)
     assert case.reliable
 
 
-def test_a_length_that_steers_a_branch_in_a_loop_is_not_missed(bench, kernels, empty, integers):
+def test_a_length_that_steers_a_branch_in_a_loop_is_not_missed(estimate, kernels, empty, integers):
     lengths = with_one_long_row(1000, [2], long=1500)
     x = empty(128)
-    case = bench(kernels.copy_until, (1000,), x, integers(lengths), x, 2000, 128)
+    case = estimate(kernels.copy_until, (1000,), x, integers(lengths), x, 2000, 128)
     assert (case.work.bytes_written, case.reliable) == (sum(lengths) * TILE, True)
 
 
-@pytest.mark.parametrize(("rows", "reliable"), [(4096, True), (65_535, False)])
+@pytest.mark.parametrize(("rows", "reliable"), [(512, True), (8192, False)])
 def test_lengths_from_vector_work_are_all_walked_or_not_believed(
-    bench, kernels, empty, integers, rows, reliable
+    estimate, kernels, empty, integers, rows, reliable
 ):
     lengths = with_one_long_row(rows, [2])
     x, parts = empty(128), integers([[length, *[0] * 7] for length in lengths])
-    case = bench(kernels.copy_summed, (rows,), x, parts, x, 128)
+    case = estimate(kernels.copy_summed, (rows,), x, parts, x, 128, limits=TIGHT)
     assert case.reliable is reliable
     assert (case.work.bytes_written == sum(lengths) * TILE) is reliable
     assert any("may take far longer" in note for note in case.notes) is not reliable
 
 
 def test_a_loop_over_more_rows_than_can_be_read_is_not_believed(
-    bench, kernels, empty, integers, line_of
+    estimate, kernels, empty, integers, line_of
 ):
-    lengths = with_one_long_row(10**6, [2])
+    lengths = with_one_long_row(125_000, [2])
     x, starts = empty(128), integers([0, *itertools.accumulate(lengths)])
-    case = bench(kernels.copy_spans, (1,), x, starts, x, 10**6, 128)
+    case = estimate(kernels.copy_spans, (1,), x, starts, x, 125_000, 128, limits=TIGHT)
     assert not case.reliable
     place = f"offline_kernels.py:{line_of('copy_spans')}"
     assert any(note.startswith(place) and "may take far longer" in note for note in case.notes)

@@ -5,6 +5,10 @@ from dataclasses import replace
 import pytest
 from support import needs
 
+from pytest_triton_sim.compiler.failures import Refusal
+from pytest_triton_sim.diagnosis.notes import word_reason
+from pytest_triton_sim.estimator.limits import WalkLimits
+
 pytestmark = needs.compiler
 
 TILE = 128 * 4
@@ -23,9 +27,9 @@ def test_loops_follow_recorded_lengths_and_the_slowest_core_is_shown(
     assert (case.reliable, case.work.blocks_walked, case.vector.name) == (True, 4, "core1.veccore0")
 
 
-def test_an_unreliable_length_is_not_believed(bench, kernels, empty, integers, line_of):
+def test_an_unreliable_length_is_not_believed(estimate, kernels, empty, integers, line_of):
     x = empty(4, 512)
-    case = bench(
+    case = estimate(
         kernels.copy_ragged, (4,), x, integers([0] * 4), x, 512, 128, unreliable=["lengths"]
     )
     assert not case.reliable
@@ -45,10 +49,10 @@ def test_a_branch_follows_recorded_data(bench, kernels, empty, integers):
 
 
 @pytest.mark.parametrize(("unreliable", "reliable"), [([], True), (["chosen"], False)])
-def test_an_unknown_branch_counts_the_work(bench, kernels, empty, line_of, unreliable, reliable):
+def test_an_unknown_branch_counts_the_work(estimate, kernels, empty, line_of, unreliable, reliable):
     x, too_large_to_record = empty(100, 128), empty(4096)
     arguments = (x, too_large_to_record, x, 128)
-    case = bench(kernels.copy_if_chosen, (100,), *arguments, unreliable=unreliable)
+    case = estimate(kernels.copy_if_chosen, (100,), *arguments, unreliable=unreliable)
     assert case.work.bytes_written == 100 * TILE
     assert "a branch depends on" in notes_at(case, line_of("copy_if_chosen"))[0]
     assert case.reliable is reliable
@@ -63,8 +67,16 @@ def test_values_are_followed_through_vector_ops(bench, kernels, empty, integers,
     assert (counted.work.bytes_written, counted.reliable) == (24 * TILE, True)
 
 
-def test_a_while_loop_on_a_float(bench, kernels, empty):
-    case = bench(kernels.copy_while_halving, (1,), empty(128), empty(128), 20.0, 128)
+def test_a_loop_that_never_ends_is_refused(estimate, kernels, empty):
+    endless = kernels.copy_while_halving, (1,), empty(128), empty(128), 1e999, 128
+    with pytest.raises(Refusal) as caught:
+        estimate(*endless, limits=WalkLimits(most_steps=20_000))
+    reason = word_reason(caught.value.reason)
+    assert reason.startswith("estimating: the launch takes over 20,000 IR steps")
+
+
+def test_a_while_loop_on_a_float(estimate, kernels, empty):
+    case = estimate(kernels.copy_while_halving, (1,), empty(128), empty(128), 20.0, 128)
     assert case.work.bytes_written == 5 * TILE
 
 
@@ -79,10 +91,10 @@ def test_what_the_kernel_stored_replaces_what_was_recorded(
     assert "a loop bound depends on" in notes_at(unknown, line_of("copy_as_stored"))[0]
 
 
-def test_a_long_loop_keeps_its_tail_and_its_pace(bench, kernels, empty):
+def test_a_long_loop_keeps_its_tail_and_its_pace(estimate, kernels, empty):
     x = empty(2**20)
     short, long = (
-        bench(kernels.add_in_a_loop, (2,), x, x, x, n, 128) for n in (20_001, 2_000_000_001)
+        estimate(kernels.add_in_a_loop, (2,), x, x, x, n, 128) for n in (20_001, 2_000_000_001)
     )
     assert long.work.bytes_written == 2_000_000_001 * 4
     assert 85_000 < long.cycles / short.cycles < 100_000  # Each starts only once.
@@ -96,13 +108,14 @@ def test_uneven_blocks_are_sampled_fairly(bench, kernels, empty):
     assert f"extrapolated from {case.work.blocks_walked} of 20000 blocks" in case.notes
 
 
-@pytest.mark.parametrize("smaller", ["Ascend910B4", "Ascend910B4-1"])
-def test_blocks_are_dealt_to_the_chips_cores(bench, kernels, empty, smaller):
+def test_blocks_are_dealt_to_the_chips_cores(bench, kernels, empty):
     x = empty(48 * 64)
     launch = bench.launch(kernels.iterate, (48,), x, x, 10_000, 64)
-    on_48, on_40 = (bench.profile(launch, soc) for soc in ("Ascend910B1", smaller))
-    assert on_40.vector.elapsed == pytest.approx(2 * on_48.vector.elapsed, rel=0.02)
-    assert [row.calls for row in on_40.vector.rows] == [row.calls for row in on_48.vector.rows]
+    on_48 = bench.profile(launch, "Ascend910B1").vector
+    for smaller in ("Ascend910B4", "Ascend910B4-1"):
+        on_40 = bench.profile(launch, smaller).vector
+        assert on_40.elapsed == pytest.approx(2 * on_48.elapsed, rel=0.02)
+        assert [row.calls for row in on_40.rows] == [row.calls for row in on_48.rows]
 
 
 def test_blocks_that_loop_over_the_grid(bench, kernels, empty, monkeypatch):

@@ -56,18 +56,27 @@ class Bench:
         backend = _backends_in(environment)(soc, release)
         return backend.profile(Request(launch, path, self.folder / f"{number}", timeout))
 
-    def __call__(self, *args, **kwargs):
-        launch = self.launch(*args, **kwargs)
-
+    def diagnose(self, launch, profile):
         def locate(file, line):
             return file, launch.function_at(file, line).statement_at(line)
 
-        return diagnose(Case("case", "estimated"), self.profile(launch), locate)
+        return diagnose(Case("case", "estimated"), profile, locate)
+
+    def __call__(self, *args, **kwargs):
+        launch = self.launch(*args, **kwargs)
+        return self.diagnose(launch, self.profile(launch))
 
 
 @pytest.fixture
 def bench(tmp_path):
     return Bench(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def estimate(tmp_path_factory):
+    from support.offline_estimator import Estimator
+
+    return Estimator(Bench(tmp_path_factory.mktemp("estimates")))
 
 
 @pytest.fixture(scope="module")
