@@ -3,25 +3,23 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterator
-from itertools import chain
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
+from pytest_triton_sim.discovery.definitions import find_definitions
 from pytest_triton_sim.discovery.expressions import (
+    DefOrClass,
     Dotted,
     Names,
     callee,
-    defaults,
     dotted,
+    inside_blocks,
     names_in,
-    parameters,
+    outside_blocks,
 )
 from pytest_triton_sim.discovery.outline import (
-    SCRIPT,
     Binding,
     DecoratorCall,
-    Definition,
     Import,
     LexicalScope,
     Outline,
@@ -29,10 +27,8 @@ from pytest_triton_sim.discovery.outline import (
 )
 from pytest_triton_sim.discovery.sources import SourceError, SourceFile, parse
 
-_BLOCKS = ("body", "handlers", "cases", "orelse", "finalbody")
 _CHANGES_PATH = (b"sys.path", b"syspath_prepend", b"addsitedir")
 _IMPORTERS = frozenset({"import_module", "importorskip", "__import__"})
-_DefOrClass = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
 
 
 def analyse(source: SourceFile, with_definitions: bool) -> Outline | SourceError:
@@ -43,23 +39,29 @@ def analyse(source: SourceFile, with_definitions: bool) -> Outline | SourceError
         return SourceError(source.path, error.line, error.message)  # Without its frames.
     builder = _OutlineBuilder(source.path)
     outline = builder.build(tree)
-    outline.definitions += builder.definitions(tree) if with_definitions else ()
+    if with_definitions:
+        outline.definitions += find_definitions(tree, outline, builder.scanned)
     if any(word in source.data for word in _CHANGES_PATH):
         outline.path_parts = set("/".join(names_in(tree.body).strings).split("/"))
     return outline
 
 
 class _OutlineBuilder:
-    """Visits statements in source order. `scope`, `position` and `conditional` say where it is."""
+    """Visits a file's statements in source order, and notes what each scope binds and uses."""
 
     def __init__(self, file: Path) -> None:
         self.file = file
         self.outline = Outline(LexicalScope("module", file))
+        #: The names that each scope declares `global`.
         self.globals: set[tuple[LexicalScope, str]] = set()
-        self.scanned: dict[ast.AST, list[Names]] = {}  # Kept so that `describe` need not scan.
-        # A stack, not recursion: every `elif` is one level deeper.
+        #: The names in each `def` and `class`, kept so that its definition needs no second scan.
+        self.scanned: dict[ast.AST, list[Names]] = {}
+        #: The statements yet to visit. Recursion would overflow, as every `elif` is a level deeper.
         self.pending: list[tuple[Any, LexicalScope, bool]] = []
-        self.scope, self.position, self.conditional = self.outline.module, 0, False
+        #: The scope of the statement at hand, its number, and whether it may not run.
+        self.scope = self.outline.module
+        self.position = 0
+        self.conditional = False
 
     def build(self, tree: ast.Module) -> Outline:
         self.schedule(tree.body, self.scope, conditional=False)
@@ -71,7 +73,7 @@ class _OutlineBuilder:
             elif isinstance(node, ast.AnnAssign):
                 if node.value:
                     self.assign([node.target], node.value)
-            elif isinstance(node, _DefOrClass):
+            elif isinstance(node, DefOrClass):
                 self.define(node)
             elif isinstance(node, ast.Import):
                 self.import_modules(node)
@@ -80,8 +82,8 @@ class _OutlineBuilder:
             elif isinstance(node, ast.Global):
                 self.globals.update((self.scope, name) for name in node.names)
             else:
-                self.scan(_head(node))
-                self.schedule(_nested(node), self.scope, conditional=True)
+                self.scan(outside_blocks(node))
+                self.schedule(inside_blocks(node), self.scope, conditional=True)
         if ("__all__",) in self.outline.module.uses or "__all__" in self.outline.module.variables:
             self.outline.exported = None  # It is extended or changed further on.
         return self.outline
@@ -90,7 +92,7 @@ class _OutlineBuilder:
         self.pending.extend([(node, scope, conditional) for node in reversed(block)])
 
     def scan(self, nodes: list[Any]) -> Names:
-        """Note in the current scope what these nodes use, import and may decorate."""
+        """Notes in the current scope what these nodes use, import and may decorate."""
         names = names_in(nodes)
         self.scope.variables |= names.stored
         self.scope.uses.update(names.paths, zip(names.loaded))
@@ -105,9 +107,13 @@ class _OutlineBuilder:
         return Reference(self.scope, name, self.position)
 
     def decorator_call(self, call: ast.Call) -> DecoratorCall | None:
-        if len(call.args) == 1 and (argument := dotted(call.args[0])) and (name := callee(call)):
-            return DecoratorCall(self.reference(name), self.reference(argument))
-        return None
+        """The call, if it is of a named function on one name, and so may apply a decorator."""
+        if len(call.args) != 1:
+            return None
+        function, argument = callee(call), dotted(call.args[0])
+        if not (function and argument):
+            return None
+        return DecoratorCall(self.reference(function), self.reference(argument))
 
     def bind(self, name: str, value: Import | Reference | LexicalScope | None) -> None:
         is_global = (self.scope, name) in self.globals
@@ -159,7 +165,7 @@ class _OutlineBuilder:
         call = self.decorator_call(value) if isinstance(value, ast.Call) else None
         return call if call and call.function.name[-1] == "jit" else None
 
-    def define(self, node: _DefOrClass) -> None:
+    def define(self, node: DefOrClass) -> None:
         outer: LexicalScope | None = self.scope
         scope = LexicalScope("class", self.file, outer, node.name, node.lineno, self.position)
         names = (callee(decorator) for decorator in node.decorator_list)
@@ -199,96 +205,27 @@ class _OutlineBuilder:
             else:
                 self.bind(alias.asname or alias.name, member)
 
-    def definitions(self, tree: ast.Module) -> Iterator[Definition]:
-        """The top-level definitions in source order, in whichever branch they stand."""
-        callees: list[ast.expr] = []
-        pending: list[Any] = tree.body[::-1]
-        modules = {each.module[0] for each in self.outline.imports if each.member is None}
-        while pending:
-            node = pending.pop()
-            if isinstance(node, _DefOrClass):
-                yield self.describe(node, "code")
-            elif isinstance(node, ast.ImportFrom):
-                for alias in node.names:
-                    if alias.asname:
-                        yield Definition(self.file, alias.asname, "code", ((alias.name,),))
-            elif isinstance(node, ast.If) and "__main__" in names_in([node.test]).strings:
-                yield Definition(self.file, SCRIPT, "code", *_words(names_in([node])))
-            elif not isinstance(node, ast.Import):
-                head = names_in(_head(node))
-                for name in _assigned(node, modules):
-                    yield Definition(self.file, name, "variable", *_words(head))
-                # Only what top-level code calls: `op = Function.apply` runs nothing.
-                deferred = set(names_in(head.lambdas).calls)
-                callees += (call.func for call in head.calls if call not in deferred)
-                pending += reversed(_nested(node))
-        yield Definition(self.file, SCRIPT, "code", *_words(names_in(callees)))
-
-    def describe(self, node: _DefOrClass, kind: Literal["code", "method"]) -> Definition:
-        body = node.body if isinstance(node, ast.ClassDef) else []
-        methods = tuple(self.describe(m, "method") for m in body if isinstance(m, _DefOrClass))
-        for statement in body:
-            self.scanned[node] += self.scanned.get(statement) or [names_in([statement])]
-        bases = tuple(base[-1] for base in map(dotted, getattr(node, "bases", ())) if base)
-        own = [each for method in methods for each in method.parameters] or _required(node)
-        words = _words(*self.scanned[node])
-        return Definition(self.file, node.name, kind, *words, tuple(own), bases, methods)
-
-
-def _words(*parts: Names) -> tuple[tuple[Dotted, ...], tuple[str, ...]]:
-    """The words of a `Definition`, as tuples: sets would add half to a project's memory."""
-    uses = tuple(chain(*[(*part.paths, *zip(part.loaded)) for part in parts]))
-    strings = tuple(filter(str.isidentifier, chain(*[part.strings for part in parts])))
-    return uses, strings
-
-
-def _required(node: _DefOrClass) -> list[str]:
-    """A function's parameters that have no default, for which pytest wants fixtures."""
-    if isinstance(node, ast.ClassDef):
-        return []
-    optional = defaults(node)
-    return [each.arg for each in parameters(node) if each.arg not in optional]
-
-
-def _head(statement: ast.AST) -> list[Any]:
-    """The parts of a statement that are outside its blocks."""
-    return [getattr(statement, name) for name in statement._fields if name not in _BLOCKS]
-
-
-def _nested(statement: ast.AST) -> list[Any]:
-    """The statements in the blocks of a statement, in source order."""
-    return [each for name in _BLOCKS for each in getattr(statement, name, ())]
-
-
-def _assigned(statement: ast.AST, modules: set[str]) -> list[str]:
-    """The variables that an assignment sets or changes, as `table[key] = ...` does.
-
-    A patch to one of the imported `modules` sets only the name that it patches.
-    """
-    if not isinstance(statement, ast.Assign | ast.AnnAssign):
-        return []
-    targets = statement.targets if isinstance(statement, ast.Assign) else [statement.target]
-    if (path := dotted(targets[0])) and path[0] in modules:
-        return [path[-1]]
-    nodes = (node for target in targets for node in ast.walk(target))
-    return [node.id for node in nodes if isinstance(node, ast.Name) and node.id != "__all__"]
-
 
 def _imported_by(call: ast.Call) -> Dotted | None:
     """The module of `importlib.import_module("a.b")` or `pytest.importorskip("a.b")`."""
     text = call.args[0].value if call.args and isinstance(call.args[0], ast.Constant) else None
-    if isinstance(text, str) and (function := dotted(call.func)) and function[-1] in _IMPORTERS:
-        module = tuple(text.split("."))
-        return module if all(part.isidentifier() for part in module) else None
-    return None
+    if not isinstance(text, str):
+        return None
+    function = dotted(call.func)
+    if not function or function[-1] not in _IMPORTERS:
+        return None
+    module = tuple(text.split("."))
+    return module if all(part.isidentifier() for part in module) else None
 
 
 def _may_jit_or_import(names: Names) -> bool:
+    """Whether code may apply a jit decorator by hand, or import a module by calling a function."""
     words = names.loaded.union([path[-1] for path in names.paths])
     return not words.isdisjoint(_IMPORTERS) or "jit" in " ".join(words).lower()
 
 
 def _string_list(node: ast.expr) -> frozenset[str] | None:
+    """The items of a list or tuple, if they are all literals."""
     if not isinstance(node, (ast.List, ast.Tuple)):
         return None
     names = [str(each.value) for each in node.elts if isinstance(each, ast.Constant)]

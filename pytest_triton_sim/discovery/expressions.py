@@ -7,7 +7,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 Dotted = tuple[str, ...]
+DefOrClass = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
 
+_BLOCKS = ("body", "handlers", "cases", "orelse", "finalbody")
 _DECLARATIONS = frozenset(
     {ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Import, ast.ImportFrom, ast.Global}
 )
@@ -21,16 +23,24 @@ _CHILD_FIELDS = {
 
 @dataclass(slots=True)
 class Names:
-    """The words in some code. An attribute of a nameless value, as in `f().x`, is `("", "x")`."""
+    """The words in some code."""
 
+    #: The plain names that it reads.
     loaded: set[str] = field(default_factory=set)
+    #: The plain names that it assigns or deletes.
     stored: set[str] = field(default_factory=set)
+    #: Its attribute chains. An attribute of a nameless value, as in `f().x`, is `("", "x")`.
     paths: set[Dotted] = field(default_factory=set)
+    #: Its string literals.
     strings: set[str] = field(default_factory=set)
+    #: The parameters of its functions and lambdas.
     parameters: set[str] = field(default_factory=set)
+    #: Its calls, at any depth.
     calls: list[ast.Call] = field(default_factory=list)
+    #: Its lambdas, at any depth.
     lambdas: list[ast.AST] = field(default_factory=list)
-    declares: bool = False  # There is a `def`, `class`, `import` or `global`.
+    #: Whether it has a `def`, `class`, `import` or `global`.
+    declares: bool = False
 
 
 def dotted(node: ast.expr) -> Dotted | None:
@@ -63,6 +73,16 @@ def defaults(function: ast.FunctionDef | ast.AsyncFunctionDef) -> dict[str, ast.
     last_first = zip([*args.posonlyargs, *args.args][::-1], args.defaults[::-1], strict=False)
     pairs = [*last_first, *zip(args.kwonlyargs, args.kw_defaults, strict=True)]
     return {parameter.arg: value for parameter, value in pairs if value}
+
+
+def outside_blocks(statement: ast.AST) -> list[Any]:
+    """The parts of a statement that are outside its blocks."""
+    return [getattr(statement, name) for name in statement._fields if name not in _BLOCKS]
+
+
+def inside_blocks(statement: ast.AST) -> list[Any]:
+    """The statements in the blocks of a statement, in source order."""
+    return [each for name in _BLOCKS for each in getattr(statement, name, ())]
 
 
 def _literal_getattr(call: ast.Call) -> str | None:

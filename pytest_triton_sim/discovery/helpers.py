@@ -17,6 +17,8 @@ from pytest_triton_sim.discovery.outline import Import
 
 
 class Helpers:
+    """The project's modules by name. `of(file)` gives the helpers that a file needs."""
+
     def __init__(self, files: Sequence[Path], project: Project) -> None:
         self._project = project
         self._named: dict[str, list[Path]] = defaultdict(list)
@@ -48,16 +50,21 @@ class Helpers:
         for each in outline.module.star_imports:
             if isinstance(each.value, Import) and not each.value.level:
                 yield each.value.module[0], (*each.value.module, "*")[1]
-        for name, (first, *_) in (x for scope in outline.scopes for x in scope.bindings.items()):
+        bound = [each for scope in outline.scopes for each in scope.bindings.items()]
+        for name, (first, *_) in bound:
             if first.conditional or not isinstance(first.value, Import) or first.value.level:
                 continue
             top, *below = *first.value.module, *filter(None, [first.value.member])
-            uses = (use for scope in outline.scopes for use in scope.uses if use[0] == name)
-            if top in self._named:
-                members = below[:1] or [use[1] for use in uses if use[1:]]
-                yield from ((top, member) for member in members)
+            if top not in self._named:
+                continue
+            if below:
+                yield top, below[0]
+            else:  # It is `import top`, so the names follow as attributes.
+                for scope in outline.scopes:
+                    yield from ((top, use[1]) for use in scope.uses if use[0] == name and use[1:])
 
     def _has(self, file: Path, members: set[str]) -> bool:
+        """Whether a module defines all these names, or has submodules for the rest."""
         scope = self._project.parsed(file).module
         lacking = members - scope.bindings.keys() - scope.variables - {"*"}
         is_package = file.name == "__init__.py"
@@ -70,6 +77,6 @@ def module_path(file: Path) -> Path:
 
 
 def _steps(start: Path, end: Path) -> tuple[int, int]:
-    """How many folders up the way leads, and how many in all."""
+    """How many folders the path from one file to another goes up, and how many it has in all."""
     parts = Path(os.path.relpath(module_path(end).parent, start.parent)).parts
     return parts.count(".."), len(parts)

@@ -68,14 +68,17 @@ class _Usage:
 
     def undecided_names(self) -> set[str]:
         """The names of the functions that may yet be device functions, and their aliases."""
-        names = new = {function.name for function in self.unused_by_host}
-        while new := {each for name in new for each in self._aliases.get(name, ())} - names:
-            names = names | new
+        names = {function.name for function in self.unused_by_host}
+        new = set(names)
+        while new:
+            new = {alias for name in new for alias in self._aliases.get(name, ())} - names
+            names |= new
         return names
 
     def _follow(self, scopes: list[LexicalScope], names: set[str]) -> None:
         """Follow each use of one of `names` to the function that it means."""
-        for scope, name in ((s, n) for s in scopes for n in s.uses if not names.isdisjoint(n)):
+        uses = [(scope, use) for scope in scopes for use in scope.uses if not names.isdisjoint(use)]
+        for scope, name in uses:
             referents = self._resolver.anywhere(scope, name) or self._methods_named(name, scope)
             used = self.unused_by_host.intersection(referents) - {scope}
             if scope in self.jitted:

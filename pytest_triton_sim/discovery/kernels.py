@@ -21,9 +21,11 @@ from pytest_triton_sim.system.files import relative
 
 @dataclass(frozen=True)
 class Discovery:
-    """The kernels found, and a `file:line: message` for each operator module that is broken."""
+    """The result of a search for kernels."""
 
+    #: Every jit function, device functions included.
     kernels: tuple[Kernel, ...]
+    #: A `file:line: message` for each operator module that cannot be read as Python.
     errors: tuple[str, ...]
 
 

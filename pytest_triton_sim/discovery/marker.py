@@ -17,12 +17,17 @@ _SMALLEST_HALVED = 16
 
 @dataclass(frozen=True)
 class Marker:
-    """The arguments of one marker. No `kernels` means all that the test launches."""
+    """The arguments of one marker."""
 
+    #: The names or ids of its kernels. If it is empty, they are all that the test launches.
     kernels: tuple[str, ...] = ()
+    #: Values that replace the test's arguments of the same names.
     shape: dict[str, Any] = field(default_factory=dict)
+    #: The keys of `shape` that may be halved after a timeout. None means all of them.
     shrink: tuple[str, ...] | None = None
+    #: The seconds that the test and its measurement may each take.
     timeout: float | None = None
+    #: The budget for one launch.
     max_cycles: int | None = None
 
     def halved(self, shape: Mapping[str, Any]) -> dict[str, Any]:
@@ -71,7 +76,7 @@ def covers(kernels: Sequence[str], id: str, name: str) -> bool:
 
 
 def resembles(name: str) -> bool:
-    """Whether this is the marker's name, or a slip of the finger away from it."""
+    """Whether this is the marker's name, or a likely misspelling of it."""
     return difflib.SequenceMatcher(None, name, NAME).ratio() >= 0.85
 
 

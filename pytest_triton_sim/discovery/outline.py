@@ -44,10 +44,13 @@ class DecoratorCall:
 
 @dataclass(frozen=True)
 class Binding:
-    """One statement that gives a name a value. None stands for a value that we do not follow."""
+    """One statement that gives a name a value."""
 
+    #: What the name then stands for. None is a value that we do not follow.
     value: Import | Reference | LexicalScope | None
+    #: The statement's number. Statements are numbered through the module, in source order.
     position: int
+    #: Whether the statement may not run, so that an earlier binding may still hold.
     conditional: bool
 
 
@@ -57,17 +60,27 @@ class LexicalScope:
 
     kind: Literal["module", "class", "function"]
     file: Path
+    #: The scope around it. A module has none.
     parent: LexicalScope | None = None
     name: str = ""
+    #: The line of its `def` or `class`.
     line: int = 0
-    position: int = 0  # Statements are numbered through the module, in source order.
+    #: The number of that statement, as in a `Binding`.
+    position: int = 0
+    #: Its decorators, the outermost first.
     decorators: tuple[Reference, ...] = ()
+    #: The statements that give each of its names a value, in source order.
     bindings: dict[str, list[Binding]] = field(default_factory=dict)
-    variables: set[str] = field(default_factory=set)  # Other local names: parameters and such.
+    #: Its other local names, such as parameters, whose values we do not follow.
+    variables: set[str] = field(default_factory=set)
+    #: Its `from module import *` statements.
     star_imports: list[Binding] = field(default_factory=list)
+    #: The names and attribute chains that it reads.
     uses: set[Dotted] = field(default_factory=set)
+    #: Its calls that may apply a decorator by hand.
     decorator_calls: list[DecoratorCall] = field(default_factory=list)
-    inner: list[LexicalScope] = field(default_factory=list)  # At any depth.
+    #: The scopes inside it, at any depth.
+    inner: list[LexicalScope] = field(default_factory=list)
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,11 +90,16 @@ class Definition:
     file: Path
     name: str
     kind: Literal["code", "method", "variable"]
+    #: The names and attribute chains that it reads.
     uses: tuple[Dotted, ...]
+    #: Its string literals that could be names.
     strings: tuple[str, ...] = ()
+    #: Its parameters that have no default. Those of a class are its methods'.
     parameters: tuple[str, ...] = ()
+    #: The last part of the name of each of a class's bases.
     bases: tuple[str, ...] = ()
-    methods: tuple[Definition, ...] = ()  # Their words are the class's too.
+    #: A class's methods. Their words are the class's too.
+    methods: tuple[Definition, ...] = ()
 
     @cached_property
     def names(self) -> set[str]:
@@ -98,10 +116,14 @@ class Outline:
     """What a file imports, what each of its scopes binds, and what it defines."""
 
     module: LexicalScope
+    #: Its imports, in any scope.
     imports: list[Import] = field(default_factory=list)
+    #: Its top-level definitions. They are listed only for the search for drivers.
     definitions: list[Definition] = field(default_factory=list)
-    exported: frozenset[str] | None = None  # `__all__`, where it is one plain list.
-    path_parts: set[str] = field(default_factory=set)  # Of its strings, if it changes `sys.path`.
+    #: Its `__all__`, where that is one plain list.
+    exported: frozenset[str] | None = None
+    #: If it changes `sys.path`, its strings split at slashes: the folders that it may add.
+    path_parts: set[str] = field(default_factory=set)
 
     @property
     def scopes(self) -> list[LexicalScope]:

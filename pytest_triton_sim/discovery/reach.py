@@ -25,9 +25,11 @@ _FRAMEWORK_METHODS = re.compile(r"__|(apply|backward|forward|run|setup_context)$
 
 @dataclass(frozen=True)
 class _Route:
-    """A path through a class: the `methods` that lead to a kernel, and the `others`."""
+    """The way through a class towards a kernel."""
 
+    #: The methods that lead to the kernel.
     methods: frozenset[str]
+    #: The class's other methods.
     others: frozenset[str]
 
 
@@ -57,7 +59,10 @@ class Reach:
         seen: set[Definition] = set()
         # `torch.argsort` may be dispatched to a wrapper of that name, but never to a kernel.
         level = [user for user in self._users(file, name) if not _only_from_libraries(user, name)]
-        while level := [each for each in dict.fromkeys(level) if each not in seen]:
+        while True:
+            level = [each for each in dict.fromkeys(level) if each not in seen]
+            if not level:
+                return
             seen.update(level)
             yield [each for each in level if each.kind != "method"]
             level = [user for each in level for user in self._users_of(each)]
@@ -65,10 +70,11 @@ class Reach:
     def leading(
         self, file: Path, name: str, found: set[Definition], wanted: set[Definition]
     ) -> set[Definition]:
-        """Those of the `wanted` definitions that do more than share a class with a name's users.
+        """Those of the `wanted` definitions that may really call their way to a name.
 
-        Routes run through those `found`. One ends at a definition that calls other methods of such
-        a class, and none that lead on.
+        A chain of names runs through a whole class, even if only one of its methods uses the name.
+        This follows the chains again, through the definitions that were `found` on them, and drops
+        a chain where a definition calls only other methods of such a class.
         """
         if not any(len(each.methods) > 1 for each in found):
             return wanted
@@ -78,7 +84,9 @@ class Reach:
             left.discard(used)
             if not left:
                 break
-            for user in self._users_of(used) if used in found or used.kind == "method" else ():
+            if used not in found and used.kind != "method":
+                continue
+            for user in self._users_of(used):
                 if route is None or route.methods & user.attributes:
                     words = route.methods if route else frozenset([used.name])
                     step = user, self._route(user, words)
@@ -154,12 +162,10 @@ def _route(definition: Definition, words: frozenset[str]) -> _Route | None:
     """The route through a class to any of the words. None if any use of it may lead there."""
     uses = {method.name: method.names | method.attributes for method in definition.methods}
     methods: set[str] = set()
-    while more := {
-        name
-        for name, own in uses.items()
-        if name not in methods and not (own.isdisjoint(words) and own.isdisjoint(methods))
-    }:
-        methods |= more
+    targets = set(words)
+    while targets:  # First the methods that use the words, then those that use these methods.
+        targets = {name for name, own in uses.items() if not own.isdisjoint(targets)} - methods
+        methods |= targets
     if not methods or any(map(_is_framework_method, methods)):
         return None
     others = (name for name in uses.keys() - methods if not _is_framework_method(name))
@@ -168,8 +174,10 @@ def _route(definition: Definition, words: frozenset[str]) -> _Route | None:
 
 def _only_from_libraries(user: Definition, name: str) -> bool:
     """Whether a definition has this name only as an attribute of torch and the like."""
-    theirs = [p[0] in _LIBRARIES and name not in p[2:] for p in user.uses if name in p]
-    return bool(theirs) and all(theirs) and name not in user.strings
+    paths = [path for path in user.uses if name in path]
+    if not paths or name in user.strings:
+        return False
+    return all(path[0] in _LIBRARIES and name not in path[2:] for path in paths)
 
 
 def _is_framework_method(name: str) -> bool:

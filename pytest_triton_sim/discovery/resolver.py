@@ -22,11 +22,14 @@ _END = sys.maxsize  # A position after every statement.
 
 @dataclass(frozen=True)
 class _Lookup:
-    """A name to look up in a module, class or function, between two of its statements."""
+    """A name to look up, at a time between two statements."""
 
+    #: The scope to look in, or a module's file or folder.
     owner: LexicalScope | Path
     name: Dotted
+    #: The position of the earliest statement at which the name may be read.
     first: int = _END
+    #: The position of the latest one.
     last: int = _END
 
 

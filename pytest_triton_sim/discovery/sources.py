@@ -44,11 +44,14 @@ class SourceError(UserError):
 
 @dataclass(frozen=True)
 class SourceFile:
-    """The bytes of a file, or none and the `problem` that keeps it from being read."""
+    """A file as it was read."""
 
     path: Path
+    #: Its bytes. They are empty if there is a `problem`.
     data: bytes
+    #: Whether its text mentions Triton or a jit, so that it is worth parsing.
     may_hold_kernels: bool
+    #: Why it could not be read.
     problem: str | None = None
 
 
@@ -135,7 +138,7 @@ def as_word(name: str) -> str:
 
 
 def parse(file: Path | SourceFile) -> ast.Module:
-    """The syntax tree of a file. Raises `SourceError` with the line and the cause."""
+    """The syntax tree of a file. Raises `SourceError` with the line and the reason."""
     source = load(file) if isinstance(file, Path) else file
     if source.problem:
         raise SourceError(source.path, 1, source.problem)

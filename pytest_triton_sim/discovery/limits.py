@@ -1,0 +1,85 @@
+"""The limits of the search for drivers, which `drivers.py` begins and `recording/` carries out."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class SearchLimits:
+    """How far the search goes. A variant's *cost* is the product of its integer arguments."""
+
+    # Files.
+
+    #: The files that are tried for one kernel. After these it needs a marker, not another try.
+    max_files: int = 4
+    #: The chain of names is followed for this many levels, counted from the one that gives enough
+    #: files. A file further out may still rank higher, by its path.
+    spare_levels: int = 4
+    #: If at most this many files lead to a kernel, it is affordable to search them all for the
+    #: best size. Where there are more, the first that launches it will do.
+    few_files: int = 3
+    #: A kernel's first files are likely enough to launch it to be worth several variants of each
+    #: test, and widening.
+    likely_files: int = 2
+    #: A test that is more names than this away from a kernel is probably about other kernels, so
+    #: its failure is not given as the reason why this one was not launched.
+    max_blamed_distance: int = 4
+    #: After this many files have failed on one missing module, others that import it are not
+    #: started. A single failure may be that file's own fault.
+    files_missing_a_module: int = 3
+
+    # The variants of one test.
+
+    #: With small shapes, the case is the launch whose largest tensor is nearest this size. It
+    #: shows a kernel's loops, and the simulator can still afford it.
+    ideal_elements: int = 128 * 128
+    #: With small shapes, the variants that may run while the launches are below the ideal size.
+    #: A test whose arguments do not set the size would otherwise run whole.
+    max_small_variants: int = 8
+    #: The variants that may miss a kernel before the test is given up. Most tests that lead to a
+    #: kernel by name never launch it.
+    max_misses: int = 3
+    #: The combinations of rank and axis that are tried for a kernel that is still not launched.
+    #: It covers a reduction over each axis of tensors of up to four dimensions.
+    max_forms: int = 12
+    #: A variant that is tried in the hope of a launch may cost this many times the cheapest one.
+    max_cost_ratio: int = 64
+    #: A variant up to this cost is quick, whatever its ratio to the cheapest.
+    always_affordable_cost: int = 2**22
+    #: With large shapes, the large variants that are tried. Each is slow, but the largest may
+    #: fail, or launch another kernel.
+    max_large_variants: int = 3
+    #: With all shapes, the variants that run. Stacked parametrizations can make many thousands.
+    max_all_variants: int = 512
+    #: Skipped variants count against no other limit, but each takes a few milliseconds.
+    max_skips: int = 200
+
+    # Widening: running a test with longer rows than any of its variants has.
+
+    #: The row lengths that are tried. Wrappers change kernels where a row no longer fits in UB,
+    #: which is at one of these for most dtypes.
+    widths: tuple[int, ...] = (4096, 8192, 16384)
+    #: An integer argument below this is more likely an axis or a flag than a size.
+    smallest_size: int = 4
+    #: A variant is not widened past this cost, as nobody has run the test at such a size.
+    max_widened_cost: int = 2**24
+    #: The elements that torch may process in a widened run. The widened argument may count a loop,
+    #: so the work can grow much faster than the cost.
+    max_widened_work: int = 2**29
+
+    # The launches of one run of a driver.
+
+    #: The distinct launches of one kernel that are stored and summed, as each must be measured. A
+    #: budget or a baseline lifts this limit.
+    max_launches: int = 32
+    #: The same, where each launch is stored with the values of all its tensors.
+    max_launches_with_data: int = 4
+    #: Launches that differ only in their values are told apart this many times. A loop over random
+    #: indices would otherwise use up `max_launches`.
+    max_value_sets: int = 4
+    #: A driver that has made more launches than this is in a benchmark's or a training loop.
+    long_loop_launches: int = 1000
+
+
+LIMITS = SearchLimits()
