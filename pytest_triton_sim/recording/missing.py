@@ -9,13 +9,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from pytest_triton_sim.discovery import sources
+from pytest_triton_sim.discovery.limits import LIMITS
 from pytest_triton_sim.recording.job import Job
 from pytest_triton_sim.recording.steps import Ending, StepRun
 from pytest_triton_sim.system import codec
 from pytest_triton_sim.system.files import write_atomically
-
-#: So many files must have failed on a module, before others are taken to fail on it too.
-_ENOUGH_FILES = 3
 
 
 @dataclass(frozen=True)
@@ -46,7 +44,7 @@ def foreseen(job: Job, conftests: tuple[str, ...]) -> Ending | None:
     A file that could first supply the module, by code or by an import of its own, gets its try.
     """
     failures = [codec.loads(_Failure, path.read_bytes()) for path in _folder(job).glob("*.json")]
-    if job.kind == "survey" or len(failures) < _ENOUGH_FILES:
+    if job.kind == "survey" or len(failures) < LIMITS.files_missing_a_module:
         return None
     file = Path(job.files[0])
     names = list(_leading_imports(str(file)))
@@ -54,7 +52,11 @@ def foreseen(job: Job, conftests: tuple[str, ...]) -> Ending | None:
         alike = [f for f in failures if f.chain[0] == module and _imports_alike(f, file, conftests)]
         harmless = {name for failure in alike for name in failure.before}
         at = _first_among(names, [name for failure in alike for name in failure.chain])
-        if len(alike) >= _ENOUGH_FILES and at is not None and harmless.issuperset(names[:at]):
+        if (
+            len(alike) >= LIMITS.files_missing_a_module
+            and at is not None
+            and harmless.issuperset(names[:at])
+        ):
             reason = f"it imports what other drivers could not: no module named {module!r}"
             return Ending("failed", reason, missing=(module,))
     return None

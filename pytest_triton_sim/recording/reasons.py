@@ -24,10 +24,10 @@ def of_run(run: StepRun) -> tuple[Status, str]:
     if run.outcome == "failed":
         return "failed", f"failed: recording: {id} broke before the launch: {reason}"
     how = "ran without launching it" if run.outcome == "passed" else f"{run.outcome} ({reason})"
-    return "not-triggered", f"not-triggered: recording: {id} {how}{_guessed([run])}"
+    return "not-triggered", f"not-triggered: recording: {id} {how}{_word_guess([run])}"
 
 
-def _guessed(runs: Iterable[StepRun]) -> str:
+def _word_guess(runs: Iterable[StepRun]) -> str:
     """Names a guess that may have kept a run from launching the kernel."""
     guess = next(filter(None, (run.ending.guess for run in runs)), None)
     return f" ({word_note(guess)})" if guess else ""
@@ -40,13 +40,13 @@ def of_search(kernel: Kernel, search: SearchResult, root: Path) -> KernelResult:
         return KernelResult.of(kernel, "inlined", reason)
     why = why_not_launched(kernel.name, search)
     if isinstance(why, StepRun):
-        return KernelResult.of(kernel, *of_run(why), _cause_of_run(why))
-    parts = [_of_file(each, root) for each in why.tried]
+        return KernelResult.of(kernel, *of_run(why), _classify_run(why))
+    parts = [_word_file(each, root) for each in why.tried]
     if why.tried and why.has_untried_files:
         parts.append("less likely files were not run")
     if files := [relative(file, root) for file in why.same_named_files]:
         parts.append(f"the {kernel.name} that was launched is the one in {min(files)}")
-    kind = _kind(why)
+    kind = _classify(why)
     cause = Cause(kind, "" if kind == "no-driver" else "\n".join(parts))
     if not why.tried:
         parts.insert(0, "no test, script or ModelNew in the rootdir reaches it")
@@ -60,7 +60,7 @@ def of_search(kernel: Kernel, search: SearchResult, root: Path) -> KernelResult:
     return KernelResult.of(kernel, "not-triggered", reason, cause)
 
 
-def _cause_of_run(run: StepRun) -> Cause:
+def _classify_run(run: StepRun) -> Cause:
     if run.outcome == "timeout":
         return Cause("driver-timeout", f"{run.step.id} {run.ending.reason}")
     if run.ending.missing:
@@ -68,8 +68,8 @@ def _cause_of_run(run: StepRun) -> Cause:
     return Cause(run.ending.cause, run.ending.reason)
 
 
-def _kind(why: Unreached) -> CauseKind:
-    """The kind of cause, by the likeliest file."""
+def _classify(why: Unreached) -> CauseKind:
+    """The kind of reason, by which the report groups kernels. The likeliest file decides it."""
     if not why.tried:
         return "no-driver"
     outcomes = {run.outcome for run in why.tried[0].runs}
@@ -84,21 +84,24 @@ def _kind(why: Unreached) -> CauseKind:
     return "skipped" if outcomes and "passed" not in outcomes else "not-launched"
 
 
-def _of_file(tried: TriedFile, root: Path) -> str:
+def _word_file(tried: TriedFile, root: Path) -> str:
+    """Says what became of one file's drivers."""
     name = relative(tried.candidate.file, root)
-    name += " as a script" if tried.candidate.kind == "script" else ""
+    if tried.candidate.kind == "script":
+        name += " as a script"
     if tried.switched_off:
         return f"{name}: {tried.switched_off} is switched off by -m, -k, --deselect or a conftest"
     if not tried.runs:
         return f"{name}: no test ran, for want of one that leads to it or of a correct marker"
     counts = Counter(run.outcome for run in tried.runs)
-    parts = [f"{counts['passed']} ran without launching it"] if counts["passed"] else []
-    if cut := next(
-        (run for run in tried.runs if run.outcome == "passed" and run.ending.reason), None
-    ):
-        parts[0] += f" ({cut.ending.reason})"
+    parts = []
+    if counts["passed"]:
+        parts.append(f"{counts['passed']} ran without launching it")
+        cut_short = [run for run in tried.runs if run.outcome == "passed" and run.ending.reason]
+        if cut_short:
+            parts[0] += f" ({cut_short[0].ending.reason})"
     for outcome in sorted(counts.keys() - {"passed"}):
         first = next(run.ending for run in tried.runs if run.outcome == outcome)
         word = "timed out" if outcome == "timeout" else outcome
         parts.append(f"{counts[outcome]} {word} ({textwrap.shorten(first.reason, 120)})")
-    return f"{name}: {', '.join(parts)}{_guessed(tried.runs)}"
+    return f"{name}: {', '.join(parts)}{_word_guess(tried.runs)}"

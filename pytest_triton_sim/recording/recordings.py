@@ -29,21 +29,27 @@ from pytest_triton_sim.system.files import folder_name, relative
 
 @dataclass(frozen=True)
 class Recordings:
-    """A session's recordings. `required` and `only` are as in a `Job`, by driver file.
+    """A session's recordings."""
 
-    `selected` has the kernels that the session measures, each with its cases in the baseline.
-    The `verifier` runs the drivers whose launches are interpreted.
-    """
-
+    #: What all its drivers share.
     setup: DriverSetup
+    #: Runs the drivers whose launches are recorded.
     supervisor: Supervisor
+    #: Runs the drivers whose launches are interpreted.
     verifier: Supervisor
+    #: All kernels of the operator modules, selected or not.
     kernels: Sequence[Kernel]
+    #: The kernels that the session measures, each with its cases in the baseline.
     selected: Mapping[Kernel, Sequence[Case]]
+    #: The files that may launch each kernel.
     plan: Plan
+    #: The size of launch that is wanted for a kernel without a marker.
     shapes: Shapes
+    #: The baseline's cases, by the file of their driver.
     required: Mapping[Candidate, tuple[RequiredCase, ...]]
+    #: The test ids to which the user restricted each file.
     only: Mapping[str, tuple[str, ...]]
+    #: True for the simulator, which may crash on more programs than the chip has cores.
     prefers_small_grids: bool
 
     @property
@@ -68,11 +74,14 @@ class Recordings:
         return replace(found, unchecked=count_unchecked(query, found) if found.choices else 0)
 
     def record(self, candidate: Candidate, want: Want) -> Recording:
-        """What a file gives for a want. Its process also serves those that others will have."""
+        """What a file gives for a want.
+
+        The same process serves what other kernels will want of the file, to import it only once.
+        """
         job = self.job(candidate)
-        foreseen = self._foreseen.get((candidate.file, candidate.kind), {})
-        job = replace(job, wants=tuple({want.key: want, **foreseen}.values()))
-        return _recording(candidate, job, self.supervisor.run(job, self._upcoming))
+        expected = self._expected_wants.get((candidate.file, candidate.kind), {})
+        job = replace(job, wants=tuple({want.key: want, **expected}.values()))
+        return _recording(candidate, job, self.supervisor.run(job, self._upcoming_jobs))
 
     def record_step(self, candidate: Candidate, step: Step) -> Recording:
         """The recording of one shrunk step."""
@@ -93,6 +102,7 @@ class Recordings:
         return self.supervisor.kept_files() | self.verifier.kept_files()
 
     def job(self, candidate: Candidate) -> Job:
+        """The job for a file, as yet without any wants."""
         name = f"{relative(candidate.file, Path(self.setup.root))}-{candidate.kind}"
         return Job(
             self.setup,
@@ -152,7 +162,7 @@ class Recordings:
         return {each.file: each.task_file for each in candidates if each.task_file}
 
     @functools.cached_property
-    def _foreseen(self) -> dict[tuple[str, DriverKind], dict[str, Want]]:
+    def _expected_wants(self) -> dict[tuple[str, DriverKind], dict[str, Want]]:
         """What the selected kernels will want of each file and kind of driver."""
         found: dict[tuple[str, DriverKind], dict[str, Want]] = {}
         for kernel, earlier in self.selected.items():
@@ -163,6 +173,7 @@ class Recordings:
     def _first_wants(
         self, kernel: Kernel, earlier: Sequence[Case]
     ) -> Iterator[tuple[Candidate, Want]]:
+        """What the search for a kernel's cases will nearly always ask for, and of which files."""
         markers = self.markers_for(kernel)
         yield from ((file, Want(marker=(m.function, m.index))) for m, file in markers.items())
         for case in map(cases.as_required, earlier):
@@ -175,9 +186,12 @@ class Recordings:
             yield from ((file, want) for file in likely)
 
     @functools.cached_property
-    def _upcoming(self) -> Iterator[Job]:
-        """The jobs that some worker will need. From the last, as workers start from the first."""
-        for (file, kind), wants in reversed(self._foreseen.items()):
+    def _upcoming_jobs(self) -> Iterator[Job]:
+        """The jobs that some worker will need, for this one to take on while it waits.
+
+        They come in reverse order, since the other workers start from the first.
+        """
+        for (file, kind), wants in reversed(self._expected_wants.items()):
             yield replace(self.job(Candidate(file, kind, None)), wants=tuple(wants.values()))
 
 

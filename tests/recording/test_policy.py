@@ -6,13 +6,14 @@ from dataclasses import replace
 import pytest
 
 from pytest_triton_sim.discovery.drivers import Candidate, Plan
+from pytest_triton_sim.discovery.limits import LIMITS
 from pytest_triton_sim.discovery.marker import Marker
-from pytest_triton_sim.model import Case, Driver, Kernel
+from pytest_triton_sim.model import Case, Driver, Kernel, Note
 from pytest_triton_sim.recording.policy import blame, carry_out, cases, files, launches, tests
 from pytest_triton_sim.recording.policy.files import Recording
-from pytest_triton_sim.recording.policy.launches import IDEAL_ELEMENTS as IDEAL
 from pytest_triton_sim.recording.policy.variants import Variant
 from pytest_triton_sim.recording.steps import (
+    UNCOMPUTED_INPUTS,
     Ending,
     FoundMarker,
     KernelGoal,
@@ -24,6 +25,7 @@ from pytest_triton_sim.recording.steps import (
     Want,
 )
 
+IDEAL = LIMITS.ideal_elements
 KERNEL = Kernel("ops.py::_k", "_k", "ops.py", 1)
 PLACE, OTHER = "/ops.py:1", "/other.py:1"
 GOALS = {PLACE: KernelGoal(KERNEL.id, ("test",), ("test",), is_likely=True)}
@@ -34,7 +36,8 @@ MARKER = Want(marker=("t.py::test", 0))
 
 
 def launch(elements, place=PLACE, reliable=True, **fields):
-    return RecordedLaunch(place, "_k", (), elements, 1, False, reliable, **fields)
+    doubts = () if reliable else (Note(UNCOMPUTED_INPUTS),)
+    return RecordedLaunch(place, "_k", (), elements, 1, False, doubts, **fields)
 
 
 def ran(step, *made, outcome="passed", **ending):
@@ -96,10 +99,70 @@ def test_an_unreached_kernel_gets_the_widest_affordable_variant_and_then_new_fla
     assert sizes(test, host=ran, goals={PLACE: replace(GOALS[PLACE], is_likely=False)}) == [8]
 
 
-def test_tests_that_name_the_way_go_first_and_others_only_while_a_kernel_is_unreached():
+def launching_if(condition):
+    """A host that launches the kernel only in the steps that meet a condition."""
+    return lambda step: launching(step) if condition(step) else ran(step)
+
+
+def test_a_kernel_behind_a_size_threshold_is_reached():
+    shapes = [(128, n) for n in range(128, 148)] + [(8, 4096)]
+
+    def host(step):
+        return ran(step, launch(1, PLACE if step.shape["shape"][1] > 2048 else OTHER))
+
+    made = steps(collected(*({"shape": each} for each in shapes)), host=host, want=LARGE)
+    assert [step.shape["shape"] for step in made[:2]] == [(128, 128), (8, 4096)]
+
+
+def test_each_rank_and_axis_is_tried_while_a_kernel_is_unreached():
+    forms = [((8,), 0), ((8, 8), 0), ((8, 9), 1), ((8, 8, 8), 0)]
+    test = collected(*({"case": form, "dtype": dtype} for form in forms for dtype in "abcd"))
+
+    def host(step):
+        return ran(step, launch(IDEAL, PLACE if step.shape["case"] == forms[2] else OTHER))
+
+    *_, last = made = steps(test, host=host)
+    assert last.shape["case"] == forms[2]
+    assert len(made) > LIMITS.max_misses
+
+
+def test_only_the_tests_that_lead_to_a_kernel_run():
     listed = sized(4, name="test_other"), sized(8)
     assert sizes(*listed) == [8]
-    assert sizes(*listed, host=ran) == [8, 4]
+    assert sizes(*listed, host=ran) == [8]
+
+
+@pytest.mark.parametrize("owners", [(), ("a_fixture",)])
+def test_if_no_test_leads_to_a_kernel_each_runs_until_one_launches_it(owners):
+    listed = [sized(n, name=f"test_{n}") for n in (4, 8, 16)]
+    goals = {PLACE: replace(GOALS[PLACE], owners=owners, leading=owners)}
+    host = launching_if(lambda step: step.shape["n"] >= 8)
+    assert sizes(*listed, host=host, goals=goals) == [4, 8]
+
+
+def test_large_shapes_take_the_largest_variant_with_the_flag_that_launches_the_kernel():
+    grid = [(n, fast, dtype) for n in (8, 4096) for fast in (True, False) for dtype in range(-3, 0)]
+    test = collected(*({"n": n, "fast": fast, "dtype": dtype} for n, fast, dtype in grid))
+    host = launching_if(lambda step: step.parameters["fast"] == "False")
+    *_, last = steps(test, host=host, want=LARGE)
+    assert (last.shape["n"], last.parameters["fast"]) == (4096, "False")
+
+
+def test_large_shapes_reach_a_kernel_that_only_a_costly_variant_launches():
+    host = launching_if(lambda step: step.shape["n"] == 2**30)
+    assert sizes(sized(8, 2**30), host=host) == [8]
+    assert sizes(sized(8, 2**30), host=host, want=LARGE) == [8, 2**30]
+
+
+def test_large_shapes_widen_the_largest_variant_that_ran_and_small_ones_the_cheapest():
+    test = collected({"rows": 2, "n": 8}, {"rows": 512, "n": 8})
+
+    def host(step):
+        return ran(step, launch(IDEAL, PLACE if step.widened else OTHER))
+
+    for want, rows in ((LARGE, 512), (SMALL, 2)):
+        *_, last = steps(test, host=host, want=want, may_widen=True)
+        assert last.shape == {"rows": rows, "n": 4096}
 
 
 def test_large_shapes_take_the_cheapest_variant_and_then_the_dearest_that_works():
@@ -313,6 +376,12 @@ def test_only_the_likeliest_driver_is_blamed():
     assert [each.runs for each in blame.why_not_launched("_k", further).tried] == [[], [broke]]
 
 
+def test_a_file_that_only_imports_the_kernels_module_is_not_blamed():
+    broke = ran(Step("a", "import"), outcome="failed")
+    why = blame.why_not_launched("_k", search({"a": [broke]}, [Candidate("a", "test", None)]))
+    assert ([each.runs for each in why.tried], why.is_far) == ([[broke]], True)
+
+
 def test_a_switched_off_test_and_a_kernel_of_the_same_name_are_named():
     other = ran(replace(step_in("a"), owner="test_other"), launch(8, OTHER), outcome="failed")
     recording = Recording(candidate("a"), [other], switched_off=[SwitchedOffTest("test", ())])
@@ -321,7 +390,7 @@ def test_a_switched_off_test_and_a_kernel_of_the_same_name_are_named():
 
 
 def test_only_a_fallback_test_is_stopped_in_a_long_loop():
-    step, long = replace(step_in("a"), owner="test"), launches.MAX_SCRIPT_LAUNCHES + 1
+    step, long = replace(step_in("a"), owner="test"), LIMITS.long_loop_launches + 1
     fallback = GOALS[PLACE]
     assert launches.is_a_long_detour(step, long, [fallback], [])
     assert not launches.is_a_long_detour(step, long - 1, [fallback], [])

@@ -1,9 +1,19 @@
 """Decides which drivers run and which launches are cases. It is pure, and never reads a clock.
 
-The parent asks `files.py` which file to record next, `cases.py` which launch is a case and what
-follows a timeout, `unchecked.py` what the cases leave out, and `blame.py` why there is none. The
-child asks `tests.py` which step to run next, with `variants.py` to compare a test's variants, and
-`launches.py` which launches to store.
+The parent process asks:
+
+- `files.py` which file to record next;
+- `cases.py` which launch is a case, and what to try after a timeout;
+- `unchecked.py` how many variants the cases leave out;
+- `blame.py` why a kernel has no case.
+
+A driver's process asks:
+
+- `tests.py` which step to run next. For a kernel without a marker, that applies the strategies of
+  `variant_search.py`. `variants.py` compares variants, and `variant_steps.py` builds their steps.
+- `launches.py` which launches to store.
+
+The limits of all these are in `discovery/limits.py`.
 
 A choice that takes several runs is a generator: it yields what to run, and is sent the result.
 """

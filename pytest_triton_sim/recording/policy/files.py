@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from pytest_triton_sim.discovery.drivers import MAX_CANDIDATES, Candidate, Plan
+from pytest_triton_sim.discovery.drivers import Candidate, Plan
+from pytest_triton_sim.discovery.limits import LIMITS
 from pytest_triton_sim.model import Kernel, Shapes
-from pytest_triton_sim.recording.policy.launches import IDEAL_ELEMENTS
 from pytest_triton_sim.recording.steps import (
     FoundMarker,
     KernelGoal,
@@ -16,23 +16,24 @@ from pytest_triton_sim.recording.steps import (
     SwitchedOffTest,
 )
 
-#: Up to this many files that lead to a kernel are all searched for the best size. Where there are
-#: more, the first that launches it will do.
-_FEW_FILES = 3
-#: The first few files of a kernel try several variants of each test to reach it.
-_LIKELY_FILES = 2
-
 
 @dataclass(frozen=True)
 class Recording:
-    """What one driver file gave for one want. Its launches' files are in `folder`."""
+    """What one driver file gave for one want."""
 
+    #: The file, and how it was run.
     candidate: Candidate
+    #: Its import, and the steps that the want asked for.
     runs: Sequence[StepRun]
+    #: The folder with the files of its launches.
     folder: str = ""
+    #: The kernels that it may launch, by place.
     goals: Mapping[str, KernelGoal] = field(default_factory=dict)
+    #: Its tests that the project deselects.
     switched_off: Sequence[SwitchedOffTest] = ()
+    #: Mistakes to tell the user of, such as a test id that matches nothing.
     problems: Sequence[str] = ()
+    #: All its tests that are switched on, whether or not they ran.
     listed: Sequence[ListedTest] = ()
 
     def runs_of(self, marker: FoundMarker) -> list[StepRun]:
@@ -64,14 +65,15 @@ def candidates_of(kernel: Kernel, kernels: Sequence[Kernel], plan: Plan) -> tupl
 def goals_by_driver(
     plan: Plan, places: Mapping[str, str]
 ) -> dict[tuple[str, str], dict[str, KernelGoal]]:
-    """The kernels that each file and kind of driver looks for. `places` are by kernel id.
+    """For each file and kind of driver, the kernels that it may launch, by place.
 
-    It covers unselected kernels too, so that selection changes no case.
+    `places` has the place of each kernel by its id. Kernels that are not selected are included, so
+    that a selection changes no case.
     """
     goals: dict[tuple[str, str], dict[str, KernelGoal]] = {}
     for id, place in places.items():
-        for rank, each in enumerate(plan.candidates.get(id, ())[:MAX_CANDIDATES]):
-            is_likely = rank < _LIKELY_FILES and each.distance is not None
+        for rank, each in enumerate(plan.candidates.get(id, ())[: LIMITS.max_files]):
+            is_likely = rank < LIMITS.likely_files and each.distance is not None
             goal = KernelGoal(id, each.owners, each.leading, is_likely, is_first=rank == 0)
             goals.setdefault((each.file, each.kind), {})[place] = goal
     return goals
@@ -80,13 +82,19 @@ def goals_by_driver(
 def likely_files(candidates: Sequence[Candidate]) -> Sequence[Candidate]:
     """The files that the search for an unmarked kernel will nearly always record."""
     others = [each for each in candidates[1:] if each.distance is not None and each.kind == "test"]
-    return [*candidates[:1], *(others if _are_few(candidates) else ())]
+    if _are_few(candidates):
+        return [*candidates[:1], *others]
+    return candidates[:1]
 
 
 def next_file(
     place: str, candidates: Sequence[Candidate], recordings: Sequence[Recording], shapes: Shapes
 ) -> Candidate | None:
-    """The file to record next for an unmarked kernel, or None if no other is worth it."""
+    """The file to record next for an unmarked kernel, or None if no other is worth it.
+
+    Files are tried until one launches it. Others follow for a better size if there are few of
+    them, if all shapes are wanted, or if large ones are and every launch leaves cores idle.
+    """
     found = [
         (recording.candidate.file, launch)
         for recording in recordings
@@ -95,14 +103,17 @@ def next_file(
         if not run.step.widened
     ]
     reliable = [launch for _, launch in found if launch.reliable]
-    if shapes == "small" and any(launch.elements == IDEAL_ELEMENTS for launch in reliable):
+    if shapes == "small" and any(launch.elements == LIMITS.ideal_elements for launch in reliable):
         return None
-    leaves_cores_idle = shapes == "large" and all(x.programs < x.cores for x in reliable)
-    goes_on = shapes == "all" or leaves_cores_idle or _are_few(candidates)
+    leaves_cores_idle = shapes == "large" and all(each.programs < each.cores for each in reliable)
+    wants_more = shapes == "all" or leaves_cores_idle or _are_few(candidates)
     tried = [recording.candidate for recording in recordings]
-    for candidate in (each for each in candidates[:MAX_CANDIDATES] if each not in tried):
-        if found and not (goes_on and candidate.distance is not None):
-            break
+    for candidate in candidates[: LIMITS.max_files]:
+        if candidate in tried:
+            continue
+        only_imports_it = candidate.distance is None
+        if found and (only_imports_it or not wants_more):
+            return None
         # If its tests launched the kernel, it need not run as a script too.
         if all(file != candidate.file for file, _ in found):
             return candidate
@@ -110,4 +121,4 @@ def next_file(
 
 
 def _are_few(candidates: Sequence[Candidate]) -> bool:
-    return sum(candidate.distance is not None for candidate in candidates) <= _FEW_FILES
+    return sum(candidate.distance is not None for candidate in candidates) <= LIMITS.few_files

@@ -15,6 +15,7 @@ _LONGEST = 80
 
 
 def parameters(values: Mapping[str, Any]) -> dict[str, str]:
+    """Each value as text. A long one is cut short, and ends in a hash of the whole."""
     texts = {name: _text(value) for name, value in values.items()}
     return {
         name: text if len(text) <= _LONGEST else f"{text[: _LONGEST - 15]}...{_hash(text)}"
@@ -23,9 +24,9 @@ def parameters(values: Mapping[str, Any]) -> dict[str, str]:
 
 
 def digest(source: str, known: Mapping[str, Any]) -> str | None:
-    """A hash of a test's code and the `known` constants that it reads, to follow it if renamed.
+    """A hash of a test's code and of the constants that it reads among the `known` globals.
 
-    Its name, markers and comments are no part of it.
+    It lets a baseline follow a renamed test, so its name, markers and comments are left out.
     """
     node = ast.parse(textwrap.dedent(source)).body[0]
     if not isinstance(node, ast.FunctionDef):

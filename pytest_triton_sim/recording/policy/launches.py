@@ -7,29 +7,24 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from pytest_triton_sim.diagnosis.rules import MAX_PROGRAMS
+from pytest_triton_sim.discovery.limits import LIMITS
 from pytest_triton_sim.recording.steps import KernelGoal, RecordedLaunch, RequiredCase, Step
 
-#: With small shapes, a kernel's case is the launch whose largest tensor is nearest this size.
-IDEAL_ELEMENTS = 128 * 128
-#: Without an obligation, no more distinct launches of one kernel by one driver are summed.
-_MAX_LAUNCHES = 32
-#: In place of `_MAX_LAUNCHES`, where each launch holds all its tensors.
-_MAX_LAUNCHES_WITH_DATA = 4
-_MAX_VALUE_SETS = 4
-MAX_SCRIPT_LAUNCHES = 1000
+MAX_SCRIPT_LAUNCHES = LIMITS.long_loop_launches
 
 
 def distance_from_ideal(elements: int) -> float:
     """How far a tensor is from the ideal size, as a ratio."""
-    return abs(math.log2(elements / IDEAL_ELEMENTS)) if elements else math.inf
+    return abs(math.log2(elements / LIMITS.ideal_elements)) if elements else math.inf
 
 
 def tells_values_apart(step: Step, stored: int, with_data: bool) -> bool:
-    """Whether other values make a new launch of a signature that has been `stored` so often.
+    """Whether a launch is stored anew if it differs from `stored` earlier ones only in its values.
 
-    If not, it counts as the first. The simulator is too slow for more than one, without a budget.
+    If not, it counts as a repeat of the first. Launches are stored `with_data` for the simulator,
+    which is too slow for more than one of them unless a budget needs it.
     """
-    return step.budget is not None or stored < (1 if with_data else _MAX_VALUE_SETS)
+    return step.budget is not None or stored < (1 if with_data else LIMITS.max_value_sets)
 
 
 def should_store(
@@ -41,9 +36,10 @@ def should_store(
 ) -> bool:
     """Whether to store a new launch, given the kernel's `stored` ones.
 
-    An obligation needs every one. Otherwise, past the limit, only what could be a case is worth it.
+    A budget or a baseline's total needs every one. Otherwise, past the limit, a launch is stored
+    only if it could become a case: it is of a new kind, the largest, or the nearest to the ideal.
     """
-    if len(stored) < (_MAX_LAUNCHES_WITH_DATA if with_data else _MAX_LAUNCHES):
+    if len(stored) < (LIMITS.max_launches_with_data if with_data else LIMITS.max_launches):
         return True
     if step.budget or any(case.has_total and case.matches(step) for case in required):
         return True
@@ -55,25 +51,35 @@ def should_store(
 
 
 def kind_of(launch: RecordedLaunch) -> tuple[str, bool]:
-    """Launches of one kind compile alike, and a device takes all of them or none."""
+    """A launch's kind. Those of one kind compile alike, and a device takes all or none of them."""
     return launch.specialization, launch.programs > MAX_PROGRAMS
 
 
 def can_be_summed(counts: Sequence[int], total: int, needs_total: bool) -> bool:
-    """Whether the stored launches, made `counts` times, are the `total`, and not too many."""
-    return sum(counts) >= total and (needs_total or len(counts) <= _MAX_LAUNCHES)
+    """Whether the stored launches account for all `total` launches, and are few enough to measure.
+
+    `counts` says how often the driver made each.
+    """
+    return sum(counts) >= total and (needs_total or len(counts) <= LIMITS.max_launches)
 
 
 def script_has_shown_all(launches: Counter[str], goals: Iterable[str]) -> bool:
     """Whether a script is in a long loop, with every kernel that it can reach recorded."""
-    return launches.total() > MAX_SCRIPT_LAUNCHES and all(place in launches for place in goals)
+    return launches.total() > LIMITS.long_loop_launches and all(
+        place in launches for place in goals
+    )
 
 
 def is_a_long_detour(
     step: Step, launches: int, goals: Iterable[KernelGoal], required: Sequence[RequiredCase]
 ) -> bool:
-    """Whether a test is in a long loop, though it is only a fallback for every kernel."""
-    if launches <= MAX_SCRIPT_LAUNCHES or step.kind != "test" or step.marker:
+    """Whether to stop a test that is in a long loop.
+
+    It runs on if a marker or a baseline needs it, or if it is some kernel's likeliest driver.
+    """
+    if launches <= LIMITS.long_loop_launches or step.kind != "test" or step.marker:
         return False
-    is_first = any(goal.is_first and step.owner in (goal.owners or [step.owner]) for goal in goals)
-    return not is_first and not any(case.matches(step) for case in required)
+    is_likeliest = any(
+        goal.is_first and (not goal.owners or step.owner in goal.owners) for goal in goals
+    )
+    return not is_likeliest and not any(case.matches(step) for case in required)

@@ -12,8 +12,8 @@ from pytest_triton_sim.recording.steps import RecordedLaunch, StepRun
 def count_unchecked(query: KernelQuery, search: SearchResult) -> int:
     """How many variants may launch the kernel in a way that its cases do not show.
 
-    Its drivers are the tests that launched it or lead to it. One in a file that was not imported
-    counts as a single variant, so the number may be too low, but is 0 only if nothing is left.
+    The tests that launched it or lead to it are counted. A test in a file that was not imported
+    counts as one variant. So the number may be too low, but it is 0 only if nothing is left.
     """
     recordings = (*search.required, *search.explored)
     runs = [run for recording in recordings for run in recording.runs]
@@ -35,7 +35,7 @@ def count_unchecked(query: KernelQuery, search: SearchResult) -> int:
 
 
 def _is_settled(run: StepRun, query: KernelQuery, search: SearchResult) -> bool:
-    """Whether a run is a case, makes only launches like the cases', or is known to make none."""
+    """Whether a run is a case, made only launches like the cases', or ended well without any."""
 
     def likeness(launch: RecordedLaunch) -> object:
         size = None if query.shapes == "all" else (launch.elements, launch.programs)
@@ -45,4 +45,6 @@ def _is_settled(run: StepRun, query: KernelQuery, search: SearchResult) -> bool:
         return True
     shown = {likeness(choice.launch) for choice in search.choices if choice.launch}
     launches = run.launches_of(query.place)
-    return all(likeness(each) in shown for each in launches) and bool(launches or not run.broke)
+    if not launches:
+        return not run.broke
+    return all(likeness(each) in shown for each in launches)

@@ -9,26 +9,26 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-#: No variant is tried that looks this many times as costly as the cheapest, unless it is cheap.
-_MAX_COST_RATIO = 64
-_ALWAYS_AFFORDABLE = 2**22
-_MAX_WIDENED_COST = 2**24
-_SMALLEST_SIZE = 4  # Anything less is likelier an axis or a flag.
+from pytest_triton_sim.discovery.limits import LIMITS
+
 _AXIS = re.compile(r"(\w+_)?(dim|axis)")
 
 
 @dataclass(frozen=True, eq=False)
 class Variant:
-    """One parametrization of the test `function`. Its `arguments` may be any objects.
+    """One parametrization of a test."""
 
-    `signature` has the names of the function's parameters, in their order.
-    """
-
+    #: Its node id.
     id: str
+    #: The node id of the test, without parameters.
     function: str
+    #: The name of the top-level function or class that the test is part of.
     owner: str
+    #: Its parametrized arguments, which may be any objects.
     arguments: Mapping[str, Any]
+    #: The names of the test function's parameters, in their order.
     signature: tuple[str, ...]
+    #: Whether it bears a `triton_sim` marker.
     is_marked: bool = False
 
     @functools.cached_property
@@ -38,54 +38,63 @@ class Variant:
 
     @functools.cached_property
     def dimensions(self) -> list[int]:
+        """The positive integers among its arguments."""
         return [n for value in self.arguments.values() for n in _dimensions(value)]
 
     @functools.cached_property
     def settings(self) -> frozenset[tuple[str, str]]:
+        """Each argument's name and `repr`, by which variants are compared."""
         return frozenset((key, repr(value)) for key, value in self.arguments.items())
 
     @functools.cached_property
     def form(self) -> str:
-        """The ranks of its shapes, and the axes that it names, by which code chooses kernels."""
+        """The ranks of its shapes and the axes that it names. Wrappers choose kernels by these."""
         return repr([_form(value, bool(_AXIS.fullmatch(k))) for k, value in self.arguments.items()])
 
     @property
     def sizes(self) -> dict[str, Any]:
+        """The arguments that are integers, or lists of them."""
         return {key: value for key, value in self.arguments.items() if _is_size(value)}
 
 
 def most_different(waiting: Sequence[Variant], tried: Sequence[Variant]) -> Variant | None:
-    """The affordable variant with most that is new, as wrappers choose kernels by flags and width.
+    """The affordable variant that differs most from those tried, or None if none differs.
 
-    Among equals the first wins, which is the cheapest.
+    Wrappers choose kernels by width and by flags. So a much wider variant counts for most, and then
+    one with new flags. Among equals the first wins, which is the cheapest.
     """
     seen = {setting for variant in tried for setting in variant.settings}
-    ceiling = max(tried[0].cost * _MAX_COST_RATIO, _ALWAYS_AFFORDABLE)
+    ceiling = max(tried[0].cost * LIMITS.max_cost_ratio, LIMITS.always_affordable_cost)
     widest_tried = max((n for variant in tried for n in variant.dimensions), default=1)
 
-    def novelty(variant: Variant) -> tuple[int, int, bool]:
+    def novelty(variant: Variant) -> tuple[int, int]:
         new = [v for key, v in variant.arguments.items() if (key, repr(v)) not in seen]
         width = max(variant.dimensions, default=1)
-        flags = sum(not _dimensions(value) for value in new)
-        return width.bit_length() if width >= 2 * widest_tried else 0, flags, bool(new)
+        new_width = width.bit_length() if width >= 2 * widest_tried else 0
+        new_flags = sum(not _dimensions(value) for value in new)
+        return new_width, new_flags
 
-    best = max((v for v in waiting if v.cost <= ceiling), key=novelty, default=None)
-    return best if best is not None and novelty(best)[2] else None
+    differing = [v for v in waiting if v.cost <= ceiling and not v.settings <= seen]
+    return max(differing, key=novelty, default=None)
 
 
 def likely_larger(
     waiting: Sequence[Variant], hits: Sequence[Variant], misses: Sequence[Variant]
 ) -> Variant | None:
-    """The variant that is likeliest to launch a kernel as the `hits` do, and larger than they."""
+    """The costliest variant that is larger than the `hits`, which launched the kernel.
+
+    Those that share at least as many arguments with a hit as with one of the `misses` go first.
+    """
 
     def distance(variant: Variant, others: Sequence[Variant]) -> float:
         return min((len(variant.settings - each.settings) for each in others), default=math.inf)
 
-    def promise(variant: Variant) -> tuple[bool, int]:
-        return not hits or distance(variant, hits) <= distance(variant, misses), variant.cost
+    def rank(variant: Variant) -> tuple[bool, int]:
+        is_like_a_hit = not hits or distance(variant, hits) <= distance(variant, misses)
+        return is_like_a_hit, variant.cost
 
     larger = (v for v in waiting if not any(_is_within(v, hit) for hit in hits))
-    return max(larger, key=promise, default=None)
+    return max(larger, key=rank, default=None)
 
 
 def _is_within(variant: Variant, other: Variant) -> bool:
@@ -101,6 +110,7 @@ def _is_within(variant: Variant, other: Variant) -> bool:
 
 
 def _is_setting(value: Any) -> bool:
+    """Whether a value is a flag, a plain number or a dtype, which cannot stand for a size."""
     return value is None or isinstance(value, int | float) or type(value).__name__ == "dtype"
 
 
@@ -109,22 +119,27 @@ def widened_shape(variant: Variant, width: int) -> dict[str, Any]:
     for name in reversed(variant.signature):
         value = variant.arguments.get(name)
         sizes: list[Any] = list(value) if isinstance(value, list | tuple) else [value]
-        if sizes and all(type(n) is int and n > 0 for n in sizes) and sizes[-1] >= _SMALLEST_SIZE:
-            if sizes[-1] >= width or variant.cost // sizes[-1] * width > _MAX_WIDENED_COST:
-                return {}
-            return {name: width if type(value) is int else (*sizes[:-1], width)}
+        is_shape = bool(sizes) and all(type(n) is int and n > 0 for n in sizes)
+        if not is_shape or sizes[-1] < LIMITS.smallest_size:
+            continue
+        if sizes[-1] >= width or variant.cost // sizes[-1] * width > LIMITS.max_widened_cost:
+            return {}
+        return {name: width if type(value) is int else (*sizes[:-1], width)}
     return {}
 
 
 def _form(value: Any, may_be_axis: bool) -> object:
+    """The rank of a shape, the value of an axis, a list of these, or None for anything else."""
     if not isinstance(value, list | tuple):
-        return value if may_be_axis and type(value) is int and value < _SMALLEST_SIZE else None
+        is_axis = may_be_axis and type(value) is int and value < LIMITS.smallest_size
+        return value if is_axis else None
     if any(isinstance(item, list | tuple) for item in value):
         return [_form(item, may_be_axis=True) for item in value]
     return len(value) if len(_dimensions(value)) == len(value) else None
 
 
 def _dimensions(value: Any) -> list[int]:
+    """The positive integers in a value. Of offsets such as `[0, 15, 100]`, only the last counts."""
     if isinstance(value, dict):
         value = list(value.values())
     if not isinstance(value, list | tuple):
