@@ -16,14 +16,18 @@ OPS = KERNEL + "def run(): k[1]()\n"
 TEST = "from ops import run\ndef test_a(): run()\n"
 
 
-def candidates(root, sources):
-    """The candidates of the only kernel, as (file name, kind, owners)."""
+def plan_of(root, sources):
     write(root, sources)
     files, project = python_files([root]), Project(root)
     kernels = find_kernels(files, project).kernels
     tests = frozenset(file for file in files if file.name.startswith("test_"))
     eligible = Eligible(tests, frozenset(files) - tests, frozenset())
-    (found,) = plan(kernels, files, eligible, project).candidates.values()
+    return plan(kernels, files, eligible, project)
+
+
+def candidates(root, sources):
+    """The candidates of the only kernel, as (file name, kind, owners)."""
+    (found,) = plan_of(root, sources).candidates.values()
     return [(Path(each.file).name, each.kind, each.owners) for each in found]
 
 
@@ -65,3 +69,26 @@ def test_a_test_first_seen_through_a_link_keeps_its_own_name(tmp_path):
     write(tmp_path, {"ops.py": "from alias import *\n" + OPS, "test_ops.py": TEST})
     (tmp_path / "alias.py").symlink_to("test_ops.py")
     assert candidates(tmp_path, {}) == [("test_ops.py", "test", ("test_a",))]
+
+
+def test_namesakes_in_torch_and_of_the_marker_make_no_file_a_driver(tmp_path):
+    sources = {
+        "ops.py": KERNEL.replace("def k", "def argsort") + "def triton_sum(): pass",
+        "api.py": "import ops",
+        "test_ops.py": "import api, torch\ndef test_it(): torch.argsort(torch.ones(2))",
+    }
+    found = plan_of(tmp_path, sources)
+    (only_imports_it,) = found.candidates["ops.py::argsort"]
+    assert (only_imports_it.distance, found.marked) == (None, ())
+
+
+def test_a_name_like_the_kernels_ranks_a_file_up_and_a_benchmark_ranks_down(tmp_path):
+    near = "from softmax import run\ndef test_a(): run()\n"
+    sources = {
+        "softmax.py": OPS + "def layer(): run()\n",
+        "bench/test_a.py": near,
+        "test_other.py": near,
+        "test_softmax.py": near.replace("run", "layer"),
+    }
+    names = [name for name, _, _ in candidates(tmp_path, sources)]
+    assert names == ["test_softmax.py", "test_other.py", "test_a.py"]

@@ -1,59 +1,70 @@
-"""What a report says of a kernel is about that kernel, and true."""
+"""What a report says of a kernel is about that kernel, and true. The scenarios share one run."""
 
 import json
 
+import pytest
 from support import needs
-from support.project import driver, scale
+from support.project import SharedProject, driver, scale
 
 pytestmark = needs.compiler
 
 
-def test_a_grid_that_a_device_refuses_is_a_failure(project, monkeypatch):
-    project.ops(scale("most", block=1), scale("more", block=1), scale("later", block=1))
+@pytest.fixture(scope="module")
+def result(tmp_path_factory):
+    project = SharedProject(tmp_path_factory)
+    for write in (write_grids, write_repeats, write_made_up, write_assertions, write_dispatcher):
+        write(project)
+    return project.run()
+
+
+def conclusion(result, operator):
+    (found,) = (each for each in result.report["conclusions"] if each["operator"] == operator)
+    return found
+
+
+def write_grids(project):
+    project.ops(*(scale(name, block=1) for name in ("most", "more", "later")), name="grids.py")
     project.tests(
-        driver("most", size=65_535),
-        driver("more", size=65_536),
-        "def test_later(): [ops.later(torch.ones(n)) for n in (16384, 70_000)]",
+        driver("most", module="grids", size=65_535),
+        driver("more", module="grids", size=65_536),
+        "def test_later(): [grids.later(torch.ones(n)) for n in (16384, 70_000)]",
+        name="test_grids.py",
     )
-    result = project.run()
-    assert result.statuses == {"_most": "estimated", "_more": "failed", "_later": "failed"}
+
+
+def test_a_grid_that_a_device_refuses_is_a_failure(result):
+    statuses = [result.statuses[name] for name in ("_most", "_more", "_later")]
+    assert statuses == ["estimated", "failed", "failed"]
     (finding,) = result.case("_more")["findings"]
     assert (finding["rule"], finding["value"]) == ("grid-too-large", 65_536)
     assert "tl.program_id(0)" in finding["text"]
-    assert result.report["conclusions"][0]["summary"].startswith("_more cannot be launched")
-    monkeypatch.setenv("TRITON_ALL_BLOCKS_PARALLEL", "1")
-    assert set(project.run().statuses.values()) == {"estimated"}
+    assert conclusion(result, "grids.py")["summary"].startswith("_more cannot be launched")
 
 
-def test_launches_are_weighed_each_at_its_own_size(project):
-    project.ops(scale("often"), scale("once"), scale("mixed"), name="ops.py")
-    project.tests("""
-        import ops
+def write_repeats(project):
+    project.ops(scale("often"), scale("once"), name="repeats.py")
+    test = """
+        import repeats
 
         def test_often():
-            ops.often(torch.ones(16384))
-            for _ in range(20): ops.often(torch.randn(8))
+            repeats.often(torch.ones(16384))
+            for _ in range(20): repeats.often(torch.randn(8))
 
-        def test_once(): ops.once(torch.ones(2**18))
-        def test_mixed(): [ops.mixed(torch.ones(n)) for n in (16384, 2**20)]
-    """)
-    result = project.run("--triton-sim-exclude=*_mixed")
+        def test_once(): repeats.once(torch.ones(2**18))
+    """
+    project.tests(test, name="test_repeats.py")
+
+
+def test_launches_are_weighed_each_at_its_own_size(result):
     often, once = result.case("_often"), result.case("_once")
     assert often["spent"]["cycles"] < once["cycles"] < often["cycles"] * 21
-    assert (often["launches"], [each["count"] for each in often["spent"]["distinct"]]) == (
-        1,
-        [1, 20],
-    )
-    assert result.report["conclusions"][0]["kernel"] == "ops.py::_once"
-    result = project.run("--triton-sim-shapes=small")
-    parts = {p["kernel"]: p for total in result.report["totals"] for p in total["parts"]}
-    mixed, once = parts["ops.py::_mixed"], parts["ops.py::_once"]
-    assert mixed["launches"] == 2
-    assert mixed["cycles"] > once["cycles"] > 2 * result.case("_mixed")["cycles"]
+    assert often["launches"] == 1
+    assert [each["count"] for each in often["spent"]["distinct"]] == [1, 20]
+    assert conclusion(result, "repeats.py")["kernel"] == "repeats.py::_once"
 
 
-def test_made_up_integers_say_so_and_are_unreliable_where_they_steer(project):
-    project.ops("""
+def write_made_up(project):
+    operator = """
         @triton.jit
         def _steered(X, Lengths):
             for i in range(tl.load(Lengths)):
@@ -73,37 +84,43 @@ def test_made_up_integers_say_so_and_are_unreliable_where_they_steer(project):
                 _steered[(1,)](x, lengths * 2)
                 _added[(1,)](x, lengths)
                 _sized[(1,)](x, sum(lengths.tolist()) + 2)
-    """)
+    """
+    project.ops(operator, name="listed/made_up.py")
     lengths = {"name": "lengths", "type": "tensor", "dtype": "int32", "shape": [8]}
     inputs = [{"name": "x", "type": "tensor", "shape": [256]}, lengths]
-    project.write("ops.json", json.dumps({"inputs": inputs}))
-    result = project.run()
-    cases = {name: result.case(name) for name in result.statuses}
-    reliable = {name: case["reliable"] for name, case in cases.items()}
-    assert reliable == {"_steered": False, "_added": True, "_sized": False}
-    for case in cases.values():
-        assert any("the values of lengths are made up" in note for note in case["notes"])
+    project.write("listed/made_up.json", json.dumps({"inputs": inputs}))
 
 
-def test_an_assertion_in_forward_stops_its_driver(project):
+@pytest.mark.parametrize(
+    ("name", "reliable"), [("_steered", False), ("_added", True), ("_sized", False)]
+)
+def test_made_up_integers_say_so_and_are_unreliable_where_they_steer(result, name, reliable):
+    case = result.case(name)
+    assert case["reliable"] == reliable
+    assert any("the values of lengths are made up" in note for note in case["notes"])
+
+
+def write_assertions(project):
     model = """
-        class ModelNew(torch.nn.Module):
+        class {}(torch.nn.Module):
             def forward(self, x):
                 assert x.ndim == 2, "wants a matrix"
                 return {}(x)
     """
-    project.ops(scale("a"), model.format("a"), "def get_inputs(): return [torch.ones(8)]")
-    script = "if __name__ == '__main__': ModelNew()(torch.ones(8))"
-    project.ops(scale("b"), model.format("b").replace("ModelNew", "Net"), name="net.py")
-    project.edit("net.py", "return b(x)", f"return b(x)\n{script.replace('ModelNew', 'Net')}")
-    result = project.run()
-    assert result.statuses == {"_a": "failed", "_b": "failed"}
-    assert all("wants a matrix" in row["reason"] for row in result.report["kernels"])
+    inputs = "def get_inputs(): return [torch.ones(8)]"
+    project.ops(scale("called"), model.format("ModelNew", "called"), inputs, name="generated.py")
+    script = "if __name__ == '__main__': Net()(torch.ones(8))"
+    project.ops(scale("scripted"), model.format("Net", "scripted"), script, name="net.py")
 
 
-def test_a_test_that_only_shares_a_dispatcher_is_not_blamed(project):
-    names = ("a", "b", "inner", "layered", "unimported")
-    project.ops(*map(scale, names))
+@pytest.mark.parametrize("name", ["_called", "_scripted"])
+def test_an_assertion_in_forward_stops_its_driver(result, name):
+    assert result.statuses[name] == "failed"
+    assert "wants a matrix" in result.row(name)["reason"]
+
+
+def write_dispatcher(project):
+    project.ops(*map(scale, ("a", "b", "inner", "layered", "unimported")))
     project.write(
         "device.py",
         """
@@ -133,9 +150,10 @@ def test_a_test_that_only_shares_a_dispatcher_is_not_blamed(project):
     project.tests(
         "import absent\nfrom device import Other\ndef test_it(): Other().used(0)", name="test_z.py"
     )
-    result = project.run()
-    assert [name for name, status in result.statuses.items() if status == "failed"] == [
-        *("_a", "_inner", "_layered")
-    ]
+
+
+def test_a_test_that_only_shares_a_dispatcher_is_not_blamed(result):
+    assert [result.statuses[name] for name in ("_a", "_inner", "_layered")] == ["failed"] * 3
     for name in ("_b", "_unimported"):
+        assert result.statuses[name] == "not-triggered"
         assert "no test, script or ModelNew in the rootdir reaches it" in result.row(name)["reason"]

@@ -1,24 +1,28 @@
-"""Scripts and tests as repositories keep them."""
+"""Scripts and tests as repositories keep them. All but the nested package share one run."""
 
+import pytest
 from support import needs
-from support.project import driver, scale
+from support.project import SharedProject, driver, scale
 
 pytestmark = needs.compiler
 
 
-def test_tests_that_pytest_alone_would_not_run(project):
-    project.ops(
-        scale("gridded"),
-        """
+@pytest.fixture(scope="module")
+def result(tmp_path_factory):
+    project = SharedProject(tmp_path_factory)
+    for write in (write_odd_tests, write_helpers, write_task, write_undriven, write_nested_kernel):
+        write(project)
+    return project.run()
+
+
+def write_odd_tests(project):
+    own_test = """
         def test_gridded(n=256):
             def unused(meta): ...
             x = torch.ones(n).npu()
             _gridded[lambda meta: (n // meta["BLOCK"],)](x, x, n, BLOCK=128)
-        """,
-    )
-    project.ops(scale("given"), scale("plain"), name="others.py")
-    project.tests(
-        """
+    """
+    given = """
         import others
 
         def run(size):
@@ -29,26 +33,28 @@ def test_tests_that_pytest_alone_would_not_run(project):
 
         if __name__ == "__main__":
             test_given(640)
-        """
-    )
-    project.tests(
-        "import others\nif __name__ == '__main__':\n    others.plain(torch.ones(384).npu())",
-        name="test_plain.py",
-    )
-    result = project.run()
-    grids = {name: result.case(name)["grid"][0] for name in result.statuses}
-    assert grids == {"_gridded": 2, "_given": 5, "_plain": 3}
-    assert result.report["drivers"]["failed"] == []
+    """
+    plain = "import others\nif __name__ == '__main__':\n    others.plain(torch.ones(384).npu())"
+    project.ops(scale("gridded"), own_test, name="gridded.py")
+    project.ops(scale("given"), scale("plain"), name="others.py")
+    project.tests(given, name="test_given.py")
+    project.tests(plain, name="test_plain.py")
 
 
-def test_a_helper_in_another_folder(project):
+def test_tests_that_pytest_alone_would_not_run(result):
+    grids = [result.case(name)["grid"][0] for name in ("_gridded", "_given", "_plain")]
+    assert grids == [2, 5, 3]
+    failed = [each["id"] for each in result.report["drivers"]["failed"]]
+    assert failed == ["test_ops.py::test_native"]  # See `write_undriven`.
+
+
+def write_helpers(project):
     project.write("a/common.py", "def other(): ...")
     project.write("unit/deep/common.py", "from sizes import SIZE\ndef size(): return SIZE")
     project.write("unit/deep/sizes.py", "SIZE = 512")
     project.write("unit/deep/accelerator.py", "def speed(): ...")
     project.ops(scale(), name="kernels/scaling.py")
-    project.tests(
-        """
+    test = """
         import common
 
         try:
@@ -59,12 +65,66 @@ def test_a_helper_in_another_folder(project):
                 from scaling import scale
 
                 scale(torch.ones(common.size()).npu())
-        """,
-        name="tutorials/test_scale.py",
-    )
-    case = project.run().case("_scale")
+    """
+    project.tests(test, name="tutorials/test_scale.py")
+
+
+def test_a_helper_in_another_folder(result):
+    case = result.case("_scale")
     assert case["grid"] == [4, 1, 1]
     assert "common is not on the path, so it was imported from unit/deep/common.py" in case["notes"]
+
+
+def write_task(project):
+    model = "class ModelNew(torch.nn.Module):\n    def forward(self, x): return tasked(x)"
+    project.ops(scale("tasked"), model, name="out/1_Scale_triton_ascend_impl_best.py")
+    task = "import torch\nclass Model: ...\ndef get_inputs(): return [torch.ones(896)]"
+    project.write("tasks/level1/1_Scale.py", task)
+
+
+def test_a_task_in_a_tree_of_its_own(result):
+    assert result.case("_tasked")["grid"] == [7, 1, 1]
+
+
+def write_undriven(project):
+    chain = [f"def step{n + 1}(): step{n}()" for n in range(5)]
+    project.ops(*map(scale, "abcd"), "def step0(): d(None)", *chain)
+    test = """
+        def test_native():
+            ops.c(torch.ones(128).npu())
+            torch.ops.mine.fused()
+            ops.step5()
+    """
+    project.tests(driver("c"), test)
+
+
+def test_like_reasons_share_one_fix(result):
+    assert result.row("_a")["reason"].endswith("triton-sim scaffold ops.py::_a")
+    assert result.row("_d")["status"] == "not-triggered"
+    assert "torch.ops.mine.fused is native code" in result.text
+    assert "3 kernels, as no test, script or ModelNew reaches them _a, _b, _d fix:" in result.text
+    assert result.text.count("triton-sim scaffold ops.py::") == 1
+
+
+def write_nested_kernel(project):
+    test = """
+        @pytest.mark.parametrize("dtype", ["float16", "bfloat16", "float32", "int32"])
+        @pytest.mark.parametrize("case", [((8,), 0), ((8, 8), 0), ((8, 9), 1), ((8, 8, 8), 0)])
+        def test_any(case, dtype):
+            shape, axis = case
+            if len(shape) == 2 and axis == 1:
+
+                @triton.jit
+                def nested(X):
+                    tl.store(X, 1)
+
+                nested[(1,)](torch.ones(shape).npu())
+    """
+    project.ops("import pytest", test, name="forms.py")
+
+
+def test_a_test_that_chooses_kernels_by_rank_and_axis(result):
+    assert result.case("nested")["shape"] == {"case": [[8, 9], 1]}
 
 
 def test_a_package_beside_a_nested_setup_py(project):
@@ -86,54 +146,3 @@ def test_a_package_beside_a_nested_setup_py(project):
     case = result.case("lib/norm/ops.py::_scale")
     assert (case["id"], case["grid"]) == ("../../tests/test_ops.py::test_scale", [3, 1, 1])
     assert result.report["drivers"]["failed"] == []
-
-
-def test_a_task_in_a_tree_of_its_own(project):
-    model = "class ModelNew(torch.nn.Module):\n    def forward(self, x): return scale(x)"
-    project.ops(scale(), model, name="out/1_Scale_triton_ascend_impl_best.py")
-    task = "import torch\nclass Model: ...\ndef get_inputs(): return [torch.ones(896)]"
-    project.write("tasks/level1/1_Scale.py", task)
-    assert project.run().case("_scale")["grid"] == [7, 1, 1]
-
-
-def test_like_reasons_share_one_fix(project):
-    chain = [f"def step{n + 1}(): step{n}()" for n in range(5)]
-    project.ops(*map(scale, "abcd"), "def step0(): d(None)", *chain, name="ops.py")
-    project.tests(
-        driver("c"),
-        """
-        def test_native():
-            ops.c(torch.ones(128).npu())
-            torch.ops.mine.fused()
-            ops.step5()
-        """,
-    )
-    result = project.run()
-    assert result.row("_a")["reason"].endswith("triton-sim scaffold ops.py::_a")
-    assert result.row("_d")["status"] == "not-triggered"
-    assert "torch.ops.mine.fused is native code" in result.text
-    assert "3 kernels, as no test, script or ModelNew reaches them _a, _b, _d fix:" in result.text
-    assert result.text.count("triton-sim scaffold ops.py::") == 1
-
-
-def test_a_test_that_chooses_kernels_by_rank_and_axis(project):
-    project.ops(
-        "import pytest",
-        scale("flat"),
-        """
-        @pytest.mark.parametrize("dtype", ["float16", "bfloat16", "float32", "int32"])
-        @pytest.mark.parametrize("case", [((8,), 0), ((8, 8), 0), ((8, 9), 1), ((8, 8, 8), 0)])
-        def test_any(case, dtype):
-            shape, axis = case
-            if len(shape) == 2 and axis == 1:
-
-                @triton.jit
-                def nested(X):
-                    tl.store(X, 1)
-
-                nested[(1,)](torch.ones(shape).npu())
-            else:
-                flat(torch.ones(shape).npu())
-        """,
-    )
-    assert project.run("--triton-sim-shapes=small").case("nested")["shape"] == {"case": [[8, 9], 1]}
