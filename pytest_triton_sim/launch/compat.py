@@ -24,9 +24,11 @@ class AbsentCalled(NotImplementedError):
 
 @dataclass(frozen=True)
 class Absent:
-    """Stands for the `path` in one of Triton's modules, which this Triton lacks."""
+    """Stands for a member of one of Triton's modules that this Triton lacks."""
 
+    #: The module's full name.
     home: str
+    #: The dotted name within it.
     path: str
     __triton_builtin__ = True  # Kernels may name no other kind of global.
 

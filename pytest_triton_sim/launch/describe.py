@@ -18,14 +18,23 @@ from pytest_triton_sim.launch.spec import Launch, Storage, Tensor
 from pytest_triton_sim.model import Config
 from pytest_triton_sim.system.files import write_atomically
 
-#: The most tensor data that one launch may keep for replay.
-MAX_TENSOR_BYTES = 2 * 1024**3
-#: Without `keep_all`, only what can steer a kernel is kept: indices, and small float tensors.
+#: The largest integer tensor whose values are followed. Larger ones are data, and not indices.
 MAX_INTEGER_BYTES = 16 * 1024**2
-MAX_FLOAT_BYTES = 4096
 
-#: NCHW, NHWC, ND and NCDHW, by their numbers in ACL.
+
+@dataclass(frozen=True)
+class KeptDataLimits:
+    #: The most tensor data that one launch may keep for a replay, so that the disk does not fill.
+    launch_bytes: int = 2 * 1024**3
+    #: A float tensor up to this size may hold scales or thresholds, which can steer a kernel.
+    float_bytes: int = 4096
+
+
+LIMITS = KeptDataLimits()
+
+#: The formats whose bytes lie as on the host: NCHW, NHWC, ND and NCDHW, by their numbers in ACL.
 _PLAIN_FORMATS = (0, 1, 2, 30)
+#: The environment variables that change what Triton compiles.
 _COMPILER_VARIABLES = (
     "TRITON_ALL_BLOCKS_PARALLEL",
     "TRITON_ALLOW_NON_CONSTEXPR_GLOBALS",
@@ -43,10 +52,15 @@ class Call:
 
     jit: Any
     grid: tuple[int, ...]
+    #: The value of each parameter.
     arguments: dict[str, Any]
+    #: The keywords that are no parameters, such as `multibuffer`.
     options: dict[str, Any] = field(default_factory=dict)
+    #: The autotune config that it is made with.
     config: Config | None = None
+    #: The function that gave the grid, if the caller passed one.
     grid_function: Any = None
+    #: The functions of `triton.heuristics`, by the parameter that each sets.
     heuristics: dict[str, Any] = field(default_factory=dict)
 
     @functools.cached_property
@@ -76,7 +90,7 @@ def _as_tensor(value: Any) -> Any:
 
 
 def bind(jit: Any, grid: Any, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Call:
-    """Read `jit[grid](*args, **kwargs)` as Triton does."""
+    """Reads `jit[grid](*args, **kwargs)` as Triton does."""
     named = {key: value for key, value in kwargs.items() if key in jit.arg_names}
     bound = jit.signature.bind(*args, **named)
     bound.apply_defaults()
@@ -97,7 +111,7 @@ def is_integral(tensor: Any) -> bool:
 
 def is_steering(tensor: Any) -> bool:
     """Whether a tensor's values may steer a kernel, and are few enough to keep."""
-    most = MAX_INTEGER_BYTES if is_integral(tensor) else MAX_FLOAT_BYTES
+    most = MAX_INTEGER_BYTES if is_integral(tensor) else LIMITS.float_bytes
     return bool(tensor.untyped_storage().nbytes() <= most)
 
 
@@ -109,13 +123,17 @@ def describe(
     on_device: bool = False,
     is_reliable: Callable[[str], bool] = lambda parameter: True,
 ) -> Launch:
-    """Describes a call that has not run yet. The tensor data that it keeps goes to the `folder`."""
+    """Describes a call that has not run yet.
+
+    The tensor data that it keeps goes to the `folder`. Without `keep_all`, that is only the data
+    that may steer the kernel.
+    """
     tensors = call.tensors
     sharing: dict[int, list[str]] = {}
     for name, tensor in tensors.items():
         sharing.setdefault(tensor.untyped_storage().data_ptr(), []).append(name)
     total = sum(tensors[names[0]].untyped_storage().nbytes() for names in sharing.values())
-    fits = total <= MAX_TENSOR_BYTES
+    fits = total <= LIMITS.launch_bytes
 
     # What an output held before is often garbage, and would make equal launches differ.
     reads, writes = effects(call.jit).reads, effects(call.jit).writes
@@ -127,7 +145,8 @@ def describe(
         keep = (is_small or (keep_all and fits)) and not outputs.issuperset(names)
         blob = None
         if keep and folder:
-            if _is_copied_as_it_lies(tensors[names[0]], on_host := memory.cpu()):
+            on_host = memory.cpu()
+            if _is_copied_as_it_lies(tensors[names[0]], on_host):
                 blob = _store(on_host, folder)
             else:
                 garbled.append(names[0])
@@ -144,7 +163,7 @@ def describe(
     )
     unreplayable = None
     if not fits:
-        unreplayable = f"its tensors hold {total} bytes, over the limit of {MAX_TENSOR_BYTES}"
+        unreplayable = f"its tensors hold {total} bytes, over the limit of {LIMITS.launch_bytes}"
     elif garbled:
         unreplayable = f"{garbled[0]} has gaps or a private format, which a copy does not keep"
     elif effects(call.jit).makes_pointers:

@@ -95,7 +95,7 @@ class Bundle:
 
 
 def unwrap_jit(value: Any) -> Any:
-    """The jit function under any tuners and heuristics, or None."""
+    """The jit function under any autotuners and heuristics, or None."""
     from triton.runtime import JITFunction, KernelInterface
 
     while isinstance(value, KernelInterface) and not isinstance(value, JITFunction):

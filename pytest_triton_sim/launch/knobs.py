@@ -1,6 +1,6 @@
 """Says what may change in a launch without an edit of its kernel, and what grid follows.
 
-The source only suggests that a change is harmless. `tuner/same_job.py` checks each.
+The source can only suggest that a change is harmless, so the tuner checks each one that it makes.
 """
 
 from __future__ import annotations

@@ -1,4 +1,4 @@
-"""The names in which Tritons differ.
+"""Lists the names that some releases of Triton have and others lack.
 
 They were read from triton-ascend 3.2.0, its main branch at `a84b1eb`, and upstream 3.5.0 and 3.9.0.
 """

@@ -83,7 +83,7 @@ def test_a_strided_load_is_blamed_and_not_the_store_that_it_pads(bench, causes):
     assert first.text.startswith("x = tl.load")
 
 
-def test_a_long_coupled_loop_is_replayed_to_its_end(bench, kernels, empty):
+def test_a_long_coupled_loop_is_scheduled_again_to_its_end(bench, kernels, empty):
     x = empty(2**21, 32, dtype="float16")
     case = bench(kernels.attention, (24,), x, x, x, x, 2**21, 32, 64, 64)
     assert "cube-waits-for-vector" in rules(case)

@@ -48,6 +48,41 @@ def test_effects(body, reads, writes):
     assert (tensors(found.reads), tensors(found.writes)) == (reads, writes)
 
 
+@pytest.mark.parametrize(
+    ("condition", "writes"),
+    [
+        ("not FLAG", "X"),
+        ("FLAG and n > 0", "Y"),
+        ("B and A == 16", "X"),
+        ("FLAG or B != 128", "Y"),
+        ("FLAG or n > 0", "XY"),
+        ("B > 64", "XY"),  # Another size would go the other way.
+    ],
+)
+def test_a_launch_takes_only_the_branches_that_its_flags_allow(condition, writes):
+    for body in (
+        f"p: tl.tensor = X if {condition} else Y\nput(p, 0)",
+        f"if {condition}:\n    p, *_ = X, 0\nelse:\n    p = Y\nput(p, 0)",
+    ):
+        assert tensors(facts(body).effects.writes) == writes
+
+
+def test_a_helper_may_return_one_of_several_tuples():
+    found = launch_of(
+        """
+        def kernel(X, Y, W):
+            source, target = pick(X, Y, W)
+            tl.store(target, tl.load(source))
+
+        def pick(a, b, c):
+            if tl.program_id(0):
+                return a, b
+            return a, c
+        """
+    ).facts.effects
+    assert (found.reads, found.writes) == ({"X"}, {"Y", "W"})
+
+
 def test_functions_are_known_by_what_they_are_bound_to():
     own = launch_of(
         """

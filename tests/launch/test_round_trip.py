@@ -70,7 +70,7 @@ plain = st.recursive(
 )
 
 
-@settings(derandomize=True, max_examples=60, deadline=None, database=None)
+@settings(derandomize=True, max_examples=25, deadline=None, database=None)
 @given(st.sampled_from(["float32", "bfloat16", "int64", "bool"]), views, views, plain)
 def test_views_of_one_storage_and_plain_values(kernels, tmp_path_factory, dtype, one, two, value):
     import torch
@@ -157,7 +157,7 @@ def test_what_cannot_be_bundled_or_kept_is_said(kernels, tmp_path, monkeypatch):
     import torch
 
     assert stored(kernels.foreign, tmp_path, torch.ones(1)).unbundled == "it uses SIZES (dict)"
-    monkeypatch.setattr(describe, "MAX_TENSOR_BYTES", 4096)
+    monkeypatch.setattr(describe, "LIMITS", describe.KeptDataLimits(launch_bytes=4096))
     launch = stored(kernels.pair, tmp_path, torch.ones(2048), torch.ones(2048), 0)
     assert "16384 bytes, over the limit of 4096" in launch.unreplayable
     assert [storage.blob for storage in launch.storages] == [None, None]

@@ -87,6 +87,19 @@ def test_the_kernel_itself(scaffold):
     assert scaffold("lib/ops.py::_plain").endswith("fill[grid](X=X, B=B)\n")
 
 
+def test_helpers_are_followed_through_imports(scaffold, project):
+    project.ops("@triton.jit\ndef read(p, at):\n    return tl.load(p + at)", name="lib/io.py")
+    project.write("lib/common.py", "from .io import read")
+    project.ops(
+        "from triton.language import store as put\nfrom lib.common import read as fetch",
+        "@triton.jit\ndef pick(A, B, C, step_ptr):\n    put(C, fetch(A, fetch(B, 0) * step_ptr))",
+        name="lib/other.py",
+    )
+    text = scaffold("lib/other.py::pick")
+    for line in ("A = torch.randn(", "B = torch.zeros(", "C = torch.randn(", "step_ptr = ..."):
+        assert line in text
+
+
 @needs.compiler
 def test_filled_in_it_gives_a_measured_row(scaffold, project):
     project.write("test_a.py", filled(scaffold("lib/ops.py::_gather"), 32, 128, 8, 0.5))

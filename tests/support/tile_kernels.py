@@ -83,6 +83,10 @@ KERNELS = {
         LOOP + "    tl.store(Y + at, x, mask=tl.arange(0, B) < n - start)",
         "B",
     ),
+    "each pair within a block": (
+        GRID + "for j in range(B):\n    put(Y + at * n + j, x * tl.load(X + pid * B + j))",
+        "",
+    ),
     "a norm along one axis": (SQUARE + "tl.store(Y + at, x / tl.max(x, 1)[:, None])", "A"),
     "a norm along the other": (SQUARE + "tl.store(Y + at, x / tl.max(x.T, 1)[None, :])", "B"),
     "a norm of groups within a block": (

@@ -64,8 +64,10 @@ class Node:
     loops: tuple[Loop, ...]
     #: The name of a parameter or of a builtin.
     name: str = ""
-    #: Its value, if that is known. A helper has its number, and new axes have a flag for each axis.
+    #: Its value, if that is known. That of a helper is the number of its definition.
     constant: object = UNKNOWN
+    #: For each index of a subscript that adds axes, whether it is a new one.
+    new_axes: tuple[bool, ...] = ()
     #: What `origins` has found.
     known_origins: frozenset[Node] | None = None
 

@@ -254,7 +254,9 @@ class _FunctionReader:
         indices = getattr(expression.slice, "elts", [expression.slice])
         is_new = tuple(isinstance(each, ast.Constant) and each.value is None for each in indices)
         if any(is_new):
-            return self.add(graph.NEW_AXES, whole, constant=is_new)
+            node = self.add(graph.NEW_AXES, whole)
+            node.new_axes = is_new
+            return node
         index = self.evaluate(expression.slice)
         if whole.op == graph.TUPLE and index.constant in range(len(whole.inputs)):
             assert isinstance(index.constant, int)

@@ -67,8 +67,19 @@ class Tiling:
         return (
             self._uses_cuts()
             or any(map(self._is_kept_apart, self._combinations))
+            or self._pairs_places()
             or self._has_result_for_each_span()
         )
+
+    def _pairs_places(self) -> bool:
+        """Whether a loop over the places of a tile writes a whole tile for each of them."""
+        counters = {
+            loop.counter
+            for loop in self.kernel.loops
+            if any(each.name == self.size for each in summands(loop.stop)) and not loop.step
+        }
+        writes = filter(memory.is_write, self.kernel.nodes)
+        return any(each & counters and each & self.aranges for each in map(memory.location, writes))
 
     def _has_result_for_each_span(self) -> bool:
         """Whether the size is that of a span, and what a loop adds up over one span is stored."""

@@ -73,8 +73,7 @@ def _shape_of(node: Node, shapes: Shapes) -> Shape:
         case "split":
             return first[:-1]
         case graph.NEW_AXES:
-            assert isinstance(node.constant, tuple)
-            return _with_new_axes(first, node.constant)
+            return _with_new_axes(first, node.new_axes)
         case "expand_dims":
             axis = _axis_of(node, len(first) + 1)
             return first if axis is None else (*first[:axis], frozenset(), *first[axis:])

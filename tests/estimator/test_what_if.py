@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import pytest
 from support import needs
+from support.offline_fixtures import Bench
 
 from pytest_triton_sim.chips import CHIPS
 from pytest_triton_sim.compiler.ir.reader import read
@@ -27,9 +28,20 @@ def profile_and_walk(bench, kernel, tensors, n, *constexprs):
     return profile, walk_launch(compiled, launch, CHIP, read_storage=lambda storage: None)
 
 
-def test_one_walk_serves_any_cost_model(bench, kernels, empty):
+@pytest.fixture(scope="module")
+def attention(tmp_path_factory, kernels, empty):
+    bench, x = Bench(tmp_path_factory.mktemp("attention")), empty(65536, 64, dtype="float16")
+    return profile_and_walk(bench, kernels.attention, [x] * 4, 65536, 64, 64, 64)
+
+
+@pytest.fixture
+def add_in_a_loop(bench, kernels, empty):
     x = empty(4096, 64, dtype="float16")
-    profile, walked = profile_and_walk(bench, kernels.attention, [x] * 4, 4096, 64, 64, 64)
+    return profile_and_walk(bench, kernels.add_in_a_loop, [x] * 3, 1_000_001, 128)
+
+
+def test_one_walk_serves_any_cost_model(attention):
+    profile, walked = attention
     slow = estimate(walked, replace(COSTS, load_rate=10))
     usual = estimate(walked, COSTS)
     assert usual.cores == {k: replace(core, activity={}) for k, core in profile.cores.items()}
@@ -39,13 +51,9 @@ def test_one_walk_serves_any_cost_model(bench, kernels, empty):
     assert {a.pipe for a, b in pairs if a != b and a.instr.startswith(("MOV", "V"))} == {"MTE2"}
 
 
-@pytest.mark.parametrize(
-    ("name", "tensors", "numbers"),
-    [("attention", 4, (65536, 64, 64, 64)), ("add_in_a_loop", 3, (1_000_001, 128))],
-)
-def test_busy_intervals_do_not_overlap_and_add_up(bench, kernels, empty, name, tensors, numbers):
-    x = empty(4096, 64, dtype="float16")
-    _, walked = profile_and_walk(bench, getattr(kernels, name), [x] * tensors, *numbers)
+@pytest.mark.parametrize("kernel", ["attention", "add_in_a_loop"])
+def test_busy_intervals_do_not_overlap_and_add_up(request, kernel):
+    _, walked = request.getfixturevalue(kernel)
     schedules = schedule_launch(walked, COSTS)[0]
     assert {op.pipe for *_, op in schedules[-1].intervals} == {"SCALAR", "MTE2", "VECTOR", "MTE3"}
     for core in schedules:
