@@ -1,8 +1,13 @@
-import json
-import textwrap
+import contextlib
+import subprocess
+import sys
 
 import pytest
 from support import fake_cann
+from support.fake_cann import warm
+from support.fake_cann.project import Project
+
+from pytest_triton_sim.backends import host
 
 
 @pytest.fixture
@@ -12,61 +17,38 @@ def cann(tmp_path_factory, monkeypatch):
     assert cann.survivors() == []
 
 
-_IMPORTS = """\
-import pytest
-import torch
-import torch_npu
-import triton
-import triton.language as tl
-"""
+@pytest.fixture(scope="session")
+def warm_socket(tmp_path_factory):
+    path = str(tmp_path_factory.mktemp("warm") / "socket")
+    command = [sys.executable, "-m", warm.__name__, path]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen(command, cwd=fake_cann.TESTS, **pipes) as process:
+        assert process.stdout.readline() == b"ready\n"
+        yield path
 
 
 @pytest.fixture
-def project(pytester, monkeypatch):
-    return Project(pytester, monkeypatch)
+def warm_torch(warm_socket, monkeypatch):
+    """Spares each of msprof's applications the import of torch."""
+    monkeypatch.setenv(warm.VARIABLE, warm_socket)
 
 
-class Project:
-    """A user's project, in a folder whose name has spaces."""
+@pytest.fixture
+def project(cann, tmp_path_factory):
+    return Project(tmp_path_factory, cann)
 
-    def __init__(self, pytester, monkeypatch):
-        self.pytester = pytester
-        self.root = pytester.mkdir("my 算子 project")
-        (self.root / "pytest.ini").write_text("[pytest]\npythonpath = .\n", encoding="utf-8")
-        monkeypatch.chdir(self.root)
 
-    def write(self, name, *parts):
-        """The parts follow five lines of imports."""
-        (path := self.root / name).parent.mkdir(exist_ok=True)
-        path.write_text(_IMPORTS + "".join(map(textwrap.dedent, parts)), encoding="utf-8")
+@pytest.fixture(scope="session")
+def ascend_host(tmp_path_factory, warm_socket):
+    """For a run that several tests share: a `with` block that has a fake CANN and a project."""
 
-    @staticmethod
-    def kernel(name, value="x + x", decorator=""):
-        return textwrap.dedent(f"""
-            {decorator}
-            @triton.jit
-            def {name}(source, target, BLOCK: tl.constexpr):
-                offsets = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
-                x = tl.load(source + offsets)
-                tl.store(target + offsets, {value})
-            """)
+    @contextlib.contextmanager
+    def enter(has_npu=False):
+        with pytest.MonkeyPatch.context() as monkeypatch:
+            cann = fake_cann.install(tmp_path_factory.mktemp("cann"), monkeypatch)
+            monkeypatch.setenv(warm.VARIABLE, warm_socket)
+            monkeypatch.setenv(host.NPU_VARIABLE, "1" if has_npu else "0")
+            yield cann, Project(tmp_path_factory, cann)
+            assert cann.survivors() == []
 
-    def run(self, *options):
-        self.result = self.pytester.runpytest_subprocess(*self.options, *options)
-        return self.result
-
-    options = ("--triton-sim", "--triton-sim-report=json:report.json")
-
-    @property
-    def report(self):
-        return json.loads((self.root / "report.json").read_bytes())
-
-    @property
-    def rows(self):
-        return {row["id"]: row for row in self.report["kernels"]}
-
-    def case(self, kernel, status="profiled"):
-        row = self.rows[kernel]
-        assert row["status"] == status, row["reason"]
-        (case,) = row["cases"]
-        return case
+    return enter

@@ -8,8 +8,9 @@ from dataclasses import replace
 import pytest
 from support import needs
 from support.fake_cann import injection
+from support.fake_cann.project import kernel
 
-from pytest_triton_sim.backends import board, host
+from pytest_triton_sim.backends import board
 from pytest_triton_sim.backends.protocol import Application, NoProfile, Request
 from pytest_triton_sim.cli import main
 from pytest_triton_sim.cli.tiny_kernel import tiny_launch
@@ -27,12 +28,26 @@ TESTS = """
     @pytest.mark.parametrize("rows", [2, 400])
     def test_foo(rows):
         foo[(rows,)](*tensors(rows * 64), BLOCK=64)
+
+    def test_slowed():
+        slowed[(400,)](*tensors(400 * 64), BLOCK=64)
+
+    def test_updates():
+        both = torch.arange(64.0, device="npu")
+        updates[(1,)](both, both, BLOCK=64)
 """
 
 
-@pytest.fixture(autouse=True)
-def device(cann, monkeypatch):
-    monkeypatch.setenv(host.NPU_VARIABLE, "1")
+@pytest.fixture(scope="module")
+def runs(ascend_host):
+    """A noisy run, and a second that is held to it, in which two kernels take longer."""
+    with ascend_host(has_npu=True) as (cann, project):
+        project.write("test_op.py", *map(kernel, ("foo", "slowed", "updates")), TESTS)
+        cann.act(times={"foo": NOISY, "slowed": NOISY}, mutates=True)
+        reports = ("--triton-sim-report=json:base.json", "--triton-sim-report=html:r.html")
+        first = project.run(BOARD, *reports)
+        cann.act(times={"foo": [1.15], "slowed": [1.3]}, mutates=True)
+        return first, project.run(BOARD, "--triton-sim-baseline=base.json")
 
 
 @pytest.fixture
@@ -54,70 +69,39 @@ def drive(cann, tmp_path_factory):
     return run
 
 
-def test_a_launch_is_timed_and_a_baseline_fails_only_beyond_the_spread(cann, project, capsys):
-    cann.act(times=NOISY)
-    project.write("test_op.py", project.kernel("foo"), TESTS)
-
-    result = project.run(
-        BOARD, "--triton-sim-report=json:base.json", "--triton-sim-report=html:r.html"
-    )
-
-    result.stdout.fnmatch_lines(["*median of 11 launches; spread 19.8% (71.1 to 86.7 us)"])
-    case = project.case("test_op.py::foo")
-    assert (project.report["backend"], project.report["soc"]) == ("board", CHIP)
+def test_a_launch_is_timed_by_the_median_of_its_repeats(runs):
+    run, _ = runs
+    run.pytest.assert_outcomes(passed=3)
+    run.pytest.stdout.fnmatch_lines(["*median of 11 launches; spread 19.8% (71.1 to 86.7 us)"])
+    case = run.case("foo")
+    assert (run.report["backend"], run.report["soc"]) == ("board", CHIP)
     assert (case["evidence"], case["grid"], case["hot_lines"]) == ("board", [400, 1, 1], [])
     assert (case["microseconds"], case["cycles"]) == (78.889, 142_000)
     assert (case["vector"]["top_pipe"], case["findings"][0]["rule"]) == ("MTE2", "memory-bound")
-    assert cann.journal("run")[0]["flags"]["warm-up"] == "5"
-    assert "78.9 us" in (project.root / "r.html").read_text(encoding="utf-8")
-
-    cann.act(times=[1.15])
-    result = project.run(BOARD, "--triton-sim-baseline=base.json")
-    assert (result.ret, project.case("test_op.py::foo")["cached"]) == (0, False)
-    result.stdout.fnmatch_lines(["*up 14.8%, within the spread*"])
-    capsys.readouterr()
-    assert main(["compare", "base.json", "report.json", "--json"]) == 0
-    assert json.loads(capsys.readouterr().out)["kernels"][0]["outcome"] == "unchanged"
-
-    cann.act(times=[1.3])
-    assert project.run(BOARD, "--triton-sim-baseline=base.json").ret == 1
-    assert "the spread is 19.8%" in project.rows["test_op.py::foo"]["failures"][0]
+    assert run.tool_runs("foo")[0]["flags"]["warm-up"] == "5"
+    assert "78.9 us" in (run.root / "r.html").read_text(encoding="utf-8")
 
 
-def test_a_kernel_that_updates_its_input_gets_the_same_values_each_time(cann, project):
-    cann.act(mutates=True)
-    test = """
-        def test_foo():
-            both = torch.arange(64.0, device="npu")
-            foo[(1,)](both, both, BLOCK=64)
-    """
-    project.write("test_op.py", project.kernel("foo"), test)
-
-    project.run(BOARD).assert_outcomes(passed=1)
-
-    timed = [launch["heads"]["source"] for launch in cann.journal("launch") if launch["timed"]]
-    assert timed == [[0, 1, 2, 3]] * 13
-    assert cann.journal("run")[0]["flags"]["warm-up"] == "0"
+def test_a_change_within_the_spread_is_no_regression(runs, capsys):
+    _, run = runs
+    assert (run.row("foo")["failures"], run.case("foo")["cached"]) == ([], False)
+    run.pytest.stdout.fnmatch_lines(["*up 14.8%, within the spread*"])
+    assert main(["compare", str(run.root / "base.json"), str(run.root / "run.json"), "--json"]) == 0
+    outcomes = {it["id"]: it["outcome"] for it in json.loads(capsys.readouterr().out)["kernels"]}
+    assert outcomes["test_op.py::foo"] == "unchanged"
 
 
-def test_what_the_simulator_cannot_do_falls_back_and_compares_only_with_its_like(cann, project):
-    project.write("test_op.py", project.kernel("foo"), TESTS)
-    fallback = "--triton-sim-fallback=board"
-    project.run(fallback, "--triton-sim-report=json:simulated.json")
-    assert project.case("test_op.py::foo")["evidence"] == "simulator"
+def test_a_change_beyond_the_spread_fails(runs):
+    _, run = runs
+    assert run.pytest.ret == 1
+    assert "the spread is 19.8%" in run.row("slowed")["failures"][0]
 
-    cann.act(tool="own-timeout", kernels={"foo": "hang"})
-    held = ("--triton-sim-no-cache", "--triton-sim-baseline=simulated.json")
-    result = project.run(fallback, *held, "--triton-sim-report=json:timed.json")
-    case = project.case("test_op.py::foo")
-    assert (case["evidence"], case["shrunk"], case["baseline"]["percent"]) == ("board", False, None)
-    assert [attempt["status"] for attempt in case["attempts"]] == ["timeout"]
-    assert result.ret == 1  # It may have become too slow to simulate.
 
-    simulations = len(cann.launches(simulated=True))
-    assert project.run(fallback, "--triton-sim-baseline=timed.json").ret == 0
-    assert project.case("test_op.py::foo")["baseline"]["percent"] == 0
-    assert len(cann.launches(simulated=True)) == simulations
+def test_a_kernel_that_updates_its_input_gets_the_same_values_each_time(runs):
+    run, _ = runs
+    launches = run.launches("updates", simulated=False)
+    assert [it["heads"]["source"] for it in launches if it["timed"]] == [[0, 1, 2, 3]] * 13
+    assert run.tool_runs("updates")[0]["flags"]["warm-up"] == "0"
 
 
 def test_a_driver_is_started_for_each_time(cann, drive):

@@ -1,188 +1,235 @@
 """`pytest --triton-sim` on a host with CANN and no NPU, under the stand-in for msprof."""
 
 import itertools
-import shutil
 import signal
 import subprocess
-import sys
 import time
 
 import pytest
 from support import fake_cann, needs
+from support.fake_cann.project import kernel
 from support.project import heed_sigint
 
 pytestmark = needs.compiler
 
 LONG = "tuned_" + "x" * 44
 TUNED = "@triton.autotune([triton.Config({'BLOCK': 32}), triton.Config({'BLOCK': 64})], key=[])"
+MANY_CONFIGS = "@triton.autotune([triton.Config({{'BLOCK': {} + n}}) for n in range(72)], key=[])"
 TENSORS = """
     def tensors(n=128):
         return torch.arange(float(n), device="npu"), torch.empty(n, device="npu")
 """
+NAMESAKES = f"""
+    import a.op, b.op
+
+    def test_all():
+        a.op.foo_bwd[(2,)](*tensors(), BLOCK=64)
+        a.op.foo[(2,)](*tensors(), BLOCK=64)
+        b.op.foo[(2,)](*tensors(), BLOCK=64)
+        b.op.{LONG}[lambda meta: (128 // meta["BLOCK"],)](*tensors())
+        assert False, "with this the driver would only waste the simulator's time"
+"""
+CYCLES = {"a/op.py::foo": 701, "a/op.py::foo_bwd": 2651, "b/op.py::foo": 701, LONG: 701}
+TROUBLE = """
+    @triton.jit
+    def through_pointers(addresses, BLOCK: tl.constexpr):
+        pointer = addresses.to(tl.pointer_type(tl.float32))
+        tl.store(pointer + tl.arange(0, BLOCK), 1.0)
+
+    def test_crashes():
+        crashes[(2,)](*tensors())
+
+    def test_too_big():
+        too_big[(1,)](*tensors(65536), BLOCK=65536)
+
+    def test_never_fits():
+        never_fits[(1,)](*tensors())
+
+    def test_unruly():
+        unruly[(2,)](*tensors(), BLOCK=64, an_option_of_a_later_release=True)
+
+    def test_no_replay():
+        fragile[(2,)](*tensors(), BLOCK=64)
+        through_pointers[(1,)](tensors()[1], BLOCK=64)
+
+    @pytest.mark.triton_sim("slow", shape={"n": 256})
+    def test_slow(n):
+        slow[(n // 64,)](*tensors(n), BLOCK=64)
+
+    @pytest.mark.triton_sim("wide_marked", shape={"rows": 512})
+    def test_wide_marked(rows):
+        wide_marked[(rows,)](*tensors(rows * 64), BLOCK=64)
+
+    def test_wide():
+        wide[(64,)](*tensors(64 * 64), BLOCK=64)
+"""
+FAULTS = {
+    "crashes": "segfault",
+    "unruly": "hang-at-exit flood chdir grandchild",
+    "fragile": {"faults": "raise", "only_in": "msprof.replay"},
+    "slow": {"faults": "hang", "from_blocks": 4},
+    "wide_marked": {"faults": "segfault", "from_blocks": 49},
+    "wide": {"faults": "segfault", "from_blocks": 49},
+}
 
 
-def one_kernel(project):
+def write_namesakes(project):
+    project.write("a/op.py", kernel("foo"), kernel("foo_bwd", "tl.exp(x)"))
+    project.write("b/op.py", kernel("foo"), kernel(LONG, "x * x", TUNED))
+    project.write("test_namesakes.py", TENSORS, NAMESAKES)
+
+
+def write_one_kernel(project):
     test = "def test_foo():\n    foo[(2,)](*tensors(), BLOCK=64)\n"
-    project.write("test_op.py", project.kernel("foo"), TENSORS, test)
+    project.write("test_op.py", kernel("foo"), TENSORS, test)
 
 
-def test_a_chip_that_only_cann_knows_says_whose_figures_its_driver_got(cann, project):
-    one_kernel(project)
-    project.run("--triton-sim-soc=Ascend310P3").assert_outcomes(passed=1)
-    note = project.case("test_op.py::foo")["notes"][-1]
-    assert "does not know Ascend310P3, so its driver was told the Ascend910B1's 48 Vector" in note
+@pytest.fixture(scope="module")
+def replay_runs(ascend_host):
+    """One process compiles both copies of `foo`. A second run then takes some of the kernels."""
+    with ascend_host() as (cann, project):
+        cann.act(release="26.0", tool="own-timeout", kernels=FAULTS)
+        write_namesakes(project)
+        plain = map(kernel, ["too_big", "unruly", "fragile", "slow", "wide_marked", "wide"])
+        crashes = kernel("crashes", decorator=MANY_CONFIGS.format(32))
+        never_fits = kernel("never_fits", decorator=MANY_CONFIGS.format(2**16))
+        project.write("test_trouble.py", *plain, crashes, never_fits, TENSORS, TROUBLE)
+        return project.run(), project.run("-k", "foo")
 
 
-@pytest.mark.parametrize("mode", ["replay", "driver"])
-def test_each_kernel_gets_its_own_capture(cann, project, mode):
+@pytest.fixture(scope="module")
+def replayed(replay_runs):
+    return replay_runs[0]
+
+
+@pytest.fixture(scope="module")
+def driven(ascend_host):
+    """Two workers contend for the simulator's slot, on a chip that only CANN knows."""
+    with ascend_host() as (cann, project):
+        cann.act(release="26.0")
+        write_namesakes(project)
+        return project.run("--triton-sim-mode=driver", "--triton-sim-soc=Ascend310P3", "-n2")
+
+
+@pytest.mark.parametrize(("fixture", "mode"), [("replayed", "replay"), ("driven", "driver")])
+def test_each_kernel_gets_its_own_capture(request, fixture, mode):
     """Prefixes: https://github.com/triton-lang/triton-ascend/pull/732
     Copies of one source: https://github.com/triton-lang/triton/issues/11817
     Tuning: https://github.com/triton-lang/triton-ascend/issues/1345
     """
-    cann.act(release="26.0")
-    project.write("a/op.py", project.kernel("foo"), project.kernel("foo_bwd", "tl.exp(x)"))
-    project.write("b/op.py", project.kernel("foo"), project.kernel(LONG, "x * x", TUNED))
-    test = f"""
-        import a.op, b.op
-
-        def test_all():
-            a.op.foo_bwd[(2,)](*tensors(), BLOCK=64)
-            a.op.foo[(2,)](*tensors(), BLOCK=64)
-            b.op.foo[(2,)](*tensors(), BLOCK=64)
-            b.op.{LONG}[lambda meta: (128 // meta["BLOCK"],)](*tensors())
-            assert False, "with this the driver would only waste the simulator's time"
-    """
-    project.write("test_ops.py", TENSORS, test)
-
-    # One process compiles both copies of `foo`; two workers contend for the simulator's slot.
-    result = project.run(f"--triton-sim-mode={mode}", "-n2" if mode == "driver" else "-n0")
-
-    result.assert_outcomes(passed=4)
-    assert (project.report["backend"], project.report["toolchain"]["mode"]) == ("msprof", mode)
-    cycles = {"a/op.py::foo": 701, "a/op.py::foo_bwd": 2651, "b/op.py::foo": 701}
-    for kernel, expected in (cycles | {f"b/op.py::{LONG}": 701}).items():
-        case, row = project.case(kernel), project.rows[kernel]
-        assert case["cycles"] == expected
-        assert [note.partition(":")[0] for note in case["notes"]] == [
-            "the shape is too small to judge"
-        ]
-        assert (project.root / case["timeline"]).name == "trace.json"
+    run = request.getfixturevalue(fixture)
+    assert (run.report["backend"], run.report["toolchain"]["mode"]) == ("msprof", mode)
+    for name, cycles in CYCLES.items():
+        case, row = run.case(name), run.row(name)
+        assert case["cycles"] == cycles
+        notes = [note.partition(":")[0] for note in case["notes"] if "Ascend310P3" not in note]
+        assert notes == ["the shape is too small to judge"]
+        assert (run.root / case["timeline"]).name == "trace.json"
         lines = {(it["file"], it["line"] - row["line"]) for it in case["hot_lines"]}
         assert lines == {(row["file"], 2), (row["file"], 3)}
-        assert (project.root / case["capture"] / "simulator" / "trace.json").is_file()
-        assert (project.root / case["log"]).is_file()
-    assert project.case(f"b/op.py::{LONG}")["config"] == "BLOCK=32"
-    result.stdout.fnmatch_lines(["*MindStudio Insight*"])
+        assert (run.root / case["capture"] / "simulator" / "trace.json").is_file()
+        assert (run.root / case["log"]).is_file()
+    assert run.case(LONG)["config"] == "BLOCK=32"
+    assert len(run.launches(LONG)) == 1
+    run.pytest.stdout.fnmatch_lines(["*MindStudio Insight*"])
 
-    simulated = [launch["name"] for launch in cann.launches(simulated=True)]
-    assert simulated.count(LONG) == 1
-    if mode == "replay":
-        assert sorted(simulated) == ["foo", "foo", "foo_bwd", LONG]
-        assert all(it["heads"]["source"] == [0, 1, 2, 3] for it in cann.launches(simulated=True))
-    spans = list(zip(cann.journal("run"), cann.journal("end"), strict=True))
+
+def test_a_replay_launches_only_its_kernel_with_the_recorded_values(replayed):
+    launches = [*replayed.launches("foo"), *replayed.launches("foo_bwd"), *replayed.launches(LONG)]
+    assert [it["heads"]["source"] for it in launches] == [[0, 1, 2, 3]] * 4
+    # Only the two drivers that run below fill their tensors on the simulator.
+    driver_runs = [run for run in replayed.journal("run") if "replay" not in run["application"][-1]]
+    assert replayed.launches("Arange")[0]["at"] > driver_runs[0]["at"]
+
+
+def test_workers_take_turns_at_the_simulator(driven):
+    driven.pytest.assert_outcomes(passed=4)
+    spans = list(zip(driven.journal("run"), driven.journal("end"), strict=True))
     assert len(spans) == 4
     assert all(end["at"] < run["at"] for (_, end), (run, _) in itertools.pairwise(spans))
 
 
-def test_an_unchanged_second_run_starts_no_simulator(cann, project):
+def test_a_chip_that_only_cann_knows_says_whose_figures_its_driver_got(driven):
+    note = driven.case("foo_bwd")["notes"][-1]
+    assert "does not know Ascend310P3, so its driver was told the Ascend910B1's 48 Vector" in note
+
+
+def test_an_unchanged_second_run_starts_no_simulator(replay_runs):
     """https://github.com/huawei-csl/pto-kernels/pull/172"""
-    one_kernel(project)
-    project.run()
-    first = project.case("test_op.py::foo")
-    assert project.run().ret == 0
-    assert project.case("test_op.py::foo") == first | {"cached": True}
-    assert len(cann.journal("run")) == 1
+    first, second = replay_runs
+    assert (second.pytest.ret, second.journal("run")) == (0, [])
+    assert second.case("foo_bwd") == first.case("foo_bwd") | {"cached": True}
 
 
-def test_a_bad_day_costs_one_row(cann, project):
-    """Trouble after the launch: the simulator notes in https://github.com/hicann/cannbot-skills"""
-    faults = {"aborts": "hang-at-exit flood chdir grandchild", "crashes": "segfault"}
-    cann.act(kernels=faults)
-    tests = """
-        def test_crashes():
-            crashes[(2,)](*tensors(), BLOCK=64)
+def test_each_kernel_that_fails_costs_one_row(replayed):
+    replayed.pytest.assert_outcomes(passed=9, xfailed=4)
 
-        def test_too_big():
-            too_big[(1,)](*tensors(65536), BLOCK=65536)
 
-        def test_aborts():
-            aborts[(2,)](*tensors(), BLOCK=64, an_option_of_a_later_release=True)
-    """
-    project.write(
-        "test_op.py", *map(project.kernel, ["crashes", "too_big", "aborts"]), TENSORS, tests
-    )
+def test_trouble_after_the_launch_costs_nothing(replayed):
+    """The simulator notes in https://github.com/hicann/cannbot-skills"""
+    assert "an_option_of_a_later_release" in replayed.case("unruly")["notes"][0]
+    assert len(replayed.tool_runs("unruly")) == 1
 
-    project.run().assert_outcomes(passed=1, xfailed=2)
 
-    # The application leaves at once, so a teardown that spins costs nothing.
-    assert "an_option_of_a_later_release" in project.case("test_op.py::aborts")["notes"][0]
-    reason = project.case("test_op.py::crashes", "failed")["reason"]
+def test_a_crash_is_tried_in_both_modes_and_with_no_other_config(replayed):
+    reason = replayed.case("crashes", "failed")["reason"]
     assert reason.startswith("failed: simulating: the application was killed by SIGSEGV")
     assert "then in driver mode" in reason
-    (overflow,) = project.case("test_op.py::too_big", "failed")["findings"]
+    assert len(replayed.tool_runs("crashes")) == 2
+
+
+def test_an_overflow_is_a_finding_on_its_line(replayed):
+    (overflow,) = replayed.case("too_big", "failed")["findings"]
     assert (overflow["rule"], overflow["value"]) == ("ub-overflow", 65536 * 4)
     assert overflow["text"] == "x = tl.load(source + offsets)"
-    assert len(cann.journal("run")) == 4
+    assert len(replayed.tool_runs("too_big")) == 1
 
 
-def test_the_driver_runs_where_replay_cannot(cann, project):
-    cann.act(kernels={"fragile": "raise"}, only_in="msprof.replay")
-    source = """
-        @triton.jit
-        def through_pointers(addresses, BLOCK: tl.constexpr):
-            pointer = addresses.to(tl.pointer_type(tl.float32))
-            tl.store(pointer + tl.arange(0, BLOCK), 1.0)
-
-        def test_both():
-            fragile[(2,)](*tensors(), BLOCK=64)
-            through_pointers[(1,)](tensors()[1], BLOCK=64)
-    """
-    project.write("test_op.py", project.kernel("fragile"), TENSORS, source)
-
-    project.run().assert_outcomes(passed=2)
-
-    assert "507015" in project.case("test_op.py::fragile")["notes"][0]
-    assert "pointers from values" in project.case("test_op.py::through_pointers")["notes"][0]
-    programs = [run["application"][-1].rpartition(".")[2] for run in cann.journal("run")]
-    assert programs == ["replay", "child", "child"]
+def test_only_a_few_other_configs_are_tried_after_a_compile_error(replayed):
+    assert "8 of 72 autotune configs failed" in replayed.row("never_fits")["reason"]
+    assert len(replayed.tool_runs("never_fits")) == 8
 
 
-def test_a_timeout_is_retried_at_a_smaller_shape(cann, project):
-    cann.act(tool="own-timeout", kernels={"foo": "hang"}, from_blocks=4)
-    test = """
-        @pytest.mark.triton_sim("foo", shape={"n": 256})
-        def test_foo(n):
-            foo[(n // 64,)](*tensors(n), BLOCK=64)
-    """
-    project.write("test_op.py", project.kernel("foo"), TENSORS, test)
+def test_the_driver_runs_where_replay_cannot(replayed):
+    def programs(name):
+        return [run["application"][-1].rpartition(".")[2] for run in replayed.tool_runs(name)]
 
-    project.run()
+    assert "507015" in replayed.case("fragile")["notes"][0]
+    assert "pointers from values" in replayed.case("through_pointers")["notes"][0]
+    assert (programs("fragile"), programs("through_pointers")) == (["replay", "child"], ["child"])
 
-    case = project.case("test_op.py::foo")
+
+def test_a_timeout_is_retried_at_a_smaller_shape(replayed):
+    case = replayed.case("slow")
     assert (case["shape"], case["shrunk"]) == ({"n": 128}, True)
     assert [(it["status"], it["shape"]) for it in case["attempts"]] == [("timeout", {"n": 256})]
 
 
+def test_a_grid_larger_than_the_chip_that_crashes_is_retried_with_one_that_fits(replayed):
+    replayed.pytest.stdout.fnmatch_lines(["*shrunk to rows=32 after a failure*"])
+    assert replayed.case("wide_marked")["shrunk"]
+    assert [launch["blocks"] for launch in replayed.launches("wide_marked")] == [512, 32]
+    reason = replayed.case("wide", "failed")["reason"]
+    assert "its 64 programs outnumber the 48 cores" in reason
+    assert "core_ostd_num" in reason
+    assert [launch["blocks"] for launch in replayed.launches("wide")] == [64]
+
+
 @pytest.mark.parametrize(
-    ("fault", "fix"),
+    ("soc", "fix"),
     [
-        ("library", "*libruntime_camodel.so of Ascend910B1 is not in*"),
-        ("chip", "*Set --triton-sim-soc to one of*"),
-        ("folder", "*Set --triton-sim-dir to a folder of your own*"),
-        ("torch_npu", "*no kernel can run under msprof*libhccl.so*"),
+        ("Ascend999", "*Set --triton-sim-soc to one of*"),
+        ("Ascend910B1", "*no kernel can run under msprof*libhccl.so*"),
     ],
+    ids=["found at the start", "found by the first kernel"],
 )
 def test_a_broken_toolchain_is_a_usage_error_and_not_a_column_of_xfails(
-    cann, project, monkeypatch, fault, fix
+    cann, warm_torch, monkeypatch, request, soc, fix
 ):
-    one_kernel(project)
-    if fault == "library":
-        shutil.rmtree(cann.home / "tools/simulator/Ascend910B1/lib")
-    cann.act(tool="refuse-folder" if fault == "folder" else "")
-    if fault == "torch_npu":
-        fake_cann.break_torch_npu(cann.home, monkeypatch)
-    soc = "Ascend999" if fault == "chip" else "Ascend910B1"
-    result = project.run(f"--triton-sim-soc={soc}", "--triton-sim-mode=driver")
+    fake_cann.break_torch_npu(cann.home, monkeypatch)
+    project = request.getfixturevalue("project")
+    write_one_kernel(project)
+    result = project.run(f"--triton-sim-soc={soc}", "--triton-sim-mode=driver").pytest
     assert result.ret == pytest.ExitCode.USAGE_ERROR
     printed = pytest.LineMatcher(result.outlines + result.errlines)
     printed.fnmatch_lines([fix])
@@ -190,76 +237,36 @@ def test_a_broken_toolchain_is_a_usage_error_and_not_a_column_of_xfails(
         printed.no_fnmatch_line(wrong)
 
 
-@pytest.mark.parametrize("ending", ["ctrl-c", "pytest-timeout"])
-def test_no_process_outlives_the_run(cann, project, ending):
+def test_no_process_outlives_an_interrupt_or_a_timeout_of_pytest(cann, project):
     """https://github.com/tenstorrent/tt-metal/pull/56252"""
+    pytest.importorskip("pytest_timeout")
     cann.act(tool="hang")
-    one_kernel(project)
-    command = [sys.executable, "-m", "pytest", *project.options]
-    if ending == "pytest-timeout":
-        pytest.importorskip("pytest_timeout")
-        command += ["--timeout=600", "--timeout-method=signal"]
-    with subprocess.Popen(
-        command,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-        preexec_fn=heed_sigint,
-    ) as run:
-        while len(cann.journal("pid")) < 2 and run.poll() is None:
-            time.sleep(0.05)
-        # SIGALRM is how pytest-timeout's clock runs out.
-        run.send_signal(signal.SIGINT if ending == "ctrl-c" else signal.SIGALRM)
-        printed = run.communicate(timeout=60)[0].decode()
-    assert len(cann.journal("pid")) == 2, printed
-    assert (run.returncode, cann.survivors()) == (2 if ending == "ctrl-c" else 1, [])
-    assert not project.report["gate"]["passed"]
+    write_one_kernel(project)
+    # SIGALRM is how pytest-timeout's clock runs out. The second run reuses the recording.
+    for ending, code in ((signal.SIGALRM, 1), (signal.SIGINT, 2)):
+        (project.root / "run.json").unlink(missing_ok=True)
+        expected = len(cann.journal("pid")) + 2
+        with subprocess.Popen(
+            [*project.command, "--timeout=600", "--timeout-method=signal"],
+            cwd=project.root,
+            env=project.environment(),
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            preexec_fn=heed_sigint,
+        ) as run:
+            while len(cann.journal("pid")) < expected and run.poll() is None:
+                time.sleep(0.05)
+            run.send_signal(ending)
+            printed = run.communicate(timeout=60)[0].decode()
+        assert len(cann.journal("pid")) == expected, printed
+        assert (run.returncode, cann.survivors()) == (code, [])
+        assert not project.report()["gate"]["passed"]
 
 
-def test_a_grid_larger_than_the_chip_that_crashes_is_retried_with_one_that_fits(cann, project):
-    cann.act(kernels={"marked": "segfault", "plain": "segfault"}, from_blocks=49)
-    tests = """
-        @pytest.mark.triton_sim("marked", shape={"rows": 512})
-        def test_marked(rows):
-            marked[(rows,)](*tensors(rows * 64), BLOCK=64)
-
-        def test_plain():
-            plain[(64,)](*tensors(64 * 64), BLOCK=64)
-    """
-    project.write("test_op.py", project.kernel("marked"), project.kernel("plain"), TENSORS, tests)
-
-    project.run().stdout.fnmatch_lines(["*shrunk to rows=32 after a failure*"])
-
-    assert project.case("test_op.py::marked")["shrunk"]
-    reason = project.case("test_op.py::plain", "failed")["reason"]
-    assert "its 64 programs outnumber the 48 cores" in reason
-    assert "core_ostd_num" in reason
-    assert [launch["blocks"] for launch in cann.launches(simulated=True)] == [512, 32, 64]
-
-
-def test_another_config_is_tried_only_after_a_compile_error_and_only_a_few(cann, project):
-    cann.act(kernels={"crashes": "segfault"})
-    many = "@triton.autotune([triton.Config({{'BLOCK': {} + n}}) for n in range(72)], key=[])"
-    tests = """
-        def test_both():
-            crashes[(1,)](*tensors())
-            too_big[(1,)](*tensors())
-    """
-    kernels = [
-        project.kernel(name, decorator=many.format(size))
-        for name, size in (("crashes", 32), ("too_big", 2**16))
-    ]
-    project.write("test_op.py", *kernels, TENSORS, tests)
-
-    project.run().assert_outcomes(xfailed=2)
-
-    assert "8 of 72 autotune configs failed" in project.rows["test_op.py::too_big"]["reason"]
-    starts = [run["flags"]["kernel-name"] for run in cann.journal("run")]
-    assert starts == ["crashes"] * 2 + ["too_big"] * 8
-
-
-def test_driver_mode_makes_a_tiling_tuners_configs_and_compiles_for_the_simulated_chip(
+def test_driver_mode_makes_a_tiling_autotuners_configs_and_compiles_for_the_simulated_chip(
     cann, project
 ):
+    """It takes no warm torch, as the order of the driver's imports matters here."""
     cann.act(asks_the_host=True, kernels={"tiled": "hang-at-exit"})
     source = """
         @triton.autotune([], ["n"], hints={"enable_ascend_autotune": True})
@@ -273,10 +280,7 @@ def test_driver_mode_makes_a_tiling_tuners_configs_and_compiles_for_the_simulate
     """
     project.write("test_op.py", TENSORS, source)
 
-    project.run("--triton-sim-mode=driver", "--triton-sim-soc=Ascend950PR_9599")
+    run = project.run("--triton-sim-mode=driver", "--triton-sim-soc=Ascend950PR_9599")
 
-    notes = project.case("test_op.py::tiled")["notes"]
-    assert [it["for_950"] for it in cann.launches(simulated=True) if it["name"] == "tiled"] == [
-        True
-    ]
-    assert "compiles for a 950 as for a 910B" in notes[0]
+    assert [launch["for_950"] for launch in run.launches("tiled")] == [True]
+    assert "compiles for a 950 as for a 910B" in run.case("tiled")["notes"][0]

@@ -17,7 +17,7 @@ pytestmark = needs.compiler
 
 
 @pytest.fixture
-def profile(cann, tmp_path):
+def profile(cann, warm_torch, tmp_path):
     def run(driver_launches="doctor_double", **changes):
         launch, path = replace(tiny_launch(tmp_path), **changes), tmp_path / "launch.json"
         spec.save(launch, path)

@@ -1,12 +1,13 @@
-"""Recording on the fake NPU, where Triton's own launch code runs."""
+"""The simulator back end on a host with the fake NPU, where Triton's own launch code records."""
 
 import pytest
 from support import needs
+from support.fake_cann.project import kernel
 
 pytestmark = needs.compiler
 
 TUNED = "@triton.autotune([triton.Config({'BLOCK': n}) for n in (16, 128, 32)], key=[])"
-DRIVERS = """
+TEST_TUNED = """
     def tensors(n=128):
         source = torch.arange(n, device="npu", dtype=torch.int32)
         return source, torch.zeros_like(source)
@@ -14,7 +15,8 @@ DRIVERS = """
     def test_tuned():
         source, target = (tensor.float() for tensor in tensors())
         tuned[lambda meta: (128 // meta["BLOCK"],)](source, target)
-
+"""
+TEST_WARMED = """
     def test_warmed():
         source, target = tensors()
         compiled = warmed.warmup(source, target, BLOCK=64, grid=(1,))
@@ -22,102 +24,133 @@ DRIVERS = """
         entered[(2,)](target, source, BLOCK=64)
         compiled[(2, 1, 1)](source, target)
 """
+TEST_RESULTS = """
+    def launched(kernel):
+        source = torch.ones(2**16, device="npu")
+        kernel[(256,)](source, target := torch.zeros_like(source), BLOCK=256)
+        return target
+
+    def check(result):
+        assert result.min() >= 0
+
+    def test_right():
+        check(launched(right))
+
+    def test_wrong():
+        assert launched(wrong).sum() < 0, "too large"
+
+    def test_silent():
+        assert launched(silent).shape == (2**16,)
+"""
+FALLBACK = "--triton-sim-fallback=board"
 
 
-@pytest.fixture(autouse=True)
-def device(cann, monkeypatch):
-    monkeypatch.setenv("TRITON_SIM_NPU", "1")
+def write_one(project, name, value="x + x"):
+    tensors = 'torch.ones(128, device="npu"), torch.zeros(128, device="npu")'
+    test = f"def test_{name}():\n    {name}[(2,)]({tensors}, BLOCK=64)\n"
+    project.write(f"test_{name}.py", kernel(name, value), test)
 
 
-def test_launches_are_recorded_as_the_device_made_them(cann, project):
-    kernels = [
-        "from triton.runtime.libentry import libentry\n",
-        project.kernel("tuned", decorator=TUNED),
-        project.kernel("entered", "x * 10", "@libentry()"),
-        project.kernel("warmed"),
-    ]
-    project.write("test_op.py", *kernels, DRIVERS)
+def write_edited(project, value, decorator):
+    test = TEST_TUNED.replace("tuned", "edited")
+    project.write("test_edited.py", kernel("edited", value, decorator), test)
 
-    project.run().assert_outcomes(passed=3)
 
-    assert (project.report["soc"], project.report["drivers"]["device"]) == ("Ascend910B3", True)
-    tuned, entered, warmed = (
-        project.case(f"test_op.py::{n}") for n in ("tuned", "entered", "warmed")
-    )
-    trials = [it for it in cann.launches(simulated=False) if it["name"] == "tuned"]
+@pytest.fixture(scope="module")
+def runs(ascend_host):
+    """A first run, and a second that is held to it after the kernels and the host have changed."""
+    with ascend_host(has_npu=True) as (cann, project):
+        project.write("test_tuned.py", kernel("tuned", decorator=TUNED), TEST_TUNED)
+        project.write(
+            "test_warmed.py",
+            "from triton.runtime.libentry import libentry\n",
+            kernel("entered", "x * 10", "@libentry()"),
+            kernel("warmed"),
+            TEST_TUNED[: TEST_TUNED.index("    def test_tuned")],
+            TEST_WARMED,
+        )
+        write_edited(project, "x + x", TUNED)
+        write_one(project, "slowed")
+        write_one(project, "always_slow")
+        cann.act(tool="own-timeout", kernels={"always_slow": "hang"})
+        first = project.run(FALLBACK, "--triton-sim-report=json:base.json")
+
+        write_edited(project, "tl.exp(x)", TUNED.replace("128", "64"))
+        write_one(project, "slowed", "x * x")
+        faults = {"slowed": "hang", "always_slow": "hang"}
+        cann.act(tool="own-timeout", kernels=faults, prefers_blocks=True)
+        return first, project.run(FALLBACK, "--triton-sim-baseline=base.json")
+
+
+def test_launches_are_recorded_as_the_device_made_them(runs):
+    run, _ = runs
+    run.pytest.assert_outcomes(passed=6)
+    assert (run.report["soc"], run.report["drivers"]["device"]) == ("Ascend910B3", True)
+    tuned, entered, warmed = map(run.case, ("tuned", "entered", "warmed"))
+    trials = run.launches("tuned", simulated=False)
     assert {it["scalars"]["BLOCK"] for it in trials} == {16, 32, 128}
     assert (tuned["config"], tuned["grid"], tuned["launches"]) == ("BLOCK=128", [1, 1, 1], 1)
     assert (entered["launches"], warmed["launches"], warmed["grid"]) == (2, 1, [2, 1, 1])
     assert {case["inputs"] for case in (tuned, entered, warmed)} == {"device"}
 
-    replayed = {it["name"]: it for it in cann.launches(simulated=True)}
-    assert len(cann.launches(simulated=True)) == 3
-    assert replayed["tuned"]["scalars"] == {"BLOCK": 128}
-    assert replayed["warmed"]["heads"]["source"] == [0, 100, 200, 300]  # Computed on the device.
-    assert cann.journal("copy")
+
+def test_each_is_replayed_once_with_the_values_that_the_device_computed(runs):
+    run, _ = runs
+    (tuned,), (_,), (warmed,) = map(run.launches, ("tuned", "entered", "warmed"))
+    assert tuned["scalars"] == {"BLOCK": 128}
+    assert warmed["heads"]["source"] == [0, 100, 200, 300]
+    assert run.journal("copy")
 
 
-def test_the_winner_is_pinned_in_driver_mode_and_a_failing_driver_fails_the_gate(cann, project):
-    drivers = DRIVERS[: DRIVERS.index("    def test_warmed")] + "        assert target.sum() < 0\n"
-    project.write("test_op.py", project.kernel("tuned", decorator=TUNED), drivers)
-
-    result = project.run("--triton-sim-mode=driver", "--triton-sim-soc=Ascend910B1")
-
-    assert project.case("test_op.py::tuned")["config"] == "BLOCK=128"
-    simulated = [it for it in cann.launches(simulated=True) if it["name"].startswith("tuned")]
-    assert [it["scalars"] for it in simulated] == [{"BLOCK": 128}]
-    assert "ran on this host's Ascend910B3" in project.case("test_op.py::tuned")["notes"][-1]
-    assert result.ret == 1
-    assert project.report["gate"]["reasons"] == [
-        "1 driver failed on the NPU: test_op.py::test_tuned"
-    ]
-
-
-def test_a_tuner_that_changes_its_mind_fails_no_baseline(cann, project):
-    drivers = DRIVERS[: DRIVERS.index("    def test_warmed")]
-    project.write("test_op.py", project.kernel("tuned", decorator=TUNED), drivers)
-    project.run("--triton-sim-report=json:base.json")
-    cann.act(prefers_blocks=True)
-
-    assert project.run("--triton-sim-baseline=base.json").ret == 0
-    case = project.case("test_op.py::tuned")
+def test_an_autotuner_that_changes_its_mind_fails_no_baseline(runs):
+    _, run = runs
+    case = run.case("tuned")
     assert (case["config"], case["cached"], case["baseline"]["percent"]) == ("BLOCK=128", True, 0)
-
-    slower = project.kernel("tuned", "tl.exp(x)", TUNED.replace("128", "64"))
-    project.write("test_op.py", slower, drivers)
-    assert project.run("--triton-sim-baseline=base.json").ret == 0
-    (why,) = project.rows["test_op.py::tuned"]["uncompared"]
-    assert why == "the tuner's config changed from BLOCK=128 to BLOCK=16"
+    (why,) = run.row("edited")["uncompared"]
+    assert why.endswith("tuner's config changed from BLOCK=128 to BLOCK=16")
+    assert [row["name"] for row in run.report["kernels"] if row["failures"]] == ["slowed"]
 
 
-def test_drivers_own_results_verify_and_the_best_schedules_are_timed(cann, project):
-    drivers = """
-        def launched(kernel):
-            source = torch.ones(2**16, device="npu")
-            kernel[(256,)](source, target := torch.zeros_like(source), BLOCK=256)
-            return target
+def test_what_the_simulator_cannot_do_falls_back_and_is_not_compared_with_a_simulation(runs):
+    first, second = runs
+    assert first.case("slowed")["evidence"] == "simulator"
+    case = second.case("slowed")
+    assert (case["evidence"], case["shrunk"], case["baseline"]["percent"]) == ("board", False, None)
+    assert [attempt["status"] for attempt in case["attempts"]] == ["timeout"]
+    assert second.pytest.ret == 1  # It may have become too slow to simulate.
 
-        def check(result):
-            assert result.min() >= 0
 
-        def test_right():
-            check(launched(right))
+def test_what_the_baseline_timed_on_the_device_is_not_simulated(runs):
+    _, run = runs
+    assert run.case("always_slow")["baseline"]["percent"] == 0
+    assert run.launches("always_slow") == []
 
-        def test_wrong():
-            assert launched(wrong).sum() < 0, "too large"
 
-        def test_silent():
-            assert launched(silent).shape == (2**16,)
-    """
-    project.write("test_op.py", *map(project.kernel, ("right", "wrong", "silent")), drivers)
+def test_the_winner_is_pinned_in_driver_mode_and_a_failing_driver_fails_the_gate(ascend_host):
+    with ascend_host(has_npu=True) as (_, project):
+        failing = TEST_TUNED + "        assert target.sum() < 0\n"
+        project.write("test_op.py", kernel("tuned", decorator=TUNED), failing)
+        run = project.run("--triton-sim-mode=driver", "--triton-sim-soc=Ascend910B1")
 
-    project.run("--triton-sim-verify").assert_outcomes(passed=2, failed=1)
-    cases = [project.case(f"test_op.py::{name}") for name in ("right", "wrong", "silent")]
+    assert run.case("tuned")["config"] == "BLOCK=128"
+    simulated = [it for it in run.journal("launch") if it["simulated"] and "tuned" in it["name"]]
+    assert [it["scalars"] for it in simulated] == [{"BLOCK": 128}]
+    assert "ran on this host's Ascend910B3" in run.case("tuned")["notes"][-1]
+    assert run.pytest.ret == 1
+    assert run.report["gate"]["reasons"] == ["1 driver failed on the NPU: test_op.py::test_tuned"]
+
+
+def test_drivers_own_results_verify_and_the_best_schedules_are_timed(ascend_host):
+    with ascend_host(has_npu=True) as (_, project):
+        project.write("test_op.py", *map(kernel, ("right", "wrong", "silent")), TEST_RESULTS)
+        verified = project.run("--triton-sim-verify")
+        tuned = project.run("--triton-sim-tune", "test_op.py::right")
+
+    verified.pytest.assert_outcomes(passed=2, failed=1)
+    cases = map(verified.case, ("right", "wrong", "silent"))
     assert [case["verified"] for case in cases] == [True, False, None]
-    assert "too large" in project.rows["test_op.py::wrong"]["failures"][0]
+    assert "too large" in verified.row("wrong")["failures"][0]
 
-    before = len(cann.launches(simulated=True))
-    project.run("--triton-sim-tune", "test_op.py::right").assert_outcomes(passed=1)
-    sizes = [it["scalars"]["BLOCK"] for it in cann.launches(simulated=True)[before:]]
-    assert len([size for size in sizes if size > 256]) == 3
-    assert project.case("test_op.py::right")["tuned"]["evidence"] == "simulator"
+    tuned.pytest.assert_outcomes(passed=1)
+    assert len([it for it in tuned.launches("right") if it["scalars"]["BLOCK"] > 256]) == 3
+    assert tuned.case("right")["tuned"]["evidence"] == "simulator"

@@ -39,7 +39,7 @@ def test_the_chip_is_spelled_as_the_tool_wants_it(cann, given, chip):
     assert simulator.create(given).soc == chip
 
 
-def test_the_option_names_the_chip_then_the_device_then_the_variable(cann, monkeypatch):
+def test_the_option_names_the_chip_then_the_device_then_the_variable(cann, warm_torch, monkeypatch):
     monkeypatch.setenv("SOC_VERSION", "ascend310p3")
     assert backends.choose("auto", None).main.soc == "Ascend310P3"
     monkeypatch.setenv(host.NPU_VARIABLE, "1")
@@ -137,7 +137,7 @@ def test_a_device_counts_only_with_torch_npu(cann, monkeypatch, tmp_path):
     assert not host.has_npu()
 
 
-def test_doctor_tries_all_that_a_run_will_meet(cann, capsys, monkeypatch, tmp_path):
+def test_doctor_tries_all_that_a_run_will_meet(cann, warm_torch, capsys, monkeypatch, tmp_path):
     monkeypatch.setenv(host.NPU_VARIABLE, "1")
     monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
     faults = {"doctor_oversized": "segfault", "doctor_driven": "no-operators"}

@@ -6,6 +6,7 @@ nothing: instructions and cycles are invented from the kernel's Triton IR.
 - `msopprof`, `board` and `arguments` are the tool.
 - `injection` is the library that the tool preloads into its application.
 - `site/torch_npu` runs Triton's own launch code on a fake driver, and reports to `injection`.
+- `warm` spares the applications their import of torch, and `project` runs pytest on this host.
 """
 
 import json
@@ -37,20 +38,21 @@ class FakeCann:
         """Set what happens from now on.
 
         `release` is "26.0" or "26.1". `tool` names a fault of `msopprof`. `kernels` maps a
-        kernel's name to a fault of `injection`, which happens only under the simulator; with
-        `only_in` and `from_blocks`, only in an application with that word in its command line,
-        and only with a grid of that size. `on_board` is the same for a timed launch on the device.
+        kernel's name to a fault of `injection`, which happens only under the simulator; in
+        its place may stand a dict with those `faults`, and `only_in` (a word in the application's
+        command line) or `from_blocks` (the smallest grid that has them). `on_board` is the same for
+        a timed launch on the device.
         `runtime` has the keys of the fake device.
         """
         (self.home / "scenario.json").write_text(json.dumps(scenario), encoding="utf-8")
 
+    def entries(self):
+        lines = (self.home / "journal").read_text(encoding="utf-8").splitlines()
+        return [json.loads(line) for line in lines]
+
     def journal(self, kind):
         """The `run`s of the tool and their `end`s, `launch`es, `copy`s and started `pid`s."""
-        lines = (self.home / "journal").read_text(encoding="utf-8").splitlines()
-        return [entry for entry in map(json.loads, lines) if entry["kind"] == kind]
-
-    def launches(self, *, simulated):
-        return [entry for entry in self.journal("launch") if entry["simulated"] == simulated]
+        return [entry for entry in self.entries() if entry["kind"] == kind]
 
     def survivors(self):
         return [entry["pid"] for entry in self.journal("pid") if _is_running(entry["pid"])]

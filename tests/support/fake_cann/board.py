@@ -1,7 +1,7 @@
 """The stand-in for `msprof op` on a device. It really runs its application, and invents the times.
 
 A launch takes 20 times its instructions' cycles for each wave of blocks, times the scenario's
-`times`, which are taken in turn. Its `tool` may be one of: `no-device`, `lose-launch`,
+`times` for its kernel, in turn. Its `tool` may be one of: `no-device`, `lose-launch`,
 `restore-fails`, `truncate`, `rename:NAME`, `throttled`, `slow-parse` and `hang-parsing`.
 """
 
@@ -45,7 +45,7 @@ def profile(flags, application, run, say, report_exit):
         return say("ERROR", "Get profiling data failed.")
     sys.stdout.flush()
     time.sleep({"slow-parse": 1.5, "hang-parsing": 300}.get(fault, 0))
-    factors = itertools.cycle(scenario.get("times", [1]))
+    factors = itertools.cycle(scenario.get("times", {}).get(flags.get("kernel-name"), [1]))
     for index, launch in enumerate(launches[: -1 if fault == "lose-launch" else None]):
         name = fault.removeprefix("rename:") if fault.startswith("rename:") else launch["name"]
         place = (run / name / str(index), "_20260101120000123") if launches[1:] else (run, "")

@@ -35,10 +35,12 @@ def launch(name, cores, blocks=1, **facts):
         return
     record("pid", pid=os.getpid())
     _append(events := Path(folder, "events"), {"name": name, "cores": cores, "blocks": blocks})
-    script = scenario()
+    script = scenario().get("kernels" if simulated else "on_board", {}).get(name, "")
+    if isinstance(script, str):
+        script = {"faults": script}
     in_scope = any(script.get("only_in", "") in word for word in sys.orig_argv)
     if in_scope and blocks >= script.get("from_blocks", 0):
-        for fault in script.get("kernels" if simulated else "on_board", {}).get(name, "").split():
+        for fault in script["faults"].split():
             _FAULTS[fault]()
     _append(events, {"ended": name})
 
@@ -52,6 +54,12 @@ def leave_grandchild():
 def flood():
     for _ in range(400):
         os.write(1, b"\xff noise " * 8192 + b"\n")
+
+
+def _hang():
+    if folder := os.environ.get("CAMODEL_LOG_PATH"):
+        Path(folder, "hanging").touch()  # For the tool's `own-timeout`.
+    time.sleep(_FOR_EVER)
 
 
 def _hang_natively():
@@ -74,7 +82,7 @@ def _append(path, entry):
 
 _FAULTS = {
     "slow": lambda: time.sleep(0.6),
-    "hang": lambda: time.sleep(_FOR_EVER),
+    "hang": _hang,
     "hang-natively": _hang_natively,
     "segfault": lambda: os.kill(os.getpid(), signal.SIGSEGV),
     "out-of-memory": lambda: os.kill(os.getpid(), signal.SIGKILL),

@@ -87,6 +87,7 @@ def _profile(flags, application, run):
     status, stopped = _run(application, flags, scratch)
     launches = _select(events, flags) if loaded else []
     events.unlink()
+    (scratch / "hanging").unlink(missing_ok=True)
     scratch.rmdir()
     _report_exit(status, stopped)
     streams = soc.startswith(("Ascend910B", "Ascend910_93")) and flags.get("dump") != "on"
@@ -138,9 +139,8 @@ def _run(application, flags, scratch):
 
 
 def _is_stuck(events):
-    """Whether a launch has run for a second: the tool's shortest timeout is a minute."""
-    started = events.read_bytes().count(b"\n") % 2
-    return started and time.time() - events.stat().st_mtime > 1
+    """Whether a launch hangs. The real tool waits at least a minute for that."""
+    return events.with_name("hanging").exists()
 
 
 def _select(events, flags):
