@@ -19,14 +19,15 @@ NAMES = ("auto", "msprof", "offline", "board")
 
 @dataclass(frozen=True)
 class Backends:
-    """A run's back end, the `fallback` for what the simulator cannot do, and the NPU's chip.
+    """The back ends of one run."""
 
-    `for_tuning` makes the estimates of a search.
-    """
-
+    #: The one that profiles each launch.
     main: Backend
+    #: The one that measures what the simulator cannot.
     fallback: Backend | None
+    #: The chip of this host's NPU, if drivers run on one.
     device_soc: str | None
+    #: The one that makes the tuner's estimates.
     for_tuning: OfflineBackend | None = None
 
 
@@ -38,9 +39,10 @@ def choose(
     release: str | None = None,
     falls_back: bool = False,
 ) -> Backends:
-    """Creates ready back ends. Offline, it compiles with the defaults of that `release`.
+    """Creates the back ends, or raises `UserError` with the fix.
 
-    `auto` never settles for estimates on a host with signs of Ascend.
+    The offline one compiles with the defaults of triton-ascend `release`. On a host with signs of
+    Ascend, `auto` never settles for estimates.
     """
     device = host.device_chip()
     # Container images set the variable once, for whatever card they come to run on.
@@ -68,7 +70,7 @@ def choose(
 
 
 def with_tuning(chosen: Backends, release: str | None) -> Backends:
-    """The back ends, with the offline one for a search to run on."""
+    """Adds the offline back end, on which the tuner searches."""
     from pytest_triton_sim.backends import offline
     from pytest_triton_sim.backends.offline.backend import OfflineBackend
 

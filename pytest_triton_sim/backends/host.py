@@ -1,4 +1,4 @@
-"""What this machine has of Ascend, found without importing any of it."""
+"""Finds out which Ascend software and devices this machine has, without importing any of it."""
 
 from __future__ import annotations
 
@@ -38,14 +38,15 @@ def signs_of_ascend() -> list[str]:
 
 def has_npu() -> bool:
     """Whether drivers can run on a real device."""
-    if (setting := os.environ.get(NPU_VARIABLE)) in ("0", "1"):
+    setting = os.environ.get(NPU_VARIABLE)
+    if setting in ("0", "1"):
         return setting == "1"
     usable = any(os.access(node, os.R_OK | os.W_OK) for node in device_nodes())
     return usable and importlib.machinery.PathFinder.find_spec("torch_npu") is not None
 
 
 def device_chip() -> str | None:
-    """The chip of the NPU that drivers run on, if there is one. A child process asks it."""
+    """Asks the NPU that drivers run on for its chip, in a child process. None if there is none."""
     if not has_npu():
         return None
     asked = process.run([sys.executable, "-c", _ASK_DEVICE], timeout=_ASK_DEVICE_SECONDS)

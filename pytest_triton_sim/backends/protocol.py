@@ -18,32 +18,37 @@ Mode = Literal["replay", "driver"]
 class Application:
     """A Python program that makes one launch under the name `symbol`, and then stops.
 
-    Its words are `python_arguments`, after a Python interpreter, and none holds a space.
-    `environment` is added to this process's. It may create `ready` just before the launch, and
-    creates `receipt` only if the launch returned; `failure` reads why it did not.
+    msprof runs it, and learns of its progress from the files that it creates.
     """
 
+    #: The words after the Python interpreter. None may hold a space, where msprof would cut it.
     python_arguments: tuple[str, ...]
+    #: Variables to add to this process's.
     environment: Mapping[str, str]
     cwd: Path
     symbol: str
+    #: A file that it creates only if the launch returned.
     receipt: Path
+    #: Reads why the launch did not return.
     failure: Callable[[], str | None] = field(default=lambda: None)
+    #: A file that it may create just before the launch.
     ready: Path | None = None
 
 
 @dataclass(frozen=True)
 class Request:
-    """One launch to profile. `folder` is new and private, for this attempt's captures and logs.
-
-    `rerun` gives its driver, on `torch_npu` with autotuning pinned. That keeps the kernel's own
-    name, unless an earlier launch's name starts with it. No driver makes a search's launches.
-    """
+    """One launch to profile."""
 
     launch: Launch
+    #: The file in which the launch is saved.
     launch_path: Path
+    #: A new, private folder for this attempt's captures and logs.
     folder: Path
+    #: The seconds that each stage may take.
     timeout: float
+    #: Makes the application that runs the launch's driver again, with its config pinned. The kernel
+    #: keeps its name, unless an earlier launch's name starts with it. The tuner's launches have no
+    #: driver.
     rerun: Callable[[], Application] | None = None
 
 
@@ -73,7 +78,7 @@ class Backend(Protocol):
 
     @property
     def toolchain(self) -> dict[str, str]:
-        """Tool versions and settings: all that, beside the launch and chip, decides a profile."""
+        """The tool versions and settings on which a profile depends, besides launch and chip."""
 
     @property
     def needs_tensor_data(self) -> bool: ...

@@ -8,6 +8,7 @@ from pathlib import Path
 from pytest_triton_sim.gate.accuracy import accuracy
 from pytest_triton_sim.gate.comparison import check_comparable
 from pytest_triton_sim.gate.difference import difference
+from pytest_triton_sim.model import Report
 from pytest_triton_sim.reports import changes, errors, store
 from pytest_triton_sim.system import codec
 
@@ -21,8 +22,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     old, new = store.load(arguments.old), store.load(arguments.new)
     found: object
-    if (old.backend == "offline") != (new.backend == "offline"):
-        found = measured = accuracy(old, new) if old.backend == "offline" else accuracy(new, old)
+    if _is_estimate(old) != _is_estimate(new):
+        estimate, measurement = (old, new) if _is_estimate(old) else (new, old)
+        found = measured = accuracy(estimate, measurement)
         lines = errors.render(measured)
     else:
         check_comparable(old, new.backend, new.soc)
@@ -30,3 +32,7 @@ def run(arguments: argparse.Namespace) -> int:
         lines = changes.render(changed)
     print(codec.dumps(found, indent=1) if arguments.json else "\n".join(lines))
     return 0
+
+
+def _is_estimate(report: Report) -> bool:
+    return report.backend == "offline"

@@ -27,7 +27,9 @@ _DISTRIBUTIONS = (
     *("pytest", "pandas", "numpy", "torch", "torch_npu"),
     *("triton-ascend", "triton", "ascendnpu-ir"),
 )
-_IMPORT_BACK_END, _IMPORT_SECONDS = "import triton.backends.ascend.compiler", 180
+_IMPORT_BACK_END = "import triton.backends.ascend.compiler"
+_IMPORT_SECONDS = 180
+#: The simulator of a 950 opens thousands of files.
 _LEAST_OPEN_FILES = 65_535
 _LOG_LINES = 25
 
@@ -75,19 +77,23 @@ def _check_msprof_parts() -> bool:
     _say("info", "parser", result.when_parser_hangs())
     before, now = resource.getrlimit(resource.RLIMIT_NOFILE)[0], command.allow_open_files()
     advice = f"; to simulate a 950, raise `ulimit -Hn` to {_LEAST_OPEN_FILES:,}"
-    few = advice * (now < _LEAST_OPEN_FILES)
-    _say("warn" if few else "info", "open files", f"{before:,}, and {now:,} under msprof{few}")
+    limits = f"{before:,}, and {now:,} under msprof"
+    if now < _LEAST_OPEN_FILES:
+        _say("warn", "open files", limits + advice)
+    else:
+        _say("info", "open files", limits)
     return all(results)
 
 
 def _import_ascend_back_end() -> Path:
-    """Upstream Triton overwrites the native library, and leaves the back end's folder."""
+    """Imports Triton's Ascend back end, whose folder is still there when its library is not."""
     folder = toolchain.check_package("triton")
     ended = process.run([sys.executable, "-c", _IMPORT_BACK_END], timeout=_IMPORT_SECONDS)
     if ended.code or ended.timed_out:
         said = ended.last_line or ended.describe()
-        is_overwritten = "libtriton" in said or "triton." in said
-        raise UserError(f"{said}\n{toolchain.how_to_restore_triton() * is_overwritten}".strip())
+        if "libtriton" in said or "triton." in said:
+            said += f"\n{toolchain.how_to_restore_triton()}"
+        raise UserError(said.strip())
     return folder
 
 
@@ -111,15 +117,17 @@ def _check_whole(name: str, soc: str | None, timeout: float) -> bool:
         mismatch = toolchain.why_mismatched(backend.toolchain)
         _say("warn" if mismatch else "ok", "pair", mismatch or "triton-ascend is this CANN's")
     folder = Path(tempfile.mkdtemp(prefix="triton-sim-doctor-")).resolve()
-    passed = is_clean = _check("tiny kernel", lambda: tiny_kernel.profile(backend, folder, timeout))
-    for outcome in trials.run(chosen, folder, timeout) if passed else ():
-        _say(*outcome)
-        passed, is_clean = passed and outcome.mark != "FAIL", is_clean and outcome.mark == "ok"
-    if is_clean:
+    passed = _check("tiny kernel", lambda: tiny_kernel.profile(backend, folder, timeout))
+    marks = set()
+    if passed:
+        for outcome in trials.run(chosen, folder, timeout):
+            _say(*outcome)
+            marks.add(outcome.mark)
+    if passed and marks <= {"ok"}:
         shutil.rmtree(folder, ignore_errors=True)
     else:
         _show_logs(folder)
-    return passed
+    return passed and "FAIL" not in marks
 
 
 def _check(part: str, check: Callable[[], object]) -> bool:

@@ -42,12 +42,13 @@ def _find(paths: list[Path]) -> list[Kernel]:
     kernels: list[Kernel] = []
     errors: list[str] = []
     for root in roots:  # An outer root comes first, and takes the files of those within it.
-        inside = {file: file.is_relative_to(root) for file in files}
-        own, files = [file for file in files if inside[file]], [f for f in files if not inside[f]]
+        own = [file for file in files if file.is_relative_to(root)]
+        files = [file for file in files if not file.is_relative_to(root)]
         if not own:
             continue
         context = [] if root in paths else files_of(root)  # Else `own` has it all.
-        outline_in_parallel(project := Project(root, reach=False), own)
+        project = Project(root, reach=False)
+        outline_in_parallel(project, own)
         found = find_kernels(own, project, context, base=here)
         kernels += found.kernels
         errors += found.errors

@@ -83,7 +83,8 @@ def _load(paths: list[Path]) -> list[Report]:
                 f"{path} is from {mismatch} as {paths[0]} is; "
                 "merge only the reports of one back end and chip"
             )
-    if len(defaults := sorted({x for each in shards if (x := each.toolchain.get("defaults"))})) > 1:
+    defaults = sorted({shard.toolchain.get("defaults", "") for shard in shards} - {""})
+    if len(defaults) > 1:
         raise UserError(
             f"the reports have the defaults of triton-ascend {' and '.join(defaults)}; "
             "give every shard the same --triton-sim-compiler"

@@ -43,13 +43,13 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _locate(path: Path) -> Path:
-    """The file that an id names. Ids start at pytest's rootdir, which may be above or below."""
+    """Finds the file in an id. Ids start at pytest's rootdir, which may be above or below."""
     here = Path.cwd()
     above = (folder / path for folder in (here, *here.parents))
     if found := next(filter(Path.exists, above), None):
         return found
     below = [file for file in files_of(here) if file.parts[-len(path.parts) :] == path.parts]
-    if below[1:]:
+    if len(below) > 1:
         some = " or ".join(str(file.relative_to(here)) for file in below[:3])
         raise UserError(f"{path} may be {some}. Give the path from here")
     return below[0] if below else path

@@ -40,7 +40,7 @@ def run(arguments: argparse.Namespace) -> int:
     try:
         folder.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(f"{folder}.lock"):
-            if not private_env.is_ready(folder) or _fault(folder):
+            if not private_env.is_ready(folder) or _find_fault(folder):
                 _install(folder, given or _find_python())
     except OSError as error:
         raise UserError(
@@ -74,17 +74,17 @@ def _install(folder: Path, python: str) -> None:
     folder.mkdir(exist_ok=True)
     (folder / STAMP).touch()
     print(f"Installing Huawei's compiler with {python}; it takes about 1 GB ...", flush=True)
-    _step([python, "-I", "-m", "venv", str(folder)], folder, "Try another with --python PATH")
+    _run_step([python, "-I", "-m", "venv", str(folder)], folder, "Try another with --python PATH")
     pip = (str(private_env.python(folder)), "-I", "-m", "pip", "install")
     options = ("--no-user", "--no-compile", "--only-binary=:all:", "--disable-pip-version-check")
     fix = "pip uses your own settings: check its index and proxy, and run this again"
-    _step([*pip, *options, *private_env.REQUIREMENTS], folder, fix)
-    if fault := _fault(folder):
+    _run_step([*pip, *options, *private_env.REQUIREMENTS], folder, fix)
+    if fault := _find_fault(folder):
         raise UserError(f"the compiler was installed in {folder}, but does not work: {fault}")
     (folder / private_env.READY).touch()
 
 
-def _step(command: list[str], folder: Path, fix: str) -> None:
+def _run_step(command: list[str], folder: Path, fix: str) -> None:
     inherited, log = process.inherited_environment(), folder / "setup.log"
     kept = {name: value for name, value in inherited.items() if name not in _PIP_SETTINGS}
     ended = process.run(command, timeout=_INSTALL_SECONDS, env=kept, log=log)
@@ -93,8 +93,8 @@ def _step(command: list[str], folder: Path, fix: str) -> None:
         raise UserError(f"{command[3]} {ended.describe()}:\n{end}{fix}. Its whole log is {log}")
 
 
-def _fault(folder: Path) -> str | None:
-    """Why a tiny kernel does not compile in the environment, or None."""
+def _find_fault(folder: Path) -> str | None:
+    """Compiles a tiny kernel in the environment, and returns why that fails, if it does."""
     backend = offline.in_environment(folder, chips.DEFAULT_SOC, "3.2.0")
     with tempfile.TemporaryDirectory() as scratch:
         try:

@@ -25,11 +25,12 @@ def profile(backend: Backend, folder: Path, timeout: float) -> str:
     """Profiles the kernel, and words the result."""
     launch, path = tiny_launch(folder), folder / "launch.json"
     spec.save(launch, path)
-    (attempt := folder / "attempt").mkdir(mode=0o700)
+    attempt = folder / "attempt"
+    attempt.mkdir(mode=0o700)
     started = time.monotonic()
     found = backend.profile(Request(launch, path, attempt, timeout))
     case = diagnose(Case("doctor", "missing"), found, lambda file, line: (file, ""))
-    if found.evidence == "board":
+    if found.timing is not None:  # A device gives a time, and no source lines.
         return f"{wording.timing(case)}, in {time.monotonic() - started:.0f} s"
     if case.cycles is None or not case.hot_lines:
         lacking = "source lines" if case.cycles else "elapsed cycles"
@@ -41,7 +42,8 @@ def profile(backend: Backend, folder: Path, timeout: float) -> str:
 
 
 def tiny_launch(folder: Path) -> spec.Launch:
-    (source := folder / "doctor_kernel.py").write_text(_KERNEL, encoding="utf-8")
+    source = folder / "doctor_kernel.py"
+    source.write_text(_KERNEL, encoding="utf-8")
     language = {"kind": "triton", "module": "triton.language", "text": ""}
     # msprof's parser hangs at one core count, which depends on the host.
     blocks = 2 if result.parser_threads() == 1 else 1

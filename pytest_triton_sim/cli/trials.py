@@ -9,6 +9,9 @@ from typing import NamedTuple
 
 from pytest_triton_sim import chips
 from pytest_triton_sim.backends import Backends
+from pytest_triton_sim.backends.msprof import replay
+from pytest_triton_sim.backends.msprof.backend import MsprofBackend
+from pytest_triton_sim.backends.protocol import Mode
 from pytest_triton_sim.backends.simulator.result import parser_threads
 from pytest_triton_sim.diagnosis import wording
 from pytest_triton_sim.errors import UserError
@@ -61,41 +64,83 @@ _TITLES = {"mixed": "Cube + Vector", "oversized": "oversized grid", "driven": "d
 
 
 class Outcome(NamedTuple):
+    """One line of the doctor's output."""
+
+    #: `ok`, `warn` or `FAIL`.
     mark: str
+    #: What was tried.
     part: str
+    #: Its time, or its fault.
     detail: str
+
+
+class _Trial(NamedTuple):
+    """One pytest run."""
+
+    backend: str
+    mode: Mode
+    #: The keys of `_TITLES`, for the kernels to profile.
+    kernels: tuple[str, ...]
+    #: Whether msprof is to replay the kernels, so that falling back to the driver is a fault.
+    must_replay: bool = False
+    #: Whether it tries the fallback, which a run does not need.
+    is_fallback: bool = False
 
 
 def run(backends: Backends, folder: Path, timeout: float) -> Iterator[Outcome]:
     """Tries what the tiny kernel has not. An oversized grid only warns, as runs avoid them."""
-    name, soc = backends.main.name, backends.main.soc
-    (project := folder / PROJECT).mkdir()
+    project, soc = folder / PROJECT, backends.main.soc
+    _write_project(project, soc)
+    for trial in _plan(backends):
+        options = {
+            "backend": trial.backend,
+            "mode": trial.mode,
+            "soc": soc,
+            "timeout": f"{timeout:g}",
+        }
+        rows = _run_pytest(project, options, trial.kernels, timeout)
+        for kernel in trial.kernels:
+            part = "board fallback" if trial.is_fallback else _TITLES[kernel]
+            failed = "warn" if trial.is_fallback or kernel == "oversized" else "FAIL"
+            if isinstance(rows, str):
+                yield Outcome(failed, part, rows)
+                continue
+            row = rows[f"doctor_{kernel}"]
+            if fault := _find_fault(row, trial, project):
+                yield Outcome(failed, part, fault)
+            else:
+                yield Outcome("ok", part, f"{row.status} at {wording.duration(row.cases[0])}")
+
+
+def _plan(backends: Backends) -> list[_Trial]:
+    main = backends.main
+    if not isinstance(main, MsprofBackend):
+        return [_Trial(main.name, "replay", ("mixed",))]
+    kernels = ("mixed", "oversized") if main.simulates else ("mixed",)
+    trials = [
+        _Trial(main.name, "replay", kernels, must_replay=True),
+        _Trial(main.name, "driver", ("driven",)),
+    ]
+    if main.simulates and backends.device_soc == main.soc:
+        trials.append(_Trial("board", "replay", ("mixed",), must_replay=True, is_fallback=True))
+    return trials
+
+
+def _write_project(project: Path, soc: str) -> None:
+    project.mkdir()
     (project / "pytest.ini").write_text("[pytest]\n", encoding="utf-8")
     # msprof's parser hangs at one count of cores, and a mixed program has two or three.
-    few, mixed = 2 if parser_threads() == 1 else 1, 2 if parser_threads() in (2, 3) else 1
+    few = 2 if parser_threads() == 1 else 1
+    mixed = 2 if parser_threads() in (2, 3) else 1
     many = chips.nearest_chip(soc).vector_cores + 16
     text = _SOURCE.format(few=few, mixed=mixed, many=many)
     (project / "test_doctor.py").write_text(text, encoding="utf-8")
-    runs = [(name, "replay", ("mixed", "oversized") if name == "msprof" else ("mixed",))]
-    runs += [(name, "driver", ("driven",))] * (name != "offline")
-    if name == "msprof" and backends.device_soc == soc:
-        runs.append(("board", "replay", ("mixed",)))
-    for backend, mode, kernels in runs:
-        options = {"backend": backend, "mode": mode, "soc": soc, "timeout": f"{timeout:g}"}
-        rows = _pytest(project, options, kernels, timeout)
-        for kernel in kernels:
-            works, detail = (
-                (False, rows) if isinstance(rows, str) else _judge(rows[f"doctor_{kernel}"])
-            )
-            is_optional = kernel == "oversized" or backend != name
-            mark = "ok" if works else "warn" if is_optional else "FAIL"
-            yield Outcome(mark, _TITLES[kernel] if backend == name else "board fallback", detail)
 
 
-def _pytest(
+def _run_pytest(
     project: Path, options: dict[str, str], kernels: tuple[str, ...], timeout: float
 ) -> dict[str, KernelResult] | str:
-    """The rows of a run by their names, or why there are none."""
+    """Runs pytest, and returns its rows by their names, or why there are none."""
     stem = f"{options['backend']}-{options['mode']}"
     report, log = project / f"{stem}.json", project / f"{stem}.log"
     command = [
@@ -113,17 +158,13 @@ def _pytest(
         return f"pytest {ended.describe()}: {ended.last_line}"
 
 
-def _fault(row: KernelResult) -> str | None:
+def _find_fault(row: KernelResult, trial: _Trial, project: Path) -> str | None:
     if row.status not in MEASURED:
         return row.reason
     case = row.cases[0]
     if row.name == "doctor_mixed" and not (case.cube and case.vector):
         return f"its profile has no {'Vector' if case.cube else 'Cube'} core"
-    return next((note for note in case.notes if "driver mode" in note), None)
-
-
-def _judge(row: KernelResult) -> tuple[bool, str]:
-    """Whether a trial worked, and its fault or its time."""
-    if fault := _fault(row):
-        return False, fault
-    return True, f"{row.status} at {wording.duration(row.cases[0])}"
+    # The log lies in the folder of the application that gave the profile.
+    if trial.must_replay and case.log and not replay.has_returned((project / case.log).parent):
+        return "; ".join(case.notes)
+    return None

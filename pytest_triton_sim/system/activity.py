@@ -12,7 +12,10 @@ SLICES = 160
 
 
 def covered(intervals: Sequence[ArrayLike], edges: NDArray[Any]) -> NDArray[Any]:
-    """How much of each slice between the `edges` the intervals cover: starts and ends, in turn."""
+    """Measures how much of each slice between the `edges` is covered by the intervals.
+
+    Each of the `intervals` is an array of starts and ends, in turn.
+    """
     if not intervals:
         return np.zeros(len(edges) - 1)
     starts, ends = np.sort(np.concatenate(intervals).reshape(-1, 2), axis=0).T

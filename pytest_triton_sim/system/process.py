@@ -1,4 +1,4 @@
-"""Start, time and end child processes, leaving no survivor."""
+"""Starts, times and ends child processes, leaving no survivor."""
 
 from __future__ import annotations
 
@@ -27,10 +27,13 @@ _OF_THIS_PYTEST = ("PYTEST_ADDOPTS", "PYTEST_CURRENT_TEST", "PYTEST_XDIST_", "CO
 
 @dataclass(frozen=True)
 class Exit:
-    """How a command ended. `code` is negative for a signal, and `output` includes stderr."""
+    """How a command ended."""
 
+    #: Its exit status, or the negative number of the signal that killed it.
     code: int
+    #: Whether it was ended because its time ran out.
     timed_out: bool
+    #: What it wrote to stdout and stderr.
     output: str
 
     @property
@@ -72,7 +75,7 @@ def run(
     extend: Callable[[], float | None] = lambda: None,
     grace: float = 0.0,
 ) -> Exit:
-    """Run a command in a session of its own, and end all that it started before returning.
+    """Runs a command in a session of its own, and ends all that it started before returning.
 
     `extend` is polled; a number from it restarts the clock with that many seconds. With `grace`,
     a command that runs out of time gets SIGINT, and that long to save its work.
@@ -84,7 +87,7 @@ def run(
         if not output.closed:
             output.read(command.pipe, POLL_SECONDS)
         with contextlib.suppress(subprocess.TimeoutExpired):
-            command.child.wait(POLL_SECONDS * output.closed)
+            command.child.wait(POLL_SECONDS if output.closed else 0)
         return command.child.returncode is not None
 
     try:
@@ -99,7 +102,10 @@ def run(
 
 
 class Command:
-    """A running command. It and all that it starts bear the `tag`, and write to the `pipe`."""
+    """A running command.
+
+    It and all that it starts have the `tag` in their environment, and write to the `pipe`.
+    """
 
     def __init__(
         self,
@@ -136,7 +142,7 @@ class Command:
 
 
 class Output:
-    """Both ends of a stream of any length."""
+    """Keeps the start and the end of a command's output, however long that is."""
 
     def __init__(self, start: bytes = b"") -> None:
         self.head, self.tail, self.dropped = bytearray(start), bytearray(), 0

@@ -25,7 +25,7 @@ _MANAGED = (
 
 
 def candidates(versions: Sequence[str]) -> Iterator[str]:
-    """Programs that may be one of these versions: this one, those on `PATH`, then tools' own."""
+    """Yields Pythons that may fit: this one, those on `PATH`, and those of pyenv, uv or conda."""
     yield sys.executable
     folders = list(map(Path, os.get_exec_path()))
     for variable, default, pattern in _MANAGED:
@@ -46,6 +46,7 @@ def why_unfit(program: str, versions: Sequence[str]) -> str | None:
     said = next((line for line in ended.output.splitlines() if line.startswith("cpython ")), None)
     if said is None:
         return "is no CPython 3"
-    if (version := said.split()[1]) not in versions:
+    version = said.split()[1]
+    if version not in versions:
         return f"is Python {version}"
     return f"lacks ensurepip (on Debian, install python{version}-venv)" if ended.code else None

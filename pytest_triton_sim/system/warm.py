@@ -23,8 +23,11 @@ from pytest_triton_sim.system.process import Exit, Output
 
 #: Starting Python, torch and Triton is not an order's fault, however short its timeout.
 STARTUP_SECONDS = 120.0
+#: Each waiting process holds memory, so beyond this many the least recently used is ended.
 _MAX_WAITING = 8
+#: A warm process answers at once, unless it is stuck.
 _REPLY_SECONDS = 30
+#: The time that a stage gets to finish by itself.
 _CLOSING_SECONDS = 5
 
 #: What a warm-up is known by, and the order that brings it about.
@@ -34,12 +37,16 @@ _Path = tuple[Hashable, ...]
 
 @dataclass(eq=False)
 class _Process:
-    """`poll` gives its exit code, once it has one. `output` is what its warm-up printed."""
+    """A process of the tree."""
 
     pid: int
+    #: The socket on which it takes orders.
     link: socket.socket
+    #: Gives its exit code, once it has one.
     poll: Callable[[], int | None]
+    #: Whether it can be forked safely. If not, it carries out one order itself.
     may_fork: bool = False
+    #: What its warm-up printed.
     output: bytes = b""
 
 
@@ -68,7 +75,7 @@ class WarmTree:
         """
         output = Output()
         try:
-            found = self._warmed(stages, max(timeout, STARTUP_SECONDS))
+            found = self._warm_up(stages, max(timeout, STARTUP_SECONDS))
             if isinstance(found, Exit):
                 output = Output(found.output.encode())
                 return found
@@ -88,27 +95,29 @@ class WarmTree:
             self._dismiss(path)
         self._end(Output())
 
-    def _warmed(self, stages: Sequence[Stage], seconds: float) -> _Process | Exit:
-        """The process that waits after these stages, or how one of them ended."""
+    def _warm_up(self, stages: Sequence[Stage], seconds: float) -> _Process | Exit:
+        """Returns the process that waits after these stages, or how one of them ended."""
         path = tuple(key for key, _ in stages)
         if failure := self._failed.get(path):
             return failure
-        if (found := self._waiting.get(path)) and found.poll() is None:
+        found = self._waiting.get(path)
+        if found and found.poll() is None:
             self._waiting[path] = self._waiting.pop(path)
             return found
         self._forget(path)
         if not stages:
             new, output = self._start(), Output()
-        elif isinstance(above := self._warmed(stages[:-1], seconds), Exit):
-            return above
         else:
+            above = self._warm_up(stages[:-1], seconds)
+            if isinstance(above, Exit):
+                return above
             new, output = self._give(above, stages[-1][1]), Output(above.output)
         if ended := self._wait(new, output, seconds):
             return self._failed.setdefault(path, ended)
         new.output = output.kept()
         self._waiting[path] = new
         assert self._command is not None
-        # Its helpers would be ended with the first order, so there can be no second.
+        # If it started helper processes, they are ended with the first order. So it takes only one.
         new.may_fork &= reaper.tagged(self._command.tag) <= self._pids()
         leaves = [p for p in self._waiting if p != path and len(self._below(p)) == 1]
         if len(self._waiting) > _MAX_WAITING and leaves:
@@ -124,7 +133,7 @@ class WarmTree:
         return _Process(self._command.child.pid, ours, self._command.child.poll)
 
     def _give(self, warm: _Process, order: Any) -> _Process:
-        """The process that carries out an order: a fork, or else the warm process itself."""
+        """Gives an order to a new fork, or else to the warm process itself, and returns that."""
         if not warm.may_fork:
             self._waiting = {path: p for path, p in self._waiting.items() if p is not warm}
             with contextlib.suppress(OSError):  # If it has died, waiting for it shows how.
@@ -149,7 +158,7 @@ class WarmTree:
         seconds: float,
         extend: Callable[[], float | None] = lambda: None,
     ) -> Exit | None:
-        """How a process ended, or None if it waits for orders."""
+        """Waits for a process. Returns how it ended, or None if it now waits for orders."""
         assert self._command is not None
         pipe, link, answers = self._command.pipe, busy.link.fileno(), []
 

@@ -137,9 +137,12 @@ def test_each_kernel_gets_its_own_capture(request, fixture, mode):
 def test_a_replay_launches_only_its_kernel_with_the_recorded_values(replayed):
     launches = [*replayed.launches("foo"), *replayed.launches("foo_bwd"), *replayed.launches(LONG)]
     assert [it["heads"]["source"] for it in launches] == [[0, 1, 2, 3]] * 4
-    # Only the two drivers that run below fill their tensors on the simulator.
-    driver_runs = [run for run in replayed.journal("run") if "replay" not in run["application"][-1]]
-    assert replayed.launches("Arange")[0]["at"] > driver_runs[0]["at"]
+    for entry in replayed.entries:
+        if entry["kind"] == "run":
+            is_replay = entry["application"][-1].endswith(".replay")
+            wanted = entry["flags"]["kernel-name"]
+        elif entry["kind"] == "launch" and entry["simulated"] and is_replay:
+            assert entry["name"] == wanted
 
 
 def test_workers_take_turns_at_the_simulator(driven):

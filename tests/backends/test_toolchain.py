@@ -10,7 +10,7 @@ from support import fake_cann, needs
 from pytest_triton_sim import backends, chips
 from pytest_triton_sim.backends import host, simulator
 from pytest_triton_sim.backends.msprof import toolchain
-from pytest_triton_sim.cli import main
+from pytest_triton_sim.cli import main, trials
 from pytest_triton_sim.errors import UserError
 
 pytestmark = needs.compiler
@@ -156,6 +156,16 @@ def test_doctor_tries_all_that_a_run_will_meet(cann, warm_torch, capsys, monkeyp
             "  ok   board fallback*profiled at * us",
         ]
     )
+
+
+def test_doctor_fails_a_replay_that_only_its_driver_made_up_for(
+    cann, warm_torch, monkeypatch, tmp_path
+):
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    cann.act(kernels={"doctor_mixed_mix_aic": {"faults": "raise", "only_in": "msprof.replay"}})
+    outcome = next(trials.run(backends.choose("auto", None), tmp_path, 600))
+    assert (outcome.mark, outcome.part) == ("FAIL", "Cube + Vector")
+    assert "profiled in driver mode" in outcome.detail
 
 
 def test_doctor_sees_that_upstream_triton_overwrote_the_library(

@@ -25,25 +25,27 @@ _WARM_UPS = 5
 
 
 class Board:
+    simulates = False
+
     def __init__(self, tools: Toolchain, soc: str) -> None:
         self._msprof, self._soc = Msprof(tools), soc
 
     def replay(self, request: Request) -> Profile:
         folder, launches = private_folder(request.folder / "board"), DROPPED + TIMED
-        application = applications.of_launch(request, folder, launches)
+        application = applications.for_replay(request, folder, launches)
         run = self._run(application, folder, request, launches)
         state = replay.read_progress(folder)
-        samples = _samples(run, state, request, application.symbol, launches)
-        return self._profile(samples[DROPPED:], run, state.notes)
+        samples = _read_samples(run, state, request, application.symbol, launches)
+        return self._make_profile(samples[DROPPED:], run, state.notes)
 
     def drive(self, request: Request) -> Profile:
         samples = []
         for number in range(DRIVER_RUNS):
-            driver = applications.of_driver(request)
+            driver = applications.for_driver(request)
             run = self._run(driver, private_folder(request.folder / f"driver-{number}"), request, 1)
             state = applications.driver_state("running the driver on the device", driver, run)
-            samples += _samples(run, state, request, driver.symbol, 1)
-        return self._profile(samples, run, ())
+            samples += _read_samples(run, state, request, driver.symbol, 1)
+        return self._make_profile(samples, run, ())
 
     def _run(self, application: Application, folder: Path, request: Request, count: int) -> ToolRun:
         # The tool restores memory before each timed launch, but not between its warm-ups. There
@@ -57,16 +59,18 @@ class Board:
         with slots.hold_device():
             return self._msprof.run(flags, application, folder, request.timeout)
 
-    def _profile(self, samples: Sequence[Sample], run: ToolRun, notes: Sequence[Note]) -> Profile:
-        # The whole task, so that grids of any size compare.
+    def _make_profile(
+        self, samples: Sequence[Sample], run: ToolRun, notes: Sequence[Note]
+    ) -> Profile:
+        # The time of the whole task is used, and not one core's, so that any two grids compare.
         profile = profile_of([replace(each, cycles=None) for each in samples], self._soc)
         return replace(profile, notes=(*profile.notes, *notes), log=str(run.log))
 
 
-def _samples(
+def _read_samples(
     run: ToolRun, state: replay.ApplicationState, request: Request, symbol: str, count: int
 ) -> list[Sample]:
-    """A run's `count` launches. The tool may lose some and carry on, so each must be there."""
+    """Reads a run's launches. The tool may lose some and carry on, so all `count` are required."""
     logged = log.parse(run.exit.output)
     with endings.judging(run, state, request):
         endings.check_it_returned(run, logged, state, request)
@@ -79,7 +83,8 @@ def _samples(
             samples = [opprof.read(table) for table in opprof.find(run.output)]
         except CaptureError as error:
             raise endings.failed("reading the capture", str(error)) from None
-        if others := sorted({each.kernel for each in samples if not is_named(each.kernel, symbol)}):
+        others = sorted({each.kernel for each in samples if not is_named(each.kernel, symbol)})
+        if others:
             instead = f"msprof captured {', '.join(others)} instead of {symbol}"
             raise endings.failed("capturing", instead)
         if not samples and not logged.kernels:

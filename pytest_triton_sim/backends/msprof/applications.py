@@ -10,7 +10,8 @@ from pytest_triton_sim.backends.protocol import Application, NoProfile, Request
 from pytest_triton_sim.model import Reason
 
 
-def of_launch(request: Request, folder: Path, repeats: int = 0) -> Application:
+def for_replay(request: Request, folder: Path, repeats: int = 0) -> Application:
+    """The application that makes the launch alone. On a device it `repeats` the launch."""
     variables = {
         replay.LAUNCH_VARIABLE: str(request.launch_path.absolute()),
         replay.FOLDER_VARIABLE: str(folder),
@@ -22,7 +23,8 @@ def of_launch(request: Request, folder: Path, repeats: int = 0) -> Application:
     )
 
 
-def of_driver(request: Request) -> Application:
+def for_driver(request: Request) -> Application:
+    """The application that runs the launch's driver again."""
     if request.rerun is None:
         raise NoProfile(Reason("running the driver", "this launch has none to run again"))
     return request.rerun()

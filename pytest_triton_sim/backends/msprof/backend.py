@@ -13,12 +13,17 @@ from pytest_triton_sim.model import Note, Profile, Reason
 class Profiler(Protocol):
     """The simulator or a device, with a method for each mode."""
 
+    #: Whether it simulates the chip, and needs no device.
+    simulates: bool
+
     def replay(self, request: Request) -> Profile: ...
 
     def drive(self, request: Request) -> Profile: ...
 
 
 class MsprofBackend:
+    """Replays a launch where it can, and else runs the launch's driver."""
+
     def __init__(
         self, name: str, soc: str, versions: dict[str, str], mode: Mode, profiler: Profiler
     ) -> None:
@@ -26,6 +31,7 @@ class MsprofBackend:
         self.toolchain = {**versions, "mode": mode}
         # Driver mode reads no tensor data, but the data tells its cached profiles apart.
         self.needs_tensor_data = True
+        self.simulates = profiler.simulates
         self._mode = mode
         self._replay, self._drive = profiler.replay, profiler.drive
 
@@ -36,7 +42,7 @@ class MsprofBackend:
         if self._mode == "driver":
             return self._drive(request)
         if obstacle := launch.unbundled or launch.unreplayable:
-            return self._fall_back(request, Reason("replaying", f"not possible, as {obstacle}"))
+            return self._drive_instead(request, Reason("replaying", f"not possible, as {obstacle}"))
         if launch.inputs == "unreliable":
             return self._profile_unreliable(request)
         try:
@@ -44,22 +50,22 @@ class MsprofBackend:
         except NoProfile as failure:
             if _fails_in_any_mode(failure):
                 raise
-            return self._fall_back(request, failure.reason)
+            return self._drive_instead(request, failure.reason)
 
     def _profile_unreliable(self, request: Request) -> Profile:
-        """Runs the driver, which computes the inputs there. Failing that, replay is a hint."""
+        """Runs the driver, which computes the true inputs. If it fails, replays the others."""
         try:
-            return _noted(self._drive(request), Note("driver-mode-for-inputs"))
+            return _add_notes(self._drive(request), Note("driver-mode-for-inputs"))
         except NoProfile as failure:
             if _fails_in_any_mode(failure):
                 raise
             note = Note("replayed-unreliable-inputs", {"failure": str(failure)})
-            return replace(_noted(self._replay(request), note), reliable=False)
+            return replace(_add_notes(self._replay(request), note), reliable=False)
 
-    def _fall_back(self, request: Request, in_replay: Reason) -> Profile:
+    def _drive_instead(self, request: Request, in_replay: Reason) -> Profile:
         note = Note("driver-mode-after-replay", {"failure": word_reason(in_replay)})
         try:
-            return _noted(self._drive(request), note)
+            return _add_notes(self._drive(request), note)
         except NoProfile as failure:
             raise NoProfile(replace(failure.reason, in_replay=in_replay), failure.log) from None
 
@@ -70,5 +76,5 @@ def _fails_in_any_mode(failure: NoProfile) -> bool:
     return why.kind == "timeout" or why.is_compile_error or why.cores is not None
 
 
-def _noted(profile: Profile, *notes: Note) -> Profile:
+def _add_notes(profile: Profile, *notes: Note) -> Profile:
     return replace(profile, notes=(*profile.notes, *notes))

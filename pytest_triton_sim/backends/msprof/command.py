@@ -37,11 +37,14 @@ _HASHED_FROM, _KEPT_BEFORE_HASH = 255, 72
 
 @dataclass(frozen=True)
 class ToolRun:
-    """One run of the tool. `returned` is whether the launch returned before the deadline."""
+    """One run of the tool."""
 
     exit: process.Exit
+    #: Whether the launch returned before the deadline.
     returned: bool
+    #: The folder to which the tool wrote its capture.
     output: Path
+    #: The file with all that the tool and its application printed.
     log: Path
 
 
@@ -97,6 +100,7 @@ class Msprof:
             self._interpreter(),
             *application.python_arguments,
         ]
+        # Each of these files ends a stage, and the next stage gets the whole timeout again.
         awaited = {application.receipt, *filter(None, [application.ready])}
 
         def restart_clock() -> float | None:
@@ -149,7 +153,8 @@ class Msprof:
         python, link = Path(sys.executable), self._scratch_folder / "python"
         if not link.is_symlink():
             link.symlink_to(python.parents[1])
-        if " " in (linked := str(link / python.parent.name / python.name)):
+        linked = str(link / python.parent.name / python.name)
+        if " " in linked:
             raise UserError(
                 f"msprof cannot start {sys.executable}, because its path has a space. "
                 "Set TMPDIR to a folder without one, or move the Python environment."

@@ -25,7 +25,7 @@ _INSTALL_OPERATORS = (
 
 @contextlib.contextmanager
 def judging(run: ToolRun, state: ApplicationState, request: Request) -> Iterator[None]:
-    """Gives a `NoProfile` its log, or raises `UserError` for a fault that all would meet."""
+    """Adds the log to a `NoProfile`, or raises `UserError` if every launch would fail so."""
     try:
         yield
     except NoProfile as failure:
@@ -45,7 +45,7 @@ def check_it_returned(
     if logged.stopped:
         raise timeout(state.stage, "msprof stopped the application, so its data is partial")
     if state.error:
-        raise NoProfile(_of_error(state.stage, state.error, run, request))
+        raise NoProfile(_explain_error(state.stage, state.error, run, request))
     how = f"the application {logged.crash or 'ended'}"
     if not (logged.crash or logged.finished):
         # The wrapper exits 0 whatever became of the tool.
@@ -67,14 +67,17 @@ def timeout(stage: str, detail: str) -> NoProfile:
     return NoProfile(Reason(stage, detail, "timeout"))
 
 
-def _of_error(stage: str, error: str, run: ToolRun, request: Request) -> Reason:
-    """The reason for an exception in the application, which may hold a compiler's whole output."""
+def _explain_error(stage: str, error: str, run: ToolRun, request: Request) -> Reason:
+    """Explains an exception in the application. Its text may hold a compiler's whole output."""
     said = f"{error}\n{run.exit.output}"
     if parsed := overflow.parse(said):
         found, frames = parsed
         user_file = user_files.within(request.launch.functions)
-        own = ((file, frame.line) for frame in frames if (file := user_file(*frame)))
-        file, line = next(own, (None, None))
+        file, line = None, None
+        for frame in frames:
+            if own := user_file(*frame):
+                file, line = own, frame.line
+                break
         cure = next(iter(tiles.cures(request.launch, found)), None)
         return Reason(stage, file=file, line=line, overflow=replace(found, cure=cure))
     if _NO_OPERATORS in said:

@@ -1,4 +1,4 @@
-"""Faults that every launch would meet. They end the run with their fix, and are no kernel's row."""
+"""Finds faults of the environment. Every launch would meet them, so they end the whole run."""
 
 from __future__ import annotations
 
@@ -53,24 +53,25 @@ _REFUSED = "Use msprof op --help"
 def check(run: ToolRun, failure: NoProfile, in_set_up: bool, has_options: bool = False) -> None:
     """Raises `UserError` if the environment, and not the launch, explains a failure.
 
-    A launch that `has_options` may be alone in giving the compiler a flag that it lacks.
+    If the launch `has_options` for the compiler, an unknown flag may be its own fault.
     """
     output = f"{run.exit.output}\n{failure.reason.detail}"
-    if fault := next(_faults(output, has_options), None):
+    if fault := next(_find_faults(output, has_options), None):
         line, fix = fault
         raise UserError(f"msprof cannot run: {line.strip():.300}\n{fix} Log: {run.log}")
     if failure.reason.kind == "timeout":
         return
     if in_set_up or _IMPORTING_TORCH_NPU.search(output):
-        *_, cause = (failure, *_PYTHON_ERROR.findall(output))
+        errors = _PYTHON_ERROR.findall(output)
+        last_error = errors[-1] if errors else failure
         raise UserError(
-            f"no kernel can run under msprof: {cause}\nCheck that torch, torch_npu, "
+            f"no kernel can run under msprof: {last_error}\nCheck that torch, torch_npu, "
             f"triton-ascend and CANN match. Log: {run.log}"
         )
 
 
-def _faults(output: str, has_options: bool) -> Iterator[tuple[str, str]]:
-    """The lines that tell of a fault, each with its fix."""
+def _find_faults(output: str, has_options: bool) -> Iterator[tuple[str, str]]:
+    """Yields the lines that tell of a fault, each with its fix."""
     # The tool's LLVM helpers only look up source lines.
     lines = [line for line in output.splitlines() if "llvm-" not in line]
     for fragment, fix in _FIXES.items():
@@ -80,8 +81,8 @@ def _faults(output: str, has_options: bool) -> Iterator[tuple[str, str]]:
         yield found[0], _NO_LAUNCHER
     if found := _OVERWRITTEN.search(output):
         yield found[0], toolchain.how_to_restore_triton()
-    for line in lines if not has_options else ():
-        if _UNKNOWN_FLAG in line:
+    for line in lines:
+        if _UNKNOWN_FLAG in line and not has_options:
             yield line, "This triton-ascend and CANN do not match: run `triton-sim doctor`."
     if _REFUSED in output:
         complaint = next((line for line in lines if "[ERROR]" in line), "it refused its arguments")

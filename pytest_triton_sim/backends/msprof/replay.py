@@ -35,8 +35,11 @@ _PROGRESS = "progress.json"
 class ApplicationState:
     """How far an application came by its own record, and what stopped it."""
 
+    #: The last stage that it entered.
     stage: str = "starting the application"
+    #: The exception that stopped it there.
     error: str | None = None
+    #: Caveats on its launch.
     notes: list[Note] = field(default_factory=list)
 
 
@@ -45,6 +48,11 @@ def read_progress(folder: Path) -> ApplicationState:
         return codec.loads(ApplicationState, (folder / _PROGRESS).read_bytes())
     except FileNotFoundError:
         return ApplicationState()
+
+
+def has_returned(folder: Path) -> bool:
+    """Whether a replay ran in this folder, and its launch returned."""
+    return (folder / RECEIPT).exists()
 
 
 def main() -> int:

@@ -29,6 +29,8 @@ _CANN_VERSION_FILES = (
     "version.info",
     "version.cfg",
 )
+_VERSION = re.compile(r"^(?:toolkit_running_)?version *=\[?(.+?)\]?\s*$", re.I | re.M)
+#: The packages that msprof's application imports, and what to install for each.
 PACKAGES = {
     "torch": "torch",
     "torch_npu": "torch_npu, in the release that matches torch and CANN",
@@ -40,10 +42,12 @@ PAIRS = {"3.2.0": "8.5", "3.2.1": "9.0", "3.2.2": "9.1"}
 
 @dataclass(frozen=True)
 class Toolchain:
-    """A working CANN installation. `command` starts `msprof op`."""
+    """A working CANN installation."""
 
     home: Path
+    #: The words that start `msprof op`.
     command: tuple[str, ...]
+    #: The version of each tool, by its name.
     versions: dict[str, str]
 
 
@@ -58,20 +62,23 @@ def find() -> Toolchain:
 def find_cann() -> Path:
     for variable in ("ASCEND_HOME_PATH", "ASCEND_TOOLKIT_HOME"):
         if value := os.environ.get(variable):
-            if not (home := Path(value).absolute()).is_dir():
-                raise UserError(f"{variable} is {value}, which is not a folder. {_set_up_cann()}")
+            home = Path(value).absolute()
+            if not home.is_dir():
+                raise UserError(
+                    f"{variable} is {value}, which is not a folder. {_how_to_set_up_cann()}"
+                )
             return home
-    raise UserError(f"CANN is not set up: ASCEND_HOME_PATH is not set. {_set_up_cann()}")
+    raise UserError(f"CANN is not set up: ASCEND_HOME_PATH is not set. {_how_to_set_up_cann()}")
 
 
 def find_msprof(home: Path) -> tuple[str, ...]:
-    if wrapper := shutil.which("msprof") or _executable(home, _WRAPPERS):
+    if wrapper := shutil.which("msprof") or _find_program(home, _WRAPPERS):
         return (str(Path(wrapper).absolute()), "op")
-    if tool := _executable(home, _TOOLS):
+    if tool := _find_program(home, _TOOLS):
         return (tool,)
     raise UserError(
         f"msprof is neither on PATH nor in {home}. It is part of the CANN toolkit, not of the "
-        f"runtime packages. {_set_up_cann()}"
+        f"runtime packages. {_how_to_set_up_cann()}"
     )
 
 
@@ -93,7 +100,8 @@ def check_package(name: str) -> Path:
 
 
 def how_to_restore_triton() -> str:
-    if (version := package_version("triton-ascend")) == "unknown":
+    version = package_version("triton-ascend")
+    if version == "unknown":
         return "Install the triton-ascend that was released for your CANN."
     return (
         "Upstream Triton has overwritten triton-ascend's files. From the index that it came from, "
@@ -113,10 +121,10 @@ def why_mismatched(tools: Mapping[str, str]) -> str | None:
 
 def versions(home: Path, command: tuple[str, ...]) -> dict[str, str]:
     """The tools' versions, read from files since the 26.0 line has no --version."""
-    tool = Path(_executable(home, _TOOLS) or command[0])
+    tool = Path(_find_program(home, _TOOLS) or command[0])
     return {
-        "cann": _version_in(home, _CANN_VERSION_FILES) or home.resolve().name,
-        "msprof": _version_in(home, [_TOOL_VERSION_FILE]) or _digest(tool),
+        "cann": _read_version(home, _CANN_VERSION_FILES) or home.resolve().name,
+        "msprof": _read_version(home, [_TOOL_VERSION_FILE]) or _digest(tool),
         "triton-ascend": package_version("triton-ascend"),
         "torch_npu": package_version("torch_npu"),
     }
@@ -129,14 +137,12 @@ def package_version(distribution: str) -> str:
         return "unknown"
 
 
-def _version_in(home: Path, patterns: Iterable[str]) -> str | None:
-    for path in (path for pattern in patterns for path in sorted(home.glob(pattern))):
-        with contextlib.suppress(OSError):
-            text = path.read_text("utf-8", "replace")
-            if found := re.search(
-                r"^(?:toolkit_running_)?version *=\[?(.+?)\]?\s*$", text, re.I | re.M
-            ):
-                return found[1].strip()
+def _read_version(home: Path, patterns: Iterable[str]) -> str | None:
+    for pattern in patterns:
+        for path in sorted(home.glob(pattern)):
+            with contextlib.suppress(OSError):
+                if found := _VERSION.search(path.read_text("utf-8", "replace")):
+                    return found[1].strip()
     return None
 
 
@@ -147,11 +153,14 @@ def _digest(program: Path) -> str:
         return "unknown"
 
 
-def _executable(home: Path, places: Iterable[str]) -> str | None:
-    return next(filter(None, (shutil.which(str(home / place)) for place in places)), None)
+def _find_program(home: Path, places: Iterable[str]) -> str | None:
+    for place in places:
+        if program := shutil.which(str(home / place)):
+            return program
+    return None
 
 
-def _set_up_cann() -> str:
+def _how_to_set_up_cann() -> str:
     for folder in host.install_folders():
         for pattern in ("cann/set_env.sh", "ascend-toolkit/set_env.sh", "cann-*/set_env.sh"):
             if scripts := sorted(folder.glob(pattern)):

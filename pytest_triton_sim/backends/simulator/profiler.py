@@ -12,27 +12,29 @@ from pytest_triton_sim.backends.msprof.command import Msprof, ToolRun, private_f
 from pytest_triton_sim.backends.msprof.replay import ApplicationState
 from pytest_triton_sim.backends.msprof.toolchain import Toolchain
 from pytest_triton_sim.backends.protocol import Application, NoProfile, Request
-from pytest_triton_sim.backends.simulator.result import profile_of
+from pytest_triton_sim.backends.simulator.result import read_result
 from pytest_triton_sim.compiler import releases
 from pytest_triton_sim.model import Note, Profile
 
 
 class Simulator:
+    simulates = True
+
     def __init__(self, tools: Toolchain, soc: str, slot_count: int) -> None:
         self._msprof, self._soc, self._slot_count = Msprof(tools), soc, slot_count
         self._triton = tools.versions.get("triton-ascend", "")
 
     def replay(self, request: Request) -> Profile:
         folder = private_folder(request.folder / "replay")
-        application = applications.of_launch(request, folder)
+        application = applications.for_replay(request, folder)
         run = self._run(application, folder, request)
-        return self._profile(run, replay.read_progress(folder), request, application.symbol)
+        return self._make_profile(run, replay.read_progress(folder), request, application.symbol)
 
     def drive(self, request: Request) -> Profile:
-        driver = applications.of_driver(request)
+        driver = applications.for_driver(request)
         run = self._run(driver, private_folder(request.folder / "driver"), request)
         state = applications.driver_state("simulating the driver", driver, run)
-        return self._profile(run, state, request, driver.symbol)
+        return self._make_profile(run, state, request, driver.symbol)
 
     def _run(self, application: Application, folder: Path, request: Request) -> ToolRun:
         # --aic-metrics could only drop rows.
@@ -40,12 +42,13 @@ class Simulator:
         with slots.hold(self._slot_count):
             return self._msprof.run(flags, application, folder, request.timeout)
 
-    def _profile(
+    def _make_profile(
         self, run: ToolRun, state: ApplicationState, request: Request, symbol: str
     ) -> Profile:
         try:
-            profile = profile_of(run, state, request, symbol, self._soc)
+            profile = read_result(run, state, request, symbol, self._soc)
         except NoProfile as failure:
+            # A grid with more programs than cores may be what the simulator could not take.
             launch, why = request.launch, failure.reason
             programs = math.prod(launch.grid)
             cores = chips.nearest_chip(self._soc).cores_for(launch.multiplies)
@@ -54,6 +57,7 @@ class Simulator:
             if programs > cores and has_started and not is_looped:
                 failure.reason = replace(why, programs=programs, cores=cores)
             raise
-        lacks_pipeline = chips.is_950(self._soc) and self._triton.startswith("3.2.0")
-        notes = (*profile.notes, *state.notes, *[Note("no-950-pipeline")] * lacks_pipeline)
+        notes = (*profile.notes, *state.notes)
+        if chips.is_950(self._soc) and self._triton.startswith("3.2.0"):
+            notes += (Note("no-950-pipeline"),)
         return replace(profile, notes=notes)

@@ -19,7 +19,7 @@ from pytest_triton_sim.captures.errors import CaptureError
 from pytest_triton_sim.model import Note, Profile
 
 
-def profile_of(
+def read_result(
     simulation: ToolRun, state: ApplicationState, request: Request, symbol: str, soc: str
 ) -> Profile:
     """Reads the capture of a finished simulation, or raises `NoProfile` or `UserError`."""
@@ -27,14 +27,15 @@ def profile_of(
     with endings.judging(simulation, state, request):
         try:
             _check_it_ended(simulation, logged, state, request)
-            profile = _read(simulation, logged, request, symbol, soc)
+            profile = _read_capture(simulation, logged, request, symbol, soc)
         except NoProfile as failure:
             failure.reason = replace(failure.reason, logged=logged.error)
             raise
     notes = profile.notes
     if logged.error:
         notes += (Note("simulator-error", {"line": logged.error}),)
-    if how := "hung" if simulation.exit.timed_out else logged.crash:
+    how = "hung" if simulation.exit.timed_out else logged.crash
+    if how:
         notes += (Note("unclean-exit", {"how": how}),)
     return replace(profile, notes=notes, log=str(simulation.log))
 
@@ -45,7 +46,8 @@ def parser_threads() -> int:
 
 
 def when_parser_hangs() -> str:
-    if not (threads := parser_threads()):
+    threads = parser_threads()
+    if not threads:
         return "It always hangs on a host with one CPU: use a larger host."
     return (
         f"It hangs when the cores of a launch number exactly {threads} (0.6 x this host's "
@@ -71,7 +73,9 @@ def _check_it_ended(
         raise timeout("simulating", "msprof's own timeout left partial data")
 
 
-def _read(simulation: ToolRun, logged: log.Log, request: Request, symbol: str, soc: str) -> Profile:
+def _read_capture(
+    simulation: ToolRun, logged: log.Log, request: Request, symbol: str, soc: str
+) -> Profile:
     from pytest_triton_sim.captures.profile import read_profile
 
     try:
@@ -96,6 +100,6 @@ def _read(simulation: ToolRun, logged: log.Log, request: Request, symbol: str, s
 
 def _why_empty(logged: log.Log, symbol: str) -> str:
     if logged.kernels:
-        cause = "recorded no instructions" if logged.finished else "ended without writing tables"
-        return f"msprof saw {symbol} start, but {cause}"
+        outcome = "recorded no instructions" if logged.finished else "ended without writing tables"
+        return f"msprof saw {symbol} start, but {outcome}"
     return endings.why_unseen(logged, symbol)

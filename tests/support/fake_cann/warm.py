@@ -42,7 +42,7 @@ def serve(path):
     with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as server:
         server.bind(path)
         server.listen()
-        signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+        signal.signal(signal.SIGCHLD, _reap)
         _when_over(lambda: os.read(0, 1), lambda: os._exit(0))  # The tests have ended.
         print("ready", flush=True)
         while True:
@@ -85,6 +85,12 @@ def run(order, descriptors):
         runpy.run_module(program, run_name="__main__", alter_sys=True)
     else:
         exec(program, {})
+
+
+def _reap(*_):
+    with contextlib.suppress(ChildProcessError):
+        while os.waitpid(-1, os.WNOHANG)[0]:
+            pass
 
 
 def _when_over(wait, then):
