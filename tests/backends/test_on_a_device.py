@@ -43,40 +43,40 @@ TEST_RESULTS = """
         assert launched(silent).shape == (2**16,)
 """
 FALLBACK = "--triton-sim-fallback=board"
+TEST_PLAIN = """
+    def test_plain():
+        for each in (slowed, always_slow):
+            each[(2,)](torch.ones(128, device="npu"), torch.zeros(128, device="npu"), BLOCK=64)
+"""
 
 
-def write_one(project, name, value="x + x"):
-    tensors = 'torch.ones(128, device="npu"), torch.zeros(128, device="npu")'
-    test = f"def test_{name}():\n    {name}[(2,)]({tensors}, BLOCK=64)\n"
-    project.write(f"test_{name}.py", kernel(name, value), test)
-
-
-def write_edited(project, value, decorator):
-    test = TEST_TUNED.replace("tuned", "edited")
-    project.write("test_edited.py", kernel("edited", value, decorator), test)
+def write_project(project, is_edited):
+    """It is one file, since on a device each file takes a new process."""
+    project.write(
+        "test_op.py",
+        "from triton.runtime.libentry import libentry\n",
+        kernel("tuned", decorator=TUNED),
+        kernel("entered", "x * 10", "@libentry()"),
+        kernel("warmed"),
+        kernel("always_slow"),
+        kernel("slowed", "x * x" if is_edited else "x + x"),
+        kernel("edited", "tl.exp(x)", TUNED.replace("128", "64") if is_edited else TUNED),
+        TEST_TUNED,
+        TEST_TUNED.replace("tuned", "edited"),
+        TEST_WARMED,
+        TEST_PLAIN,
+    )
 
 
 @pytest.fixture(scope="module")
 def runs(ascend_host):
     """A first run, and a second that is held to it after the kernels and the host have changed."""
     with ascend_host(has_npu=True) as (cann, project):
-        project.write("test_tuned.py", kernel("tuned", decorator=TUNED), TEST_TUNED)
-        project.write(
-            "test_warmed.py",
-            "from triton.runtime.libentry import libentry\n",
-            kernel("entered", "x * 10", "@libentry()"),
-            kernel("warmed"),
-            TEST_TUNED[: TEST_TUNED.index("    def test_tuned")],
-            TEST_WARMED,
-        )
-        write_edited(project, "x + x", TUNED)
-        write_one(project, "slowed")
-        write_one(project, "always_slow")
+        write_project(project, is_edited=False)
         cann.act(tool="own-timeout", kernels={"always_slow": "hang"})
         first = project.run(FALLBACK, "--triton-sim-report=json:base.json")
 
-        write_edited(project, "tl.exp(x)", TUNED.replace("128", "64"))
-        write_one(project, "slowed", "x * x")
+        write_project(project, is_edited=True)
         faults = {"slowed": "hang", "always_slow": "hang"}
         cann.act(tool="own-timeout", kernels=faults, prefers_blocks=True)
         return first, project.run(FALLBACK, "--triton-sim-baseline=base.json")

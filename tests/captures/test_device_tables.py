@@ -33,7 +33,8 @@ def test_a_row_for_each_kernel_and_a_case_for_each_shape_heaviest_first(diagnose
     for capture in (table, tmp_path):
         found = [(c["kernel"], c["microseconds"], c["launches"]) for c in diagnose(capture)]
         assert found == [("heavy", 40, 3), ("heavy", 5, 1), ("light", 100, 1)]
-    case = diagnose(table)[0]
+    case, second, _ = diagnose(table)
+    assert (second["id"], second["numbered_from"]) == (f"{case['id']}#2", case["id"])
     assert case["tensors"] == {"input0": {"shape": [64, 128], "dtype": "bfloat16"}}
     assert case["spread"] == {"runs": 3, "low": 30, "high": 80, "percent": 125, "mean": 50}
     assert (case["evidence"], case["cycles"], case["hot_lines"]) == ("board", 72_000, [])

@@ -84,8 +84,9 @@ def _make_row(operator: str, name: str, cases: list[Case]) -> KernelResult:
     numbered = []
     for case in sorted(cases, key=lambda case: -microseconds_in_all(case)):
         counts[case.id] += 1
-        suffix = f"#{counts[case.id]}" if counts[case.id] > 1 else ""
-        numbered.append(replace(case, id=case.id + suffix))
+        if counts[case.id] > 1:
+            case = replace(case, id=f"{case.id}#{counts[case.id]}", numbered_from=case.id)
+        numbered.append(case)
     return KernelResult(f"{operator}::{name}", name, operator, 0, "profiled", "", tuple(numbered))
 
 
