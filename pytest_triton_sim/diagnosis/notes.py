@@ -103,7 +103,7 @@ SENTENCES = {
     "sampled-uneven-loop": _SAMPLED_LOOP + _MAY_DIFFER,
     "sampled-grid": _SAMPLED_GRID,
     "sampled-uneven-grid": _SAMPLED_GRID + _MAY_DIFFER,
-    "replay-too-long": "a replay took too long and was given up, so a finding may be missing",
+    "what-if-too-long": "a what-if took too long and was given up, so a finding may be missing",
     "wait-without-signal": "a wait between Cube and Vector found no signal, and was not timed",
     # A capture's.
     "no-elapsed-time": "elapsed cycles are unknown: there is no trace.json and no logged duration",

@@ -25,7 +25,7 @@ def schedule_launch(walked: WalkedLaunch, costs: CostModel) -> Schedules:
     counter = StepCounter(walked.limits.most_steps, walked.steps)
     return [
         schedule_block(traces, costs, counter.count_steps, walked.limits)
-        for traces in walked.grid.variants
+        for traces in walked.grid.classes
     ]
 
 
@@ -55,7 +55,7 @@ def _describe_busiest_cores(
     """Takes the busiest group of cores, and describes its busiest member of each kind."""
     kinds = walked.grid.cores
     number, time = sharing.busiest(times)
-    classes = tally(walked.grid.variant_of[number :: walked.cores])
+    classes = tally(walked.grid.class_of[number :: walked.cores])
     loads = [max(0, round(each.finish - each.starting - costs.launch_cycles)) for each in times]
     loads += [0] * (walked.cores - len(loads))
 
@@ -82,7 +82,7 @@ def share_chip(
     walked: WalkedLaunch, schedules: Schedules, costs: CostModel
 ) -> list[sharing.CoreTime]:
     """Returns the time of each group of cores that gets a block."""
-    class_of = walked.grid.variant_of
+    class_of = walked.grid.class_of
     if not len(class_of):
         return [sharing.CoreTime(0, 0, {})]
     spans, needs = spans_and_needs(walked, schedules, costs)

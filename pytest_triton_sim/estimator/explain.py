@@ -8,7 +8,7 @@ from typing import Any
 from pytest_triton_sim.estimator import sharing, timeline
 from pytest_triton_sim.estimator.bound import bound
 from pytest_triton_sim.estimator.causes import find_causes
-from pytest_triton_sim.estimator.causes.replay import Replay
+from pytest_triton_sim.estimator.causes.what_if import WhatIf
 from pytest_triton_sim.estimator.chrome_trace import chrome_trace
 from pytest_triton_sim.estimator.costs import CostModel
 from pytest_triton_sim.estimator.estimate import core_name, estimate, schedule_launch, share_chip
@@ -34,13 +34,13 @@ def explain(walked: WalkedLaunch, costs: CostModel) -> tuple[Profile, dict[str, 
             return None
         return replace(core, activity=timeline.draw_activity(line, names.index(core.name)))
 
-    causes, is_whole = find_causes(Replay(walked, costs, schedules, time, cycles, least))
+    causes, is_whole = find_causes(WhatIf(walked, costs, schedules, time, cycles, least))
     explained = replace(
         profile,
         cube=with_activity(profile.cube),
         vector=with_activity(profile.vector),
         bound=least,
         causes=causes,
-        notes=profile.notes + (() if is_whole else (Note("replay-too-long"),)),
+        notes=profile.notes + (() if is_whole else (Note("what-if-too-long"),)),
     )
     return explained, chrome_trace(line, walked, names, costs.chip.mhz)

@@ -35,7 +35,7 @@ def note_walk(machine: IrMachine, places: Places) -> Iterator[Note]:
 def note_grid(grid: WalkedGrid) -> Iterator[Note]:
     if not grid.exact:
         kind = "sampled-grid" if grid.representative else "sampled-uneven-grid"
-        yield Note(kind, {"walked": grid.walked, "blocks": len(grid.variant_of)})
+        yield Note(kind, {"walked": grid.walked, "blocks": len(grid.class_of)})
 
 
 def _note_at(place: Place | None, kind: str, **figures: str) -> Note:

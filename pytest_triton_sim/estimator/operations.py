@@ -5,10 +5,6 @@ from __future__ import annotations
 from collections import Counter
 from typing import Any, Literal, NamedTuple
 
-from pytest_triton_sim.chips import ASCEND_910B
-
-#: The 910B's, for `causes/`. All other code asks the chip's `Architecture`.
-UB_BLOCK_BYTES = ASCEND_910B.ub_block_bytes
 #: The flag by which MMAD hands one part of L0A and L0B back to MTE1.
 L0_FREE = ("CUBE", "MTE1", "L0")
 
@@ -131,7 +127,3 @@ def scheduling_steps(trace: Trace) -> int:
     """About how many steps the scheduler takes for a trace. Most loops settle in three rounds."""
     loops = [each for each in trace if isinstance(each, TraceLoop)]
     return len(trace) + sum(scheduling_steps(loop.body) * min(loop.times, 3) for loop in loops)
-
-
-def ceil_div(size: int, unit: int) -> int:
-    return -(-size // unit)

@@ -15,11 +15,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pytest_triton_sim.chips import ASCEND_910B
 from pytest_triton_sim.estimator.costs import CostModel
-from pytest_triton_sim.estimator.operations import Operation, ceil_div
+from pytest_triton_sim.estimator.operations import Operation
 from pytest_triton_sim.estimator.schedule import CoreSchedule
 from pytest_triton_sim.model import Footprint
+from pytest_triton_sim.system.arithmetic import cdiv
 
 #: What blocks share, in the order of the columns of their demands.
 LIMITS = ("memory", "line", "signals", "lock")
@@ -58,9 +58,7 @@ class CoreTime:
 
 
 def traffic(
-    totals: Iterable[tuple[Operation, float]],
-    storage_bytes: Sequence[int],
-    line_bytes: int = ASCEND_910B.l2_line_bytes,
+    totals: Iterable[tuple[Operation, float]], storage_bytes: Sequence[int], line_bytes: int
 ) -> Traffic:
     """Adds up the traffic of operations, each given with how often the launch runs it."""
     moved: defaultdict[int | None, float] = defaultdict(float)
@@ -76,7 +74,7 @@ def traffic(
     sizes = dict(enumerate(storage_bytes))
     read_once = [min(moved[n] - written[n], size) for n, size in sizes.items()]
     written_once = [min(written[n], size) for n, size in sizes.items()]
-    lines = {n: ceil_div(size, line_bytes) for n, size in sizes.items() if size and moved[n]}
+    lines = {n: cdiv(size, line_bytes) for n, size in sizes.items() if size and moved[n]}
     hottest = max(lines, key=lambda n: requests[n] / lines[n], default=None)
     return Traffic(
         total=total,
@@ -147,7 +145,7 @@ def run_grid(
     For every block, `spans` has its cycles alone on the chip and `needs` its demands.
     """
     cores = min(cores, len(spans))
-    waves = ceil_div(len(spans), cores)
+    waves = cdiv(len(spans), cores)
     present = _by_wave(np.ones(len(spans)), waves, cores)
     own, needs = _by_wave(spans, waves, cores), _by_wave(needs, waves, cores)
     alone = own.sum(axis=0)

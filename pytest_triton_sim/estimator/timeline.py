@@ -54,7 +54,7 @@ def make_timeline(
     walked: WalkedLaunch, schedules: Schedules, number: int, time: CoreTime
 ) -> Timeline:
     """Lays the blocks of the group of cores with that `number` end to end."""
-    classes = walked.grid.variant_of[number :: walked.cores].tolist()
+    classes = walked.grid.class_of[number :: walked.cores].tolist()
     starting = max(time.starting, 0) / max(len(classes), 1)
     slices: list[Slice] = []
     skipped: list[tuple[float, float]] = []

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pytest_triton_sim.chips import Chip
+from pytest_triton_sim.chips import Architecture, Chip
 from pytest_triton_sim.compiler.ir.reader import Module
 from pytest_triton_sim.compiler.masks import Untrimmed
 from pytest_triton_sim.estimator import notes, sharing
@@ -52,6 +52,8 @@ class WalkedLaunch:
     """All that is known of a launch before its operations are priced."""
 
     launch: Launch
+    #: That of the chip that it was walked for.
+    architecture: Architecture
     grid: WalkedGrid
     #: How many blocks the chip runs at once.
     cores: int
@@ -103,9 +105,9 @@ def walk_launch(
     launched = (min(blocks, cores),) if looped else launch.grid
     grid = walk_grid(machine, given, launched)
 
-    counts = [[count_operations(trace) for trace in traces] for traces in grid.variants]
+    counts = [[count_operations(trace) for trace in traces] for traces in grid.classes]
     totals: Counter[Operation] = Counter()
-    for block_class, size in tally(grid.variant_of):
+    for block_class, size in tally(grid.class_of):
         for core in counts[block_class]:
             totals.update({op: times * size for op, times in core.items()})
     traffic = sharing.traffic(totals.items(), reachable_bytes(launch), arch.l2_line_bytes)
@@ -132,10 +134,11 @@ def walk_launch(
     sites = read_sites(module, launch, looped)
     sizes = [storage.size for storage in launch.storages]
     addresses = walk_addresses(
-        machine.fresh(addresses=True), given, launched, sizes, sites.grid_loops, grid.variant_of
+        machine.fresh(addresses=True), given, launched, sizes, sites.grid_loops, grid.class_of
     )
     return WalkedLaunch(
         launch=launch,
+        architecture=arch,
         grid=grid,
         cores=cores,
         counts=counts,

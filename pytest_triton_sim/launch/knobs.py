@@ -12,6 +12,7 @@ from dataclasses import dataclass
 
 from pytest_triton_sim.launch.spec import Launch
 from pytest_triton_sim.launch.tiles import constant_sizes, is_dimension, tile_sizes
+from pytest_triton_sim.system.arithmetic import cdiv
 
 
 @dataclass(frozen=True)
@@ -164,7 +165,3 @@ def even_sizes(length: int, programs: int) -> list[int]:
         exact = cdiv(length, max(programs, 1) * waves)
         sizes += [cdiv(exact, LIMITS.alignment) * LIMITS.alignment, exact]
     return list(dict.fromkeys(sizes))
-
-
-def cdiv(length: int, size: int) -> int:
-    return -(-length // size)

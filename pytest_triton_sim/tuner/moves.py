@@ -7,8 +7,9 @@ import math
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-from pytest_triton_sim.launch.knobs import cdiv, even_sizes, extents
+from pytest_triton_sim.launch.knobs import even_sizes, extents
 from pytest_triton_sim.measure.measurement import Measurement
+from pytest_triton_sim.system.arithmetic import cdiv
 from pytest_triton_sim.tuner.space import Point, Space
 
 #: The values to try of each launch option. The first is its default.

@@ -9,10 +9,11 @@ from typing import Any
 
 from pytest_triton_sim.launch import host_table, spec
 from pytest_triton_sim.launch.host_table import HostTable
-from pytest_triton_sim.launch.knobs import Knobs, cdiv, grid_for, knobs
+from pytest_triton_sim.launch.knobs import Knobs, grid_for, knobs
 from pytest_triton_sim.launch.spec import Launch
 from pytest_triton_sim.launch.values import display
 from pytest_triton_sim.measure.measurement import LaunchFile
+from pytest_triton_sim.system.arithmetic import cdiv
 
 #: Sizes and options by name, and the sizes of open grid axes by number.
 Point = Mapping[str | int, Any]

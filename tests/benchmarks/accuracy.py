@@ -128,7 +128,7 @@ def linearize(constants):
     quick = [
         number
         for number, (_, walked) in enumerate(LAUNCHES)
-        if sum(map(scheduling_steps, itertools.chain(*walked.grid.variants))) <= MOST_STEPS
+        if sum(map(scheduling_steps, itertools.chain(*walked.grid.classes))) <= MOST_STEPS
     ]
     settings = [constants, *(constants | {k: v * math.exp(STEP)} for k, v in constants.items())]
     rows, kernels = [], []

@@ -1,15 +1,15 @@
 """Finds what a launch loses time to, by asking of each cause what the time would be without it.
 
-Such a question is a what-if: the launch is scheduled again with some operations rewritten. `replay`
-answers it. Each other module has the causes of one kind, and gives a finding with figures and a
-gain. `diagnosis` decides which findings are worth telling, and words them.
+Such a question is a what-if: the launch is scheduled again with some operations rewritten.
+`what_if.py` answers it. Each other module has the causes of one kind, and gives a finding with
+figures and a gain. `diagnosis` decides which findings are worth telling, and words them.
 """
 
 from __future__ import annotations
 
 from pytest_triton_sim.compiler.failures import Refusal
 from pytest_triton_sim.estimator.causes import accesses, arithmetic, grid, tiles, waits
-from pytest_triton_sim.estimator.causes.replay import Replay
+from pytest_triton_sim.estimator.causes.what_if import WhatIf
 from pytest_triton_sim.model import Finding
 
 #: Of equal gains the earlier goes first, so the more specific causes lead.
@@ -30,7 +30,7 @@ _CAUSES = (
 )
 
 
-def find_causes(what_if: Replay) -> tuple[tuple[Finding, ...], bool]:
+def find_causes(what_if: WhatIf) -> tuple[tuple[Finding, ...], bool]:
     """The causes, and whether every what-if ran to its end."""
     found, is_whole = list(accesses.out_of_bounds(what_if.walked)), True
     for cause in _CAUSES:

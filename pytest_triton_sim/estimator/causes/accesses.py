@@ -6,16 +6,17 @@ from collections.abc import Iterator
 
 from pytest_triton_sim.estimator import sharing
 from pytest_triton_sim.estimator.causes.limits import LIMITS
-from pytest_triton_sim.estimator.causes.replay import (
+from pytest_triton_sim.estimator.causes.what_if import (
     Blocks,
-    Replay,
+    WhatIf,
     is_tile_transfer,
     scaled,
     tensor_name,
 )
-from pytest_triton_sim.estimator.operations import UB_BLOCK_BYTES, Operation, ceil_div
+from pytest_triton_sim.estimator.operations import Operation
 from pytest_triton_sim.estimator.walked import WalkedLaunch, reachable_bytes
 from pytest_triton_sim.model import Figures, Finding
+from pytest_triton_sim.system.arithmetic import cdiv
 
 
 def out_of_bounds(walked: WalkedLaunch) -> Iterator[Finding]:
@@ -39,13 +40,13 @@ def out_of_bounds(walked: WalkedLaunch) -> Iterator[Finding]:
             "tensor": name,
             "verb": "writes" if overrun.writes else "reads",
             "where": "before the start" if overrun.bytes < 0 else "past the end",
-            "elements": ceil_div(abs(overrun.bytes), tensor.itemsize),
+            "elements": cdiv(abs(overrun.bytes), tensor.itemsize),
             "holds": launch.storages[overrun.storage].size // tensor.itemsize,
         }
         yield Finding("out-of-bounds", abs(overrun.bytes), 0, *place, figures=figures)
 
 
-def scattered_access(what_if: Replay) -> Finding | None:
+def scattered_access(what_if: WhatIf) -> Finding | None:
     """What if each tile were moved in one contiguous run?"""
     walked, lowered = what_if.walked, what_if.walked.sites.lowered
     runs = {op: run for op in walked.totals if (run := _short_run(op, walked))}
@@ -84,7 +85,7 @@ def scattered_access(what_if: Replay) -> Finding | None:
     return what_if.finding("scattered-access", cycles, runs[worst], there, figures)
 
 
-def _kind_of_scatter(what_if: Replay, site: int, run_bytes: int) -> str:
+def _kind_of_scatter(what_if: WhatIf, site: int, run_bytes: int) -> str:
     walked = what_if.walked
     if site not in walked.sites.lowered:
         return "strided" if run_bytes < LIMITS.short_run_bytes else "unaligned"
@@ -109,10 +110,10 @@ def _short_run(op: Operation, walked: WalkedLaunch) -> int:
     run = op.size // op.bursts
     if "ub" not in op.route:
         return run if run < LIMITS.short_run_bytes_for_cube else 0
-    return run if run < LIMITS.short_run_bytes or run % UB_BLOCK_BYTES else 0
+    return run if run < LIMITS.short_run_bytes or run % walked.architecture.ub_block_bytes else 0
 
 
-def repeated_loads(what_if: Replay) -> Finding | None:
+def repeated_loads(what_if: WhatIf) -> Finding | None:
     """What if each program loaded each of its tiles only once?"""
     walked, reloads = what_if.walked, what_if.walked.addresses.reloads
     parts = {
@@ -141,11 +142,11 @@ def repeated_loads(what_if: Replay) -> Finding | None:
     )
 
 
-def memory_bound(what_if: Replay) -> Finding | None:
+def memory_bound(what_if: WhatIf) -> Finding | None:
     return _contended(what_if) or _reread(what_if)
 
 
-def _contended(what_if: Replay) -> Finding | None:
+def _contended(what_if: WhatIf) -> Finding | None:
     """What if the cores did not queue for the same few bytes?"""
     walked, traffic, queueing = what_if.walked, what_if.walked.traffic, what_if.time.queueing
     if traffic.hottest is None:
@@ -162,7 +163,7 @@ def _contended(what_if: Replay) -> Finding | None:
     return what_if.finding("memory-bound", cycles, queueing["line"] / what_if.cycles, asks, figures)
 
 
-def _reread(what_if: Replay) -> Finding | None:
+def _reread(what_if: WhatIf) -> Finding | None:
     """What if fewer programs loaded the same bytes? That counts only while bandwidth is in use."""
     walked, traffic = what_if.walked, what_if.walked.traffic
     in_use = sharing.memory_cycles(traffic, what_if.costs) / what_if.cycles

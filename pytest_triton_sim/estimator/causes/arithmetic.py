@@ -8,7 +8,7 @@ from collections.abc import Collection
 
 from pytest_triton_sim.estimator.bound import filled_parts, peak_cycles
 from pytest_triton_sim.estimator.causes.limits import LIMITS
-from pytest_triton_sim.estimator.causes.replay import Replay, scaled
+from pytest_triton_sim.estimator.causes.what_if import WhatIf, scaled
 from pytest_triton_sim.estimator.costs import price
 from pytest_triton_sim.estimator.operations import Operation
 from pytest_triton_sim.estimator.sites import tile_elements
@@ -21,7 +21,7 @@ from pytest_triton_sim.model import Figures, Finding
 _SHUFFLES = ("VNCHWCONV", "VGATHER", "VREDUCEV2")
 
 
-def scalar_lowering(what_if: Replay) -> Finding | None:
+def scalar_lowering(what_if: WhatIf) -> Finding | None:
     """What if no loop over elements ran on the scalar unit? Vector would do it almost for free."""
     walked, lowered = what_if.walked, what_if.walked.sites.lowered
     programs = walked.work.blocks
@@ -54,7 +54,7 @@ def scalar_lowering(what_if: Replay) -> Finding | None:
     return what_if.finding("scalar-lowering", cycles, what_if.share(ops), there, figures)
 
 
-def _kind_of_loop(what_if: Replay, worst: Operation, on_its_line: list[Operation]) -> str:
+def _kind_of_loop(what_if: WhatIf, worst: Operation, on_its_line: list[Operation]) -> str:
     """Why an operation runs element by element."""
     is_lowered = worst.site in what_if.walked.sites.lowered
     applied = what_if.walked.operations(worst.site)
@@ -71,7 +71,7 @@ def _kind_of_loop(what_if: Replay, worst: Operation, on_its_line: list[Operation
     return "integers"
 
 
-def masked_work(what_if: Replay) -> Finding | None:
+def masked_work(what_if: WhatIf) -> Finding | None:
     """What if Vector computed only on the lanes that masks leave?"""
     walked, filled = what_if.walked, filled_parts(what_if.walked)
     ops = {
@@ -108,7 +108,7 @@ def _masked_size(launch: Launch, tile: Collection[int | None], filled: float) ->
     return sizes[0] if len(sizes) == 1 and not sizes[0].changes_results else None
 
 
-def vector_bound(what_if: Replay) -> Finding | None:
+def vector_bound(what_if: WhatIf) -> Finding | None:
     """What if the instructions that lose most against the peak rate ran at that rate?"""
     costs, totals = what_if.costs, what_if.walked.totals
     cycles = {op: price(costs, op)[0] for op in _on_vector(what_if)}
@@ -138,7 +138,7 @@ def vector_bound(what_if: Replay) -> Finding | None:
     return what_if.finding("vector-bound", after, min(1.0, float(value)), dear, figures)
 
 
-def compute_bound(what_if: Replay) -> Finding | None:
+def compute_bound(what_if: WhatIf) -> Finding | None:
     """What if multiplies had 16-bit operands, with a quarter of the steps and half the bytes?"""
     ops = [op for op in what_if.walked.totals if op.kind == "mmad"]
     wide = {op for op in ops if op.element in ("f32", "hf32")}
@@ -155,5 +155,5 @@ def compute_bound(what_if: Replay) -> Finding | None:
     return what_if.finding("compute-bound", cycles, value, wide, {"kind": "fp32"})
 
 
-def _on_vector(what_if: Replay) -> list[Operation]:
+def _on_vector(what_if: WhatIf) -> list[Operation]:
     return [op for op in what_if.walked.totals if op.kind in ("vector", "chained_vector")]

@@ -8,12 +8,12 @@ from dataclasses import replace
 import numpy as np
 
 from pytest_triton_sim.estimator.causes.limits import LIMITS
-from pytest_triton_sim.estimator.causes.replay import Replay, scaled
+from pytest_triton_sim.estimator.causes.what_if import WhatIf, scaled
 from pytest_triton_sim.estimator.sites import START_SITE
 from pytest_triton_sim.model import Figures, Finding
 
 
-def idle_cores(what_if: Replay) -> Finding | None:
+def idle_cores(what_if: WhatIf) -> Finding | None:
     """What if more programs shared the work? A round's latency stays, however little it moves."""
     spans, cores = what_if.blocks.spans, what_if.walked.cores
     if len(spans) >= cores:
@@ -30,7 +30,7 @@ def idle_cores(what_if: Replay) -> Finding | None:
     return _finding(what_if, "idle-cores", least, len(spans) / cores, figures)
 
 
-def imbalance(what_if: Replay) -> Finding | None:
+def imbalance(what_if: WhatIf) -> Finding | None:
     """What if all programs were of one size, and every core had as many?"""
     spans, cores = what_if.blocks.spans, what_if.walked.cores
     loads = np.bincount(np.arange(len(spans)) % cores, spans)
@@ -45,7 +45,7 @@ def imbalance(what_if: Replay) -> Finding | None:
     return _finding(what_if, "imbalance", cycles, value, figures)
 
 
-def program_overhead(what_if: Replay) -> Finding | None:
+def program_overhead(what_if: WhatIf) -> Finding | None:
     """What if fewer programs looped over the work, so that their transfers overlapped?"""
     spans, cores = what_if.blocks.spans, what_if.walked.cores
     value = what_if.time.starting / what_if.cycles
@@ -67,14 +67,14 @@ def program_overhead(what_if: Replay) -> Finding | None:
     return _finding(what_if, "program-overhead", least, value, figures)
 
 
-def _finding(what_if: Replay, rule: str, cycles: float, value: float, figures: Figures) -> Finding:
+def _finding(what_if: WhatIf, rule: str, cycles: float, value: float, figures: Figures) -> Finding:
     """A finding on the line where a program takes its share of the work."""
     found = what_if.finding(rule, cycles, value, what_if.spent, figures)
     file, line = what_if.walked.sites.plain[START_SITE]
     return replace(found, file=file, line=line)
 
 
-def _overlap(what_if: Replay) -> float:
+def _overlap(what_if: WhatIf) -> float:
     """The part of a block's time that is left in a loop with two buffers: its busiest pipe's."""
     core, *others = what_if.schedules[what_if.typical]
     if others or what_if.walked.ub_needed > 1 / 2:
@@ -97,7 +97,7 @@ def _best(cycles: dict[int, float]) -> tuple[int, float]:
     return best, cycles[best]
 
 
-def _figures(what_if: Replay) -> Figures:
+def _figures(what_if: WhatIf) -> Figures:
     walked = what_if.walked
     return {
         "programs": walked.work.blocks,

@@ -8,19 +8,19 @@ from dataclasses import replace
 
 from pytest_triton_sim.estimator.bound import peak_cycles
 from pytest_triton_sim.estimator.causes.limits import LIMITS
-from pytest_triton_sim.estimator.causes.replay import (
+from pytest_triton_sim.estimator.causes.what_if import (
     Blocks,
-    Replay,
     Rewrite,
+    WhatIf,
     is_tile_transfer,
     scaled,
 )
-from pytest_triton_sim.estimator.operations import UB_BLOCK_BYTES, Operation
+from pytest_triton_sim.estimator.operations import Operation
 from pytest_triton_sim.launch.tiles import TileSize, tile_sizes
 from pytest_triton_sim.model import Figures, Finding
 
 
-def small_transfers(what_if: Replay) -> Finding | None:
+def small_transfers(what_if: WhatIf) -> Finding | None:
     """What if as many rounds were joined as there is room for? After rounds, programs join."""
     walked, blocks = what_if.walked, len(what_if.blocks.spans)
     moves = [op for op in walked.totals if is_tile_transfer(op, walked)]
@@ -54,7 +54,7 @@ def small_transfers(what_if: Replay) -> Finding | None:
     )
 
 
-def _batched(what_if: Replay, moves: list[Operation]) -> Finding | None:
+def _batched(what_if: WhatIf, moves: list[Operation]) -> Finding | None:
     """What if the rounds of a recurrence that cannot be wider shared their transfers?"""
     batch = _power_of_two_within(min(_room(what_if, []), what_if.rounds))
     if batch < 2:
@@ -68,14 +68,14 @@ def _batched(what_if: Replay, moves: list[Operation]) -> Finding | None:
     return what_if.finding("small-transfers", cycles, _round_bytes(what_if), moves, figures)
 
 
-def _round_bytes(what_if: Replay) -> int:
+def _round_bytes(what_if: WhatIf) -> int:
     own = (pair for core in what_if.walked.counts[what_if.typical] for pair in core.items())
     return (
         sum(op.size * n for op, n in own if is_tile_transfer(op, what_if.walked)) // what_if.rounds
     )
 
 
-def growth(what_if: Replay) -> int:
+def growth(what_if: WhatIf) -> int:
     """How many times as large a tile can be, with room on the chip and work for every core."""
     walked = what_if.walked
     multiplies = [op for op in walked.totals if op.kind == "mmad"]
@@ -83,7 +83,7 @@ def growth(what_if: Replay) -> int:
     return _power_of_two_within(min(_room(what_if, multiplies), what_if.joinable_rounds * waves))
 
 
-def sizes_to_raise(what_if: Replay, factor: int) -> Figures:
+def sizes_to_raise(what_if: WhatIf, factor: int) -> Figures:
     """The constexprs that would make the tile so many times as large."""
     in_loop = what_if.joinable_rounds > 1
     sizes = [s for s in tile_sizes(what_if.walked.launch) if s.can_grow and s.in_loop == in_loop]
@@ -100,7 +100,7 @@ def _power_of_two_within(room: float) -> int:
     return 1 << int(math.log2(max(1, room)))
 
 
-def _moved(what_if: Replay, factor: int) -> Figures:
+def _moved(what_if: WhatIf, factor: int) -> Figures:
     figures: Figures = {"each": "round" if what_if.rounds > 1 else "program"}
     figures |= {"ub": what_if.walked.ub_needed} | sizes_to_raise(what_if, factor)
     if what_if.is_recurrent:
@@ -110,7 +110,7 @@ def _moved(what_if: Replay, factor: int) -> Figures:
     return figures
 
 
-def _multiplied(what_if: Replay, multiplies: list[Operation]) -> Figures:
+def _multiplied(what_if: WhatIf, multiplies: list[Operation]) -> Figures:
     walked = what_if.walked
     m, k, n = min((op.shape for op in _whole(multiplies)), key=lambda s: (s[0] * s[2], s))
     peak = sum(peak_cycles(op, what_if.costs) * walked.totals[op] for op in multiplies)
@@ -130,7 +130,7 @@ def _whole(multiplies: list[Operation]) -> list[Operation]:
     return list({op.site: op for op in sorted(multiplies, key=lambda op: op.elements)}.values())
 
 
-def _room(what_if: Replay, multiplies: list[Operation]) -> float:
+def _room(what_if: WhatIf, multiplies: list[Operation]) -> float:
     """How many times the work of a round the buffers can hold."""
     needed, shapes = what_if.walked.ub_needed, [op.shape for op in _whole(multiplies)]
     in_ub = 1 / needed if needed else math.inf
@@ -143,7 +143,7 @@ def _room(what_if: Replay, multiplies: list[Operation]) -> float:
     return min(in_cube, max(in_ub, 1 + (1 - needed) / product))
 
 
-def _larger(what_if: Replay, factor: int) -> Rewrite:
+def _larger(what_if: WhatIf, factor: int) -> Rewrite:
     """The rewrite to a larger tile. A multiply grows along its three axes, an operand along two."""
     walked, side = what_if.walked, factor ** (1 / 3)
     from_tensors = sum(op.size * n for op, n in walked.totals.items() if _is_operand(op))
@@ -157,8 +157,8 @@ def _larger(what_if: Replay, factor: int) -> Rewrite:
         if op.kind == "transfer" and "ub" not in op.route:
             times = operands if _is_operand(op) or op.pipe == "MTE1" else factor
             rows = math.ceil(op.bursts * times / side)
-            blocks = math.ceil(op.size * times / rows / UB_BLOCK_BYTES)
-            return op._replace(size=rows * blocks * UB_BLOCK_BYTES, bursts=rows)
+            blocks = math.ceil(op.size * times / rows / walked.architecture.ub_block_bytes)
+            return op._replace(size=rows * blocks * walked.architecture.ub_block_bytes, bursts=rows)
         if op.pipe == "VECTOR" and op.repeats == 1 and op.elements:  # Its one repeat has room.
             return op._replace(repeats=math.ceil(peak_cycles(op, what_if.costs) * factor))
         return scaled(op, factor)
@@ -170,7 +170,7 @@ def _is_operand(op: Operation) -> bool:
     return op.route == "gm_to_l1" and op.storage is not None
 
 
-def _unshared(what_if: Replay, larger: Rewrite, factor: int, rounds_left: float) -> float:
+def _unshared(what_if: WhatIf, larger: Rewrite, factor: int, rounds_left: float) -> float:
     """The part of a block's time that the what-if with larger tiles wrongly wins.
 
     Loops over elements grow with their tile, and fewer rounds leave less to overlap.

@@ -5,15 +5,15 @@ from __future__ import annotations
 from dataclasses import replace
 
 from pytest_triton_sim.estimator.causes.limits import LIMITS
-from pytest_triton_sim.estimator.causes.replay import Replay
 from pytest_triton_sim.estimator.causes.tiles import growth, sizes_to_raise
+from pytest_triton_sim.estimator.causes.what_if import WhatIf
 from pytest_triton_sim.estimator.operations import Operation
 from pytest_triton_sim.estimator.schedule import CoreSchedule
 from pytest_triton_sim.launch.tiles import tile_sizes
 from pytest_triton_sim.model import Figures, Finding
 
 
-def cube_waits_for_vector(what_if: Replay) -> Finding | None:
+def cube_waits_for_vector(what_if: WhatIf) -> Finding | None:
     """What if Cube and Vector each went at its own pace, with no signals between them?"""
     cube, *vectors = what_if.schedules[what_if.typical]
     if not vectors:
@@ -39,7 +39,7 @@ def cube_waits_for_vector(what_if: Replay) -> Finding | None:
     return replace(found, core="cube")
 
 
-def barrier_overhead(what_if: Replay) -> Finding | None:
+def barrier_overhead(what_if: WhatIf) -> Finding | None:
     """What if there were no lock, or no barrier between the instructions of a loop?"""
     walked = what_if.walked
     queued = what_if.time.queueing["lock"] / what_if.cycles

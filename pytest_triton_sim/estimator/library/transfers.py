@@ -11,12 +11,12 @@ from pytest_triton_sim.compiler.ir.types import bits
 from pytest_triton_sim.estimator import operations
 from pytest_triton_sim.estimator.operations import (
     Operation,
-    ceil_div,
     hand_over,
     set_flag,
     wait_flag,
 )
 from pytest_triton_sim.estimator.values import Unknown, View
+from pytest_triton_sim.system.arithmetic import cdiv
 
 #: The instruction and the pipe of each route.
 _ROUTES = {
@@ -111,8 +111,8 @@ def multiply(
     sets = [set_flag(site, "MTE1", "MTE2", number) for number in released if number != -1]
     if min(m, k, n) <= 0:
         return waits + sets
-    rows, columns = ceil_div(m, arch.fractal_side), ceil_div(n, arch.fractal_side)
-    depth = ceil_div(k * bits(right.element), 8 * arch.fractal_depth_bytes)
+    rows, columns = cdiv(m, arch.fractal_side), cdiv(n, arch.fractal_side)
+    depth = cdiv(k * bits(right.element), 8 * arch.fractal_depth_bytes)
     strip = depth * arch.fractal_side * arch.fractal_depth_bytes
     steps, macs = rows * columns * depth, m * k * n
     kind = "hf32" if hf32 else left.element

@@ -10,8 +10,9 @@ from typing import Any, NamedTuple
 from pytest_triton_sim.chips import Architecture
 from pytest_triton_sim.compiler.ir.types import bits
 from pytest_triton_sim.estimator import operations
-from pytest_triton_sim.estimator.operations import Operation, ceil_div, hand_over
+from pytest_triton_sim.estimator.operations import Operation, hand_over
 from pytest_triton_sim.estimator.values import View
+from pytest_triton_sim.system.arithmetic import cdiv
 
 #: A sort works on pairs of a 32-bit value and its 32-bit index.
 _PAIR_BYTES = 8
@@ -96,8 +97,8 @@ def sort(arch: Architecture, site: int, args: Sequence[Any]) -> list[Operation]:
     source = args[0]
     if not source.elements:
         return []
-    runs = ceil_div(source.elements, arch.sorted_run)
-    pairs = ceil_div(source.elements * _PAIR_BYTES, arch.repeat_bytes)
+    runs = cdiv(source.elements, arch.sorted_run)
+    pairs = cdiv(source.elements * _PAIR_BYTES, arch.repeat_bytes)
     passes = _levels(runs, arch.merged_runs)
     merge = [_Step("VMS4V2", pairs * passes, 0, passes)] if runs > 1 else []
     steps = _Step("VBS32", runs, source.elements), *merge, _Step("VREDUCEV2", pairs)
@@ -123,10 +124,10 @@ def _by_scalar(site: int, elements: int, sources: int) -> list[Operation]:
 def _repeats(arch: Architecture, view: View, element: str) -> int:
     """The repeats for a tile. One covers part of a row, or eight rows that each fit in a block."""
     row = view.sizes[-1] if view.sizes and view.strides[-1] <= 1 else 1
-    row_bytes, rows = ceil_div(row * bits(element), 8), view.elements // row
+    row_bytes, rows = cdiv(row * bits(element), 8), view.elements // row
     if row_bytes <= arch.ub_block_bytes:
-        return ceil_div(rows * arch.ub_block_bytes, arch.repeat_bytes)
-    return rows * ceil_div(row_bytes, arch.repeat_bytes)
+        return cdiv(rows * arch.ub_block_bytes, arch.repeat_bytes)
+    return rows * cdiv(row_bytes, arch.repeat_bytes)
 
 
 @functools.lru_cache(maxsize=1 << 14)

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from pytest_triton_sim.chips import Architecture
 from pytest_triton_sim.compiler.ir import types
 from pytest_triton_sim.compiler.ir.reader import Module, Op
-from pytest_triton_sim.estimator.operations import Trace, ceil_div
+from pytest_triton_sim.estimator.operations import Trace
 from pytest_triton_sim.estimator.values import Unknown, View
 from pytest_triton_sim.estimator.walk import scalars
 from pytest_triton_sim.estimator.walk.control import CompileOps, compile_region
@@ -17,6 +17,7 @@ from pytest_triton_sim.estimator.walk.machine import IrMachine, RegionRunner
 from pytest_triton_sim.estimator.walk.views import placeholder
 from pytest_triton_sim.launch.spec import Tensor
 from pytest_triton_sim.model import CoreKind
+from pytest_triton_sim.system.arithmetic import cdiv
 
 #: The arguments that are left after specialization, in order, and then the grid.
 Arguments = Sequence[Tensor | int | float]
@@ -45,8 +46,8 @@ def argument_lines(module: Module, arch: Architecture) -> int:
             width = arch.pointer_bytes
         else:
             width = max(types.bits(kind) // 8, arch.word_bytes)
-        size = ceil_div(size, width) * width + width  # Each is aligned to its own width.
-    return ceil_div(size, arch.argument_line_bytes)
+        size = cdiv(size, width) * width + width  # Each is aligned to its own width.
+    return cdiv(size, arch.argument_line_bytes)
 
 
 class CoreProgram(NamedTuple):

@@ -10,13 +10,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pytest_triton_sim.compiler.failures import Refusal
-from pytest_triton_sim.estimator.operations import Trace, ceil_div, scheduling_steps
+from pytest_triton_sim.estimator.operations import Trace, scheduling_steps
 from pytest_triton_sim.estimator.walk import program
 from pytest_triton_sim.estimator.walk.blocks import Arguments, BlockRunner
 from pytest_triton_sim.estimator.walk.features import read_features
 from pytest_triton_sim.estimator.walk.machine import IrMachine
 from pytest_triton_sim.estimator.walk.sampling import sample_runs
 from pytest_triton_sim.model import CoreKind
+from pytest_triton_sim.system.arithmetic import cdiv
 
 
 @dataclass(frozen=True)
@@ -26,9 +27,9 @@ class WalkedGrid:
     #: The kind of each core that one block runs on, Cube first.
     cores: tuple[CoreKind, ...]
     #: The classes. Each has a trace for each of those cores.
-    variants: list[tuple[Trace, ...]]
+    classes: list[tuple[Trace, ...]]
     #: The number of every block's class.
-    variant_of: NDArray[Any]
+    class_of: NDArray[Any]
     #: How many blocks were walked.
     walked: int
     #: Whether every block's class is known, and none was inferred from a sample.
@@ -146,10 +147,10 @@ def _sample_axes(walker: _GridWalker, axes: list[int], first: int, samples: int)
         return walker.classify(first)
     size, *inner = axes
     stride = math.prod(inner)
-    share = max(round(samples ** (1 / len(axes))), ceil_div(samples, stride))
+    share = max(round(samples ** (1 / len(axes))), cdiv(samples, stride))
     fewest = walker.limits.fewest_outer_samples if inner else walker.limits.fewest_inner_samples
     here = min(size, max(share, fewest))
-    below = ceil_div(samples, here)
+    below = cdiv(samples, here)
     return sample_runs(size, here, lambda i: _sample_axes(walker, inner, first + i * stride, below))
 
 

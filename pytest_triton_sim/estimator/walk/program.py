@@ -9,11 +9,12 @@ from pytest_triton_sim.compiler.ir import types
 from pytest_triton_sim.compiler.ir.reader import Op
 from pytest_triton_sim.estimator import library, operations
 from pytest_triton_sim.estimator.library import effects
-from pytest_triton_sim.estimator.operations import Operation, ceil_div
+from pytest_triton_sim.estimator.operations import Operation
 from pytest_triton_sim.estimator.values import Unknown, View, unknown_result, worst_unknown
 from pytest_triton_sim.estimator.walk import control, scalars, sync
 from pytest_triton_sim.estimator.walk.machine import IrMachine, OpRunner
 from pytest_triton_sim.estimator.walk.views import compile_view, placeholder
+from pytest_triton_sim.system.arithmetic import cdiv
 
 #: These only rename a value.
 _RENAMES = ("memref.cast", "memref.memory_space_cast")
@@ -118,7 +119,7 @@ def _compile_access(op: Op, machine: IrMachine) -> OpRunner:
     access = access._replace(element=memref.element)
     if not memref.space:  # A variable, which ends up in a register.
         access = Operation("arithmetic", op.index, "ALU", "SCALAR", repeats=1)
-    size = ceil_div(types.bits(memref.element), 8)
+    size = cdiv(types.bits(memref.element), 8)
     moved = functools.cache(functools.partial(operations.global_bytes, access, size))
 
     def run() -> None:

@@ -11,8 +11,8 @@ from typing import Any
 from pytest_triton_sim.compiler.ir import affine
 from pytest_triton_sim.compiler.ir.reader import Module, Op
 from pytest_triton_sim.compiler.ir.types import bits, is_float
-from pytest_triton_sim.estimator.operations import ceil_div
 from pytest_triton_sim.estimator.values import Unknown
+from pytest_triton_sim.system.arithmetic import cdiv
 
 #: Computes an op. It raises TypeError, ArithmeticError or ValueError where the result is not known.
 ScalarFunction = Callable[..., Any]
@@ -32,7 +32,7 @@ _SIGNED: dict[str, ScalarFunction] = {
     "divsi": _divide,
     "remsi": lambda a, b: a - b * _divide(a, b),
     "floordivsi": operator.floordiv,
-    "ceildivsi": ceil_div,
+    "ceildivsi": cdiv,
     "maxsi": max,
     "minsi": min,
     "andi": lambda a, b: 0 if a == 0 or b == 0 else a & b,
@@ -47,7 +47,7 @@ _SIGNED: dict[str, ScalarFunction] = {
 _UNSIGNED: dict[str, ScalarFunction] = {
     "divui": operator.floordiv,
     "remui": operator.mod,
-    "ceildivui": ceil_div,
+    "ceildivui": cdiv,
     "maxui": max,
     "minui": min,
     "shrui": operator.rshift,

@@ -40,7 +40,7 @@ class Blocks(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Replay:
+class WhatIf:
     """A scheduled launch, which can be asked what it would take if something were different."""
 
     walked: WalkedLaunch
@@ -56,7 +56,7 @@ class Replay:
 
     @functools.cached_property
     def blocks(self) -> Blocks:
-        return Blocks(*(each[self.walked.grid.variant_of] for each in self._classes))
+        return Blocks(*(each[self.walked.grid.class_of] for each in self._classes))
 
     @property
     def typical(self) -> int:
@@ -67,7 +67,7 @@ class Replay:
     def spent(self) -> Counter[Operation]:
         """Each operation's cycles over all blocks, on the core of a block that spends most."""
         total: Counter[Operation] = Counter()
-        for block_class, blocks in tally(self.walked.grid.variant_of):
+        for block_class, blocks in tally(self.walked.grid.class_of):
             most: Counter[Operation] = Counter()
             for core in self.schedules[block_class]:
                 most |= core.spent
@@ -137,7 +137,7 @@ class Replay:
         """Every block under a rewrite. With `per`, a rewritten block stands for so many."""
         walked, rewrite = self.walked, functools.cache(rewrite)
         totals = ((new, n / per) for op, n in walked.totals.items() if (new := rewrite(op)))
-        traffic = sharing.traffic(totals, reachable_bytes(walked.launch))
+        traffic = sharing.traffic(totals, reachable_bytes(walked.launch), walked.traffic.line_bytes)
         spans, needs = [], []
         for block_class in self._rescheduled:
             cores = self.schedule(block_class, rewrite)
@@ -151,16 +151,16 @@ class Replay:
         nearest[chosen] = range(len(chosen))
         slower = (np.array(spans) / np.maximum(old.spans[chosen], 1))[nearest]
         more = (np.array(needs) / np.maximum(old.needs[chosen], 1e-9))[nearest]
-        variant_of = walked.grid.variant_of
-        return Blocks((old.spans * slower)[variant_of], (old.needs * more)[variant_of])
+        class_of = walked.grid.class_of
+        return Blocks((old.spans * slower)[class_of], (old.needs * more)[class_of])
 
     def schedule(self, block_class: int, rewrite: Rewrite) -> list[CoreSchedule]:
         """The schedules of the cores of one class of blocks, under a rewrite."""
         traces = [
-            tuple(_rewritten(each, rewrite)) for each in self.walked.grid.variants[block_class]
+            tuple(_rewritten(each, rewrite)) for each in self.walked.grid.classes[block_class]
         ]
         steps = StepCounter(most_steps=LIMITS.most_steps)
-        return schedule_block(traces, self.costs, steps.count_steps)
+        return schedule_block(traces, self.costs, steps.count_steps, self.walked.limits)
 
     def run(self, blocks: Blocks) -> float:
         """The cycles of a launch of these blocks."""
@@ -224,9 +224,9 @@ class Replay:
         """The classes to schedule again, from the one in which the launch spends most."""
         spans, steps = self._classes.spans, 0
         chosen: list[int] = []
-        blocks = dict(tally(self.walked.grid.variant_of))
+        blocks = dict(tally(self.walked.grid.class_of))
         for block_class in sorted(blocks, key=lambda each: -spans[each] * blocks[each]):
-            steps += sum(map(scheduling_steps, self.walked.grid.variants[block_class]))
+            steps += sum(map(scheduling_steps, self.walked.grid.classes[block_class]))
             if chosen and steps > LIMITS.scheduled_steps:
                 break
             chosen.append(block_class)
