@@ -8,13 +8,27 @@ import shutil
 import threading
 import time
 from collections.abc import Generator, Iterator, Sequence
+from dataclasses import dataclass
 
 import pytest
 
 from pytest_triton_sim.reports.text import clip, visible
 
-#: When the line first comes, and how often again: redrawn on a terminal, and added to a log.
-_ON_A_TERMINAL, _IN_A_LOG = (2, 1), (10, 30)
+
+@dataclass(frozen=True)
+class Pace:
+    """How often the line of progress is written."""
+
+    #: Seconds before the first line, so that a short run shows none.
+    first: float
+    #: Seconds between later lines.
+    then: float
+
+
+#: A terminal redraws one line, so it can do that often.
+ON_A_TERMINAL = Pace(first=2, then=1)
+#: A log keeps every line.
+IN_A_LOG = Pace(first=10, then=30)
 #: Makes room below the cursor, writes there, and goes back to pytest's own line.
 _BELOW = "\x1bD\x1bM\x1b7\x1bD\r\x1b[K{}\x1b8"
 _ERASE_BELOW = "\x1b[J"
@@ -87,9 +101,10 @@ class Progress:
             yield
 
     def _watch(self) -> None:
-        wait, again = _ON_A_TERMINAL if self._redraws else _IN_A_LOG
+        pace = ON_A_TERMINAL if self._redraws else IN_A_LOG
+        wait = pace.first
         while not self._stopped.wait(wait):
-            wait = again
+            wait = pace.then
             with self._writing:
                 if not self._running or self._stopped.is_set():
                     continue

@@ -86,11 +86,15 @@ class _Session:
             info = BackendInfo.of(self._backends) if measures_here else None
             self._scope = scope.resolve(session, self._settings)
             stored = self._baseline
-            self._stored = StoredBaseline(stored, self._scope, self._settings) if stored else None
+            self._stored_baseline = (
+                StoredBaseline(stored, self._scope, self._settings) if stored else None
+            )
             self._check_settings()
             config.pluginmanager.register(Running(self._scope, lambda: self._measuring))
             if not self._is_worker:
-                reporting = Reporting(config, self._settings, self._scope, self._stored, info)
+                reporting = Reporting(
+                    config, self._settings, self._scope, self._stored_baseline, info
+                )
                 config.pluginmanager.register(reporting)
                 if not config.option.collectonly:
                     reporting.write_placeholders()
@@ -141,7 +145,7 @@ class _Session:
             tuple(item.kernel for item in self._items if isinstance(item, KernelItem)),
             self._backends,
             BackendInfo.of(self._backends),
-            self._stored,
+            self._stored_baseline,
             self._workspace,
             self._child_arguments,
             self._progress.announce if self._progress else lambda activity: None,

@@ -132,7 +132,7 @@ def spending(*launches, complete=True, **driver):
     )
 
 
-def first_release(cycles, size, launches):
+def without_sum(cycles, size, launches):
     return case(cycles, tensors={"x": TensorInfo((size,), "float32")}, launches=launches)
 
 
@@ -156,12 +156,12 @@ ONE = spending((1, 1000, 64))
         (spending((2, 10, 8), stopped="broke"), spending((1, 10, 8), stopped="broke"), None, True),
         (spending((2, 10, 8), stopped="broke"), spending((2, 10, 8), stopped="broke"), 0, False),
         (spending((9, 10, 8), complete=False), spending((9, 20, 8), complete=False), 100, True),
-        # The first release has one launch's cycles, and the number of launches of every size.
-        (first_release(1000, 64, 1), spending((8, 250, 8)), 100, True),
-        (first_release(1000, 64, 3), spending((2, 9000, 4096), (1, 1000, 64)), 0, False),
-        (first_release(1000, 64, 10), spending((1, 2000, 64)), 100, True),
-        (first_release(1000, 64, 2), spending((4, 1000, 64)), 100, True),
-        (first_release(1000, 64, 2), spending((4, 1000, 8)), None, False),
+        # A case without `spent` has one launch's cycles, and counts launches of every size.
+        (without_sum(1000, 64, 1), spending((8, 250, 8)), 100, True),
+        (without_sum(1000, 64, 3), spending((2, 9000, 4096), (1, 1000, 64)), 0, False),
+        (without_sum(1000, 64, 10), spending((1, 2000, 64)), 100, True),
+        (without_sum(1000, 64, 2), spending((4, 1000, 64)), 100, True),
+        (without_sum(1000, 64, 2), spending((4, 1000, 8)), None, False),
     ],
 )
 def test_what_the_driver_spends_is_compared(old, new, percent, fails):

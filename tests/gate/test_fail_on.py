@@ -1,48 +1,51 @@
-"""`--triton-sim-fail-on` refuses what a pull request adds, at any coverage."""
-
-import json
+"""`--triton-sim-fail-on` refuses what a pull request adds. The measurements are synthetic."""
 
 import pytest
-from support import needs
-from support.project import driver, scale
+from support.project import scale
+from support.synthetic import overflowing
 
-pytestmark = needs.compiler
+from pytest_triton_sim.model import Finding
 
 
-def test_each_kind_fails_its_own_kernels(project):
-    resized = "@pytest.mark.parametrize('n', [{}])\ndef test_resized(n): ops.resized(torch.ones(n))"
+@pytest.mark.parametrize(
+    ("kinds", "failing"),
+    [
+        ([], []),
+        (["failed"], ["overflows"]),
+        (["new-unmeasured"], ["overflows", "untested"]),
+        (["uncompared, vanished"], ["gone", "resized"]),
+        (["ub-overflow", "compute-bound"], ["overflows"]),
+    ],
+)
+def test_each_kind_fails_its_own_kernels(project, kinds, failing):
     old = (scale("fine"), scale("resized"), scale("never_tested"))
     project.ops(*old, scale("gone", "3"))
-    project.tests(driver("fine", "gone"), resized.format(256))
-    project.write("base.json", json.dumps(project.run().report))
-    project.ops(*old, scale("untested"), scale("overflows", block=131072), scale("added"))
-    project.tests(driver("fine", "overflows", "added"), resized.format(257))
+    for name in ("_fine", "_resized", "_gone", "_added"):
+        project.measures(name, 1000)
+    project.keep_as_baseline()
+    project.ops(*old, scale("untested"), scale("overflows"), scale("added"))
+    project.measures("_resized", 1000, shape={"M": 65})
+    project.cases["_overflows"] = [overflowing()]
 
-    def failing(*kinds):
-        options = (f"--triton-sim-fail-on={kind}" for kind in kinds)
-        result = project.run("--triton-sim-baseline=base.json", *options)
-        reasons = result.report["gate"]["reasons"]
-        assert result.ret == int(bool(reasons))
-        assert result.pytest.parseoutcomes().get("failed", 0) == len(result.failures)
-        return sorted({reason.split("::_")[1].split()[0].rstrip(":") for reason in reasons})
-
-    assert failing() == []
-    assert failing("failed") == ["overflows"]
-    assert failing("new-unmeasured") == ["overflows", "untested"]
-    assert failing("uncompared, vanished") == ["gone", "resized"]
-    assert failing("ub-overflow", "compute-bound") == ["overflows"]
+    options = (f"--triton-sim-fail-on={kind}" for kind in kinds)
+    result = project.run("--triton-sim-baseline=base.json", *options)
+    reasons = result.report["gate"]["reasons"]
+    assert sorted({each.split("::_")[1].split()[0].rstrip(":") for each in reasons}) == failing
+    assert result.ret == int(bool(failing))
+    assert result.pytest.parseoutcomes().get("failed", 0) == len(result.failures)
 
 
-def test_a_kind_that_could_never_fail_is_pointed_out(project):
-    project.ops(scale(), scale("untested"))
-    project.tests(driver("scale"))
+def test_a_misspelt_kind_is_refused(project):
     refused = project.run("--triton-sim-fail-on=failed,new-unmesured")
     assert refused.ret == pytest.ExitCode.USAGE_ERROR
     assert "did you mean 'new-unmeasured'?" in refused.text
 
-    hook = "def pytest_triton_sim_findings(): return [{'rule': 'own-rule'}]"
-    project.write("conftest.py", hook)
-    project.pytester.makeini("[pytest]\ntriton_sim_fail_on = own-rule\n  vanished,new-unmeasured")
+
+def test_a_hook_may_bring_a_rule_and_a_kind_that_cannot_fail_is_pointed_out(project):
+    project.ops(scale(), scale("untested"))
+    project.measures("_scale", 1000, findings=(Finding("own-rule"),))
+    project.write("conftest.py", "def pytest_triton_sim_findings(): return [{'rule': 'own-rule'}]")
+    project.ini("triton_sim_fail_on = own-rule\n  vanished,new-unmeasured")
     result = project.run()
     assert list(result.failures) == ["_scale", "_untested"]
     assert "fail-on=vanished has no baseline to check" in result.text

@@ -1,29 +1,20 @@
-"""Random edits to a project's drivers, markers, shards and baseline: real runs, known answers.
+"""Random edits to kernels, drivers, budgets, shards and the baseline, whose verdict is known.
 
-Set TRITON_SIM_TEST_SEEDS to try more than the usual few.
+The cases are synthetic. Set TRITON_SIM_TEST_SEEDS to try more seeds than usual.
 """
 
-import json
 import os
 import random
-import shutil
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 
-import pytest
-from support import needs
-from support.project import scale
+from support.synthetic import case, report, row
 
-from pytest_triton_sim.cli import main
-
-pytestmark = needs.compiler
+from pytest_triton_sim.gate.merge import merge
+from pytest_triton_sim.gate.obligations import judge
+from pytest_triton_sim.model import Baseline, BaselineKernel, Driver, LaunchCost, Spent, TensorInfo
 
 KERNELS = 3
-BUDGETS = {
-    "none": "",
-    "named": '@pytest.mark.triton_sim("_{kernel}", max_cycles=3000)\n',
-    "unnamed": "@pytest.mark.triton_sim(max_cycles=3000)\n",
-    "helper": "import budgets\n@budgets.LIMIT\n",
-}
+CYCLES, BUDGET = 1000, 3000
 #: Each harm, and whether it breaks a budget. Every one breaks a baseline.
 HARMS = {
     "slower": True,
@@ -34,98 +25,122 @@ HARMS = {
     "skipped": True,
     "launches nothing": True,
 }
-DISTRACTIONS = ("ideal test", "five files", "moved", "renamed", "comment")
+DISTRACTIONS = ("another test", "renamed test", "renamed kernel")
+MEASURED = case(CYCLES, rule=None)
+
+
+def launches(test, *costs, digest="same", stopped=None):
+    """The case of a test whose distinct launches have these counts, cycles and sizes."""
+    distinct = tuple(
+        LaunchCost(count, cycles, tensors={"x": TensorInfo((size,), "float32")})
+        for count, cycles, size in costs
+    )
+    total = sum(each.count * each.cycles for each in distinct)
+    return replace(
+        MEASURED,
+        id=test,
+        cycles=distinct[0].cycles,
+        tensors=distinct[0].tensors,
+        launches=distinct[0].count,
+        driver=Driver(test, "test", digest=digest, stopped=stopped),
+        spent=Spent(sum(each.count for each in distinct), total, "", distinct),
+    )
+
+
+def not_launched(test, status, stopped):
+    blank = replace(launches(test, (1, 0, 0), stopped=stopped), status=status)
+    return replace(blank, cycles=None, spent=None, tensors={})
 
 
 @dataclass
 class Operator:
-    """A module with one kernel, and its test."""
+    """A kernel and its test, with the edits to them."""
 
     number: int
-    budget: str
+    has_budget: bool
     harm: str | None = None
-    distractions: list[str] = field(default_factory=list)
+    distractions: tuple[str, ...] = ()
 
-    def write(self, project):
-        name, edits = f"op{self.number}", [self.harm, *self.distractions]
-        kernel = f"{name}_v2" if "renamed" in edits else name
-        module = f"moved_{name}" if "moved" in edits else name
-        factor = "tl.load(X + (offsets * offsets) % n)" if "slower" in edits else self.number + 2
-        call = {
-            "large extra launch": f"{kernel}(x), {kernel}(torch.ones(2**20))",
-            "more launches": f"[{kernel}(part) for part in x.chunk(4)]",
-            "breaks midway": f"{kernel}(x), len(x) < 512 or 1 / 0",
-            "launches nothing": "x * 2",
-        }.get(self.harm, f"{kernel}(x)")
-        project.ops(scale(kernel, factor), f"def run(x): return {call}", name=f"src/{module}.py")
-        head = f"import {module} as op" + ", absent" * ("does not import" in edits)
-        head += "\n# A comment." * ("comment" in edits)
-        marks = BUDGETS[self.budget].format(kernel=kernel)
-        marks += "@pytest.mark.skip\n" * ("skipped" in edits)
-        test = f"{marks}def test_{name}():\n    for n in (256, 512): op.run(torch.ones(n))"
-        project.tests(head, test, name=f"tests/test_{name}.py")
-        other = f"import {module} as op\ndef test_{name}_more(): op.{kernel}(torch.ones({{}}))"
-        if "ideal test" in edits:
-            project.tests(other.format(16384), name=f"tests/test_{name}_ideal.py")
-        for letter in "abcde" * ("five files" in edits):
-            project.tests(other.format(64), name=f"tests/{letter}_{name}_test.py")
+    @property
+    def name(self):
+        return f"op{self.number}{'_v2' if 'renamed kernel' in self.distractions else ''}"
+
+    @property
+    def cases(self):
+        function = "test_renamed" if "renamed test" in self.distractions else "test_it"
+        test = f"test_{self.number}.py::{function}"
+        small, large = (1, CYCLES, 256), (1, CYCLES, 512)
+        own = {
+            None: launches(test, large, small),
+            "slower": launches(test, (1, 9 * CYCLES, 512), small),
+            "large extra launch": launches(test, large, small, (1, 9 * CYCLES, 2**20)),
+            "more launches": launches(test, (4, CYCLES, 128), (4, CYCLES, 64)),
+            "breaks midway": launches(test, small, stopped="broke"),
+            "does not import": not_launched(test, "failed", "broke"),
+            "skipped": not_launched(test, "not-triggered", "was skipped"),
+            "launches nothing": not_launched(test, "not-triggered", None),
+        }[self.harm]
+        cases = [replace(own, max_cycles=BUDGET if self.has_budget else None)]
+        if "another test" in self.distractions:
+            cases.insert(0, launches(f"more_{self.number}.py::test", (1, 10, 64), digest="other"))
+        return cases
 
 
-def write(project, operators):
-    for folder in ("src", "tests"):
-        shutil.rmtree(project.path / folder, ignore_errors=True)
-    project.write(
-        "tests/budgets.py", "import pytest", "LIMIT = pytest.mark.triton_sim(max_cycles=3000)"
+def run(operators, baseline, files=None, names=None):
+    """The report of a run, which may have only some of the drivers' `files` or kernels' `names`."""
+
+    def runs(case):
+        return files is None or case.id.partition("::")[0] in files
+
+    kernels = tuple(
+        replace(each, elsewhere=tuple(old.id for old in each.cases if not runs(old)))
+        for each in baseline.kernels
     )
+    baseline, rows = replace(baseline, kernels=kernels), []
     for operator in operators:
-        operator.write(project)
+        if names is not None and operator.name not in names:
+            rows.append(row(operator.name, status="deselected"))
+        elif cases := list(filter(runs, operator.cases)):
+            rows.append(row(operator.name, *cases))
+        else:
+            rows.append(row(operator.name, status="not-triggered"))
+    return report(*(judge(each, baseline) for each in rows), fail_under=0, baseline=baseline)
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("TRITON_SIM_TEST_SEEDS", "3"))))
-def test_an_unsettled_obligation_never_exits_0(project, seed, capsys):
-    rng = random.Random(seed)
-    project.pytester.makeini("[pytest]\npythonpath = src")
-    operators = [Operator(number, rng.choice(list(BUDGETS))) for number in range(KERNELS)]
-    write(project, operators)
-    first = project.run()
-    assert first.ret == 0
-
-    baseline, held = first.report, set(range(KERNELS))
-    change = rng.choice(["none", "none", "lacks a kernel", "other model"])
-    if change == "lacks a kernel":
-        held.remove(0)
-        del baseline["kernels"][0]
-    elif change == "other model":
-        held.clear()
-        baseline["toolchain"]["model"] = "0"
-    project.write("base.json", json.dumps(baseline))
+def check_one_project(rng):
+    operators = [Operator(number, rng.random() < 0.6) for number in range(KERNELS)]
+    old_rows = [row(each.name, *each.cases) for each in operators]
     for operator in operators:
         operator.harm = rng.choice([*HARMS, *[None] * 4])
-        operator.distractions = rng.sample(DISTRACTIONS, rng.randrange(3))
-    write(project, operators)
+        operator.distractions = tuple(rng.sample(DISTRACTIONS, rng.randrange(3)))
+
+    flaw = rng.choice([None, None, "lacks a kernel", "other model"])
+    known = operators[1:] if flaw == "lacks a kernel" else operators
+    kernels = []
+    for operator in known:
+        old, now = old_rows[operator.number], row(operator.name, status="failed")
+        kernels.append(BaselineKernel(now.id, old.id, old.status, old.cases))
+    baseline = Baseline("base.json", 5, tuple(kernels), "0" if flaw == "other model" else None)
+    held = [] if flaw == "other model" else known
     unsettled = {
         each.number
         for each in operators
-        if each.harm and (each.number in held or (each.budget != "none" and HARMS[each.harm]))
+        if each.harm and (each in held or (each.has_budget and HARMS[each.harm]))
     }
 
-    def check(status, report):
-        reasons = " ".join(report["gate"]["reasons"])
-        blamed = {number for number in range(KERNELS) if f"op{number}" in reasons}
-        assert (status, blamed) == (int(bool(unsettled)), unsettled), (operators, change, reasons)
-
-    options = ("--triton-sim-baseline=base.json", "--triton-sim-fail-under=0")
-    whole = project.run(*options)
-    check(whole.ret, whole.report)
-
     if rng.random() < 0.5:
-        shards = [["-k", "op1"], ["-k", "not op1"]]
+        names = [each.name for each in rng.sample(operators, KERNELS)]
+        shards = [run(operators, baseline, names=part) for part in (names[:1], names[1:])]
     else:
-        files = sorted(f"tests/{path.name}" for path in project.path.glob("tests/*test*.py"))
+        files = [f"{kind}_{number}.py" for kind in ("test", "more") for number in range(KERNELS)]
         rng.shuffle(files)
-        shards = [files[::2], files[1::2]]
-    for number, arguments in enumerate(shards):
-        project.run(*options, *arguments, f"--triton-sim-report=json:{number}.json")
-    capsys.readouterr()
-    status = main(["merge", "0.json", "1.json", "--json"])
-    check(status, json.loads(capsys.readouterr().out))
+        shards = [run(operators, baseline, files=part) for part in (files[::2], files[1::2])]
+    for whole in (run(operators, baseline), merge(shards)):
+        reasons = " ".join(whole.gate.reasons)
+        blamed = {number for number in range(KERNELS) if f"::op{number}" in reasons}
+        assert (whole.gate.passed, blamed) == (not unsettled, unsettled), (operators, flaw, reasons)
+
+
+def test_an_unsettled_obligation_never_passes_in_a_whole_run_or_in_merged_shards():
+    for seed in range(int(os.environ.get("TRITON_SIM_TEST_SEEDS", "100"))):
+        check_one_project(random.Random(seed))

@@ -1,38 +1,67 @@
 """The projects in conftest_examples do what they say."""
 
+import re
 import shutil
 from xml.etree import ElementTree
 
 import pytest
 from support import needs
+from support.project import SharedProject
 
 pytestmark = needs.compiler
+
+#: These have no hook and no setting, so they can share a rootdir and a run.
+PLAIN = ("attention", "guesses", "layer_norm", "unhappy", "widths")
+
+
+def copy(name, folder):
+    source = needs.CHECKOUT / "conftest_examples" / name
+    shutil.copytree(source, folder, dirs_exist_ok=True, ignore=shutil.ignore_patterns(".*"))
 
 
 @pytest.fixture
 def example(project):
     def run(name, *arguments):
-        source = needs.CHECKOUT / "conftest_examples" / name
-        shutil.copytree(
-            source, project.path, dirs_exist_ok=True, ignore=shutil.ignore_patterns(".*")
-        )
+        copy(name, project.path)
         return project.run(*arguments)
 
     return run
 
 
-def test_layer_norm(example):
-    result = example("layer_norm")
-    result.pytest.assert_outcomes(passed=2, skipped=1)
+@pytest.fixture(scope="module")
+def plain(tmp_path_factory):
+    project = SharedProject(tmp_path_factory)
+    for name in PLAIN:
+        copy(name, project.path / name)
+    return project
+
+
+@pytest.fixture(scope="module")
+def result(plain):
+    return plain.run("--junitxml=junit.xml", "-rs")
+
+
+def statuses(result, folder):
+    rows = (row for row in result.report["kernels"] if row["file"].startswith(f"{folder}/"))
+    return {row["name"]: row["status"] for row in rows}
+
+
+def test_the_plain_examples_pass_as_estimates(result):
+    result.pytest.assert_outcomes(passed=7, skipped=3, xfailed=2)
     assert result.ret == 0
-    forward, backward = result.case("_layer_norm_fwd"), result.case("_layer_norm_bwd")
-    assert forward["id"] == "test_layer_norm.py::test_layer_norm[M=32,N=128]"
-    assert (forward["grid"], forward["constexprs"]) == ([32, 1, 1], {"BLOCK": 128})
-    assert (backward["shape"], backward["grid"]) == ({"M": 32, "N": 64}, [32, 1, 1])
-    (conclusion,) = result.report["conclusions"]
-    assert (conclusion["evidence"], conclusion["withheld"]) == ("estimate", None)
     assert "suspected" in result.text
     assert "assertions are not judged" in result.text
+
+
+def test_layer_norm(result):
+    assert list(statuses(result, "layer_norm").values()) == ["inlined", "estimated", "estimated"]
+    forward, backward = result.case("_layer_norm_fwd"), result.case("_layer_norm_bwd")
+    assert forward["id"] == "layer_norm/test_layer_norm.py::test_layer_norm[M=32,N=128]"
+    assert (forward["grid"], forward["constexprs"]) == ([32, 1, 1], {"BLOCK": 128})
+    assert (backward["shape"], backward["grid"]) == ({"M": 32, "N": 64}, [32, 1, 1])
+    conclusions = {each["operator"]: each for each in result.report["conclusions"]}
+    conclusion = conclusions["layer_norm/layer_norm.py"]
+    assert (conclusion["evidence"], conclusion["withheld"]) == ("estimate", None)
 
 
 def test_demo(example):
@@ -43,31 +72,31 @@ def test_demo(example):
         ["near-limit"],
     )
     assert slow["findings"][0]["gain"] == pytest.approx(slow["cycles"] / fixed["cycles"], rel=0.1)
+
+    # The README may interrupt the output with prose, but must leave out no line of it.
     readme = (needs.CHECKOUT / "README.md").read_text(encoding="utf-8")
-    shown = readme.split("`make demo` ends with:\n\n```\n")[1].partition("```")[0]
-    assert shown in result.pytest.stdout.str()
+    section = readme.split("`make demo` ends with:")[1].partition("\n## ")[0]
+    shown = "\n".join(re.findall(r"^```\n(.*?)^```", section, re.DOTALL | re.MULTILINE))
+    assert "gate passed" in shown
+    assert f"= triton-sim ==\n{shown}==" in re.sub("={2,}", "==", result.pytest.stdout.str())
 
 
-def test_attention(example):
-    result = example("attention")
+def test_attention(result):
     assert result.rules("_attention_fwd")[0] == "idle-cores"
     assert result.case("_attention_fwd")["config"] == "BLOCK=128"
 
 
-def test_guesses(example, project):
-    result = example("guesses")
+def test_guesses(plain, result):
     assert (result.case("_score")["reliable"], result.case("_double")["reliable"]) == (True, False)
-    line = project.line_of("scores >= 0", "routing.py")
-    assert result.case("_double")["notes"][0].startswith(f"routing.py:{line}: host code read")
-    assert result.report["drivers"]["kept_files"] == ["snapshot.pt"]
-    assert not (project.path / "snapshot.pt").exists()
+    line = plain.line_of("scores >= 0", "guesses/routing.py")
+    note = result.case("_double")["notes"][0]
+    assert note.startswith(f"guesses/routing.py:{line}: host code read")
+    assert result.report["drivers"]["kept_files"] == ["guesses/snapshot.pt"]
+    assert not list(plain.path.rglob("snapshot.pt"))
 
 
-def test_unhappy(example, project):
-    result = example("unhappy", "--junitxml=junit.xml", "-rs")
-    result.pytest.assert_outcomes(passed=1, skipped=2, xfailed=2)
-    assert result.ret == 0
-    assert result.statuses == {
+def test_unhappy(plain, result):
+    assert statuses(result, "unhappy") == {
         "_lookup": "inlined",
         "_gather": "estimated",
         "_add_in_one_tile": "failed",
@@ -79,10 +108,12 @@ def test_unhappy(example, project):
     assert overflow["value"] > overflow["threshold"] == 192 * 1024
     assert f"{overflow['value']:.0f}" in result.row("_add_in_one_tile")["reason"]
     assert 'triton_sim("_forgotten")' in result.row("_forgotten")["reason"]
-    assert f"ops.py:{project.line_of('def _forgotten')}: not-triggered" in result.text
+    line = plain.line_of("def _forgotten", "unhappy/ops.py")
+    assert f"ops.py:{line}: not-triggered" in result.text
 
-    # JUnit shows xfail and skip alike, so the status leads the message and is a property.
-    for test in ElementTree.parse(project.path / "junit.xml").iter("testcase"):
+
+def test_junit_tells_an_xfail_from_a_skip_by_message_and_by_property(plain, result):
+    for test in ElementTree.parse(plain.path / "junit.xml").iter("testcase"):
         status = result.statuses[test.get("name")]
         properties = {each.get("name"): each.get("value") for each in test.iter("property")}
         assert properties["triton_sim_status"] == status
@@ -97,9 +128,11 @@ def test_generated_operator(example):
     assert "case 2 of 3 in swish_torch.json, the smallest" in case["notes"]
 
 
-def test_widths(example, project):
-    assert example("widths").row("_double_rows")["unchecked"] == 2
-    reason = project.run("--triton-sim-shapes=all").row("_double_rows")["reason"]
+def test_widths(plain, result):
+    assert result.row("_double_rows")["unchecked"] == 2
+    reason = plain.run("--triton-sim-shapes=all", "-k", "_double_rows").row("_double_rows")[
+        "reason"
+    ]
     assert "ub-overflow: needs 262144 bytes" in reason
 
 
@@ -114,16 +147,3 @@ def test_hooks(example, project):
     assert "each block reads only 256 bytes" in result.text
     badge = project.path / ".triton-sim" / "badge.txt"
     assert badge.read_text(encoding="utf-8") == "0 profiled, 1 estimated, of 1\n"
-
-
-def test_the_loop_ends_near_the_limit(project, monkeypatch):
-    shutil.copytree(needs.CHECKOUT / "conftest_examples" / "loop", project.path, dirs_exist_ok=True)
-    monkeypatch.setenv("PYTEST_ADDOPTS", "--triton-sim-backend=offline")
-
-    def step():
-        return project.pytester.runpython("step.py").stdout.str()
-
-    project.edit("rms_norm.py", "Weight + at % N", "Weight + columns")
-    assert step() == "set: {'ROWS': 16}, grid [48, 1, 1]"
-    project.edit("rms_norm.py", '"ROWS": 1', '"ROWS": 16')
-    assert step().startswith("stop: ")

@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 from support import needs
-from support.project import HEADER, driver, end, is_alive, scale, wait_for
+from support.project import HEADER, SharedProject, driver, end, is_alive, scale, wait_for
 
 pytestmark = needs.compiler
 
@@ -38,16 +38,23 @@ FAULTS = {
 }
 
 
-@pytest.fixture
-def pids(project):
+def read_pids(project):
     """Those of a driver, of its stray child and of the warm process that started it."""
     file = project.notes / "pids"
-    yield lambda: [int(pid) for pid in wait_for(lambda: file.exists() and file.read_text()).split()]
-    for pid in file.read_text().split()[:2] if file.exists() else ():
-        end(int(pid))
+    return [int(pid) for pid in wait_for(lambda: file.exists() and file.read_text()).split()]
 
 
-def test_faulty_drivers_in_one_file(project, pids):
+def end_strays(project):
+    file = project.notes / "pids"
+    if file.exists():
+        for pid in read_pids(project)[:2]:
+            end(pid)
+        file.unlink()
+
+
+@pytest.fixture(scope="module")
+def faulty(tmp_path_factory):
+    project = SharedProject(tmp_path_factory)
     project.ops(*map(scale, FAULTS))
     project.tests(
         "import ops",
@@ -57,119 +64,120 @@ def test_faulty_drivers_in_one_file(project, pids):
             for name, (fault, _, _) in FAULTS.items()
         ),
     )
-    source = project.path / "test_ops.py"
     mark = '@pytest.mark.triton_sim("_hangs", timeout=8)\ndef test_hangs'
-    source.write_text(source.read_text().replace("def test_hangs", mark))
-    result = project.run("--triton-sim-driver-memory=3")
-    assert result.statuses == {f"_{name}": status for name, (_, status, _) in FAULTS.items()}
-    for name, (_, _, words) in FAULTS.items():
-        assert words in result.row(f"_{name}")["reason"]
-    assert not any(map(is_alive, pids()))
+    project.edit("test_ops.py", "def test_hangs", mark)
+    project.ops(scale("a"), scale("b"), name="other.py")
+    marked = "@pytest.mark.triton_sim\ndef test_it(): other.{}(torch.ones(8))"
+    project.tests("import os, other; os.abort()", marked.format("a"), name="test_a.py")
+    project.tests("import other", marked.format("b"), name="test_b.py")
+    yield project, project.run("--triton-sim-driver-memory=3")
+    end_strays(project)
+
+
+@pytest.mark.parametrize("name", FAULTS)
+def test_a_faulty_driver_costs_no_other_in_its_file(faulty, name):
+    row, (_, status, words) = faulty[1].row(f"_{name}"), FAULTS[name]
+    assert (row["status"], words in row["reason"]) == (status, True), row["reason"]
+
+
+def test_faulty_drivers_leave_no_process_and_no_endless_log(faulty):
+    project, _ = faulty
+    assert not any(map(is_alive, read_pids(project)))
     logs = list(project.path.glob(".triton-sim/recordings/*/*/driver-*.log"))
     assert 2**20 < max(log.stat().st_size for log in logs) < 10 * 2**20
 
 
-def test_a_crash_on_import_costs_that_file_alone(project):
-    project.ops(scale("a"), scale("b"))
-    marked = "@pytest.mark.triton_sim\ndef test_it(): ops.{}(torch.ones(8))"
-    project.tests("import os, ops; os.abort()", marked.format("a"), name="test_a.py")
-    project.tests("import ops", marked.format("b"), name="test_b.py")
-    result = project.run()
-    assert result.statuses == {"_a": "failed", "_b": "estimated"}
+def test_a_crash_on_import_costs_that_file_alone(faulty):
+    _, result = faulty
+    assert (result.statuses["_a"], result.statuses["_b"]) == ("failed", "estimated")
     assert "SIGABRT" in result.row("_a")["reason"]
 
 
-@pytest.fixture
-def stuck(project):
-    """The first kernel is measured, and the second's driver hangs."""
+CONFTEST = """
+    import os, pathlib, signal, threading, time
+
+    if "PYTEST_XDIST_WORKER" in os.environ:
+        pathlib.Path("NOTES/worker").write_text(str(os.getpid()))
+
+    def ring_once_the_driver_hangs():
+        while not os.path.exists("NOTES/pids"):
+            time.sleep(0.1)
+        os.kill(os.getpid(), signal.SIGALRM)
+
+    def pytest_runtest_call(item):
+        if item.name == "_b" and item.config.option.timeout:
+            threading.Thread(target=ring_once_the_driver_hangs, daemon=True).start()
+"""
+
+
+@pytest.fixture(scope="module")
+def cached_project(tmp_path_factory):
+    """Tests share it so that the first kernel is compiled only once."""
+    project = SharedProject(tmp_path_factory)
     project.ops(scale("a"), scale("b"))
     project.tests(driver("a", size=16384), name="test_a.py")
+    project.write("conftest.py", CONFTEST)
+    return project
+
+
+@pytest.fixture
+def stuck(cached_project):
+    """The first kernel is measured, and the second's driver hangs."""
     hang = "import ops\ndef test_b():\n    stray()\n    time.sleep(600)\n    ops.b(0)"
-    project.tests(STRAY, hang, name="test_b.py")
+    cached_project.tests(STRAY, hang, name="test_b.py")
+    cached_project.report_path.unlink(missing_ok=True)
+    yield cached_project
+    end_strays(cached_project)
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM], ids=["ctrl-c", "sigterm"])
 @pytest.mark.parametrize("workers", ["-n0", "-n1"])
-def test_an_interrupted_run_writes_its_partial_report(project, stuck, pids, number, workers):
-    with project.start(workers) as run:
-        started = pids()
+def test_an_interrupted_run_writes_its_partial_report(stuck, number, workers):
+    with stuck.start(workers) as run:
+        started = read_pids(stuck)
         (os.killpg if number == signal.SIGINT else os.kill)(run.pid, number)
         run.communicate(timeout=120)
-    report = project.report()
+    report = stuck.report()
     assert run.returncode == pytest.ExitCode.INTERRUPTED
     assert [row["status"] for row in report["kernels"]] == ["estimated", "missing"]
     assert [bool(conclusion["withheld"]) for conclusion in report["conclusions"]] == [True]
     wait_for(lambda: not any(map(is_alive, started)), 20)
 
 
-def test_a_run_that_is_killed_leaves_no_process_no_lock_and_no_green_report(project, stuck, pids):
-    project.report_path.write_text("an earlier, green report")
-    with project.start() as run:
-        started = pids()
-        run.kill()
-        run.communicate(timeout=60)
-    wait_for(lambda: not any(map(is_alive, started)), 20)
-    assert not project.report()["gate"]["passed"]
-    project.tests(driver("b"), name="test_b.py")
-    assert project.run().ret == 0
-
-
-def test_a_lost_worker_is_a_missing_row(project, stuck, pids):
-    project.write(
-        "conftest.py",
-        """
-        import os, pathlib
-        if "PYTEST_XDIST_WORKER" in os.environ:
-            pathlib.Path("worker").write_text(str(os.getpid()))
-        """,
-    )
-    with project.start("-n1") as run:
-        started = pids()
-        os.kill(int((project.path / "worker").read_text()), signal.SIGKILL)
+def test_a_lost_worker_is_a_missing_row(stuck):
+    with stuck.start("-n1") as run:
+        started = read_pids(stuck)
+        os.kill(int((stuck.notes / "worker").read_text()), signal.SIGKILL)
         run.communicate(timeout=120)
     assert run.returncode == 1
-    rows = project.report()["kernels"]
+    rows = stuck.report()["kernels"]
     assert [row["status"] for row in rows] == ["estimated", "missing"]
     assert "crashed" in rows[1]["reason"]
     wait_for(lambda: not any(map(is_alive, started)), 20)
 
 
-def test_pytest_timeout(project, stuck, pids):
-    project.write(
-        "conftest.py",
-        """
-        import os, signal, threading, time
-
-        def pytest_runtest_call(item):
-            def ring_once_the_driver_hangs():
-                while not os.path.exists("NOTES/pids"):
-                    time.sleep(0.1)
-                os.kill(os.getpid(), signal.SIGALRM)
-
-            if item.name == "_b":
-                threading.Thread(target=ring_once_the_driver_hangs, daemon=True).start()
-        """,
-    )
-    result = project.run("--timeout=500")
+def test_pytest_timeout(stuck):
+    result = stuck.run("--timeout=500")
     assert (result.ret, result.statuses) == (1, {"_a": "estimated", "_b": "missing"})
     assert "Timeout" in result.row("_b")["reason"]
-    assert not any(map(is_alive, pids()))
+    assert not any(map(is_alive, read_pids(stuck)))
 
 
-@pytest.mark.parametrize(
-    ("argument", "fix"),
-    [
-        ("--triton-sim-dir=/proc/version/sim", "--triton-sim-dir"),
-        ("--triton-sim-report=html:/proc/version/sim.html", "cannot write the html report"),
-        ("--triton-sim-report=markdown:/dev/full", "No space left on device"),
-    ],
-)
-def test_a_place_that_cannot_be_written_is_a_usage_error(project, argument, fix):
-    project.ops(scale())
-    result = project.run(argument)
-    assert result.ret == pytest.ExitCode.USAGE_ERROR
-    assert fix in result.text
-    assert "Traceback" not in result.text
+def test_the_timeout_option_ends_a_driver_that_hangs(stuck):
+    result = stuck.run("--triton-sim-timeout=2", "--triton-sim-no-cache", "-k", "_b")
+    assert result.row("_b")["reason"].startswith("timeout: recording: ")
+
+
+def test_a_run_that_is_killed_leaves_no_process_no_lock_and_no_green_report(stuck):
+    stuck.report_path.write_text("an earlier, green report")
+    with stuck.start() as run:
+        started = read_pids(stuck)
+        run.kill()
+        run.communicate(timeout=60)
+    wait_for(lambda: not any(map(is_alive, started)), 20)
+    assert not stuck.report()["gate"]["passed"]
+    stuck.tests(driver("b"), name="test_b.py")
+    assert stuck.run().ret == 0
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""A long run says how far it is."""
+"""A long run says how far it is. test_workers.py has the line in a log."""
 
 import contextlib
 import os
@@ -12,21 +12,10 @@ from support.project import driver, scale
 pytestmark = needs.compiler
 
 
-def write_slow_project(project, seconds):
+def test_on_a_terminal_the_line_is_redrawn_in_place_and_gone_before_the_summary(project):
     project.ops(scale("a"), scale("b"))
     project.tests(driver("a"), name="test_a.py")
-    project.tests(f"import time; time.sleep({seconds})", driver("b"), name="test_b.py")
-
-
-def test_a_log_gets_a_line_with_done_left_and_time_also_under_xdist(project):
-    write_slow_project(project, 10)
-    lines = [line for line in project.run("-n2").pytest.stderr.lines if line]
-    assert lines
-    assert all(re.fullmatch(r"\[(0 done, 2|1 done, 1) left, \d:\d\d\] _[ab] ?", x) for x in lines)
-
-
-def test_on_a_terminal_the_line_is_redrawn_in_place_and_gone_before_the_summary(project):
-    write_slow_project(project, 2)
+    project.tests("import time; time.sleep(2)", driver("b"), name="test_b.py")
     ours, theirs = pty.openpty()
     environment, shown = os.environ | {"TERM": "xterm"}, b""
     with subprocess.Popen(project.command(), stdout=theirs, stderr=theirs, env=environment):

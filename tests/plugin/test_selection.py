@@ -1,7 +1,18 @@
-"""Which kernels become items. Collecting needs no compiler."""
+"""Which kernels become items, and which arguments are refused. The runs are in this process."""
+
+import collections
+import os
 
 import pytest
 from support.project import driver, scale
+from support.synthetic_runs import SyntheticProject
+
+from pytest_triton_sim.plugin import scope
+
+
+@pytest.fixture
+def project(pytester, monkeypatch):
+    return SyntheticProject(pytester, monkeypatch)
 
 
 @pytest.fixture
@@ -75,32 +86,47 @@ def test_no_kernel_is_exit_code_5(project):
     assert project.run("--collect-only").ret == pytest.ExitCode.NO_TESTS_COLLECTED
 
 
-PROBE = """
-import collections, os
-from pytest_triton_sim.plugin import scope
-
-def pytest_configure():
-    resolve, scandir, listed = scope.resolve, os.scandir, collections.Counter()
-
-    def watched(*arguments):
-        os.scandir = lambda folder: listed.update([str(folder)]) or scandir(folder)
-        found = resolve(*arguments)
-        os.scandir = scandir
-        print("most listings:", max(listed.values()))
-        print("root is a package root:", str(found.project.root) in found.package_roots)
-        return found
-
-    scope.resolve = watched
-"""
+@pytest.mark.parametrize(
+    ("argument", "fix"),
+    [
+        ("--triton-sim-dir=/proc/version/sim", "--triton-sim-dir"),
+        ("--triton-sim-report=html:/proc/version/sim.html", "cannot write the html report"),
+        ("--triton-sim-report=markdown:/dev/full", "No space left on device"),
+    ],
+)
+def test_a_place_that_cannot_be_written_is_a_usage_error(project, argument, fix):
+    project.ops(scale())
+    result = project.run(argument)
+    assert result.ret == pytest.ExitCode.USAGE_ERROR
+    assert fix in result.text
+    assert "Traceback" not in result.text
 
 
-def test_no_folder_is_listed_twice(project, collected):
-    project.write("conftest.py", PROBE)
-    result = project.run("--collect-only", "-s", "-o", "testpaths=tests", "pkg", "tests")
-    assert "most listings: 1" in result.text
+@pytest.fixture
+def resolved(monkeypatch):
+    """Receives the run's scope, and how often each folder was listed to find it."""
+    resolve, scandir, found = scope.resolve, os.scandir, {"listings": collections.Counter()}
+
+    def count(folder):
+        found["listings"][str(folder)] += 1
+        return scandir(folder)
+
+    def watch(*arguments):
+        with monkeypatch.context() as patch:
+            patch.setattr(os, "scandir", count)
+            found["scope"] = resolve(*arguments)
+        return found["scope"]
+
+    monkeypatch.setattr(scope, "resolve", watch)
+    return found
 
 
-def test_a_package_root_may_hold_kernels_itself(project, collected):
-    project.write("conftest.py", PROBE)
+def test_no_folder_is_listed_twice(collected, resolved):
+    collected("-o", "testpaths=tests", "pkg", "tests")
+    assert max(resolved["listings"].values()) == 1
+
+
+def test_a_package_root_may_hold_kernels_itself(project, collected, resolved):
     project.ops(scale("d"))
-    assert "root is a package root: True" in project.run("--collect-only", "-s").text
+    collected()
+    assert str(project.path) in resolved["scope"].package_roots

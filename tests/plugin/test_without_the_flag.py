@@ -41,6 +41,6 @@ def test_arguments_that_nothing_supplies_come_from_the_shapes(project):
             print(f"got {M} {N} {K}")
         """,
     )
-    result = project.pytester.runpytest_subprocess("-s")
+    result = project.pytester.runpytest_inprocess("-s")
     result.assert_outcomes(passed=2)
     result.stdout.fnmatch_lines(["*got 1 7 9", "*got 4 7 9"])

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 from support import needs, schema
-from support.project import Project
+from support.project import SharedProject
 
 from pytest_triton_sim.backends import offline
 from pytest_triton_sim.cli import main
@@ -21,11 +21,11 @@ FIRST, SECOND = FOLDER / "report.json", FOLDER.with_name("second_release.json")
 each_release = pytest.mark.parametrize("report", [FIRST, SECOND], ids=["first", "second"])
 
 
-@pytest.fixture
-def project(pytester):
-    shutil.copytree(FOLDER, pytester.path, dirs_exist_ok=True)
-    (pytester.path / "report.json").rename("old.json")
-    return Project(pytester)
+@pytest.fixture(scope="module")
+def project(tmp_path_factory):
+    project = SharedProject(tmp_path_factory)
+    shutil.copytree(FOLDER, project.path, dirs_exist_ok=True)
+    return project
 
 
 def holds(whole, part):
@@ -61,7 +61,7 @@ def test_the_second_is_a_baseline_that_nothing_has_moved_from(project):
 @needs.compiler
 def test_the_first_is_a_baseline_and_compares_and_merges_with_a_new_report(project, capsys):
     run = project.run(
-        "--triton-sim-baseline=old.json",
+        f"--triton-sim-baseline={FIRST}",
         "--triton-sim-fail-on=new-unmeasured",
         "--triton-sim-shapes=small",
     )
@@ -70,12 +70,25 @@ def test_the_first_is_a_baseline_and_compares_and_merges_with_a_new_report(proje
     assert (offline.MODEL, [case["cycles"] for case in cases]) == ("2", [3166, 2621, 4149])
     assert (run.ret, [case["baseline"]["percent"] for case in cases]) == (0, [None] * 3)
     capsys.readouterr()
-    assert main(["merge", "old.json", "report.json", "--json"]) == 0
+    assert main(["merge", str(FIRST), str(project.report_path), "--json"]) == 0
     merged = json.loads(capsys.readouterr().out)
     assert (merged["gate"]["estimated"], merged["toolchain"]["model"]) == (3, "1 and 2")
-    assert main(["compare", "old.json", "report.json", "--json"]) == 0
+    assert main(["compare", str(FIRST), str(project.report_path), "--json"]) == 0
     outcomes = {kernel["outcome"] for kernel in json.loads(capsys.readouterr().out)["kernels"]}
     assert outcomes.isdisjoint({"slower", "faster"})
+    assert main(["merge", str(project.report_path), "--fail-on=uncompared", "--json"]) == 1
+    failing = [row for row in json.loads(capsys.readouterr().out)["kernels"] if row["failures"]]
+    assert [row["name"] for row in failing] == ["scale", "tuned", "product"]
 
-    strict = project.run("--triton-sim-baseline=old.json", "--triton-sim-fail-on=uncompared")
-    assert (strict.ret, sorted(strict.failures)) == (1, ["product", "scale", "tuned"])
+
+@needs.compiler
+def test_the_cases_of_the_first_are_found_again_by_their_ids_and_labels(project):
+    """Its simulator's reports compare as they are. Its estimates do so if the model is the same."""
+    old = json.loads(FIRST.read_bytes())
+    old["toolchain"]["model"] = offline.MODEL
+    project.write("relabelled.json", json.dumps(old))
+    run = project.run("--triton-sim-baseline=relabelled.json")
+    changes = [run.case(name)["baseline"] for name in ("scale", "tuned", "product")]
+    assert [change["before"] for change in changes] == [784, 705, 2039]
+    assert run.case("scale")["tensors"]["x"]["shape"] == [16384]
+    assert run.case("tuned")["config"] == "B=256"

@@ -139,6 +139,12 @@ class Project:
         """Run any command in the project, and return pytester's `RunResult`."""
         return self.pytester.run(*command, timeout=600)
 
+    def bash(self, script, **variables):
+        """Run a script as CI does, with this Python's commands on the path."""
+        path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+        settings = (f"{name}={value}" for name, value in {"PATH": path, **variables}.items())
+        return self.execute("env", *settings, "bash", "-eo", "pipefail", "-c", script)
+
     def run(self, *arguments):
         self.report_path.unlink(missing_ok=True)
         return Result(self.execute(*self.command(*arguments)), self.report())
