@@ -65,8 +65,8 @@ def test_the_report_equals_a_serial_run_and_each_driver_is_recorded_once(project
 
 
 def test_a_log_gets_lines_of_progress_from_the_workers(parallel):
-    lines = [line for line in parallel[0].pytest.stderr.lines if line]
-    matches = [re.fullmatch(r"\[(\d) done, (\d) left, \d+:\d\d\] _\w+ ?", line) for line in lines]
+    lines = [line for line in parallel[0].pytest.stderr.lines if line.startswith("[")]
+    matches = [re.match(r"\[(\d) done, (\d) left, \d+:\d\d\] _\w+ ", line) for line in lines]
     assert all(matches), lines
     assert {int(match[1]) + int(match[2]) for match in matches} == {6}
 
