@@ -1,4 +1,7 @@
-"""Phrases that conclusions, failures and reports share. An estimate always carries a `~`."""
+"""The phrases that conclusions, failures and reports share.
+
+Each function is named for the thing that it words. An estimated figure always carries a `~`.
+"""
 
 from __future__ import annotations
 
@@ -12,6 +15,7 @@ from pytest_triton_sim.diagnosis.points import cite
 from pytest_triton_sim.diagnosis.rules import FAULTS
 from pytest_triton_sim.model import Case, Change, Finding, TensorInfo, Work
 
+#: A list of names is cut short where it would take more characters than this.
 _LIST_LENGTH = 130
 
 
@@ -38,7 +42,8 @@ def duration(case: Case) -> str:
 
 def timing(case: Case) -> str:
     """A launch's microseconds, and how they varied on a device."""
-    if (spread := case.spread) is None:
+    spread = case.spread
+    if spread is None:
         return microseconds(case)
     if spread.runs == 1:
         return f"{microseconds(case)}, of a single launch"
@@ -47,15 +52,16 @@ def timing(case: Case) -> str:
 
 
 def verdict(case: Case, finding: Finding) -> str:
-    """A finding's rule. That a launch cannot work is no estimate, so it is never suspected."""
+    """A finding's rule. An estimate's is only "suspected", unless it is a fault of the launch."""
     suspected = is_estimate(case) and finding.rule not in FAULTS
     return f"suspected {finding.rule}" if suspected else finding.rule
 
 
 def message(case: Case, finding: Finding) -> str:
     """A finding's message, with a `~` on estimated shares. A hook's own words stay as they are."""
-    is_ours = sentences.message(finding) == finding.message
-    return (is_ours and sentences.message(finding, tilde(case))) or finding.message
+    if not is_estimate(case) or sentences.message(finding) != finding.message:
+        return finding.message
+    return sentences.message(finding, "~") or finding.message
 
 
 def advice(finding: Finding) -> str:
@@ -72,29 +78,31 @@ def factor(case: Case, number: float) -> str:
 
 
 def no_finding(case: Case) -> str:
+    """Why a measured case has no finding."""
     if case.evidence == "board" and not (case.cube or case.vector):
         return "no rule can fire without the pipes' counters"
     if is_too_small(case):
         return "no rule fires, and the shape is too small to judge"
-    return (
-        "no cure that the rules know would win 10%"
-        if is_estimate(case) and case.bound
-        else "no rule fires"
-    ) + _top_pipes(case)
+    if is_estimate(case) and case.bound:
+        return f"no cure that the rules know would win 10%{_top_pipes(case)}"
+    return f"no rule fires{_top_pipes(case)}"
 
 
 def _top_pipes(case: Case) -> str:
-    tops = [
-        f"{core.top_pipe} ({tilde(case)}{pipe.work_share:.0%} of {kind}'s work)"
-        if pipe.busy is None
-        else f"{core.top_pipe} (busy for {tilde(case)}{pipe.busy:.0%} of {kind}'s time)"
-        for kind, core in (("Cube", case.cube), ("Vector", case.vector))
-        if core and (pipe := core.pipes.get(core.top_pipe or ""))
-    ]
+    tops = []
+    for kind, core in (("Cube", case.cube), ("Vector", case.vector)):
+        if core is None or core.top_pipe is None or core.top_pipe not in core.pipes:
+            continue
+        pipe = core.pipes[core.top_pipe]
+        if pipe.busy is None:
+            tops.append(f"{core.top_pipe} ({tilde(case)}{pipe.work_share:.0%} of {kind}'s work)")
+        else:
+            tops.append(f"{core.top_pipe} (busy for {tilde(case)}{pipe.busy:.0%} of {kind}'s time)")
     return f"; the top pipe is {' and '.join(tops)}" if tops else ""
 
 
 def change(case: Case, against: Change) -> str:
+    """How a case's cycles moved since the baseline, or why they were not compared."""
     if against.percent is None:
         return f"not compared: {against.note}"
     before, now = compared(case, against)
@@ -102,7 +110,7 @@ def change(case: Case, against: Change) -> str:
 
 
 def compared(case: Case, against: Change) -> tuple[str, str]:
-    """Word the two figures of a comparison: the baseline's, and this run's."""
+    """The two figures of a comparison: the baseline's, and this run's."""
     before, now = against.before, against.now
     several = f" in {launches(case)}" if now != case.cycles else ""
     return f"{tilde(case)}{before or 0:,}", f"{tilde(case)}{now or 0:,} cycles{several}"
@@ -110,12 +118,13 @@ def compared(case: Case, against: Change) -> tuple[str, str]:
 
 def launches(case: Case) -> str:
     number = case.launches_in_all
-    return f"{number:,} launch" + ("" if number == 1 else "es")
+    return "1 launch" if number == 1 else f"{number:,} launches"
 
 
 def spending(case: Case) -> str:
     """What the driver spends in the kernel, if it makes other launches than the one shown."""
-    if (spent := case.spent) is None or spent.launches == case.launches:
+    spent = case.spent
+    if spent is None or spent.launches == case.launches:
         return ""
     shown = f"this is {case.launches:,} of its driver's {launches(case)}"
     if spent.cycles is None:
@@ -124,6 +133,7 @@ def spending(case: Case) -> str:
 
 
 def trend(percent: float, tilde: str, spread: float | None = None) -> str:
+    """A change in percent, and whether it is more than a device's times vary."""
     size = f"under {tilde}0.1%" if abs(percent) < 0.05 else f"{tilde}{abs(percent):.1f}%"
     if spread is not None:
         size += f", {'within' if abs(percent) <= spread else 'beyond'} the spread of {spread:.1f}%"
@@ -131,14 +141,18 @@ def trend(percent: float, tilde: str, spread: float | None = None) -> str:
 
 
 def verification(case: Case) -> str:
-    if (how := case.verification) is None:
+    """Which driver judged a case's results, and what it found."""
+    how = case.verification
+    if how is None:
         return ""
     word = {True: "verified by", False: "wrong results in", None: "not verified by"}[case.verified]
     return f"{word} {how.driver}: {how.reason}".removesuffix(": ")
 
 
 def work(case: Case) -> str:
-    if (done := case.work) is None:
+    """What a launch moves and computes, and how much of the on-chip buffer it uses."""
+    done = case.work
+    if done is None:
         return ""
     # Blocks that were not walked are extrapolated from those that were.
     about = "~" if done.blocks_walked < done.blocks else ""
@@ -179,11 +193,11 @@ def tensor(name: str, info: TensorInfo) -> str:
 
 
 def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}" + ("" if number == 1 else "s")
+    return f"1 {noun}" if number == 1 else f"{number:,} {noun}s"
 
 
 def some(names: Sequence[str], limit: int | None = 3) -> str:
-    """The first few, and fewer when they are long. A limit of None keeps them all."""
+    """The first few names, or fewer if they are long. A limit of None keeps them all."""
     if limit is None:
         return ", ".join(names)
     while limit > 1 and sum(map(len, names[:limit])) > _LIST_LENGTH:

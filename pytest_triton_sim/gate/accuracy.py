@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import math
 import statistics
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 from pytest_triton_sim.diagnosis import wording
 from pytest_triton_sim.diagnosis.cases import leading_case
-from pytest_triton_sim.gate.comparison import tensor_difference
+from pytest_triton_sim.gate.pairing import describe_tensor_change
 from pytest_triton_sim.model import (
     MEASURED,
     OUTSIDE_TOTAL,
@@ -23,19 +22,21 @@ from pytest_triton_sim.model import (
 
 @dataclass(frozen=True)
 class KernelError:
-    """One launch's `estimated` and `measured` time in a `unit`, or a `note` on why there is none.
-
-    `ratio` is the estimate over the measurement, and `percent` the error.
-    """
+    """How far the estimate of one launch was from its measurement."""
 
     id: str
+    #: Why there are no figures, or why to doubt them.
     note: str = ""
     shape: str | None = None
+    #: The unit of both times: "us" against a device, and "cycles" against the simulator.
     unit: str | None = None
     estimated: float | None = None
     measured: float | None = None
+    #: The estimate divided by the measurement.
     ratio: float | None = None
+    #: The estimate's error, in percent of the measurement.
     percent: float | None = None
+    #: The rule of each side's first finding.
     estimated_rule: str | None = None
     measured_rule: str | None = None
 
@@ -47,97 +48,108 @@ class KernelError:
 
 @dataclass(frozen=True)
 class Accuracy:
-    """`backend` and `soc` are the measurement's. `median_error` is a factor, 1 at best."""
+    """The errors of all the estimates in a report."""
 
     schema: int
+    #: The back end and the chip of the measurement.
     backend: str
     soc: str | None
     estimated_soc: str | None
     toolchain_estimated: dict[str, str]
     toolchain_measured: dict[str, str]
+    #: The median of the kernels' factors. It is 1 at best.
     median_error: float | None
     kernels: tuple[KernelError, ...]
 
 
 def accuracy(estimate: Report, measurement: Report) -> Accuracy:
-    errors = [
-        error
-        for row in estimate.kernels
-        if row.status not in OUTSIDE_TOTAL
-        for error in _errors(row, _namesake(row, estimate, measurement))
-    ]
+    """Compare each estimated launch with the measurement of the same launch."""
+    errors: list[KernelError] = []
+    for row in estimate.kernels:
+        if row.status not in OUTSIDE_TOTAL:
+            errors += _compare_rows(row, _find_measured_row(row, estimate, measurement))
     factors = [each.factor for each in errors if each.ratio]
     return Accuracy(
-        SCHEMA,
-        measurement.backend,
-        measurement.soc,
-        estimate.soc,
-        estimate.toolchain,
-        measurement.toolchain,
-        statistics.median(factors) if factors else None,
-        tuple(errors),
+        schema=SCHEMA,
+        backend=measurement.backend,
+        soc=measurement.soc,
+        estimated_soc=estimate.soc,
+        toolchain_estimated=estimate.toolchain,
+        toolchain_measured=measurement.toolchain,
+        median_error=statistics.median(factors) if factors else None,
+        kernels=tuple(errors),
     )
 
 
-def _namesake(row: KernelResult, estimate: Report, measurement: Report) -> KernelResult | None:
-    """The same kernel's measured row. A capture's has only its name."""
+def _find_measured_row(
+    row: KernelResult, estimate: Report, measurement: Report
+) -> KernelResult | None:
+    """Find a kernel by its id, or else by a name that is unique. A capture has only names."""
     if row.id in measurement.rows:
         return measurement.rows[row.id]
-    own, others = (
-        [r for r in each.kernels if r.name == row.name] for each in (estimate, measurement)
-    )
-    return others[0] if len(own) == len(others) == 1 else None
+    estimated = [each for each in estimate.kernels if each.name == row.name]
+    measured = [each for each in measurement.kernels if each.name == row.name]
+    return measured[0] if len(estimated) == len(measured) == 1 else None
 
 
-def _errors(row: KernelResult, other: KernelResult | None) -> Iterator[KernelError]:
+def _compare_rows(row: KernelResult, other: KernelResult | None) -> list[KernelError]:
     estimates = [case for case in row.cases if case.status in MEASURED and case.cycles]
-    measured = [case for case in (other.cases if other else ()) if case.status in MEASURED]
-    pairs = [
-        (estimate, case)
-        for case in measured
-        for estimate in [each for each in estimates if not _difference(each, case)][:1]
-    ]
     if not estimates:
-        yield KernelError(row.id, f"not estimated ({row.status})")
-    elif other is None or not measured:
-        yield KernelError(row.id, f"not measured ({other.status if other else 'no such kernel'})")
-    elif not pairs:
-        why = _difference(estimates[0], leading_case(other) or measured[0])
-        yield KernelError(row.id, f"another launch was measured: {why}")
-    yield from (_error(row.id, *pair) for pair in pairs)
+        return [KernelError(row.id, f"not estimated ({row.status})")]
+    if other is None:
+        return [KernelError(row.id, "not measured (no such kernel)")]
+    measurements = [case for case in other.cases if case.status in MEASURED]
+    if not measurements:
+        return [KernelError(row.id, f"not measured ({other.status})")]
+
+    errors = []
+    for measured in measurements:
+        same = [each for each in estimates if _why_another_launch(each, measured) is None]
+        if same:
+            errors.append(_compare_times(row.id, same[0], measured))
+    if not errors:
+        why = _why_another_launch(estimates[0], leading_case(other) or measurements[0])
+        return [KernelError(row.id, f"another launch was measured: {why}")]
+    return errors
 
 
-def _difference(estimate: Case, case: Case) -> str | None:
-    """How a measured launch differs from the estimated one, as far as its report tells."""
-    if case.driver and tensor_difference(estimate, case):
-        return f"{wording.shape(case)}, not {wording.shape(estimate)}"
-    # A device's table has no names, and may leave out some of the tensors.
-    own = {(t.shape, kind) for t in estimate.tensors.values() for kind in (t.dtype, UNKNOWN_DTYPE)}
-    if not own.issuperset((tensor.shape, tensor.dtype) for tensor in case.tensors.values()):
-        return f"{wording.shape(case)}, not {wording.shape(estimate)}"
-    if case.driver and case.constexprs != estimate.constexprs:
-        changed = {k: v for k, v in case.constexprs.items() if estimate.constexprs.get(k) != v}
+def _why_another_launch(estimate: Case, measured: Case) -> str | None:
+    """Say how a measured launch differs from the estimated one, as far as its report tells."""
+    # A device's table has no names, and may leave out a dtype or some of the tensors.
+    expected = {(tensor.shape, tensor.dtype) for tensor in estimate.tensors.values()}
+    expected |= {(tensor.shape, UNKNOWN_DTYPE) for tensor in estimate.tensors.values()}
+    seen = {(tensor.shape, tensor.dtype) for tensor in measured.tensors.values()}
+    if not seen <= expected or (measured.driver and describe_tensor_change(estimate, measured)):
+        return f"{wording.shape(measured)}, not {wording.shape(estimate)}"
+    if measured.driver and measured.constexprs != estimate.constexprs:
+        changed = {k: v for k, v in measured.constexprs.items() if estimate.constexprs.get(k) != v}
         return f"it has {wording.assignments(changed) or 'other constexprs'}"
-    if case.grid and math.prod(case.grid) != math.prod(estimate.grid):
-        return f"{math.prod(case.grid):,} programs, not {math.prod(estimate.grid):,}"
+    if measured.grid and math.prod(measured.grid) != math.prod(estimate.grid):
+        return f"{math.prod(measured.grid):,} programs, not {math.prod(estimate.grid):,}"
     return None
 
 
-def _error(id: str, estimate: Case, case: Case) -> KernelError:
-    on_board = case.evidence == "board"
-    guess, truth = (each.microseconds if on_board else each.cycles for each in (estimate, case))
+def _compare_times(id: str, estimate: Case, measured: Case) -> KernelError:
+    if measured.evidence == "board":
+        unit, guess, truth = "us", estimate.microseconds, measured.microseconds
+    else:
+        unit, guess, truth = "cycles", estimate.cycles, measured.cycles
     if not (guess and truth):
         return KernelError(id, "its time is not known")
-    notes = ["unreliable"] * (not (estimate.reliable and case.reliable))
-    notes += ["the capture does not say at what shape"] * (not case.tensors and not case.driver)
+    notes = []
+    if not (estimate.reliable and measured.reliable):
+        notes.append("unreliable")
+    if not measured.tensors and not measured.driver:
+        notes.append("the capture does not say at what shape")
     return KernelError(
         id,
-        "; ".join(notes),
-        wording.shape(estimate),
-        "us" if on_board else "cycles",
-        guess,
-        truth,
-        guess / truth,
-        100 * (guess - truth) / truth,
-        *(each.findings[0].rule if each.findings else None for each in (estimate, case)),
+        note="; ".join(notes),
+        shape=wording.shape(estimate),
+        unit=unit,
+        estimated=guess,
+        measured=truth,
+        ratio=guess / truth,
+        percent=100 * (guess - truth) / truth,
+        estimated_rule=estimate.findings[0].rule if estimate.findings else None,
+        measured_rule=measured.findings[0].rule if measured.findings else None,
     )

@@ -10,12 +10,14 @@ from typing import Literal
 from pytest_triton_sim.diagnosis import wording
 from pytest_triton_sim.diagnosis.cases import blocker, why_unusable
 from pytest_triton_sim.gate import renames
-from pytest_triton_sim.gate.comparison import change, counterparts, why_another_case
-from pytest_triton_sim.gate.flags import flags
+from pytest_triton_sim.gate.comparison import compare_cases
+from pytest_triton_sim.gate.flags import find_flags
+from pytest_triton_sim.gate.pairing import find_counterparts, why_another_case
 from pytest_triton_sim.model import (
     MEASURED,
     SCHEMA,
     Case,
+    Change,
     CoreKind,
     Evidence,
     Finding,
@@ -32,21 +34,25 @@ ChangeKind = Literal["slower", "faster", "unchanged", "not-compared", "added", "
 
 @dataclass(frozen=True)
 class Side:
-    """A kernel's case in one of the two reports. `finding` is its first.
-
-    `compared` is the figure behind the change: what the driver spends in its `launches`, if known.
-    """
+    """A kernel's case in one of the two reports."""
 
     status: Status
+    #: The case's id.
     case: str | None = None
     evidence: Evidence | None = None
     shape: str | None = None
+    #: The label of the autotune config.
     config: str | None = None
+    #: The cycles of one launch.
     cycles: int | None = None
+    #: The pipe that works most in each kind of core.
     cube_pipe: str | None = None
     vector_pipe: str | None = None
+    #: The case's first finding.
     finding: Finding | None = None
+    #: How often the driver launches the kernel.
     launches: int = 1
+    #: The cycles behind the change. They are those of all the launches, where that is known.
     compared: int | None = None
     work: Work | None = None
     verified: bool | None = None
@@ -54,138 +60,163 @@ class Side:
 
 @dataclass(frozen=True)
 class LineChange:
-    """The summed cycles of every line of a file that has this text."""
+    """How the cycles changed of all the lines in a file that have the same text."""
 
     core: CoreKind
     file: str
     text: str
+    #: The numbers of those lines.
     lines_before: tuple[int, ...]
     lines_after: tuple[int, ...]
+    #: Their summed cycles.
     before: int
     after: int
 
 
 @dataclass(frozen=True)
 class KernelChange:
+    """What became of one case of a kernel."""
+
     id: str
     outcome: ChangeKind
+    #: None on the side that lacks the case.
     before: Side | None
     after: Side | None
     percent: float | None = None
+    #: Why there is no `percent`.
     note: str = ""
+    #: Whether the first finding or a top pipe changed. None if the two sides do not compare.
     bottleneck_moved: bool | None = None
+    #: The lines whose cycles changed, the largest change first.
     lines: tuple[LineChange, ...] = ()
+    #: The kernel's earlier id, if it was moved or renamed.
     was: str | None = None
+    #: On a device, a change within this many percent may be noise.
     spread: float | None = None
     flags: tuple[Flag, ...] = ()
 
 
 @dataclass(frozen=True)
 class Difference:
-    """The whole comparison. A kernel with several cases has an entry for each."""
+    """The whole comparison."""
 
     schema: int
     backend: str
     soc: str | None
     toolchain_before: dict[str, str]
     toolchain_after: dict[str, str]
+    #: A kernel with several cases has an entry for each.
     kernels: tuple[KernelChange, ...]
 
 
 def difference(old: Report, new: Report) -> Difference:
-    moved, after = _moved(old, new), new.rows
+    """Compare every case of two reports from the same back end and chip."""
+    moved = _follow_moves(old, new)
+    old_ids = {new_id: old_id for old_id, new_id in moved.items()}
     before = {moved.get(id, id): row for id, row in old.rows.items()}
-    was = {now: id for id, now in moved.items()}
-    changes = [
-        replace(each, was=was.get(kernel))
-        for kernel in {**after, **before}
-        for each in _changes(kernel, before.get(kernel), after.get(kernel))
-    ]
-    models = [each.toolchain.get("model") for each in (old, new)]
-    if models[0] != models[1]:
-        note = f"the estimates are from models {models[0]} and {models[1]}"
-        changes = [
-            KernelChange(c.id, "not-compared", c.before, c.after, note=note, was=c.was)
-            if c.before and c.after
-            else c
-            for c in changes
-        ]
+    old_model, new_model = old.toolchain.get("model"), new.toolchain.get("model")
+    changes = []
+    for id in {**new.rows, **before}:
+        for change in _compare_rows(id, before.get(id), new.rows.get(id)):
+            if old_model != new_model and change.before and change.after:
+                note = f"the estimates are from models {old_model} and {new_model}"
+                change = KernelChange(id, "not-compared", change.before, change.after, note=note)
+            changes.append(replace(change, was=old_ids.get(id)))
     return Difference(SCHEMA, new.backend, new.soc, old.toolchain, new.toolchain, tuple(changes))
 
 
-def _moved(old: Report, new: Report) -> dict[str, str]:
-    """The new ids of kernels that kept their name, or that the new run's baseline followed."""
+def _follow_moves(old: Report, new: Report) -> dict[str, str]:
+    """Find the new ids of kernels that kept their name, or that the new run followed itself."""
     followed = {each.was: each.id for each in new.baseline.kernels} if new.baseline else {}
     return renames.follow(
-        old.rows.keys() - new.rows.keys(),
-        new.rows.keys() - old.rows.keys(),
+        {row.id: row.name for row in old.kernels if row.id not in new.rows},
+        {row.id: row.name for row in new.kernels if row.id not in old.rows},
         (lambda id: [followed.get(id)], lambda id: [id]),
     )
 
 
-def _changes(
+def _compare_rows(
     kernel: str, old: KernelResult | None, new: KernelResult | None
 ) -> Iterator[KernelChange]:
-    earlier, later = _cases(old), _cases(new)
-    partners = counterparts(later, earlier)
-    for before, after in zip(partners, later, strict=True):
-        yield _pair(kernel, before, after) if before else _unpaired(kernel, None, after)
+    earlier, later = _cases_of(old), _cases_of(new)
+    counterparts = find_counterparts(later, earlier)
+    for before, after in zip(counterparts, later, strict=True):
+        if before is None:
+            yield KernelChange(kernel, "added", None, _describe(after))
+        else:
+            yield _compare_pair(kernel, before, after)
     for before in earlier:
-        if not any(before is partner for partner in partners):
-            yield _unpaired(kernel, before, None)
+        if not any(before is each for each in counterparts):
+            yield KernelChange(kernel, "removed", _describe(before), None)
 
 
-def _cases(row: KernelResult | None) -> list[Case]:
-    """A row's cases, or a blank one so that a row without any has a side in the comparison."""
-    return [] if row is None else list(row.cases) or [Case("", row.status)]
+def _cases_of(row: KernelResult | None) -> list[Case]:
+    """A row's cases. A row without any gets a blank one, to have a side in the comparison."""
+    if row is None:
+        return []
+    return list(row.cases) or [Case("", row.status)]
 
 
-def _unpaired(kernel: str, old: Case | None, new: Case | None) -> KernelChange:
-    before, after = (_side(case) if case else None for case in (old, new))
-    return KernelChange(kernel, "added" if new else "removed", before, after)
-
-
-def _pair(kernel: str, old: Case, new: Case) -> KernelChange:
-    delta = change(old, new)
-    before, after = _side(old, delta.before), _side(new, delta.now)
-    outcome: ChangeKind = "not-compared"
-    if delta.percent is not None:
-        is_noise = abs(delta.percent) <= (delta.spread or 0)
-        outcome = "unchanged" if is_noise else "slower" if delta.percent > 0 else "faster"
-    note = delta.note
+def _compare_pair(kernel: str, old: Case, new: Case) -> KernelChange:
+    change = compare_cases(old, new)
+    before, after = _describe(old, change.before), _describe(new, change.now)
+    note = change.note
     if reason := why_unusable(old):
         note = f"not measured {'in either' if why_unusable(new) else 'before'} ({reason})"
-    # Rules and lines need no elapsed cycles, so they compare in more cases than cycles do.
-    alike = all(map(_diagnosed, (old, new))) and not why_another_case(old, new)
-    alike = alike and (old.evidence == "board") == (new.evidence == "board")
-    moved = _bottleneck(before) != _bottleneck(after) if alike else None
-    both_ran = alike and old.status in MEASURED and new.status in MEASURED
-    # Lines are those of one launch, which says little once the work is split another way.
-    same_split = before.launches == after.launches
-    lines = _lines(old.hot_lines, new.hot_lines) if both_ran and same_split else ()
-    found = KernelChange(kernel, outcome, before, after, delta.percent, note, moved, lines)
-    return replace(found, spread=delta.spread, flags=flags(old, new))
+    bottleneck_moved = None
+    lines: tuple[LineChange, ...] = ()
+    if _can_compare_diagnoses(old, new):
+        bottleneck_moved = _bottleneck(before) != _bottleneck(after)
+        # Lines are those of one launch, which says little once the work is split another way.
+        if old.status in MEASURED and new.status in MEASURED and before.launches == after.launches:
+            lines = _compare_lines(old.hot_lines, new.hot_lines)
+    return KernelChange(
+        kernel,
+        _outcome(change),
+        before,
+        after,
+        percent=change.percent,
+        note=note,
+        bottleneck_moved=bottleneck_moved,
+        lines=lines,
+        spread=change.spread,
+        flags=find_flags(old, new),
+    )
 
 
-def _diagnosed(case: Case) -> bool:
-    return case.reliable and (case.status in MEASURED or blocker(case) is not None)
+def _outcome(change: Change) -> ChangeKind:
+    if change.percent is None:
+        return "not-compared"
+    if abs(change.percent) <= (change.spread or 0):
+        return "unchanged"
+    return "slower" if change.percent > 0 else "faster"
 
 
-def _side(case: Case, compared: int | None = None) -> Side:
+def _can_compare_diagnoses(old: Case, new: Case) -> bool:
+    """Rules and lines need no elapsed cycles, so they compare in more cases than cycles do."""
+    for case in (old, new):
+        is_diagnosed = case.status in MEASURED or blocker(case) is not None
+        if not (is_diagnosed and case.reliable):
+            return False
+    is_same_kind = (old.evidence == "board") == (new.evidence == "board")
+    return is_same_kind and not why_another_case(old, new)
+
+
+def _describe(case: Case, compared: int | None = None) -> Side:
     return Side(
-        case.status,
-        case.id or None,
-        case.evidence,
-        wording.shape(case) if case.shape or case.tensors else None,
-        case.config,
-        case.cycles,
-        case.cube.top_pipe if case.cube else None,
-        case.vector.top_pipe if case.vector else None,
-        next(iter(case.findings), None),
-        case.launches_in_all,
-        compared,
-        case.work,
-        case.verified,
+        status=case.status,
+        case=case.id or None,
+        evidence=case.evidence,
+        shape=wording.shape(case) if case.shape or case.tensors else None,
+        config=case.config,
+        cycles=case.cycles,
+        cube_pipe=case.cube.top_pipe if case.cube else None,
+        vector_pipe=case.vector.top_pipe if case.vector else None,
+        finding=case.findings[0] if case.findings else None,
+        launches=case.launches_in_all,
+        compared=compared,
+        work=case.work,
+        verified=case.verified,
     )
 
 
@@ -193,27 +224,32 @@ def _bottleneck(side: Side) -> tuple[str | None, ...]:
     return side.finding.rule if side.finding else None, side.cube_pipe, side.vector_pipe
 
 
-def _lines(old: Sequence[HotLine], new: Sequence[HotLine]) -> tuple[LineChange, ...]:
-    """The lines whose cycles changed, matched by text since an edit shifts their numbers."""
+def _compare_lines(old: Sequence[HotLine], new: Sequence[HotLine]) -> tuple[LineChange, ...]:
+    """List the lines whose cycles changed, the largest change first."""
     if not old or not new or {hot.inclusive for hot in old} != {hot.inclusive for hot in new}:
         return ()
-    sides: dict[object, tuple[list[HotLine], list[HotLine]]] = defaultdict(lambda: ([], []))
-    for side, lines in enumerate((old, new)):
-        for hot in lines:
-            sides[hot.core, hot.file, "".join(hot.text.split()) or hot.line][side].append(hot)
-    changes = [_line(before, after) for before, after in sides.values()]
-    moved = [each for each in changes if each.before != each.after]
-    return tuple(sorted(moved, key=lambda each: -abs(each.after - each.before)))
+    before, after = _group_by_text(old), _group_by_text(new)
+    changes = [_sum_lines(before.get(key, []), after.get(key, [])) for key in before | after]
+    changed = [each for each in changes if each.before != each.after]
+    return tuple(sorted(changed, key=lambda each: -abs(each.after - each.before)))
 
 
-def _line(before: list[HotLine], after: list[HotLine]) -> LineChange:
+def _group_by_text(lines: Sequence[HotLine]) -> dict[object, list[HotLine]]:
+    """Lines are matched by their text where it is known, because an edit shifts their numbers."""
+    groups: dict[object, list[HotLine]] = defaultdict(list)
+    for hot in lines:
+        groups[hot.core, hot.file, "".join(hot.text.split()) or hot.line].append(hot)
+    return groups
+
+
+def _sum_lines(before: list[HotLine], after: list[HotLine]) -> LineChange:
     latest = (after or before)[0]
     return LineChange(
         latest.core,
         latest.file,
         latest.text,
-        tuple(sorted(hot.line for hot in before)),
-        tuple(sorted(hot.line for hot in after)),
-        sum(hot.summed_cycles for hot in before),
-        sum(hot.summed_cycles for hot in after),
+        lines_before=tuple(sorted(hot.line for hot in before)),
+        lines_after=tuple(sorted(hot.line for hot in after)),
+        before=sum(hot.summed_cycles for hot in before),
+        after=sum(hot.summed_cycles for hot in after),
     )

@@ -11,8 +11,7 @@ from pytest_triton_sim.diagnosis.cases import why_unusable
 from pytest_triton_sim.diagnosis.configs import flatten, map_configs
 from pytest_triton_sim.discovery.marker import suggest
 from pytest_triton_sim.errors import UserError
-from pytest_triton_sim.gate import comparison
-from pytest_triton_sim.gate.flags import flags
+from pytest_triton_sim.gate.regressions import compare_row, name_case
 from pytest_triton_sim.model import (
     MEASURED,
     Baseline,
@@ -24,19 +23,21 @@ from pytest_triton_sim.model import (
     Status,
 )
 
+#: What `fail-on` takes besides the id of a rule.
 FAIL_ON = ("failed", "new-unmeasured", "uncompared", "vanished")
+#: The user left these rows out, so nothing is asked of them.
 NOT_JUDGED: tuple[Status, ...] = ("excluded", "deselected")
 _UNMEASURED: tuple[Status, ...] = ("failed", "timeout", "not-triggered")
 
 
 def kinds(texts: Sequence[str]) -> tuple[str, ...]:
-    """Reads the values of `fail-on`, each of which may hold several with commas."""
+    """Read the values of `fail-on`. Each may hold several kinds, with commas between them."""
     words = (word for text in texts for word in text.replace(",", " ").split())
     return tuple(dict.fromkeys(words))
 
 
 def check_kinds(option: str, given: Collection[str], more_rules: Collection[str] = ()) -> None:
-    """Refuses an unknown kind of `fail-on`, which would never fail anything."""
+    """Refuse an unknown kind of `fail-on`, which would never fail anything."""
     known = (*FAIL_ON, *rules.IDS, *more_rules)
     for kind in given:
         if kind not in known:
@@ -54,118 +55,84 @@ def required_cases(kernel: BaselineKernel | None) -> list[Case]:
 def judge(
     row: KernelResult, baseline: Baseline | None = None, fail_on: Collection[str] = ()
 ) -> KernelResult:
-    """The row with its comparisons and failures. Of a launch's configs, only the best is judged."""
+    """Return the row with its comparisons and its failures.
+
+    Of a launch's autotune configs, only the best is held to a budget or a baseline.
+    """
     if row.status in NOT_JUDGED:
         return replace(row, failures=(), uncompared=())
-    earlier = baseline.by_id.get(row.id) if baseline else None
-    failures = [_with_id(case, row, text) for case in row.cases for text in _over_budget(case)]
+    failures = [name_case(text, case, row) for case in row.cases for text in _check_budget(case)]
     failures += (wording.verification(c) for c in flatten(row.cases) if c.verified is False)
-    if baseline is not None and baseline.other_model is not None:
-        note = f"the baseline is from model {baseline.other_model}"
-        uncompared = functools.partial(replace, baseline=Change(None, None, note))
-        cases = tuple(map_configs(uncompared, case) for case in row.cases)
-        row = replace(row, cases=cases, uncompared=(note,) * len(required_cases(earlier)))
-    elif baseline is not None:
-        row, regressions = _compare(row, earlier, baseline.max_regression)
-        failures += regressions
-    failures += _forbidden(row, earlier, baseline is not None, fail_on)
+    if baseline is not None:
+        earlier = baseline.by_id.get(row.id)
+        required = required_cases(earlier)
+        if baseline.other_model is not None:
+            row = _skip_comparison(row, len(required), baseline.other_model)
+        else:
+            row, regressions = compare_row(row, earlier, required, baseline.max_regression)
+            failures += regressions
+    failures += _check_fail_on(row, baseline, fail_on)
     return replace(row, failures=tuple(dict.fromkeys(failures)))
 
 
-def _over_budget(case: Case) -> Iterator[str]:
+def _check_budget(case: Case) -> Iterator[str]:
+    """Yield a failure if a budget's case was not fully measured, and one if a launch exceeds it."""
     if case.max_cycles is None:
         return
-    stopped = case.driver and case.driver.stopped and f"its driver {case.driver.stopped}"
-    if reason := why_unusable(case) or stopped:
-        yield f"has max_cycles={case.max_cycles} but was not measured ({reason})"
-    costs = [each for each in case.spent.distinct if each.cycles] if case.spent else []
-    if not costs and not why_unusable(case):
-        costs = [LaunchCost(1, case.cycles, evidence=case.evidence)]
-    dearest = max(costs, key=lambda each: each.cycles or 0, default=None)
-    if dearest and (dearest.cycles or 0) > case.max_cycles:
-        tilde = "~" * (dearest.evidence == "estimate")
-        yield f"{tilde}{dearest.cycles:,} cycles exceed max_cycles={case.max_cycles}"
+    unusable = why_unusable(case)
+    if unusable:
+        yield f"has max_cycles={case.max_cycles} but was not measured ({unusable})"
+    elif case.driver and case.driver.stopped:
+        stopped = f"its driver {case.driver.stopped}"
+        yield f"has max_cycles={case.max_cycles} but was not measured ({stopped})"
+
+    launches = [each for each in case.spent.distinct if each.cycles] if case.spent else []
+    if not launches and not unusable:
+        launches = [LaunchCost(1, case.cycles, evidence=case.evidence)]
+    slowest = max(launches, key=lambda each: each.cycles or 0, default=None)
+    if slowest and (slowest.cycles or 0) > case.max_cycles:
+        tilde = "~" if slowest.evidence == "estimate" else ""
+        yield f"{tilde}{slowest.cycles:,} cycles exceed max_cycles={case.max_cycles}"
 
 
-def _compare(
-    row: KernelResult, earlier: BaselineKernel | None, max_regression: float
-) -> tuple[KernelResult, list[str]]:
-    """The row with its changes, and the failures among them.
-
-    It goes through the baseline's cases, so that one that is no longer made cannot go unseen.
-    """
-    partners = comparison.counterparts(row.cases, earlier.cases if earlier else ())
-    cases = tuple(map(_with_changes, row.cases, partners))
-    failures, uncompared = [], []
-    if earlier and earlier.status == "missing":
-        uncompared.append("the baseline's run did not finish it")
-    for old in required_cases(earlier):
-        new = next((c for c, each in zip(cases, partners, strict=True) if each is old), None)
-        if new is None or (change := new.baseline) is None:
-            left_out = earlier is not None and old.id in earlier.elsewhere
-            how = "is not among this run's drivers" if left_out else "is gone or switched off"
-            uncompared.append(f"its driver, {old.id}, {how}")
-            if not row.cases:
-                failures.append(f"has a baseline but was not measured ({row.status})")
-            continue
-        if change.percent is None:
-            uncompared.append(_with_id(new, row, change.note))
-        if reason := comparison.why_unmeasured(old, new):
-            failures.append(_with_id(new, row, f"has a baseline but was not measured ({reason})"))
-        elif change.percent is not None and change.percent > max(
-            max_regression, change.spread or 0
-        ):
-            failures.append(_with_id(new, row, _regression(old, new, change, max_regression)))
-    return replace(row, cases=cases, uncompared=tuple(uncompared)), failures
+def _skip_comparison(row: KernelResult, required: int, other_model: str) -> KernelResult:
+    """Mark every case as not compared: estimates of two models say nothing of each other."""
+    note = f"the baseline is from model {other_model}"
+    mark = functools.partial(replace, baseline=Change(None, None, note))
+    cases = tuple(map_configs(mark, case) for case in row.cases)
+    return replace(row, cases=cases, uncompared=(note,) * required)
 
 
-def _with_changes(case: Case, old: Case | None) -> Case:
-    """The case with its change since the baseline, and each other config with its own."""
-    before = (
-        {each.config: _as_one_launch(each) for each in (old, *old.other_configs)} if old else {}
-    )
-    others = tuple(
-        replace(each, baseline=comparison.change(before.get(each.config), _as_one_launch(each)))
-        for each in case.other_configs
-    )
-    change = replace(comparison.change(old, case), flags=flags(old, case) if old else ())
-    return replace(case, baseline=change, other_configs=others)
-
-
-def _as_one_launch(config: Case) -> Case:
-    """A config that is not the best, as a single launch: the driver's total is not its own."""
-    return replace(config, spent=None, launches=1)
-
-
-def _regression(old: Case, new: Case, change: Change, allowed: float) -> str:
-    before, now = wording.compared(new, change)
-    resized = comparison.tensor_difference(old, new)
-    spread = "" if change.spread is None else f"; the spread is {change.spread:.1f}%"
-    return (
-        f"{now} are {wording.tilde(new)}{change.percent:.1f}% over the baseline's {before} "
-        f"({allowed:g}% is allowed{spread}{f'; {resized}' if resized else ''})"
-    )
-
-
-def _forbidden(
-    row: KernelResult, earlier: BaselineKernel | None, has_baseline: bool, fail_on: Collection[str]
+def _check_fail_on(
+    row: KernelResult, baseline: Baseline | None, fail_on: Collection[str]
 ) -> Iterator[str]:
-    statuses = {row.status, *(case.status for case in row.cases)}
-    if "failed" in fail_on and not statuses.isdisjoint(("failed", "timeout")):
-        yield f"{'timed out' if 'failed' not in statuses else 'failed'} (fail-on=failed)"
-    is_new = row.status in _UNMEASURED and not (earlier and earlier.status in _UNMEASURED)
-    if "new-unmeasured" in fail_on and is_new:
-        if earlier is None:
-            then = "is not in the baseline" if has_baseline else "there is no baseline to excuse it"
-        else:
-            then = f"was {'measured' if earlier.status in MEASURED else earlier.status} before"
-        yield f"is not measured ({row.status}), and {then} (fail-on=new-unmeasured)"
+    if "failed" in fail_on:
+        statuses = {row.status, *(case.status for case in row.cases)}
+        if "failed" in statuses:
+            yield "failed (fail-on=failed)"
+        elif "timeout" in statuses:
+            yield "timed out (fail-on=failed)"
+    if "new-unmeasured" in fail_on and row.status in _UNMEASURED:
+        why = _why_not_excused(row, baseline)
+        if why is not None:
+            yield f"is not measured ({row.status}), and {why} (fail-on=new-unmeasured)"
     if "uncompared" in fail_on:
-        yield from (f"not compared: {why} (fail-on=uncompared)" for why in row.uncompared)
+        for note in row.uncompared:
+            yield f"not compared: {note} (fail-on=uncompared)"
     for case in row.cases:
-        for found in (found for found in case.findings if found.rule in fail_on):
-            yield _with_id(case, row, f"{wording.verdict(case, found)} (fail-on={found.rule})")
+        for finding in case.findings:
+            if finding.rule in fail_on:
+                failure = f"{wording.verdict(case, finding)} (fail-on={finding.rule})"
+                yield name_case(failure, case, row)
 
 
-def _with_id(case: Case, row: KernelResult, text: str) -> str:
-    return f"{text} in {case.id}" if len(row.cases) > 1 else text
+def _why_not_excused(row: KernelResult, baseline: Baseline | None) -> str | None:
+    """An unmeasured kernel is excused only if the baseline did not measure it either."""
+    if baseline is None:
+        return "there is no baseline to excuse it"
+    earlier = baseline.by_id.get(row.id)
+    if earlier is None:
+        return "is not in the baseline"
+    if earlier.status in _UNMEASURED:
+        return None
+    return f"was {'measured' if earlier.status in MEASURED else earlier.status} before"

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 import copy
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Mapping
 
 from pytest_triton_sim.model import KernelResult
 
@@ -14,25 +14,32 @@ Traits = Callable[[str], Iterable[Hashable]]
 
 
 def follow(
-    gone: Collection[str], new: Collection[str], *evidence: tuple[Traits, Traits]
+    gone: Mapping[str, str], new: Mapping[str, str], *evidence: tuple[Traits, Traits]
 ) -> dict[str, str]:
-    """The new id of each gone kernel that has exactly one match, which has no other.
+    """Map the id of each gone kernel to a new one, if those two match each other and no other.
 
-    Each piece of `evidence` gives the traits of gone kernels and of new ones; the best goes first.
+    `gone` and `new` give each kernel's name by its id. Kernels are first matched by name, and the
+    rest by each piece of `evidence` in turn. A piece is two functions: one gives the traits of a
+    gone kernel, and the other those of a new kernel.
     """
     moved: dict[str, str] = {}
-    for of_gone, of_new in ((_name, _name), *evidence):
-        left, free = set(gone) - moved.keys(), set(new) - set(moved.values())
-        if not left or not free:
+    names: tuple[Traits, Traits] = (lambda id: [gone[id]], lambda id: [new[id]])
+    for traits_of_gone, traits_of_new in (names, *evidence):
+        unmatched, unclaimed = set(gone) - moved.keys(), set(new) - set(moved.values())
+        if not unmatched or not unclaimed:
             break
-        with_trait = defaultdict(set)
-        for id in free:
-            for trait in of_new(id):
-                with_trait[trait].add(id)
-        matches = {id: {each for t in of_gone(id) for each in with_trait[t]} for id in sorted(left)}
-        claims = Counter(each for found in matches.values() for each in found)
-        single = {id: found.pop() for id, found in matches.items() if len(found) == 1}
-        moved |= {id: each for id, each in single.items() if claims[each] == 1}
+        new_by_trait = defaultdict(set)
+        for new_id in unclaimed:
+            for trait in traits_of_new(new_id):
+                new_by_trait[trait].add(new_id)
+        matches: dict[str, set[str]] = {}
+        for old_id in sorted(unmatched):
+            matches[old_id] = set().union(*(new_by_trait[t] for t in traits_of_gone(old_id)))
+        claims = Counter(new_id for found in matches.values() for new_id in found)
+        for old_id, found in matches.items():
+            for new_id in found:
+                if len(found) == 1 and claims[new_id] == 1:
+                    moved[old_id] = new_id
     return moved
 
 
@@ -44,13 +51,11 @@ def code_of(function: ast.FunctionDef) -> str:
 
 
 def code_in(row: KernelResult) -> list[str]:
-    """The code of a row's kernel, if the row has it."""
+    """The code of a row's kernel, or an empty list if the row does not have it."""
+    if not row.sources:
+        return []
     try:
-        trees = [ast.parse(source.text) for source in row.sources[:1]]
+        module = ast.parse(row.sources[0].text)
     except (SyntaxError, ValueError):
         return []
-    return [code_of(each) for t in trees for each in t.body if isinstance(each, ast.FunctionDef)]
-
-
-def _name(id: str) -> list[str]:
-    return [id.rpartition("::")[2].partition("#")[0]]
+    return [code_of(each) for each in module.body if isinstance(each, ast.FunctionDef)]

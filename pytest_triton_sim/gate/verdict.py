@@ -10,11 +10,11 @@ from pytest_triton_sim.diagnosis import wording
 from pytest_triton_sim.diagnosis.conclusions import conclusions
 from pytest_triton_sim.diagnosis.totals import totals
 from pytest_triton_sim.gate.obligations import NOT_JUDGED, required_cases
-from pytest_triton_sim.model import MEASURED, OUTSIDE_TOTAL, Gate, Report
+from pytest_triton_sim.model import MEASURED, OUTSIDE_TOTAL, Baseline, Gate, Report
 
 
 def conclude(report: Report) -> Report:
-    """The report with its gate's verdict, its conclusions and its totals."""
+    """Return the report with its verdict, its conclusions and its totals."""
     statuses = Counter(row.status for row in report.kernels)
     gate = Gate(
         profiled=statuses["profiled"],
@@ -23,10 +23,10 @@ def conclude(report: Report) -> Report:
         fail_under=report.gate.fail_under,
         fail_on=report.gate.fail_on,
     )
-    reasons = (*_faults(report), *_low_coverage(gate))
+    reasons = (*_find_faults(report), *_check_coverage(gate))
     return replace(
         report,
-        gate=replace(_counted(gate, report), passed=not reasons, reasons=reasons),
+        gate=replace(_count_comparisons(gate, report), passed=not reasons, reasons=reasons),
         conclusions=conclusions(report.kernels, report.interrupted),
         totals=totals(report.kernels),
     )
@@ -39,49 +39,61 @@ def coverage(gate: Gate) -> str:
 
 
 def why_no_baseline(report: Report) -> str | None:
-    """Why a report must not take the place of the baseline that it was held to."""
+    """Say why a report must not replace the baseline that it was held to, if it must not."""
     if not report.gate.passed:
         return "this run failed. To accept it, run again with --triton-sim-baseline="
     judged = {row.id for row in report.kernels if row.status not in NOT_JUDGED}
     for kernel in report.baseline.kernels if report.baseline else ():
-        is_left_out = kernel.id not in judged and kernel.status not in NOT_JUDGED
-        if is_left_out or kernel.elsewhere:
-            return f"this run left out {kernel.elsewhere[0] if kernel.id in judged else kernel.id}"
+        if kernel.id in judged:
+            if kernel.elsewhere:
+                return f"this run left out {kernel.elsewhere[0]}"
+        elif kernel.elsewhere or kernel.status not in NOT_JUDGED:
+            return f"this run left out {kernel.id}"
     return None
 
 
-def _faults(report: Report) -> Iterator[str]:
+def _find_faults(report: Report) -> Iterator[str]:
+    """Yield each reason to fail the run that does not depend on its coverage."""
     if report.interrupted:
         yield "the run was interrupted"
-    if missing := [row.id for row in report.kernels if row.status == "missing"]:
+    missing = [row.id for row in report.kernels if row.status == "missing"]
+    if missing:
         yield f"{wording.count(len(missing), 'kernel')} missing: {wording.some(missing)}"
     yield from report.problems
-    if report.drivers.device and (failed := [driver.id for driver in report.drivers.failed]):
+    failed = [driver.id for driver in report.drivers.failed]
+    if failed and report.drivers.device:
         yield f"{wording.count(len(failed), 'driver')} failed on the NPU: {wording.some(failed)}"
-    if report.baseline is not None and not report.baseline.kernels:
+    if report.baseline is not None:
+        yield from _check_baseline(report.baseline)
+    if "vanished" in report.gate.fail_on and report.vanished:
+        count, names = wording.count(len(report.vanished), "kernel"), wording.some(report.vanished)
+        yield f"{count} of the baseline vanished: {names} (fail-on=vanished)"
+    if "uncompared" in report.gate.fail_on:
+        for test in report.budgets_off:
+            yield f"{test}: its budget is switched off (fail-on=uncompared)"
+    for row in report.kernels:
+        for failure in row.failures:
+            yield f"{row.id}: {failure}"
+
+
+def _check_baseline(baseline: Baseline) -> Iterator[str]:
+    """A baseline that holds this run to nothing is most likely the wrong file."""
+    if not baseline.kernels:
         yield (
-            f"the baseline {report.baseline.path} has no kernel in common with this project: "
+            f"the baseline {baseline.path} has no kernel in common with this project: "
             "give this project's report, written from the same rootdir"
         )
-    elif report.baseline and all(each.status == "missing" for each in report.baseline.kernels):
-        yield f"the baseline {report.baseline.path} is from a run that finished no kernel"
-    if "vanished" in report.gate.fail_on and (gone := report.vanished):
-        some = f"{wording.count(len(gone), 'kernel')} of the baseline vanished"
-        yield f"{some}: {wording.some(gone)} (fail-on=vanished)"
-    if "uncompared" in report.gate.fail_on:
-        yield from (
-            f"{each}: its budget is switched off (fail-on=uncompared)"
-            for each in report.budgets_off
-        )
-    for row in report.kernels:
-        yield from (f"{row.id}: {failure}" for failure in row.failures)
+    elif all(kernel.status == "missing" for kernel in baseline.kernels):
+        yield f"the baseline {baseline.path} is from a run that finished no kernel"
 
 
-def _low_coverage(gate: Gate) -> Iterator[str]:
+def _check_coverage(gate: Gate) -> Iterator[str]:
     measured = gate.profiled + gate.estimated
     if gate.fail_under is None:
-        if not measured:
-            yield "nothing was measured" + ("" if gate.total else ": no kernel was selected")
+        if not gate.total:
+            yield "nothing was measured: no kernel was selected"
+        elif not measured:
+            yield "nothing was measured"
     elif (100 * measured / gate.total if gate.total else 0) < gate.fail_under:
         yield (
             f"coverage is {coverage(gate)} ({measured} of {gate.total}), "
@@ -89,17 +101,20 @@ def _low_coverage(gate: Gate) -> Iterator[str]:
         )
 
 
-def _counted(gate: Gate, report: Report) -> Gate:
-    """The gate with the numbers of cases that were and were not compared."""
+def _count_comparisons(gate: Gate, report: Report) -> Gate:
+    """Return the gate with the numbers of cases that were and were not compared."""
     judged = {row.id: row for row in report.kernels if row.status not in NOT_JUDGED}
     compared = uncompared = new = 0
     for row in judged.values():
-        cases = [(case, case.baseline) for case in row.cases if case.baseline]
-        apart = [(case, change) for case, change in cases if change.percent is None]
-        compared += len(cases) - len(apart)
-        missed = len(row.uncompared)
-        uncompared += missed
-        new += max(0, sum(case.status in MEASURED for case, _ in apart) - missed)
+        measured_apart = 0
+        for case in row.cases:
+            if case.baseline and case.baseline.percent is not None:
+                compared += 1
+            elif case.baseline and case.status in MEASURED:
+                measured_apart += 1
+        uncompared += len(row.uncompared)
+        # A case is new unless it stands in for one of the baseline's that was not compared.
+        new += max(0, measured_apart - len(row.uncompared))
     earlier = report.baseline.kernels if report.baseline else ()
     unselected = sum(len(required_cases(kernel)) for kernel in earlier if kernel.id not in judged)
     return replace(gate, compared=compared, uncompared=uncompared, unselected=unselected, new=new)

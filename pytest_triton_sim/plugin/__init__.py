@@ -1,6 +1,7 @@
 """The pytest plugin. Until `--triton-sim` is given, this is all of it that loads.
 
-Read `startup`, which joins the rest, then `scope`, `running`, `measuring` and `reporting`.
+Read `startup` first, which joins the other parts. `scope` works out what a run is about, `running`
+makes an item of each kernel, `measuring` gives an item its row, and `reporting` ends the run.
 """
 
 from __future__ import annotations
@@ -40,14 +41,16 @@ def pytest_configure(config: pytest.Config) -> None:
 
 @pytest.hookimpl(trylast=True)
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
-    """Parametrizes a test from its markers' shapes, for arguments that nothing else supplies."""
+    """Parametrize a test from its markers' shapes, for arguments that nothing else supplies."""
     marks = reversed(list(metafunc.definition.iter_markers(marker.NAME)))
-    shapes = [shape for mark in marks if isinstance(shape := mark.kwargs.get("shape"), Mapping)]
-    first: dict[str, Any] = {}
+    shapes = [m.kwargs["shape"] for m in marks if isinstance(m.kwargs.get("shape"), Mapping)]
+    # A shape that lacks an argument takes it from the first shape that has it.
+    defaults: dict[str, Any] = {}
     for shape in shapes:
         for name in shape:
             if name in metafunc.fixturenames and not metafunc._arg2fixturedefs.get(name):
-                first.setdefault(name, shape[name])
-    rows = [tuple(shape.get(name, first[name]) for name in first) for shape in shapes]
-    if first:
-        metafunc.parametrize(list(first), list({repr(row): row for row in rows}.values()))
+                defaults.setdefault(name, shape[name])
+    if defaults:
+        rows = [tuple(shape.get(name, defaults[name]) for name in defaults) for shape in shapes]
+        distinct = {repr(row): row for row in rows}  # A value may be unhashable.
+        metafunc.parametrize(list(defaults), list(distinct.values()))

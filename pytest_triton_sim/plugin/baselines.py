@@ -27,23 +27,27 @@ from pytest_triton_sim.system.files import relative
 
 @dataclass(frozen=True)
 class StoredBaseline:
-    """An earlier report, seen from this run's project and arguments."""
+    """An earlier report, seen from this run's project and arguments.
+
+    Methods that take `moved` want the result of `follow`.
+    """
 
     report: Report
     scope: Scope
     settings: Settings
 
     def terms(self, info: BackendInfo, moved: Mapping[str, str]) -> Baseline:
-        """What the baseline holds this run to. `moved` has the new ids of followed kernels."""
+        """Return what the baseline holds this run to."""
         assert self.settings.baseline is not None
         vanished = set(self.vanished(moved))
-        kernels = tuple(
-            replace(each, id=id, elsewhere=tuple(self._elsewhere(id, each)))
-            for each in self._kernels
-            if each.was not in vanished and (id := moved.get(each.was, each.was))
-        )
+        kernels = []
+        for kernel in self._kernels:
+            if kernel.was not in vanished:
+                id = moved.get(kernel.was, kernel.was)
+                elsewhere = tuple(self._find_cases_elsewhere(id, kernel))
+                kernels.append(replace(kernel, id=id, elsewhere=elsewhere))
         path = relative(self.settings.baseline, self.scope.project.root)
-        return Baseline(path, self.settings.max_regression, kernels, self.other_model(info))
+        return Baseline(path, self.settings.max_regression, tuple(kernels), self.other_model(info))
 
     def other_model(self, info: BackendInfo) -> str | None:
         """The baseline's version of the offline model, if it is not this run's."""
@@ -51,16 +55,19 @@ class StoredBaseline:
         return None if theirs == info.toolchain.get("model") else theirs
 
     def vanished(self, moved: Mapping[str, str]) -> tuple[str, ...]:
+        """The ids of the baseline's kernels that are gone, and could not be followed."""
         return tuple(id for id in self._gone if id not in moved)
 
     def follow(self, launched_by: Callable[[RequiredCase], Collection[str]]) -> dict[str, str]:
-        """The new ids of moved and renamed kernels. `launched_by` gives a driver's kernels now."""
-        new = {
-            k.id: k for k in self.scope.kernels if k.id not in self.report.rows and not k.inlined
-        }
+        """Map the old id of each moved or renamed kernel to its new one.
+
+        `launched_by` gives the ids of the kernels that a case's driver launches now.
+        """
+        rows = self.report.rows
+        new = {k.id: k for k in self.scope.kernels if k.id not in rows and not k.inlined}
 
         def launched_instead(id: str) -> Iterator[str]:
-            for case in self.report.rows[id].cases:
+            for case in rows[id].cases:
                 yield from launched_by(as_required(case))
 
         def code_now(id: str) -> list[str]:
@@ -69,10 +76,10 @@ class StoredBaseline:
             return [renames.code_of(each) for each in functions if each.lineno == new[id].line]
 
         return renames.follow(
-            self._gone,
-            new,
+            {id: rows[id].name for id in self._gone},
+            {id: kernel.name for id, kernel in new.items()},
             (launched_instead, lambda id: [id]),
-            (lambda id: renames.code_in(self.report.rows[id]), code_now),
+            (lambda id: renames.code_in(rows[id]), code_now),
         )
 
     def cases_of(self, id: str) -> list[Case]:
@@ -82,36 +89,39 @@ class StoredBaseline:
     def cases_by_file(self) -> dict[Candidate, tuple[RequiredCase, ...]]:
         """The cases to measure again, by driver file. Selecting kernels changes none of them."""
         found: dict[Candidate, dict[str, RequiredCase]] = defaultdict(dict)
-        for case in (as_required(old) for each in self._kernels for old in required_cases(each)):
-            file = self._file_of(case.id)
-            if kind := self._kind(case, file):
-                found[Candidate(str(file), kind, None)][repr(case)] = case
+        for kernel in self._kernels:
+            for case in map(as_required, required_cases(kernel)):
+                file = self._file_of(case)
+                kind = case.driver.kind if case.driver else self._infer_kind(case, file)
+                if self._may_run(file, kind):
+                    found[Candidate(str(file), kind, None)][repr(case)] = case
         return {candidate: tuple(cases.values()) for candidate, cases in found.items()}
 
     @functools.cached_property
     def _kernels(self) -> list[BaselineKernel]:
-        stripped = functools.partial(map_configs, _without_diagnosis)
+        strip = functools.partial(map_configs, _without_diagnosis)
         return [
-            BaselineKernel(row.id, row.id, row.status, tuple(map(stripped, row.cases)))
+            BaselineKernel(row.id, row.id, row.status, tuple(map(strip, row.cases)))
             for row in self.report.kernels
             if row.status != "inlined"
         ]
 
     @functools.cached_property
     def _gone(self) -> list[str]:
-        """The baseline's kernels that are not where they were, in this run's modules or others."""
+        """The ids of the baseline's kernels that are no longer in the file where they were."""
         project = self.scope.project
         absent = [self.report.rows[each.was] for each in self._kernels if each.was not in self._ids]
+        # A kernel may be absent only because its module is outside this run.
         files = {row.file: project.root / row.file for row in absent}
-        found = find_kernels([file for file in files.values() if file.is_file()], project)
-        present = {kernel.id for kernel in found.kernels}
-        # What a file that does not parse holds is not known.
-        unread = {
+        files = {name: file for name, file in files.items() if file.is_file()}
+        present = {kernel.id for kernel in find_kernels(list(files.values()), project).kernels}
+        # A file that does not parse may still hold its kernels.
+        unparsed = {
             name
             for name, file in files.items()
-            if file.is_file() and isinstance(project.outline(file), sources.SourceError)
+            if isinstance(project.outline(file), sources.SourceError)
         }
-        return [row.id for row in absent if row.id not in present and row.file not in unread]
+        return [row.id for row in absent if row.id not in present and row.file not in unparsed]
 
     @functools.cached_property
     def _ids(self) -> set[str]:
@@ -121,38 +131,39 @@ class StoredBaseline:
     def _files(self) -> set[Path]:
         return set(self.scope.files)
 
-    def _elsewhere(self, id: str, kernel: BaselineKernel) -> Iterator[str]:
-        """The ids of the cases that only the choice of drivers keeps out of this run."""
+    def _find_cases_elsewhere(self, id: str, kernel: BaselineKernel) -> Iterator[str]:
+        """Yield the ids of the cases that only the choice of drivers keeps out of this run."""
         scope = self.scope
-        for case in required_cases(kernel):
-            test = as_required(case).id
-            file = self._file_of(test)
+        is_not_imported = scope.follows_drivers and id not in self._ids
+        for old in required_cases(kernel):
+            case = as_required(old)
+            file = self._file_of(case)
             is_allowed = file in scope.eligible.generated
-            is_named = is_allowed and is_chosen(test, scope.only.get(str(file), ()))
-            is_unimported = scope.follows_drivers and id not in self._ids
-            if is_unimported or (file in self._files and not is_named):
-                yield case.id
+            is_named = is_allowed and is_chosen(case.id, scope.only.get(str(file), ()))
+            if is_not_imported or (file in self._files and not is_named):
+                yield old.id
 
-    def _file_of(self, case_id: str) -> Path:
-        return self.scope.project.spell(self.scope.project.root / case_id.partition("::")[0])
+    def _file_of(self, case: RequiredCase) -> Path:
+        project = self.scope.project
+        return project.spell(project.root / case.id.partition("::")[0])
 
-    def _kind(self, case: RequiredCase, file: Path) -> DriverKind | None:
-        """How to run a case's file, if this run may."""
-        eligible, inside = self.scope.eligible, case.id.partition("::")[2]
-        if case.driver is not None:
-            kind = case.driver.kind
-        elif inside.partition("[")[0] == "ModelNew":
-            kind = "generated"
-        else:
-            kind = "script" if not inside and file in eligible.scripts else "test"
-        # An operator module may hold its own tests.
-        is_test = kind == "test" and file in eligible.tests
-        allowed = eligible.generated if kind == "generated" else eligible.scripts
-        return kind if is_test or file in allowed else None
+    def _infer_kind(self, case: RequiredCase, file: Path) -> DriverKind:
+        """Tell how to run a case that names no driver, from the form of its node id."""
+        inside = case.id.partition("::")[2]
+        if inside.partition("[")[0] == "ModelNew":
+            return "generated"
+        return "script" if not inside and file in self.scope.eligible.scripts else "test"
+
+    def _may_run(self, file: Path, kind: DriverKind) -> bool:
+        eligible = self.scope.eligible
+        if kind == "generated":
+            return file in eligible.generated
+        # An operator module is among the scripts, and may hold its own tests.
+        return file in eligible.scripts or (kind == "test" and file in eligible.tests)
 
 
 def _without_diagnosis(case: Case) -> Case:
-    """Strips a case to what a comparison needs. A finding decides only whether it did any work."""
+    """Strip a case to what a comparison needs. One finding stays: that it did no work."""
     findings = tuple(found for found in case.findings if found.rule == "degenerate-launch")
     return replace(
         case,

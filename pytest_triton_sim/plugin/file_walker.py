@@ -1,4 +1,4 @@
-"""Lists Python files under pytest's own ignore rules, loading the conftests that have a say."""
+"""Lists the Python files that pytest would not ignore, and loads the conftests that matter."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ class FileWalker:
         self._problems: dict[str, None] = {}
 
     def files(self, paths: Iterable[Path], given_as: str) -> list[Path]:
-        """The Python files at or below `paths`. `given_as` tells an error where they came from."""
+        """List the Python files at or below `paths`. An error says that they were `given_as`."""
         spelt = [self._project.spell(path) for path in paths]
         for path in spelt:
             if not path.exists():
@@ -40,9 +40,9 @@ class FileWalker:
 
         Returns a message for each conftest that has failed to load.
         """
-        above = {
-            folder for parent in {f.parent for f in drivers} for folder in (parent, *parent.parents)
-        }
+        above: set[Path] = set()
+        for folder in {file.parent for file in drivers}:
+            above.update((folder, *folder.parents))
         hooked = {folder for folder in above if self._conftest_mentions(folder, _OUR_HOOKS)}
         for folder in sorted({file.parent for file in operators} | hooked):
             self._load_conftest(folder)
@@ -50,9 +50,9 @@ class FileWalker:
 
     def _is_ignored(self, path: Path) -> bool:
         hooks = self._session.gethookproxy(path.parent)
-        if path in self._scratch or hooks.pytest_ignore_collect(
-            collection_path=path, config=self._config
-        ):
+        if path in self._scratch:
+            return True
+        if hooks.pytest_ignore_collect(collection_path=path, config=self._config):
             return True
         # Conftests of unrelated tests may import anything, so load only those that ignore files.
         if self._conftest_mentions(path, (b"collect_ignore", b"ignore_collect")):

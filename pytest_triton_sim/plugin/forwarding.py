@@ -1,4 +1,4 @@
-"""The arguments of the child pytest that runs drivers.
+"""Chooses the arguments for the child pytest that runs drivers.
 
 It gets what decides how tests are imported and set up, the options that conftests added, and what
 switches tests off. It gets nothing that distributes, stops or reports, such as `-n` or `--cov`.
@@ -24,65 +24,80 @@ _BEFORE_CONFTESTS = pytest.StashKey[frozenset[str]]()
 
 
 def note_options_before_conftests(config: pytest.Config, parser: pytest.Parser) -> None:
+    """Remember which options exist so far. Any that comes later was added by a conftest."""
     config.stash[_BEFORE_CONFTESTS] = frozenset(_actions(parser))
 
 
 def child_arguments(config: pytest.Config) -> list[str]:
-    project = list(config.getini("addopts"))
+    addopts = list(config.getini("addopts"))
     words = [
-        *project,
+        *addopts,
         *shlex.split(os.environ.get("PYTEST_ADDOPTS", "")),
         *map(str, config.invocation_params.args),
     ]
     actions = _actions(config._parser)
-    wanted = _FORWARDED | (actions.keys() - config.stash.get(_BEFORE_CONFTESTS, actions.keys()))
-    # As arguments, the conftests that added those options are loaded in time to add them again.
-    conftests = sorted(
-        file
-        for plugin in config.pluginmanager.get_plugins()
-        if Path(file := str(getattr(plugin, "__file__", ""))).name == "conftest.py"
-    )
-    return [
-        f"--rootdir={config.rootpath}",
-        *(["-c", str(config.inipath)] if config.inipath else []),
-        *(word for name, group in _options(words, actions) if name in wanted for word in group),
-        *_test_selection(list(_options(project, actions)), config.option.markexpr),
-        *conftests,
-    ]
+    from_conftests = actions.keys() - config.stash.get(_BEFORE_CONFTESTS, actions.keys())
+
+    arguments = [f"--rootdir={config.rootpath}"]
+    if config.inipath:
+        arguments += ["-c", str(config.inipath)]
+    for name, option in _split_options(words, actions):
+        if name in _FORWARDED or name in from_conftests:
+            arguments += option
+    arguments += _select_tests(dict(_split_options(addopts, actions)), config.option.markexpr)
+    # As arguments, the conftests are loaded in time to add their options again.
+    return arguments + _loaded_conftests(config)
 
 
-def _test_selection(project: list[tuple[str, list[str]]], markexpr: str) -> Iterator[str]:
-    """The project's own `-k` and `-m`, and a `-m` of this run that only leaves marked tests out.
+def _loaded_conftests(config: pytest.Config) -> list[str]:
+    files = (str(getattr(plugin, "__file__", "")) for plugin in config.pluginmanager.get_plugins())
+    return sorted(file for file in files if Path(file).name == "conftest.py")
 
-    Any other `-k` or `-m` of this run is about kernels.
+
+def _select_tests(addopts: dict[str, list[str]], markexpr: str) -> Iterator[str]:
+    """Yield the project's own `-k` and `-m`, and this run's `-m` if it only leaves tests out.
+
+    Any other `-k` or `-m` of this run selects kernels.
     """
-    values = {name: group[1] if group[1:] else group[0][2:].lstrip("=") for name, group in project}
-    if keywords := values.get("-k"):
+    keywords = _short_value(addopts.get("-k"))
+    if keywords:
         yield f"-k={keywords}"
-    markers = [values.get("-m")]
+    expressions = [_short_value(addopts.get("-m"))]
     with contextlib.suppress(Exception):  # pytest reports a wrong expression itself.
-        if Expression.compile(markexpr).evaluate(lambda name, /, **arguments: False):
-            markers.append(markexpr)
-    if both := " and ".join(f"({each})" for each in markers if each and each.strip()):
+        keeps_unmarked_tests = Expression.compile(markexpr).evaluate(lambda name, /, **_: False)
+        if keeps_unmarked_tests:
+            expressions.append(markexpr)
+    both = " and ".join(f"({each})" for each in expressions if each.strip())
+    if both:
         yield f"-m={both}"
 
 
-def _options(
+def _short_value(option: list[str] | None) -> str:
+    """The value of a short option, whether it is spelt `-k x`, `-kx` or `-k=x`."""
+    if option is None:
+        return ""
+    return option[1] if len(option) > 1 else option[0][2:].lstrip("=")
+
+
+def _split_options(
     words: list[str], actions: dict[str, argparse.Action]
 ) -> Iterator[tuple[str, list[str]]]:
+    """Yield the name of each option among the words, and the words that spell it with its value."""
     for index, word in enumerate(words):
         name = word.partition("=")[0] if word.startswith("--") else word[:2]
-        if (action := actions.get(name)) is None:
+        if name not in actions:
             continue
-        group = [word]
-        if word == name and action.nargs != 0:
-            most = len(words) if action.nargs in ("*", "+") else 1
-            most = action.nargs if isinstance(action.nargs, int) else most
+        option, nargs = [word], actions[name].nargs
+        if word == name:
+            if isinstance(nargs, int):
+                most = nargs
+            else:
+                most = len(words) if nargs in ("*", "+") else 1
             for value in words[index + 1 : index + 1 + most]:
                 if value.partition("=")[0] in actions:
                     break
-                group.append(value)
-        yield name, group
+                option.append(value)
+        yield name, option
 
 
 def _actions(parser: pytest.Parser) -> dict[str, argparse.Action]:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pytest_triton_sim.backends import Backends
 from pytest_triton_sim.model import DriverFailure, GeneratedKernel, KernelResult
 
+#: The attribute of a `pytest.TestReport` that carries the `ItemResult`.
 REPORT_ATTRIBUTE = "triton_sim"
 
 
@@ -16,7 +17,9 @@ class BackendInfo:
 
     backend: str
     soc: str | None
+    #: The version of each tool, by its name.
     toolchain: dict[str, str] = field(default_factory=dict)
+    #: Whether drivers run on an NPU, and not on the CPU stand-in.
     device: bool = False
 
     @classmethod
@@ -27,18 +30,23 @@ class BackendInfo:
 
 @dataclass(frozen=True)
 class ItemResult:
-    """A kernel's row, or the `fatal` fault of the set-up that every kernel would meet.
+    """A kernel's row, and what else the run learnt while it measured that kernel."""
 
-    `moved` has the new id of each of the baseline's kernels that was followed.
-    """
-
+    #: None if the result is `fatal`.
     row: KernelResult | None = None
     info: BackendInfo | None = None
+    #: The ids of the drivers that ran.
     drivers: tuple[str, ...] = ()
     failed_drivers: tuple[DriverFailure, ...] = ()
+    #: Kernels that those drivers launched, and that are in no source file of the project.
     generated: tuple[GeneratedKernel, ...] = ()
+    #: The files that drivers would have changed, but for the sandbox.
     kept_files: tuple[str, ...] = ()
+    #: Faults that fail the gate and belong to no kernel, such as a wrong marker.
     problems: tuple[str, ...] = ()
+    #: A fault of the set-up that every kernel would meet. It ends the run.
     fatal: str | None = None
+    #: The new id of each of the baseline's kernels that was moved or renamed, by its old id.
     moved: dict[str, str] = field(default_factory=dict)
+    #: The tests that have a budget, but that the project switches off.
     budgets_off: tuple[str, ...] = ()

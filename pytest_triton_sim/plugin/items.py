@@ -16,6 +16,8 @@ RunItem = Callable[["KernelItem"], None]
 
 
 class OperatorModule(pytest.File):
+    """A file that holds kernels. It is never imported in this process."""
+
     def __init__(self, *, kernels: Sequence[Kernel], run: RunItem, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self._kernels = kernels
@@ -28,6 +30,8 @@ class OperatorModule(pytest.File):
 
 
 class KernelItem(pytest.Item):
+    """One kernel. Running the item measures and judges it."""
+
     def __init__(self, *, kernel: Kernel, run: RunItem, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.kernel = kernel
@@ -43,6 +47,7 @@ class KernelItem(pytest.Item):
         self._initrequest()
 
     def _initrequest(self) -> None:
+        """Pose as a test function's request. Plugins that rerun an item call this by name."""
         self.funcargs: dict[str, object] = {}
         shared = (
             "config",

@@ -1,4 +1,4 @@
-"""The command-line options. Each but the first has an ini key of the same name."""
+"""Declares the options. Each but `--triton-sim` itself has an ini key of the same name."""
 
 from __future__ import annotations
 
@@ -10,9 +10,13 @@ import pytest
 
 @dataclass(frozen=True)
 class Option:
+    """A command-line option, and the ini key that sets its default."""
+
+    #: What follows `--triton-sim-`.
     name: str
     metavar: str
     help: str
+    #: A list may be given several times, and a flag takes no value.
     kind: Literal["value", "list", "flag"] = "value"
 
     @property

@@ -36,6 +36,8 @@ _LOG_WIDTH = 100
 
 
 class Progress:
+    """Writes the line from a thread of its own, as one kernel may take minutes."""
+
     def __init__(self) -> None:
         # Duplicated now, while pytest is not capturing it.
         self._stream = os.dup(2)
@@ -52,6 +54,7 @@ class Progress:
         self._thread.start()
 
     def announce(self, activity: str) -> None:
+        """Say what is being done for the running kernel."""
         self._activity = f": {activity}"
 
     def pytest_collection_finish(self, session: pytest.Session) -> None:
@@ -63,13 +66,13 @@ class Progress:
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_logstart(self, nodeid: str) -> Generator[None, None, None]:
-        with self._out_of_the_way():
+        with self._line_erased():
             self._running[nodeid], self._activity = None, ""
             return (yield)
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> Generator[None, None, None]:
-        with self._out_of_the_way():
+        with self._line_erased():
             if report.when != "setup":
                 self._running.pop(report.nodeid, None)
                 self._done.add(report.nodeid)
@@ -87,13 +90,13 @@ class Progress:
         os.close(self._stream)
 
     def _stop(self) -> None:
-        with self._out_of_the_way():
+        with self._line_erased():
             self._stopped.set()
         self._thread.join()
 
     @contextlib.contextmanager
-    def _out_of_the_way(self) -> Iterator[None]:
-        """Takes the line off the terminal while pytest writes."""
+    def _line_erased(self) -> Iterator[None]:
+        """Take the line off the terminal while pytest writes."""
         with self._writing:
             if self._is_drawn:
                 self._write(_ERASE_BELOW)

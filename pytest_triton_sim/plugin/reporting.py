@@ -20,6 +20,8 @@ from pytest_triton_sim.system import codec
 
 
 class Reporting:
+    """The pytest plugin that turns test reports into the run's `Report` and its exit status."""
+
     def __init__(
         self,
         config: pytest.Config,
@@ -35,6 +37,7 @@ class Reporting:
         self._info = info
         self._selected = set(scope.selected)
         self._results: dict[str, ItemResult] = {}
+        #: The status and reason of each item that ended without a result, by kernel id.
         self._unmeasured: dict[str, tuple[Status, str]] = {}
         self._report: Report | None = None
         self._errors: list[str] = []
@@ -43,11 +46,11 @@ class Reporting:
         self._verbose = config.get_verbosity() > 0
 
     def write_placeholders(self) -> None:
-        """Writes interrupted reports now, so that a killed run leaves no earlier run's report."""
+        """Write interrupted reports now, so that a killed run leaves no earlier run's report."""
         for kind, path in self._settings.reports:
             is_baseline = destinations.is_baseline(kind, path, self._settings.baseline)
             if not is_baseline and not destinations.is_stream(path):
-                reports.write(kind, path, self._build(interrupted=True))
+                reports.write(kind, path, self._build_report(interrupted=True))
 
     def pytest_collection_finish(self, session: pytest.Session) -> None:
         self._selected = {item.nodeid for item in session.items}
@@ -58,7 +61,8 @@ class Reporting:
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         id = self._kernel_id(report.nodeid)
-        if (data := getattr(report, REPORT_ATTRIBUTE, None)) is not None:
+        data = getattr(report, REPORT_ATTRIBUTE, None)
+        if data is not None:
             self._results[id] = codec.decode(ItemResult, data)
         elif report.skipped:
             why = report.longrepr[2] if isinstance(report.longrepr, tuple) else "excluded: xfail"
@@ -72,15 +76,15 @@ class Reporting:
             self._errors += self._scope.problems
             passed = not self._errors
         else:
-            self._report = self._build(session.exitstatus == pytest.ExitCode.INTERRUPTED)
+            self._report = self._build_report(session.exitstatus == pytest.ExitCode.INTERRUPTED)
             self._deliver(self._report)
             passed = self._report.gate.passed
-        empty = session.exitstatus == pytest.ExitCode.NO_TESTS_COLLECTED
+        looks_green = session.exitstatus == pytest.ExitCode.OK
+        # A module that does not parse must not pass for a project without kernels.
+        is_empty = session.exitstatus == pytest.ExitCode.NO_TESTS_COLLECTED
         if self._report is not None and self._errors:
             session.exitstatus = pytest.ExitCode.USAGE_ERROR
-        elif not passed and (
-            session.exitstatus == pytest.ExitCode.OK or (empty and self._scope.problems)
-        ):
+        elif not passed and (looks_green or (is_empty and self._scope.problems)):
             session.exitstatus = pytest.ExitCode.TESTS_FAILED
 
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
@@ -88,26 +92,32 @@ class Reporting:
             terminalreporter.section("triton-sim")
             for line in terminal.render(self._report, verbose=self._verbose):
                 terminalreporter.write_line(line.text, **({line.style: True} if line.style else {}))
-        for warning in (*self._unused_options(), *self._warnings):
+        for warning in (*self._warn_of_unused_options(), *self._warnings):
             terminalreporter.write_line(f"WARNING: {warning}", yellow=True)
         for error in self._errors:
             terminalreporter.write_line(f"ERROR: {error}", red=True)
 
-    def _unused_options(self) -> Iterator[str]:
-        """Warnings of options that did nothing. An ini file's globs may be for other runs."""
+    def _warn_of_unused_options(self) -> Iterator[str]:
+        """Yield a warning for each option that did nothing."""
         kernels, option = self._scope.kernels, self._config.option
         used = {glob for kernel in kernels for glob in self._settings.exclusions(kernel.id)}
-        for glob in (glob for glob in option.triton_sim_exclude or () if glob not in used):
-            yield f"--triton-sim-exclude={glob} matches no item id; ids read path.py::name"
-        fail_on, has_baseline = self._settings.fail_on, self._baseline is not None
-        for kind in (k for k in ("uncompared", "vanished") if k in fail_on and not has_baseline):
-            yield f"fail-on={kind} has no baseline to check; give --triton-sim-baseline"
-        for rule in (k for k in fail_on if k not in (*obligations.FAIL_ON, *rules.IDS)):
-            yield f"fail-on={rule} is no rule of the plugin's; only a hook's finding can match it"
+        # Only the command line's globs count: those of an ini file may be for other runs.
+        for glob in option.triton_sim_exclude or ():
+            if glob not in used:
+                yield f"--triton-sim-exclude={glob} matches no item id; ids read path.py::name"
+        fail_on = self._settings.fail_on
+        for kind in ("uncompared", "vanished"):
+            if kind in fail_on and self._baseline is None:
+                yield f"fail-on={kind} has no baseline to check; give --triton-sim-baseline"
+        for kind in fail_on:
+            if kind not in obligations.FAIL_ON and kind not in rules.IDS:
+                only = "only a hook's finding can match it"
+                yield f"fail-on={kind} is no rule of the plugin's; {only}"
         if kernels and not self._selected and (option.keyword or option.markexpr):
             yield "-k and -m select kernels, not tests; to choose a driver, give its path or id"
 
     def _deliver(self, report: Report) -> None:
+        """Write the report's files and call the hook. One that fails does not stop the others."""
         self._errors += dict.fromkeys(r.fatal for r in self._results.values() if r.fatal)
         for kind, path in self._settings.reports:
             try:
@@ -120,36 +130,28 @@ class Reporting:
         except Exception as error:
             self._errors.append(f"pytest_triton_sim_report failed: {type(error).__name__}: {error}")
 
-    def _build(self, interrupted: bool) -> Report:
+    def _build_report(self, interrupted: bool) -> Report:
         kernels = self._scope.kernels
         results = [self._results[kernel.id] for kernel in kernels if kernel.id in self._results]
         infos = [result.info for result in results if result.info]
         info = next(iter(infos), self._info) or BackendInfo(self._settings.backend, None)
-        failed = {each.id: each for result in results for each in result.failed_drivers}
         generated = {(g.name, g.file): g for result in reversed(results) for g in result.generated}
         problems = (
             *self._scope.problems,
             *(problem for result in results for problem in result.problems),
-            *_disagreements(infos),
+            *_check_workers_agree(infos),
         )
         moved = {old: new for result in results for old, new in result.moved.items()}
         if self._baseline and not moved:  # Perhaps no item ran.
-            moved = self._baseline.follow(lambda pin: ())
+            moved = self._baseline.follow(lambda case: ())
         report = Report(
             schema=SCHEMA,
             backend=info.backend,
             soc=info.soc,
             toolchain=info.toolchain,
             gate=Gate(fail_under=self._settings.fail_under, fail_on=self._settings.fail_on),
-            kernels=tuple(map(self._row, kernels)),
-            drivers=Drivers(
-                device=any(each.device for each in (info, *infos)),
-                ran=tuple(sorted({id for result in results for id in result.drivers})),
-                failed=tuple(failed[id] for id in sorted(failed)),
-                kept_files=tuple(
-                    sorted({path for result in results for path in result.kept_files})
-                ),
-            ),
+            kernels=tuple(map(self._row_of, kernels)),
+            drivers=_join_drivers(results, any(each.device for each in (info, *infos))),
             generated=tuple(generated[key] for key in sorted(generated)),
             problems=tuple(dict.fromkeys(problems)),
             interrupted=interrupted,
@@ -159,7 +161,7 @@ class Reporting:
         )
         return verdict.conclude(report)
 
-    def _row(self, kernel: Kernel) -> KernelResult:
+    def _row_of(self, kernel: Kernel) -> KernelResult:
         result = self._results.get(kernel.id, ItemResult())
         if result.row is not None:
             return result.row
@@ -168,8 +170,10 @@ class Reporting:
             if kernel.inlined:
                 return KernelResult.of(kernel, "inlined", "inlined: a device function")
             return KernelResult.of(kernel, "deselected", "deselected: not part of this run")
-        stopped = f"missing: {result.fatal or 'the run stopped before its result'}"
-        return KernelResult.of(kernel, *self._unmeasured.get(kernel.id, ("missing", stopped)))
+        if kernel.id in self._unmeasured:
+            return KernelResult.of(kernel, *self._unmeasured[kernel.id])
+        why = result.fatal or "the run stopped before its result"
+        return KernelResult.of(kernel, "missing", f"missing: {why}")
 
     def _kernel_id(self, nodeid: str) -> str:
         """The node id without the `@group` that xdist's `loadgroup` appends."""
@@ -177,8 +181,19 @@ class Reporting:
         return file + separator + name.partition("@")[0]
 
 
-def _disagreements(infos: list[BackendInfo]) -> Iterator[str]:
-    if len(kinds := sorted({f"{each.backend} for {each.soc}" for each in infos})) > 1:
+def _join_drivers(results: Sequence[ItemResult], device: bool) -> Drivers:
+    failed = {each.id: each for result in results for each in result.failed_drivers}
+    return Drivers(
+        device=device,
+        ran=tuple(sorted({id for result in results for id in result.drivers})),
+        failed=tuple(failed[id] for id in sorted(failed)),
+        kept_files=tuple(sorted({path for result in results for path in result.kept_files})),
+    )
+
+
+def _check_workers_agree(infos: list[BackendInfo]) -> Iterator[str]:
+    kinds = sorted({f"{each.backend} for {each.soc}" for each in infos})
+    if len(kinds) > 1:
         yield (
             f"workers used {' and '.join(kinds)}; "
             "pin --triton-sim-backend and --triton-sim-soc so that their results compare"

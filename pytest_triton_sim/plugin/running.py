@@ -21,6 +21,8 @@ _RESULT = pytest.StashKey[ItemResult]()
 
 
 class Running:
+    """The pytest plugin that collects and runs the items. Under xdist, each worker has one."""
+
     def __init__(self, scope: Scope, measuring: Callable[[], Measuring]) -> None:
         self._scope = scope
         self._measuring = measuring
@@ -65,16 +67,16 @@ class Running:
             setattr(report, REPORT_ATTRIBUTE, codec.encode(item.stash[_RESULT]))
         if isinstance(report.longrepr, tuple):
             why = report.longrepr[2].removeprefix("Skipped: ")
-            if _RESULT not in item.stash:  # By a conftest.
+            if _RESULT not in item.stash:  # A conftest has skipped it.
                 why = f"excluded: {why}"
                 item.user_properties.append(("triton_sim_status", "excluded"))
-            # A skip would point at this file.
+            # Point the skip at the kernel, and not at this file.
             report.longrepr = (str(item.path), item.kernel.line, f"Skipped: {why}")
         return report
 
     def _run(self, item: KernelItem) -> None:
         try:
-            result = item.stash[_RESULT] = self._result(item)
+            result = item.stash[_RESULT] = self._measure(item)
         except BaseException as error:
             _drop_arguments(error)
             raise
@@ -94,7 +96,7 @@ class Running:
         if row.status not in MEASURED:
             pytest.skip(row.reason)
 
-    def _result(self, item: KernelItem) -> ItemResult:
+    def _measure(self, item: KernelItem) -> ItemResult:
         try:
             measuring = self._measuring()
             try:
@@ -108,7 +110,7 @@ class Running:
 
 
 def _drop_arguments(error: BaseException | None) -> None:
-    """Empties a traceback's frames. pytest would print their arguments, which hold every launch."""
+    """Empty a traceback's frames. pytest would print their arguments, which hold every launch."""
     while error is not None:
         traceback.clear_frames(error.__traceback__)
         error = error.__context__

@@ -28,14 +28,22 @@ class Scope:
     """The files and kernels that one run is about."""
 
     project: Project
-    files: tuple[Path, ...]  # The whole project's.
-    modules: frozenset[Path]  # The operator modules.
-    kernels: tuple[Kernel, ...]  # All those of `modules`.
-    selected: frozenset[str]  # The ids of the kernels that the arguments pick.
+    #: Every Python file of the project.
+    files: tuple[Path, ...]
+    #: The operator modules: the files in which kernels are looked for.
+    modules: frozenset[Path]
+    #: Every kernel of those modules.
+    kernels: tuple[Kernel, ...]
+    #: The ids of the kernels that the arguments pick.
+    selected: frozenset[str]
+    #: The files that may run as drivers.
     eligible: Eligible
-    only: dict[str, tuple[str, ...]]  # The test ids named in each file.
+    #: The tests that the arguments name, by file. A file that is not here may run any test.
+    only: dict[str, tuple[str, ...]]
+    #: A message for each module that does not parse, and each conftest that does not load.
     problems: tuple[str, ...]
-    follows_drivers: bool  # Whether `modules` are just those that the chosen drivers import.
+    #: Whether `modules` are only those that the chosen drivers import.
+    follows_drivers: bool
 
     @property
     def package_roots(self) -> tuple[str, ...]:
@@ -46,10 +54,12 @@ class Scope:
 
 @dataclass(frozen=True)
 class _Argument:
-    """One `path::inside` of the command line, with the Python files at or below the path."""
+    """One argument of the command line, which reads `path` or `path::inside`."""
 
     path: Path
+    #: The kernel or the test that it names in that file, if any.
     inside: str
+    #: The Python files at or below the path.
     files: tuple[Path, ...]
 
 
@@ -61,46 +71,50 @@ def resolve(session: pytest.Session, settings: Settings) -> Scope:
     )
     walker = FileWalker(session, project, settings.folder)
     given = config.args if config.args_source is pytest.Config.ArgsSource.ARGS else []
-    arguments = [_argument(text, config, project, walker) for text in given]
+    arguments = [_read_argument(text, config, project, walker) for text in given]
     configured = walker.files(settings.modules, "--triton-sim-modules")
     named = sorted({file for argument in arguments for file in argument.files})
     searched = [project.root, *_testpaths(config, project.root), *project.outer_tests]
-    everywhere = walker.files(searched, "rootdir")
-    files = sorted({*everywhere, *named, *configured})
+    files = sorted({*walker.files(searched, "rootdir"), *named, *configured})
     tests = {file for file in files if is_test_file(file, config.getini("python_files"))}
 
-    own = find_kernels(named, project, files)
-    driving = [each for each in arguments if _names_drivers(each, own.kernels, tests, project)]
-    if settings.modules or not arguments:
-        modules = configured if settings.modules else files
+    # Each argument names either drivers or kernels.
+    in_named = find_kernels(named, project, files)
+    for_drivers = [a for a in arguments if _names_drivers(a, in_named.kernels, tests, project)]
+    for_kernels = [each for each in arguments if each not in for_drivers]
+    driver_files = {each.path for each in for_drivers if each.path.is_file()}
+
+    if settings.modules:
+        modules = configured
+    elif not arguments:
+        modules = files
     else:  # A driver stands for the modules that it imports.
-        entries = tests.intersection(named) | {each.path for each in driving if each.path.is_file()}
+        entries = tests.intersection(named) | driver_files
         modules = sorted(set(named).union(*map(project.closure, entries)))
-    found = own if modules == named else find_kernels(modules, project, files)
+    found = in_named if modules == named else find_kernels(modules, project, files)
     operators = _files_of(found.kernels, project)
 
     # Naming the whole project restricts no driver, and invites no script to run.
-    whole = (project.root, config.invocation_params.dir)
-    narrow = [each for each in arguments if each.path not in whole]
-    chosen = {file for each in narrow if each in driving for file in each.files}
-    restricts = chosen & tests or any(each.path.is_file() for each in driving)
-    allowed = frozenset(chosen if restricts else files)
-    only = _test_ids(driving)
+    whole_project = (project.root, config.invocation_params.dir)
+    narrowing = [each for each in arguments if each.path not in whole_project]
+    chosen = {file for each in narrowing if each in for_drivers for file in each.files}
+    restricts_drivers = bool(chosen & tests or driver_files)
+    allowed = frozenset(chosen if restricts_drivers else files)
+    only = _test_ids_by_file(for_drivers)
     with_test_ids = set(map(Path, only))
-    scripts = operators.union(*(each.files for each in narrow)) - with_test_ids
-    selecting = [each for each in arguments if each not in driving]
+    scripts = operators.union(*(each.files for each in narrowing)) - with_test_ids
     return Scope(
-        project,
-        tuple(files),
-        frozenset(modules),
-        found.kernels,
-        _selected(selecting, found.kernels, project, bool(settings.modules)),
-        Eligible(
+        project=project,
+        files=tuple(files),
+        modules=frozenset(modules),
+        kernels=found.kernels,
+        selected=_select_kernels(for_kernels, found.kernels, project, bool(settings.modules)),
+        eligible=Eligible(
             tests=allowed & (tests | with_test_ids), scripts=allowed & scripts, generated=allowed
         ),
-        only,
-        (*found.errors, *walker.load_conftests(operators, allowed)),
-        follows_drivers=bool(restricts) and not settings.modules and not selecting,
+        only=only,
+        problems=(*found.errors, *walker.load_conftests(operators, allowed)),
+        follows_drivers=restricts_drivers and not settings.modules and not for_kernels,
     )
 
 
@@ -123,12 +137,15 @@ def _testpaths(config: pytest.Config, root: Path) -> list[Path]:
     return [path for path in paths if path.is_dir() or path.suffix == ".py"]
 
 
-def _argument(text: str, config: pytest.Config, project: Project, walker: FileWalker) -> _Argument:
+def _read_argument(
+    text: str, config: pytest.Config, project: Project, walker: FileWalker
+) -> _Argument:
     name, _, inside = text.partition("::")
     path = config.invocation_params.dir / name
     if config.option.pyargs and not path.exists():
         with contextlib.suppress(ImportError, ValueError):
-            if (spec := importlib.util.find_spec(name)) and spec.origin:
+            spec = importlib.util.find_spec(name)
+            if spec and spec.origin:
                 path = Path(spec.origin.removesuffix("__init__.py"))
     path = project.spell(path)
     return _Argument(path, inside, tuple(walker.files([path], text)))
@@ -149,28 +166,29 @@ def _names_drivers(
     raise UserError(f"{file} has no kernel {argument.inside!r}{suggest(argument.inside, known)}")
 
 
-def _test_ids(driving: list[_Argument]) -> dict[str, tuple[str, ...]]:
+def _test_ids_by_file(arguments: list[_Argument]) -> dict[str, tuple[str, ...]]:
     """The test ids of each file that is named only through ids."""
-    entire = {file for argument in driving if not argument.inside for file in argument.files}
+    entire = {file for argument in arguments if not argument.inside for file in argument.files}
     return {
-        str(file): tuple(argument.inside for argument in driving if argument.path == file)
-        for file in {argument.path for argument in driving if argument.inside} - entire
+        str(file): tuple(argument.inside for argument in arguments if argument.path == file)
+        for file in {argument.path for argument in arguments if argument.inside} - entire
     }
 
 
-def _selected(
-    arguments: list[_Argument], kernels: Sequence[Kernel], project: Project, configured: bool
+def _select_kernels(
+    arguments: list[_Argument], kernels: Sequence[Kernel], project: Project, has_modules: bool
 ) -> frozenset[str]:
+    """The ids of the kernels to run. `has_modules` is whether `--triton-sim-modules` is set."""
+    ids, whole_files = set(), set[str]()
+    for argument in arguments:
+        if argument.inside:
+            ids.add(f"{relative(argument.path, project.root)}::{argument.inside}")
+        else:
+            whole_files.update(relative(file, project.root) for file in argument.files)
     every = frozenset(kernel.id for kernel in kernels)
-    ids = {
-        f"{relative(each.path, project.root)}::{each.inside}" for each in arguments if each.inside
-    }
-    if not (ids or configured):
-        return every
-    entire = {
-        relative(f, project.root) for each in arguments if not each.inside for f in each.files
-    }
-    chosen = frozenset(kernel.id for kernel in kernels if kernel.id in ids or kernel.file in entire)
+    if not ids and not has_modules:
+        return every  # The arguments have chosen the modules already.
+    chosen = frozenset(k.id for k in kernels if k.id in ids or k.file in whole_files)
     # A folder of tests may hold kernels of its own, which are outside the configured modules.
     return chosen if chosen or ids else every
 

@@ -1,4 +1,4 @@
-"""The options and ini keys, checked."""
+"""Reads and checks the options and ini keys."""
 
 from __future__ import annotations
 
@@ -26,38 +26,57 @@ from pytest_triton_sim.reports import destinations
 
 @dataclass(frozen=True)
 class Settings:
+    """The value of every option. `options.py` says what each one means."""
+
     backend: str
+    #: Whether the NPU times what the simulator cannot.
     falls_back: bool
     soc: str | None
+    #: The release of triton-ascend whose defaults to compile with. None means the installed one.
     compiler: str | None
     modules: tuple[Path, ...]
+    #: Globs for the ids of the kernels to leave out.
     exclude: tuple[str, ...]
+    #: None leaves the choice to the back end.
     shapes: Shapes | None
     mode: Mode
     slots: int
     driver_arguments: tuple[str, ...]
+    #: In bytes.
     driver_memory: int
     stubs: tuple[str, ...]
+    #: In seconds.
     timeout: float
+    #: In percent. None asks only that something is measured.
     fail_under: float | None
     fail_on: tuple[str, ...]
+    #: The kind and the path of each report to write.
     reports: tuple[tuple[str, Path], ...]
     baseline: Path | None
+    #: In percent.
     max_regression: float
     all_configs: bool
     verify: bool
     tune: bool
+    #: Where captures, logs and the cache go.
     folder: Path
     use_cache: bool
     has_sandbox: bool
 
     def exclusions(self, id: str) -> list[str]:
+        """The globs that leave out the kernel with this id."""
         return [glob for glob in self.exclude if id == glob or fnmatch.fnmatchcase(id, glob)]
 
 
 def read(config: pytest.Config, namespace: argparse.Namespace) -> Settings:
+    """Read every setting, or raise `UserError` for a wrong one."""
     given = _Reader(config, namespace)
-    baseline = given.value("baseline")
+    baseline, shapes, fail_under = given.value("baseline"), None, None
+    if given.value("shapes"):
+        shapes = cast(Shapes, given.choice("shapes", *get_args(Shapes)))
+    if given.value("fail-under") not in (None, ""):
+        fail_under = given.number("fail-under", 0, "from 0 to 100", lambda n: 0 <= n <= 100)
+    slots = given.number("slots", 1, "a whole number from 1", lambda n: n >= 1 and n.is_integer())
     return Settings(
         backend=given.choice("backend", *backends.NAMES),
         falls_back=given.choice("fallback", "none", "board") == "board",
@@ -65,20 +84,14 @@ def read(config: pytest.Config, namespace: argparse.Namespace) -> Settings:
         compiler=given.choice("compiler", *RELEASES) if given.value("compiler") else None,
         modules=tuple(given.path("modules", text) for text in given.words("modules")),
         exclude=tuple(given.words("exclude")),
-        shapes=cast(Shapes, given.choice("shapes", *get_args(Shapes)))
-        if given.value("shapes")
-        else None,
+        shapes=shapes,
         mode="driver" if given.choice("mode", "replay", "driver") == "driver" else "replay",
-        slots=int(
-            given.number("slots", 1, "a whole number from 1", lambda n: n >= 1 and not n % 1)
-        ),
+        slots=int(slots),
         driver_arguments=tuple(given.words("driver-arg")),
         driver_memory=int(given.number("driver-memory", 4, "above 0", lambda n: n > 0) * 1024**3),
         stubs=tuple(given.words("stub")),
         timeout=given.number("timeout", 600, "seconds above 0", lambda n: n > 0),
-        fail_under=given.number("fail-under", 0, "from 0 to 100", lambda n: 0 <= n <= 100)
-        if given.value("fail-under") not in (None, "")
-        else None,
+        fail_under=fail_under,
         fail_on=obligations.kinds(given.value("fail-on")),
         reports=tuple(map(given.destination, given.value("report"))),
         baseline=given.path("baseline", baseline) if baseline else None,
@@ -103,7 +116,8 @@ class _Reader:
     namespace: argparse.Namespace
 
     def value(self, name: str) -> Any:
-        if (value := self._option(name)) is not None:
+        value = self._option(name)
+        if value is not None:
             return value
         try:
             return self.config.getini(_BY_NAME[name].key)
@@ -115,16 +129,14 @@ class _Reader:
         lines = self.value(name)
         if self._option(name) is not None:
             return list(lines)
+        words = []
         try:
-            return [
-                word
-                for line in lines
-                for word in (
-                    [line] if (self.config.rootpath / line).exists() else shlex.split(line)
-                )
-            ]
+            for line in lines:
+                is_path = (self.config.rootpath / line).exists()
+                words += [line] if is_path else shlex.split(line)
         except ValueError as error:
             raise UserError(f"{_BY_NAME[name].key}: {error}") from None
+        return words
 
     def path(self, name: str, text: str | Path) -> Path:
         start = self.config.rootpath
@@ -140,21 +152,24 @@ class _Reader:
         return kind, self.path("report", path)
 
     def choice(self, name: str, *choices: str) -> str:
+        """One of the choices. The first is the default."""
         value = self.value(name) or choices[0]
         if value not in choices:
             raise self._wrong(name, f"one of {', '.join(choices)}")
         return str(value)
 
     def number(
-        self, name: str, default: float, wanted: str, holds: Callable[[float], bool]
+        self, name: str, default: float, wanted: str, is_valid: Callable[[float], bool]
     ) -> float:
-        if (text := self.value(name)) in (None, ""):
+        """A finite number. `wanted` says in an error which numbers are valid."""
+        text = self.value(name)
+        if text in (None, ""):
             return default
         try:
             value = float(str(text).removesuffix("%"))
         except ValueError:
             value = math.nan
-        if not (math.isfinite(value) and holds(value)):
+        if not (math.isfinite(value) and is_valid(value)):
             raise self._wrong(name, wanted)
         return value
 

@@ -34,7 +34,7 @@ from pytest_triton_sim.workspace.folders import Workspace
 
 
 def before_conftests(config: pytest.Config, parser: pytest.Parser) -> None:
-    """Installs the stand-in, as conftests run here too and many import `torch_npu` at the top."""
+    """Install the stand-in, as conftests run here too and many import `torch_npu` at the top."""
     forwarding.note_options_before_conftests(config, parser)
     with _as_usage_error():
         given = settings.read(config, config.known_args_namespace)
@@ -49,6 +49,8 @@ def configure(config: pytest.Config) -> None:
 
 
 class _Session:
+    """The pytest plugin that creates and registers the others, once it has what they need."""
+
     def __init__(self, config: pytest.Config) -> None:
         self._config = config
         self._settings = settings.read(config, config.option)
@@ -78,27 +80,21 @@ class _Session:
     def pytest_sessionstart(self, session: pytest.Session) -> None:
         config = self._config
         with _as_usage_error():
-            # Faults of the set-up show before any item runs, unless they are a remote worker's.
-            is_local = all(
-                spec.split("//")[0].endswith("popen") for spec in config.getoption("tx", [])
-            )
-            measures_here = is_local and not self._is_worker and not config.option.collectonly
-            info = BackendInfo.of(self._backends) if measures_here else None
+            # Choosing the back ends now shows a fault of the set-up before any item runs.
+            info = BackendInfo.of(self._backends) if self._checks_the_toolchain() else None
             self._scope = scope.resolve(session, self._settings)
-            stored = self._baseline
-            self._stored_baseline = (
-                StoredBaseline(stored, self._scope, self._settings) if stored else None
-            )
+            self._stored_baseline: StoredBaseline | None = None
+            if self._baseline is not None:
+                self._stored_baseline = StoredBaseline(self._baseline, self._scope, self._settings)
             self._check_settings()
             config.pluginmanager.register(Running(self._scope, lambda: self._measuring))
-            if not self._is_worker:
-                reporting = Reporting(
-                    config, self._settings, self._scope, self._stored_baseline, info
-                )
-                config.pluginmanager.register(reporting)
-                if not config.option.collectonly:
-                    reporting.write_placeholders()
-                    _interrupt_on_sigterm(config)
+            if self._is_worker:
+                return
+            reporting = Reporting(config, self._settings, self._scope, self._stored_baseline, info)
+            config.pluginmanager.register(reporting)
+            if not config.option.collectonly:
+                reporting.write_placeholders()
+                _interrupt_on_sigterm(config)
 
     def pytest_collection_finish(self, session: pytest.Session) -> None:
         self._items = session.items
@@ -113,8 +109,14 @@ class _Session:
             self._workspace.close()
         self._workspace.tidy(self._started)
 
+    def _checks_the_toolchain(self) -> bool:
+        """Whether this process leads a run that measures on its own host."""
+        workers = self._config.getoption("tx", [])
+        is_local = all(spec.split("//")[0].endswith("popen") for spec in workers)
+        return is_local and not self._is_worker and not self._config.option.collectonly
+
     def _check_settings(self) -> None:
-        """Checks what depends on conftests, whose hooks may bring rules of any name."""
+        """Check what depends on conftests, whose hooks may bring rules of any name."""
         given = self._settings
         if not self._config.hook.pytest_triton_sim_findings.get_hookimpls():
             obligations.check_kinds("--triton-sim-fail-on", given.fail_on)
@@ -153,7 +155,7 @@ class _Session:
 
 
 def _interrupt_on_sigterm(config: pytest.Config) -> None:
-    """Makes a cancelled CI job end as after Ctrl-C: children are stopped and reports written."""
+    """Make a cancelled CI job end as after Ctrl-C: children are stopped and reports written."""
     if threading.current_thread() is threading.main_thread():
         previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
         config.add_cleanup(lambda: _restore(previous))

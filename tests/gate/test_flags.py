@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 from support.synthetic import case
 
-from pytest_triton_sim.gate.flags import flags
+from pytest_triton_sim.gate.flags import find_flags
 from pytest_triton_sim.model import Driver, Footprint, TensorInfo, Verification, Work
 
 
@@ -39,11 +39,11 @@ X, Y = (800, 800, 0), (800, 0, 800)
     ],
 )
 def test_only_less_of_a_tensor_is_flagged(after, expected):
-    assert [flag.kind for flag in flags(moving(X=X, Y=Y), after)] == expected
+    assert [flag.kind for flag in find_flags(moving(X=X, Y=Y), after)] == expected
 
 
 def test_a_round_trip_through_scratch_may_go():
-    assert flags(moving(X=X, T=(800, 800, 800), Y=Y), moving(X=X, Y=Y)) == ()
+    assert find_flags(moving(X=X, T=(800, 800, 800), Y=Y), moving(X=X, Y=Y)) == ()
 
 
 @pytest.mark.parametrize(
@@ -60,4 +60,4 @@ def test_a_lost_verification_is_flagged(before, after, expected):
         replace(case(1000), verified=each, verification=Verification("test_op", "why"))
         for each in (before, after)
     )
-    assert [flag.kind for flag in flags(old, new)] == expected
+    assert [flag.kind for flag in find_flags(old, new)] == expected

@@ -87,7 +87,9 @@ def blocks_in_the_readme():
 
 @pytest.mark.xfail(reason="the README counts this project's tests among the demo's", strict=True)
 def test_the_readme_shows_every_line_of_the_demos_summary(demo):
-    printed = re.search(r"= triton-sim =+\n(.*?)^=+ 2 passed", demo.pytest.stdout.str(), re.S | re.M)
+    printed = re.search(
+        r"= triton-sim =+\n(.*?)^=+ 2 passed", demo.pytest.stdout.str(), re.S | re.M
+    )
     assert "\n".join(blocks_in_the_readme()) == printed[1]
 
 
@@ -140,9 +142,8 @@ def test_generated_operator(example):
 
 def test_widths(plain, result):
     assert result.row("_double_rows")["unchecked"] == 2
-    reason = plain.run("--triton-sim-shapes=all", "-k", "_double_rows").row("_double_rows")[
-        "reason"
-    ]
+    every_shape = plain.run("--triton-sim-shapes=all", "-k", "_double_rows")
+    reason = every_shape.row("_double_rows")["reason"]
     assert "ub-overflow: needs 262144 bytes" in reason
 
 
