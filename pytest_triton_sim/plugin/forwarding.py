@@ -89,10 +89,9 @@ def _split_options(
             continue
         option, nargs = [word], actions[name].nargs
         if word == name:
-            if isinstance(nargs, int):
-                most = nargs
-            else:
-                most = len(words) if nargs in ("*", "+") else 1
+            most = nargs if isinstance(nargs, int) else 1
+            if nargs in ("*", "+"):
+                most = len(words)
             for value in words[index + 1 : index + 1 + most]:
                 if value.partition("=")[0] in actions:
                     break

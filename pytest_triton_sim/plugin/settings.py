@@ -129,7 +129,7 @@ class _Reader:
         lines = self.value(name)
         if self._option(name) is not None:
             return list(lines)
-        words = []
+        words: list[str] = []
         try:
             for line in lines:
                 is_path = (self.config.rootpath / line).exists()

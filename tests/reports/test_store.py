@@ -122,7 +122,7 @@ def test_the_schema_refuses(right, wrong):
 
 
 def test_the_manual_explains_every_key():
-    manual = (needs.CHECKOUT / "docs" / "reports.md").read_text(encoding="utf-8")
+    manual = (needs.CHECKOUT / "docs" / "json.md").read_text(encoding="utf-8")
     objects = [schema.shipped(), *schema.shipped()["$defs"].values()]
     assert [key for each in objects for key in each["properties"] if f"`{key}`" not in manual] == []
 
