@@ -103,10 +103,11 @@ def _was_resized(old: Case, new: Case) -> bool:
 
     Only the largest counts, because a weight keeps its shape at any size of the input.
     """
-    was_edited = old.driver and new.driver and old.driver.digest != new.driver.digest
-    if not (was_edited and old.tensors and new.tensors):
+    if not (old.driver and new.driver) or old.driver.digest == new.driver.digest:
         return False
     before, now = _tensor_sizes(old), _tensor_sizes(new)
+    if not (old.tensors and new.tensors and before and now):
+        return False
     keeps_old_largest = any(before[0] & sizes for sizes in now)
     had_new_largest = any(now[0] & sizes for sizes in before)
     return not (keeps_old_largest or had_new_largest)

@@ -170,6 +170,12 @@ def test_what_the_driver_spends_is_compared(old, new, percent, fails):
     assert bool(result.uncompared) == (percent is None)
 
 
+def test_an_edited_test_is_compared_though_its_report_lists_launches_without_tensors():
+    spent = Spent(1, 2000, "", (LaunchCost(1, 2000),))
+    bare = replace(spending((1, 2000, 64), digest="b"), spent=spent)
+    assert judged(bare, baseline=report(row("k", ONE))).cases[0].baseline.percent == 100
+
+
 def test_only_the_best_config_is_judged_and_against_the_earlier_best():
     baseline = report(row("k", case(1000, config="A", rank=1), case(3000, config="B", rank=2)))
     result = judged(
