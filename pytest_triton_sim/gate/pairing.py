@@ -20,6 +20,7 @@ def find_counterparts(cases: Sequence[Case], earlier: Sequence[Case]) -> list[Ca
     # The surest sign that two cases belong together comes first.
     criteria: list[Callable[[Case, Case], bool]] = [
         lambda old, new: old.id == new.id and is_same_driver(old, new),
+        lambda old, new: old.run_id == new.run_id and is_same_driver(old, new),
         is_same_driver,
         lambda old, new: _describe_shape_change(old, new) is None,
         lambda old, new: old.id == new.id,
@@ -46,7 +47,7 @@ def is_same_driver(old: Case, new: Case) -> bool:
     """Whether two cases have one driver and parameters. A renamed test is known by its code."""
     if old.driver is None or new.driver is None:
         # Such a case, as one from a capture, is known only by its id.
-        return old.id == new.id and codec.encode(old.shape) == codec.encode(new.shape)
+        return old.run_id == new.run_id and codec.encode(old.shape) == codec.encode(new.shape)
     has_same_code = old.driver.digest is not None and old.driver.digest == new.driver.digest
     is_same_test = old.driver.id == new.driver.id or has_same_code
     return is_same_test and old.driver.parameters == new.driver.parameters

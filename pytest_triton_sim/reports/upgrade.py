@@ -62,11 +62,19 @@ def _list_uncompared(row: KernelResult) -> tuple[str, ...]:
 
 
 def _upgrade_case(case: Case) -> Case:
-    case = _add_compared_cycles(_add_config_settings(case))
+    case = _add_compared_cycles(_add_config_settings(_add_numbered_from(case)))
     if case.spent is None:
         return case
     distinct = tuple(map(_add_config_settings, case.spent.distinct))
     return replace(case, spent=replace(case.spent, distinct=distinct))
+
+
+def _add_numbered_from(case: Case) -> Case:
+    """The first two releases told the cases of one run apart only by a `#2` in their ids."""
+    numbered = re.fullmatch(r"(.*)#\d+", case.id, re.DOTALL)
+    if numbered is None or case.numbered_from is not None:
+        return case
+    return replace(case, numbered_from=numbered[1])
 
 
 def _add_compared_cycles(case: Case) -> Case:

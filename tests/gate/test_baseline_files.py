@@ -164,7 +164,9 @@ def test_the_second_case_of_a_chosen_test_is_not_left_to_another_shard(project):
     project.ops(scale())
     project.tests(driver("scale"))
     test = "test_ops.py::test_scale"
-    project.measures("_scale", 1000, test=f"{test}#2", driver=Driver(test, "test"))
+    project.measures(
+        "_scale", 1000, test=f"{test}#2", numbered_from=test, driver=Driver(test, "test")
+    )
     project.keep_as_baseline()
     (kernel,) = project.run(HELD, test).report["baseline"]["kernels"]
     assert kernel["elsewhere"] == []

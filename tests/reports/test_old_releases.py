@@ -51,6 +51,13 @@ def test_it_merges_with_itself_into_the_same_rows(capsys, report):
     assert holds(merged["kernels"], json.loads(report.read_bytes())["kernels"])
 
 
+@each_release
+def test_it_compares_with_itself_as_unchanged(capsys, report):
+    assert main(["compare", str(report), str(report), "--json"]) == 0
+    changes = json.loads(capsys.readouterr().out)["kernels"]
+    assert [each["outcome"] for each in changes].count("unchanged") == 3
+
+
 @needs.compiler
 def test_the_second_is_a_baseline_that_nothing_has_moved_from(project):
     run = project.run(f"--triton-sim-baseline={SECOND}", "--triton-sim-fail-on=uncompared")

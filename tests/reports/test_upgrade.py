@@ -50,6 +50,15 @@ def test_every_config_of_a_stored_report_gets_its_settings():
     assert second.baseline.by_id["ops.py::tuned"].cases[0].config_settings == {"B": "256"}
 
 
+@pytest.mark.parametrize(
+    ("id", "run_id"),
+    [("t.py::test#2", "t.py::test"), ("bench.py#12", "bench.py"), ("t.py::t[#2]", "t.py::t[#2]")],
+)
+def test_a_numbered_case_learns_the_id_of_its_run(id, run_id):
+    (read,) = upgrade(report(row("k", case(id=id)))).kernels[0].cases
+    assert (read.id, read.run_id) == (id, run_id)
+
+
 def test_only_an_estimate_without_a_version_is_from_model_1():
     assert store.load(schema.FIRST_RELEASE).toolchain["model"] == "1"
     assert store.load(SECOND_RELEASE).toolchain["model"] == "2"
