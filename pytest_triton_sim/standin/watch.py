@@ -56,7 +56,7 @@ def install(defers: bool) -> None:
     @functools.wraps(real_start)
     def start(thread: Any) -> None:
         def run(real: Any = thread.run) -> None:
-            with _Watch(defers):
+            with Watch(defers):
                 real()
 
         thread.run = run
@@ -65,10 +65,12 @@ def install(defers: bool) -> None:
     threading.Thread.start = start  # type: ignore[assignment,method-assign]
     if defers:
         backward.install()
-    _entered.append(_Watch(defers).__enter__())
+    _entered.append(Watch(defers).__enter__())
 
 
-class _Watch(TorchDispatchMode):  # type: ignore[misc]
+class Watch(TorchDispatchMode):  # type: ignore[misc]
+    """While it is entered, each of torch's operators in this thread goes through the stand-in."""
+
     def __init__(self, defers: bool) -> None:
         super().__init__()
         self._defers = defers

@@ -3,7 +3,9 @@
 `.ci/check-install` runs these under upstream Triton too.
 """
 
+import pytest
 from support import needs
+from support.project import SharedProject
 
 pytestmark = needs.compiler
 
@@ -58,15 +60,10 @@ LINES = {
 }
 
 
-def test_ascends_extensions(project):
-    project.ops(EXTENSIONS)
-    result = project.run()
-    assert result.statuses == {"count": "estimated", "smooth": "estimated"}
-    smooth = result.case("smooth")
-    assert (smooth["grid"], smooth["constexprs"]) == ([1 + 3 + 4 + 5, 1, 1], {"N": 96})
-
-
-def test_what_the_front_end_lacks_is_no_mistake(project):
+@pytest.fixture(scope="module")
+def project(tmp_path_factory):
+    project = SharedProject(tmp_path_factory)
+    project.ops(EXTENSIONS, name="extensions.py")
     project.ops(
         "import triton.language.extra.cann.extension as al",
         "from triton.language.extra.cann.extension import sub_vec_num",
@@ -81,7 +78,21 @@ def test_what_the_front_end_lacks_is_no_mistake(project):
             for name in LINES
         ),
     )
-    result = project.run("ops.py")
+    return project
+
+
+@pytest.fixture(scope="module")
+def result(project):
+    return project.run("extensions.py", "ops.py")
+
+
+def test_ascends_extensions(result):
+    assert [result.statuses[name] for name in ("count", "smooth")] == ["estimated"] * 2
+    smooth = result.case("smooth")
+    assert (smooth["grid"], smooth["constexprs"]) == ([1 + 3 + 4 + 5, 1, 1], {"N": 96})
+
+
+def test_what_the_front_end_lacks_is_no_mistake(project, result):
     for name, (line, feature) in LINES.items():
         reason, place = result.row(name)["reason"], f"ops.py:{project.line_of(line)}: "
         if feature:

@@ -1,16 +1,31 @@
-"""A recorded launch is the true one, or its case is unreliable and names the line."""
+"""A recorded launch is the true one, or it is unreliable and names the line."""
 
 import importlib.util
 import shutil
 import subprocess
 import sysconfig
+import textwrap
 from pathlib import Path
 
 import pytest
 from support import needs
-from support.project import scale
+from support.project import SharedProject, scale
+from support.recorder import Recorder
 
 pytestmark = needs.compiler
+
+
+@pytest.fixture(scope="module")
+def recorder(tmp_path_factory):
+    with Recorder(SharedProject(tmp_path_factory), timeout=60) as recorder:
+        yield recorder
+
+
+@pytest.fixture
+def project(recorder):
+    """The shared project. A test replaces its `ops.py` and `test_ops.py`."""
+    return recorder.project
+
 
 #: Each launches its kernel after `first`, whose results the stand-in skips.
 UNRELIABLE = {
@@ -50,35 +65,30 @@ START = """
 """
 
 
-def test_only_launches_that_a_guess_may_have_decided_are_unreliable(project):
+def test_only_launches_that_a_guess_may_have_decided_are_unreliable(project, recorder):
     bodies = UNRELIABLE | RELIABLE
-    project.ops(*map(scale, ["first", "hidden", *bodies]))
+    project.ops(*map(scale, ["first", *bodies]))
     project.write("checks.py", CHECKS)
-    bodies["hidden"] = "ops.first(x)[0] > 0 and ops.hidden(x)"
     project.tests(
-        START,
+        textwrap.dedent(START),
         *(
             f"def test_{name}():\n    x = torch.ones(64, device='npu')\n    {body}"
             for name, body in bodies.items()
         ),
     )
-    result = project.run()
-    assert result.report["drivers"]["failed"] == []
+    recorded = recorder.record()
+    assert recorded.failures == {}
     for name in RELIABLE:
-        case = result.case(f"_{name}")
-        assert (case["reliable"], case["tensors"]["X"]["shape"]) == (True, [64]), name
-    for name in UNRELIABLE.keys() - {"again"}:
-        read = "return 8 + int(" if name == "remembered" else UNRELIABLE[name]
-        case, line = result.case(f"_{name}"), project.line_of(read, "test_ops.py")
-        assert not case["reliable"], name
-        assert case["notes"][0].startswith(f"test_ops.py:{line}: host code read "), name
-    assert result.case("_again")["spent"]["cycles"] is None
-    assert result.case("_snapshot")["spent"]["cycles"] > 0
-    rounds, line = result.case("_converging")["spent"], project.line_of("while", "test_ops.py")
-    assert rounds["cycles"] is None
-    assert rounds["reason"].startswith(f"test_ops.py:{line}: host code read ")
-    line = project.line_of("ops.hidden", "test_ops.py")
-    assert f"test_ops.py:{line}: host code read the results" in result.row("_hidden")["reason"]
+        assert (recorded.last(name).doubts, recorded.shape(name)) == ((), [64]), name
+    for name, body in UNRELIABLE.items():
+        read = "return 8 + int(" if name == "remembered" else body
+        launch, line = recorded.last(name), project.line_of(read, "test_ops.py")
+        assert (launch.name, launch.reliable) == (f"_{name}", False)
+        assert (Path(launch.guess.file).name, launch.guess.line) == ("test_ops.py", line), name
+    assert recorded.run("again").recorded[0].reliable
+    assert recorded.run("snapshot").ending.deciding_guess is None
+    rounds = recorded.run("converging").ending.deciding_guess
+    assert rounds.line == project.line_of("while", "test_ops.py")
 
 
 GENERATORS = {
@@ -98,26 +108,30 @@ GENERATORS = {
 }
 
 
-def test_generators_without_a_seed_give_the_same_launch_in_each_run(project):
-    project.ops(scale())
-    project.write("conftest.py", "import random\nDRAWN = random.randrange(9999)")
+def test_generators_without_a_seed_give_the_same_launch_in_each_run(project, recorder):
+    project.ops(scale(), name="drawing/ops.py")
+    project.write("drawing/conftest.py", "import random\nDRAWN = random.randrange(9999)")
     draws = ", ".join(f"int({code})" for code in GENERATORS.values())
-    project.tests(f"""
+    project.tests(
+        f"""
         import multiprocessing, os, random, secrets, tempfile, time, numpy as np, conftest, ops
 
         def test_scale():
             print([{draws}], file=open("NOTES/drawn", "a"), flush=True)
             print(tempfile.mktemp(), secrets.token_hex(), file=open("NOTES/names", "a"), flush=True)
             ops.scale(torch.ones(8))
-    """)
-    for _ in range(2):
-        assert project.run("--triton-sim-no-cache").case("_scale")["reliable"]
+    """,
+        name="drawing/test_ops.py",
+    )
+    with Recorder(project) as next_session:
+        for each in (recorder, next_session):
+            assert each.record("drawing/test_ops.py").last("scale").reliable
     first, second = (project.notes / "drawn").read_text().splitlines()
     assert first == second
     assert len(set((project.notes / "names").read_text().split())) == 4
 
 
-def test_a_clock_that_also_ends_a_loop_keeps_running(project):
+def test_a_clock_that_also_ends_a_loop_keeps_running(project, recorder):
     project.ops(scale())
     project.tests("""
         import time, ops
@@ -128,7 +142,7 @@ def test_a_clock_that_also_ends_a_loop_keeps_running(project):
                 torch.manual_seed(seed := seed + 1)
             ops.scale(torch.ones(8))
     """)
-    assert project.run("--triton-sim-timeout=15").statuses == {"_scale": "estimated"}
+    assert recorder.record().shape("for_a_while") == [8]
 
 
 #: Takes a tensor's bytes as a C++ extension does. torch's headers would take a minute to compile.
@@ -147,21 +161,18 @@ PyMODINIT_FUNC PyInit_native(void) { return PyModule_Create(&module); }
 
 
 @pytest.mark.skipif(not shutil.which("cc"), reason="needs a C compiler")
-def test_an_extension_of_torch_gets_true_bytes_or_puts_launches_in_doubt(project):
+def test_an_extension_of_torch_gets_true_bytes_or_puts_launches_in_doubt(project, recorder):
     include = sysconfig.get_path("include")
     library = Path(importlib.util.find_spec("torch").origin).with_name("lib")
     source = project.write("native.c", EXTENSION)
     flags = ("-shared", "-fPIC", f"-I{include}", f"-L{library}", "-ltorch_python")
-    subprocess.run(["cc", source, *flags, "-o", "native.so"], check=True)
+    subprocess.run(["cc", source, *flags, "-o", project.path / "native.so"], check=True)
     project.ops(scale("a"), scale("b"))
     project.tests("""
         import native, ops
         def test_a(): ops.a(torch.ones(1 + int(native.first(torch.full([2**20], 99.0)))))
         def test_b(): ops.b(torch.ones(1 + int(native.first(ops.b(torch.ones(8))))).expand(9, -1))
     """)
-    result = project.run()
-    assert (result.case("_a")["tensors"]["X"]["shape"], result.case("_a")["reliable"]) == (
-        [100],
-        True,
-    )
-    assert "unreliable" in result.case("_b")["spent"]["reason"]
+    recorded = recorder.record()
+    assert (recorded.shape("a"), recorded.last("a").reliable) == ([100], True)
+    assert [launch.reliable for launch in recorded.run("b").recorded] == [True, False]

@@ -2,10 +2,13 @@
 
 import os
 import random
-import shutil
+import sqlite3
+from dataclasses import replace
 
+import pytest
 from support import needs
-from support.project import scale
+from support.project import SharedProject, scale
+from support.recorder import Recorder
 
 pytestmark = needs.compiler
 
@@ -62,9 +65,7 @@ IMPORTS = """
 """
 
 
-def set_sizes(project, monkeypatch, outside, n):
-    import sqlite3
-
+def set_sizes(project, outside, n):
     import torch
 
     for name in ("size", "stamped", "array", "piped", "threaded", "linked", "spawned", "far/up"):
@@ -94,19 +95,17 @@ def set_sizes(project, monkeypatch, outside, n):
     database = sqlite3.connect(project.path / "sizes.db")
     database.execute(f"pragma user_version = {n}")
     database.close()
-    monkeypatch.setenv("OUTSIDE", str(outside))
-    monkeypatch.setenv("SIZE", str(n))
-    monkeypatch.setenv(f"PART_{n}", "")
+    project.env |= {"OUTSIDE": str(outside), "SIZE": str(n), f"PART_{n}": ""}
     if n == 200:
         for name in ("flag", "c-flag", "made/file"):
             project.write(name, "")
         project.write("optional.py", "")
-        monkeypatch.setenv("NEW_SIZE", "200")
+        project.env["NEW_SIZE"] = "200"
 
 
-def sizes(result):
-    rows = result.report["kernels"]
-    return {row["name"][1:]: [c["tensors"]["X"]["shape"] for c in row["cases"]] for row in rows}
+def sizes(recorder, names):
+    """The size that each driver gives its launch."""
+    return {name: recorder.record(f"test_{name}.py").shape(name)[0] for name in names}
 
 
 def started(project):
@@ -117,24 +116,37 @@ def started(project):
     return sorted(names)
 
 
-def write_driver(project, name, code="n = 100"):
+def write_driver(project, name, code="n = 100", module="ops"):
     start = f"print({name!r}, file=open('NOTES/started', 'a'))"
-    body = f"{start}; {code}; ops.{name}(torch.ones(n).npu())"
-    project.tests(IMPORTS, f"def test_{name}(): {body}", name=f"test_{name}.py")
+    body = f"{start}; {code}; {module}.scale(torch.ones(n).npu())"
+    imports = f"import {module}" if code == "n = 100" else IMPORTS
+    project.tests(imports, f"def test_{name}(): {body}", name=f"test_{name}.py")
 
 
-def test_no_way_of_reading_leaves_a_stale_recording(project, monkeypatch, tmp_path):
-    project.ops(*map(scale, READS))
+@pytest.fixture(scope="module")
+def recorder(tmp_path_factory):
+    project = SharedProject(tmp_path_factory)
+    project.ops(scale())
+    set_sizes(project, project.notes / "outside.txt", 100)
+    with Recorder(project, cached=True) as recorder:
+        yield recorder
+
+
+def test_no_way_of_reading_leaves_a_stale_recording(recorder):
+    project = recorder.project
     for name, code in READS.items():
         write_driver(project, name, code)
-    set_sizes(project, monkeypatch, tmp_path / "outside.txt", 100)
-    assert sizes(project.run()) == {name: [[100]] for name in READS}
+    assert sizes(recorder, READS) == dict.fromkeys(READS, 100)
     started(project)
-    assert sizes(project.run()) == {name: [[100]] for name in READS}
-    assert started(project) == ["database", "own_link", "program", "spawned"]
+    restored = {name: recorder.restore(recorder.job(f"test_{name}.py")) for name in READS}
+    never_kept = sorted(name for name, recorded in restored.items() if recorded is None)
+    assert never_kept == ["database", "own_link", "program", "spawned"]
+    assert all(each.shape(name) == [100] for name, each in restored.items() if each)
 
-    set_sizes(project, monkeypatch, tmp_path / "outside.txt", 200)
-    assert sizes(project.run()) == {name: [[200]] for name in READS}
+    set_sizes(project, project.notes / "outside.txt", 200)
+    with Recorder(project, cached=True) as next_session:  # It has the new variables.
+        assert sizes(next_session, READS) == dict.fromkeys(READS, 200)
+    started(project)
 
 
 #: Each gives the size of the file `PATH`, or 0 if there is none.
@@ -146,14 +158,13 @@ READERS = [
 ]
 
 
-def test_after_any_edits_a_run_with_the_cache_equals_one_without(project):
-    draw, files = random.Random(0), [f"data/{name}" for name in "abcd"]
+def test_after_any_edits_a_run_with_the_cache_equals_one_without(recorder):
+    project, draw, files = recorder.project, random.Random(0), [f"data/{name}" for name in "abcd"]
     names = [f"k{number}" for number in range(2 * len(READERS))]
-    project.ops(*map(scale, names))
     (project.path / "data").mkdir()
     for name, reader in zip(names, 2 * READERS, strict=True):
         write_driver(project, name, f"PATH = {draw.choice(files)!r}; n = 9 + ({reader})")
-    project.run()
+    sizes(recorder, names)
     reused = 0
     for _ in range(3):
         path = project.path / draw.choice(files)
@@ -162,70 +173,89 @@ def test_after_any_edits_a_run_with_the_cache_equals_one_without(project):
         else:
             path.write_text("x" * draw.randrange(1, 99))
         started(project)
-        cached = project.run()
-        reused += len(names) - len(started(project))
-        shutil.move(project.path / ".triton-sim/cache/recordings", project.notes / "recordings")
-        fresh = project.run()
-        shutil.rmtree(project.path / ".triton-sim/cache/recordings")
-        shutil.move(project.notes / "recordings", project.path / ".triton-sim/cache/recordings")
-        assert started(project) == names
-        assert (sizes(cached), cached.report["drivers"]) == (sizes(fresh), fresh.report["drivers"])
+        cached = {name: recorder.record(f"test_{name}.py") for name in names}
+        restored = sorted(set(names) - set(started(project)))
+        for name in restored:
+            with recorder.cache.turned_off():
+                fresh = recorder.record(f"test_{name}.py")
+            assert cached[name].shape(name) == fresh.shape(name)
+            assert cached[name].journal.runs == fresh.journal.runs
+        assert started(project) == restored
+        reused += len(restored)
     assert reused >= len(names)
 
 
-def test_conftests_options_and_the_chip_are_part_of_a_recording(project):
-    project.ops(scale())
-    project.tests(
-        """
-        import ops
-        def test_scale(request):
-            cores = torch.npu.get_device_properties(0).vector_core_num
-            k = int(request.config.getini("k"))
-            ops.scale(torch.ones(cores * request.config.option.rows * k))
-    """,
-        name="tests/test_ops.py",
-    )
-    project.write(
-        "conftest.py",
-        """
-        def pytest_addoption(parser):
-            parser.addoption("--rows", type=int, default=1)
-            parser.addini("k", "", default="1")
-    """,
-    )
-
-    def size(*arguments):
-        return project.run(*arguments).case("_scale")["tensors"]["X"]["shape"][0]
-
-    assert [size(), size("--rows=2"), size("--triton-sim-soc=Ascend910B4")] == [48, 96, 40]
-    project.write("tox.ini", "[pytest]\nk = 3")
-    assert size() == 144
-    project.write(
-        "tests/conftest.py", "def pytest_runtest_setup(item): item.config.option.rows = 2"
-    )
-    assert size() == 288
+def test_a_crash_is_not_remembered(recorder):
+    write_driver(recorder.project, "crash", "os.abort(); n = 100")
+    for _ in range(2):
+        assert "SIGABRT" in recorder.record("test_crash.py").run("crash").ending.reason
+        assert started(recorder.project) == ["crash"]
 
 
-def test_only_the_drivers_of_an_edited_or_selected_kernel_run(project):
-    for name in ("one", "two"):
-        project.ops(scale(name), name=f"ops_{name}.py")
-        write_driver(project, name)
-        project.edit(f"test_{name}.py", "import ops", f"import ops_{name} as ops")
-    selected = project.run("ops_one.py::_one")
-    assert started(project) == ["one"]
-    whole = project.run("-n2")
-    assert whole.case("_one") == selected.case("_one") | {"cached": True}
+def test_only_the_drivers_of_an_edited_kernel_run_again(recorder):
+    project, names = recorder.project, ("one", "two")
+    for name in names:
+        project.ops(scale(), name=f"ops_{name}.py")
+        write_driver(project, name, module=f"ops_{name}")
+    sizes(recorder, names)
     started(project)
     project.edit("ops_two.py", "x * 2", "tl.exp(x)")
-    assert project.run().case("_two")["cycles"] != whole.case("_two")["cycles"]
+    sizes(recorder, names)
     assert started(project) == ["two"]
-    project.run("--triton-sim-no-cache")
-    assert started(project) == ["one", "two"]
+    recorded = recorder.record("test_two.py")
+    assert "tl.exp(x)" in recorded.load(recorded.last("two")).kernel.source
 
 
-def test_a_crash_is_not_remembered(project, tmp_path):
-    project.ops(scale("a"))
-    write_driver(project, "a", "os.abort(); n = 100")
-    for _ in range(2):
-        assert "SIGABRT" in project.run().row("_a")["reason"]
-        assert started(project) == ["a"]
+def test_conftests_options_and_the_chip_are_part_of_a_recording(recorder):
+    project, file = recorder.project, "tests/test_nested.py"
+    project.tests("import ops\ndef test_it(): ops.scale(torch.ones(8))", name=file)
+    recorder.record(file)
+
+    def is_restored(**changes):
+        job = recorder.job(file)
+        return recorder.restore(replace(job, setup=replace(job.setup, **changes))) is not None
+
+    assert is_restored()
+    assert not is_restored(soc="Ascend910B4")
+    assert not is_restored(pytest_arguments=("--rows=2",))
+    for name in ("conftest.py", "tests/conftest.py"):
+        path = project.write(name, "")
+        assert not is_restored(), name
+        path.unlink()
+        assert is_restored()
+    project.ini("k = 3")
+    assert not is_restored()
+    project.ini()
+
+
+CONFTEST = """
+def pytest_addoption(parser):
+    parser.addoption("--rows", type=int, default=1)
+    parser.addini("k", "", default="1")
+"""
+
+
+def test_a_session_runs_only_the_drivers_that_it_needs_and_has_not_cached(tmp_path_factory):
+    project = SharedProject(tmp_path_factory)
+    # Otherwise readline sets these for xdist's workers alone, and pytest reads them in a driver.
+    project.env |= {"COLUMNS": "80", "LINES": "24"}
+    project.write("conftest.py", CONFTEST)
+    project.ini("k = 3")
+    for name in ("one", "two"):
+        project.ops(scale(), name=f"ops_{name}.py")
+        write_driver(project, name, module=f"ops_{name}")
+    size = "request.config.option.rows * int(request.config.getini('k'))"
+    project.edit("test_one.py", "n = 100", f"n = torch.npu.get_device_limit(0)[CORES] * {size}")
+    project.edit(
+        "test_one.py", "def test_one()", "CORES = 'vector_core_num'\ndef test_one(request)"
+    )
+    options, one = ("--rows=2", "--triton-sim-soc=Ascend910B4"), "ops_one.py::_scale"
+
+    selected = project.run(*options, one)
+    assert selected.case(one)["tensors"]["X"]["shape"] == [40 * 2 * 3]
+    assert started(project) == ["one"]
+    whole = project.run(*options, "-n2")
+    assert whole.case(one) == selected.case(one) | {"cached": True}
+    assert started(project) == ["two"]
+    project.run(*options, "--triton-sim-no-cache", one)
+    assert started(project) == ["one"]

@@ -2,9 +2,13 @@
 
 import json
 
+import pytest
 from support import needs
+from support.project import SharedProject
+from support.recorder import Recorder
 
 from pytest_triton_sim.cli import main
+from pytest_triton_sim.diagnosis.notes import word_note
 
 pytestmark = needs.compiler
 
@@ -22,8 +26,8 @@ def {name}(x):
     return y
 """
 TEST = """
-@pytest.mark.parametrize("rows", [{rows}])
-def test_{name}(rows):
+def test_{name}({parameters}):
+    {size}
     x = torch.randn(rows, 100, dtype=torch.{dtype}, device="npu")
     y, expected = ops.{name}(x), x.float().square().sum(1).to(x.dtype)
     {check}
@@ -44,13 +48,17 @@ def kernel(name, value="tl.sum(x * x)", mask="columns < n", rows="len(x)", more=
     return KERNEL.format(name=name, value=value, mask=mask, rows=rows, more=more)
 
 
-def driver(name, check=CLOSE, dtype="float32", rows="8"):
-    return TEST.format(name=name, check=check, dtype=dtype, rows=rows)
+def driver(name, check=CLOSE, dtype="float32", rows=8):
+    """A test at one size, or with a variant for each in a list."""
+    if isinstance(rows, int):
+        return TEST.format(name=name, check=check, dtype=dtype, parameters="", size=f"{rows = }")
+    test = TEST.format(name=name, check=check, dtype=dtype, parameters="rows", size="")
+    return f"@pytest.mark.parametrize('rows', {rows}){test}"
 
 
 #: By name: the kernel, its test, the verdict, and a part of its reason.
 CASES = {
-    "right": ({}, {"rows": "40000, 8"}, True, ""),
+    "right": ({}, {"rows": [40000, 8]}, True, ""),
     "right_in_bf16": ({}, {"dtype": "bfloat16", "check": "assert y.equal(expected)"}, True, ""),
     "by_helper": ({}, {"check": "check(y, expected)"}, True, ""),
     "wrong_maths": ({"value": "tl.sum(x)"}, {}, False, "Mismatched elements: 8 / 8"),
@@ -88,6 +96,12 @@ CASES = {
         True,
         "",
     ),
+    "raised_in_line": (
+        {"value": "tl.sum(x)"},
+        {"check": "if not y.allclose(expected): raise ValueError('they differ')"},
+        False,
+        "they differ",
+    ),
     "caught": (
         {"value": "tl.sum(x)"},
         {"check": f"try: {CLOSE}\n    except AssertionError: print('FAIL')"},
@@ -112,52 +126,97 @@ CASES = {
     "rounding": ({}, {"check": "assert y.equal(expected * (1 + 3e-7))"}, None, "rounding"),
     "fp8": ({"value": "tl.sum(x.to(tl.float8e5).to(tl.float32))"}, {}, None, "fp8 at ops.py:"),
     "stray": ({"more": "tl.store(Y + 8, 0.0)"}, {}, None, "stores outside Y"),
-    "too_large": ({}, {"rows": "200000"}, None, "too much work"),
+    "too_large": ({}, {"rows": 200000}, None, "too much work"),
 }
 
 
-def test_a_mismatch_fails_and_what_cannot_be_judged_says_why(project):
-    project.ops(*(kernel(name, **given) for name, (given, *_) in CASES.items()))
-    project.tests("import ops", HELPER, *(driver(name, **each[1]) for name, each in CASES.items()))
-    result = project.run("--triton-sim-verify")
-    cases = {name: result.case(f"_{name}") for name in CASES}
-    assert {name: case["verified"] for name, case in cases.items()} == {
-        name: verdict for name, (_, _, verdict, _) in CASES.items()
-    }
-    for name, (*_, reason) in CASES.items():
-        assert reason in cases[name]["verification"]["reason"]
-    assert cases["right"]["id"].endswith("[40000]")
-    assert cases["right"]["verification"]["driver"] == "test_ops.py::test_right[8]"
-    assert result.failures.keys() == {f"_{name}" for name in CASES if CASES[name][2] is False}
-    assert result.ret == 1
-    assert "are wrong" in result.report["conclusions"][0]["withheld"]
-    assert "4 verified, 6 wrong, 10 not judged" in result.text
+#: The plugin runs one case for each way in which a verdict is reached and worded.
+REPORTED = ("right", "wrong_maths", "caught", "other_failure", "native", "stray")
+#: For the others it is enough to see how the driver's process judges them.
+JUDGED = [name for name in CASES if name not in REPORTED]
 
 
-def test_the_config_that_is_measured_is_the_one_that_is_verified(project):
+def write_cases(project, names):
+    project.ops(*(kernel(name, **CASES[name][0]) for name in names))
+    project.tests("import ops", HELPER, *(driver(name, **CASES[name][1]) for name in names))
+
+
+@pytest.fixture(scope="module")
+def judged(tmp_path_factory):
+    write_cases(project := SharedProject(tmp_path_factory), JUDGED)
+    with Recorder(project, verifies=True) as recorder:
+        return recorder.record()
+
+
+@pytest.mark.parametrize("name", JUDGED)
+def test_what_a_drivers_assertions_say(judged, name):
+    (*_, verdict, reason), ending = CASES[name], judged.run(name).ending
+    checks = ending.checks
+    assert checks.is_mismatch == (verdict is False)
+    assert checks.checked == (tuple(ending.launches) if verdict else ())
+    if verdict is False:
+        assert reason in ending.reason
+    elif verdict or reason == "no assertion compares":
+        assert (ending.outcome, checks.unjudged, checks.strays) == ("passed", None, {})
+    else:
+        assert reason in word_note(checks.unjudged)
+
+
+@pytest.fixture(scope="module")
+def project(tmp_path_factory):
+    write_cases(project := SharedProject(tmp_path_factory), REPORTED)
     tuned = "@triton.autotune([triton.Config({'BLOCK': n}) for n in (4096, 64)], key=[])"
-    project.ops(tuned + kernel("norm").replace(", BLOCK=128", ""))
-    project.tests("import ops", driver("norm"))
-    case = project.run("--triton-sim-verify").case("_norm")
+    project.ops(tuned + kernel("tuned").replace(", BLOCK=128", ""), kernel("norm"), name="more.py")
+    tests = driver("tuned"), driver("norm", rows=512)
+    project.tests("import more as ops", *tests, name="test_more.py")
+    return project
+
+
+@pytest.fixture(scope="module")
+def result(project):
+    return project.run("--triton-sim-verify")
+
+
+@pytest.mark.parametrize("name", REPORTED)
+def test_a_case_has_its_verdict_or_says_why_not(result, name):
+    (*_, verdict, reason), case = CASES[name], result.case(f"_{name}")
+    assert case["verified"] is verdict
+    assert reason in case["verification"]["reason"]
+
+
+def test_the_cheapest_variant_is_judged(result):
+    case = result.case("_right")
+    assert case["id"].endswith("[40000]")
+    assert case["verification"]["driver"] == "test_ops.py::test_right[8]"
+
+
+def test_a_mismatch_fails(result):
+    assert (result.ret, result.failures.keys()) == (1, {"_wrong_maths", "_tuned"})
+    assert "are wrong" in result.report["conclusions"][0]["withheld"]
+    assert "2 verified, 2 wrong, 4 not judged" in result.text
+
+
+def test_the_config_that_is_measured_is_the_one_that_is_verified(result):
+    case = result.case("_tuned")
     assert (case["config"], case["verified"]) == ("BLOCK=64", False)
 
 
-def test_less_work_is_flagged_and_fails_only_under_verify(project, capsys):
-    project.ops(kernel("norm"))
-    project.tests("import ops", driver("norm", rows="512"))
-    assert project.run("--triton-sim-verify").case("_norm")["verified"] is True
-    before = project.report_path.rename(project.path / "before.json")
-    project.edit("ops.py", "[(len(x),)]", "[(len(x) // 2,)]")
+def test_less_work_is_flagged_and_fails_only_under_verify(project, result, capsys):
+    assert result.case("_norm")["verified"] is True
+    before = project.notes / "before.json"
+    before.write_text(json.dumps(result.report))
+    project.edit("more.py", "_norm[(len(x),)]", "_norm[(len(x) // 2,)]")
+    options = f"--triton-sim-baseline={before}", "more.py::_norm"
 
-    unverified = project.run(f"--triton-sim-baseline={before}")
+    unverified = project.run(*options)
     assert (unverified.ret, unverified.case("_norm")["verified"]) == (0, None)
     assert "FLAGGED: it writes 50% as much of Y" in unverified.text
 
-    assert project.run("--triton-sim-verify", f"--triton-sim-baseline={before}").ret == 1
+    assert project.run("--triton-sim-verify", *options).ret == 1
     capsys.readouterr()
     assert main(["compare", str(before), str(project.report_path), "--json"]) == 0
-    (change,) = json.loads(capsys.readouterr().out)["kernels"]
-    assert change["outcome"] == "faster"
+    changes = json.loads(capsys.readouterr().out)["kernels"]
+    (change,) = (each for each in changes if each["outcome"] == "faster")
     assert [(flag["kind"], flag["part"]) for flag in change["flags"]] == [
         ("reads-less", 0.5),
         ("writes-less", 0.5),

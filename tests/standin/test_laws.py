@@ -5,6 +5,7 @@ import random
 import subprocess
 import sys
 
+import pytest
 from support import host_programs as programs
 from support import needs
 
@@ -29,23 +30,36 @@ def trusted(launches):
     return [size for size, doubt in launches if not doubt]
 
 
-def run(folder, mode, bodies):
-    """For each program: its text, its true launches, the stand-in's, and those with other names."""
-    sources = list(map(programs.source, bodies))
-    others = [renamed(seed, body) for seed, body in enumerate(bodies)]
-    found = programs.run_all(folder, true=("true", sources), standin=(mode, sources + others))
-    texts = map("\n".join, bodies)
-    results = zip(
-        texts, found["true"], found["standin"], found["standin"][len(bodies) :], strict=False
+@pytest.fixture(scope="module")
+def found(tmp_path_factory):
+    """The launches of every program: true, on the stand-in, and there with other names."""
+
+    def plain(bodies):
+        return list(map(programs.source, bodies))
+
+    def both(bodies):
+        return plain(bodies) + [renamed(seed, body) for seed, body in enumerate(bodies)]
+
+    return programs.run_all(
+        tmp_path_factory.mktemp("programs"),
+        true=("true", plain(BODIES + CHECKS)),
+        operator=("operator", both(BODIES)),
+        test=("test", both(CHECKS)),
     )
+
+
+def side_by_side(bodies, true, on_standin):
+    """For each program: its text, its true launches, the stand-in's, and those with other names."""
+    texts, count = map("\n".join, bodies), len(bodies)
+    results = zip(texts, true, on_standin[:count], on_standin[count:], strict=True)
     # A few chains of operators are invalid, as when one leaves too few rows for the next.
     valid = [each for each in results if "raised" not in sizes(each[1])]
-    assert len(valid) > 0.99 * len(bodies)
+    assert len(valid) > 0.99 * count
     return valid
 
 
-def test_a_launch_is_true_or_in_doubt_whatever_the_names(tmp_path):
-    results = run(tmp_path, "operator", BODIES)
+def test_a_launch_is_true_or_in_doubt_whatever_the_names(found):
+    results = side_by_side(BODIES, found["true"][: len(BODIES)], found["operator"])
     for text, truth, got, with_other_names in results:
         assert trusted(got) == sizes(truth)[: len(trusted(got))], text
         assert with_other_names == got, text
@@ -55,8 +69,9 @@ def test_a_launch_is_true_or_in_doubt_whatever_the_names(tmp_path):
     assert len(misled) > len(results) / 6
 
 
-def test_a_check_of_results_puts_no_launch_in_doubt_whatever_the_names(tmp_path):
-    for text, truth, got, with_other_names in run(tmp_path, "test", CHECKS):
+def test_a_check_of_results_puts_no_launch_in_doubt_whatever_the_names(found):
+    results = side_by_side(CHECKS, found["true"][len(BODIES) :], found["test"])
+    for text, truth, got, with_other_names in results:
         assert got == with_other_names == truth, text
 
 

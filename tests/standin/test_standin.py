@@ -1,9 +1,36 @@
-"""Code written for an NPU reaches its launches on the CPU."""
+"""Code written for an NPU reaches its launches on the CPU, and the stand-in says what it lacks.
 
+Each test writes its own files, and records them, in a fork of one warm process.
+"""
+
+import textwrap
+
+import pytest
 from support import needs
-from support.project import driver, scale
+from support.project import SharedProject, driver, scale
+from support.recorder import Recorder
+
+from pytest_triton_sim.recording.steps import UNCOMPUTED_INPUTS
 
 pytestmark = needs.compiler
+
+
+@pytest.fixture(scope="module")
+def recorder(tmp_path_factory):
+    with Recorder(SharedProject(tmp_path_factory), soc="Ascend910B4") as recorder:
+        yield recorder
+
+
+@pytest.fixture
+def project(recorder):
+    """The shared project. A test replaces its `ops.py` and `test_ops.py`."""
+    return recorder.project
+
+
+def by_kernel(recorded, test):
+    """Each kernel's last stored launch in a test, under every autotune config."""
+    return {each.name: recorded.load_all(each) for each in recorded.run(test).recorded}
+
 
 CHECKS = {
     "device": """
@@ -60,9 +87,7 @@ CHECKS = {
 }
 
 
-def test_what_real_code_asks_of_the_device(project):
-    import textwrap
-
+def test_what_real_code_asks_of_the_device(project, recorder):
     project.ops(scale())
     project.tests(
         """
@@ -81,12 +106,12 @@ def test_what_real_code_asks_of_the_device(project):
             for name, body in CHECKS.items()
         ),
     )
-    drivers = project.run("--triton-sim-soc=ascend910b4").report["drivers"]
-    assert drivers["failed"] == []
-    assert len(drivers["ran"]) == len(CHECKS)
+    recorded = recorder.record()
+    assert recorded.failures == {}
+    assert [recorded.shape(name) for name in CHECKS] == [[8]] * len(CHECKS)
 
 
-def test_launches_that_steer_later_ones_are_interpreted_and_the_rest_are_tainted(project):
+def test_launches_that_steer_later_ones_are_interpreted_and_the_rest_are_tainted(project, recorder):
     project.ops("""
         @triton.jit
         def _count(X, Count):
@@ -125,15 +150,15 @@ def test_launches_that_steer_later_ones_are_interpreted_and_the_rest_are_tainted
         def test_steered(): ops.steered(torch.tensor([3.5] * 5 + [-1.0] * 59).bfloat16().npu())
         def test_owed(): ops.owed(torch.ones(256).npu())
     """)
-    result = project.run("-k", "_fill")
-    known, unknown = result.case("_fill"), result.case("_fill_again")
-    assert (known["inputs"], known["reliable"]) == ("cpu", True)
-    assert known["work"]["bytes_written"] == 5 * 64 * 4
-    assert (unknown["inputs"], unknown["reliable"]) == ("unreliable", False)
-    assert unknown["notes"]
+    recorded = recorder.record()
+    known, unknown = (recorded.load(recorded.last(test)) for test in ("steered", "owed"))
+    assert (known.inputs, recorded.last("steered").reliable) == ("cpu", True)
+    assert recorded.data(known, "Count") == (5).to_bytes(4, "little")
+    assert recorded.shape("steered", "Y") == [5, 64]
+    assert (unknown.inputs, recorded.last("owed").reliable) == ("unreliable", False)
 
 
-def test_wrapped_kernels_and_launches_of_compiled_ones(project):
+def test_wrapped_kernels_and_launches_of_compiled_ones(project, recorder):
     body = """(X, n, BLOCK: tl.constexpr, EVEN: tl.constexpr = True):
             offsets = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
             tl.store(X + offsets, tl.load(X + offsets, mask=offsets < n) + 1, mask=offsets < n)
@@ -174,23 +199,19 @@ def test_wrapped_kernels_and_launches_of_compiled_ones(project):
             _nested[(1,)](x)
     """)
     project.tests(driver("run", size=16384))
-    result = project.run()
-    assert set(result.statuses.values()) == {"estimated"}, result.report["drivers"]
-    assert result.case("_entry")["grid"] == [128, 1, 1]
-    assert result.case("_warm")["grid"] == [8, 1, 1]
-    tuned = result.case("_tuned")
-    assert (tuned["constexprs"], tuned["grid"]) == ({"BLOCK": 1024, "EVEN": False}, [16, 1, 1])
-    assert "ub-overflow" in tuned["attempts"][0]["reason"]
-
-    searched = project.run("--triton-sim-all-configs", "-k", "_tuned")
-    searched.pytest.assert_outcomes(passed=1, deselected=4)
-    cases = {case["config"]: case for case in searched.row("_tuned")["cases"]}
-    assert cases["BLOCK=131072"]["findings"][0]["rule"] == "ub-overflow"
-    assert [cases[f"BLOCK={size}"]["rank"] for size in (1024, 256, 131072)] == [1, 2, None]
-    assert "ranked by estimates" in searched.text
+    recorded = recorder.record()
+    assert recorded.failures == {}
+    launches = by_kernel(recorded, "run")
+    assert launches.keys() == {"_entry", "_warm", "_tuned", "_tiled", "_nested"}
+    assert launches["_entry"][0].grid == (128, 1, 1)
+    assert launches["_warm"][0].grid == (8, 1, 1)
+    tuned = [(x.scalars["BLOCK"], x.scalars["EVEN"], x.grid[0]) for x in launches["_tuned"]]
+    assert tuned == [(2**17, False, 1), (256, True, 64), (1024, False, 16)]
+    assert all(x.grid[0] * x.scalars["BLOCK"] >= 16384 for x in launches["_tiled"])
+    assert not any(x.unbundled for configs in launches.values() for x in configs)
 
 
-def test_a_tuner_on_either_side_of_libentry_keeps_its_configs(project):
+def test_an_autotuner_on_either_side_of_libentry_keeps_its_configs(project, recorder):
     tune = '@triton.autotune([triton.Config({"BLOCK": size}) for size in (2**17, 256)], [])'
     orders = {"inner": f"@libentry()\n{tune}", "outer": f"{tune}\n@libentry()"}
     project.ops(
@@ -199,16 +220,16 @@ def test_a_tuner_on_either_side_of_libentry_keeps_its_configs(project):
             scale(name).replace("@triton.jit", f"{order}\n@triton.jit").replace(", BLOCK=128", "")
             for name, order in orders.items()
         ),
-        "for n in (512, 16384):\n    inner(outer(torch.ones(n)))",
+        "def run(x):\n    for n in (512, 16384):\n        inner(outer(x[:n]))",
     )
-    result = project.run("--triton-sim-timeout=60")
+    project.tests(driver("run", size=16384))
+    launches = by_kernel(recorder.record(), "run")
     for name in orders:
-        case = result.case(f"_{name}")
-        assert (case["status"], case["config"]) == ("estimated", "BLOCK=256")
-        assert case["tensors"]["X"]["shape"] == [16384]
+        configs = [(x.config, x.tensors["X"].shape) for x in launches[f"_{name}"]]
+        assert configs == [({"BLOCK": "131072"}, (16384,)), ({"BLOCK": "256"}, (16384,))]
 
 
-def test_operators_registered_with_torch_for_the_npu_are_dispatched_to(project):
+def test_operators_registered_with_torch_for_the_npu_are_dispatched_to(project, recorder):
     project.ops(
         *map(scale, ("builtin", "defined", "custom", "withdrawn")),
         """
@@ -232,28 +253,92 @@ def test_operators_registered_with_torch_for_the_npu_are_dispatched_to(project):
 
         def test_it(): ops.again(torch.ops.ours.twice(-torch.ones(8).abs()))
     """)
-    statuses = project.run().statuses
-    assert statuses.pop("_withdrawn") == "not-triggered"
-    assert set(statuses.values()) == {"estimated"}
+    assert by_kernel(recorder.record(), "it").keys() == {"_builtin", "_defined", "_custom"}
 
 
-def test_kernels_generated_at_run_time_are_listed(project):
+SPREAD = """
+@triton.jit
+def {0}(X):
+    tl.store(X + tl.program_id(0), 1.0)
+
+def test_{0}():
+    try:
+        cores = {1}
+    except Exception:
+        cores = 7
+    {0}[(cores,)](torch.ones(64).npu())
+"""
+ASKED = {
+    "lacking": "torch.npu.get_core_count()",
+    "limited": "torch_npu.npu.npu_config.get_device_limit(0)['vector_core_num']",
+    "native": "torch_npu._C._npu_get_core_count()",
+    "operator": "torch.ops.npu.core_count()",
+    "others": (
+        "torch.npu.ExternalEvent().record() and torch.accelerator.synchronize() or "
+        "torch.accelerator.device_count() + torch.npu.memory_stats()['allocated_bytes.all.peak']"
+    ),
+}
+
+
+def test_questions_about_the_device(project, recorder):
+    project.ops(*(SPREAD.format(*each) for each in ASKED.items()), name="test_ops.py")
+    recorded = recorder.record()
+    launches = {name: recorded.last(name) for name in ASKED}
+    seen = {
+        name: (launch.programs, [note.figures["names"] for note in launch.notes])
+        for name, launch in launches.items()
+    }
+    assert seen == {
+        "lacking": (7, ["torch.npu.get_core_count"]),
+        "limited": (40, []),
+        "native": (7, ["torch_npu._C._npu_get_core_count"]),
+        "operator": (7, ["torch.ops.npu.core_count"]),
+        "others": (1, []),
+    }
+
+
+def test_an_operator_that_is_not_registered_fails_by_name(project, recorder):
+    project.tests("""
+        def test_called():
+            torch.ops.vendor.fused_norm(torch.ones(8))
+
+        def test_probed():
+            if hasattr(torch.ops.vendor, "fused_norm"):
+                raise RuntimeError
+
+        def test_quoted():
+            raise ValueError("'_OpNamespace' 'vendor' object has no attribute 'fused_norm'")
+    """)
+    recorded = recorder.record()
+    called = recorded.run("called").ending
+    assert called.cause == "native-code"
+    assert "torch.ops.vendor.fused_norm is native code" in called.reason
+    assert recorded.run("probed").outcome == "passed"
+    assert recorded.run("quoted").ending.cause == "driver-failed"
+
+
+def test_native_operators_give_shapes_and_no_values(project, recorder):
     project.ops(
-        scale(),
+        scale("normed"),
         """
-        import importlib.util
+        @triton.jit
+        def routed(X, Experts):
+            for i in range(tl.load(Experts)):
+                tl.store(X + i, 1.0)
 
-        def generate(path):
-            path.write_text(
-                "import triton, triton.language as tl\\n"
-                "@triton.jit\\ndef made_rank_1(X): tl.store(X, 1.0)\\n"
-            )
-            spec = importlib.util.spec_from_file_location("made", path)
-            spec.loader.exec_module(module := importlib.util.module_from_spec(spec))
-            module.made_rank_1[(1,)](scale(torch.ones(8)))
+        def test_normed():
+            x = torch.ones(5, 256, requires_grad=True).npu()
+            y, rstd = torch_npu.npu_rms_norm(x, gamma=torch.ones(256).npu())
+            y.sum().backward()
+            normed(torch.ops.npu.npu_swiglu(x.grad * rstd))
+
+        def test_routed():
+            x = torch.ones(8, 16).npu()
+            routed[(1,)](x, torch_npu.npu_moe_gating_top_k_softmax(x, k=2)[1])
         """,
+        name="test_ops.py",
     )
-    project.tests("import ops\ndef test_it(tmp_path): ops.generate(tmp_path / 'made.py')")
-    result = project.run()
-    assert [each["name"] for each in result.report["generated"]] == ["made_rank_1"]
-    assert "made_rank_1" in result.text
+    recorded = recorder.record()
+    assert recorded.shape("normed") == [5, 128]
+    assert recorded.shape("routed", "Experts") == [8, 2]
+    assert [doubt.kind for doubt in recorded.last("routed").doubts] == [UNCOMPUTED_INPUTS]

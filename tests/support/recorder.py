@@ -3,6 +3,7 @@
 A `Recorder` keeps one warm process, so each further file costs only a fork.
 """
 
+import contextlib
 import itertools
 import os
 import re
@@ -44,6 +45,15 @@ class Recorded:
     def load(self, recorded):
         return spec.load(self.journal.folder / recorded.files[0])
 
+    def load_all(self, recorded):
+        """A stored launch under each autotune config."""
+        return [spec.load(self.journal.folder / name) for name in recorded.files]
+
+    def data(self, launch, parameter):
+        """The bytes that were kept of a tensor's storage."""
+        storage = launch.storages[launch.tensors[parameter].storage]
+        return (self.journal.folder / storage.blob).read_bytes()
+
     def shape(self, test, parameter="X"):
         """The shape of a tensor in a test's last stored launch."""
         return list(self.load(self.last(test)).tensors[parameter].shape)
@@ -55,6 +65,11 @@ class NextSessionsCache:
     def __init__(self, folder):
         self.folder = folder
         self.is_on = True
+
+    @contextlib.contextmanager
+    def turned_off(self):
+        with mock.patch.object(self, "is_on", False):
+            yield
 
     def restore(self, job, environment):
         if self.is_on:
