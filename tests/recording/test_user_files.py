@@ -4,7 +4,7 @@ import sys
 
 import pytest
 from support import needs
-from support.project import scale
+from support.project import driver, scale
 
 pytestmark = needs.compiler
 
@@ -70,8 +70,7 @@ os.execv(sys.argv[1], sys.argv[1:])
 
 def test_without_a_sandbox_no_driver_runs_unless_the_user_asks(project):
     project.ops(scale())
-    # The file is all that matters here, so the test launches nothing and nothing is compiled.
-    project.tests("import ops\nopen('written', 'w')\ndef test_it(): ops.scale")
+    project.tests("open('written', 'w')", driver("scale"))
     start = (sys.executable, "-c", WITHOUT_PTRACE)
     refused = project.pytester.run(*start, *project.command())
     assert refused.ret == pytest.ExitCode.USAGE_ERROR
