@@ -106,7 +106,7 @@ class Measuring:
     def _measure(self, kernel: Kernel, search: SearchResult, earlier: list[Case]) -> KernelResult:
         root, settings = self.scope.project.root, self.settings
         if not search.choices:
-            return reasons.of_search(kernel, search, root)
+            return reasons.explain_search(kernel, search, root)
         backends = self.backends
         measurer = Measurer(
             kernel,

@@ -124,7 +124,7 @@ def _describe(
         step.id,
         launches,
         _driver(recordings, choice),
-        no_launch=reasons.of_run(run),
+        no_launch=reasons.explain_run(run),
         shape=step.shape,
         max_cycles=budget,
         timeout=step.marker.timeout if step.marker else None,

@@ -1,4 +1,7 @@
-"""Spares the start of driver files that would only fail on a module that others have missed."""
+"""Skips driver files that would only fail to import a module that other files have missed.
+
+This wins no kernel. It saves time where one absent package breaks a whole suite.
+"""
 
 from __future__ import annotations
 
@@ -18,18 +21,17 @@ from pytest_triton_sim.system.files import write_atomically
 
 @dataclass(frozen=True)
 class _Failure:
-    """A `file` that did not import. `chain` is as an ending's `missing`.
-
-    The imports that it made `before` did not supply the module.
-    """
+    """A file that could not be imported."""
 
     file: str
     conftests: tuple[str, ...]
+    #: The module that was not found, and then the modules that were importing it.
     chain: tuple[str, ...]
+    #: What the file had imported before, none of which supplied the module.
     before: tuple[str, ...]
 
 
-def note(job: Job, conftests: tuple[str, ...], runs: Sequence[StepRun]) -> None:
+def remember_failure(job: Job, conftests: tuple[str, ...], runs: Sequence[StepRun]) -> None:
     """Tells all workers, if a file has failed on a missing module before it did anything else."""
     if job.kind != "survey" and len(runs) == 1 and (chain := runs[0].ending.missing):
         names = list(_leading_imports(job.files[0]))
@@ -38,7 +40,7 @@ def note(job: Job, conftests: tuple[str, ...], runs: Sequence[StepRun]) -> None:
             write_atomically(_folder(job) / f"{Path(job.folder).name}.json", codec.dumps(failure))
 
 
-def foreseen(job: Job, conftests: tuple[str, ...]) -> Ending | None:
+def predict_failure(job: Job, conftests: tuple[str, ...]) -> Ending | None:
     """How a file's import would end, if it must meet a module that enough others have missed.
 
     A file that could first supply the module, by code or by an import of its own, gets its try.

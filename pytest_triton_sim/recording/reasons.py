@@ -16,7 +16,7 @@ from pytest_triton_sim.recording.steps import StepRun
 from pytest_triton_sim.system.files import relative
 
 
-def of_run(run: StepRun) -> tuple[Status, str]:
+def explain_run(run: StepRun) -> tuple[Status, str]:
     """The status and reason for a step that should have launched the kernel."""
     id, reason = run.step.id, run.ending.reason
     if run.outcome == "timeout":
@@ -33,14 +33,14 @@ def _word_guess(runs: Iterable[StepRun]) -> str:
     return f" ({word_note(guess)})" if guess else ""
 
 
-def of_search(kernel: Kernel, search: SearchResult, root: Path) -> KernelResult:
+def explain_search(kernel: Kernel, search: SearchResult, root: Path) -> KernelResult:
     """The row of a kernel that has no case."""
     if kernel.inlined:
         reason = "inlined: a device function, measured within the kernels that call it"
         return KernelResult.of(kernel, "inlined", reason)
     why = why_not_launched(kernel.name, search)
     if isinstance(why, StepRun):
-        return KernelResult.of(kernel, *of_run(why), _classify_run(why))
+        return KernelResult.of(kernel, *explain_run(why), _classify_run(why))
     parts = [_word_file(each, root) for each in why.tried]
     if why.tried and why.has_untried_files:
         parts.append("less likely files were not run")

@@ -96,12 +96,14 @@ class Supervisor:
                 return
             verb = "verifying" if job.setup.verifies else "recording"
             self._announce(f"{verb} {relative(job.files[0], Path(job.setup.root))}")
-            if not journal.runs and (failed_import := missing.foreseen(job, _conftests(job))):
+            if not journal.runs and (
+                failed_import := missing.predict_failure(job, _conftests(job))
+            ):
                 _give_up(job, journal, failed_import)
             while wants := tuple(filter(journal.lacks, job.wants)):
                 with self._hold():
                     self._attempt(replace(job, wants=wants), journal)
-            missing.note(job, _conftests(job), journal.runs)
+            missing.remember_failure(job, _conftests(job), journal.runs)
             if self._cache and not journal.is_unrepeatable:
                 self._cache.save(job)
 

@@ -9,7 +9,15 @@ from pytest_triton_sim.discovery.drivers import Candidate, Plan
 from pytest_triton_sim.discovery.limits import LIMITS
 from pytest_triton_sim.discovery.marker import Marker
 from pytest_triton_sim.model import Case, Driver, Kernel, Note
-from pytest_triton_sim.recording.policy import blame, carry_out, cases, files, launches, tests
+from pytest_triton_sim.recording.policy import (
+    blame,
+    carry_out,
+    cases,
+    files,
+    generated,
+    launches,
+    tests,
+)
 from pytest_triton_sim.recording.policy.files import Recording
 from pytest_triton_sim.recording.policy.variants import Variant
 from pytest_triton_sim.recording.steps import (
@@ -224,7 +232,7 @@ def test_a_shrunk_step_is_built_from_the_marker_and_keeps_its_identity():
 
 def test_a_generated_operator_takes_its_baselines_inputs_or_else_those_of_the_wanted_size():
     def choose(want):
-        return tests.choose_inputs(want, "op.py", [[1], [2], [3]], [0, 9, 5])[0]
+        return generated.choose_inputs(want, "op.py", [[1], [2], [3]], [0, 9, 5])[0]
 
     assert [choose(SMALL), choose(LARGE), choose(ALL)] == [[2], [1], [1, 2, 0]]
     assert choose(Want(case=RequiredCase("op.py::ModelNew[case 1]"))) == [0]
@@ -242,9 +250,9 @@ def test_past_the_limit_a_launch_is_stored_only_if_it_could_be_a_case_or_is_requ
 
 
 def test_a_script_is_stopped_only_in_a_long_loop_with_every_kernel_recorded():
-    assert launches.script_has_shown_all(Counter({PLACE: 1001}), [PLACE])
-    assert not launches.script_has_shown_all(Counter({PLACE: 1000}), [PLACE])
-    assert not launches.script_has_shown_all(Counter({PLACE: 1001}), [PLACE, OTHER])
+    assert launches.should_stop_script(Counter({PLACE: 1001}), [PLACE])
+    assert not launches.should_stop_script(Counter({PLACE: 1000}), [PLACE])
+    assert not launches.should_stop_script(Counter({PLACE: 1001}), [PLACE, OTHER])
 
 
 def candidate(file, distance=1, kind="test"):
@@ -392,7 +400,7 @@ def test_a_switched_off_test_and_a_kernel_of_the_same_name_are_named():
 def test_only_a_fallback_test_is_stopped_in_a_long_loop():
     step, long = replace(step_in("a"), owner="test"), LIMITS.long_loop_launches + 1
     fallback = GOALS[PLACE]
-    assert launches.is_a_long_detour(step, long, [fallback], [])
-    assert not launches.is_a_long_detour(step, long - 1, [fallback], [])
-    assert not launches.is_a_long_detour(step, long, [replace(fallback, is_first=True)], [])
-    assert not launches.is_a_long_detour(replace(step, marker=Marker()), long, [fallback], [])
+    assert launches.should_stop_test(step, long, [fallback], [])
+    assert not launches.should_stop_test(step, long - 1, [fallback], [])
+    assert not launches.should_stop_test(step, long, [replace(fallback, is_first=True)], [])
+    assert not launches.should_stop_test(replace(step, marker=Marker()), long, [fallback], [])

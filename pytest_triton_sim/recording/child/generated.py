@@ -17,7 +17,7 @@ from pytest_triton_sim.model import Driver, Note
 from pytest_triton_sim.recording.child import script
 from pytest_triton_sim.recording.child.observer import Observer
 from pytest_triton_sim.recording.child.seeds import reseed
-from pytest_triton_sim.recording.policy.tests import choose_inputs, generated_step
+from pytest_triton_sim.recording.policy.generated import choose_inputs, generated_step
 from pytest_triton_sim.recording.steps import ListedTest, RequiredCase, Step, StepRun, Want
 from pytest_triton_sim.standin import guesses, taint
 from pytest_triton_sim.system.files import write_atomically

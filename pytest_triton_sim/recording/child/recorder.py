@@ -11,6 +11,7 @@ from typing import Any
 import pytest
 
 from pytest_triton_sim import chips
+from pytest_triton_sim.discovery.limits import LIMITS
 from pytest_triton_sim.launch import host_table, spec
 from pytest_triton_sim.launch.describe import Call, describe, is_integral, symbol
 from pytest_triton_sim.launch.effects import effects
@@ -75,7 +76,7 @@ class Recorder(Observer):
             finally:
                 add_launch(self.trace, call, recorded)
         if self._has_shown_enough():
-            limit = policy.MAX_SCRIPT_LAUNCHES
+            limit = LIMITS.long_loop_launches
             raise CutShort(f"the {self.job.kind} was stopped after {limit:,} launches")
         if self.job.setup.device:
             if place_of(call.jit) not in self._asserted and self._is_under_assertions():
@@ -87,8 +88,8 @@ class Recorder(Observer):
     def _has_shown_enough(self) -> bool:
         job, run = self.job, self.journal.running
         if job.kind == "script":
-            return policy.script_has_shown_all(self.trace.launches, job.goals)
-        return run is not None and policy.is_a_long_detour(
+            return policy.should_stop_script(self.trace.launches, job.goals)
+        return run is not None and policy.should_stop_test(
             run.step, self.trace.launches.total(), job.goals.values(), job.required
         )
 

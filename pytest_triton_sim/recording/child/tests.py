@@ -17,6 +17,7 @@ from unittest import mock
 import pytest
 
 from pytest_triton_sim.discovery import marker
+from pytest_triton_sim.discovery.limits import LIMITS
 from pytest_triton_sim.recording.child import markers
 from pytest_triton_sim.recording.child.markers import Items, id_of_test, id_of_variant
 from pytest_triton_sim.recording.child.observer import Observer
@@ -181,7 +182,7 @@ def _work_budget(step: Step) -> contextlib.AbstractContextManager[None]:
         return contextlib.nullcontext()
     from pytest_triton_sim.standin import watch
 
-    return watch.budget(policy.MAX_WIDENED_WORK)
+    return watch.budget(LIMITS.max_widened_work)
 
 
 def _count_budgets(item: pytest.Function) -> int:

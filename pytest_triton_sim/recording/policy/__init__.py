@@ -11,6 +11,7 @@ A driver's process asks:
 
 - `tests.py` which step to run next. For a kernel without a marker, that applies the strategies of
   `variant_search.py`. `variants.py` compares variants, and `variant_steps.py` builds their steps.
+- `generated.py` which inputs a generated operator gets.
 - `launches.py` which launches to store.
 
 The limits of all these are in `discovery/limits.py`.

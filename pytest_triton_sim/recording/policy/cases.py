@@ -6,7 +6,6 @@ import math
 from collections.abc import Callable, Collection, Generator, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from pytest_triton_sim.diagnosis.cases import without_number
 from pytest_triton_sim.discovery.drivers import Candidate
 from pytest_triton_sim.discovery.limits import LIMITS
 from pytest_triton_sim.gate.comparison import total
@@ -145,7 +144,7 @@ def largest(recording: Recording, run: StepRun, place: str) -> Choice:
 
 
 def as_required(case: Case) -> RequiredCase:
-    return RequiredCase(without_number(case.id), case.driver, has_total=total(case) is not None)
+    return RequiredCase(case.run_id, case.driver, has_total=total(case) is not None)
 
 
 def _choose_for_marker(

@@ -10,8 +10,6 @@ from pytest_triton_sim.diagnosis.rules import MAX_PROGRAMS
 from pytest_triton_sim.discovery.limits import LIMITS
 from pytest_triton_sim.recording.steps import KernelGoal, RecordedLaunch, RequiredCase, Step
 
-MAX_SCRIPT_LAUNCHES = LIMITS.long_loop_launches
-
 
 def distance_from_ideal(elements: int) -> float:
     """How far a tensor is from the ideal size, as a ratio."""
@@ -63,14 +61,14 @@ def can_be_summed(counts: Sequence[int], total: int, needs_total: bool) -> bool:
     return sum(counts) >= total and (needs_total or len(counts) <= LIMITS.max_launches)
 
 
-def script_has_shown_all(launches: Counter[str], goals: Iterable[str]) -> bool:
-    """Whether a script is in a long loop, with every kernel that it can reach recorded."""
+def should_stop_script(launches: Counter[str], goals: Iterable[str]) -> bool:
+    """Whether a script is in a long loop, and has launched every kernel that it can reach."""
     return launches.total() > LIMITS.long_loop_launches and all(
         place in launches for place in goals
     )
 
 
-def is_a_long_detour(
+def should_stop_test(
     step: Step, launches: int, goals: Iterable[KernelGoal], required: Sequence[RequiredCase]
 ) -> bool:
     """Whether to stop a test that is in a long loop.

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import itertools
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -23,7 +22,6 @@ from pytest_triton_sim.recording.policy.variant_steps import (
 from pytest_triton_sim.recording.policy.variants import Variant
 from pytest_triton_sim.recording.steps import KernelGoal, RequiredCase, Step, StepRun, Want
 
-MAX_WIDENED_WORK = LIMITS.max_widened_work
 #: The goal for a kernel to which nothing in the file is known to lead.
 _NO_GOAL = KernelGoal("", (), (), is_likely=False)
 
@@ -77,30 +75,6 @@ def repeated_step(tests: Sequence[CollectedTest], step: Step) -> Steps:
                 yield plain_step(variant)
             elif widened := widened_step(variant, step.widened):
                 yield widened
-
-
-def generated_step(file: str, inputs: Any, number: int | None = None) -> Step:
-    """The step that calls a file's `ModelNew`, on the `number`th of its task's inputs."""
-    function = f"{file}::ModelNew"
-    id = function if number is None else f"{function}[case {number}]"
-    parameters = identity.parameters({"inputs": inputs})
-    return Step(id, "generated", function=function, parameters=parameters)
-
-
-def choose_inputs(
-    want: Want, file: str, inputs: Sequence[Any], sizes: Sequence[int]
-) -> tuple[list[int], str]:
-    """The indices of the inputs that a `ModelNew` is called on, and why."""
-    indices = range(len(inputs))
-    if want.case is not None:
-        own = [i for i in indices if want.case.matches(generated_step(file, inputs[i], i + 1))]
-        return own[:1], "baseline"
-    if want.shapes == "small":
-        return [min(indices, key=lambda index: sizes[index] or math.inf)], "smallest"
-    largest_first = sorted(indices, key=lambda index: -sizes[index])
-    if want.shapes == "large":
-        return largest_first[:1], "largest"
-    return largest_first[: LIMITS.max_all_variants], "every"
 
 
 def _steps_for_kernel(
