@@ -51,7 +51,7 @@ def runs(tmp_path_factory):
     for each in scenarios:
         next(each, None)
     documents = "--triton-sim-report=html:r.html", "--triton-sim-report=markdown:r.md"
-    after = project.run(HELD, "--triton-sim-report=json:after.json", *documents)
+    after = project.run(HELD, "-v", "--triton-sim-report=json:after.json", *documents)
     return Runs(project, before, after)
 
 

@@ -102,7 +102,7 @@ def test_guesses(plain, result):
     assert (result.case("_score")["reliable"], result.case("_double")["reliable"]) == (True, False)
     line = plain.line_of("scores >= 0", "guesses/routing.py")
     note = result.case("_double")["notes"][0]
-    assert note.startswith(f"guesses/routing.py:{line}: host code read")
+    assert note.startswith(f"routing.py:{line}: host code read")
     assert result.report["drivers"]["kept_files"] == ["guesses/snapshot.pt"]
     assert not list(plain.path.rglob("snapshot.pt"))
 
