@@ -9,7 +9,7 @@ from typing import Literal, Protocol
 
 from pytest_triton_sim.diagnosis.notes import word_reason
 from pytest_triton_sim.launch.spec import Launch
-from pytest_triton_sim.model import Profile, Reason
+from pytest_triton_sim.model import Evidence, Profile, Reason
 
 Mode = Literal["replay", "driver"]
 
@@ -72,6 +72,10 @@ class Backend(Protocol):
 
     @property
     def name(self) -> str: ...
+
+    @property
+    def evidence(self) -> Evidence:
+        """Where its figures come from."""
 
     @property
     def soc(self) -> str: ...

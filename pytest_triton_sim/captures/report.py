@@ -12,8 +12,9 @@ from pytest_triton_sim.captures.device import report as device
 from pytest_triton_sim.captures.errors import CaptureError
 from pytest_triton_sim.captures.layout import CapturedLaunch
 from pytest_triton_sim.captures.profile import read_profile
-from pytest_triton_sim.diagnosis.diagnose import diagnose
+from pytest_triton_sim.diagnosis.diagnose import SourceLine, diagnose
 from pytest_triton_sim.gate.verdict import conclude
+from pytest_triton_sim.launch.statements import statements
 from pytest_triton_sim.model import SCHEMA, Case, KernelResult, Note, Report, Status, worst
 
 
@@ -116,11 +117,20 @@ def _make_row(operator: str, name: str, cases: list[Case]) -> KernelResult:
     return KernelResult(f"{operator}::{name}", name, operator, 0, status, reason, tuple(cases))
 
 
-def _locate(root: Path, file: str, line: int) -> tuple[str, str]:
+def _locate(root: Path, file: str, line: int) -> SourceLine:
     own = user_files.local_copy(file, root)
     if own is None:
-        return file, ""
-    return _show_path(own, root), linecache.getline(str(own), line).strip()
+        return SourceLine(file)
+    text = linecache.getline(str(own), line).strip()
+    return SourceLine(_show_path(own, root), text, line in _heads(own))
+
+
+def _heads(file: Path) -> frozenset[int]:
+    """The lines of a file's `def`s and loop heads."""
+    try:
+        return statements("".join(linecache.getlines(str(file)))).heads
+    except (SyntaxError, ValueError):  # A capture may also name C++ files.
+        return frozenset()
 
 
 def _show_path(path: Path, root: Path) -> str:

@@ -8,7 +8,7 @@ from pathlib import Path
 from pytest_triton_sim.backends.protocol import Backend, NoProfile, Request
 from pytest_triton_sim.backends.simulator import result
 from pytest_triton_sim.diagnosis import wording
-from pytest_triton_sim.diagnosis.diagnose import diagnose
+from pytest_triton_sim.diagnosis.diagnose import SourceLine, diagnose
 from pytest_triton_sim.launch import spec
 from pytest_triton_sim.model import Case, Reason
 
@@ -29,7 +29,7 @@ def profile(backend: Backend, folder: Path, timeout: float) -> str:
     attempt.mkdir(mode=0o700)
     started = time.monotonic()
     found = backend.profile(Request(launch, path, attempt, timeout))
-    case = diagnose(Case("doctor", "missing"), found, lambda file, line: (file, ""))
+    case = diagnose(Case("doctor", "missing"), found, lambda file, line: SourceLine(file))
     if found.timing is not None:  # A device gives a time, and no source lines.
         return f"{wording.timing(case)}, in {time.monotonic() - started:.0f} s"
     if case.cycles is None or not case.hot_lines:

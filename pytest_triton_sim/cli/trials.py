@@ -116,12 +116,12 @@ def _plan(backends: Backends) -> list[_Trial]:
     main = backends.main
     if not isinstance(main, MsprofBackend):
         return [_Trial(main.name, "replay", ("mixed",))]
-    kernels = ("mixed", "oversized") if main.simulates else ("mixed",)
+    kernels = ("mixed", "oversized") if main.evidence == "simulator" else ("mixed",)
     trials = [
         _Trial(main.name, "replay", kernels, must_replay=True),
         _Trial(main.name, "driver", ("driven",)),
     ]
-    if main.simulates and backends.device_soc == main.soc:
+    if main.evidence == "simulator" and backends.device_soc == main.soc:
         trials.append(_Trial("board", "replay", ("mixed",), must_replay=True, is_fallback=True))
     return trials
 

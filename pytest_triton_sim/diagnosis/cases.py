@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable, Sequence
 from typing import Protocol
 
@@ -97,11 +96,6 @@ def why_shrunk(case: Case) -> str:
     return "after a failure" if is_crash else "after a timeout"
 
 
-def without_number(id: str) -> str:
-    """A case's id without the `#2` that tells it from another case of the same driver."""
-    return re.sub(r"#\d+$", "", id)
-
-
 def summed_cycles(case: Case) -> int:
     return max((core.summed_cycles for core in (case.cube, case.vector) if core), default=0)
 
@@ -121,14 +115,9 @@ def is_too_small(case: Profiled) -> bool:
     return case.cycles is not None and case.cycles < LEAST_CYCLES
 
 
-def is_head(line: HotLine) -> bool:
-    """Whether a line is a `def` or a loop's head, which are charged for what has no line."""
-    return re.match(r"(def|for|while)\b", line.text) is not None
-
-
 def hottest_line(case: Profiled) -> HotLine | None:
     """The line with most cycles, other than a `def` or a loop's head."""
-    return next((line for line in case.hot_lines if not is_head(line)), None)
+    return next((line for line in case.hot_lines if not line.is_head), None)
 
 
 def why_unusable(case: Case) -> str | None:

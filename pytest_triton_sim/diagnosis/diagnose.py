@@ -8,10 +8,11 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from pytest_triton_sim.chips import Chip
 from pytest_triton_sim.diagnosis import board, measured, rules
-from pytest_triton_sim.diagnosis.cases import hottest_line, is_head, is_too_small
+from pytest_triton_sim.diagnosis.cases import hottest_line, is_too_small
 from pytest_triton_sim.diagnosis.notes import word_note
 from pytest_triton_sim.diagnosis.sentences import worded
 from pytest_triton_sim.diagnosis.tally import Tally, lines_of, share, summarize, tally
@@ -29,8 +30,18 @@ from pytest_triton_sim.model import (
     Timing,
 )
 
-#: Gives the path that a report shows for a profile's file, and the text of that line.
-Locate = Callable[[str, int], tuple[str, str]]
+
+class SourceLine(NamedTuple):
+    """A line of the user's code, as reports show it."""
+
+    file: str
+    text: str = ""
+    #: Whether it is a `def` or a loop's head; see `HotLine.is_head`.
+    is_head: bool = False
+
+
+#: Looks up a line, given its file as a profile spells it.
+Locate = Callable[[str, int], SourceLine]
 
 #: A launch that runs nothing on these pipes moves no data and computes nothing.
 _USEFUL_PIPES = ("MTE", "FIXP", "CUBE", "VECTOR", "RVEC")
@@ -85,7 +96,7 @@ def analyse(
         faults = [found for found in profile.causes if found.rule in rules.FAULTS]
         findings, bound = [*faults, Finding("degenerate-launch")], None
     elif is_simulated:
-        heads = {place for line, place in places.items() if is_head(line)}
+        heads = {place for line, place in places.items() if line.is_head}
         capture = measured.Capture(cores, figures.cycles, heads, chip, grid, tensors)
         findings, bound = measured.find(capture), measured.bound(capture)
         notes += _note_if_too_small(figures)
@@ -134,8 +145,8 @@ def located(finding: Finding, locate: Locate) -> Finding:
     """The finding with the path that reports show, and the text of its line."""
     if finding.file is None or finding.line is None:
         return finding
-    file, text = locate(finding.file, finding.line)
-    return replace(finding, file=file, text=text)
+    source = locate(finding.file, finding.line)
+    return replace(finding, file=source.file, text=source.text)
 
 
 def _analyse_timing(profile: Profile, timing: Timing) -> Diagnosis:
@@ -173,7 +184,16 @@ def _hot_lines(
         for row in core.rows:
             calls[row.file, row.line] += row.calls
         for (file, line), spent in lines.items():
-            shown, text = locate(file, line)
-            portion = min(1.0, share(spent, core.total))
-            runs = None if inclusive else calls[file, line]
-            yield HotLine(kind, shown, line, spent, portion, inclusive, text, runs), (file, line)
+            source = locate(file, line)
+            hot = HotLine(
+                kind,
+                source.file,
+                line,
+                spent,
+                share=min(1.0, share(spent, core.total)),
+                inclusive=inclusive,
+                text=source.text,
+                calls=None if inclusive else calls[file, line],
+                is_head=source.is_head,
+            )
+            yield hot, (file, line)

@@ -59,7 +59,7 @@ def verdict(case: Case, finding: Finding) -> str:
 
 def message(case: Case, finding: Finding) -> str:
     """A finding's message, with a `~` on estimated shares. A hook's own words stay as they are."""
-    if not is_estimate(case) or sentences.message(finding) != finding.message:
+    if not is_estimate(case) or finding.verbatim:
         return finding.message
     return sentences.message(finding, "~") or finding.message
 

@@ -39,6 +39,8 @@ class KernelError:
     #: The rule of each side's first finding.
     estimated_rule: str | None = None
     measured_rule: str | None = None
+    #: Whether there are no figures because the two reports show different launches.
+    is_other_launch: bool = False
 
     @property
     def factor(self) -> float:
@@ -109,7 +111,7 @@ def _compare_rows(row: KernelResult, other: KernelResult | None) -> list[KernelE
             errors.append(_compare_times(row.id, same[0], measured))
     if not errors:
         why = _why_another_launch(estimates[0], leading_case(other) or measurements[0])
-        return [KernelError(row.id, f"another launch was measured: {why}")]
+        return [KernelError(row.id, f"another launch was measured: {why}", is_other_launch=True)]
     return errors
 
 

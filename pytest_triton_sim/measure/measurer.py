@@ -42,7 +42,7 @@ class Measurer:
     @property
     def estimates(self) -> bool:
         """Whether the back end estimates, which is quick, instead of running the launch."""
-        return self.backend.name == "offline"
+        return self.backend.evidence == "estimate"
 
     def measure(
         self, file: LaunchFile, rerun: Rerun | None = None, is_doubtful: bool = False
@@ -95,8 +95,12 @@ class Measurer:
             cache.put(self.workspace.cache, key, launch, profile)
         return profile
 
-    def _locate(self, launch: Launch, file: str, line: int) -> tuple[str, str]:
-        return self.shown(file), launch.statement_at(file, line)
+    def _locate(self, launch: Launch, file: str, line: int) -> diagnose.SourceLine:
+        function = launch.function_at(file, line)
+        if function is None:
+            return diagnose.SourceLine(self.shown(file))
+        is_head = not function.is_plain(line)
+        return diagnose.SourceLine(self.shown(file), function.statement_at(line), is_head)
 
     def _with_shown_paths(self, profile: Profile) -> Profile:
         return replace(

@@ -46,6 +46,8 @@ class Finding:
     figures: Figures = field(default_factory=dict)
     #: The speed-up if the cause were gone, where that is known.
     gain: NonNegative | None = None
+    #: Whether the message does not follow from the figures, as with a hook's finding.
+    verbatim: bool = False
 
 
 @dataclass(frozen=True)
@@ -108,3 +110,5 @@ class HotLine:
     text: str = ""
     #: How often its instructions ran.
     calls: Count | None = None
+    #: Whether it is a `def` or a loop's head. Those are charged for what has no line of its own.
+    is_head: bool = False

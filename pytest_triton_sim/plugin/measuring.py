@@ -182,11 +182,11 @@ class Measuring:
             for kernel in self.selected
             if not settings.exclusions(kernel.id)
         }
-        simulates = backend.name == "msprof"
+        simulates = backend.evidence == "simulator"
         shapes = settings.shapes or ("small" if simulates else "large")
         cases = baseline.cases_by_file() if baseline else {}
         # Another worker's driver would disturb the launches that are being timed.
-        is_timing = backend.name == "board" or self.backends.fallback is not None
+        is_timing = backend.evidence == "board" or self.backends.fallback is not None
         hold = slots.hold_device if is_timing else contextlib.nullcontext
         cache = self._recording_cache()
         recorder, verifier = (Supervisor(cache, self.announce, hold) for _ in range(2))
@@ -258,7 +258,7 @@ class Measuring:
         try:
             results = self.config.hook.pytest_triton_sim_findings(case=store.case_data(case))
             extra = [
-                codec.decode(Finding, codec.encode(finding))
+                replace(codec.decode(Finding, codec.encode(finding)), verbatim=True)
                 for result in results
                 for finding in ([result] if isinstance(result, dict) else result)
             ]

@@ -122,8 +122,11 @@ def _outer_tests(config: pytest.Config) -> list[Path]:
     """The test folders between the current folder and a rootdir that pytest found below it.
 
     A package's own `setup.py` makes its folder the rootdir, and leaves the repository's tests out.
+    A `pytest.ini` there is different: it says that the folder is a test suite of its own.
     """
     if config.option.rootdir or config.option.inifilename:
+        return []
+    if config.inipath and config.inipath.stem in ("pytest", ".pytest"):
         return []
     between = (p for p in config.rootpath.parents if p.is_relative_to(config.invocation_params.dir))
     folders = (folder / name for folder in between for name in ("tests", "test"))

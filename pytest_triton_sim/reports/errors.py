@@ -31,7 +31,7 @@ def render(accuracy: Accuracy) -> list[str]:
         lines.append("")
     for each in noted:
         lines += wrapped(f"{names[each.id]}: {each.note}")
-    if any(each.note.startswith("another launch") for each in noted):
+    if any(each.is_other_launch for each in noted):
         lines += wrapped("To get the same launches, give both runs one --triton-sim-shapes.")
     if accuracy.median_error is None:
         return [*lines, "", "no launch is in both reports"]

@@ -11,13 +11,14 @@ import re
 from dataclasses import replace
 from typing import TypeVar
 
-from pytest_triton_sim.diagnosis import configs
-from pytest_triton_sim.model import Case, Config, KernelResult, LaunchCost, Report
+from pytest_triton_sim.diagnosis import configs, sentences
+from pytest_triton_sim.model import Case, Config, Finding, HotLine, KernelResult, LaunchCost, Report
 
 _Configured = TypeVar("_Configured", Case, LaunchCost)
 
 #: In a config's label, a comma that may begin the next setting.
 _SEPARATOR = re.compile(r", (?=\w+=)")
+_HEAD = re.compile(r"(def|for|while)\b")
 _QUOTED = re.compile(r"""'[^']*'|"[^"]*\"""")
 
 
@@ -63,10 +64,27 @@ def _list_uncompared(row: KernelResult) -> tuple[str, ...]:
 
 def _upgrade_case(case: Case) -> Case:
     case = _add_compared_cycles(_add_config_settings(_add_numbered_from(case)))
+    case = replace(
+        case,
+        hot_lines=tuple(map(_add_is_head, case.hot_lines)),
+        findings=tuple(map(_add_verbatim, case.findings)),
+    )
     if case.spent is None:
         return case
     distinct = tuple(map(_add_config_settings, case.spent.distinct))
     return replace(case, spent=replace(case.spent, distinct=distinct))
+
+
+def _add_is_head(line: HotLine) -> HotLine:
+    """The first two releases kept only the text of a line."""
+    return replace(line, is_head=True) if _HEAD.match(line.text) else line
+
+
+def _add_verbatim(finding: Finding) -> Finding:
+    """The first two releases did not mark a hook's findings, and had other words for some."""
+    if sentences.message(finding) == finding.message:
+        return finding
+    return replace(finding, verbatim=True)
 
 
 def _add_numbered_from(case: Case) -> Case:

@@ -6,6 +6,7 @@ from support.synthetic_capture import Instr, write_launch
 from pytest_triton_sim.captures.layout import find_launches
 from pytest_triton_sim.captures.profile import read_profile
 from pytest_triton_sim.chips import CHIPS
+from pytest_triton_sim.diagnosis.diagnose import SourceLine
 from pytest_triton_sim.diagnosis.diagnose import diagnose as diagnose_profile
 from pytest_triton_sim.model import Case, TensorInfo
 
@@ -31,7 +32,7 @@ def launched(tmp_path):
         return diagnose_profile(
             Case("case", "profiled", grid=(programs, 1, 1), tensors=tensors),
             read_profile(launch, soc="Ascend910B1"),
-            lambda file, line: (file, "for i in range(n):" if line == 5 else "y = f(x)"),
+            lambda file, line: SourceLine(file, is_head=line == 5),
             CHIPS["Ascend910B1"],
         )
 

@@ -66,9 +66,11 @@ def test_layer_norm(result):
 
 @pytest.fixture(scope="module")
 def demo(tmp_path_factory):
+    """As `make demo` runs it: from a folder above, which has tests of its own."""
     project = SharedProject(tmp_path_factory)
-    copy("demo", project.path)
-    return project.run()
+    copy("demo", project.path / "demo")
+    project.write("tests/test_other.py", "import importlib\ndef test_set(): set().add(1)")
+    return project.run("demo")
 
 
 def test_demo(demo):
@@ -85,10 +87,9 @@ def blocks_in_the_readme():
     return re.findall(r"^```\n(.*?)^```", section, re.DOTALL | re.MULTILINE)
 
 
-@pytest.mark.xfail(reason="the README counts this project's tests among the demo's", strict=True)
 def test_the_readme_shows_every_line_of_the_demos_summary(demo):
     printed = re.search(
-        r"= triton-sim =+\n(.*?)^=+ 2 passed", demo.pytest.stdout.str(), re.S | re.M
+        r"= triton-sim =+\n\n(.*?)^=+ 2 passed", demo.pytest.stdout.str(), re.S | re.M
     )
     assert "\n".join(blocks_in_the_readme()) == printed[1]
 

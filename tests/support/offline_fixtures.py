@@ -11,7 +11,7 @@ import pytest
 from pytest_triton_sim.backends import offline
 from pytest_triton_sim.backends.protocol import Request
 from pytest_triton_sim.chips import DEFAULT_SOC
-from pytest_triton_sim.diagnosis.diagnose import diagnose
+from pytest_triton_sim.diagnosis.diagnose import SourceLine, diagnose
 from pytest_triton_sim.launch import spec
 from pytest_triton_sim.launch.describe import bind, describe
 from pytest_triton_sim.model import Case
@@ -58,7 +58,8 @@ class Bench:
 
     def diagnose(self, launch, profile):
         def locate(file, line):
-            return file, launch.function_at(file, line).statement_at(line)
+            function = launch.function_at(file, line)
+            return SourceLine(file, function.statement_at(line), not function.is_plain(line))
 
         return diagnose(Case("case", "estimated"), profile, locate)
 

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from pytest_triton_sim.diagnosis.configs import nest
-from pytest_triton_sim.diagnosis.diagnose import diagnose, located
+from pytest_triton_sim.diagnosis.diagnose import SourceLine, diagnose, located
 from pytest_triton_sim.diagnosis.rules import overflow_finding
 from pytest_triton_sim.gate import obligations, verdict
 from pytest_triton_sim.model import (
@@ -79,7 +79,7 @@ _CAUSES = {
 
 
 def _locate(file, line):
-    return file, SOURCE.splitlines()[line - FIRST_LINE].strip()
+    return SourceLine(file, SOURCE.splitlines()[line - FIRST_LINE].strip())
 
 
 def case(cycles=1000, rule="memory-bound", evidence="estimate", file=FILE, **fields):

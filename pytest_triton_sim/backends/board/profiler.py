@@ -14,7 +14,7 @@ from pytest_triton_sim.captures import log
 from pytest_triton_sim.captures.device import opprof
 from pytest_triton_sim.captures.device.samples import Sample, profile_of
 from pytest_triton_sim.captures.errors import CaptureError
-from pytest_triton_sim.model import Note, Profile
+from pytest_triton_sim.model import Evidence, Note, Profile
 
 #: A replay's launches: the first few are dropped, and the rest give the median.
 DROPPED, TIMED = 2, 11
@@ -25,7 +25,7 @@ _WARM_UPS = 5
 
 
 class Board:
-    simulates = False
+    evidence: Evidence = "board"
 
     def __init__(self, tools: Toolchain, soc: str) -> None:
         self._msprof, self._soc = Msprof(tools), soc

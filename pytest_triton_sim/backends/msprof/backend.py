@@ -7,14 +7,13 @@ from typing import Protocol
 
 from pytest_triton_sim.backends.protocol import Mode, NoProfile, Request
 from pytest_triton_sim.diagnosis.notes import word_reason
-from pytest_triton_sim.model import Note, Profile, Reason
+from pytest_triton_sim.model import Evidence, Note, Profile, Reason
 
 
 class Profiler(Protocol):
     """The simulator or a device, with a method for each mode."""
 
-    #: Whether it simulates the chip, and needs no device.
-    simulates: bool
+    evidence: Evidence
 
     def replay(self, request: Request) -> Profile: ...
 
@@ -31,7 +30,7 @@ class MsprofBackend:
         self.toolchain = {**versions, "mode": mode}
         # Driver mode reads no tensor data, but the data tells its cached profiles apart.
         self.needs_tensor_data = True
-        self.simulates = profiler.simulates
+        self.evidence = profiler.evidence
         self._mode = mode
         self._replay, self._drive = profiler.replay, profiler.drive
 

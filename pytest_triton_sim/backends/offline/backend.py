@@ -14,7 +14,7 @@ from pytest_triton_sim.backends.offline import child_result
 from pytest_triton_sim.backends.protocol import NoProfile, Request
 from pytest_triton_sim.compiler import gaps, private_env
 from pytest_triton_sim.errors import UserError
-from pytest_triton_sim.model import Profile, Reason
+from pytest_triton_sim.model import Evidence, Profile, Reason
 from pytest_triton_sim.system import codec, process
 from pytest_triton_sim.system.warm import WarmTree
 
@@ -32,6 +32,7 @@ class OfflineBackend:
     #: The compiler's private environment, or None if the compiler is installed in this one.
     environment: Path | None = None
     name: str = "offline"
+    evidence: Evidence = "estimate"
     #: The small tensors that every recording keeps are enough for an estimate.
     needs_tensor_data: bool = False
     #: Whether to spend a few more compiles after an overflow, to name a size that fits.

@@ -14,11 +14,11 @@ from pytest_triton_sim.backends.msprof.toolchain import Toolchain
 from pytest_triton_sim.backends.protocol import Application, NoProfile, Request
 from pytest_triton_sim.backends.simulator.result import read_result
 from pytest_triton_sim.compiler import releases
-from pytest_triton_sim.model import Note, Profile
+from pytest_triton_sim.model import Evidence, Note, Profile
 
 
 class Simulator:
-    simulates = True
+    evidence: Evidence = "simulator"
 
     def __init__(self, tools: Toolchain, soc: str, slot_count: int) -> None:
         self._msprof, self._soc, self._slot_count = Msprof(tools), soc, slot_count

@@ -12,7 +12,7 @@ from pytest_triton_sim.captures.device import opprof, summary
 from pytest_triton_sim.captures.device.samples import Sample, profile_of
 from pytest_triton_sim.captures.errors import CaptureError
 from pytest_triton_sim.diagnosis.cases import microseconds_in_all, weight
-from pytest_triton_sim.diagnosis.diagnose import diagnose
+from pytest_triton_sim.diagnosis.diagnose import SourceLine, diagnose
 from pytest_triton_sim.gate.verdict import conclude
 from pytest_triton_sim.model import SCHEMA, Case, KernelResult, Part, Report, Total
 
@@ -76,7 +76,7 @@ def _diagnose_samples(id: str, samples: list[Sample], soc: str | None, show: Sho
     grid = (first.programs, 1, 1) if first.programs else ()
     case = Case(id, "profiled", tensors=summary.tensors(first), grid=grid, launches=len(samples))
     capture = profile.capture and show(Path(profile.capture))
-    return diagnose(case, replace(profile, capture=capture), lambda file, line: (file, ""))
+    return diagnose(case, replace(profile, capture=capture), lambda file, line: SourceLine(file))
 
 
 def _make_row(operator: str, name: str, cases: list[Case]) -> KernelResult:
