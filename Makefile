@@ -5,7 +5,7 @@ BIN := $(abspath $(VENV))/bin
 REQUIREMENT ?= .[offline,dev]
 EDITABLE := $(if $(findstring .whl,$(REQUIREMENT)),,-e)
 
-# The tests start Python hundreds of times.
+# The tests start Python many times.
 unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test lint setup install
@@ -14,7 +14,7 @@ demo: setup
 	"$(BIN)/pytest" --triton-sim conftest_examples/demo
 
 test: setup
-	"$(BIN)/pytest" -n 2 --dist worksteal
+	"$(BIN)/pytest" -n 2 --dist loadfile
 
 lint: setup
 	"$(BIN)/ruff" check

@@ -1,6 +1,6 @@
 """Turns a table of launches that were timed on devices into walked launches.
 
-`docs/benchmarks.md` describes the table. Of each source file only the jit functions are run.
+`docs/accuracy.md` describes the table. Of each source file only the jit functions are run.
 """
 
 import ast
