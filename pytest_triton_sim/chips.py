@@ -1,17 +1,4 @@
-"""The facts about each Ascend chip, and how to add one.
-
-To add a chip of a known family, add a line to `CHIPS`. If msprof's simulator does not run it at
-1850 MHz, add its clock to `_SIMULATOR_CLOCKS` too. A line with `architecture=None` is enough for
-drivers to be recorded and for msprof to be used; only the offline back end refuses such a chip.
-
-To estimate for a new family, it also needs:
-
-1. An `Architecture`, here.
-2. A compiler that targets it. `compiler/private_env.py` pins the one in use, and
-   `compiler/releases.py` has the flags that triton-ascend passes for the 910B.
-3. Its library calls, in `estimator/library/`, and any new ops of its IR, in `estimator/walk/`.
-4. Its rates and latencies. The defaults of `CostModel`, in `estimator/costs.py`, are the 910B's.
-   `tests/benchmarks/accuracy.py` fits them to times from devices.
+"""The facts about each Ascend chip. `docs/how-it-works.md` says how to add one.
 
 Counts and sizes are from the `npu-arch` notes in hicann/cannbot-skills and the hardware sheets in
 Just-it/AscendOpGenAgent. Clocks are msopprof's (`sim_defs.h`) where it has them, else the sheets'.

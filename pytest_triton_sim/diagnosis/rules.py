@@ -1,12 +1,6 @@
 """The rules' ids, the findings of launches that cannot work, and the order of all findings.
 
-To add a rule:
-
-1. Add its id to `IDS`, so that `--triton-sim-fail-on` knows it.
-2. Yield its `Finding` from the rules of each kind of evidence that can show it: `estimator/causes/`
-   for an estimate, `measured.py` for the simulator, `board.py` for a device.
-3. Give it a message and advice in `templates.py`, and optimization points in `points.py`.
-4. Describe it in `docs/rules.md`.
+`docs/how-it-works.md` says how to add a rule.
 """
 
 from __future__ import annotations

@@ -13,7 +13,7 @@ from pytest_triton_sim.measure.measurement import LaunchFile
 from pytest_triton_sim.model import Case, Config, Driver, Kernel, Note, Status, TensorInfo
 from pytest_triton_sim.recording import reasons
 from pytest_triton_sim.recording.policy import cases
-from pytest_triton_sim.recording.policy.cases import Choice, SearchResult
+from pytest_triton_sim.recording.policy.cases import CaseSource, SearchResult
 from pytest_triton_sim.recording.policy.launches import can_be_summed, kind_of
 from pytest_triton_sim.recording.recordings import Recordings
 from pytest_triton_sim.recording.rerun import Rerun
@@ -81,7 +81,7 @@ def largest_first(
     recordings: Recordings,
     kernel: Kernel,
     search: SearchResult,
-    choice: Choice,
+    choice: CaseSource,
     baseline: Sequence[Case],
 ) -> Iterator[DriverRun]:
     """Yields the run of a `choice`, and then ever smaller ones to try if that fails.
@@ -104,7 +104,7 @@ def largest_first(
 def _describe(
     recordings: Recordings,
     kernel: Kernel,
-    choice: Choice,
+    choice: CaseSource,
     own_baseline: Sequence[Case],
     baseline: Sequence[Case],
 ) -> DriverRun:
@@ -153,7 +153,7 @@ def _configs_of(baseline: Sequence[Case]) -> list[BaselineConfig]:
     return found
 
 
-def _driver(recordings: Recordings, choice: Choice) -> Driver:
+def _driver(recordings: Recordings, choice: CaseSource) -> Driver:
     step, ending, ids = choice.run.step, choice.run.ending, recordings.kernel_ids
     stopped = None
     if ending.outcome != "passed":
@@ -169,7 +169,9 @@ def _driver(recordings: Recordings, choice: Choice) -> Driver:
     )
 
 
-def _distinct_launches(recordings: Recordings, choice: Choice, place: str) -> list[DistinctLaunch]:
+def _distinct_launches(
+    recordings: Recordings, choice: CaseSource, place: str
+) -> list[DistinctLaunch]:
     """The run's launches of the kernel: the chosen one, and then the others, smallest first."""
     run, chosen = choice.run, choice.launch
     counts = dict.fromkeys(run.recorded, 1)  # A crash leaves no counts.

@@ -8,7 +8,7 @@ from dataclasses import replace
 from pytest_triton_sim.diagnosis.configs import map_configs
 from pytest_triton_sim.diagnosis.notes import word_note
 from pytest_triton_sim.model import MEASURED, Case, Config, KernelResult, Note, Verification
-from pytest_triton_sim.recording.policy.cases import Choice, SearchResult
+from pytest_triton_sim.recording.policy.cases import CaseSource, SearchResult
 from pytest_triton_sim.recording.policy.files import Recording
 from pytest_triton_sim.recording.recordings import Recordings
 from pytest_triton_sim.recording.steps import StepRun, Want
@@ -51,7 +51,7 @@ def _driver_id(run: StepRun) -> str:
 
 def _runs_by_driver(
     recordings: Recordings, place: str, search: SearchResult
-) -> dict[str, list[Choice]]:
+) -> dict[str, list[CaseSource]]:
     """The runs that launched the kernel, by their driver. The smallest come first."""
     own = [choice.recording for choice in search.choices]
     files: list[Recording] = [*search.explored]
@@ -59,19 +59,19 @@ def _runs_by_driver(
         candidates = dict.fromkeys(each.candidate for each in own)
         files = [recordings.record(each, Want(place=place)) for each in candidates]
     runs = [
-        Choice(file, run, max(launches, key=lambda launch: launch.elements))
+        CaseSource(file, run, max(launches, key=lambda launch: launch.elements))
         for file in (*own, *files)
         for run in file.runs
         if (launches := run.launches_of(place))
     ]
-    drivers: dict[str, list[Choice]] = {}
+    drivers: dict[str, list[CaseSource]] = {}
     for choice in sorted(runs, key=lambda each: (bool(each.run.step.widened), each.size)):
         drivers.setdefault(_driver_id(choice.run), []).append(choice)
     return drivers
 
 
 def _judge(
-    recordings: Recordings, place: str, known: Sequence[Choice], config: Config | None
+    recordings: Recordings, place: str, known: Sequence[CaseSource], config: Config | None
 ) -> Verdict:
     """The verdict of a driver's cheapest variant; on a device, of all the `known` ones."""
     runs, candidate = [choice.run for choice in known], known[0].recording.candidate

@@ -24,7 +24,7 @@ ESTIMATE = "~ is an estimate from the compiler's IR, not a measurement: confirm 
 _ON_BOARD = "us is a median on the device, which shows busy pipes and no source lines"
 _HEAVIEST = "x counts the launches at a kernel's heaviest shape; most time in all comes first"
 _BOUND = "of bound: 100% is the fastest that the chip allows for this work, set by the part named"
-_GAIN = "gain: the speed-up from the first fix below; what wins its driver most comes first"
+_GAIN = "gain: the speed-up from the first fix below; rows are sorted by the share of time it saves"
 _PIPES = {"MTE2": "loads", "MTE3": "stores", "MTE1": "feeds Cube", "FIXP": "stores Cube's results"}
 _UNRELIABLE = "? rests on unreliable inputs or samples, and stays out of conclusions and baselines"
 #: From this share of its cycles, Cube's waits are shown beside its top pipe.

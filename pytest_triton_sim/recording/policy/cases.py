@@ -44,7 +44,7 @@ class KernelQuery:
 
 
 @dataclass(frozen=True)
-class Choice:
+class CaseSource:
     """Where a case comes from."""
 
     #: The file's recording, which holds the run.
@@ -64,7 +64,7 @@ class SearchResult:
     """A kernel's cases, and the files that were recorded to find them."""
 
     #: One for each case.
-    choices: Sequence[Choice]
+    choices: Sequence[CaseSource]
     #: The recordings for its markers and its baseline's cases.
     required: Sequence[Recording]
     #: The recordings of its candidate files, likeliest first.
@@ -82,7 +82,7 @@ def search(query: KernelQuery) -> Generator[tuple[Candidate, Want], Recording, S
     of the candidate files does, or with `all` shapes the best of each kind.
     """
     required: list[Recording] = []
-    marked: list[Choice] = []
+    marked: list[CaseSource] = []
     for marker, marked_file in query.markers.items():
         recording = yield marked_file, Want(marker=(marker.function, marker.index))
         required.append(recording)
@@ -119,7 +119,7 @@ def search(query: KernelQuery) -> Generator[tuple[Candidate, Want], Recording, S
     return SearchResult(choices, required, explored, len(query.candidates) > LIMITS.max_files)
 
 
-def after_timeout(choice: Choice, explored: Sequence[Recording]) -> Choice | Step | None:
+def after_timeout(choice: CaseSource, explored: Sequence[Recording]) -> CaseSource | Step | None:
     """What to try after a case timed out.
 
     It is the next smaller launch that was recorded. If there is none, it is the step to record with
@@ -137,10 +137,10 @@ def after_timeout(choice: Choice, explored: Sequence[Recording]) -> Choice | Ste
     return replace(step, shrunk=step.shrunk + 1) if can_halve else None
 
 
-def largest(recording: Recording, run: StepRun, place: str) -> Choice:
+def largest(recording: Recording, run: StepRun, place: str) -> CaseSource:
     """A run's largest launch of a kernel, which is the one that shows a marker's case."""
     made = _choices_in_run(recording, run, place)
-    return max(made, key=lambda each: each.size, default=Choice(recording, run, None))
+    return max(made, key=lambda each: each.size, default=CaseSource(recording, run, None))
 
 
 def as_required(case: Case) -> RequiredCase:
@@ -149,7 +149,7 @@ def as_required(case: Case) -> RequiredCase:
 
 def _choose_for_marker(
     recording: Recording, marker: FoundMarker, query: KernelQuery
-) -> list[Choice]:
+) -> list[CaseSource]:
     """A marker's cases, whether or not they made the launch. Empty if it means other kernels."""
     place, runs = query.place, recording.runs_of(marker)
     choices = [largest(recording, run, place) for run in runs]
@@ -173,12 +173,12 @@ def _means_other_kernels(recording: Recording, marker: FoundMarker, query: Kerne
 
 
 def _choose_for_baseline(
-    recording: Recording, old: Case, query: KernelQuery, taken: Sequence[Choice]
-) -> Choice | None:
+    recording: Recording, old: Case, query: KernelQuery, taken: Sequence[CaseSource]
+) -> CaseSource | None:
     """The counterpart of a baseline's case, or None if its driver is gone."""
     case, place = as_required(old), query.place
 
-    def likeness(choice: Choice) -> tuple[object, ...]:
+    def likeness(choice: CaseSource) -> tuple[object, ...]:
         is_taken = any(choice.launch is each.launch for each in taken)
         return is_taken, choice.size != _size_of(old), _rank(choice, query)
 
@@ -186,7 +186,7 @@ def _choose_for_baseline(
     if run := min(own, key=lambda run: run.step.id != case.id, default=None):
         if case.driver and case.driver.marked:
             return largest(recording, run, place)
-        blank = Choice(recording, run, None)
+        blank = CaseSource(recording, run, None)
         return min(_choices_in_run(recording, run, place), key=likeness, default=blank)
     # If its file does not import, or is skipped, the driver is taken to have ended that way.
     for run in recording.runs:
@@ -194,21 +194,21 @@ def _choose_for_baseline(
             step = replace(run.step, id=case.id)
             if case.driver:
                 step = replace(step, function=case.driver.id, parameters=case.driver.parameters)
-            return Choice(recording, StepRun(step, ending=run.ending), None)
+            return CaseSource(recording, StepRun(step, ending=run.ending), None)
     return None
 
 
-def _choices_in_run(recording: Recording, run: StepRun, place: str) -> list[Choice]:
-    return [Choice(recording, run, launch) for launch in run.launches_of(place)]
+def _choices_in_run(recording: Recording, run: StepRun, place: str) -> list[CaseSource]:
+    return [CaseSource(recording, run, launch) for launch in run.launches_of(place)]
 
 
-def _choices_in_files(recordings: Iterable[Recording], place: str) -> list[Choice]:
+def _choices_in_files(recordings: Iterable[Recording], place: str) -> list[CaseSource]:
     return [
         c for each in recordings for run in each.runs for c in _choices_in_run(each, run, place)
     ]
 
 
-def _rank(choice: Choice, query: KernelQuery) -> tuple[float, ...]:
+def _rank(choice: CaseSource, query: KernelQuery) -> tuple[float, ...]:
     """The sort key of a launch, the best first.
 
     Size counts last: one that is widened, unreliable or too large for the simulator is worse than
@@ -223,17 +223,19 @@ def _rank(choice: Choice, query: KernelQuery) -> tuple[float, ...]:
     return *drawbacks, -launch.elements, -launch.programs
 
 
-def _one_of_each_kind(found: Sequence[Choice], chosen: Sequence[Choice]) -> list[Choice]:
+def _one_of_each_kind(
+    found: Sequence[CaseSource], chosen: Sequence[CaseSource]
+) -> list[CaseSource]:
     """The first of each kind of launch that is not among the `chosen`."""
     known = {kind_of(each.launch) for each in chosen if each.launch}
-    firsts: dict[object, Choice] = {}
+    firsts: dict[object, CaseSource] = {}
     for each in found:
         if each.launch and kind_of(each.launch) not in known:
             firsts.setdefault(kind_of(each.launch), each)
     return list(firsts.values())
 
 
-def _successor_rank(choice: Choice, lost: Sequence[Case]) -> int:
+def _successor_rank(choice: CaseSource, lost: Sequence[Case]) -> int:
     """The sort key of a launch as a replacement for one of the baseline's `lost` cases.
 
     The same test under a new name comes first, and then any launch of the same size.
