@@ -219,6 +219,8 @@ def _links(values: Mapping[str, Value], prefix: str = "") -> Iterator[tuple[str,
                 yield prefix + name, number
             case {"kind": "triton", "text": path} if path:
                 yield prefix + name, path.rpartition(".")[2]
+            case {"kind": "pointer"}:
+                yield prefix + name, "pointer_type"
             case {"kind": "module", "members": members}:
                 yield from _links(members, f"{prefix}{name}.")
             case {"kind": "constexpr", "value": inner}:

@@ -27,11 +27,17 @@ class TileSize:
     covers_all: bool
     #: Whether the data is cut into several tiles, and other cuts would give other results.
     changes_results: bool
+    #: The value of the constexpr that it subdivides, if there is one. It can be no larger.
+    most: int | None
 
     @property
     def can_grow(self) -> bool:
         """Whether a larger value does the same work in fewer tiles."""
-        return self.steps and not self.covers_all
+        return self.steps and not self.covers_all and self.value != self.most
+
+    def grown(self, factor: int) -> int:
+        """Its value times a factor, or as near to that as it can be."""
+        return min(self.value * factor, self.most or self.value * factor)
 
 
 def constant_sizes(launch: Launch) -> dict[str, int]:
@@ -56,9 +62,18 @@ def tile_sizes(launch: Launch) -> list[TileSize]:
                     in_loop=size.steps_in_loop,
                     covers_all=covers_all,
                     changes_results=is_tile and size.changes_results and not covers_all,
+                    most=_most(launch, name),
                 )
             )
     return found
+
+
+def _most(launch: Launch, name: str) -> int | None:
+    """The value of the smallest constexpr that a size subdivides."""
+    sizes, values = launch.facts.sizes, constant_sizes(launch)
+    parts = {other for other, size in sizes.items() if name in size.within}
+    enclosing = [values[each] for each in (sizes[name].enclosing - parts) & values.keys()]
+    return min((each for each in enclosing if each >= values[name]), default=None)
 
 
 def is_dimension(launch: Launch, name: str) -> bool:

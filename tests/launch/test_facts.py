@@ -38,6 +38,14 @@ def tensors(names):
         ("language = tl\nlanguage.store(Y, 0)", "", "Y"),
         ("with tl.scope():\n    (p := Y).store(0)\n    tl.load(p)", "Y", "Y"),
         ("tl.make_tensor_descriptor(Y, [n], [1], [B]).store([0], X.load([0]))", "X", "Y"),
+        ("tl._experimental_descriptor_store(Y, 0, [0])", "", "Y"),
+        ("Y.scatter(0, 0, 0)", "", "Y"),
+        ("al.custom('scale', 2, out=Y)", "Y", "Y"),
+        ("tl.inline_asm_elementwise('st', '', [Y], tl.int32, False, 1)", "Y", "Y"),
+        ("tl.inline_asm_elementwise('ld', '', [X], tl.int32, is_pure=True, pack=1)", "X", ""),
+        ("put(tl.reshape(shape=(4,), input=Y), 0)", "", "Y"),
+        ("write = Y.store\nwrite(0)", "Y", "Y"),
+        ("both = [X]\nfor _ in tl.static_range(2):\n    both.append(Y)\nput(both[n], 0)", "", "XY"),
         ("n(X, 0)", "X", "X"),  # A function that is passed in may do anything.
         ("kernel(X)", "X", "X"),
         ("store_size(X)", "X", ""),  # A function that is not compiled writes nothing.
@@ -104,8 +112,37 @@ def test_functions_are_known_by_what_they_are_bound_to():
     assert not own.multiplies
 
 
-def test_pointers_from_numbers():
-    assert facts("put(tl.load(W).to(tl.pointer_type(tl.int8)), 0)").effects.makes_pointers
+def test_a_keyword_only_parameter_has_its_default():
+    found = launch_of(
+        """
+        def kernel(Y):
+            apply(Y)
+
+        def apply(pointer, *, action=tl.store):
+            action(pointer, 0)
+        """
+    )
+    assert found.facts.effects.writes == {"Y"}
+
+
+@pytest.mark.parametrize(
+    ("address", "makes_pointers"),
+    [
+        ("tl.load(W).to(tl.pointer_type(tl.int8))", True),
+        ("tl.load(W).to(Y.dtype) + tl.arange(0, B)", True),
+        ("tl.cast(tl.load(W), POINTER)", True),
+        ("n.to(tl.pi32_t)", True),
+        ("tl.load(W).to(INDEX) + Y", False),
+        ("Y[0] + tl.load(W).to(tl.int64)", False),
+    ],
+)
+def test_pointers_from_numbers(address, makes_pointers):
+    assert facts(f"put({address}, 0)").effects.makes_pointers == makes_pointers
+
+
+def test_a_long_chain_of_pointers():
+    found = facts(GRID + "Y += n\n" * 1500 + "put(Y + at, x)")
+    assert found.sizes["B"].tensors == {"X", "Y"}
 
 
 @pytest.mark.parametrize(
@@ -168,7 +205,7 @@ def test_pointers_and_indices(body, pointers, indices):
         ("tl.sum(tl.split(tl.join(x, x))[0], -1)", "B"),
         ("tl.sum(tl.extract_slice(x, (0, 0), (A, 8), (1, 1)), 1)", ""),
         ("tl.sum(tl.broadcast_to(x, x.shape), 0)", "AB"),
-        ("tl.get_element(x, (0, 0))", ""),
+        ("tl.get_element(x, (0, 0))", "AB"),
     ],
 )
 def test_the_axes_that_a_reduction_combines(tile, combined):

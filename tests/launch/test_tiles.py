@@ -39,6 +39,32 @@ def test_the_launchs_values_tell_whether_a_tile_can_grow(body, changes, steps, c
     assert (size.steps, size.can_grow) == (steps, can_grow)
 
 
+@pytest.mark.parametrize(
+    ("head", "first"),
+    [
+        ("for i in range(B // C):", "pid * B + i * C"),
+        ("for i in range(0, B, C):", "pid * B + i"),
+        ("for i in range(pid * B, pid * B + B, C):", "i"),
+        ("if n:", "pid * B + tl.program_id(1) * C"),
+    ],
+)
+def test_a_tile_grows_no_larger_than_the_constexpr_that_it_divides(head, first):
+    body = f"pid = tl.program_id(0)\n{head}\n    put(Y + lanes({first}, C), 0)"
+    (size,) = tile_sizes(launch(body))
+    assert (size.can_grow, size.grown(2), size.grown(8)) == (True, 64, 128)
+    assert not tile_sizes(launch(body, C=128))[0].can_grow
+
+
+def test_a_tile_may_outgrow_the_one_that_divides_it():
+    body = GRID + COPY + "\nfor i in range(B // C):\n    put(W + lanes(pid * B + i * C, C), 0)"
+    assert [size.most for size in tile_sizes(launch(body, C=128))] == [None, 128]
+
+
+def test_a_factor_of_a_stride_does_not_limit_a_tile():
+    body = "put(Y + tl.program_id(1) * n * B + lanes(tl.program_id(0) * C, C), 0)"
+    assert tile_sizes(launch(body))[0].grown(8) == 256
+
+
 def test_a_branch_counts_only_in_launches_that_take_it():
     body, _ = KERNELS["a norm that is switched off"]
     assert not size_b(body, FLAG=False).changes_results

@@ -168,6 +168,68 @@ KERNELS = {
         SQUARE + "tl.store(Y + at, tl.dot(tl.dot(x, tl.trans(x)), x))",
         "",
     ),
+    "a branch on a round's number": (
+        LOOP + "    if start // B % 2 == 1:\n        x = -x\n    put(Y + at, x)",
+        "",
+    ),
+    "a choice by a program's number": (GRID + "put(Y + at, -x if pid & 1 else x)", ""),
+    "a mask by a program's number": (GRID + "tl.store(Y + at, x, mask=pid < 4)", ""),
+    "a branch on a block's peak": (GRID + "if peak(x) > 1:\n    x *= 0.5\nput(Y + at, x)", ""),
+    "a return on a block's peak": (GRID + "if peak(x) < 1:\n    return\nput(Y + at, x)", ""),
+    "a loop on a block's peak": (GRID + "while peak(x) > 1:\n    x *= 0.5\nput(Y + at, x)", ""),
+    "a mask by a block's peak": (GRID + "tl.store(Y + at, x, mask=x == peak(x))", ""),
+    "a lookup by a block's peak": (GRID + "put(Y + at, x * fetch(W, peak(x).to(tl.int32)))", ""),
+    "a count of blocks": (LOOP + "    if peak(x) > 1:\n        total += 1\nput(Y, total)", ""),
+    "a branch that ends before the store": (
+        GRID + "if peak(x) > 1:\n    tl.device_print('large', x)\nput(Y + at, x)",
+        "B",
+    ),
+    "work for the first program": (GRID + "put(Y + at, x)\nif pid == 0:\n    put(W, 1)", "B"),
+    "a return past the last block": (
+        GRID + "if pid >= tl.cdiv(n, B):\n    return\nput(Y + at, x)",
+        "B",
+    ),
+    "a branch around empty blocks": (
+        GRID + "if tl.sum(at < n) > 0:\n    tl.store(Y + at, x, mask=at < n)",
+        "B",
+    ),
+    "a running argmax": (
+        "best = 0" + LOOP + "    top = tl.max(x)\n    if top > total:\n"
+        "        total, best = top, start + tl.argmax(x, 0)\nput(Y + pid, best)",
+        "B",
+    ),
+    "the first value of each block": (GRID + "put(Y + at, x - tl.load(X + pid * B))", ""),
+    "the first lane of each block": (GRID + "put(Y + at, x - tl.get_element(x, (0,)))", ""),
+    "each lane in turn": (
+        GRID + "for j in range(B):\n    put(Y + pid * B + j, tl.get_element(x, (j,)))",
+        "B",
+    ),
+    "each block reversed": (GRID + "put(Y + pid * B + (B - 1 - tl.arange(0, B)), x)", ""),
+    "each block rotated": (GRID + "put(Y + pid * B + (tl.arange(0, B) + 1) % B, x)", ""),
+    "a butterfly in each block": (GRID + "put(Y + at, x + fetch(X, at ^ (B // 2)))", ""),
+    "a pointer to each round's scale": (LOOP + "    put(Y + at, x * tl.load(W))\n    W += 1", ""),
+    "a sum of the squares of sums": (
+        LOOP + "    part = tl.sum(x)\n    total += part * part\nput(Y + pid, total)",
+        "",
+    ),
+    "a running sum in each lane": (
+        LOOP.replace("0.0", "tl.zeros((B,), tl.float32)")
+        + "    total += x\n    put(Y + at, total)",
+        "",
+    ),
+    "offsets that advance": (
+        "at = tl.arange(0, B)\nfor _ in range(tl.cdiv(n, B)):\n"
+        "    tl.store(Y + at, fetch(X, at), mask=at < n)\n    at += B",
+        "B",
+    ),
+    "swizzled programs": (
+        """
+        i, j = tl.swizzle2d(tl.program_id(0), tl.program_id(1), tl.cdiv(n, A), tl.cdiv(n, B), 8)
+        at = lanes(i * A, A)[:, None] * n + lanes(j * B, B)[None, :]
+        put(Y + at, fetch(X, at))
+        """,
+        "AB",
+    ),
 }
 
 

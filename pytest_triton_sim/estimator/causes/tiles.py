@@ -88,7 +88,7 @@ def sizes_to_raise(what_if: WhatIf, factor: int) -> Figures:
     in_loop = what_if.joinable_rounds > 1
     sizes = [s for s in tile_sizes(what_if.walked.launch) if s.can_grow and s.in_loop == in_loop]
     if len(sizes) == 1:
-        return {"name": sizes[0].name, "now": sizes[0].value, "then": sizes[0].value * factor}
+        return {"name": sizes[0].name, "now": sizes[0].value, "then": sizes[0].grown(factor)}
     return _listed(sizes)
 
 

@@ -62,12 +62,18 @@ class Node:
     statement: Statement
     #: The loops around it, the innermost last.
     loops: tuple[Loop, ...]
+    #: The conditions of the branches and `while` loops that decide whether it is reached.
+    guards: tuple[Node, ...] = ()
     #: The name of a parameter or of a builtin.
     name: str = ""
     #: Its value, if that is known. That of a helper is the number of its definition.
     constant: object = UNKNOWN
     #: For each index of a subscript that adds axes, whether it is a new one.
     new_axes: tuple[bool, ...] = ()
+    #: Its place among the nodes of its graph.
+    number: int = 0
+    #: Whether it may differ between programs, rounds or lanes.
+    varies: bool = False
     #: What `origins` has found.
     known_origins: frozenset[Node] | None = None
 
@@ -98,7 +104,7 @@ class Node:
         if self.op == "full":
             return list(filter(None, [self.argument(1, "value")]))
         if self.op in PASSING or self.op == "extract_slice":
-            return self.arguments[:1]
+            return list(filter(None, [self.argument(0, "input", *self.keywords)]))
         return self.arguments[:2] if self.op == "insert_slice" else self.arguments
 
 
@@ -117,6 +123,14 @@ class Graph:
     #: In the order of the source, so each node but a `CARRIED` one comes after its inputs.
     nodes: list[Node] = field(default_factory=list)
     loops: list[Loop] = field(default_factory=list)
+
+    def add(self, node: Node) -> Node:
+        node.number = len(self.nodes)
+        node.varies = (
+            node.op in _VARYING or node.is_read or any(each.varies for each in node.operands)
+        )
+        self.nodes.append(node)
+        return node
 
     def find(self, *ops: str) -> list[Node]:
         return [node for node in self.nodes if node.op in ops]
@@ -153,6 +167,15 @@ def origins_until(node: Node | None, stops: Container[Node] = ()) -> set[Node]:
     return set(walk(node, following))
 
 
+def influences(node: Node) -> set[Node]:
+    """All that may decide what a node does: its origins, and also addresses, masks and guards."""
+
+    def following(each: Node) -> list[Node]:
+        return [] if each.op in _SOURCES else [*each.arguments, *each.guards]
+
+    return set(walk(node, following))
+
+
 def parameters(node: Node | None) -> frozenset[str]:
     """The kernel's parameters from which a node is computed."""
     return frozenset(each.name for each in origins(node) if each.op == PARAMETER)
@@ -160,7 +183,7 @@ def parameters(node: Node | None) -> frozenset[str]:
 
 def is_fixed(node: Node | None) -> bool:
     """Whether a node has one value in the whole launch."""
-    return not any(each.op in _VARYING or each.is_read for each in origins(node))
+    return node is None or not node.varies
 
 
 def summands(node: Node | None, stop: Node | None = None) -> list[Node]:

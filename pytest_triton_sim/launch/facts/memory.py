@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import functools
 from dataclasses import dataclass
 
 from pytest_triton_sim.launch.facts import graph
 from pytest_triton_sim.launch.facts.graph import Graph, Node, origins, origins_until
 from pytest_triton_sim.launch.facts.shapes import BLOCK_POINTERS, Shapes
 
-_STORES = ("store", "index_put", "scatter_ub_to_out")
+_STORES = ("store", "index_put", "scatter", "_experimental_descriptor_store")
 #: Calls that make one pointer from another, and touch no memory.
 _ADDRESSING = graph.PASSING | {"advance", *BLOCK_POINTERS}
 #: Operations that make sense only on integers.
@@ -33,11 +34,34 @@ def find_effects(kernel: Graph) -> Effects:
     for node in kernel.nodes:
         if is_write(node):
             written.append(address(node))
-        elif node.op == graph.UNKNOWN_CALL:
+        elif _is_opaque(node):
             written += node.arguments
         if _may_read(node):
             read += node.arguments
-    return Effects(_parameters(read), _parameters(written), bool(kernel.find("pointer_type")))
+    return Effects(_parameters(read), _parameters(written), _makes_pointers(kernel))
+
+
+def _is_opaque(node: Node) -> bool:
+    """Whether a call runs code that is not read here, and so may write through any argument."""
+    if node.op == "inline_asm_elementwise":
+        is_pure = node.argument(4, "is_pure")
+        return is_pure is None or is_pure.constant is not True
+    return node.op in (graph.UNKNOWN_CALL, "custom")
+
+
+def _makes_pointers(kernel: Graph) -> bool:
+    """Whether it names a type of pointers, or accesses memory through a loaded value alone."""
+    if any(each.name in ("pointer_type", "pi32_t") for each in kernel.find(graph.BUILTIN)):
+        return True
+    return bool(kernel.find("pointer_type")) or any(
+        _is_loaded(address(access)) for access in accesses(kernel)
+    )
+
+
+def _is_loaded(pointer: Node | None) -> bool:
+    terms = graph.summands(pointer)
+    has_base = any(each.op in (graph.PARAMETER, graph.OTHER) for each in terms)
+    return not has_base and any(each.is_read for each in terms) and not bases(pointer)
 
 
 def _may_read(node: Node) -> bool:
@@ -86,28 +110,33 @@ def is_indexed(access: Node, shapes: Shapes) -> bool:
     return any(each.is_read and shapes[each] for each in graph.walk(address(access), following))
 
 
-def bases(pointer: Node | None) -> set[str]:
+@functools.lru_cache(maxsize=4096)
+def bases(pointer: Node | None) -> frozenset[str]:
     """The parameters that an address may start from.
 
     The source has no types, so the base of a sum is taken to be its first term that has one.
     """
-    found: dict[Node, set[str]] = {}
+    nodes = sorted(graph.walk(pointer, _base_candidates), key=lambda node: node.number)
+    found: dict[Node, set[str]] = {node: set() for node in nodes}
+    for node in nodes * 2:  # The second pass brings in what a loop carries to its next round.
+        candidates = [found[each] for each in _base_candidates(node)]
+        if node.op == graph.PARAMETER:
+            found[node] = {node.name}
+        elif node.op in (graph.MERGE, "where"):
+            found[node] = set().union(*candidates)
+        else:
+            found[node] = next(filter(None, candidates), set())
+    return frozenset(found[pointer] if pointer else ())
 
-    def search(node: Node) -> set[str]:
-        if node not in found:
-            found[node] = set()  # A loop leads back to here.
-            inputs = node.arguments
-            if node.op == graph.PARAMETER:
-                found[node] = {node.name}
-            elif node.op in ("+", "-", graph.CARRIED, graph.LOOP_RESULT):
-                found[node] = next(filter(None, map(search, inputs)), set())
-            elif node.op in (graph.MERGE, "where"):
-                found[node] = {name for each in inputs[-2:] for name in search(each)}
-            elif node.op in _ADDRESSING and (first := node.argument(0, "base", "input")):
-                found[node] = search(first)
-        return found[node]
 
-    return search(pointer) if pointer else set()
+def _base_candidates(node: Node) -> list[Node]:
+    """The arguments from which a node may take its base."""
+    if node.op in ("+", "-", graph.MERGE, graph.CARRIED, graph.LOOP_RESULT):
+        return node.arguments
+    if node.op == "where":
+        return node.arguments[-2:]
+    first = node.argument(0, "base", "input")
+    return [first] if first and node.op in _ADDRESSING else []
 
 
 def find_pointers(kernel: Graph) -> frozenset[str]:

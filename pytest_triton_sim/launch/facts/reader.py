@@ -15,10 +15,13 @@ _OPERATORS: dict[type, str] = {
     ast.Mod: "%", ast.LShift: "<<", ast.RShift: ">>", ast.BitAnd: "&", ast.BitOr: "|",
     ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">=", ast.Eq: "==", ast.NotEq: "!=",
     ast.Is: "==", ast.IsNot: "!=", ast.And: "and", ast.Or: "or", ast.Not: "not",
+    ast.BitXor: "^",
 }  # fmt: skip
 #: Python's functions that a kernel may call, and Triton's names for the same.
 _PYTHON_BUILTINS = {"range": "range", "min": "minimum", "max": "maximum", "int": "to", "abs": "abs"}
 _RANGES = ("range", "static_range", "parallel")
+#: The methods by which a list takes in more values.
+_LIST_METHODS = ("append", "extend", "insert")
 
 
 @dataclass(frozen=True)
@@ -79,11 +82,11 @@ class _FunctionReader:
         self.statement = Statement(callers[-1], range(1, 2))
         self.variables: dict[str, Node] = {}
         self.returned: list[Node] = []
+        self.guards: tuple[Node, ...] = ()
 
     def add(self, op: str, *inputs: Node, name: str = "", constant: object = UNKNOWN) -> Node:
-        node = Node(op, list(inputs), {}, self.statement, self.loops, name, constant)
-        self.graph.nodes.append(node)
-        return node
+        node = Node(op, list(inputs), {}, self.statement, self.loops, self.guards, name, constant)
+        return self.graph.add(node)
 
     def merge(self, values: Iterable[Node]) -> Node:
         """The value that is one of these. Tuples are merged item by item."""
@@ -115,6 +118,10 @@ class _FunctionReader:
                 self.assign(target, self.evaluate(value))
             case ast.AugAssign(target=target, op=operator, value=value):
                 self.assign(target, self.apply(operator, target, value))
+            case ast.Expr(
+                value=ast.Call(func=ast.Attribute(value=whole, attr=method), args=items)
+            ) if method in _LIST_METHODS:
+                self.assign(whole, self.add(graph.MERGE, *self.all_of([whole, *items])))
             case ast.Return(value=result):
                 if result is not None:
                     self.returned.append(self.evaluate(result))
@@ -141,10 +148,11 @@ class _FunctionReader:
                 self.assign(whole, self.add(graph.MERGE, self.evaluate(whole), value))
 
     def read_branches(self, statement: ast.If) -> bool:
-        condition = self.evaluate(statement.test).constant
-        if condition is not UNKNOWN:
-            return self.read_block(statement.body if condition else statement.orelse)
-        before, head, outcomes = self.variables, self.statement, []
+        condition = self.evaluate(statement.test)
+        if condition.constant is not UNKNOWN:
+            return self.read_block(statement.body if condition.constant else statement.orelse)
+        before, head, guards, outcomes = self.variables, self.statement, self.guards, []
+        self.guards = (*guards, condition)
         for branch in (statement.body, statement.orelse):
             self.variables = dict(before)
             if not self.read_block(branch):
@@ -155,6 +163,9 @@ class _FunctionReader:
             for outcome in outcomes
             for name in outcome
         }
+        # A branch that may return also decides whether the rest of the function is reached.
+        if not any(isinstance(each, ast.Return) for each in ast.walk(statement)):
+            self.guards = guards
         return not outcomes
 
     def read_loop(self, statement: ast.For | ast.While) -> None:
@@ -162,7 +173,7 @@ class _FunctionReader:
         self.graph.loops.append(loop)
         items = self.evaluate(statement.iter) if isinstance(statement, ast.For) else None
         self.loops = (*outer, loop)
-        carried = {}
+        carried, guards = {}, self.guards
         for name in _assigned_names(statement):
             # A `static_range` is unrolled, and so it also carries what is first assigned in it.
             self.variables[name] = carried[name] = self.add(graph.CARRIED)
@@ -171,6 +182,7 @@ class _FunctionReader:
                 loop.carried.append(carried[name])
         if isinstance(statement, ast.While):
             loop.stop = self.evaluate(statement.test)
+            self.guards = (*guards, loop.stop)
         elif items is not None:
             self.assign(statement.target, self.count(loop, items))
         at_start = dict(self.variables)
@@ -180,6 +192,8 @@ class _FunctionReader:
         for name, node in carried.items():
             node.inputs.append(at_end[name])
             self.variables[name] = self.add(graph.LOOP_RESULT, *node.inputs)
+        if isinstance(statement, ast.While):
+            self.guards = guards
 
     def count(self, loop: Loop, items: Node) -> Node:
         """The value of a loop's variable."""
@@ -215,11 +229,8 @@ class _FunctionReader:
                 return self.apply(unary, operand)
             case ast.BoolOp(op=logical, values=operands):
                 return self.apply(logical, *operands)
-            case ast.IfExp(test=test, body=body, orelse=other):
-                condition = self.evaluate(test).constant
-                if condition is UNKNOWN:
-                    return self.merge(self.all_of([body, other]))
-                return self.evaluate(body if condition else other)
+            case ast.IfExp():
+                return self.choose(expression)
             case ast.NamedExpr(target=target, value=value):
                 self.assign(target, self.evaluate(value))
                 return self.evaluate(target)
@@ -232,6 +243,15 @@ class _FunctionReader:
             case ast.Call():
                 return self.call(expression)
         return self.add(graph.OTHER, *self.evaluate_children(expression))
+
+    def choose(self, choice: ast.IfExp) -> Node:
+        condition, guards = self.evaluate(choice.test), self.guards
+        if condition.constant is not UNKNOWN:
+            return self.evaluate(choice.body if condition.constant else choice.orelse)
+        self.guards = (*guards, condition)
+        chosen = self.merge(self.all_of([choice.body, choice.orelse]))
+        self.guards = guards
+        return chosen
 
     def all_of(self, expressions: Iterable[ast.expr]) -> list[Node]:
         return [self.evaluate(each) for each in expressions]
@@ -258,9 +278,9 @@ class _FunctionReader:
             node.new_axes = is_new
             return node
         index = self.evaluate(expression.slice)
-        if whole.op == graph.TUPLE and index.constant in range(len(whole.inputs)):
-            assert isinstance(index.constant, int)
-            return whole.inputs[index.constant]
+        position = index.constant
+        if whole.op == graph.TUPLE and type(position) is int and 0 <= position < len(whole.inputs):
+            return whole.inputs[position]
         return self.add(graph.OTHER, whole, index)
 
     def is_global(self, expression: ast.expr) -> bool:
@@ -292,14 +312,17 @@ class _FunctionReader:
             number = callee.constant
             if callee.op == graph.HELPER and isinstance(number, int) and number not in self.callers:
                 results.append(self.inline(number, inputs, keywords, is_spread))
+            elif callee.op == graph.OTHER:  # It may be a method, which knows its owner.
+                results.append(self.add_call(graph.UNKNOWN_CALL, [callee, *inputs], keywords))
             else:
                 op = callee.name if callee.op == graph.BUILTIN else graph.UNKNOWN_CALL
                 results.append(self.add_call(op, inputs, keywords))
         return self.merge(results)
 
     def add_call(self, op: str, inputs: list[Node], keywords: dict[str, Node]) -> Node:
-        node = self.add(op, *inputs)
-        node.keywords = keywords
+        node = self.graph.add(Node(op, inputs, keywords, self.statement, self.loops, self.guards))
+        if op == "swizzle2d":  # It only changes the order in which programs take their tiles.
+            return self.add(graph.TUPLE, *node.arguments[:2])
         return node
 
     def inline(
@@ -307,24 +330,29 @@ class _FunctionReader:
     ) -> Node:
         """Reads a helper with these arguments, and gives what it returns."""
         inner = _FunctionReader(self.source, self.graph, (*self.callers, number), self.loops)
-        header = inner.definition.args
+        inner.guards, header = self.guards, inner.definition.args
         names = inner.parameters[: len(header.posonlyargs) + len(header.args)]
         defaults = zip(reversed(names), reversed(inner.all_of(header.defaults)), strict=False)
         inner.variables = dict(defaults) | dict(zip(names, inputs, strict=False)) | keywords
+        for parameter, default in zip(header.kwonlyargs, header.kw_defaults, strict=True):
+            if default and parameter.arg not in keywords:
+                inner.variables[parameter.arg] = inner.evaluate(default)
         if header.vararg:
             inner.variables[header.vararg.arg] = self.add(graph.TUPLE, *inputs[len(names) :])
         if is_spread:  # Any argument may be meant for any parameter.
             anything = self.add(graph.MERGE, *inputs, *keywords.values())
             inner.variables = dict.fromkeys([*inner.parameters, *inner.variables], anything)
         inner.read_block(inner.definition.body)
-        return self.merge(inner.returned)
+        inner.statement = self.statement
+        return inner.merge(inner.returned)
 
 
 def _assigned_names(loop: ast.stmt) -> list[str]:
     """The variables that a loop assigns, in whole or in part."""
     names: dict[str, None] = {}
     for node in ast.walk(loop):
-        if isinstance(getattr(node, "ctx", None), ast.Store):
+        is_extended = isinstance(node, ast.Attribute) and node.attr in _LIST_METHODS
+        if is_extended or isinstance(getattr(node, "ctx", None), ast.Store):
             while isinstance(node, ast.Subscript | ast.Attribute):
                 node = node.value
             if isinstance(node, ast.Name):

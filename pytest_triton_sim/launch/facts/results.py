@@ -13,7 +13,7 @@ from dataclasses import dataclass
 
 from pytest_triton_sim.launch.facts import graph, memory, shapes
 from pytest_triton_sim.launch.facts.graph import Graph, Loop, Node, origins, origins_until, summands
-from pytest_triton_sim.launch.facts.steps import Step, carried_state, grid_axis
+from pytest_triton_sim.launch.facts.steps import Step, carried_state, grid_axis, inductions
 
 _SUMS = ("+", "-", "dot", "dot_scaled", "atomic_add")
 _EXTREMES = ("maximum", "minimum", "<", "<=", ">", ">=", "|", "&", "atomic_max", "atomic_min")
@@ -22,7 +22,7 @@ _EXTREMES = ("maximum", "minimum", "<", "<=", ">", ">=", "|", "&", "atomic_max",
 _JOINS = {
     **dict.fromkeys(("sum", "cumsum", "histogram", *shapes.PRODUCTS), _SUMS),
     **dict.fromkeys(("max", "min"), _EXTREMES),
-    **dict.fromkeys(("softmax", "sort", "flip", "gather"), ()),
+    **dict.fromkeys(("softmax", "sort", "flip", "gather", "get_element"), ()),
 }
 #: The result of a tile may pass through these on its way to such a join.
 _LINEAR = graph.PASSING | {*_SUMS, "*", "/", "sum", "where", graph.MERGE, graph.LOOP_RESULT}
@@ -67,9 +67,45 @@ class Tiling:
         return (
             self._uses_cuts()
             or any(map(self._is_kept_apart, self._combinations))
+            or self._singles_out_tiles()
+            or any(map(self._is_one_for_each_tile, self.moved_accesses))
+            or any(map(self._permutes_lanes, self.moved_accesses))
+            or self._stores_running_lanes()
             or self._pairs_places()
             or self._has_result_for_each_span()
         )
+
+    def _is_one_for_each_tile(self, access: Node) -> bool:
+        """Whether an access takes a single element of each tile, such as its first."""
+        address, location = memory.address(access), memory.location(access)
+        if not self.aranges or address is None or self.shapes[address]:
+            return False
+        inner = [loop for loop in access.loops if loop not in self.loops]
+        goes_through = any(location & {loop.counter, *loop.carried} for loop in inner)
+        return bool(self.positions & location) and not goes_through
+
+    def _permutes_lanes(self, access: Node) -> bool:
+        """Whether an address reorders the lanes of each tile, as `B - 1 - lanes` does."""
+        for node in memory.location(access):
+            if node.op in ("-", "%", "^") and len(node.inputs) == 2:
+                lanes, amount = sorted(node.inputs, key=graph.is_fixed)
+                if node.op == "-" and lanes is node.inputs[0]:
+                    continue  # That shifts all lanes alike.
+                own = [each for each in summands(lanes) if each in self.aranges]
+                is_by_size = graph.is_fixed(amount) and graph.parameters(amount) == {self.size}
+                if is_by_size and any(self.shapes[each][0] == {self.size} for each in own):
+                    return True
+        return False
+
+    def _stores_running_lanes(self) -> bool:
+        """Whether a loop stores, tile by tile, what each lane has gathered from earlier tiles."""
+        for write in filter(memory.is_write, self.moved_accesses):
+            for loop in self.loops.intersection(write.loops):
+                for state in carried_state(loop) & origins(memory.written_value(write)):
+                    has_lanes = any(self.size in axis for axis in self.shapes[state])
+                    if has_lanes and state in origins(state.inputs[-1]):
+                        return True
+        return False
 
     def _pairs_places(self) -> bool:
         """Whether a loop over the places of a tile writes a whole tile for each of them."""
@@ -116,7 +152,26 @@ class Tiling:
             if node.op in graph.COMPARISONS:
                 lanes, limit = sorted(node.inputs, key=graph.is_fixed)
                 terms = [each for each in summands(lanes) if not graph.is_fixed(each)]
-                if terms and graph.is_fixed(limit) and self.aranges.issuperset(terms):
+                are_places = self.aranges.issuperset(terms) and not self.positions & origins(lanes)
+                if terms and graph.is_fixed(limit) and are_places:
+                    return True
+        return False
+
+    def _singles_out_tiles(self) -> bool:
+        """Whether a condition picks tiles by their numbers, as `i % 2` and `i < 4` do.
+
+        A test for the first tile, or against the number of tiles, suits any size.
+        """
+        deciding = set[Node]().union(*self._influences.values())
+        conditions = {guard for node in deciding for guard in node.guards}
+        conditions.update(node for node in deciding if node.op in graph.COMPARISONS)
+        counting = {each for step in self.steps for each in origins(step.index)}
+        for node in {each for condition in conditions for each in origins(condition)} - counting:
+            if node.op in ("%", "&", *graph.COMPARISONS):
+                number, other = sorted(node.inputs, key=graph.is_fixed)
+                is_literal = other.op == graph.CONSTANT and other.constant not in (0, None)
+                is_period = node.op == "%" and self.size not in graph.parameters(other)
+                if (is_literal or is_period) and self._has_number(number):
                     return True
         return False
 
@@ -134,7 +189,7 @@ class Tiling:
 
     @functools.cached_property
     def _numbers(self) -> set[Node]:
-        """The values that count tiles: `i` in `i * B`, and `start // B`."""
+        """The values that count tiles: `i` in `i * B`, `start // B`, and `k` in `k += 1`."""
         terms = [term for step in self.steps for term in summands(step.index)]
         # In `i - i // n * n` it is the remainder that counts tiles, and not `i`.
         scaled = {each for term in terms if term.op == "*" for each in origins(term)}
@@ -145,6 +200,9 @@ class Tiling:
             dividend, divisor = node.inputs
             if divisor.name == self.size and self.positions & origins(dividend):
                 numbers.add(node)
+        for loop in self.loops:
+            numbers.update(node for node, added in inductions(loop).items() if added)
+        numbers -= self.positions
         return numbers
 
     @functools.cached_property
@@ -181,8 +239,11 @@ class Tiling:
         joining = [loop for loop in loops if self._joins(combination, carried_state(loop))]
         if self._carried_scans and (joining or self._carried_scans & origins(combination)):
             return False
-        for write in filter(memory.is_write, self.kernel.nodes):
-            if combination not in origins(memory.written_value(write)) | memory.location(write):
+        # One that only counts lanes may steer, as a test for an empty tile does.
+        has_data = any(each.is_read for each in origins(combination))
+        for write, influences in self._influences.items():
+            direct = origins(memory.written_value(write)) | memory.location(write)
+            if combination not in (influences if has_data else direct):
                 continue
             is_after_join = any(loop not in write.loops for loop in joining)
             if not is_after_join and not self._joins_in_memory(combination, write):
@@ -230,7 +291,12 @@ class Tiling:
         def following(node: Node) -> list[Node]:
             passes = joins is None or node.op in _LINEAR or node.op in graph.COMPARISONS
             users = self._users[node] if passes or node is combination else []
-            return [user for user in users if user.op != "/" or user.inputs[0] is node]
+            return [user for user in users if is_linear(user, node)]
+
+        def is_linear(user: Node, node: Node) -> bool:
+            if user.op == "*":
+                return not all(each is node for each in user.inputs)
+            return user.op != "/" or user.inputs[0] is node
 
         reached = graph.walk(combination, following)
         if joins is None:
@@ -247,11 +313,17 @@ class Tiling:
         return users
 
     @functools.cached_property
+    def _influences(self) -> dict[Node, set[Node]]:
+        """For each write, all that may decide what it does."""
+        writes = filter(memory.is_write, self.kernel.nodes)
+        return {write: graph.influences(write) for write in writes}
+
+    @functools.cached_property
     def _written(self) -> set[str]:
         return {
             base for node in filter(memory.is_write, self.kernel.nodes) for base in _bases(node)
         }
 
 
-def _bases(access: Node) -> set[str]:
+def _bases(access: Node) -> frozenset[str]:
     return memory.bases(memory.address(access))

@@ -46,6 +46,9 @@ def combined_sizes(node: Node, shapes: Shapes) -> Axis:
         shape = shapes[node.arguments[0]]
         axis = _axis_of(node, len(shape))
         return _union(shape) if axis is None else shape[axis]
+    if node.op == "get_element" and node.arguments:  # One fixed lane then stands for all.
+        pairs = zip(shapes[node.arguments[0]], _items(node.arguments[1:]), strict=False)
+        return _union(axis for axis, index in pairs if graph.is_fixed(index))
     return frozenset()
 
 

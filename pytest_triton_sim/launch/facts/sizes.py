@@ -47,6 +47,8 @@ class Size:
     mask_ends: frozenset[str | None]
     #: The parameters from which the ends of those loops are computed.
     within: frozenset[str]
+    #: The parameters whose steps its own are added to, as `BT` in `i * BT + j * B`.
+    enclosing: frozenset[str]
     #: The parameters that count the rounds of a loop that steps by it, as in `range(COUNT)`.
     round_counts: frozenset[str]
     #: The pointers whose addresses advance by it.
@@ -80,6 +82,7 @@ def find_sizes(kernel: Graph, shapes: Shapes, steps: list[Step]) -> dict[str, Si
             loop_ends=frozenset(_loop_end(loop, name) for loop in counted),
             mask_ends=frozenset(_mask_ends(tiling, limits)),
             within=frozenset(_parameters_of(loop.stop for loop in counted) - {name}),
+            enclosing=frozenset(_enclosing(tiling, steps)),
             round_counts=frozenset(filter(None, map(_round_count, tiling.loops))) - {name},
             tensors=frozenset(base for each in moved for base in memory.bases(each)),
             innermost=frozenset(
@@ -132,6 +135,30 @@ def _mask_ends(tiling: Tiling, limits: list[tuple[Node, Node]]) -> Iterator[str 
         is_own = tiling.positions.isdisjoint(origins(limit)) and limit.constant != 0
         if is_own and tiling.positions.intersection(summands(position)):
             yield _sole_parameter(limit)
+
+
+def _enclosing(tiling: Tiling, steps: list[Step]) -> Iterator[str]:
+    # In `i * n * B`, the amount is not `B` alone.
+    plain = {
+        step.node: name
+        for step in steps
+        if step.index is None or step.index.op != "*"
+        for name in step.sizes
+        if len(step.sizes) == 1
+    }
+    sums = {
+        node
+        for access in tiling.moved_accesses
+        for node in memory.location(access)
+        if node.op in ("+", graph.COUNTER)
+    }
+    # A sum that is a part of another has no term that the other lacks.
+    parts = {each for node in sums if node.op == "+" for each in node.inputs if each.op == "+"}
+    for total in sums - parts:
+        terms = [total, *(term for each in total.inputs for term in summands(each))]
+        names = {plain[term] for term in terms if term in plain}
+        if tiling.size in names:
+            yield from names - {tiling.size}
 
 
 def _count_follows(loop: Loop, size: str) -> bool:

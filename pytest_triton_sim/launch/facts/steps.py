@@ -54,11 +54,11 @@ def find_steps(kernel: Graph, shapes: Shapes) -> list[Step]:
     for node, index, amount in scaled_values(kernel):
         if not shapes[index]:
             moving = origins(index)
-            loops = [loop for loop in kernel.loops if moving & {loop.counter, *_inductions(loop)}]
+            loops = [loop for loop in kernel.loops if moving & {loop.counter, *inductions(loop)}]
             sizes = parameters(amount) - divisors(amount)
             steps.append(Step(node, sizes, divisors(amount), index, frozenset(loops), _axes(index)))
     for loop in kernel.loops:
-        amounts = _inductions(loop)
+        amounts = inductions(loop)
         if loop.counter and loop.step:
             amounts[loop.counter] = [loop.step]
         for node, added in amounts.items():
@@ -77,10 +77,10 @@ def scaled_values(kernel: Graph) -> Iterator[tuple[Node, Node, Node]]:
 
 def carried_state(loop: Loop) -> set[Node]:
     """The variables in which a loop carries results, and not just positions."""
-    return set(loop.carried) - _inductions(loop).keys()
+    return set(loop.carried) - inductions(loop).keys()
 
 
-def _inductions(loop: Loop) -> dict[Node, list[Node]]:
+def inductions(loop: Loop) -> dict[Node, list[Node]]:
     """The variables to which a loop adds only fixed amounts, and those amounts."""
     found = {}
     for node in loop.carried:
