@@ -64,7 +64,7 @@ def test_effects(body, reads, writes):
         ("B and A == 16", "X"),
         ("FLAG or B != 128", "Y"),
         ("FLAG or n > 0", "XY"),
-        ("B > 64", "XY"),  # Another size would go the other way.
+        ("4096 % B == 0", "XY"),  # Another size would go the other way.
     ],
 )
 def test_a_launch_takes_only_the_branches_that_its_flags_allow(condition, writes):

@@ -57,6 +57,22 @@ KERNELS = {
         LOOP + "    total = tl.maximum(total, peak(x))\n    tl.store(Y + at, x / total)",
         "",
     ),
+    "a norm that a comparison of constants switches off": (
+        LOOP + "    if 3 > 4:\n        x = x / peak(x)\n    tl.store(Y + at, x)",
+        "B",
+    ),
+    "an online softmax that accumulates in memory": (
+        LOOP
+        + "    top = tl.maximum(total, tl.max(x))\n"
+        + "    part = ext.extract_slice(tl.sum(tl.exp(x - top)), [0], [1], [1])\n"
+        + "    tl.store(W + pid, tl.load(W + pid) * tl.exp(total - top) + part)\n"
+        + "    total = top",
+        "B",
+    ),
+    "a norm that accumulates in memory": (
+        LOOP + "    tl.store(W + pid, tl.load(W + pid) + tl.sum(x / peak(x)))",
+        "",
+    ),
     "a norm that is switched off": (
         GRID + "if FLAG:\n    x = x / peak(x)\ntl.store(Y + at, x)",
         "B",

@@ -26,10 +26,10 @@ def overflows(X, Y, B: tl.constexpr):
     tl.store(Y + o, tl.load(X + o) * 2)
 
 @triton.jit
-def flips_blocks(X, Y, n, BLOCK: tl.constexpr):
+def flips_first(X, Y, n, BLOCK: tl.constexpr):
     for s in range(tl.program_id(0) * BLOCK, n, BLOCK * 48):
         x = tl.load(X + s + tl.arange(0, BLOCK)).to(tl.float32)
-        if s // BLOCK % 2 == 1:
+        if s == 0:
             x = -x
         tl.store(Y + s + tl.arange(0, BLOCK), x)
 
@@ -40,7 +40,7 @@ if __name__ == "__main__":
     one_core[(1,)](x, y, n, 8192)
     by_function[lambda meta: (triton.cdiv(n, meta["B"]) + 1,)](x, y, n, 256)
     overflows[(6,)](x, y, 65536)
-    flips_blocks[(48,)](x.bfloat16(), y.bfloat16(), n, 1024)
+    flips_first[(48,)](x.bfloat16(), y.bfloat16(), n, 1024)
 """
 
 
@@ -64,8 +64,8 @@ def test_the_search_finds_what_does_the_same_job(project):
     assert tuned["overflows"]["settings"]["B"] * tuned["overflows"]["grid"][0] == 48 * 8192
     assert tuned["overflows"]["gain"] is None
 
-    assert tuned["flips_blocks"]["settings"]["BLOCK"] == 1024
-    assert "other values in Y" in tuned["flips_blocks"]["notes"][-1]
+    assert tuned["flips_first"]["settings"]["BLOCK"] == 1024
+    assert "other values in Y" in tuned["flips_first"]["notes"][-1]
 
     pasted = re.findall(r"(?ms)^    (configs = \[.*?^    \])", result.pytest.stdout.str())
     exec(pasted[0], found := {"triton": type("triton", (), {"Config": dict})})

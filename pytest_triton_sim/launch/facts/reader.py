@@ -6,6 +6,7 @@ import ast
 import functools
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from operator import ge, gt, le, lt
 
 from pytest_triton_sim.launch.facts import graph
 from pytest_triton_sim.launch.facts.graph import UNKNOWN, Graph, Loop, Node, Statement
@@ -17,6 +18,7 @@ _OPERATORS: dict[type, str] = {
     ast.Is: "==", ast.IsNot: "!=", ast.And: "and", ast.Or: "or", ast.Not: "not",
     ast.BitXor: "^",
 }  # fmt: skip
+_ORDERINGS = {"<": lt, "<=": le, ">": gt, ">=": ge}
 #: Python's functions that a kernel may call, and Triton's names for the same.
 _PYTHON_BUILTINS = {"range": "range", "min": "minimum", "max": "maximum", "int": "to", "abs": "abs"}
 _RANGES = ("range", "static_range", "parallel")
@@ -361,9 +363,9 @@ def _assigned_names(loop: ast.stmt) -> list[str]:
 
 
 def _fold(op: str, operands: list[object]) -> object:
-    """The value of an operation that tests a flag or negates a number, if it can be known.
+    """The value of an operation that tests a flag, or compares or negates numbers, if it can be known.
 
-    Arithmetic is left alone: a branch on the size of a tile goes the other way for another size.
+    Other arithmetic is left alone: `n % B == 0` goes the other way for another size of a tile.
     """
     known = [each for each in operands if each is not UNKNOWN]
     if op == "and" and not all(known):
@@ -381,4 +383,6 @@ def _fold(op: str, operands: list[object]) -> object:
             return -number
         case "==" | "!=", [left, right]:
             return (left == right) == (op == "==")
+        case _, [int(left), int(right)] if op in _ORDERINGS:
+            return _ORDERINGS[op](left, right)
     return UNKNOWN

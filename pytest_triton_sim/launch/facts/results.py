@@ -24,8 +24,9 @@ _JOINS = {
     **dict.fromkeys(("max", "min"), _EXTREMES),
     **dict.fromkeys(("softmax", "sort", "flip", "gather", "get_element"), ()),
 }
+_SLICES = ("extract_slice", "insert_slice")
 #: The result of a tile may pass through these on its way to such a join.
-_LINEAR = graph.PASSING | {*_SUMS, "*", "/", "sum", "where", graph.MERGE, graph.LOOP_RESULT}
+_LINEAR = graph.PASSING | {*_SUMS, *_SLICES, "*", "/", "sum", "where", graph.MERGE, graph.LOOP_RESULT}
 
 
 @dataclass(frozen=True)
@@ -245,7 +246,9 @@ class Tiling:
             direct = origins(memory.written_value(write)) | memory.location(write)
             if combination not in (influences if has_data else direct):
                 continue
-            is_after_join = any(loop not in write.loops for loop in joining)
+            is_after_join = any(
+                loop not in write.loops or _is_carried_in_memory(write, loop) for loop in joining
+            )
             if not is_after_join and not self._joins_in_memory(combination, write):
                 return True
         return False
@@ -264,9 +267,8 @@ class Tiling:
 
     def _joins_in_memory(self, combination: Node, write: Node) -> bool:
         """Whether the tiles of a loop, or of the grid, add up their results at one address."""
-        address = memory.location(write)
         loops = self.loops.intersection(write.loops)
-        stays_in_a_loop = any(address.isdisjoint([each.counter, *each.carried]) for each in loops)
+        stays_in_a_loop = any(_stays_in_place(write, loop) for loop in loops)
         moves = write in self.moved_accesses or self._has_number(memory.address(write))
         if moves and not stays_in_a_loop:
             return False
@@ -323,6 +325,20 @@ class Tiling:
         return {
             base for node in filter(memory.is_write, self.kernel.nodes) for base in _bases(node)
         }
+
+
+def _is_carried_in_memory(write: Node, loop: Loop) -> bool:
+    """Whether each round of a loop updates the same elements, as it would a variable."""
+    sources = origins(memory.written_value(write))
+    reads_back = any(each.is_read and _bases(each) & _bases(write) for each in sources)
+    return reads_back and _stays_in_place(write, loop)
+
+
+def _stays_in_place(access: Node, loop: Loop) -> bool:
+    """Whether an access has the same address in every round of a loop."""
+    # A variable is carried unchanged if the only branch that assigns it is ruled out.
+    changing = [each for each in loop.carried if each.inputs[-1] is not each]
+    return memory.location(access).isdisjoint([loop.counter, *changing])
 
 
 def _bases(access: Node) -> frozenset[str]:
