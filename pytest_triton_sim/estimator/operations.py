@@ -68,13 +68,13 @@ class TraceLoop(NamedTuple):
     #: The number of rounds.
     times: int
     #: The work of one round.
-    body: Trace
+    body: InstructionTrace
     #: Whether it signals another core or waits for one, so that its pace depends on that core.
     coupled: bool = False
 
 
 #: What one core issues for one block, in order.
-Trace = tuple["Operation | TraceLoop", ...]
+InstructionTrace = tuple["Operation | TraceLoop", ...]
 
 
 def scalar_load(site: int, space: str, times: int = 1) -> Operation:
@@ -111,7 +111,7 @@ def wait_flag(site: int, source: str, target: str, number: Any) -> Operation:
     return Operation("wait_flag", site, "WAIT_FLAG", target, flag=(source, target, number))
 
 
-def count_operations(trace: Trace) -> Counter[Operation]:
+def count_operations(trace: InstructionTrace) -> Counter[Operation]:
     """How often each operation runs, loops included."""
     counts: Counter[Operation] = Counter()
     for item, occurrences in Counter(trace).items():
@@ -123,7 +123,7 @@ def count_operations(trace: Trace) -> Counter[Operation]:
     return counts
 
 
-def scheduling_steps(trace: Trace) -> int:
+def scheduling_steps(trace: InstructionTrace) -> int:
     """About how many steps the scheduler takes for a trace. Most loops settle in three rounds."""
     loops = [each for each in trace if isinstance(each, TraceLoop)]
     return len(trace) + sum(scheduling_steps(loop.body) * min(loop.times, 3) for loop in loops)

@@ -16,7 +16,7 @@ from pytest_triton_sim.chips import Architecture
 from pytest_triton_sim.estimator import operations, steady
 from pytest_triton_sim.estimator.costs import CostModel, price
 from pytest_triton_sim.estimator.limits import DEFAULT_LIMITS, WalkLimits
-from pytest_triton_sim.estimator.operations import Operation, Trace, TraceLoop
+from pytest_triton_sim.estimator.operations import InstructionTrace, Operation, TraceLoop
 from pytest_triton_sim.estimator.steady import Checkpoint, LoopRun
 
 #: The cycles at which an operation takes its pipe, and at which it has landed.
@@ -51,7 +51,7 @@ class CoreSchedule:
 
 
 def schedule_block(
-    traces: Sequence[Trace],
+    traces: Sequence[InstructionTrace],
     costs: CostModel,
     count_steps: Callable[[int], None],
     limits: WalkLimits = DEFAULT_LIMITS,
@@ -80,7 +80,7 @@ class _CoreScheduler:
 
     def __init__(
         self,
-        trace: Trace,
+        trace: InstructionTrace,
         arch: Architecture,
         price: Callable[[Operation], tuple[int, int]],
         count_steps: Callable[[int], None],

@@ -12,14 +12,14 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from pytest_triton_sim.estimator.operations import Operation, Trace
+from pytest_triton_sim.estimator.operations import InstructionTrace, Operation
 
 
 @dataclass(eq=False)
 class LoopRun:
     """One pass through a loop."""
 
-    body: Trace
+    body: InstructionTrace
     #: The rounds that are left, the present one included.
     left: int
     #: Whether the loop signals another core or waits for one.

@@ -18,8 +18,8 @@ from pytest_triton_sim.estimator.causes.limits import LIMITS
 from pytest_triton_sim.estimator.costs import CostModel
 from pytest_triton_sim.estimator.estimate import Schedules, spans_and_needs
 from pytest_triton_sim.estimator.operations import (
+    InstructionTrace,
     Operation,
-    Trace,
     TraceLoop,
     scheduling_steps,
 )
@@ -260,7 +260,7 @@ def tensor_name(walked: WalkedLaunch, storage: int | None) -> str:
     return next(names, "memory")
 
 
-def _rewritten(trace: Trace, rewrite: Rewrite) -> Iterator[Operation | TraceLoop]:
+def _rewritten(trace: InstructionTrace, rewrite: Rewrite) -> Iterator[Operation | TraceLoop]:
     for item in trace:
         if isinstance(item, TraceLoop):
             body = tuple(_rewritten(item.body, rewrite))

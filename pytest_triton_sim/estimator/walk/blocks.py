@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from pytest_triton_sim.chips import Architecture
 from pytest_triton_sim.compiler.ir import types
 from pytest_triton_sim.compiler.ir.reader import Module, Op
-from pytest_triton_sim.estimator.operations import Trace
+from pytest_triton_sim.estimator.operations import InstructionTrace
 from pytest_triton_sim.estimator.values import Unknown, View
 from pytest_triton_sim.estimator.walk import scalars
 from pytest_triton_sim.estimator.walk.control import CompileOps, compile_region
@@ -75,11 +75,11 @@ class BlockRunner:
             copies = machine.sub_block_num if kind == "vector" else 1
             self.programs += [CoreProgram(kind, n, code, arguments) for n in range(copies)]
 
-    def run(self, block: int) -> tuple[Trace, ...]:
+    def run(self, block: int) -> tuple[InstructionTrace, ...]:
         """Returns the trace of each of the block's cores."""
         return tuple([self.run_core(block, program) for program in self.programs])
 
-    def run_core(self, block: int, program: CoreProgram) -> Trace:
+    def run_core(self, block: int, program: CoreProgram) -> InstructionTrace:
         machine = self.machine
         machine.block_idx, machine.sub_block_idx = block, program.number
         machine.trace = []

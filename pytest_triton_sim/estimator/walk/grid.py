@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pytest_triton_sim.compiler.failures import Refusal
-from pytest_triton_sim.estimator.operations import Trace, scheduling_steps
+from pytest_triton_sim.estimator.operations import InstructionTrace, scheduling_steps
 from pytest_triton_sim.estimator.walk import program
 from pytest_triton_sim.estimator.walk.blocks import Arguments, BlockRunner
 from pytest_triton_sim.estimator.walk.features import read_features
@@ -27,7 +27,7 @@ class WalkedGrid:
     #: The kind of each core that one block runs on, Cube first.
     cores: tuple[CoreKind, ...]
     #: The classes. Each has a trace for each of those cores.
-    classes: list[tuple[Trace, ...]]
+    classes: list[tuple[InstructionTrace, ...]]
     #: The number of every block's class.
     class_of: NDArray[Any]
     #: How many blocks were walked.
@@ -85,7 +85,7 @@ class _GridWalker:
         self.step_budget = machine.limits.most_grid_steps
         self.cores = tuple(each.kind for each in self._runner.programs)
         #: The number of each class, by its traces.
-        self.classes: dict[tuple[Trace, ...], int] = {}
+        self.classes: dict[tuple[InstructionTrace, ...], int] = {}
         #: The class of each block that has been walked.
         self.walked: dict[int, int] = {}
         self._steps_to_schedule = 0

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from pytest_triton_sim.compiler.ir.reader import Op
-from pytest_triton_sim.estimator.operations import Trace, TraceLoop
+from pytest_triton_sim.estimator.operations import InstructionTrace, TraceLoop
 from pytest_triton_sim.estimator.values import Unknown, as_unknown, worst_unknown
 from pytest_triton_sim.estimator.walk.machine import IrMachine, RegionRunner
 from pytest_triton_sim.estimator.walk.sampling import sample_runs
@@ -65,7 +65,7 @@ class ForLoop:
             if predict is None:
                 return self._walk(rest, states[-1])
 
-            def probe(group: int) -> Trace:
+            def probe(group: int) -> InstructionTrace:
                 invalidate()
                 outer, machine.trace = machine.trace, []
                 self._walk(rest[group * size :][:size], predict(group))
@@ -99,7 +99,7 @@ class ForLoop:
             budget = 0
         return steps > budget
 
-    def _append_rounds(self, times: int, body: Trace) -> None:
+    def _append_rounds(self, times: int, body: InstructionTrace) -> None:
         """Lists equal rounds as one loop, with the shortest body and any equal rounds before it."""
         trace = self.machine.trace
         while body and body[: len(body) // 2] == body[len(body) // 2 :]:

@@ -363,7 +363,7 @@ def _assigned_names(loop: ast.stmt) -> list[str]:
 
 
 def _fold(op: str, operands: list[object]) -> object:
-    """The value of an operation that tests a flag, or compares or negates numbers, if it can be known.
+    """The value of a test of a flag, a comparison or a negation, if it can be known.
 
     Other arithmetic is left alone: `n % B == 0` goes the other way for another size of a tile.
     """

@@ -26,7 +26,16 @@ _JOINS = {
 }
 _SLICES = ("extract_slice", "insert_slice")
 #: The result of a tile may pass through these on its way to such a join.
-_LINEAR = graph.PASSING | {*_SUMS, *_SLICES, "*", "/", "sum", "where", graph.MERGE, graph.LOOP_RESULT}
+_LINEAR = graph.PASSING | {
+    *_SUMS,
+    *_SLICES,
+    "*",
+    "/",
+    "sum",
+    "where",
+    graph.MERGE,
+    graph.LOOP_RESULT,
+}
 
 
 @dataclass(frozen=True)
