@@ -133,6 +133,6 @@ def test_the_option_names_its_defaults_and_holds_a_baseline_to_them(pytester):
         (["--triton-sim-baseline=r.json"], "*Pass --triton-sim-compiler=3.2.2*"),
         (["--triton-sim-compiler=3.3"], "*must be one of 3.2.0, 3.2.1, 3.2.2*"),
     ]:
-        result = pytester.runpytest_inprocess("--triton-sim", "op.py", *options)
+        result = pytester.runpytest_subprocess("--triton-sim", "op.py", *options)
         assert result.ret == pytest.ExitCode.USAGE_ERROR
         result.stderr.fnmatch_lines([message])
