@@ -13,8 +13,10 @@ unexport PYTHONDONTWRITEBYTECODE
 demo: setup
 	"$(BIN)/pytest" --triton-sim conftest_examples/demo
 
+# A file's tests share runs, so each file stays on one worker. Some tests wait for a timeout, so
+# three workers suit two cores. In xdist's own order, the slowest files would start last.
 test: setup
-	"$(BIN)/pytest" -n 2 --dist loadfile
+	"$(BIN)/pytest" -n 3 --dist loadfile --no-loadscope-reorder
 
 lint: setup
 	"$(BIN)/ruff" check
