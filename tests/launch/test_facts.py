@@ -213,3 +213,8 @@ def test_the_axes_that_a_reduction_combines(tile, combined):
     square += "at = rows[:, None] * n + columns\nx = tl.load(X + at)\n"
     sizes = facts(square + f"tl.store(Y + at, {tile})").sizes
     assert "".join(name for name in sizes if sizes[name].changes_results) == combined
+
+
+def test_a_sum_of_hundreds_of_terms_is_read():
+    terms = " + ".join(["tl.load(X)", *["1"] * 400])
+    assert facts(f"tl.store(Y, {terms})").pointers == {"X", "Y"}

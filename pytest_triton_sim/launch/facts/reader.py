@@ -223,8 +223,8 @@ class _FunctionReader:
             case ast.Tuple(elts=items) | ast.List(elts=items):
                 is_spread = any(isinstance(each, ast.Starred) for each in items)
                 return self.add(graph.MERGE if is_spread else graph.TUPLE, *self.all_of(items))
-            case ast.BinOp(left=left, op=binary, right=right):
-                return self.apply(binary, left, right)
+            case ast.BinOp():
+                return self.evaluate_chain(expression)
             case ast.Compare(left=left, ops=[comparison], comparators=[right]):
                 return self.apply(comparison, left, right)
             case ast.UnaryOp(op=unary, operand=operand):
@@ -245,6 +245,16 @@ class _FunctionReader:
             case ast.Call():
                 return self.call(expression)
         return self.add(graph.OTHER, *self.evaluate_children(expression))
+
+    def evaluate_chain(self, last: ast.BinOp) -> Node:
+        """Evaluates `a + b + c` in a loop: a generated sum may be too long for recursion."""
+        links = [last]
+        while isinstance(links[-1].left, ast.BinOp):
+            links.append(links[-1].left)
+        value = self.evaluate(links[-1].left)
+        for link in reversed(links):
+            value = self.combine(link.op, [value, self.evaluate(link.right)])
+        return value
 
     def choose(self, choice: ast.IfExp) -> Node:
         condition, guards = self.evaluate(choice.test), self.guards
@@ -268,7 +278,10 @@ class _FunctionReader:
         return values
 
     def apply(self, operator: ast.AST, *operands: ast.expr) -> Node:
-        op, inputs = _OPERATORS.get(type(operator), graph.OTHER), self.all_of(operands)
+        return self.combine(operator, self.all_of(operands))
+
+    def combine(self, operator: ast.AST, inputs: list[Node]) -> Node:
+        op = _OPERATORS.get(type(operator), graph.OTHER)
         return self.add(op, *inputs, constant=_fold(op, [each.constant for each in inputs]))
 
     def subscript(self, expression: ast.Subscript) -> Node:
