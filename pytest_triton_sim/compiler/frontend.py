@@ -17,7 +17,7 @@ from pytest_triton_sim.compiler import gaps, masks, releases
 from pytest_triton_sim.compiler.failures import Refusal, brief, rejected, tool_limit
 from pytest_triton_sim.compiler.ir.locations import Place
 from pytest_triton_sim.launch.rebuild import rebuild
-from pytest_triton_sim.launch.spec import Launch, Tensor
+from pytest_triton_sim.launch.spec import Launch
 from pytest_triton_sim.model import Reason
 
 #: 3.2.0's adapter turns a scalar division into a vector one. To prevent that, the division is
@@ -38,8 +38,8 @@ class Lowered:
     linalg: str
     #: The compiler's flags for the launch's options.
     flags: tuple[str, ...]
-    #: The arguments that are left after specialization, in order.
-    arguments: tuple[Tensor | int | float, ...]
+    #: The parameters that are left after specialization, in order.
+    parameters: tuple[str, ...]
     #: The launch's options that the imitated release does not know.
     dropped_options: tuple[str, ...]
     #: The masked accesses that the adapter does not trim to their mask.
@@ -108,7 +108,7 @@ def lower(launch: Launch, soc: str, release: releases.Release) -> Lowered:
     return Lowered(
         ascend._parse_linalg_metadata(linalg, metadata)[0],
         releases.flags(release, given, launch.environment, ttir),
-        tuple(launch.tensors[name] if name in launch.tensors else values[name] for name in passed),
+        tuple(passed),
         tuple(sorted(given.keys() - known - release.flags.keys())),
         masks.untrimmed(ttir, linalg),
     )

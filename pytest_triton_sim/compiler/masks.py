@@ -28,9 +28,9 @@ class Untrimmed:
     """The lines of masked accesses that may leave their tensor although the kernel is right."""
 
     #: Those that may begin before its start.
-    start: frozenset[Place] = frozenset()
+    start: tuple[Place, ...] = ()
     #: Those that may run past its end.
-    end: frozenset[Place] = frozenset()
+    end: tuple[Place, ...] = ()
 
 
 def untrimmed(ttir: str, linalg: str) -> Untrimmed:
@@ -52,5 +52,5 @@ def _locations(op: str, ir: str) -> set[str]:
     return {spelled(each) for each in re.findall(rf"{op}.* loc\((#loc\d*)\)$", ir, re.MULTILINE)}
 
 
-def _lines(spelled: set[str]) -> frozenset[Place]:
-    return frozenset(frame for location in spelled for frame in locations.frames(location))
+def _lines(spelled: set[str]) -> tuple[Place, ...]:
+    return tuple(sorted({frame for location in spelled for frame in locations.frames(location)}))

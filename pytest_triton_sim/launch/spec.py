@@ -194,11 +194,12 @@ class Launch:
                 is_aligned = tensor.offset * tensor.itemsize % _DIVISOR == 0
                 return tensor.pointee or tensor.dtype, is_special and is_aligned
             value = self.scalars[name]
-            if name in self.constexprs or value is None:
+            if name in self.constexprs or type(value) not in (int, float):
                 return value
-            if type(value) is not int:
-                return value["kind"] if isinstance(value, dict) else type(value).__name__
-            return abs(value) >> 31 > 0, is_special and (value == 1, value % _DIVISOR == 0)
+            if type(value) is float:
+                return ["float"]
+            width = [-(2**bits) <= value < 2**bits for bits in (31, 63)]
+            return width, is_special and (value == 1, value % _DIVISOR == 0)
 
         traits = [trait(*each) for each in enumerate(self.parameters)]
         text = codec.dumps([traits, self.options, self.environment], sort_keys=True)

@@ -37,6 +37,8 @@ class Measurement:
     diagnosis: Diagnosis
     #: Whether recording doubts that a device would see this launch.
     is_doubtful: bool = False
+    #: Whether its causes were looked for. If not, its findings are only its faults.
+    is_explained: bool = True
 
     @property
     def launch(self) -> Launch:
@@ -49,6 +51,14 @@ class Measurement:
     @property
     def failure(self) -> Reason | None:
         return self.outcome if isinstance(self.outcome, Reason) else None
+
+    @property
+    def is_rejected(self) -> bool:
+        """Whether the compiler or a device would refuse it, through the kernel's own fault."""
+        failure = self.failure
+        if failure is None or failure.kind == "tool-limit":
+            return False
+        return failure.is_compile_error or failure.refused_grid is not None
 
     @property
     def status(self) -> Status:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from pytest_triton_sim.backends.protocol import Application, Backend, NoProfile, Request
@@ -38,6 +38,10 @@ class Measurer:
     use_cache: bool
     #: Shows a line of progress.
     announce: Callable[[str], None]
+    #: Whether an estimate gets its bound and causes. Other back ends always show what they can.
+    explains: bool = True
+    #: The outcomes so far, as several cases may share a launch, and no cache keeps a failure.
+    _outcomes: dict[str, Profile | Reason] = field(default_factory=dict)
 
     @property
     def estimates(self) -> bool:
@@ -55,7 +59,7 @@ class Measurer:
         else:
             chip = CHIPS.get(self.backend.soc)
             diagnosis = diagnose.analyse(outcome, locate, chip, launch.grid, file.tensors)
-        return Measurement(file, outcome, diagnosis, is_doubtful)
+        return Measurement(file, outcome, diagnosis, is_doubtful, self._explains)
 
     def profile(self, file: LaunchFile, rerun: Rerun | None = None) -> Profile | Reason:
         """A launch's profile, or the reason why it has none."""
@@ -63,13 +67,22 @@ class Measurer:
         is_too_large = math.prod(launch.grid) > rules.MAX_PROGRAMS
         if is_too_large and not self._may_loop_over_grid(launch):
             return _refuse_grid(launch, loop_ruled_out=False)
-        try:
-            profile = self._from_cache_or_backend(file, rerun)
-        except NoProfile as failure:
-            return replace(failure.reason, log=self._shown_if_kept(failure.log))
-        if is_too_large and profile.loops_over_grid is False:
+        key = cache.key(self.kernel.id, launch, self.backend, self._explains)
+        # Another back end may run the launch's driver, on which the key does not depend.
+        is_known = self.estimates and key in self._outcomes
+        if not is_known:
+            try:
+                self._outcomes[key] = self._from_cache_or_backend(file, rerun, key)
+            except NoProfile as failure:
+                self._outcomes[key] = replace(failure.reason, log=self._shown_if_kept(failure.log))
+        outcome = self._outcomes[key]
+        if is_too_large and isinstance(outcome, Profile) and outcome.loops_over_grid is False:
             return _refuse_grid(launch, loop_ruled_out=True)
-        return profile
+        return outcome
+
+    @property
+    def _explains(self) -> bool:
+        return self.explains or not self.estimates
 
     def shown(self, path: str | Path) -> str:
         """A path as reports show it."""
@@ -81,18 +94,22 @@ class Measurer:
         release = releases.named(tools.get("defaults") or tools.get("triton-ascend", ""))
         return releases.loops_over_grid(release, launch.environment)
 
-    def _from_cache_or_backend(self, file: LaunchFile, rerun: Rerun | None) -> Profile:
-        launch = file.launch
-        key = cache.key(self.kernel.id, launch, self.backend)
-        if self.use_cache and (known := cache.get(self.workspace.cache, key, launch)):
+    def _from_cache_or_backend(self, file: LaunchFile, rerun: Rerun | None, key: str) -> Profile:
+        launch, workspace = file.launch, self.workspace
+        if self.use_cache and (known := cache.get(workspace.cache, key, launch)):
             return replace(self._with_shown_paths(known), cached=True)
         config = f", {label(launch.config)}" if launch.config else ""
         self.announce(f"profiling with {self.backend.name}{config}")
-        with self.workspace.profile_folder(folder_name(self.kernel.name, key)) as folder:
-            request = Request(launch, file.path, folder, self.timeout, rerun)
-            profile = self._with_shown_paths(self.backend.profile(request))
+        with workspace.profile_folder(folder_name(self.kernel.name, key)) as folder:
+            request = Request(
+                launch, file.path, folder, self.timeout, rerun, self._explains, workspace.compiled
+            )
+            profile = self.backend.profile(request)
+            if not self._explains:  # No report points to its files, and there may be thousands.
+                workspace.discard_profile(folder)
+            profile = self._with_shown_paths(profile)
         if self.use_cache:
-            cache.put(self.workspace.cache, key, launch, profile)
+            cache.put(workspace.cache, key, launch, profile)
         return profile
 
     def _locate(self, launch: Launch, file: str, line: int) -> diagnose.SourceLine:

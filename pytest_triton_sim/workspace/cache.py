@@ -43,9 +43,9 @@ class _CachedProfile:
     functions: tuple[Function, ...]
 
 
-def key(kernel_id: str, launch: Launch, backend: Backend) -> str:
-    code = own_code(*_PROFILING_CODE)
-    parts = [kernel_id, launch.digest(), backend.name, backend.soc, backend.toolchain, code]
+def key(kernel_id: str, launch: Launch, backend: Backend, explains: bool = True) -> str:
+    tools = backend.name, backend.soc, backend.toolchain, own_code(*_PROFILING_CODE)
+    parts = [kernel_id, launch.digest(), explains, *tools]
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()
 
 

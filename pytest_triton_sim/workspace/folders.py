@@ -46,6 +46,11 @@ class Workspace:
     def recordings(self) -> Path:
         return self.root / "recordings" / self.session
 
+    @property
+    def compiled(self) -> Path:
+        """Where launches that compile alike share their IR, until the session ends."""
+        return self.recordings / "compiled"
+
     @staticmethod
     def scratch_folders(root: Path) -> tuple[Path, ...]:
         """Where drivers and tools write, and so where no source file is looked for."""
@@ -82,8 +87,14 @@ class Workspace:
             (folder / STAMP).touch()
             yield folder
 
+    def discard_profile(self, folder: Path) -> None:
+        """Removes a folder that `profile_folder` gave."""
+        shutil.rmtree(folder, ignore_errors=True)
+        Path(f"{folder}.lock").unlink(missing_ok=True)
+
     def close(self) -> None:
-        """Drops this session's large tensors and keeps its logs, once no worker needs them."""
+        """Drops this session's IR and large tensors, once no worker needs them. Its logs stay."""
+        shutil.rmtree(self.compiled, ignore_errors=True)
         with contextlib.suppress(OSError):
             for blob in self.recordings.glob("*/*.bin"):
                 if blob.stat().st_size > 1024**2:
@@ -101,8 +112,7 @@ class Workspace:
         with contextlib.suppress(OSError):
             for folder in _over_limit(_stamped(self.root / "profiles"), MAX_PROFILE_BYTES):
                 if folder.stat().st_mtime < started:
-                    shutil.rmtree(folder, ignore_errors=True)
-                    Path(f"{folder}.lock").unlink(missing_ok=True)
+                    self.discard_profile(folder)
 
 
 def _stamped(parent: Path) -> list[Path]:

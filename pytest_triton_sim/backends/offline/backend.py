@@ -48,10 +48,18 @@ class OfflineBackend:
             raise NoProfile(Reason("bundling", why))
         folder = request.folder.absolute()
         folder.mkdir(parents=True, exist_ok=True)
-        log = folder / "offline.log"
+        log = folder / child_result.LOG
         launch_path, release = request.launch_path.absolute(), self.toolchain["defaults"]
-        order = str(folder), str(launch_path), self.soc, release, self.seeks_cures
-        ended = self._tree().run(order, timeout=request.timeout, log=log)
+        order = child_result.Order(
+            str(folder),
+            str(launch_path),
+            self.soc,
+            release,
+            self.seeks_cures and request.explains,
+            request.explains,
+            str(request.compiled.absolute()) if request.compiled else None,
+        )
+        ended = self._tree().run(codec.encode(order), timeout=request.timeout, log=log)
         try:
             result = codec.loads(
                 child_result.ChildResult, (folder / child_result.FILE).read_bytes()

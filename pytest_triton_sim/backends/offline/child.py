@@ -13,38 +13,35 @@ from pathlib import Path
 from pytest_triton_sim import chips
 from pytest_triton_sim.backends.offline import child_result
 from pytest_triton_sim.backends.offline.child_result import ChildResult
+from pytest_triton_sim.backends.offline.compile_once import compile_once
 from pytest_triton_sim.compiler import fitting, frontend, releases
 from pytest_triton_sim.compiler.bisheng import Compiled
 from pytest_triton_sim.compiler.failures import Refusal, tool_limit
 from pytest_triton_sim.compiler.ir.reader import read
 from pytest_triton_sim.estimator.costs import CostModel
-from pytest_triton_sim.estimator.explain import explain
+from pytest_triton_sim.estimator.explain import check, explain
 from pytest_triton_sim.estimator.walked import CompiledKernel, WalkedLaunch, walk_launch
-from pytest_triton_sim.launch import spec
+from pytest_triton_sim.launch import spec, values
 from pytest_triton_sim.model import Reason
 from pytest_triton_sim.system import codec, forks
 from pytest_triton_sim.system.files import write_atomically
 
 
-def profile(
-    launch_path: Path, soc: str, release: releases.Release, seeks_cures: bool = True
-) -> ChildResult:
+def profile(order: child_result.Order) -> ChildResult:
     """Compiles the launch, and estimates it from the IR."""
     stage = _enter("compiling")
     if problem := frontend.import_problem():
         return ChildResult(broken_toolchain=problem)
     try:
+        launch_path = Path(order.launch_path)
         launch = spec.load(launch_path)
-        try:
-            made = fitting.compile_to_fit(launch, soc, release, Path())
-        except Refusal as refusal:
-            if not seeks_cures:
-                raise
-            why = fitting.add_size_that_fits(refusal.reason, launch, soc, release, Path())
-            raise Refusal(why) from refusal
+        made = _compile(launch, order)
         stage = _enter("estimating")
-        chip = chips.CHIPS[soc]
-        result, trace = explain(walk(*made, launch, launch_path, chip), CostModel(chip))
+        chip = chips.CHIPS[order.soc]
+        walked = walk(*made, launch, launch_path, chip)
+        if not order.explains:
+            return ChildResult(check(walked, CostModel(chip)))
+        result, trace = explain(walked, CostModel(chip))
         if trace is None:
             return ChildResult(result)
         path = Path("timeline.json").absolute()
@@ -62,6 +59,19 @@ def profile(
         return ChildResult(reason=tool_limit(stage, f"{type(error).__name__}: {error}").reason)
 
 
+def _compile(launch: spec.Launch, order: child_result.Order) -> tuple[frontend.Lowered, Compiled]:
+    soc, release = order.soc, releases.RELEASES[order.release]
+    try:
+        if order.compiled:
+            return compile_once(launch, soc, release, Path(order.compiled), order.explains)
+        return fitting.compile_to_fit(launch, soc, release, Path())
+    except Refusal as refusal:
+        if not order.seeks_cures:
+            raise
+        why = fitting.add_size_that_fits(refusal.reason, launch, soc, release, Path())
+        raise Refusal(why) from refusal
+
+
 def walk(
     lowered: frontend.Lowered,
     compiled: Compiled,
@@ -70,9 +80,13 @@ def walk(
     chip: chips.Chip,
 ) -> WalkedLaunch:
     """Reads a launch's final IR, and lists its operations."""
+    arguments = (
+        launch.tensors.get(name) or values.unpack(launch.scalars[name], lambda _: None)
+        for name in lowered.parameters
+    )
     kernel = CompiledKernel(
         module=read(compiled.ir),
-        arguments=lowered.arguments,
+        arguments=tuple(arguments),
         loops_over_grid=releases.BLOCKS_IN_A_LOOP in lowered.flags,
         ub_bytes=compiled.ub_bytes,
         notes=compiled.notes,
@@ -98,12 +112,11 @@ def _enter(stage: str) -> str:
 def main() -> None:
     gc.set_threshold(100_000)  # A walk makes many small tuples and no cycles.
     frontend.import_problem()  # Imports Triton once, for all forks.
-    if forks.is_warm() and (order := forks.serve()):
-        folder, launch_path, soc, release, seeks_cures = order
-        os.chdir(folder)
-        os.environ["TRITON_CACHE_DIR"] = os.environ["TMPDIR"] = tempfile.tempdir = folder
-        result = profile(Path(launch_path), soc, releases.RELEASES[release], seeks_cures)
-        write_atomically(Path(child_result.FILE), codec.dumps(result))
+    if forks.is_warm() and (message := forks.serve()):
+        order = codec.decode(child_result.Order, message)
+        os.chdir(order.folder)
+        os.environ["TRITON_CACHE_DIR"] = os.environ["TMPDIR"] = tempfile.tempdir = order.folder
+        write_atomically(Path(child_result.FILE), codec.dumps(profile(order)))
     os._exit(0)  # Tearing down MLIR is slow, and can crash.
 
 

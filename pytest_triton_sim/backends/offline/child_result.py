@@ -1,4 +1,4 @@
-"""What the child tells the parent: its stage in the log as it goes, and a file at the end."""
+"""What the parent asks of the child, and its answer: stages in the log, and a file at the end."""
 
 from __future__ import annotations
 
@@ -7,7 +7,21 @@ from dataclasses import dataclass
 from pytest_triton_sim.model import Profile, Reason
 
 FILE = "outcome.json"
+LOG = "offline.log"
 STAGE = "== stage: "
+
+
+@dataclass(frozen=True)
+class Order:
+    """One launch to estimate. `Request` and `OfflineBackend` say what the fields mean."""
+
+    folder: str
+    launch_path: str
+    soc: str
+    release: str
+    seeks_cures: bool
+    explains: bool
+    compiled: str | None
 
 
 @dataclass(frozen=True)
