@@ -44,15 +44,45 @@ class Result(Protocol):
 
 
 def leading_case(row: KernelResult) -> Case | None:
-    """The case that stands for a row: one that cannot work, else the heaviest, else the worst."""
-    cases = row.cases
+    """The case that stands for a row: one that cannot work, else the largest, else the worst."""
+    cases = [case for case in row.cases if case.explained] or row.cases
     reliable = [case for case in cases if case.reliable]
     if blocked := [case for case in reliable if fault(case)]:
         return blocked[0]
     for candidates in (reliable, cases):
         if measured := [case for case in candidates if case.status in MEASURED]:
-            return max(measured, key=cost_key(measured))
-    return min(cases, key=lambda case: WORST_FIRST.index(case.status), default=None)
+            return _largest(measured)
+    return worst_case(cases) if cases else None
+
+
+def table_case(row: KernelResult) -> Case | None:
+    """The case that a row's line shows: the one that is in trouble, else the leading one."""
+    leading = leading_case(row)
+    if leading is None or fault(leading):
+        return leading
+    if row.status not in MEASURED and any(not each.is_marked for each in row.cases):
+        return worst_case(row.cases)
+    slower = [case for case in row.cases if case.explained and _slowdown(case) > 0]
+    if row.failures and slower:
+        return max(slower, key=_slowdown)
+    return leading
+
+
+def worst_case(cases: Sequence[Case]) -> Case:
+    """The case that gives a row its status."""
+    return min(cases, key=lambda case: (case.set_aside, WORST_FIRST.index(case.status)))
+
+
+def _largest(cases: Sequence[Case]) -> Case:
+    """The case with the largest tensor. Of those that a user chose, it is the heaviest."""
+    weigh = cost_key(cases)
+    if all(case.driver is None or case.is_marked for case in cases):
+        return max(cases, key=weigh)
+    return max(cases, key=lambda case: (case.elements, weigh(case)))
+
+
+def _slowdown(case: Case) -> float:
+    return (case.baseline and case.baseline.percent) or 0
 
 
 def cost_key(cases: Sequence[Case]) -> Callable[[Case], int]:

@@ -19,16 +19,6 @@ def settings_of(config: Config | None) -> set[tuple[str, str]]:
     return set((config or {}).items())
 
 
-def is_same(old: Config | None, new: Config | None) -> bool:
-    """Whether two may be one config.
-
-    A config names only the options in which a kernel's configs differ. So a new config may add
-    a name to the others, or take one away.
-    """
-    before, now = settings_of(old), settings_of(new)
-    return before <= now or now <= before
-
-
 def merit(result: Result) -> tuple[float, ...]:
     """Sorts the results of one launch's configs, the best first."""
     return (

@@ -47,8 +47,12 @@ class SearchLimits:
     max_cost_ratio: int = 64
     #: A variant up to this cost is quick, whatever its ratio to the cheapest.
     always_affordable_cost: int = 2**22
-    #: With large shapes, the large variants that are tried. Each is slow, but the largest may
-    #: fail, or launch another kernel.
+    #: By default, so many variants of a test's queue run. That takes most tests whole.
+    whole_test_variants: int = 8
+    #: More run while a dtype, a flag or an edge of the sizes is untried, up to this number. A
+    #: parameter that names models or holds objects can have hundreds of values.
+    max_default_variants: int = 32
+    #: The large variants that are tried in vain before smaller ones take their place. Each is slow.
     max_large_variants: int = 3
     #: With all shapes, the variants that run. Stacked parametrizations can make many thousands.
     max_all_variants: int = 512
@@ -70,9 +74,11 @@ class SearchLimits:
 
     # The launches of one run of a driver.
 
-    #: The distinct launches of one kernel that are stored and summed, as each must be measured. A
-    #: budget or a baseline lifts this limit.
-    max_launches: int = 32
+    #: The distinct launches of one kernel that are all stored and summed. Past it, only those are
+    #: stored that compile differently or are the largest. A budget or a baseline lifts this limit.
+    max_launches: int = 256
+    #: The same for the simulator and a device, which take seconds or minutes for each.
+    max_profiled_launches: int = 32
     #: The same, where each launch is stored with the values of all its tensors.
     max_launches_with_data: int = 4
     #: Launches that differ only in their values are told apart this many times. A loop over random

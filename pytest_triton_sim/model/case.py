@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal
 
@@ -41,6 +42,12 @@ class Driver:
     stopped: str | None = None
     #: How often it launched each kernel, by the kernel's id.
     kernels: dict[str, Count] = field(default_factory=dict)
+    #: The operator: the kernels and the project's functions that launched them, as `file::name`.
+    operator: tuple[str, ...] = ()
+    #: A hash of those, and of all the project's code that they use.
+    operator_digest: str | None = None
+    #: A hash of the rest of the code that the driver uses: its own, its fixtures and its constants.
+    setup_digest: str | None = None
 
 
 @dataclass(frozen=True)
@@ -69,6 +76,8 @@ class LaunchCost:
     config: str | None = None
     spread: Spread | None = None
     config_settings: Config | None = None
+    #: Whether the compiler or a device would refuse it, through the kernel's own fault.
+    rejected: bool = False
 
 
 @dataclass(frozen=True)
@@ -199,6 +208,14 @@ class Case:
     config_settings: Config | None = None
     #: If the id ends in `#2`, `#3` and so on to make it unique: the id without that number.
     numbered_from: str | None = None
+    #: Whether its bound, its lines and its causes were worked out. If not, it has only its cycles,
+    #: its work and its faults.
+    explained: bool = True
+    #: Whether the tools failed on this variant, and others stand for the kernel instead.
+    set_aside: bool = False
+    #: Whether an earlier case compiles alike and ends alike. The JSON report lists such cases
+    #: apart, as its row's `other_cases`.
+    is_other: bool = False
     #: When all configs were profiled, this case is the best one, and these are the rest.
     #: The JSON report lists the configs side by side instead, under one id.
     other_configs: tuple[Case, ...] = ()
@@ -209,6 +226,16 @@ class Case:
     def run_id(self) -> str:
         """Names the driver's run. Several cases of one kernel may share it."""
         return self.numbered_from or self.id
+
+    @property
+    def is_marked(self) -> bool:
+        """Whether a marker asked for it."""
+        return self.driver is not None and self.driver.marked
+
+    @property
+    def elements(self) -> int:
+        """The size of its largest tensor."""
+        return max((math.prod(tensor.shape) for tensor in self.tensors.values()), default=0)
 
     @property
     def launches_in_all(self) -> int:

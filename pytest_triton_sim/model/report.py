@@ -55,7 +55,7 @@ class KernelResult:
     name: str
     file: str
     line: Count
-    #: The status and the reason of its worst case.
+    #: The status and the reason of its worst case that is not set aside.
     status: Status
     reason: str = ""
     cases: tuple[Case, ...] = ()
@@ -132,6 +132,8 @@ class BaselineKernel:
     cases: tuple[Case, ...] = ()
     #: The ids of the cases that this run's choice of drivers left out.
     elsewhere: tuple[str, ...] = ()
+    #: The ids of the cases whose operator has the same code now as it had then.
+    unchanged: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -143,6 +145,8 @@ class Baseline:
     kernels: tuple[BaselineKernel, ...] = ()
     #: The baseline's version of the offline model, if that is not the run's.
     other_model: str | None = None
+    #: The kernels that vanished. New kernels that take their place are held to their cycles.
+    gone: tuple[BaselineKernel, ...] = ()
 
     @functools.cached_property
     def by_id(self) -> dict[str, BaselineKernel]:
@@ -167,6 +171,8 @@ class Gate:
     unselected: Count = 0
     #: How many of this run's cases the baseline has no measurement for.
     new: Count = 0
+    #: The values of `--triton-sim-allow`.
+    allow: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

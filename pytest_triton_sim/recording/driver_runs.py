@@ -2,19 +2,32 @@
 
 from __future__ import annotations
 
+import functools
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from pytest_triton_sim.discovery.digests import CodeDigests
 from pytest_triton_sim.discovery.marker import covers
+from pytest_triton_sim.gate.comparison import total
 from pytest_triton_sim.measure.measurement import LaunchFile
-from pytest_triton_sim.model import Case, Config, Driver, Kernel, Note, Status, TensorInfo
+from pytest_triton_sim.model import (
+    Case,
+    Config,
+    Driver,
+    Kernel,
+    LaunchCost,
+    Note,
+    Status,
+    TensorInfo,
+)
 from pytest_triton_sim.recording import reasons
+from pytest_triton_sim.recording.operator_code import split_code
 from pytest_triton_sim.recording.policy import cases
 from pytest_triton_sim.recording.policy.cases import CaseSource, SearchResult
-from pytest_triton_sim.recording.policy.launches import can_be_summed, kind_of
+from pytest_triton_sim.recording.policy.launches import are_too_many_to_profile
 from pytest_triton_sim.recording.recordings import Recordings
 from pytest_triton_sim.recording.rerun import Rerun
 from pytest_triton_sim.recording.steps import RecordedLaunch, Step, StepRun
@@ -45,6 +58,8 @@ class BaselineConfig:
 
     config: Config | None
     tensors: dict[str, TensorInfo]
+    #: What the launch took with it.
+    cycles: int | None = None
 
 
 @dataclass(frozen=True)
@@ -69,73 +84,130 @@ class DriverRun:
     needs_total: bool = False
     #: How the plugin set the run up, such as with a widened shape.
     notes: Sequence[Note] = ()
-    #: Configs to try first, so that the run is compared like with like.
+    #: The baseline's configs, which are tried too if the best one that is found is slower.
     baseline_configs: Sequence[BaselineConfig] = ()
     #: Whether the baseline's figure was timed on a device.
     baseline_is_from_board: bool = False
-    #: Whether a smaller launch may take its place if our tools cannot handle it.
-    allow_smaller: bool = False
+    #: What the baseline's run of this driver spent in the kernel.
+    baseline_total: int | None = None
+    #: Whether it is one of a test's queue, so that others may stand in if our tools fail on it.
+    is_queued: bool = False
 
 
-def largest_first(
-    recordings: Recordings,
-    kernel: Kernel,
-    search: SearchResult,
-    choice: CaseSource,
-    baseline: Sequence[Case],
-) -> Iterator[DriverRun]:
-    """Yields the run of a `choice`, and then ever smaller ones to try if that fails.
+@dataclass(frozen=True)
+class KernelRuns:
+    """Describes the runs that a search has chosen for one kernel."""
 
-    A marker's shape is halved and recorded only when the next run is asked for.
-    `baseline` has the kernel's cases in the baseline.
-    """
-    own = [old for old in baseline if cases.as_required(old).matches(choice.run.step)]
-    while True:
-        yield _describe(recordings, kernel, choice, own, baseline)
-        smaller = cases.after_timeout(choice, search.explored)
-        if smaller is None:
-            return
-        if isinstance(smaller, Step):
-            recording = recordings.record_step(choice.recording.candidate, smaller)
-            smaller = cases.largest(recording, recording.runs[-1], recordings.place(kernel))
-        choice = smaller
+    recordings: Recordings
+    kernel: Kernel
+    search: SearchResult
+    #: The kernel's cases in the baseline.
+    baseline: Sequence[Case]
+    digests: CodeDigests
 
+    def largest_first(self, choice: CaseSource) -> Iterator[DriverRun]:
+        """Yields the run of a `choice`, and then ever smaller ones to try if that fails.
 
-def _describe(
-    recordings: Recordings,
-    kernel: Kernel,
-    choice: CaseSource,
-    own_baseline: Sequence[Case],
-    baseline: Sequence[Case],
-) -> DriverRun:
-    run, step, place = choice.run, choice.run.step, recordings.place(kernel)
-    # A test's launch serves also for the kernels that its marker does not name.
-    is_budgeted = step.marker and covers(step.marker.kernels, kernel.id, kernel.name)
-    budget = step.budget if is_budgeted else None
-    has_total = any(cases.as_required(old).has_total for old in own_baseline)
-    needs_total = has_total or budget is not None
-    launches = _distinct_launches(recordings, choice, place)
-    total = max(run.ending.launches.get(place, 0), len(launches))
-    gap = _why_launches_may_be_missing(run)
-    if not can_be_summed([launch.count for launch in launches], total, needs_total):
-        launches, gap = launches[:1], Note("too-many-launches")
-    earlier = own_baseline or baseline
-    return DriverRun(
-        step.id,
-        launches,
-        _driver(recordings, choice),
-        no_launch=reasons.explain_run(run),
-        shape=step.shape,
-        max_cycles=budget,
-        timeout=step.marker.timeout if step.marker else None,
-        total=total,
-        gap=gap,
-        needs_total=needs_total,
-        notes=[step.note] if step.note else [],
-        baseline_configs=_configs_of(earlier),
-        baseline_is_from_board={old.evidence for old in earlier} == {"board"},
-        allow_smaller=recordings.shapes == "large" and not own_baseline and not step.marker,
-    )
+        A marker's shape is halved and recorded only when the next run is asked for.
+        """
+        recordings = self.recordings
+        own = [old for old in self.baseline if cases.as_required(old).matches(choice.run.step)]
+        # Where every run is a case, the other runs are tried in any event.
+        has_every_run = recordings.estimates and recordings.shapes != "small"
+        others = () if has_every_run else self.search.explored or [choice.recording]
+        while True:
+            yield self._describe(choice, own)
+            smaller = cases.after_timeout(choice, others)
+            if smaller is None:
+                return
+            if isinstance(smaller, Step):
+                recording = recordings.record_step(choice.recording.candidate, smaller)
+                smaller = cases.largest(recording, recording.runs[-1], self._place)
+            choice = smaller
+
+    @functools.cached_property
+    def _place(self) -> str:
+        return self.recordings.place(self.kernel)
+
+    @functools.cached_property
+    def _chosen(self) -> set[object]:
+        return {choice.launch_key for choice in self.search.choices}
+
+    def _describe(self, choice: CaseSource, own_baseline: Sequence[Case]) -> DriverRun:
+        run, step, kernel = choice.run, choice.run.step, self.kernel
+        # A test's launch serves also for the kernels that its marker does not name.
+        is_budgeted = step.marker and covers(step.marker.kernels, kernel.id, kernel.name)
+        budget = step.budget if is_budgeted else None
+        old_total = next((n for n in map(total, own_baseline) if n is not None), None)
+        needs_total = old_total is not None or budget is not None
+        launches = self._distinct_launches(choice)
+        count = max(run.ending.launches.get(self._place, 0), len(launches))
+        if not self.recordings.estimates and are_too_many_to_profile(len(launches), needs_total):
+            launches = launches[:1]
+        gap = _why_launches_may_be_missing(run)
+        if sum(launch.count for launch in launches) < count:
+            gap = Note("too-many-launches")
+        earlier = own_baseline or self.baseline
+        return DriverRun(
+            step.id,
+            launches,
+            self._driver(choice),
+            no_launch=reasons.explain_run(run),
+            shape=step.shape,
+            max_cycles=budget,
+            timeout=step.marker.timeout if step.marker else None,
+            total=count,
+            gap=gap,
+            needs_total=needs_total,
+            notes=[step.note] if step.note else [],
+            # A budget must not come to hold because there is a baseline.
+            baseline_configs=_configs_of(earlier) if budget is None else (),
+            baseline_is_from_board={old.evidence for old in earlier} == {"board"},
+            baseline_total=old_total,
+            is_queued=self.recordings.shapes != "small" and not step.marker,
+        )
+
+    def _driver(self, choice: CaseSource) -> Driver:
+        step, ending, ids = choice.run.step, choice.run.ending, self.recordings.kernel_ids
+        stopped = None
+        if ending.outcome != "passed":
+            how = _STOPPED.get(ending.outcome, ending.outcome)
+            stopped = f"{how}: {ending.reason}".rstrip(": ")
+        code = split_code(choice.run, choice.recording.candidate, self.digests)
+        return Driver(
+            step.function or step.id,
+            choice.recording.candidate.kind,
+            step.parameters,
+            step.digest,
+            marked=step.marker is not None,
+            stopped=stopped,
+            kernels={ids[place]: n for place, n in ending.launches.items() if place in ids},
+            operator=code.operator,
+            operator_digest=code.operator_digest,
+            setup_digest=code.setup_digest,
+        )
+
+    def _distinct_launches(self, choice: CaseSource) -> list[DistinctLaunch]:
+        """The run's launches of the kernel: the chosen one, and then the others, smallest first."""
+        run, chosen = choice.run, choice.launch
+        counts = dict.fromkeys(run.recorded, 1)  # A crash leaves no counts.
+        counts.update(zip(run.recorded, run.ending.repeats, strict=False))
+        by_signature: Counter[int] = Counter()
+        for launch, count in counts.items():
+            by_signature[launch.signature] += count
+        job = self.recordings.job(choice.recording.candidate)
+        launches = sorted(run.launches_of(self._place), key=lambda x: (x != chosen, x.elements))
+        return [
+            DistinctLaunch(
+                launch,
+                [LaunchFile(Path(choice.recording.folder, name)) for name in launch.files],
+                counts[launch],
+                by_signature[launch.signature],
+                has_own_case=launch != chosen and (choice.run_key, launch.files) in self._chosen,
+                rerun=Rerun(job, run, launch, self.recordings.folder),
+            )
+            for launch in launches
+        ]
 
 
 def _why_launches_may_be_missing(run: StepRun) -> Note | None:
@@ -146,49 +218,10 @@ def _why_launches_may_be_missing(run: StepRun) -> Note | None:
 
 def _configs_of(baseline: Sequence[Case]) -> list[BaselineConfig]:
     """The configs of the launches that the cases show, and then of those that they sum."""
-    found = [BaselineConfig(old.config_settings, old.tensors) for old in baseline]
-    for old in baseline:
-        summed = old.spent.distinct if old.spent else ()
-        found += [BaselineConfig(each.config_settings, each.tensors) for each in summed]
-    return found
-
-
-def _driver(recordings: Recordings, choice: CaseSource) -> Driver:
-    step, ending, ids = choice.run.step, choice.run.ending, recordings.kernel_ids
-    stopped = None
-    if ending.outcome != "passed":
-        stopped = f"{_STOPPED.get(ending.outcome, ending.outcome)}: {ending.reason}".rstrip(": ")
-    return Driver(
-        step.function or step.id,
-        choice.recording.candidate.kind,
-        step.parameters,
-        step.digest,
-        marked=step.marker is not None,
-        stopped=stopped,
-        kernels={ids[place]: count for place, count in ending.launches.items() if place in ids},
-    )
-
-
-def _distinct_launches(
-    recordings: Recordings, choice: CaseSource, place: str
-) -> list[DistinctLaunch]:
-    """The run's launches of the kernel: the chosen one, and then the others, smallest first."""
-    run, chosen = choice.run, choice.launch
-    counts = dict.fromkeys(run.recorded, 1)  # A crash leaves no counts.
-    counts.update(zip(run.recorded, run.ending.repeats, strict=False))
-    by_signature: Counter[int] = Counter()
-    for launch, count in counts.items():
-        by_signature[launch.signature] += count
-    shows_each_kind = recordings.shapes == "all" and not run.step.marker
-    job = recordings.job(choice.recording.candidate)
+    summed = [each for old in baseline if old.spent for each in old.spent.distinct]
+    launches: list[Case | LaunchCost] = [*baseline, *summed]
     return [
-        DistinctLaunch(
-            launch,
-            [LaunchFile(Path(choice.recording.folder, name)) for name in launch.files],
-            counts[launch],
-            by_signature[launch.signature],
-            has_own_case=bool(shows_each_kind and chosen and kind_of(launch) != kind_of(chosen)),
-            rerun=Rerun(job, run, launch, recordings.folder),
-        )
-        for launch in sorted(run.launches_of(place), key=lambda x: (x != chosen, x.elements))
+        BaselineConfig(each.config_settings, each.tensors, each.cycles)
+        for each in launches
+        if each.config_settings is not None
     ]

@@ -51,6 +51,8 @@ class Recordings:
     only: Mapping[str, tuple[str, ...]]
     #: True for the simulator, which may crash on more programs than the chip has cores.
     prefers_small_grids: bool
+    #: Whether launches are estimated, and not run.
+    estimates: bool = True
 
     @property
     def folder(self) -> Path:
@@ -69,6 +71,7 @@ class Recordings:
             same_named,
             self.shapes,
             self.prefers_small_grids,
+            self.estimates,
         )
         found = carry_out(cases.search(query), lambda order: self.record(*order))
         return replace(found, unchecked=count_unchecked(query, found) if found.choices else 0)
@@ -179,7 +182,8 @@ class Recordings:
         for case in map(cases.as_required, earlier):
             if file := self.file_for(case):
                 yield file, Want(case=case)
-        if not markers and not earlier:
+        only_budgets = not any(marker.chooses_cases for marker in markers)
+        if not markers or (only_budgets and self.shapes != "small"):
             want = Want(place=self.place(kernel), shapes=self.shapes)
             candidates = files.candidates_of(kernel, self.kernels, self.plan)
             likely = files.likely_files(candidates) if len(self.selected) > 1 else candidates[:1]

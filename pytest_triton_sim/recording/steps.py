@@ -152,6 +152,9 @@ class RecordedLaunch:
     specialization: str = ""
     #: Other ways in which the driver's run differed from a real one. They raise no doubt.
     notes: tuple[Note, ...] = field(default=(), hash=False)
+    #: The place of each of the project's functions that led to it, the innermost first.
+    #: Line 0 is a module's own code.
+    callers: tuple[str, ...] = ()
 
     @property
     def guess(self) -> Note | None:
@@ -257,6 +260,13 @@ class FoundMarker:
     function: str
     index: int
     max_cycles: int | None
+    #: Whether it sets the sizes of its test.
+    has_shape: bool = False
+
+    @property
+    def chooses_cases(self) -> bool:
+        """Whether it says which launches matter. A budget alone only adds a check."""
+        return self.has_shape or self.max_cycles is None
 
 
 @dataclass(frozen=True)

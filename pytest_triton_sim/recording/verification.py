@@ -55,7 +55,7 @@ def _runs_by_driver(
     """The runs that launched the kernel, by their driver. The smallest come first."""
     own = [choice.recording for choice in search.choices]
     files: list[Recording] = [*search.explored]
-    if not files:  # A marker or a baseline chose the cases, and no other test has run.
+    if not files:  # A marker chose the cases, and no other test has run.
         candidates = dict.fromkeys(each.candidate for each in own)
         files = [recordings.record(each, Want(place=place)) for each in candidates]
     runs = [

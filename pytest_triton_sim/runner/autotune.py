@@ -10,8 +10,10 @@ from typing import Literal
 
 from pytest_triton_sim.diagnosis.cases import blocker
 from pytest_triton_sim.diagnosis.configs import merit, settings_of
+from pytest_triton_sim.gate.pairing import are_same_tensors
 from pytest_triton_sim.measure.measurement import LaunchFile, Measurement
 from pytest_triton_sim.measure.measurer import Measurer
+from pytest_triton_sim.model import Config
 from pytest_triton_sim.recording.driver_runs import BaselineConfig, DistinctLaunch
 from pytest_triton_sim.recording.steps import MADE_UP_INPUTS, UNCOMPUTED_INPUTS, RecordedLaunch
 from pytest_triton_sim.runner.limits import LIMITS
@@ -41,6 +43,11 @@ class ConfigChoice:
             return False
         return self.method == "fastest" or _another_config_may_work(self.best)
 
+    def with_best(self, best: Measurement) -> ConfigChoice:
+        """The same choice, with another measurement of its best config."""
+        tried = tuple(best if each is self.best else each for each in self.tried)
+        return replace(self, tried=tried, best=best)
+
 
 def choose_config(
     launch: DistinctLaunch,
@@ -56,22 +63,24 @@ def choose_config(
         return measurer.measure(file, rerun, is_doubtful)
 
     files = list(launch.files)
-    in_baseline = _index_in_baseline(files, baseline)
-    if in_baseline is not None:
-        files.insert(0, files.pop(in_baseline))
-    tried = {0: measure(files[0])}
-
-    keeps_baseline = in_baseline is not None and tried[0].status != "failed"
     # A device has run its own autotuner, and the simulator is too slow to stand in for one.
-    may_search = measurer.estimates and files[0].launch.inputs != "device"
+    was_tuned = files[0].launch.inputs == "device"
     method: Method = "first"
     if all_configs:
         method = "all"
-    elif may_search and len(files) > 1 and not keeps_baseline:
+    elif measurer.estimates and not was_tuned and len(files) > 1:
         method, files = "fastest", _compiled_differently(files)
 
+    tried = {0: measure(files[0])}
     while (index := _NEXT_CONFIG[method](files, tried)) is not None:
         tried[index] = measure(files[index])
+
+    # No search is complete. A kernel is slower only if no config that it may run with keeps up.
+    if old := _in_baseline(files, baseline):
+        rest = _spread(files) if method == "first" and not was_tuned else []
+        for index in (*_find_config(files, old.config), *rest):
+            if index not in tried and _is_slower(tried, old):
+                tried[index] = measure(files[index])
     in_order = tuple(tried[index] for index in sorted(tried))
     return ConfigChoice(launch, method, in_order, _pick(in_order, method), len(files))
 
@@ -84,21 +93,36 @@ def _is_doubtful(recorded: RecordedLaunch, measurer: Measurer) -> bool:
     return not measurer.estimates and {MADE_UP_INPUTS, UNCOMPUTED_INPUTS} <= kinds
 
 
-def _index_in_baseline(
+def _in_baseline(
     files: Sequence[LaunchFile], baseline: Sequence[BaselineConfig]
-) -> int | None:
-    """Which file has the config that the baseline used, if that config is still there."""
-    if len(files) < 2 or not baseline:
+) -> BaselineConfig | None:
+    """The baseline's launch on the same tensors, if there are configs to choose from."""
+    if len(files) < 2:
         return None
     tensors = files[0].tensors
-    for old in sorted(baseline, key=lambda old: old.tensors != tensors):
-        # A config names only the options in which the kernel's configs differ. So a new config
-        # may add a name to the others, or take one away.
-        for matches in (operator.eq, operator.le, operator.ge):
-            for index, file in enumerate(files):
-                if matches(settings_of(old.config), settings_of(file.launch.config)):
-                    return index
-    return None
+    alike = (old for old in baseline if are_same_tensors(old.tensors, tensors))
+    return next((old for old in alike if old.cycles is not None), None)
+
+
+def _find_config(files: Sequence[LaunchFile], config: Config | None) -> list[int]:
+    """The index of the file that has a config, or nothing if the config is gone."""
+    # A config names only the options in which the kernel's configs differ. So a new config may
+    # add a name to the others, or take one away.
+    for matches in (operator.eq, operator.le, operator.ge):
+        for index, file in enumerate(files):
+            if matches(settings_of(config), settings_of(file.launch.config)):
+                return [index]
+    return []
+
+
+def _is_slower(tried: Tried, old: BaselineConfig) -> bool:
+    """Whether no config so far is as fast as the baseline's, and another may be."""
+    if any(each.status == "timeout" for each in tried.values()):
+        return False
+    best = min(tried.values(), key=merit)
+    if best.cycles is None:
+        return _another_config_may_work(best)
+    return best.cycles > (old.cycles or 0)
 
 
 def _compiled_differently(files: Sequence[LaunchFile]) -> list[LaunchFile]:
@@ -145,10 +169,13 @@ def _next_toward_fastest(files: Sequence[LaunchFile], tried: Tried) -> int | Non
 
 
 def _next_of_spread(files: Sequence[LaunchFile], tried: Tried) -> int | None:
-    """The next of a few configs that are spread evenly from the first to the last."""
+    return next((index for index in _spread(files) if index not in tried), None)
+
+
+def _spread(files: Sequence[LaunchFile]) -> list[int]:
+    """The indices of a few configs, spread evenly from the first to the last."""
     gaps = LIMITS.spread_configs - 1
-    spread = [round(step * (len(files) - 1) / gaps) for step in range(gaps + 1)]
-    return next((index for index in spread if index not in tried), None)
+    return [round(step * (len(files) - 1) / gaps) for step in range(gaps + 1)]
 
 
 _NEXT_CONFIG: dict[Method, Callable[[Sequence[LaunchFile], Tried], int | None]] = {

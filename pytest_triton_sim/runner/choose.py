@@ -54,8 +54,13 @@ class Try:
     def is_beyond_the_tools(self) -> bool:
         """Whether it has no figure to trust, through no fault of the kernel."""
         if self.failure:
-            return self.failure.kind == "tool-limit" or self.failure.stage == "estimating"
+            is_limit = self.failure.kind == "tool-limit" or self.failure.stage == "estimating"
+            return is_limit or self.is_too_large
         return self.best is not None and not self.best.reliable and not fault(self.best)
+
+    @property
+    def size(self) -> int:
+        return self.configs.launch.recorded.elements if self.configs else 0
 
 
 @dataclass(frozen=True)
@@ -80,6 +85,11 @@ class Choice:
     @property
     def is_shrunk(self) -> bool:
         return bool(self.too_large) and self.shown.is_measured
+
+    @property
+    def cycles(self) -> int:
+        """The cycles of all the run's launches that were measured."""
+        return sum(each.launch.count * (each.best.cycles or 0) for each in self.summed)
 
 
 def choose(
@@ -107,11 +117,24 @@ def choose(
     choice = _settle(tries, measurer)
 
     failure = tries[0] if tries[0].is_too_large else None
-    if choice.shown.is_measured and not choice.is_shrunk:
+    if choice.shown.configs and not choice.too_large:
         choice, failure = _add_other_launches(choice, all_configs, can_fall_back=bool(board))
     if board and failure:
         return replace(choose([failure.run], board, None, all_configs), simulator_failure=failure)
     return choice
+
+
+def explain(choice: Choice) -> Choice:
+    """The choice, with the causes of its shown launch. That launch is not compiled again."""
+    run, configs = choice.shown.run, choice.shown.configs
+    if configs is None or configs.best.is_explained or choice.shown.timed_out:
+        return choice
+    timeout = run.timeout or choice.measurer.timeout
+    measurer = replace(choice.measurer, timeout=timeout, explains=True)
+    best = measurer.measure(configs.best.file, is_doubtful=configs.best.is_doubtful)
+    if best.status != configs.best.status:  # The causes took too long. The cycles still stand.
+        return choice
+    return replace(choice, shown=Try(run, configs.with_best(best)))
 
 
 def _measure(
@@ -124,12 +147,7 @@ def _measure(
 
 
 def _wants_smaller(tries: Sequence[Try], board: Measurer | None) -> bool:
-    first, last = tries[0], tries[-1]
-    if len(tries) > LIMITS.retries:
-        return False
-    if first.is_too_large:
-        return board is None and last.is_too_large
-    return first.run.allow_smaller and first.is_beyond_the_tools and not last.is_reliable
+    return len(tries) <= LIMITS.retries and board is None and tries[-1].is_too_large
 
 
 def _next_smaller(runs: Iterator[DriverRun], failed: Try) -> DriverRun | None:
@@ -151,8 +169,6 @@ def _settle(tries: Sequence[Try], measurer: Measurer) -> Choice:
         return Choice(last, measurer, too_large=tuple(tries[:-1]))
     if first.is_too_large:
         return Choice(first, measurer, too_large=tuple(tries))
-    if last is not first and last.is_reliable:
-        return Choice(last, measurer, left_out=first)
     return Choice(first, measurer)
 
 
@@ -167,28 +183,41 @@ def _add_other_launches(
         affordable = [each for each in others if each.recorded.elements <= own.recorded.elements]
         if len(affordable) < len(others):
             others, gap = affordable, Note("larger-not-simulated")
+    if not (profile or choice.measurer.estimates):
+        others = []  # The case has failed, and each launch is dear.
     tries, too_large = [choice.shown], None
+    measurer = replace(choice.measurer, explains=all_configs and choice.measurer.explains)
     for launch in others:
-        tries.append(_measure(run, launch, choice.measurer, all_configs))
+        tries.append(_measure(run, launch, measurer, all_configs))
         if tries[-1].is_too_large:
             too_large = tries[-1]
             if can_fall_back or too_large.timed_out:
                 break  # The rest are no smaller.
     summed = tuple(each.configs for each in tries if each.configs)
-    shown = Try(run, _most_telling(summed, has_budget=run.max_cycles is not None))
-    return replace(choice, shown=shown, summed=summed, gap=gap), too_large
+    shown = _most_telling(tries)
+    is_replaced = shown is not choice.shown and shown.is_reliable and not choice.shown.is_reliable
+    left_out = choice.shown if is_replaced and choice.shown.is_beyond_the_tools else None
+    return replace(choice, shown=shown, summed=summed, gap=gap, left_out=left_out), too_large
 
 
-def _most_telling(summed: Sequence[ConfigChoice], has_budget: bool) -> ConfigChoice:
+def _most_telling(tries: Sequence[Try]) -> Try:
     """The launch to show: under a budget the worst, and else the first unless one cannot work."""
-    launches = [each for each in summed if not each.launch.has_own_case]
-    if has_budget:
-        return max(launches, key=lambda each: _badness(each.best))
-    for find in (blocker, fault):
-        for each in launches:
-            if find(each.best):
+    run = tries[0].run
+    launches = [
+        (each, each.configs.best)
+        for each in tries
+        if each.configs and not each.configs.launch.has_own_case
+    ]
+    if run.max_cycles is not None:
+        return max(launches, key=lambda pair: _badness(pair[1]))[0]
+    for is_telling in (blocker, lambda best: best.is_rejected, fault):
+        for each, best in launches:
+            if is_telling(best):
                 return each
-    return launches[0]
+    if run.is_queued and tries[0].is_beyond_the_tools:
+        reliable = (each for each, _ in launches if each.is_reliable)
+        return max(reliable, key=lambda each: each.size, default=tries[0])
+    return tries[0]
 
 
 def _badness(measurement: Measurement) -> tuple[bool, bool, int]:

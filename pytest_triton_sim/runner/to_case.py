@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
-from pytest_triton_sim.diagnosis import configs, diagnose, wording
+from pytest_triton_sim.diagnosis import configs, diagnose, rules, wording
 from pytest_triton_sim.diagnosis.notes import word_failure, word_note
 from pytest_triton_sim.launch import values
 from pytest_triton_sim.launch.spec import Launch
@@ -72,7 +72,17 @@ def _case(
         tuned=tuned,
         notes=_word_each_once([*notes, *run_notes]),
     )
-    return _with_measurement(case, measurement) if measurement else case
+    if measurement is None:
+        return case
+    case = _with_measurement(case, measurement)
+    return case if measurement.is_explained else _without_diagnosis(case)
+
+
+def _without_diagnosis(case: Case) -> Case:
+    """Drops what only a diagnosis needs. A kernel may have hundreds of such cases."""
+    kept = (*rules.FAULTS, "degenerate-launch")
+    findings = tuple(found for found in case.findings if found.rule in kept)
+    return replace(case, explained=False, cube=None, vector=None, hot_lines=(), findings=findings)
 
 
 def _with_measurement(case: Case, measurement: Measurement) -> Case:
@@ -206,6 +216,7 @@ def _launch_cost(chosen: ConfigChoice) -> LaunchCost:
         config=_config_label(best.launch),
         config_settings=best.launch.config,
         spread=profile.timing.spread if profile and profile.timing else None,
+        rejected=best.is_rejected,
     )
 
 

@@ -91,8 +91,7 @@ def _choices(
         want: Want, cases: Sequence[Any], sizes: list[int], kind: str, where: str = ""
     ) -> Iterator[tuple[int, Step]]:
         observer.journal.write(listed=ListedTest(f"{file}::ModelNew", None, len(cases)))
-        indices, why = choose_inputs(want, file, cases, sizes)
-        for index in indices:
+        for index, why in choose_inputs(want, file, cases, sizes).items():
             note = Note(f"{why}-{kind}", {"number": index + 1, "count": len(cases), "where": where})
             yield index, replace(generated_step(file, cases[index], index + 1), note=note)
 

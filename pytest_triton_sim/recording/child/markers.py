@@ -36,7 +36,9 @@ def survey(tests: list[Items], observer: Observer) -> None:
                 journal.write(problem=f"{where}: wrong triton_sim marker: {marker}")
             else:
                 test, budget = id_of_test(first), marker.max_cycles
-                found = FoundMarker(str(file), where, marker.kernels, test, index, budget)
+                found = FoundMarker(
+                    str(file), where, marker.kernels, test, index, budget, bool(marker.shape)
+                )
                 journal.write(marker=found)
 
 

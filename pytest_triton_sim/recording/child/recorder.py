@@ -35,6 +35,7 @@ from pytest_triton_sim.recording.steps import (
     RecordedLaunch,
     Step,
     StepRun,
+    place_key,
 )
 from pytest_triton_sim.standin import callers, guesses, lacks, taint
 from pytest_triton_sim.system.files import DISK_FAULTS, unwritable
@@ -57,6 +58,8 @@ class Recorder(Observer):
         self._asserted: set[str] = set()
         #: The index of each of the step's recorded launches, by place and signature, then values.
         self._seen: dict[tuple[str, object], dict[object, int]] = {}
+        #: The real path of each file of code that has been seen, if it is the project's.
+        self._project_files: dict[str, str | None] = {}
 
     def launch(self, call: Call, execute: Execute, alternatives: Alternatives) -> Any:
         from pytest_triton_sim.standin import execution  # It imports torch.
@@ -179,9 +182,27 @@ class Recorder(Observer):
             return first_alike
         files = self._save(run, call, alternatives)
         doubts = _doubts(run.step, call, files.values(), guess)
-        self.journal.write(recorded=replace(recorded, files=tuple(files), doubts=doubts))
+        recorded = replace(recorded, files=tuple(files), doubts=doubts, callers=self._callers())
+        self.journal.write(recorded=recorded)
         self._seen.setdefault(key, known)[values] = index
         return index
+
+    def _callers(self) -> tuple[str, ...]:
+        """The places of the project's functions that are running, the innermost first."""
+        codes = (f.f_code for f in callers.stack() if not callers.is_plugin(f.f_globals))
+        places = (
+            place_key(file, 0 if code.co_name == "<module>" else code.co_firstlineno)
+            for code in codes
+            if (file := self._project_file(code.co_filename))
+        )
+        return tuple(dict.fromkeys(places))
+
+    def _project_file(self, name: str) -> str | None:
+        if name not in self._project_files:
+            real = os.path.realpath(name)
+            is_own = name.endswith(".py") and self.job.setup.owns(real)
+            self._project_files[name] = real if is_own else None
+        return self._project_files[name]
 
     def _save(self, run: StepRun, call: Call, alternatives: Alternatives) -> dict[str, spec.Launch]:
         """Saves the launch under each autotune config that may be measured; returns the files."""

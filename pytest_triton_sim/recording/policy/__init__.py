@@ -10,7 +10,8 @@ The parent process asks:
 A driver's process asks:
 
 - `tests.py` which step to run next. For a kernel without a marker, that applies the strategies of
-  `variant_search.py`. `variants.py` compares variants, and `variant_steps.py` builds their steps.
+  `variant_search.py`. `queue.py` orders a test's variants, `variants.py` compares them, and
+  `variant_steps.py` builds their steps.
 - `generated.py` which inputs a generated operator gets.
 - `launches.py` which launches to store.
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Collection, Generator, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
@@ -41,6 +40,8 @@ class KernelQuery:
     shapes: Shapes = "small"
     #: True for the simulator, which may crash on more programs than the chip has cores.
     prefers_small_grids: bool = False
+    #: Whether launches are estimated, which is quick enough to give every run a case.
+    estimates: bool = True
 
 
 @dataclass(frozen=True)
@@ -57,6 +58,16 @@ class CaseSource:
     @property
     def size(self) -> int:
         return self.launch.elements if self.launch else 0
+
+    @property
+    def run_key(self) -> tuple[object, ...]:
+        """Identifies its run, which several wants may have asked for."""
+        step = self.run.step
+        return self.recording.folder, step.id, step.test, step.marker_index
+
+    @property
+    def launch_key(self) -> tuple[object, ...]:
+        return self.run_key, self.launch and self.launch.files
 
 
 @dataclass(frozen=True)
@@ -78,59 +89,55 @@ class SearchResult:
 def search(query: KernelQuery) -> Generator[tuple[Candidate, Want], Recording, SearchResult]:
     """Yields the files to record, each with what is wanted of it, and returns the cases.
 
-    Each marker and each of the baseline's cases gives a case. Without these, the best launch
-    of the candidate files does, or with `all` shapes the best of each kind.
+    Each marker gives a case, and so do the launches of the candidate files, unless a marker has
+    chosen. The baseline's cases are added last, so that a baseline never makes a run check less.
     """
     required: list[Recording] = []
-    marked: list[CaseSource] = []
+    choices: list[CaseSource] = []
+    has_chosen = False
     for marker, marked_file in query.markers.items():
         recording = yield marked_file, Want(marker=(marker.function, marker.index))
         required.append(recording)
-        marked += _choose_for_marker(recording, marker, query)
+        marked = _choose_for_marker(recording, marker, query)
+        has_chosen |= bool(marked) and (marker.chooses_cases or query.shapes == "small")
+        choices += marked
 
-    choices = list(marked)
-    lost: list[Case] = []  # The baseline's cases whose driver is gone.
+    explored: list[Recording] = []
+    while not has_chosen and (
+        file := next_file(query.place, query.candidates, explored, query.shapes)
+    ):
+        recording = yield file, Want(place=query.place, shapes=query.shapes)
+        explored.append(recording)
+    found = sorted(_choices_in_files(explored, query.place), key=lambda each: _rank(each, query))
+    choices += _choose_unmarked(found, choices, query)
+
     for old, file in query.baseline:
-        case = as_required(old)
-        if any(case.matches(choice.run.step) for choice in marked):
+        if _is_covered(old, choices):
             continue
         choice = None
         if file:
-            recording = yield file, Want(case=case)
+            recording = yield file, Want(case=as_required(old))
             required.append(recording)
             choice = _choose_for_baseline(recording, old, query, choices)
-        if choice is None:
-            lost.append(old)
-        elif not any(choice.run is each.run and choice.launch is each.launch for each in choices):
+        choice = choice or _find_successor(old, found)
+        if choice and all(choice.launch_key != each.launch_key for each in choices):
             choices.append(choice)
-    if marked or (choices and not lost and query.shapes != "all"):
-        return SearchResult(choices, required)
-
-    explored: list[Recording] = []
-    while file := next_file(query.place, query.candidates, explored, query.shapes):
-        recording = yield file, Want(place=query.place, shapes=query.shapes)
-        explored.append(recording)
-    found = _choices_in_files(explored, query.place)
-    found.sort(key=lambda each: (_successor_rank(each, lost), _rank(each, query)))
-    if query.shapes == "all":
-        choices += _one_of_each_kind(found, choices)
-    else:
-        choices += [each for each in found if all(each.run is not c.run for c in choices)][:1]
-    return SearchResult(choices, required, explored, len(query.candidates) > LIMITS.max_files)
+    has_untried_files = not has_chosen and len(query.candidates) > LIMITS.max_files
+    return SearchResult(choices, required, explored, has_untried_files)
 
 
 def after_timeout(choice: CaseSource, explored: Sequence[Recording]) -> CaseSource | Step | None:
     """What to try after a case timed out.
 
-    It is the next smaller launch that was recorded. If there is none, it is the step to record with
-    its marker's shape halved. It is None if the shape cannot be halved either.
+    It is the next smaller launch of its run, or of the `explored` files. If there is none, it is
+    the step to record with its marker's shape halved. It is None if that cannot be halved either.
     """
     step, marker = choice.run.step, choice.run.step.marker
     if choice.launch is not None:
-        if marker:
+        if marker or not explored:
             others = _choices_in_run(choice.recording, choice.run, choice.launch.place)
         else:
-            others = _choices_in_files(explored or [choice.recording], choice.launch.place)
+            others = _choices_in_files(explored, choice.launch.place)
         if smaller := [other for other in others if other.size < choice.size]:
             return max(smaller, key=lambda each: each.size)
     can_halve = marker and marker.shape and marker.halved(step.shape) != step.shape
@@ -172,6 +179,44 @@ def _means_other_kernels(recording: Recording, marker: FoundMarker, query: Kerne
     return query.place not in recording.goals and not others.isdisjoint(recording.goals)
 
 
+def _choose_unmarked(
+    found: Sequence[CaseSource], marked: Sequence[CaseSource], query: KernelQuery
+) -> list[CaseSource]:
+    """The cases among the launches that were `found`, which come with the best first."""
+    if query.shapes == "small":
+        return list(found[:1])
+    taken = {each.run_key for each in marked}
+    as_written = [each for each in found if not each.run.step.widened]
+    left = [each for each in as_written or found if each.run_key not in taken]
+    of_each_kind = _firsts(left, lambda each: each.launch and kind_of(each.launch))
+    if not query.estimates:
+        return of_each_kind
+    # A case answers for all the launches of its run. With `all`, each kind is shown as well.
+    chosen = _firsts(left, lambda each: each.run_key)
+    if query.shapes == "all":
+        chosen += of_each_kind
+    keys = {each.launch_key for each in chosen}
+    return [each for each in left if each.launch_key in keys]
+
+
+def _firsts(choices: Sequence[CaseSource], key: Callable[[CaseSource], object]) -> list[CaseSource]:
+    """The first choice for each value of `key`."""
+    firsts: dict[object, CaseSource] = {}
+    for each in choices:
+        firsts.setdefault(key(each), each)
+    return list(firsts.values())
+
+
+def _is_covered(old: Case, choices: Sequence[CaseSource]) -> bool:
+    """Whether one of the choices can be compared with a baseline's case."""
+    case = as_required(old)
+    return any(
+        case.matches(each.run.step)
+        and (case.has_total or each.run.step.marker or each.size == old.elements)
+        for each in choices
+    )
+
+
 def _choose_for_baseline(
     recording: Recording, old: Case, query: KernelQuery, taken: Sequence[CaseSource]
 ) -> CaseSource | None:
@@ -179,8 +224,8 @@ def _choose_for_baseline(
     case, place = as_required(old), query.place
 
     def likeness(choice: CaseSource) -> tuple[object, ...]:
-        is_taken = any(choice.launch is each.launch for each in taken)
-        return is_taken, choice.size != _size_of(old), _rank(choice, query)
+        is_taken = any(choice.launch_key == each.launch_key for each in taken)
+        return is_taken, choice.size != old.elements, _rank(choice, query)
 
     own = (run for run in recording.runs if case.matches(run.step))
     if run := min(own, key=lambda run: run.step.id != case.id, default=None):
@@ -223,29 +268,12 @@ def _rank(choice: CaseSource, query: KernelQuery) -> tuple[float, ...]:
     return *drawbacks, -launch.elements, -launch.programs
 
 
-def _one_of_each_kind(
-    found: Sequence[CaseSource], chosen: Sequence[CaseSource]
-) -> list[CaseSource]:
-    """The first of each kind of launch that is not among the `chosen`."""
-    known = {kind_of(each.launch) for each in chosen if each.launch}
-    firsts: dict[object, CaseSource] = {}
-    for each in found:
-        if each.launch and kind_of(each.launch) not in known:
-            firsts.setdefault(kind_of(each.launch), each)
-    return list(firsts.values())
+def _find_successor(old: Case, found: Sequence[CaseSource]) -> CaseSource | None:
+    """The launch to compare with a baseline's case whose driver is gone.
 
-
-def _successor_rank(choice: CaseSource, lost: Sequence[Case]) -> int:
-    """The sort key of a launch as a replacement for one of the baseline's `lost` cases.
-
-    The same test under a new name comes first, and then any launch of the same size.
+    It is from the same test under a new name, or else any launch of the same size.
     """
-    step = choice.run.step
-    code = [(case.driver.digest, case.driver.parameters) for case in lost if case.driver]
-    if step.digest and (step.digest, step.parameters) in code:
-        return 0
-    return 1 if choice.size in map(_size_of, lost) else 2
-
-
-def _size_of(case: Case) -> int:
-    return max((math.prod(tensor.shape) for tensor in case.tensors.values()), default=0)
+    code = old.driver and old.driver.digest and (old.driver.digest, old.driver.parameters)
+    renamed = [each for each in found if (each.run.step.digest, each.run.step.parameters) == code]
+    same_size = (each for each in renamed or found if each.size == old.elements)
+    return next(same_size, renamed[0] if renamed else None)

@@ -53,12 +53,9 @@ def kind_of(launch: RecordedLaunch) -> tuple[str, bool]:
     return launch.specialization, launch.programs > MAX_PROGRAMS
 
 
-def can_be_summed(counts: Sequence[int], total: int, needs_total: bool) -> bool:
-    """Whether the stored launches account for all `total` launches, and are few enough to measure.
-
-    `counts` says how often the driver made each.
-    """
-    return sum(counts) >= total and (needs_total or len(counts) <= LIMITS.max_launches)
+def are_too_many_to_profile(distinct: int, needs_total: bool) -> bool:
+    """Whether the simulator or a device gets only one of a run's `distinct` launches."""
+    return distinct > LIMITS.max_profiled_launches and not needs_total
 
 
 def should_stop_script(launches: Counter[str], goals: Iterable[str]) -> bool:
@@ -73,11 +70,11 @@ def should_stop_test(
 ) -> bool:
     """Whether to stop a test that is in a long loop.
 
-    It runs on if a marker or a baseline needs it, or if it is some kernel's likeliest driver.
+    It runs on if a marker or a baseline's total needs it, or if it is a kernel's likeliest driver.
     """
     if launches <= LIMITS.long_loop_launches or step.kind != "test" or step.marker:
         return False
     is_likeliest = any(
         goal.is_first and (not goal.owners or step.owner in goal.owners) for goal in goals
     )
-    return not is_likeliest and not any(case.matches(step) for case in required)
+    return not is_likeliest and not any(case.has_total and case.matches(step) for case in required)

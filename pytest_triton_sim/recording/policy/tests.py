@@ -43,6 +43,11 @@ class CollectedTest:
     def owner(self) -> str:
         return self.variants[0].owner
 
+    @property
+    def unmarked(self) -> list[Variant]:
+        """Its variants that bear no marker, the cheapest first."""
+        return _cheapest_first([each for each in self.variants if not each.is_marked])
+
 
 def steps_for(
     want: Want, tests: Sequence[CollectedTest], goals: Mapping[str, KernelGoal], may_widen: bool
@@ -84,24 +89,29 @@ def _steps_for_kernel(
 
     If the file has no such test, it may still launch the kernel through a fixture or a computed
     name. Then its tests run in turn until one does.
+
+    Larger shapes go on from where small ones stop, so that they never check less.
     """
     own = [test for test in tests if test.owner in goal.owners]
-    for test in own or tests:
-        sizes = search.sizes()
-        if (sizes and not own) or (search.shapes == "small" and LIMITS.ideal_elements in sizes):
-            break
+
+    def look_for_launch(test: CollectedTest) -> Steps:
         for index in test.markers:
             yield from _steps_for_marker(test, index, search.runs)
-        variants = _cheapest_first([each for each in test.variants if not each.is_marked])
-        is_leading = test.owner in goal.leading
-        yield from search.try_cheap(variants, is_likely=bool(own) and goal.is_likely)
-        if is_leading and goal.is_likely:
-            yield from search.try_other_forms(variants)
-        if is_leading or search.sizes(variants):
-            if search.shapes == "large":
-                yield from search.try_large(variants)
-            elif search.shapes == "all":
-                yield from search.try_all(variants)
+        yield from search.try_cheap(test.unmarked, is_likely=bool(own) and goal.is_likely)
+        if test.owner in goal.leading and goal.is_likely:
+            yield from search.try_other_forms(test.unmarked)
+
+    for test in own or tests:
+        sizes = search.sizes()
+        if (sizes and not own) or LIMITS.ideal_elements in sizes:
+            break
+        yield from look_for_launch(test)
+    if search.shapes != "small":
+        for test in own or tests:
+            yield from look_for_launch(test)
+            if test.owner in goal.leading or search.sizes(test.unmarked):
+                yield from search.try_queue(test.unmarked)
+                yield from search.try_large(test.unmarked)
     if may_widen and goal.is_likely:
         yield from search.try_wider(_cheapest_first([v for test in own for v in test.variants]))
 

@@ -26,25 +26,24 @@ def count_unchecked(query: KernelQuery, search: SearchResult) -> int:
         if test.function in launching or (recording.candidate.file, test.owner) in leading
     }
     settled: dict[str | None, set[str]] = defaultdict(set)
+    checked = {_likeness(each.launch, query) for each in search.choices if each.launch}
+    chosen = {id(choice.run) for choice in search.choices}
     for run in runs:
-        if not run.step.widened and _is_settled(run, query, search):
+        if not run.step.widened and (id(run) in chosen or _adds_nothing(run, query, checked)):
             settled[run.step.function].add(run.step.test or run.step.id)
     imported = {recording.candidate.file for recording in recordings}
     unlisted = sum(file not in imported for file, _ in leading)
     return unlisted + sum(max(0, n - len(settled[test])) for test, n in variants.items())
 
 
-def _is_settled(run: StepRun, query: KernelQuery, search: SearchResult) -> bool:
-    """Whether a run is a case, made only launches like the cases', or ended well without any."""
-
-    def likeness(launch: RecordedLaunch) -> object:
-        size = None if query.shapes == "all" else (launch.elements, launch.programs)
-        return kind_of(launch), size
-
-    if any(choice.run is run for choice in search.choices):
-        return True
-    shown = {likeness(choice.launch) for choice in search.choices if choice.launch}
+def _adds_nothing(run: StepRun, query: KernelQuery, checked: set[object]) -> bool:
+    """Whether a run made only launches like the `checked` ones, or ended well without any."""
     launches = run.launches_of(query.place)
     if not launches:
         return not run.broke
-    return all(likeness(each) in shown for each in launches)
+    return all(_likeness(each, query) in checked for each in launches)
+
+
+def _likeness(launch: RecordedLaunch, query: KernelQuery) -> object:
+    size = None if query.shapes == "all" else (launch.elements, launch.programs)
+    return kind_of(launch), size

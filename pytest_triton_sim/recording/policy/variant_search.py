@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 from pytest_triton_sim.discovery.limits import LIMITS
 from pytest_triton_sim.model import Shapes
+from pytest_triton_sim.recording.policy.queue import VariantQueue
 from pytest_triton_sim.recording.policy.variant_steps import (
     Steps,
     plain_step,
@@ -45,7 +46,7 @@ class VariantSearch:
         """Runs the cheapest variant that is not skipped, and perhaps a few more.
 
         If the test `is_likely` to launch the kernel but has not, the most different ones follow.
-        With small shapes, costlier ones follow while the launches are too small.
+        Costlier ones follow while the launches are too small.
         """
         waiting, tried, skips = list(variants), list[Variant](), 0
         while waiting and len(tried) < LIMITS.max_small_variants and skips < LIMITS.max_skips:
@@ -70,19 +71,25 @@ class VariantSearch:
             if all(each.form != variant.form for each in self._runs_of(variants)):
                 yield from run_once(plain_step(variant), self.runs)
 
-    def try_large(self, variants: Sequence[Variant]) -> Steps:
-        """Runs the costliest variants, first those that look like the ones that launch the kernel.
+    def try_queue(self, variants: Sequence[Variant]) -> Steps:
+        """Runs the test's queue, as far as the shapes that are wanted go."""
+        queue = VariantQueue(variants, self.shapes)
+        while variant := queue.take():
+            queue.note(variant, (yield from run_once(plain_step(variant), self.runs)))
 
-        If none has launched it, there is a single try.
+    def try_large(self, variants: Sequence[Variant]) -> Steps:
+        """Looks for a larger launch, if the costliest variants went to another kernel.
+
+        Those that look like the ones that launch this kernel go first.
         """
         tries = 0
         for _ in range(LIMITS.max_skips):
             runs = self._runs_of(variants)
             hits = [variant for variant, run in runs.items() if self._launches_reliably(run)]
             misses = [v for v, run in runs.items() if v not in hits and run.outcome != "skipped"]
-            if self._has_timed_out(variants) or tries >= (LIMITS.max_large_variants if hits else 1):
+            if not hits or self._has_timed_out(variants) or tries >= LIMITS.max_large_variants:
                 return
-            if not hits and any(run.ending.out_of_memory for run in runs.values()):
+            if max(hits + misses, key=lambda variant: variant.cost) in hits:
                 return
             variant = likely_larger([each for each in variants if each not in runs], hits, misses)
             if variant is None:
@@ -90,17 +97,6 @@ class VariantSearch:
             run = yield from run_once(plain_step(variant), self.runs)
             if run.outcome != "skipped":
                 tries += 1
-
-    def try_all(self, variants: Sequence[Variant]) -> Steps:
-        """Runs every variant. If there are too many, it runs the cheapest and the one costliest."""
-        if len(variants) > LIMITS.max_all_variants:
-            chosen = [*variants[: LIMITS.max_all_variants - 1], variants[-1]]
-        else:
-            chosen = list(variants)
-        for variant in chosen:
-            if self._has_timed_out(variants):
-                return  # The rest are no cheaper.
-            yield from run_once(plain_step(variant), self.runs)
 
     def try_wider(self, variants: Sequence[Variant]) -> Steps:
         """Runs variants that launched other kernels again with longer rows, until one launches it.
@@ -129,7 +125,7 @@ class VariantSearch:
         if not sizes:
             may_go_on = is_likely and len(tried) < LIMITS.max_misses
             return most_different(waiting, tried) if may_go_on else None
-        if self.shapes == "small" and max(sizes) < LIMITS.ideal_elements and self.sizes(tried):
+        if max(sizes) < LIMITS.ideal_elements and self.sizes(tried):
             highest = max(each.cost for each in tried)
             return next((each for each in waiting if each.cost > highest), None)
         return None

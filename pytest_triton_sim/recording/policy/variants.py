@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from pytest_triton_sim.discovery.limits import LIMITS
+from pytest_triton_sim.recording.policy import identity
 
 _AXIS = re.compile(r"(\w+_)?(dim|axis)")
 
@@ -39,7 +40,7 @@ class Variant:
     @functools.cached_property
     def dimensions(self) -> list[int]:
         """The positive integers among its arguments."""
-        return [n for value in self.arguments.values() for n in _dimensions(value)]
+        return [n for value in self.arguments.values() for n in dimensions_of(value)]
 
     @functools.cached_property
     def settings(self) -> frozenset[tuple[str, str]]:
@@ -49,7 +50,16 @@ class Variant:
     @functools.cached_property
     def form(self) -> str:
         """The ranks of its shapes and the axes that it names. Wrappers choose kernels by these."""
-        return repr([_form(value, bool(_AXIS.fullmatch(k))) for k, value in self.arguments.items()])
+        return repr([form_of(name, value) for name, value in self.arguments.items()])
+
+    @functools.cached_property
+    def texts(self) -> dict[str, str]:
+        """Each argument as text that is the same in every run."""
+        return identity.parameters(self.arguments)
+
+    @property
+    def sort_key(self) -> list[tuple[str, str]]:
+        return sorted(self.texts.items())
 
     @property
     def sizes(self) -> dict[str, Any]:
@@ -71,7 +81,7 @@ def most_different(waiting: Sequence[Variant], tried: Sequence[Variant]) -> Vari
         new = [v for key, v in variant.arguments.items() if (key, repr(v)) not in seen]
         width = max(variant.dimensions, default=1)
         new_width = width.bit_length() if width >= 2 * widest_tried else 0
-        new_flags = sum(not _dimensions(value) for value in new)
+        new_flags = sum(not dimensions_of(value) for value in new)
         return new_width, new_flags
 
     differing = [v for v in waiting if v.cost <= ceiling and not v.settings <= seen]
@@ -101,8 +111,8 @@ def _is_within(variant: Variant, other: Variant) -> bool:
     """Whether no argument is larger than the other's. A name or object may stand for any size."""
     for key, value in variant.arguments.items():
         theirs = other.arguments.get(key)
-        if sizes := _dimensions(value):
-            if math.prod(sizes) > math.prod(_dimensions(theirs)):
+        if sizes := dimensions_of(value):
+            if math.prod(sizes) > math.prod(dimensions_of(theirs)):
                 return False
         elif not _is_setting(value) and (key, repr(value)) not in other.settings:
             return False
@@ -128,23 +138,27 @@ def widened_shape(variant: Variant, width: int) -> dict[str, Any]:
     return {}
 
 
-def _form(value: Any, may_be_axis: bool) -> object:
+def form_of(name: str, value: Any) -> object:
     """The rank of a shape, the value of an axis, a list of these, or None for anything else."""
+    return _form(value, bool(_AXIS.fullmatch(name)))
+
+
+def _form(value: Any, may_be_axis: bool) -> object:
     if not isinstance(value, list | tuple):
         is_axis = may_be_axis and type(value) is int and value < LIMITS.smallest_size
         return value if is_axis else None
     if any(isinstance(item, list | tuple) for item in value):
         return [_form(item, may_be_axis=True) for item in value]
-    return len(value) if len(_dimensions(value)) == len(value) else None
+    return len(value) if len(dimensions_of(value)) == len(value) else None
 
 
-def _dimensions(value: Any) -> list[int]:
+def dimensions_of(value: Any) -> list[int]:
     """The positive integers in a value. Of offsets such as `[0, 15, 100]`, only the last counts."""
     if isinstance(value, dict):
         value = list(value.values())
     if not isinstance(value, list | tuple):
         return [value] if type(value) is int and value > 0 else []
-    found = [n for item in value for n in _dimensions(item)]
+    found = [n for item in value for n in dimensions_of(item)]
     is_offsets = len(value) > 1 and type(value[0]) is int and value[0] == 0
     return found[-1:] if is_offsets else found
 
