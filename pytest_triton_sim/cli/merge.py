@@ -10,7 +10,7 @@ from pytest_triton_sim import reports
 from pytest_triton_sim.diagnosis import wording
 from pytest_triton_sim.diagnosis.configs import flatten
 from pytest_triton_sim.errors import UserError
-from pytest_triton_sim.gate import obligations
+from pytest_triton_sim.gate import allowances, obligations
 from pytest_triton_sim.gate.comparison import other_target
 from pytest_triton_sim.gate.merge import merge
 from pytest_triton_sim.model import Report
@@ -36,6 +36,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="as --triton-sim-fail-on, in addition to what the shards were given",
     )
     parser.add_argument(
+        "--allow",
+        action="append",
+        default=[],
+        metavar="KIND[:GLOB]",
+        help="as --triton-sim-allow, in addition to what the shards were given",
+    )
+    parser.add_argument(
         "--require-all",
         action="store_true",
         help="count a kernel that every shard deselected as missing, which fails the gate",
@@ -57,7 +64,8 @@ def run(arguments: argparse.Namespace) -> int:
     shards, fail_on = _load(arguments.shards), obligations.kinds(arguments.fail_on)
     cases = (case for shard in shards for row in shard.kernels for case in flatten(row.cases))
     obligations.check_kinds("--fail-on", fail_on, {f.rule for case in cases for f in case.findings})
-    whole = merge(shards, arguments.fail_under, arguments.require_all, fail_on)
+    allowances.check("--allow", arguments.allow)
+    whole = merge(shards, arguments.fail_under, arguments.require_all, fail_on, arguments.allow)
     baseline = Path(whole.baseline.path) if whole.baseline else None
     for kind, path in wanted:
         if warning := reports.write(kind, path, whole, baseline):

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from pytest_triton_sim.diagnosis import configs
 from pytest_triton_sim.diagnosis.cases import why_unusable
 from pytest_triton_sim.errors import UserError
 from pytest_triton_sim.gate.pairing import (
@@ -91,11 +90,6 @@ def _why_measured_otherwise(old: Case, new: Case) -> str | None:
     """Say why the same work was not measured in the same way, or return None if it was."""
     if "board" in (old.evidence, new.evidence) and old.evidence != new.evidence:
         return f"its evidence was {old.evidence}, and is now {new.evidence}"
-    # On a device the autotuner settles near ties by chance, so another config is no regression.
-    is_autotuned = new.inputs == "device" and new.evidence == "simulator" and not new.other_configs
-    has_other_config = not configs.is_same(old.config_settings, new.config_settings)
-    if is_autotuned and old.config and new.config and has_other_config:
-        return f"the tuner's config changed from {old.config} to {new.config}"
     return None
 
 
@@ -113,7 +107,8 @@ def _spread(case: Case) -> float:
 def _cycles_to_compare(old: Case, new: Case) -> tuple[int, int] | None:
     """Choose the two figures: the driver's totals if both are known, else one launch's cycles."""
     old_total, new_total, same_driver = total(old), total(new), is_same_driver(old, new)
-    if same_driver and old_total is not None and new_total is not None:
+    is_whole = same_driver or (old.driver and new.driver)
+    if is_whole and old_total is not None and new_total is not None:
         return old_total, new_total
 
     alike = [each for each in distinct_launches(new) if are_same_tensors(old.tensors, each.tensors)]

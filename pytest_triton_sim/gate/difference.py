@@ -196,7 +196,7 @@ def _can_compare_diagnoses(old: Case, new: Case) -> bool:
     """Rules and lines need no elapsed cycles, so they compare in more cases than cycles do."""
     for case in (old, new):
         is_diagnosed = case.status in MEASURED or blocker(case) is not None
-        if not (is_diagnosed and case.reliable):
+        if not (is_diagnosed and case.reliable and case.explained):
             return False
     is_same_kind = (old.evidence == "board") == (new.evidence == "board")
     return is_same_kind and not why_another_case(old, new)

@@ -8,7 +8,7 @@ from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple, TypeVar
 
-from pytest_triton_sim.diagnosis.cases import weight, why_unusable
+from pytest_triton_sim.diagnosis.cases import weight, why_unusable, worst_case
 from pytest_triton_sim.diagnosis.configs import flatten, nest
 from pytest_triton_sim.gate.obligations import NOT_JUDGED, judge, required_cases
 from pytest_triton_sim.gate.verdict import conclude
@@ -41,17 +41,19 @@ def merge(
     fail_under: float | None = None,
     require_all: bool = False,
     fail_on: Sequence[str] = (),
+    allow: Sequence[str] = (),
 ) -> Report:
     """Make one report from shards that share a back end and a chip.
 
-    `fail_under` defaults to the strictest of the shards', and `fail_on` adds to theirs. With
-    `require_all`, a kernel that no shard selected is missing.
+    `fail_under` defaults to the strictest of the shards', and `fail_on` and `allow` add to
+    theirs. With `require_all`, a kernel that no shard selected is missing.
     """
     baseline = _merge_baselines([shard.baseline for shard in shards if shard.baseline])
     fail_on = _union([*(shard.gate.fail_on for shard in shards), fail_on])
+    allow = _union([*(shard.gate.allow for shard in shards), allow])
     rows = {id: _merge_rows(versions) for id, versions in _rows_by_kernel(shards).items()}
     if baseline is not None or fail_on:
-        rows = {id: _judge_again(row, baseline, fail_on) for id, row in rows.items()}
+        rows = {id: _judge_again(row, baseline, fail_on, allow) for id, row in rows.items()}
     if baseline is not None and baseline.other_model is None:
         rows |= {row.id: row for row in _fail_cases_of_no_shard(rows, baseline)}
     if require_all:
@@ -66,7 +68,7 @@ def merge(
         shards[0].backend,
         shards[0].soc,
         toolchain=_merge_toolchains(shards),
-        gate=Gate(fail_under=fail_under, fail_on=fail_on),
+        gate=Gate(fail_under=fail_under, fail_on=fail_on, allow=allow),
         kernels=tuple(rows.values()),
         drivers=_merge_drivers([shard.drivers for shard in shards]),
         generated=_union(shard.generated for shard in shards),
@@ -97,11 +99,14 @@ def _merge_baselines(parts: list[Baseline]) -> Baseline | None:
     for part in parts:
         for kernel in part.kernels:
             versions[kernel.id].append(kernel)
+    followed = {each.was for part in parts for each in part.kernels}
+    gone = {each.id: each for part in parts for each in part.gone if each.id not in followed}
     return Baseline(
         parts[0].path,
         max_regression=min(part.max_regression for part in parts),
         kernels=tuple(map(_merge_baseline_kernels, versions.values())),
         other_model=parts[0].other_model if all(part.other_model for part in parts) else None,
+        gone=tuple(gone.values()),
     )
 
 
@@ -111,13 +116,14 @@ def _merge_baseline_kernels(versions: list[BaselineKernel]) -> BaselineKernel:
     taken = {case.id for each in versions for case in each.cases if case.id not in each.elsewhere}
     elsewhere = tuple(id for id in _union(each.elsewhere for each in versions) if id not in taken)
     fullest = min(versions, key=lambda each: (not each.cases, each.status in NOT_JUDGED))
-    return replace(fullest, cases=nest(cases.values()), elsewhere=elsewhere)
+    unchanged = _union(each.unchanged for each in versions)
+    return replace(fullest, cases=nest(cases.values()), elsewhere=elsewhere, unchanged=unchanged)
 
 
 def _judge_again(
-    row: KernelResult, baseline: Baseline | None, fail_on: Sequence[str]
+    row: KernelResult, baseline: Baseline | None, fail_on: Sequence[str], allow: Sequence[str]
 ) -> KernelResult:
-    judged = judge(row, baseline, fail_on)
+    judged = judge(row, baseline, fail_on, allow)
     return replace(judged, failures=_union([row.failures, judged.failures]))
 
 
@@ -170,11 +176,11 @@ def _merge_rows(versions: list[KernelResult]) -> KernelResult:
     # A shard that did not reach the kernel has failures that another's measurement settles.
     if len(owners) == 1 and len(cases) == len(owners[0].cases):
         return owners[0] if is_measured else replace(owners[0], failures=all_failures)
-    worst_case = min(cases, key=lambda case: WORST_FIRST.index(case.status))
+    worst = worst_case(cases)
     return replace(
         owners[0],
-        status=worst_case.status,
-        reason=worst_case.reason,
+        status=worst.status,
+        reason=worst.reason,
         cases=tuple(cases),
         failures=_union(row.failures for row in owners) if is_measured else all_failures,
         sources=_union(row.sources for row in owners),

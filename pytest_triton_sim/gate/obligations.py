@@ -11,7 +11,9 @@ from pytest_triton_sim.diagnosis.cases import why_unusable
 from pytest_triton_sim.diagnosis.configs import flatten, map_configs
 from pytest_triton_sim.discovery.marker import suggest
 from pytest_triton_sim.errors import UserError
-from pytest_triton_sim.gate.regressions import compare_row, name_case
+from pytest_triton_sim.gate import allowances
+from pytest_triton_sim.gate.regressions import Breaches, compare_row, name_case
+from pytest_triton_sim.gate.rejections import new_rejections
 from pytest_triton_sim.model import (
     MEASURED,
     Baseline,
@@ -28,6 +30,8 @@ FAIL_ON = ("failed", "new-unmeasured", "uncompared", "vanished")
 #: The user left these rows out, so nothing is asked of them.
 NOT_JUDGED: tuple[Status, ...] = ("excluded", "deselected")
 _UNMEASURED: tuple[Status, ...] = ("failed", "timeout", "not-triggered")
+#: How many failures of one kind a row spells out. Its cases have the rest.
+_FAILURES_OF_A_KIND = 3
 
 
 def kinds(texts: Sequence[str]) -> tuple[str, ...]:
@@ -53,7 +57,10 @@ def required_cases(kernel: BaselineKernel | None) -> list[Case]:
 
 
 def judge(
-    row: KernelResult, baseline: Baseline | None = None, fail_on: Collection[str] = ()
+    row: KernelResult,
+    baseline: Baseline | None = None,
+    fail_on: Collection[str] = (),
+    allow: Collection[str] = (),
 ) -> KernelResult:
     """Return the row with its comparisons and its failures.
 
@@ -63,16 +70,51 @@ def judge(
         return replace(row, failures=(), uncompared=())
     failures = [name_case(text, case, row) for case in row.cases for text in _check_budget(case)]
     failures += (wording.verification(c) for c in flatten(row.cases) if c.verified is False)
+    may_lapse = allowances.allows(allow, "uncompared", row.id)
+    if may_lapse:
+        fail_on = [kind for kind in fail_on if kind != "uncompared"]
     if baseline is not None:
         earlier = baseline.by_id.get(row.id)
-        required = required_cases(earlier)
+        required, breaches = required_cases(earlier), Breaches()
         if baseline.other_model is not None:
             row = _skip_comparison(row, len(required), baseline.other_model)
         else:
-            row, regressions = compare_row(row, earlier, required, baseline.max_regression)
-            failures += regressions
+            row, breaches = compare_row(row, earlier, required, baseline.max_regression)
+        failures += _first_few(
+            [failure for _, failure in sorted(breaches.slower, key=lambda pair: -pair[0])],
+            "slower than the baseline allows",
+        )
+        rejected = [
+            name_case("does not compile or launch, and did not fail in the baseline", case, row)
+            + f": {reason.removeprefix('failed: ')}"
+            for case, reason in new_rejections(row.cases, earlier.cases if earlier else ())
+            if case.id not in breaches.broken
+        ]
+        failures += _first_few([*breaches.broken.values(), *rejected], "newly failing")
+        if not may_lapse:
+            failures += _first_few(breaches.unmeasured, "not measured")
+        if not may_lapse and "uncompared" not in fail_on:
+            failures += _word_lapses(breaches.lapsed, row.id)
     failures += _check_fail_on(row, baseline, fail_on)
     return replace(row, failures=tuple(dict.fromkeys(failures)))
+
+
+def _word_lapses(notes: Sequence[str], kernel_id: str) -> Iterator[str]:
+    if notes:
+        more = f", nor were {len(notes) - 1:,} more" if len(notes) > 1 else ""
+        yield (
+            f"its operator may have changed, and a case was not compared{more}: {notes[0]}; "
+            + allowances.advice(kernel_id)
+        )
+
+
+def _first_few(failures: Sequence[str], rest: str) -> list[str]:
+    """Shorten a list of failures. One edit can fail every variant of a kernel's tests."""
+    distinct = list(dict.fromkeys(failures))
+    if len(distinct) <= _FAILURES_OF_A_KIND + 1:
+        return distinct
+    more = len(distinct) - _FAILURES_OF_A_KIND
+    return [*distinct[:_FAILURES_OF_A_KIND], f"{more:,} more cases are {rest}"]
 
 
 def _check_budget(case: Case) -> Iterator[str]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 
 from pytest_triton_sim.diagnosis import wording
@@ -22,6 +22,7 @@ def find_counterparts(cases: Sequence[Case], earlier: Sequence[Case]) -> list[Ca
         lambda old, new: old.id == new.id and is_same_driver(old, new),
         lambda old, new: old.run_id == new.run_id and is_same_driver(old, new),
         is_same_driver,
+        has_same_launches,
         lambda old, new: _describe_shape_change(old, new) is None,
         lambda old, new: old.id == new.id,
         lambda old, new: True,
@@ -48,20 +49,69 @@ def is_same_driver(old: Case, new: Case) -> bool:
     if old.driver is None or new.driver is None:
         # Such a case, as one from a capture, is known only by its id.
         return old.run_id == new.run_id and codec.encode(old.shape) == codec.encode(new.shape)
+    return is_same_test(old, new) and old.driver.parameters == new.driver.parameters
+
+
+def is_same_test(old: Case, new: Case) -> bool:
+    """Whether two cases have one driver, with any parameters."""
+    if old.driver is None or new.driver is None:
+        return old.run_id.partition("[")[0] == new.run_id.partition("[")[0]
     has_same_code = old.driver.digest is not None and old.driver.digest == new.driver.digest
-    is_same_test = old.driver.id == new.driver.id or has_same_code
-    return is_same_test and old.driver.parameters == new.driver.parameters
+    return old.driver.id == new.driver.id or has_same_code
+
+
+def is_set_up_alike(old: Case, new: Case) -> bool:
+    """Whether the code that makes the inputs is the same, as far as both reports tell."""
+    if old.driver is None or new.driver is None:
+        return True
+    if old.driver.setup_digest and new.driver.setup_digest:
+        return old.driver.setup_digest == new.driver.setup_digest
+    return old.driver.digest == new.driver.digest
+
+
+def has_same_launches(old: Case, new: Case) -> bool:
+    """Whether two drivers make the very same launches, at the same cost."""
+    if old.cycles is None or old.launches_in_all != new.launches_in_all:
+        return False
+
+    def launches(case: Case) -> Counter[object]:
+        return Counter(
+            (each.count, each.cycles, each.grid, *each.tensors.values())
+            for each in distinct_launches(case)
+        )
+
+    return launches(old) == launches(new)
 
 
 def why_another_case(old: Case, new: Case) -> str | None:
-    """Say why two cases are not the same piece of work, or return None if they are."""
-    if not is_same_driver(old, new):
-        difference = _describe_shape_change(old, new)
-        if difference is not None:
-            return f"the shapes differ ({difference})"
-    elif _was_resized(old, new):
-        return f"the test was edited, and its shapes differ ({describe_tensor_change(old, new)})"
+    """Say why two cases are not the same piece of work, or return None if they are.
+
+    With the same inputs, an operator may launch what it likes. If the inputs may differ, only the
+    launches can show that they do not.
+    """
+    if has_same_launches(old, new):
+        return None
+    if is_same_driver(old, new):
+        if is_set_up_alike(old, new) or _covers_same_tensors(old, new):
+            return None
+        return f"the test was edited, and {_describe_other_work(old, new)}"
+    if (difference := _describe_shape_change(old, new)) is not None:
+        return f"the shapes differ ({difference})"
+    if old.driver is None or new.driver is None:
+        return None
+    before, now = old.driver.parameters, new.driver.parameters
+    for name in before:
+        if before[name] != now.get(name, before[name]):
+            return f"the parameters differ ({name}={before[name]} before, {now[name]} now)"
+    if not _covers_same_tensors(old, new):
+        return f"its driver is another, and {_describe_other_work(old, new)}"
     return None
+
+
+def _describe_other_work(old: Case, new: Case) -> str:
+    if difference := describe_tensor_change(old, new):
+        return f"its shapes differ ({difference})"
+    return f"its launches differ ({old.launches_in_all:,} before, {new.launches_in_all:,} now)"
 
 
 def describe_tensor_change(old: Case, new: Case) -> str | None:
@@ -86,7 +136,16 @@ def distinct_launches(case: Case) -> tuple[LaunchCost, ...]:
     """The launches that a case's driver makes. If they are not listed, it is the case's own."""
     if case.spent and case.spent.distinct:
         return case.spent.distinct
-    return (LaunchCost(case.launches, case.cycles, tensors=case.tensors, spread=case.spread),)
+    own = LaunchCost(
+        case.launches,
+        case.cycles,
+        evidence=case.evidence,
+        tensors=case.tensors,
+        grid=case.grid,
+        constexprs=case.constexprs,
+        spread=case.spread,
+    )
+    return (own,)
 
 
 def _describe_shape_change(old: Case, new: Case) -> str | None:
@@ -99,27 +158,30 @@ def _describe_shape_change(old: Case, new: Case) -> str | None:
     return describe_tensor_change(old, new)
 
 
-def _was_resized(old: Case, new: Case) -> bool:
-    """Whether a test's own code changed, and neither run has the other's largest tensor.
-
-    Only the largest counts, because a weight keeps its shape at any size of the input.
-    """
-    if not (old.driver and new.driver) or old.driver.digest == new.driver.digest:
-        return False
-    before, now = _tensor_sizes(old), _tensor_sizes(new)
-    if not (old.tensors and new.tensors and before and now):
-        return False
-    keeps_old_largest = any(before[0] & sizes for sizes in now)
-    had_new_largest = any(now[0] & sizes for sizes in before)
-    return not (keeps_old_largest or had_new_largest)
+def _covers_same_tensors(old: Case, new: Case) -> bool:
+    """Whether each tensor argument has as many elements as before, over all the launches."""
+    if old.launches_in_all == new.launches_in_all and _ranks(old) == _ranks(new):
+        # Nothing was split or flattened, so `[64, 4096]` is other work than `[4096, 64]`.
+        return _count_tensors(old) == _count_tensors(new)
+    return _count_elements(old) == _count_elements(new)
 
 
-def _tensor_sizes(case: Case) -> list[set[object]]:
-    """For each tensor argument, largest first: its shapes, and its elements over all launches."""
-    shapes: defaultdict[str, set[object]] = defaultdict(set)
-    elements: Counter[str] = Counter()
+def _ranks(case: Case) -> list[int]:
+    return sorted(len(tensor.shape) for tensor in case.tensors.values())
+
+
+def _count_tensors(case: Case) -> Counter[TensorInfo]:
+    counts: Counter[TensorInfo] = Counter()
+    for launch in distinct_launches(case):
+        for tensor in launch.tensors.values():
+            counts[tensor] += launch.count
+    return counts
+
+
+def _count_elements(case: Case) -> list[tuple[str, int]]:
+    """The dtype of each tensor argument, and its elements over all the launches."""
+    elements: Counter[tuple[str, str]] = Counter()
     for launch in distinct_launches(case):
         for name, tensor in launch.tensors.items():
-            shapes[name].add(tensor.shape)
-            elements[name] += launch.count * math.prod(tensor.shape)
-    return [shapes[name] | {total} for name, total in elements.most_common()]
+            elements[name, tensor.dtype] += launch.count * math.prod(tensor.shape)
+    return sorted((dtype, count) for (_, dtype), count in elements.items())

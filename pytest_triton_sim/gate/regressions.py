@@ -3,19 +3,40 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 
 from pytest_triton_sim.diagnosis import wording
+from pytest_triton_sim.diagnosis.cases import why_unusable
 from pytest_triton_sim.gate.comparison import compare_cases, why_unmeasured
 from pytest_triton_sim.gate.flags import find_flags
-from pytest_triton_sim.gate.pairing import describe_tensor_change, find_counterparts
-from pytest_triton_sim.model import BaselineKernel, Case, Change, KernelResult
+from pytest_triton_sim.gate.pairing import (
+    describe_tensor_change,
+    find_counterparts,
+    has_same_launches,
+    is_same_driver,
+    is_set_up_alike,
+)
+from pytest_triton_sim.model import MEASURED, BaselineKernel, Case, Change, KernelResult
+
+
+@dataclass
+class Breaches:
+    """The ways in which a row does not meet its baseline."""
+
+    #: A failure for each case that is too slow, with its slowdown in percent.
+    slower: list[tuple[float, str]] = field(default_factory=list)
+    #: A failure for each case that no longer compiles or finishes, by the case's id.
+    broken: dict[str, str] = field(default_factory=dict)
+    #: A failure for each case that was not measured for any other reason.
+    unmeasured: list[str] = field(default_factory=list)
+    #: Why cases were not compared although their operator may have changed.
+    lapsed: list[str] = field(default_factory=list)
 
 
 def compare_row(
     row: KernelResult, earlier: BaselineKernel | None, required: Sequence[Case], allowed: float
-) -> tuple[KernelResult, list[str]]:
-    """Return the row with each case's change, and the failures among those changes.
+) -> tuple[KernelResult, Breaches]:
+    """Return the row with each case's change, and what is wrong with those changes.
 
     A case may be `allowed` percent slower. The loop goes through the baseline's `required` cases,
     and not this run's, so that a case which is no longer made cannot go unseen.
@@ -23,23 +44,40 @@ def compare_row(
     counterparts = find_counterparts(row.cases, earlier.cases if earlier else ())
     cases = tuple(map(_add_changes, row.cases, counterparts))
     successors = {id(old): new for old, new in zip(counterparts, cases, strict=True)}
-    failures, uncompared = [], []
+    is_still_measured = any(why_unusable(case) is None for case in cases)
+    breaches, uncompared = Breaches(), []
     if earlier and earlier.status == "missing":
         uncompared.append("the baseline's run did not finish it")
     for old in required:
-        new = successors.get(id(old))
-        if new is None or new.baseline is None:
-            is_left_out = earlier is not None and old.id in earlier.elsewhere
+        assert earlier is not None
+        new = _choose_successor(old, successors.get(id(old)), cases, is_still_measured)
+        is_excused = _has_same_operator(old, earlier, cases)
+        if new is None:
+            is_left_out = old.id in earlier.elsewhere
             how = "is not among this run's drivers" if is_left_out else "is gone or switched off"
             uncompared.append(f"its driver, {old.id}, {how}")
-            if not row.cases:
-                failures.append(f"has a baseline but was not measured ({row.status})")
+            if not cases:
+                breaches.unmeasured.append(f"has a baseline but was not measured ({row.status})")
+            elif not (is_left_out or is_excused):
+                breaches.lapsed.append(uncompared[-1])
             continue
-        if new.baseline.percent is None:
-            uncompared.append(name_case(new.baseline.note, new, row))
-        if failure := _why_failed(old, new, new.baseline, allowed):
-            failures.append(name_case(failure, new, row))
-    return replace(row, cases=cases, uncompared=tuple(uncompared)), failures
+
+        change = _compare(old, new)
+        if change.percent is None:
+            uncompared.append(name_case(change.note, new, row))
+        if reason := why_unmeasured(old, new):
+            failure = name_case(f"has a baseline but was not measured ({reason})", new, row)
+            if new.status in ("failed", "timeout") or new.shrunk:
+                breaches.broken[new.id] = failure
+            elif not (is_excused and is_still_measured and _took_another_path(new)):
+                breaches.unmeasured.append(failure)
+        elif change.percent is None:
+            if not is_excused:
+                breaches.lapsed.append(uncompared[-1])
+        elif change.percent > max(allowed, change.spread or 0):
+            failure = name_case(_word_slowdown(old, new, change, allowed), new, row)
+            breaches.slower.append((change.percent, failure))
+    return replace(row, cases=cases, uncompared=tuple(uncompared)), breaches
 
 
 def name_case(text: str, case: Case, row: KernelResult) -> str:
@@ -47,18 +85,52 @@ def name_case(text: str, case: Case, row: KernelResult) -> str:
     return f"{text} in {case.id}" if len(row.cases) > 1 else text
 
 
-def _why_failed(old: Case, new: Case, change: Change, allowed: float) -> str | None:
-    if reason := why_unmeasured(old, new):
-        return f"has a baseline but was not measured ({reason})"
-    if change.percent is None or change.percent <= max(allowed, change.spread or 0):
-        return None
+def _choose_successor(
+    old: Case, paired: Case | None, cases: Sequence[Case], is_still_measured: bool
+) -> Case | None:
+    """The case to hold to an earlier one. Several earlier ones may share it, as of one driver."""
+    if paired and is_same_driver(old, paired):
+        return paired
+    for belong_together in (is_same_driver, has_same_launches):
+        for case in cases:
+            if belong_together(old, case):
+                return case
+    # That another driver's case has no figure says nothing of this one.
+    return None if paired and why_unusable(paired) and is_still_measured else paired
+
+
+def _has_same_operator(old: Case, earlier: BaselineKernel, cases: Sequence[Case]) -> bool:
+    """Whether the operator's code is unchanged, where it was or under new names."""
+    digest = old.driver and old.driver.operator_digest
+    is_renamed = any(case.driver and case.driver.operator_digest == digest for case in cases)
+    return old.id in earlier.unchanged or (digest is not None and is_renamed)
+
+
+def _took_another_path(case: Case) -> bool:
+    """Whether a driver ran to its end, and gave the kernel nothing that can be timed."""
+    is_finished = case.driver is not None and not case.driver.stopped
+    return is_finished and case.status in ("not-triggered", *MEASURED)
+
+
+def _compare(old: Case, new: Case) -> Change:
+    """A case's change. An edited test that also does less work may have asked for less."""
+    change = replace(compare_cases(old, new), flags=find_flags(old, new))
+    is_same_test = is_same_driver(old, new) and is_set_up_alike(old, new)
+    less = [flag for flag in change.flags if flag.part is not None]
+    if less and not is_same_test and change.percent is not None:
+        note = f"the test was edited, and {less[0].message}"
+        return Change(old.cycles, None, note, flags=change.flags)
+    return change
+
+
+def _word_slowdown(old: Case, new: Case, change: Change, allowed: float) -> str:
     remarks = [f"{allowed:g}% is allowed"]
     if change.spread is not None:
         remarks.append(f"the spread is {change.spread:.1f}%")
     if resized := describe_tensor_change(old, new):
         remarks.append(resized)
     before, now = wording.compared(new, change)
-    excess = f"{wording.tilde(new)}{change.percent:.1f}%"
+    excess = f"{wording.tilde(new)}{change.percent or 0:.1f}%"
     return f"{now} are {excess} over the baseline's {before} ({'; '.join(remarks)})"
 
 
@@ -70,7 +142,7 @@ def _add_changes(case: Case, old: Case | None) -> Case:
         replace(each, baseline=compare_cases(earlier.get(each.config), _as_one_launch(each)))
         for each in case.other_configs
     )
-    change = replace(compare_cases(old, case), flags=find_flags(old, case) if old else ())
+    change = _compare(old, case) if old else compare_cases(None, case)
     return replace(case, baseline=change, other_configs=others)
 
 

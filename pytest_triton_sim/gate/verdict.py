@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shlex
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
@@ -9,7 +10,9 @@ from dataclasses import replace
 from pytest_triton_sim.diagnosis import wording
 from pytest_triton_sim.diagnosis.conclusions import conclusions
 from pytest_triton_sim.diagnosis.totals import totals
+from pytest_triton_sim.gate import allowances
 from pytest_triton_sim.gate.obligations import NOT_JUDGED, required_cases
+from pytest_triton_sim.gate.replacements import check_replacements
 from pytest_triton_sim.model import MEASURED, OUTSIDE_TOTAL, Baseline, Gate, Report
 
 
@@ -22,6 +25,7 @@ def conclude(report: Report) -> Report:
         total=sum(rows for status, rows in statuses.items() if status not in OUTSIDE_TOTAL),
         fail_under=report.gate.fail_under,
         fail_on=report.gate.fail_on,
+        allow=report.gate.allow,
     )
     reasons = (*_find_faults(report), *_check_coverage(gate))
     return replace(
@@ -49,7 +53,15 @@ def why_no_baseline(report: Report) -> str | None:
                 return f"this run left out {kernel.elsewhere[0]}"
         elif kernel.elsewhere or kernel.status not in NOT_JUDGED:
             return f"this run left out {kernel.id}"
+    if not report.gate.compared:
+        return "this run compared nothing. To renew it, run again with --triton-sim-baseline="
     return None
+
+
+def renewal_command(baseline: Baseline) -> str:
+    """The command that writes a baseline anew."""
+    report = shlex.quote(f"--triton-sim-report=json:{baseline.path}")
+    return f"pytest --triton-sim --triton-sim-baseline= {report}"
 
 
 def _find_faults(report: Report) -> Iterator[str]:
@@ -65,6 +77,7 @@ def _find_faults(report: Report) -> Iterator[str]:
         yield f"{wording.count(len(failed), 'driver')} failed on the NPU: {wording.some(failed)}"
     if report.baseline is not None:
         yield from _check_baseline(report.baseline)
+        yield from _check_comparisons(report, report.baseline)
     if "vanished" in report.gate.fail_on and report.vanished:
         count, names = wording.count(len(report.vanished), "kernel"), wording.some(report.vanished)
         yield f"{count} of the baseline vanished: {names} (fail-on=vanished)"
@@ -85,6 +98,22 @@ def _check_baseline(baseline: Baseline) -> Iterator[str]:
         )
     elif all(kernel.status == "missing" for kernel in baseline.kernels):
         yield f"the baseline {baseline.path} is from a run that finished no kernel"
+
+
+def _check_comparisons(report: Report, baseline: Baseline) -> Iterator[str]:
+    """Yield the failures against a baseline that belong to no one row."""
+    allow = report.gate.allow
+    if baseline.other_model is None:
+        yield from check_replacements(report.kernels, baseline, allow)
+    elif any(
+        row.uncompared and not allowances.allows(allow, "uncompared", row.id)
+        for row in report.kernels
+    ):
+        yield (
+            f"nothing was compared, as {baseline.path} is from model {baseline.other_model} of the "
+            f"estimates. Renew it on its branch, with your usual arguments: "
+            + renewal_command(baseline)
+        )
 
 
 def _check_coverage(gate: Gate) -> Iterator[str]:

@@ -40,14 +40,17 @@ class StoredBaseline:
         """Return what the baseline holds this run to."""
         assert self.settings.baseline is not None
         vanished = set(self.vanished(moved))
-        kernels = []
+        kernels, gone = [], []
         for kernel in self._kernels:
-            if kernel.was not in vanished:
+            if kernel.was in vanished:
+                gone.append(kernel)
+            else:
                 id = moved.get(kernel.was, kernel.was)
                 elsewhere = tuple(self._find_cases_elsewhere(id, kernel))
                 kernels.append(replace(kernel, id=id, elsewhere=elsewhere))
         path = relative(self.settings.baseline, self.scope.project.root)
-        return Baseline(path, self.settings.max_regression, tuple(kernels), self.other_model(info))
+        allowed, other_model = self.settings.max_regression, self.other_model(info)
+        return Baseline(path, allowed, tuple(kernels), other_model, tuple(gone))
 
     def other_model(self, info: BackendInfo) -> str | None:
         """The baseline's version of the offline model, if it is not this run's."""
@@ -101,10 +104,23 @@ class StoredBaseline:
     def _kernels(self) -> list[BaselineKernel]:
         strip = functools.partial(map_configs, _without_diagnosis)
         return [
-            BaselineKernel(row.id, row.id, row.status, tuple(map(strip, row.cases)))
+            BaselineKernel(
+                row.id,
+                row.id,
+                row.status,
+                tuple(map(strip, row.cases)),
+                unchanged=tuple(case.id for case in row.cases if self._is_unchanged(case)),
+            )
             for row in self.report.kernels
             if row.status != "inlined"
         ]
+
+    def _is_unchanged(self, case: Case) -> bool:
+        """Whether the code of a case's operator is known to be as it was."""
+        driver = case.driver
+        if driver is None or driver.operator_digest is None:
+            return False
+        return self.scope.digests.of_definitions(driver.operator) == driver.operator_digest
 
     @functools.cached_property
     def _gone(self) -> list[str]:
@@ -180,4 +196,5 @@ def _without_diagnosis(case: Case) -> Case:
         log=None,
         timeline=None,
         bound=None,
+        is_other=False,
     )

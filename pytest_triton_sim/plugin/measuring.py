@@ -14,9 +14,10 @@ import pytest
 from pytest_triton_sim import chips
 from pytest_triton_sim.backends import Backends
 from pytest_triton_sim.backends.msprof import slots
+from pytest_triton_sim.diagnosis.cases import table_case
 from pytest_triton_sim.diagnosis.configs import map_configs
 from pytest_triton_sim.discovery import drivers
-from pytest_triton_sim.gate.obligations import judge, required_cases
+from pytest_triton_sim.gate.obligations import FAIL_ON, judge, required_cases
 from pytest_triton_sim.measure.measurer import Measurer
 from pytest_triton_sim.model import (
     MEASURED,
@@ -37,7 +38,7 @@ from pytest_triton_sim.plugin.scope import Scope
 from pytest_triton_sim.plugin.settings import Settings
 from pytest_triton_sim.recording import reasons, verification
 from pytest_triton_sim.recording.cache import RecordingCache
-from pytest_triton_sim.recording.driver_runs import largest_first
+from pytest_triton_sim.recording.driver_runs import KernelRuns
 from pytest_triton_sim.recording.job import DriverSetup
 from pytest_triton_sim.recording.policy.cases import SearchResult
 from pytest_triton_sim.recording.recordings import Recordings
@@ -82,11 +83,11 @@ class Measuring:
             map_configs(lambda each: self._with_findings(each, problems), case)
             for case in row.cases
         )
-        row = replace(row, cases=tuple(cases), unchecked=search.unchecked)
+        row = replace(row, cases=tuple(cases), unchecked=row.unchecked + search.unchecked)
         files = (*search.explored, *search.required)
         runs = {id(run): run for file in files for run in file.runs}.values()
         return ItemResult(
-            judge(row, terms, self.settings.fail_on),
+            _in_order(judge(row, terms, self.settings.fail_on, self.settings.allow)),
             self.info,
             drivers=tuple(
                 r.step.id for r in runs if r.step.kind != "import" and r.outcome != "skipped"
@@ -118,13 +119,15 @@ class Measuring:
             self.announce,
         )
         options = RowOptions(
-            backends.fallback, settings.all_configs, backends.for_tuning, self._notes_on_chip()
+            backends.fallback,
+            settings.all_configs,
+            backends.for_tuning,
+            self._notes_on_chip(),
+            shows_each_kind=settings.shapes == "all" or not measurer.estimates,
+            explains_all=any(kind not in FAIL_ON for kind in settings.fail_on),
         )
-        cases = [
-            largest_first(self._recordings, kernel, search, choice, earlier)
-            for choice in search.choices
-        ]
-        return measure_kernel(cases, measurer, options)
+        runs = KernelRuns(self._recordings, kernel, search, earlier, self.scope.digests)
+        return measure_kernel(map(runs.largest_first, search.choices), measurer, options)
 
     @functools.cached_property
     def _is_comparable(self) -> bool:
@@ -203,6 +206,7 @@ class Measuring:
             cases,
             scope.only,
             simulates,
+            estimates=backend.evidence == "estimate",
         )
 
     def _recording_cache(self) -> RecordingCache | None:
@@ -253,7 +257,7 @@ class Measuring:
         return [Note("unknown-soc", figures)]
 
     def _with_findings(self, case: Case, problems: list[str]) -> Case:
-        if case.status not in MEASURED:
+        if case.status not in MEASURED or not case.explained:
             return case
         try:
             results = self.config.hook.pytest_triton_sim_findings(case=store.case_data(case))
@@ -266,3 +270,12 @@ class Measuring:
             problems.append(f"pytest_triton_sim_findings failed: {type(error).__name__}: {error}")
             return case
         return replace(case, findings=(*case.findings, *extra))
+
+
+def _in_order(row: KernelResult) -> KernelResult:
+    """The row with the table's case first, unless markers have given its cases their order."""
+    if all(case.is_marked for case in row.cases):
+        return row
+    first = table_case(row)
+    cases = sorted(row.cases, key=lambda case: (case.is_other, case is not first))
+    return replace(row, cases=tuple(cases))

@@ -46,7 +46,7 @@ OPTIONS = (
     Option(
         "shapes",
         "small|large|all",
-        "an unmarked kernel's cases: a small launch, its largest, or each specialization; "
+        "an unmarked kernel's cases: a small launch, its tests' main variants, or all of them; "
         "default: small on the simulator, else large",
     ),
     Option("mode", "replay|driver", "what msprof runs: one launch (default), or its driver"),
@@ -60,6 +60,12 @@ OPTIONS = (
         "fail-on",
         "KIND",
         "also fail on: failed, new-unmeasured, uncompared, vanished or a rule id; repeatable",
+        "list",
+    ),
+    Option(
+        "allow",
+        "KIND[:GLOB]",
+        "do not fail these items, or any, for: uncompared; repeatable",
         "list",
     ),
     Option("report", "KIND:PATH", "write a json, markdown or html report; repeatable", "list"),

@@ -9,7 +9,7 @@ import pytest
 from pytest_triton_sim import reports
 from pytest_triton_sim.diagnosis import rules
 from pytest_triton_sim.errors import UserError
-from pytest_triton_sim.gate import obligations, verdict
+from pytest_triton_sim.gate import allowances, obligations, verdict
 from pytest_triton_sim.model import SCHEMA, Drivers, Gate, Kernel, KernelResult, Report, Status
 from pytest_triton_sim.plugin.baselines import StoredBaseline
 from pytest_triton_sim.plugin.item_result import REPORT_ATTRIBUTE, BackendInfo, ItemResult
@@ -105,6 +105,9 @@ class Reporting:
         for glob in option.triton_sim_exclude or ():
             if glob not in used:
                 yield f"--triton-sim-exclude={glob} matches no item id; ids read path.py::name"
+        for text in option.triton_sim_allow or ():
+            if not any(allowances.covers(text, kernel.id) for kernel in kernels):
+                yield f"--triton-sim-allow={text} matches no item id; ids read path.py::name"
         fail_on = self._settings.fail_on
         for kind in ("uncompared", "vanished"):
             if kind in fail_on and self._baseline is None:
@@ -144,12 +147,13 @@ class Reporting:
         moved = {old: new for result in results for old, new in result.moved.items()}
         if self._baseline and not moved:  # Perhaps no item ran.
             moved = self._baseline.follow(lambda case: ())
+        given = self._settings
         report = Report(
             schema=SCHEMA,
             backend=info.backend,
             soc=info.soc,
             toolchain=info.toolchain,
-            gate=Gate(fail_under=self._settings.fail_under, fail_on=self._settings.fail_on),
+            gate=Gate(fail_under=given.fail_under, fail_on=given.fail_on, allow=given.allow),
             kernels=tuple(map(self._row_of, kernels)),
             drivers=_join_drivers(results, any(each.device for each in (info, *infos))),
             generated=tuple(generated[key] for key in sorted(generated)),

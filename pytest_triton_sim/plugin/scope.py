@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import glob
 import importlib.util
 from collections.abc import Sequence
@@ -11,6 +12,7 @@ from pathlib import Path
 
 import pytest
 
+from pytest_triton_sim.discovery.digests import CodeDigests
 from pytest_triton_sim.discovery.drivers import Eligible
 from pytest_triton_sim.discovery.imports import Project
 from pytest_triton_sim.discovery.kernels import find_kernels
@@ -44,6 +46,10 @@ class Scope:
     problems: tuple[str, ...]
     #: Whether `modules` are only those that the chosen drivers import.
     follows_drivers: bool
+
+    @functools.cached_property
+    def digests(self) -> CodeDigests:
+        return CodeDigests(self.project)
 
     @property
     def package_roots(self) -> tuple[str, ...]:

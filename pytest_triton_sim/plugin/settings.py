@@ -18,7 +18,7 @@ from pytest_triton_sim import backends
 from pytest_triton_sim.backends.protocol import Mode
 from pytest_triton_sim.compiler.releases import RELEASES
 from pytest_triton_sim.errors import UserError
-from pytest_triton_sim.gate import obligations
+from pytest_triton_sim.gate import allowances, obligations
 from pytest_triton_sim.model import Shapes
 from pytest_triton_sim.plugin.options import OPTIONS
 from pytest_triton_sim.reports import destinations
@@ -50,6 +50,8 @@ class Settings:
     #: In percent. None asks only that something is measured.
     fail_under: float | None
     fail_on: tuple[str, ...]
+    #: Each is a kind of failure to accept, and perhaps a glob for the ids of the kernels.
+    allow: tuple[str, ...]
     #: The kind and the path of each report to write.
     reports: tuple[tuple[str, Path], ...]
     baseline: Path | None
@@ -77,6 +79,8 @@ def read(config: pytest.Config, namespace: argparse.Namespace) -> Settings:
     if given.value("fail-under") not in (None, ""):
         fail_under = given.number("fail-under", 0, "from 0 to 100", lambda n: 0 <= n <= 100)
     slots = given.number("slots", 1, "a whole number from 1", lambda n: n >= 1 and n.is_integer())
+    allow = tuple(filter(None, given.words("allow")))
+    allowances.check("--triton-sim-allow", allow)
     return Settings(
         backend=given.choice("backend", *backends.NAMES),
         falls_back=given.choice("fallback", "none", "board") == "board",
@@ -93,6 +97,7 @@ def read(config: pytest.Config, namespace: argparse.Namespace) -> Settings:
         timeout=given.number("timeout", 600, "seconds above 0", lambda n: n > 0),
         fail_under=fail_under,
         fail_on=obligations.kinds(given.value("fail-on")),
+        allow=allow,
         reports=tuple(map(given.destination, given.value("report"))),
         baseline=given.path("baseline", baseline) if baseline else None,
         max_regression=given.number("max-regression", 5, "0 or more", lambda n: n >= 0),

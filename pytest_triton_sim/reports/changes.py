@@ -36,8 +36,13 @@ def render(difference: Difference) -> list[str]:
             lines += ["", *_entry(each, _title(each, cases[each.id] > 1))]
     if quiet := [each for each in ordered if _fits_one_line(each)]:
         lines.append("")
+        unchanged = Counter(each.id for each in quiet if each.outcome == "unchanged")
+        many = {id: count for id, count in unchanged.items() if count > LIMITS.listed_lines}
         for each in quiet:
-            lines += wrapped(f"{_title(each, cases[each.id] > 1)}: {_headline(each)}")
+            if each.outcome != "unchanged" or each.id not in many:
+                lines += wrapped(f"{_title(each, cases[each.id] > 1)}: {_headline(each)}")
+        for id, count in many.items():
+            lines += wrapped(f"{id}: {count:,} cases unchanged")
     outcomes = Counter(each.outcome for each in ordered)
     tally = ", ".join(f"{n} {outcome}" for outcome, n in outcomes.items()) or "no kernels"
     flagged = sum(bool(each.flags) for each in ordered)

@@ -86,6 +86,6 @@ def unchecked(report: Report) -> str | None:
     names = phrases.kernel_names(report)
     most_first = sorted(rows, key=lambda row: -row.unchecked)
     some = wording.some([f"{names[row.id]} ({row.unchecked:,})" for row in most_first], 3)
-    fix = "--triton-sim-shapes=all checks each that runs, for kernels without a marker"
+    fix = "--triton-sim-shapes=all checks each that runs, unless a marker chooses the cases"
     variants = wording.count(sum(row.unchecked for row in rows), "test variant")
     return f"{variants} unchecked: {some}. {fix}."

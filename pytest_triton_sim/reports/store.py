@@ -16,12 +16,12 @@ from pytest_triton_sim.model import SCHEMA, Case, Report
 from pytest_triton_sim.reports.upgrade import upgrade
 from pytest_triton_sim.system import codec
 
-#: The largest report that is read. A kernel takes 10 to 40 kB.
+#: The largest report that is read. A case takes 10 to 40 kB with its diagnosis, and 4 without.
 MAX_BYTES = 256 * 2**20
 
 _REMEDY = "write it again with --triton-sim-report=json:PATH"
-#: The fields of a `Case` that only nest its autotune configs.
-NOT_IN_JSON = ("other_configs", "position")
+#: The fields of a `Case` that only say where the JSON report lists it.
+NOT_IN_JSON = ("other_configs", "position", "is_other")
 
 
 def to_json(report: Report) -> str:
@@ -33,11 +33,13 @@ def to_json(report: Report) -> str:
 def report_data(report: Report) -> Any:
     """Return the report as JSON data, with a case for each autotune config."""
     data = codec.encode(_map_cases(report, configs.flatten))
-    rows = list(data["kernels"])
-    if data["baseline"]:
-        rows += data["baseline"]["kernels"]
-    for row in rows:
-        row["cases"] = list(map(_drop_private_keys, row["cases"]))
+    for row in data["kernels"]:
+        every = row["cases"]
+        row["cases"] = [_drop_private_keys(case) for case in every if not case["is_other"]]
+        row["other_cases"] = [_drop_private_keys(case) for case in every if case["is_other"]]
+    if baseline := data["baseline"]:
+        for kernel in (*baseline["kernels"], *baseline["gone"]):
+            kernel["cases"] = list(map(_drop_private_keys, kernel["cases"]))
     return data
 
 
@@ -52,7 +54,7 @@ def load(path: Path) -> Report:
         # Given bytes, `json` itself recognises a BOM, UTF-16 and UTF-32.
         data = json.loads(_read(path), parse_float=_parse_number, parse_constant=_parse_number)
         _check_schema(data, path)
-        report = codec.decode(Report, data)
+        report = _add_other_cases(codec.decode(Report, data), data)
         for kernel, rows in Counter(row.id for row in report.kernels).most_common(1):
             if rows > 1:
                 raise ValueError(f"it has {rows} rows for {kernel!r}")
@@ -68,6 +70,16 @@ def load(path: Path) -> Report:
     return _map_cases(upgrade(report), configs.nest)
 
 
+def _add_other_cases(report: Report, data: Any) -> Report:
+    """Put each row's `other_cases` after its cases."""
+    rows = []
+    for row, stored in zip(report.kernels, data["kernels"], strict=True):
+        others = codec.decode(list[Case], stored.get("other_cases", []))
+        marked = (replace(case, is_other=True) for case in others)
+        rows.append(replace(row, cases=(*row.cases, *marked)))
+    return replace(report, kernels=tuple(rows))
+
+
 def _drop_private_keys(case: dict[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in case.items() if key not in NOT_IN_JSON}
 
@@ -78,7 +90,8 @@ def _map_cases(report: Report, change: Callable[[Iterable[Case]], tuple[Case, ..
     baseline = report.baseline
     if baseline is not None:
         kernels = tuple(replace(each, cases=change(each.cases)) for each in baseline.kernels)
-        baseline = replace(baseline, kernels=kernels)
+        gone = tuple(replace(each, cases=change(each.cases)) for each in baseline.gone)
+        baseline = replace(baseline, kernels=kernels, gone=gone)
     return replace(report, kernels=rows, baseline=baseline)
 
 

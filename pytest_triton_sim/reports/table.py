@@ -10,7 +10,7 @@ from pytest_triton_sim.diagnosis.cases import (
     blocker,
     hottest_line,
     is_from_tables,
-    leading_case,
+    table_case,
     why_shrunk,
 )
 from pytest_triton_sim.model import MEASURED, Case, CoreSummary, KernelResult, Report
@@ -64,7 +64,7 @@ def headings(report: Report) -> tuple[str, ...]:
 
 def legend(rows: Sequence[KernelResult], with_pipes: bool = True) -> list[str]:
     """Explains each mark and column that these rows use."""
-    cases = [case for case in map(leading_case, rows) if case and case.status in MEASURED]
+    cases = [case for case in map(table_case, rows) if case and case.status in MEASURED]
     tops = {core.top_pipe for case in cases for core in (case.cube, case.vector) if core}
     pipes = "".join(f"; {pipe} {does}" for pipe, does in _PIPES.items() if pipe in tops)
     shrunk = " or ".join(dict.fromkeys(why_shrunk(case) for case in cases if case.shrunk))
@@ -89,8 +89,8 @@ def legend(rows: Sequence[KernelResult], with_pipes: bool = True) -> list[str]:
 
 
 def cells(row: KernelResult, terse: bool = False) -> Cells:
-    """Words a kernel's leading case. `terse` cells are narrower."""
-    case = leading_case(row)
+    """Words a kernel's line. `terse` cells are narrower."""
+    case = table_case(row)
     if case is None or case.status not in MEASURED:
         found = blocker(case) if case else None
         full, brief = _hot_line(row, found.file, found.line) if found else ("", "")

@@ -45,6 +45,8 @@ def from_model():
             described.pop("default", None)
     for key in NOT_IN_JSON:
         del definitions["Case"]["properties"][key]
+    row = definitions["KernelResult"]["properties"]
+    row["other_cases"] = row["cases"]
     _require(Report, json.loads(FIRST_RELEASE.read_text(encoding="utf-8")), definitions)
     report = definitions.pop("Report")
     report["properties"]["schema"] = {"const": SCHEMA}

@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-import shlex
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from pytest_triton_sim.diagnosis import wording
-from pytest_triton_sim.model import (
-    Report,
-)
+from pytest_triton_sim.gate.verdict import renewal_command
+from pytest_triton_sim.model import Case, Report
 from pytest_triton_sim.reports import phrases
 from pytest_triton_sim.reports.sections.entries import (
     Detail,
@@ -29,7 +27,8 @@ def changes(rows: NamedRows, report: Report, full: bool) -> Iterator[Entry]:
     flagged, changed, uncompared, unchanged = [], [], [], []
     for name, row in rows:
         alarm: Style = "red" if row.failures else "yellow"
-        for case in row.cases:
+        cases = row.cases if full else _most_changed(row.cases)
+        for case in cases:
             change = case.baseline
             if change is None:
                 continue
@@ -45,8 +44,9 @@ def changes(rows: NamedRows, report: Report, full: bool) -> Iterator[Entry]:
             elif change.percent:
                 style: Style = alarm if change.percent > 0 else "green"
                 changed.append((change.percent, Entry(head, style=style)))
-            else:
-                unchanged.append(name)
+        percents = {case.baseline.percent for case in row.cases if case.baseline} - {None}
+        if percents == {0} and not any(case.baseline and case.baseline.flags for case in row.cases):
+            unchanged.append(name)
     changed.sort(key=lambda pair: -pair[0])
     yield from flagged
     yield from (entry for _, entry in changed)
@@ -56,19 +56,32 @@ def changes(rows: NamedRows, report: Report, full: bool) -> Iterator[Entry]:
         yield Entry(f"unchanged: {list_names(unchanged, full)}")
 
 
+def _most_changed(cases: Sequence[Case]) -> list[Case]:
+    """Of a kernel's many variants, those that tell most: a flagged one, and the two extremes."""
+    queued = [
+        (case, case.baseline)
+        for case in cases
+        if case.baseline and case.baseline.percent is not None and not case.is_marked
+    ]
+    queued.sort(key=lambda pair: pair[1].percent or 0)
+    flagged = [case for case, change in queued if change.flags]
+    telling = [*flagged[:1], *(case for case, _ in queued[:1] + queued[-1:])]
+    left_out = {case.id for case, _ in queued} - {case.id for case in telling}
+    return [case for case in cases if case.id not in left_out]
+
+
 def obligations(report: Report, full: bool) -> Iterator[Entry]:
     """Says which of the baseline's kernels vanished, were renamed or were not compared."""
     baseline = report.baseline
     if baseline is None:
         return
     if baseline.other_model is not None:
-        renewal = shlex.quote(f"--triton-sim-report=json:{baseline.path}")
         yield Entry(
             f"Nothing was compared: {baseline.path} is from model {baseline.other_model} of the "
             f"estimates, and this run is from model {report.toolchain.get('model')}",
             (
                 Detail("to renew it, run this on its branch, with your usual arguments:"),
-                Detail(f"pytest --triton-sim --triton-sim-baseline= {renewal}"),
+                Detail(renewal_command(baseline)),
             ),
             "yellow",
         )

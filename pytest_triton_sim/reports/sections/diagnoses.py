@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from pytest_triton_sim.diagnosis import wording
-from pytest_triton_sim.diagnosis.cases import leading_case
+from pytest_triton_sim.diagnosis.cases import fault, table_case
 from pytest_triton_sim.diagnosis.points import cite
 from pytest_triton_sim.model import (
     MEASURED,
@@ -26,11 +26,12 @@ from pytest_triton_sim.reports.sections.entries import (
 def diagnoses(rows: NamedRows, full: bool) -> Iterator[Entry]:
     """Lists each kernel's cases. Unless `full`, cases with the same rules are shown once."""
     for name, row in rows:
-        leading = leading_case(row)
+        leading = table_case(row)
         shown = set()
         for case in sorted(row.cases, key=lambda case: case is not leading):
             rules = tuple(finding.rule for finding in case.findings)
-            if (case.status in MEASURED or rules) and (full or rules not in shown):
+            is_diagnosed = case.explained and case.status in MEASURED
+            if (is_diagnosed or fault(case)) and (full or rules not in shown):
                 shown.add(rules)
                 lines = _describe_fully(case) if full else _describe_briefly(case)
                 yield Entry(case_name(name, row, case), tuple(lines), "bold")

@@ -24,8 +24,11 @@ def notes(rows: NamedRows, full: bool) -> Iterator[Entry]:
     pairs = []
     for name, row in rows:
         for case in row.cases:
-            for note in case_notes(case):
+            for note in case_notes(case) if case.explained else ():
                 pairs.append((case_name(name, row, case), phrases.reason_lines(note, full)))
+            if case.set_aside:
+                why = f"a variant was set aside, and is unchecked: {case.reason}"
+                pairs.append((name, phrases.reason_lines(why, full)))
     return group(pairs, full)
 
 
