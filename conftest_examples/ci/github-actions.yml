@@ -4,6 +4,7 @@ name: triton-sim
 
 on:
   pull_request:
+    types: [opened, synchronize, reopened, labeled, unlabeled]
   push:
     branches: [main]
 
@@ -18,8 +19,14 @@ env:
   TRITON_SIM_SOURCE: ${{ vars.TRITON_SIM_SOURCE }}
   SOC: Ascend910B1 # For the estimates. The msprof job takes its runner's own chip.
   FAIL_UNDER: 90
+  # For the estimates. After the first run, the cache spares every launch that has not changed.
+  # If a run without it does not fit the timeout, say large.
+  SHAPES: all
   # Against the baseline. Add uncompared or vanished, with commas, to refuse those too.
   FAIL_ON: new-unmeasured
+  # A pull request that changes an operator and its test's shapes at once cannot be compared.
+  # This label accepts that, for that pull request alone.
+  ALLOW_UNCOMPARED: ${{ contains(github.event.pull_request.labels.*.name, 'allow-uncompared') }}
 
 defaults:
   run:
@@ -29,7 +36,7 @@ jobs:
   # Estimates, compile errors and UB overflows, without CANN.
   offline:
     runs-on: ubuntu-24.04
-    timeout-minutes: 45
+    timeout-minutes: 120
     steps:
       - uses: actions/checkout@v5
       - uses: actions/setup-python@v6
@@ -60,8 +67,11 @@ jobs:
           if [ -f baseline.json ]; then
             baseline=(--triton-sim-baseline=baseline.json --triton-sim-fail-on="$FAIL_ON")
           fi
+          if [ "$ALLOW_UNCOMPARED" = true ]; then
+            baseline+=(--triton-sim-allow=uncompared)
+          fi
           pytest --triton-sim -n auto --triton-sim-backend=offline --triton-sim-soc="$SOC" \
-            --triton-sim-fail-under="$FAIL_UNDER" "${baseline[@]}" \
+            --triton-sim-shapes="$SHAPES" --triton-sim-fail-under="$FAIL_UNDER" "${baseline[@]}" \
             --triton-sim-report=json:triton-sim-reports/report.json \
             --triton-sim-report=markdown:triton-sim-reports/report.md \
             --triton-sim-report=html:triton-sim-reports/report.html \
@@ -139,6 +149,9 @@ jobs:
           baseline=()
           if [ -f baseline.json ]; then
             baseline=(--triton-sim-baseline=baseline.json --triton-sim-fail-on="$FAIL_ON")
+          fi
+          if [ "$ALLOW_UNCOMPARED" = true ]; then
+            baseline+=(--triton-sim-allow=uncompared)
           fi
           python -m pytest --triton-sim --triton-sim-backend=msprof \
             --triton-sim-fail-under="$FAIL_UNDER" "${baseline[@]}" \

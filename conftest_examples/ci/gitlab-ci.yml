@@ -33,10 +33,16 @@ variables:
           *) echo "Cannot fetch the baseline: HTTP $answer"; exit 1 ;;
         esac
       fi
+    # A merge request that changes an operator and its test's shapes at once cannot be compared.
+    # This label accepts that, for that merge request alone. Run a new pipeline after adding it.
+    - |
+      if [[ ",$CI_MERGE_REQUEST_LABELS," == *,allow-uncompared,* ]]; then
+        baseline+=(--triton-sim-allow=uncompared)
+      fi
     - |
       status=0
       python -m pytest --triton-sim --triton-sim-backend="$BACKEND" --triton-sim-soc="$SOC" \
-        --triton-sim-fail-under="$FAIL_UNDER" "${baseline[@]}" \
+        --triton-sim-shapes="$SHAPES" --triton-sim-fail-under="$FAIL_UNDER" "${baseline[@]}" \
         --triton-sim-report=json:triton-sim-reports/report.json \
         --triton-sim-report=markdown:triton-sim-reports/report.md \
         --triton-sim-report=html:triton-sim-reports/report.html \
@@ -55,10 +61,13 @@ variables:
 triton-sim-offline:
   extends: .triton-sim
   image: python:3.11 # Any image that has a Python 3.10 or 3.11, for `triton-sim setup`.
-  timeout: 45m
+  timeout: 2h
   variables:
     BACKEND: offline
     SOC: Ascend910B1
+    # After the first run, the cache spares every launch that has not changed. If a run without it
+    # does not fit the timeout, say large.
+    SHAPES: all
   before_script:
     # Add your own project and what its tests import.
     - pip install "pytest-triton-sim @ ${TRITON_SIM_SOURCE:?}" torch triton
@@ -75,6 +84,7 @@ triton-sim-msprof:
   variables:
     BACKEND: msprof
     SOC: "" # The runner's own chip.
+    SHAPES: small # Each simulation takes minutes.
     CANN_ENV: /usr/local/Ascend/ascend-toolkit/set_env.sh
   before_script:
     - source "$CANN_ENV"
