@@ -47,14 +47,15 @@ class Bench:
             call, self.folder, keep_all=False, is_reliable=lambda name: name not in unreliable
         )
 
-    def profile(self, launch, soc=DEFAULT_SOC, timeout=120, release=None, **changes):
+    def profile(self, launch, soc=DEFAULT_SOC, timeout=120, release=None, compiled=None, **changes):
         launch = replace(launch, **changes)
         number = next(self.numbers)
         path = self.folder / f"{number}.json"
         spec.save(launch, path)
         environment = frozenset(process.inherited_environment().items())
         backend = _backends_in(environment)(soc, release)
-        return backend.profile(Request(launch, path, self.folder / f"{number}", timeout))
+        folder = self.folder / f"{number}"
+        return backend.profile(Request(launch, path, folder, timeout, compiled=compiled))
 
     def diagnose(self, launch, profile):
         def locate(file, line):

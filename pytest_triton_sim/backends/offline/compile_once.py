@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import contextlib
 import hashlib
+import io
 import shutil
+import sys
+import traceback
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TextIO
 
-from pytest_triton_sim.backends.offline import child_result
 from pytest_triton_sim.compiler import fitting
 from pytest_triton_sim.compiler.bisheng import Compiled
 from pytest_triton_sim.compiler.failures import Refusal
@@ -28,6 +31,20 @@ class _Entry:
 
     made: tuple[Lowered, Compiled] | None = None
     refusal: Reason | None = None
+    #: The commands that ran, and what they printed.
+    log: str = ""
+
+
+class _Tee(io.StringIO):
+    """Keeps what is printed, and passes it on at once, as a timeout may end the process."""
+
+    def __init__(self, other: TextIO) -> None:
+        super().__init__()
+        self._other = other
+
+    def write(self, text: str) -> int:
+        self._other.write(text)
+        return super().write(text)
 
 
 def compile_once(
@@ -42,19 +59,25 @@ def compile_once(
         entry = codec.loads(_Entry, (folder / _ENTRY).read_bytes())
         if needs_files or entry.refusal:
             print("An earlier launch compiled alike. Its log and its files follow.")
-            print((folder / child_result.LOG).read_text(encoding="utf-8", errors="replace"))
+            print(entry.log)
             shutil.copytree(folder / _FILES, Path(), dirs_exist_ok=True)
     else:
-        try:
-            entry = _Entry(fitting.compile_to_fit(launch, soc, release, Path()))
-        except Refusal as refusal:
-            _save(_Entry(refusal=refusal.reason), folder)
-            raise
+        entry = _compile(launch, soc, release)
         _save(entry, folder)
     if entry.refusal:
         raise Refusal(entry.refusal)
     assert entry.made is not None
     return entry.made
+
+
+def _compile(launch: Launch, soc: str, release: Release) -> _Entry:
+    with contextlib.redirect_stdout(_Tee(sys.stdout)) as log:
+        try:
+            made = fitting.compile_to_fit(launch, soc, release, Path())
+        except Refusal as refusal:
+            traceback.print_exc(file=log)
+            return _Entry(refusal=refusal.reason, log=log.getvalue())
+    return _Entry(made, log=log.getvalue())
 
 
 def _key(launch: Launch, soc: str, release: Release) -> str:
@@ -66,6 +89,6 @@ def _key(launch: Launch, soc: str, release: Release) -> str:
 def _save(entry: _Entry, folder: Path) -> None:
     """Writes the entry last, so that it stands only beside whole files."""
     with contextlib.suppress(OSError):  # Without it, the next launch is compiled again.
-        shutil.copytree(Path(), folder / _FILES, ignore=shutil.ignore_patterns(".*"))
-        (folder / _FILES / child_result.LOG).rename(folder / child_result.LOG)
+        hidden = shutil.ignore_patterns(".*")
+        shutil.copytree(Path(), folder / _FILES, ignore=hidden, dirs_exist_ok=True)
         write_atomically(folder / _ENTRY, codec.dumps(entry))
