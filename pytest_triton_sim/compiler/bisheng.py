@@ -28,6 +28,13 @@ _ALWAYS = (
     "--save-temps=.",
     "--mlir-disable-threading",  # With threads, its passes race and it crashes now and then.
 )
+#: Chooses between the compiler's two passes that synchronize a core's pipes.
+_SOLVER = "--enable-hivm-graph-sync-solver"
+#: The solver is the default. Past this many operations it can take a minute, and the older pass a
+#: second.
+_MOST_SOLVED_OPERATIONS = 600
+_OPERATION = re.compile(r"^\s+(%|\w+\.)", re.MULTILINE)
+_PRODUCT = re.compile(r"linalg\.(batch_)?matmul")
 
 
 @dataclass(frozen=True)
@@ -52,7 +59,8 @@ def run(lowered: Lowered, launch: Launch, soc: str, folder: Path) -> Compiled:
     `folder` must be new: the compiler always exits with 1, and only its files show success.
     """
     (folder / _INPUT).write_text(lowered.linalg, encoding="utf-8")
-    arguments = (_INPUT, f"--target={soc}", *lowered.flags, *_ALWAYS, "-o", "kernel")
+    quick = [f"{_SOLVER}=False"] if _is_too_long_to_solve(lowered) else []
+    arguments = (_INPUT, f"--target={soc}", *lowered.flags, *quick, *_ALWAYS, "-o", "kernel")
     code, output = _run_program("bishengir-compile", arguments, folder)
     allocations = read_allocations(folder)
     if not (folder / _FINAL).exists():
@@ -72,7 +80,16 @@ def run(lowered: Lowered, launch: Launch, soc: str, folder: Path) -> Compiled:
     )
 
 
+def _is_too_long_to_solve(lowered: Lowered) -> bool:
+    """Whether a kernel gets the older pass. With a product, the two differ too much in cycles."""
+    if _PRODUCT.search(lowered.linalg) or any(_SOLVER in flag for flag in lowered.flags):
+        return False
+    return len(_OPERATION.findall(lowered.linalg)) > _MOST_SOLVED_OPERATIONS
+
+
 def _read_notes(lowered: Lowered, output: str) -> Iterator[Note]:
+    if _is_too_long_to_solve(lowered):
+        yield Note("quick-sync")
     if lowered.dropped_options:
         yield Note("options-dropped", {"options": ", ".join(lowered.dropped_options)})
     retries = re.findall(r"(\w+) overflow detected; automatically set ([\w-]+) to false", output)

@@ -82,6 +82,10 @@ SENTENCES = {
         "a real launch may refuse it, or use buffers differently"
     ),
     "feature-turned-off": "to fit {buffer}, the compiler turned off {feature}",
+    "quick-sync": (
+        "this kernel is very long, so its pipes were synchronized by the compiler's older, quicker "
+        "pass. The cycles may be a few percent off; sync_solver=True asks for the newer one"
+    ),
     "fits-without-nan-guards": (
         "this fits UB only with plain min and max, as compilers made them before December 2025. "
         "Later ones guard them against NaN and need {needed} bytes: to be safe, pass "

@@ -2,6 +2,8 @@
 
 import json
 
+from pathlib import Path
+
 import pytest
 from support import needs
 
@@ -44,6 +46,19 @@ def test_an_option_is_dropped_only_by_a_release_that_lacks_it(bench, physics, em
     launch = bench.launch(physics.copy, (1,), x, x, 1, 4096, code_motion=False)
     kinds = [[n.kind for n in bench.profile(launch, release=r).notes] for r in ("3.2.0", "3.2.2")]
     assert ["options-dropped" in each for each in kinds] == [True, False]
+
+
+@needs.compiler
+def test_a_long_vector_kernel_gets_the_quick_sync_pass_unless_it_chooses(bench, kernels, empty):
+    def profile(steps, **options):
+        x = empty(steps * 256)
+        return bench.profile(bench.launch(kernels.unrolled_sum, (1,), x, x, steps, **options))
+
+    short, long, solved = profile(8), profile(100), profile(100, sync_solver=True)
+    noted = [any(n.kind == "quick-sync" for n in each.notes) for each in (short, long, solved)]
+    assert noted == [False, True, False]
+    assert "sync-solver=False" in Path(long.log).read_text(encoding="utf-8")
+    assert long.vector.elapsed == pytest.approx(solved.vector.elapsed, rel=0.05)
 
 
 @needs.compiler

@@ -32,7 +32,7 @@ def stored(project):
 def test_only_the_slower_kernel_fails(held):
     held.measures("_b", 2000)
     held.measures("_c", 2000, shape={"M": 128})
-    result = held.run(HELD)
+    result = held.run(HELD, "--triton-sim-allow=uncompared")
     result.pytest.assert_outcomes(passed=2, failed=1)
     assert result.case("_a")["baseline"]["percent"] == 0
     assert "over the baseline" in result.failures["_b"][0]
@@ -65,17 +65,19 @@ def test_a_baseline_of_another_project_fails(held):
     assert "has no kernel in common with this project" in result.report["gate"]["reasons"][0]
 
 
-def test_a_baseline_of_another_model_is_not_compared_and_says_how_to_renew_it(held, capsys):
+def test_a_baseline_of_another_model_fails_and_says_how_to_renew_it(held, capsys):
     held.ini("triton_sim_baseline = base.json")
     held.toolchain["model"] = "3"
     held.measures("_a", 9000)
     result = held.run()
-    assert (result.ret, result.case("_a")["baseline"]["percent"]) == (0, None)
+    assert (result.ret, result.case("_a")["baseline"]["percent"]) == (1, None)
     assert "base.json is from model 2" in result.text
     assert "baseline: 0 compared, 3 not compared" in result.text
     main(["compare", "base.json", "report.json"])
     assert "not compared, the estimates are from models 2 and 3" in capsys.readouterr().out
-    assert held.run("--triton-sim-fail-on=uncompared").ret == 1
+    before, rolling = stored(held), "--triton-sim-report=json:base.json"
+    assert held.run("--triton-sim-allow=uncompared", rolling).ret == 0
+    assert stored(held) == before
 
     (command,) = (line for line in result.pytest.outlines if line.startswith("    pytest "))
     assert held.run(*shlex.split(command)[1:]).ret == 0

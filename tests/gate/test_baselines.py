@@ -164,21 +164,75 @@ def autotuned(name, *configs):
 
 @scenario
 def autotune_configs_change(project):
-    names = ("config_kept", "config_lost")
-    project.ops(*(autotuned(n, '{"B": 2048}', '{"B": 1024}') for n in names), name="tuned.py")
+    names = ("config_kept", "config_lost", "config_moved")
+    kept, lost = (autotuned(name, '{"B": 2048}', '{"B": 1024}') for name in names[:2])
+    moved = autotuned("config_moved", '{"B": 32}', '{"B": 64}')
+    project.ops(kept, lost, moved, name="tuned.py")
     project.tests(driver(*names, module="tuned", size=2**16), name="test_tuned.py")
     yield
+    # Its old best config is slower now, and the new one is far faster.
+    moved = autotuned("config_moved", '{"B": 64}', '{"B": 2048}')
     project.ops(
         autotuned("config_kept", '{"B": 16}, num_warps=2', '{"B": 2048}'),
         autotuned("config_lost", '{"B": 16}', '{"B": 32}'),
+        moved.replace("+ 1", "+ tl.exp(tl.load(X + i))"),
         name="tuned.py",
     )
 
 
-def test_the_autotune_config_is_kept_while_it_exists(runs):
+def test_an_autotuned_kernel_is_compared_at_its_best_config(runs):
     assert runs.after.case("_config_kept")["config"] == "B=2048, num_warps=4"
+    assert runs.after.case("_config_moved")["config"] == "B=2048"
+    assert runs.percent("_config_moved") < -50
     assert list(runs.failures("tuned")) == ["_config_lost"]
     assert "over the baseline's" in runs.failures("tuned")["_config_lost"][0]
+
+
+@scenario
+def specializations_overflow(project):
+    wrappers = """
+        def newly(x): _newly[(1,)](x, x, len(x), BLOCK=min(len(x), {}))
+        def always(x): _always[(1,)](x, x, len(x), BLOCK=len(x))
+    """
+    tests = """
+        import full
+
+        @pytest.mark.parametrize("n", [128{}])
+        def test_newly(n): full.newly(torch.ones(n))
+
+        @pytest.mark.parametrize("n", [128, 2**17])
+        def test_always(n): full.always(torch.ones(n))
+    """
+    kernels = [scale(name).partition(f"def {name}")[0] for name in ("newly", "always")]
+    project.ops(*kernels, wrappers.format(2**20), name="full.py")
+    project.tests(tests.format(""), name="test_full.py")
+    yield
+    project.tests(tests.format(", 2**17"), name="test_full.py")
+
+
+def test_a_specialization_fails_its_item_unless_it_failed_in_the_baseline_too(runs):
+    assert [runs.after.statuses[name] for name in ("_newly", "_always")] == ["failed", "failed"]
+    ((name, (failure,)),) = runs.failures("full").items()
+    assert (name, "did not fail in the baseline" in failure) == ("_newly", True)
+    assert "ub-overflow" in failure
+    assert runs.before.failures == {}
+
+
+@scenario
+def kernels_are_split_in_two(project):
+    wrappers = "def slower(x): {}\ndef faster(x): {}"
+    whole = scale("whole_a", "7"), scale("whole_b", "8", block=16)
+    project.ops(*whole, wrappers.format("whole_a(x)", "whole_b(x)"), name="halves.py")
+    project.tests(driver("slower", "faster", module="halves", size=2**16), name="test_halves.py")
+    yield
+    halves = [scale(f"half_{n}", f"1{n}", block=128 if n < 2 else 4096) for n in range(4)]
+    calls = "half_0(half_1(x))", "half_2(half_3(x))"
+    project.ops(*halves, wrappers.format(*calls), name="halves.py")
+
+
+def test_new_kernels_are_held_to_the_one_that_they_replace(runs):
+    (reason,) = (each for each in runs.after.report["gate"]["reasons"] if "halves.py::" in each)
+    assert reason.startswith("halves.py::_whole_a: it is gone, and halves.py::_half_0")
 
 
 STOPPING = ("midway", "unimportable", "skipped", "bypassed")

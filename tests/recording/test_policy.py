@@ -232,7 +232,7 @@ def test_a_shrunk_step_is_built_from_the_marker_and_keeps_its_identity():
 
 def test_a_generated_operator_takes_its_baselines_inputs_or_else_those_of_the_wanted_size():
     def choose(want):
-        return generated.choose_inputs(want, "op.py", [[1], [2], [3]], [0, 9, 5])[0]
+        return list(generated.choose_inputs(want, "op.py", [[1], [2], [3]], [0, 9, 5]))
 
     assert [choose(SMALL), choose(LARGE), choose(ALL)] == [[2], [1], [1, 2, 0]]
     assert choose(Want(case=RequiredCase("op.py::ModelNew[case 1]"))) == [0]

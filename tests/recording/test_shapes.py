@@ -47,6 +47,7 @@ def large(tmp_path_factory):
         write_numpy_alias,
         write_unreliable_largest,
         write_long_backward,
+        write_late_launches,
     ):
         write(project)
     write_sizes(project, "fine", block=16)
@@ -342,3 +343,30 @@ def write_long_backward(project):
 def test_a_long_backward_pass_is_skipped_unless_a_kernel_is_in_it(large):
     assert large.result.statuses["_gradient"] == "estimated"
     assert int((large.project.notes / "gradient").read_text()) != 5
+
+
+def write_late_launches(project):
+    tests = """
+        import late
+
+        @pytest.mark.parametrize("mode", list("abcdefgh"))
+        def test_modes(mode):
+            if mode == "e":
+                late.fifth(torch.ones(64))
+
+        def test_many_launches():
+            x = torch.ones(2**17)
+            for n in range(1, 300):
+                late._last[(1,)](x, x, n, BLOCK=512)
+            late._last[(1,)](x, x, 7, BLOCK=2**17)
+    """
+    project.ops(scale("fifth"), scale("last"), name="late.py")
+    project.tests(tests, name="test_late.py")
+
+
+def test_a_kernel_that_only_one_of_eight_modes_launches_is_measured(large):
+    assert large.result.case("_fifth")["id"] == "test_late.py::test_modes[e]"
+
+
+def test_an_overflow_is_found_however_many_launches_come_first(large):
+    assert large.result.rules("_last") == ["ub-overflow"]

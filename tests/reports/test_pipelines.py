@@ -83,6 +83,35 @@ def test_gitlab_fetches_its_baseline(project, answer, status, said):
     assert (result.ret, said in result.stdout.str()) == (status, True)
 
 
+@pytest.fixture
+def arguments_of(tmp_path_factory):
+    """Runs a pipeline's script with programs that only print their arguments."""
+    project = SharedProject(tmp_path_factory)
+
+    def run(script, **variables):
+        programs = 'pytest() { echo "$@"; }; python() { echo "$@"; }\n'
+        return project.bash(programs + script, **variables).stdout.str().split()
+
+    return run
+
+
+@pytest.mark.parametrize("has_label", [False, True])
+def test_both_pipelines_check_all_variants_and_a_label_allows_uncompared(arguments_of, has_label):
+    workflow, jobs = pipeline("github-actions.yml"), pipeline("gitlab-ci.yml")
+    (gate,) = (step for step in workflow["jobs"]["offline"]["steps"] if step.get("name") == "Gate")
+    github = arguments_of(
+        gate["run"], **workflow["env"] | {"ALLOW_UNCOMPARED": str(has_label).lower()}
+    )
+    gitlab = arguments_of(
+        "\n".join(jobs[".triton-sim"]["script"]),
+        **jobs["variables"] | jobs["triton-sim-offline"]["variables"],
+        CI_MERGE_REQUEST_LABELS="bug,allow-uncompared" if has_label else "never-allow-uncompared",
+    )
+    for arguments in (github, gitlab):
+        assert "--triton-sim-shapes=all" in arguments
+        assert ("--triton-sim-allow=uncompared" in arguments) == has_label
+
+
 @pytest.mark.skipif(not shutil.which("actionlint"), reason="needs actionlint")
 def test_the_workflow_passes_actionlint():
     subprocess.run(["actionlint", PIPELINES / "github-actions.yml"], check=True)

@@ -31,6 +31,14 @@ def test_round_trip(tmp_path):
     assert load(tmp_path, store.to_json(everything())) == everything()
 
 
+def test_variants_that_tell_nothing_new_are_listed_apart_and_read_back(tmp_path):
+    whole = report(row("k", case(1000), case(10, id="test[small]", is_other=True)))
+    text = store.to_json(whole)
+    (stored,) = json.loads(text)["kernels"]
+    assert [[c["cycles"] for c in stored[key]] for key in ("cases", "other_cases")] == [[1000], [10]]
+    assert load(tmp_path, text) == whole
+
+
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be", "utf-32"])
 def test_an_editor_may_save_it_again(tmp_path, encoding):
     text = json.dumps(json.loads(GOOD), indent=4, ensure_ascii=False, sort_keys=True)

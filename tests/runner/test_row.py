@@ -28,11 +28,15 @@ class Backend:
         self.toolchain, self.launches, self.timeouts = {"defaults": "3.2.0"}, [], []
         #: The reason for a launch of so many programs.
         self.failures = {}
+        #: The sizes of the launches whose causes were asked for.
+        self.explained = []
 
     def profile(self, request):
         (programs,), config = request.launch.grid, request.launch.config or {}
         self.launches.append((programs, request.launch.config))
         self.timeouts.append(request.timeout)
+        if request.explains:
+            self.explained.append(programs)
         if "refused" in config:
             raise NoProfile(Reason("compiling", "refused"))
         if "needs" in config:
@@ -110,7 +114,7 @@ def test_larger_launches_are_simulated_only_for_a_total(measure, launch, needs_t
 
 
 def test_a_smaller_run_is_not_asked_for_while_the_first_will_do(measure, launch):
-    runs = iter([run(launch(10), allow_smaller=True), "the next"])
+    runs = iter([run(launch(10), is_queued=True), "the next"])
     measure(runs)
     assert list(runs) == ["the next"]
 
@@ -142,14 +146,48 @@ def test_a_limit_of_the_tools_is_the_cause_with_or_without_autotuning(measure, l
 
 
 @pytest.mark.parametrize("configs", [[None], [{"cost": "1"}, {"cost": "2"}]])
-@pytest.mark.parametrize("allow_smaller, cycles", [(True, 10), (False, None)])
-def test_a_launch_beyond_the_tools_gives_way(measure, launch, configs, allow_smaller, cycles):
+def test_a_queued_variant_beyond_the_tools_is_set_aside(measure, launch, configs):
     backend = Backend()
     backend.failures[90] = TOOL_LIMIT
-    runs = [run(launch(n, configs), id=f"test[{n}]", allow_smaller=allow_smaller) for n in (90, 10)]
-    (case,) = measure(runs, backend=backend).cases
-    assert (case.cycles, case.shrunk) == (cycles, False)
-    assert any("by test[90], was left out" in note for note in case.notes) == allow_smaller
+    runs = [[run(launch(n, configs), id=f"test[{n}]", is_queued=True)] for n in (90, 10)]
+    row = measure(*runs, backend=backend)
+    large, small = row.cases
+    assert (row.status, row.unchecked, large.set_aside) == ("estimated", 1, True)
+    assert (small.cycles, small.shrunk, small.explained) == (10, False, True)
+    assert any("by test[90], was left out" in note for note in small.notes)
+
+
+@pytest.mark.parametrize(
+    "failure, is_queued", [(TOOL_LIMIT, False), (Reason("compiling", "a wrong type"), True)]
+)
+def test_a_marked_case_or_the_kernels_own_error_is_never_set_aside(
+    measure, launch, failure, is_queued
+):
+    backend = Backend()
+    backend.failures[10] = failure
+    runs = [[run(launch(n), id=f"test[{n}]", is_queued=is_queued)] for n in (90, 10)]
+    assert measure(*runs, backend=backend).status == "failed"
+
+
+@pytest.mark.parametrize("explains_all, explained", [(False, [90]), (True, [90, 30, 10])])
+def test_only_the_case_that_is_shown_has_its_causes_sought(
+    measure, launch, explains_all, explained
+):
+    backend = Backend()
+    runs = [[run(launch(n), id=f"test[{n}]", is_queued=True)] for n in (90, 30, 10)]
+    row = measure(*runs, backend=backend, explains_all=explains_all)
+    assert [case.cycles for case in row.cases] == [90, 30, 10]
+    assert backend.explained == [case.cycles for case in row.cases if case.explained] == explained
+
+
+def test_after_two_timeouts_only_the_baselines_variants_are_tried(measure, launch):
+    backend = Backend()
+    runs = [
+        [run(launch(n), id=f"test[{n}]", is_queued=True, needs_total=n == 400)]
+        for n in (800, 600, 400, 200, 10)
+    ]
+    row = measure(*runs, backend=backend)
+    assert (backend.sizes, row.status, row.unchecked) == ([800, 10, 200, 400], "estimated", 4)
 
 
 @pytest.mark.parametrize("sizes", [(400,), (10, 400)])
@@ -207,11 +245,20 @@ def test_all_configs_are_ranked(measure, launch):
     ]
 
 
-def test_the_baselines_config_is_kept_whatever_its_values_hold(measure, launch):
-    backend, old = Backend(), {"cost": "3", "shape": "(2, 4)"}
-    configs = [{"cost": "3", "shape": "(2, 8)"}, {"cost": "1", "shape": "(2, 4)"}, old]
-    measure([run(launch(10, configs), baseline_configs=[BaselineConfig(old, {})])], backend=backend)
-    assert backend.launches == [(10, old)]
+def test_the_best_config_is_measured_and_not_the_baselines(measure, launch):
+    configs, old = [{"cost": "3"}, {"cost": "1"}], BaselineConfig({"cost": "3"}, {}, 20)
+    (case,) = measure([run(launch(10, configs), baseline_configs=[old])]).cases
+    assert (case.config, case.cycles) == ("cost=1", 10)
+
+
+@pytest.mark.parametrize("backend", [Backend, simulator])
+def test_the_baselines_config_is_tried_if_the_search_finds_none_as_fast(measure, launch, backend):
+    configs = [{"cost": "5", "shape": f"(2, {n})"} for n in range(100)]
+    configs[50]["cost"] = "1"
+    (alone,) = measure([run(launch(10, configs))], backend=backend()).cases
+    old = BaselineConfig(configs[50], {}, 10)
+    (held,) = measure([run(launch(10, configs), baseline_configs=[old])], backend=backend()).cases
+    assert (alone.cycles, held.cycles) == (50, 10)
 
 
 def test_a_file_is_loaded_once_and_only_if_it_is_needed(measure, launch, monkeypatch):

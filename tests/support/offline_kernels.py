@@ -303,3 +303,11 @@ def copy_by_pointer(x, out, steps, stride, BLOCK: tl.constexpr):
         source += stride
         target += stride
         left -= BLOCK
+
+
+@triton.jit
+def unrolled_sum(x, out, STEPS: tl.constexpr):
+    total = tl.zeros([256], tl.float32)
+    for step in tl.static_range(STEPS):
+        total += tl.exp(tl.load(x + step * 256 + tl.arange(0, 256)))
+    tl.store(out + tl.arange(0, 256), total)

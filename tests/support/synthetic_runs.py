@@ -62,4 +62,5 @@ class _Measuring:
         reason = "" if status == "estimated" else f"{status}: why"
         row = KernelResult(kernel.id, kernel.name, kernel.file, kernel.line, status, reason, cases)
         terms = baseline and baseline.terms(info, baseline.follow(lambda case: ()))
-        return ItemResult(judge(row, terms, session._settings.fail_on), info)
+        settings = session._settings
+        return ItemResult(judge(row, terms, settings.fail_on, settings.allow), info)
