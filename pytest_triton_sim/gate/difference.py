@@ -107,6 +107,8 @@ class Difference:
     toolchain_after: dict[str, str]
     #: A kernel with several cases has an entry for each.
     kernels: tuple[KernelChange, ...]
+    #: The cases that have a diagnosis in neither report, and tell nothing new.
+    other_cases: tuple[KernelChange, ...] = ()
 
 
 def difference(old: Report, new: Report) -> Difference:
@@ -115,14 +117,34 @@ def difference(old: Report, new: Report) -> Difference:
     old_ids = {new_id: old_id for old_id, new_id in moved.items()}
     before = {moved.get(id, id): row for id, row in old.rows.items()}
     old_model, new_model = old.toolchain.get("model"), new.toolchain.get("model")
-    changes = []
+    listed: list[KernelChange] = []
+    others: list[KernelChange] = []
     for id in {**new.rows, **before}:
-        for change in _compare_rows(id, before.get(id), new.rows.get(id)):
+        diagnosed: list[KernelChange] = []
+        plain: list[KernelChange] = []
+        for change, is_diagnosed in _compare_rows(id, before.get(id), new.rows.get(id)):
             if old_model != new_model and change.before and change.after:
                 note = f"the estimates are from models {old_model} and {new_model}"
                 change = KernelChange(id, "not-compared", change.before, change.after, note=note)
-            changes.append(replace(change, was=old_ids.get(id)))
-    return Difference(SCHEMA, new.backend, new.soc, old.toolchain, new.toolchain, tuple(changes))
+            (diagnosed if is_diagnosed else plain).append(replace(change, was=old_ids.get(id)))
+        alarming = _new_alarms(plain, diagnosed)
+        listed += [*diagnosed, *alarming]
+        others += (change for change in plain if change not in alarming)
+    toolchains = old.toolchain, new.toolchain
+    return Difference(SCHEMA, new.backend, new.soc, *toolchains, tuple(listed), tuple(others))
+
+
+def _new_alarms(
+    plain: Sequence[KernelChange], diagnosed: Sequence[KernelChange]
+) -> list[KernelChange]:
+    """A case that is slower and one that is flagged, unless a diagnosed case is so too."""
+    alarms: list[KernelChange] = []
+    slower = [each for each in plain if each.outcome == "slower"]
+    if slower and all(each.outcome != "slower" for each in diagnosed):
+        alarms.append(max(slower, key=lambda each: each.percent or 0))
+    if not any(each.flags for each in (*diagnosed, *alarms)):
+        alarms += [each for each in plain if each.flags][:1]
+    return alarms
 
 
 def _follow_moves(old: Report, new: Report) -> dict[str, str]:
@@ -137,17 +159,18 @@ def _follow_moves(old: Report, new: Report) -> dict[str, str]:
 
 def _compare_rows(
     kernel: str, old: KernelResult | None, new: KernelResult | None
-) -> Iterator[KernelChange]:
+) -> Iterator[tuple[KernelChange, bool]]:
+    """Yield each case's change, and whether either report has its diagnosis."""
     earlier, later = _cases_of(old), _cases_of(new)
     counterparts = find_counterparts(later, earlier)
     for before, after in zip(counterparts, later, strict=True):
         if before is None:
-            yield KernelChange(kernel, "added", None, _describe(after))
+            yield KernelChange(kernel, "added", None, _describe(after)), after.explained
         else:
-            yield _compare_pair(kernel, before, after)
+            yield _compare_pair(kernel, before, after), before.explained or after.explained
     for before in earlier:
         if not any(before is each for each in counterparts):
-            yield KernelChange(kernel, "removed", _describe(before), None)
+            yield KernelChange(kernel, "removed", _describe(before), None), before.explained
 
 
 def _cases_of(row: KernelResult | None) -> list[Case]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import get_args
 
 from tabulate import tabulate
@@ -43,12 +43,21 @@ def render(difference: Difference) -> list[str]:
                 lines += wrapped(f"{_title(each, cases[each.id] > 1)}: {_headline(each)}")
         for id, count in many.items():
             lines += wrapped(f"{id}: {count:,} cases unchanged")
-    outcomes = Counter(each.outcome for each in ordered)
-    tally = ", ".join(f"{n} {outcome}" for outcome, n in outcomes.items()) or "no kernels"
-    flagged = sum(bool(each.flags) for each in ordered)
-    if flagged:
-        tally += f"; {flagged} flagged"
-    return [*lines, "", tally]
+    others: dict[str, list[KernelChange]] = {}
+    for each in difference.other_cases:
+        others.setdefault(each.id, []).append(each)
+    if others:
+        lines.append("")
+    for id, own in others.items():
+        lines += wrapped(f"{id}, other variants: {_tally(own)}")
+    return [*lines, "", _tally([*ordered, *difference.other_cases]) or "no kernels"]
+
+
+def _tally(changes: Sequence[KernelChange]) -> str:
+    outcomes = Counter(sorted((each.outcome for each in changes), key=_ORDER.index))
+    tally = ", ".join(f"{n} {outcome}" for outcome, n in outcomes.items())
+    flagged = sum(bool(each.flags) for each in changes)
+    return f"{tally}; {flagged} flagged" if flagged else tally
 
 
 def _fits_one_line(change: KernelChange) -> bool:

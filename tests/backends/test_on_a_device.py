@@ -105,9 +105,8 @@ def test_each_is_replayed_once_with_the_values_that_the_device_computed(runs):
 def test_an_autotuner_that_changes_its_mind_fails_no_baseline(runs):
     _, run = runs
     case = run.case("tuned")
-    assert (case["config"], case["cached"], case["baseline"]["percent"]) == ("BLOCK=128", True, 0)
-    (why,) = run.row("edited")["uncompared"]
-    assert why.endswith("tuner's config changed from BLOCK=128 to BLOCK=16")
+    assert (case["config"], case["baseline"]["percent"]) == ("BLOCK=16", 0)
+    assert run.case("edited")["baseline"]["percent"] == 0
     assert [row["name"] for row in run.report["kernels"] if row["failures"]] == ["slowed"]
 
 

@@ -1,7 +1,6 @@
 """Other toolchains are imitated: each release's defaults, and lowerings that need less of UB."""
 
 import json
-
 from pathlib import Path
 
 import pytest

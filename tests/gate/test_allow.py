@@ -17,7 +17,7 @@ def resized(project):
         project.measures(name, 1000)
     project.keep_as_baseline()
     for name in ("_a", "_b"):
-        project.measures(name, 1000, shape={"M": 65})
+        project.measures(name, 1010, shape={"M": 65})
     return project
 
 
@@ -70,7 +70,7 @@ def test_merge_takes_it_from_the_shards_or_from_its_own_option(resized):
 
 
 def test_a_run_that_compared_nothing_does_not_replace_its_baseline(resized):
-    resized.measures("_same", 1000, shape={"M": 65})
+    resized.measures("_same", 1010, shape={"M": 65})
     before = (resized.path / "base.json").read_bytes()
     result = resized.run(
         HELD, "--triton-sim-allow=uncompared", "--triton-sim-report=json:base.json"

@@ -38,7 +38,10 @@ class Runs:
         return {row["name"]: row["failures"] for row in rows if row["failures"]}
 
     def percent(self, name):
-        return self.after.case(name)["baseline"]["percent"]
+        """The change of the one case that was compared, or None if there is none."""
+        percents = (case["baseline"]["percent"] for case in self.after.cases(name))
+        (percent,) = [each for each in percents if each is not None] or [None]
+        return percent
 
 
 @pytest.fixture(scope="module")
@@ -87,10 +90,10 @@ def other_tests_appear(project):
 
 @pytest.mark.parametrize("name", [f"_{name}" for name in DISTRACTED])
 def test_a_case_is_measured_again_whatever_other_tests_now_exist(runs, name):
-    (failure,) = runs.failures("busy")[name]
-    assert "over the baseline's" in failure
-    (compared,) = (c for c in runs.after.row(name)["cases"] if c["baseline"]["percent"])
-    assert compared["tensors"] == runs.before.case(name)["tensors"]
+    failures, before = runs.failures("busy")[name], runs.before.cases(name)
+    assert ["over the baseline's" in each for each in failures] == [True] * len(before)
+    compared = [case for case in runs.after.cases(name) if case["baseline"]["percent"]]
+    assert {repr(case["tensors"]) for case in compared} == {repr(c["tensors"]) for c in before}
 
 
 @scenario
@@ -130,7 +133,7 @@ def test_what_the_driver_spends_is_compared_whatever_its_tiles_and_launches(runs
 
 
 @scenario
-def launches_are_too_many_to_sum(project):
+def launches_multiply(project):
     wrappers = """
         def again(x): [repeated(x) for _ in range({})]
         def more(x): [grown(x[:n]) for n in {}]
@@ -143,10 +146,10 @@ def launches_are_too_many_to_sum(project):
     project.ops(*kernels, wrappers.format(10, "[None, 7]"), name="many.py")
 
 
-def test_more_launches_do_not_pass_for_unchanged_when_the_sum_is_unknown(runs):
-    assert runs.before.case("_repeated")["spent"]["cycles"] is None
-    assert list(runs.failures("many")) == ["_repeated"]
-    assert "the baseline lacks their sum" in runs.after.row("_grown")["uncompared"][0]
+def test_every_one_of_many_launches_counts(runs):
+    assert len(runs.before.case("_repeated")["spent"]["distinct"]) == 40
+    assert list(runs.failures("many")) == ["_repeated", "_grown"]
+    assert runs.percent("_repeated") == pytest.approx(900)
 
 
 def autotuned(name, *configs):
@@ -235,12 +238,12 @@ def test_new_kernels_are_held_to_the_one_that_they_replace(runs):
     assert reason.startswith("halves.py::_whole_a: it is gone, and halves.py::_half_0")
 
 
-STOPPING = ("midway", "unimportable", "skipped", "bypassed")
+STOPPING = ("midway", "unimportable", "skipped")
 
 
 @scenario
 def drivers_stop(project):
-    names = (*STOPPING, "deleted")
+    names = (*STOPPING, "bypassed", "deleted")
     project.ops(*map(scale, names), name="stops.py")
     project.tests(driver(*names, module="stops", size=8), name="test_small.py")
     test = """
@@ -266,8 +269,9 @@ def test_a_driver_that_stops_fails_though_another_launches_the_kernel(runs, name
     assert len(runs.after.row(name)["uncompared"]) == 1
 
 
-def test_a_driver_that_was_deleted_is_not_compared(runs):
-    row = runs.after.row("_deleted")
+@pytest.mark.parametrize("name", ["_bypassed", "_deleted"])
+def test_a_test_may_stop_calling_an_unchanged_operator_or_be_deleted(runs, name):
+    row = runs.after.row(name)
     assert (row["failures"], len(row["uncompared"])) == ([], 1)
 
 
@@ -306,11 +310,12 @@ def test_compare_follows_a_kernel_that_the_run_followed(runs, capsys):
 
 
 def test_every_report_counts_the_cases_and_names_the_kernels_that_vanished(runs):
-    vanished = ["ops.py::_gone", "twins.py::_twin_a", "twins.py::_twin_b"]
+    halves = ["halves.py::_whole_a", "halves.py::_whole_b"]
+    vanished = [*halves, "ops.py::_gone", "twins.py::_twin_a", "twins.py::_twin_b"]
     assert (runs.after.ret, runs.after.report["vanished"]) == (1, vanished)
     documents = [(runs.project.path / name).read_text("utf-8") for name in ("r.html", "r.md")]
     for text in (runs.after.text, *documents):
-        assert "baseline: 22 compared, 8 not compared, 1 new, 3 vanished" in text
+        assert "baseline: 33 compared, 7 not compared, 13 new, 5 vanished" in text
         assert "twins.py::_twin_b" in text
 
 
@@ -326,7 +331,8 @@ def a_generated_operator_gains_inputs(project):
 
 
 def test_a_generated_operator_keeps_the_baselines_inputs(runs):
-    assert runs.after.case("_forward")["id"] == "generated.py::ModelNew[case 3]"
+    changes = {case["id"][-8:]: case["baseline"] for case in runs.after.cases("_forward")}
+    assert {id for id, change in changes.items() if change["percent"]} == {"[case 2]", "[case 3]"}
     assert "over the baseline's" in runs.failures("generated")["_forward"][0]
 
 

@@ -280,7 +280,7 @@ def test_a_budget_holds_for_the_kernels_that_it_names(result):
     assert list(failures(result, "lapses")) == ["_skipped", "_unreached", "_twice"]
     assert "was not measured (not-triggered)" in result.failures["_unreached"][0]
     assert [case["id"][-8:] for case in result.row("_twice")["cases"]] == ["::test_c", "test_c#2"]
-    assert result.case("_bystander")["max_cycles"] is None
+    assert {case["max_cycles"] for case in result.cases("_bystander")} == {None}
 
 
 @pytest.mark.parametrize(

@@ -109,3 +109,23 @@ def test_a_change_of_compiler_is_named(compare):
 def test_another_kind_of_measurement_or_chip_is_refused(compare, fields):
     old = report(backend="msprof")
     assert "do not compare" in compare(old, replace(old, **fields), status=2)
+
+
+@pytest.mark.parametrize(
+    ("cycles", "listed", "said"),
+    [
+        ((500, 50, 5), ["faster"], "k, other variants: 2 faster"),
+        ((500, 200, 90), ["faster", "slower"], "k, other variants: 1 slower"),
+        ((2000, 200, 10), ["slower"], "k, other variants: 1 slower, 1 unchanged"),
+    ],
+)
+def test_a_variant_without_a_diagnosis_is_listed_only_if_it_alone_is_slower(
+    compare, cycles, listed, said
+):
+    def variants(*every):
+        cases = (case(each, id=f"test[{n}]", explained=not n) for n, each in enumerate(every))
+        return report(row("k", *cases))
+
+    old, new = variants(1000, 100, 10), variants(*cycles)
+    assert [each["outcome"] for each in compare(old, new, "--json")] == listed
+    assert said in compare(old, new)

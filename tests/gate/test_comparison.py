@@ -80,8 +80,9 @@ def test_a_row_without_cases(status, fails):
 )
 def test_another_driver_at_another_shape_is_not_compared(fields, said):
     result = judged(case(9000, id="test_other.py::test_it", **fields))
-    assert (result.failures, result.cases[0].baseline.percent) == ((), None)
+    assert result.cases[0].baseline.percent is None
     assert said in result.uncompared[0]
+    assert said in result.failures[0]
     assert said in result.cases[0].baseline.note
 
 
@@ -145,11 +146,11 @@ ONE = spending((1, 1000, 64))
         (ONE, spending((8, 250, 8)), 100, True),
         (spending((8, 250, 8)), ONE, -50, False),
         (ONE, spending((1, 1000, 64), (1, 500, 8)), 50, True),
-        # An edited test is the same case while some tensor keeps its shape or its total size.
+        # An edited test is the same case while its launches cover the same tensors.
         (ONE, spending((8, 250, 8), digest="b"), 100, True),
-        (ONE, spending((2, 1000, 64), digest="b"), 100, True),
-        (ONE, spending((1, 9000, 4096), digest="b"), None, False),
-        (ONE, spending((1, 9000, 4096), parameters={"n": "4096"}), None, False),
+        (ONE, spending((2, 1000, 64), digest="b"), None, True),
+        (ONE, spending((1, 9000, 4096), digest="b"), None, True),
+        (ONE, spending((1, 9000, 4096), parameters={"n": "4096"}), None, True),
         # What is only a part must not pass for a gain.
         (ONE, spending((1, 10, 8), complete=False), None, True),
         (ONE, spending((2, 10, 8), stopped="broke"), None, True),
@@ -161,7 +162,7 @@ ONE = spending((1, 1000, 64))
         (without_sum(1000, 64, 3), spending((2, 9000, 4096), (1, 1000, 64)), 0, False),
         (without_sum(1000, 64, 10), spending((1, 2000, 64)), 100, True),
         (without_sum(1000, 64, 2), spending((4, 1000, 64)), 100, True),
-        (without_sum(1000, 64, 2), spending((4, 1000, 8)), None, False),
+        (without_sum(1000, 64, 2), spending((4, 1000, 8)), None, True),
     ],
 )
 def test_what_the_driver_spends_is_compared(old, new, percent, fails):
@@ -170,10 +171,13 @@ def test_what_the_driver_spends_is_compared(old, new, percent, fails):
     assert bool(result.uncompared) == (percent is None)
 
 
-def test_an_edited_test_is_compared_though_its_report_lists_launches_without_tensors():
-    spent = Spent(1, 2000, "", (LaunchCost(1, 2000),))
-    bare = replace(spending((1, 2000, 64), digest="b"), spent=spent)
-    assert judged(bare, baseline=report(row("k", ONE))).cases[0].baseline.percent == 100
+@pytest.mark.parametrize("fail_on", [(), ("uncompared",)])
+def test_a_resized_test_of_an_unchanged_operator_fails_only_on_request(fail_on):
+    baseline = terms(report(row("k", ONE)))
+    kernel = replace(baseline.kernels[0], unchanged=(ONE.id,))
+    resized = row("k", spending((1, 9000, 4096), digest="b"))
+    result = judge(resized, replace(baseline, kernels=(kernel,)), fail_on)
+    assert (len(result.uncompared), len(result.failures)) == (1, len(fail_on))
 
 
 def test_only_the_best_config_is_judged_and_against_the_earlier_best():

@@ -10,21 +10,22 @@ from pytest_triton_sim.model import Finding
 @pytest.mark.parametrize(
     ("kinds", "failing"),
     [
-        ([], []),
-        (["failed"], ["overflows"]),
-        (["new-unmeasured"], ["overflows", "untested"]),
+        ([], ["resized"]),
+        (["failed"], ["overflows", "resized"]),
+        (["new-unmeasured"], ["overflows", "resized", "untested"]),
         (["uncompared, vanished"], ["gone", "resized"]),
-        (["ub-overflow", "compute-bound"], ["overflows"]),
+        (["ub-overflow", "compute-bound"], ["overflows", "resized"]),
     ],
 )
 def test_each_kind_fails_its_own_kernels(project, kinds, failing):
+    """Nothing shows that the operator of `resized` is unchanged, so it always fails."""
     old = (scale("fine"), scale("resized"), scale("never_tested"))
     project.ops(*old, scale("gone", "3"))
     for name in ("_fine", "_resized", "_gone", "_added"):
         project.measures(name, 1000)
     project.keep_as_baseline()
     project.ops(*old, scale("untested"), scale("overflows"), scale("added"))
-    project.measures("_resized", 1000, shape={"M": 65})
+    project.measures("_resized", 1010, shape={"M": 65})
     project.cases["_overflows"] = [overflowing()]
 
     options = (f"--triton-sim-fail-on={kind}" for kind in kinds)

@@ -138,7 +138,8 @@ def check_one_project(rng):
     for whole in (run(operators, baseline), merge(shards)):
         reasons = " ".join(whole.gate.reasons)
         blamed = {number for number in range(KERNELS) if f"::op{number}" in reasons}
-        assert (whole.gate.passed, blamed) == (not unsettled, unsettled), (operators, flaw, reasons)
+        passes = not unsettled and flaw != "other model"
+        assert (whole.gate.passed, blamed) == (passes, unsettled), (operators, flaw, reasons)
 
 
 def test_an_unsettled_obligation_never_passes_in_a_whole_run_or_in_merged_shards():

@@ -47,7 +47,7 @@ def statuses(result, folder):
 
 
 def test_the_plain_examples_pass_as_estimates(result):
-    result.pytest.assert_outcomes(passed=7, skipped=3, xfailed=2)
+    result.pytest.assert_outcomes(passed=6, skipped=3, xfailed=3)
     assert result.ret == 0
     assert "suspected" in result.text
     assert "assertions are not judged" in result.text
@@ -142,10 +142,9 @@ def test_generated_operator(example):
 
 
 def test_widths(plain, result):
-    assert result.row("_double_rows")["unchecked"] == 2
-    every_shape = plain.run("--triton-sim-shapes=all", "-k", "_double_rows")
-    reason = every_shape.row("_double_rows")["reason"]
-    assert "ub-overflow: needs 262144 bytes" in reason
+    assert "ub-overflow: needs 262144 bytes" in result.row("_double_rows")["reason"]
+    small = plain.run("--triton-sim-shapes=small", "-k", "_double_rows").row("_double_rows")
+    assert (small["status"], small["unchecked"]) == ("estimated", 2)
 
 
 def test_unowned_tests(example):

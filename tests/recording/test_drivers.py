@@ -76,8 +76,8 @@ def write_huge_input(project):
     project.tests(test, name="test_memory.py")
 
 
-def test_an_input_that_is_too_large_costs_one_driver(result):
-    assert ran(result, "test_memory.py") == ["test_memory.py::test_op[a]"]
+def test_an_input_that_is_too_large_costs_only_its_own_drivers(result):
+    assert ran(result, "test_memory.py") == [f"test_memory.py::test_op[{flag}]" for flag in "abc"]
     assert "--triton-sim-driver-memory" in result.row("_huge")["reason"]
 
 
@@ -332,7 +332,7 @@ def test_a_marked_driver_that_hangs_is_retried_at_smaller_shapes(result):
 
 
 def test_a_generated_operator_gets_its_largest_listed_inputs(result):
-    assert result.case("_listed")["tensors"]["X"]["shape"] == [10**11]
+    assert result.cases("_listed")[0]["tensors"]["X"]["shape"] == [10**11]
 
 
 # With small shapes, and a conftest.

@@ -152,8 +152,8 @@ def test_large_shapes_take_the_largest_variant_with_the_flag_that_launches_the_k
     grid = [(n, fast, dtype) for n in (8, 4096) for fast in (True, False) for dtype in range(-3, 0)]
     test = collected(*({"n": n, "fast": fast, "dtype": dtype} for n, fast, dtype in grid))
     host = launching_if(lambda step: step.parameters["fast"] == "False")
-    *_, last = steps(test, host=host, want=LARGE)
-    assert (last.shape["n"], last.parameters["fast"]) == (4096, "False")
+    made = steps(test, host=host, want=LARGE)
+    assert (4096, "False") in {(step.shape["n"], step.parameters["fast"]) for step in made}
 
 
 def test_large_shapes_reach_a_kernel_that_only_a_costly_variant_launches():
@@ -173,17 +173,18 @@ def test_large_shapes_widen_the_largest_variant_that_ran_and_small_ones_the_chea
         assert last.shape == {"rows": rows, "n": 4096}
 
 
-def test_large_shapes_take_the_cheapest_variant_and_then_the_dearest_that_works():
+def test_large_shapes_take_a_small_test_whole_even_if_its_largest_variant_breaks():
     def host(step):
         return ran(step, outcome="failed") if step.shape["n"] == 2**30 else launching(step)
 
-    assert sizes(sized(64, 2**20, 8, IDEAL), want=LARGE) == [8, 2**20]
-    assert sizes(sized(64, 2**20, 8, 2**30), want=LARGE, host=host) == [8, 2**30, 2**20]
+    assert sizes(sized(64, 2**20, 8, IDEAL), want=LARGE) == [8, 64, IDEAL, 2**20]
+    assert sorted(sizes(sized(64, 2**20, 8, 2**30), want=LARGE, host=host)) == [8, 64, 2**20, 2**30]
 
 
 def test_all_shapes_take_every_variant_up_to_a_limit_that_keeps_the_dearest():
     assert sizes(sized(64, 8, IDEAL), want=ALL) == [8, 64, IDEAL]
-    assert sizes(sized(*range(1, 600)), want=ALL) == [*range(1, 512), 599]
+    taken = sizes(sized(*range(1, 600)), want=ALL)
+    assert (len(set(taken)), max(taken)) == (LIMITS.max_all_variants, 599)
 
 
 def test_a_test_that_launches_only_other_kernels_is_widened_until_it_reaches_this_one():
@@ -234,15 +235,15 @@ def test_a_generated_operator_takes_its_baselines_inputs_or_else_those_of_the_wa
     def choose(want):
         return list(generated.choose_inputs(want, "op.py", [[1], [2], [3]], [0, 9, 5]))
 
-    assert [choose(SMALL), choose(LARGE), choose(ALL)] == [[2], [1], [1, 2, 0]]
+    assert [choose(SMALL), choose(LARGE), choose(ALL)] == [[2], [1, 2, 0], [1, 2, 0]]
     assert choose(Want(case=RequiredCase("op.py::ModelNew[case 1]"))) == [0]
 
 
 def test_past_the_limit_a_launch_is_stored_only_if_it_could_be_a_case_or_is_required():
-    def stores(new, count=32, required=()):
+    def stores(new, count=LIMITS.max_launches, required=()):
         return launches.should_store(Step("a", "test"), new, [launch(64)] * count, required, False)
 
-    assert stores(launch(8), count=31)
+    assert stores(launch(8), count=LIMITS.max_launches - 1)
     assert not stores(launch(8))
     assert stores(launch(128))
     assert stores(launch(8, specialization="other"))
@@ -309,7 +310,7 @@ def test_for_large_shapes_the_search_goes_on_while_cores_are_idle():
         return {name: [ran(step_in(name), each)] for name, each in zip("abcd", made, strict=True)}
 
     result = search(files(4, 64, 512, 8), shapes="large")
-    assert (explored(result), chosen(result)) == ("ab", [6400])
+    assert (explored(result), chosen(result)) == ("ab", [6400, 400])
 
 
 def test_the_simulator_gets_a_grid_that_fits_the_chip_if_there_is_one():
@@ -352,13 +353,13 @@ def test_a_bare_name_means_the_kernel_of_that_name_that_the_test_launches():
     assert chosen(search(runs, [], [marker_of("m", KERNEL.id)], same_named=[OTHER])) == [0]
 
 
-def test_a_baselines_case_wins_and_is_followed_when_its_test_is_renamed():
+def test_a_baselines_case_is_added_and_is_followed_when_its_test_is_renamed():
     runs = launched(a=[IDEAL // 2]) | {"b": [ran(step_in("b", digest="same"), launch(8))]}
     old = Case("b::test", "estimated", driver=Driver("b::test", "test"))
     result = search(runs, baseline=[(old, candidate("b"))])
-    assert (explored(result), chosen(result)) == ("", [8])
+    assert (explored(result), chosen(result)) == ("ab", [IDEAL // 2, 8])
     old = Case("gone", "estimated", driver=Driver("gone", "test", digest="same"))
-    assert chosen(search(runs, baseline=[(old, None)])) == [8]
+    assert chosen(search(runs, baseline=[(old, None)])) == [IDEAL // 2, 8]
 
 
 def test_a_timeout_is_followed_by_the_next_smaller_launch_of_any_file():

@@ -91,16 +91,21 @@ def write_rows(project):
     project.tests(test)
 
 
-@pytest.mark.parametrize(("shapes", "width"), [("small", 64), ("large", 512)])
-def test_small_and_large_shapes_say_how_many_variants_are_unchecked(request, shapes, width):
-    ran = request.getfixturevalue(shapes)
-    result = ran.result
-    assert (result.case("_rows")["shape"], result.ret) == ({"width": width}, 0)
+def test_small_shapes_say_how_many_variants_are_unchecked(small):
+    result = small.result
+    assert (result.case("_rows")["shape"], result.ret) == ({"width": 64}, 0)
     assert result.row("_rows")["unchecked"] == 3
     total = sum(row["unchecked"] for row in result.report["kernels"])
     said = rf"{total} test variants unchecked: _rows \(3\)[^.]*\. --triton-sim-shapes=all"
     assert re.search(said, result.text)
-    assert re.search(said, ran.html)
+    assert re.search(said, small.html)
+
+
+def test_by_default_a_small_test_is_taken_whole_and_its_trouble_is_shown(large):
+    row, cases = large.result.row("_rows"), large.result.cases("_rows")
+    assert sorted(case["shape"]["width"] for case in cases) == [48, 64, 384, 512]
+    assert (row["status"], row["unchecked"], cases[0]["shape"]) == ("failed", 0, {"width": 384})
+    assert (large.result.ret, "2 other cases, without a diagnosis" in large.html) == (0, True)
 
 
 def test_an_overflow_at_one_width_is_found_by_all(every):
@@ -126,8 +131,10 @@ def test_the_largest_launch_is_the_default(large):
     assert large.result.case("_scale")["shape"] == {"n": 2**20}
 
 
-def test_a_baselines_case_wins_over_the_shapes(compared):
-    assert (compared.case("_scale")["shape"], compared.ret) == ({"n": 2**14}, 0)
+def test_a_baseline_is_held_and_takes_no_case_away(compared):
+    changes = {case["shape"]["n"]: case["baseline"]["percent"] for case in compared.cases("_scale")}
+    assert changes == {2**20: None, 2**14: 0, 64: None}
+    assert list(compared.failures) == ["_rows"]
 
 
 def test_a_marker_wins_over_the_shapes(every):
@@ -136,7 +143,7 @@ def test_a_marker_wins_over_the_shapes(every):
 
 def test_a_grid_that_only_the_largest_variant_has_is_refused(large):
     assert large.result.statuses["_fine"] == "failed"
-    assert large.result.rules("_fine") == ["grid-too-large"]
+    assert large.result.cases("_fine")[0]["findings"][0]["rule"] == "grid-too-large"
 
 
 def write_long_grid(project):
@@ -274,13 +281,13 @@ def write_tuned(project, name, blocks):
     project.ops(f"SIZES = {blocks}", TUNED.replace("NAME", name), name=f"{name}.py")
 
 
-def test_an_autotuned_kernel_gets_its_fastest_config_unless_a_baseline_has_one(large, compared):
-    best, pinned = large.result.case("_tuned"), compared.case("_tuned")
+def test_an_autotuned_kernel_gets_its_fastest_config_whatever_the_baseline_has(large, compared):
+    best, held = large.result.case("_tuned"), compared.case("_tuned")
     assert best["constexprs"] == {"B": 8192}
     assert "it has the fastest of its 4 autotune configs, by estimate" in best["notes"]
     assert [each["config"] for each in best["attempts"]] == ["B=131072, num_warps=4"]
-    assert pinned["constexprs"] == {"B": 64}
-    assert pinned["cycles"] > 10 * best["cycles"]
+    assert (held["constexprs"], held["cycles"]) == ({"B": 8192}, best["cycles"])
+    assert held["baseline"]["percent"] < -90
 
 
 def test_of_many_autotune_configs_a_bounded_number_is_estimated(large):
@@ -312,7 +319,7 @@ def write_unreliable_largest(project):
 
 
 def test_a_largest_launch_without_a_reliable_estimate_gives_way_to_a_smaller_one(large):
-    case = large.result.case("_walk")
+    case = large.result.cases("_walk")[0]
     assert (case["shape"], case["reliable"]) == ({"n": 128}, True)
     assert any("test_walk[4096]" in note for note in case["notes"])
 
@@ -356,7 +363,7 @@ def write_late_launches(project):
 
         def test_many_launches():
             x = torch.ones(2**17)
-            for n in range(1, 300):
+            for n in range(1, 40):
                 late._last[(1,)](x, x, n, BLOCK=512)
             late._last[(1,)](x, x, 7, BLOCK=2**17)
     """

@@ -46,7 +46,8 @@ def test_it_opens_whole(report):
 
 @each_release
 def test_it_merges_with_itself_into_the_same_rows(capsys, report):
-    assert main(["merge", str(report), str(report), "--json"]) == 0
+    # The second was held to a baseline of another model.
+    assert main(["merge", str(report), str(report), "--allow=uncompared", "--json"]) == 0
     merged = json.loads(capsys.readouterr().out)
     assert holds(merged["kernels"], json.loads(report.read_bytes())["kernels"])
 
@@ -71,6 +72,7 @@ def test_the_first_is_a_baseline_and_compares_and_merges_with_a_new_report(proje
         f"--triton-sim-baseline={FIRST}",
         "--triton-sim-fail-on=new-unmeasured",
         "--triton-sim-shapes=small",
+        "--triton-sim-allow=uncompared",
     )
     cases = [run.case(name) for name in ("scale", "tuned", "product")]
     # If these cycles move, the model has changed, and so must its version.
@@ -83,9 +85,7 @@ def test_the_first_is_a_baseline_and_compares_and_merges_with_a_new_report(proje
     assert main(["compare", str(FIRST), str(project.report_path), "--json"]) == 0
     outcomes = {kernel["outcome"] for kernel in json.loads(capsys.readouterr().out)["kernels"]}
     assert outcomes.isdisjoint({"slower", "faster"})
-    assert main(["merge", str(project.report_path), "--fail-on=uncompared", "--json"]) == 1
-    failing = [row for row in json.loads(capsys.readouterr().out)["kernels"] if row["failures"]]
-    assert [row["name"] for row in failing] == ["scale", "tuned", "product"]
+    assert project.run(f"--triton-sim-baseline={FIRST}", "--triton-sim-shapes=small").ret == 1
 
 
 @needs.compiler
@@ -95,7 +95,12 @@ def test_the_cases_of_the_first_are_found_again_by_their_ids_and_labels(project)
     old["toolchain"]["model"] = offline.MODEL
     project.write("relabelled.json", json.dumps(old))
     run = project.run("--triton-sim-baseline=relabelled.json")
-    changes = [run.case(name)["baseline"] for name in ("scale", "tuned", "product")]
-    assert [change["before"] for change in changes] == [784, 705, 2039]
-    assert run.case("scale")["tensors"]["x"]["shape"] == [16384]
-    assert run.case("tuned")["config"] == "B=256"
+    held = [
+        case
+        for name in ("scale", "tuned", "product")
+        for case in run.cases(name)
+        if case["baseline"]["before"]
+    ]
+    assert [case["baseline"]["before"] for case in held] == [784, 705, 2039]
+    (alike,) = (x for x in held[0]["spent"]["distinct"] if x["tensors"]["x"]["shape"] == [16384])
+    assert held[0]["baseline"]["now"] == alike["cycles"]

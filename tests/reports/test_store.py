@@ -35,7 +35,10 @@ def test_variants_that_tell_nothing_new_are_listed_apart_and_read_back(tmp_path)
     whole = report(row("k", case(1000), case(10, id="test[small]", is_other=True)))
     text = store.to_json(whole)
     (stored,) = json.loads(text)["kernels"]
-    assert [[c["cycles"] for c in stored[key]] for key in ("cases", "other_cases")] == [[1000], [10]]
+    assert [[c["cycles"] for c in stored[key]] for key in ("cases", "other_cases")] == [
+        [1000],
+        [10],
+    ]
     assert load(tmp_path, text) == whole
 
 

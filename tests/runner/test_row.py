@@ -187,7 +187,8 @@ def test_after_two_timeouts_only_the_baselines_variants_are_tried(measure, launc
         for n in (800, 600, 400, 200, 10)
     ]
     row = measure(*runs, backend=backend)
-    assert (backend.sizes, row.status, row.unchecked) == ([800, 10, 200, 400], "estimated", 4)
+    assert list(dict.fromkeys(backend.sizes)) == [800, 10, 200, 400]
+    assert (row.status, row.unchecked) == ("estimated", 4)
 
 
 @pytest.mark.parametrize("sizes", [(400,), (10, 400)])

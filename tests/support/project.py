@@ -82,6 +82,10 @@ class Result:
         (case,) = self.row(name)["cases"]
         return case
 
+    def cases(self, name):
+        """All of a kernel's cases. Unless markers chose them, the table shows the first."""
+        return [*self.row(name)["cases"], *self.row(name)["other_cases"]]
+
     def rules(self, name):
         return [finding["rule"] for finding in self.case(name)["findings"]]
 

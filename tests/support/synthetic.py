@@ -153,7 +153,7 @@ def everything():
         row("_fwd", case(2400, work=work, launches=2, config="BLOCK=128")),
         row("_bwd", case(900, "scalar-lowering", notes=("a loop's bound came from a tensor",))),
         row("_same", case(500, None)),
-        row("_reshaped", case(500, shape={"M": 32})),
+        row("_reshaped", case(250, shape={"M": 32})),
         row("_guess", case(99_000, reliable=False, inputs="unreliable")),
         row("_small", case(300, shrunk=True, attempts=(slow,))),
         row("_unused", status="not-triggered"),

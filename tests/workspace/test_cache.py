@@ -134,6 +134,7 @@ def test_damaged_entries_are_recomputed_by_sessions_that_run_at_once(runs):
 class Backend:
     soc: str = "Ascend910B1"
     name: str = "offline"
+    evidence: str = "estimate"
     toolchain: dict = field(default_factory=dict)
 
     def profile(self, request):
@@ -149,7 +150,7 @@ def profile(tmp_path):
     measurer = Measurer(kernel, tmp_path, Backend(), workspace, 60, True, print)
 
     def profile(**changes):
-        return replace(measurer, **changes).profile(LaunchFile(tmp_path / "k.json"))
+        return replace(measurer, _outcomes={}, **changes).profile(LaunchFile(tmp_path / "k.json"))
 
     assert not profile().cached
     return profile

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 import os
 from collections.abc import Iterable
@@ -189,7 +190,11 @@ class Recorder(Observer):
 
     def _callers(self) -> tuple[str, ...]:
         """The places of the project's functions that are running, the innermost first."""
-        codes = (f.f_code for f in callers.stack() if not callers.is_plugin(f.f_globals))
+        # pytest itself may lie in the project, as on a remote worker.
+        frames = itertools.takewhile(
+            lambda frame: callers.package_of(frame.f_globals) != "_pytest", callers.stack()
+        )
+        codes = (frame.f_code for frame in frames if not callers.is_plugin(frame.f_globals))
         places = (
             place_key(file, 0 if code.co_name == "<module>" else code.co_firstlineno)
             for code in codes
