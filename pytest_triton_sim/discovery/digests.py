@@ -15,7 +15,7 @@ from pytest_triton_sim.discovery import sources
 from pytest_triton_sim.discovery.expressions import Dotted
 from pytest_triton_sim.discovery.imports import Project
 from pytest_triton_sim.discovery.outline import Import
-from pytest_triton_sim.discovery.top_level import Module, Statement, read_code, read_module
+from pytest_triton_sim.discovery.top_level import Module, Statement, read_module
 from pytest_triton_sim.system.files import relative
 
 #: A statement, with which of its names is meant; or the name of something outside the project.
@@ -33,17 +33,43 @@ class CodeDigests:
         self.module = functools.cache(self._read_module)
         self.of_definitions = functools.cache(self._hash_definitions)
         self.of_statements = functools.cache(self._hash)
+        self.used_by = functools.cache(self._find_used)
         self._contents = functools.cache(self._read_contents)
 
-    def name_of(self, statement: Statement) -> str:
-        return f"{relative(statement.file, self.project.root)}::{statement.binds[0]}"
+    def name_of(self, file: Path, name: str) -> str:
+        return f"{relative(file, self.project.root)}::{name}"
+
+    def statements_for(self, file: Path, name: Dotted) -> list[Statement]:
+        """The project's statements that a name may stand for in a file."""
+        return [each[0] for each in self._look_up(file, name, ()) if not isinstance(each, str)]
+
+    def imported_by(self, statement: Statement) -> Iterator[tuple[Path, str]]:
+        """Yields each name that a statement takes from another file, with that file."""
+        imports = self.module(statement.file).imports
+        for name in statement.code.uses:
+            ways = [(imported, name[1:]) for imported in imports.get(name[0], ())]
+            ways += ((imported, name) for imported in imports.get("*", ()))
+            for imported, attributes in ways:
+                for file, path in self._sources(statement.file, imported, attributes):
+                    if path and self.statements_for(file, path[:1]):
+                        yield file, path[0]
+
+    def _find_used(self, roots: tuple[Statement, ...]) -> frozenset[Statement]:
+        """Some statements, and all that they use."""
+        found, pending = set(roots), list(roots)
+        while pending:
+            for target in self._contents(pending.pop())[1]:
+                if not isinstance(target, str) and target[0] not in found:
+                    found.add(target[0])
+                    pending.append(target[0])
+        return frozenset(found)
 
     def _hash_definitions(self, definitions: tuple[str, ...]) -> str | None:
         """The hash of some definitions, or None if one of them is gone."""
         statements: list[Statement] = []
         for definition in definitions:
             file, _, name = definition.rpartition("::")
-            found = self.module(self.project.spell(self.project.root / file)).by_name.get(name)
+            found = self.statements_for(self.project.spell(self.project.root / file), (name,))
             if not found:
                 return None
             statements += found
@@ -76,7 +102,7 @@ class CodeDigests:
 
     def _read_contents(self, statement: Statement) -> tuple[list[str], list[_Target]]:
         """The hashes of a statement's own code and data files, and what its names stand for."""
-        code, file = read_code(statement.node), statement.file
+        code, file = statement.code, statement.file
         data = [
             hashlib.sha256(b"".join(self.project.source(path).data.split())).hexdigest()
             for text in code.strings
@@ -102,32 +128,44 @@ class CodeDigests:
         self, file: Path, imported: Import, attributes: Dotted, trail: Sequence[object]
     ) -> Iterator[_Target]:
         """What the attributes of an imported name may stand for."""
-        path = (imported.member, *attributes) if imported.member else attributes
-        chain = self.project.locate(file, imported, path)
-        if not chain:
+        if not self.project.locate(file, imported, _path_in(imported, attributes)):
             yield ".".join((*imported.module, imported.member or ""))
-            return
-        module: Path | None = chain[-1]
-        while module:
-            source = self.project.module_file(module)
-            if not path:
-                # The module itself is handed around, so any of its code may be used.
-                yield from ((each, 0) for each in self.module(source).statements) if source else ()
-                return
-            if source:
+        for source, path in self._sources(file, imported, attributes):
+            if path:
                 yield from self._look_up(source, path, trail)
-            module, path = self.project.submodule(module, path[0]), path[1:]
+            else:  # The module itself is handed around, so any of its code may be used.
+                yield from ((each, 0) for each in self.module(source).statements)
+
+    def _sources(
+        self, file: Path, imported: Import, attributes: Dotted
+    ) -> Iterator[tuple[Path, Dotted]]:
+        """Yields each file that an imported name's attributes lead through, with those left."""
+        path = _path_in(imported, attributes)
+        chain = self.project.locate(file, imported, path)
+        module = chain[-1] if chain else None
+        while module:
+            if source := self.project.module_file(module):
+                yield source, path
+            module, path = self.project.submodule(module, path[0]) if path else None, path[1:]
 
     def _find_data(self, file: Path, text: str) -> Iterator[Path]:
-        """The data files that a string may name: near the file that holds it, or from the root."""
-        if not text.endswith(_DATA_SUFFIXES) or "\n" in text:
+        """The data files that a string may name: in or just below any folder above its file."""
+        if not text.endswith(_DATA_SUFFIXES) or "\n" in text or PurePath(text).is_absolute():
             return
-        listing, named = self.project.listing, PurePath(text)
-        below = (
-            file.parent / name for name, is_folder in listing(file.parent).items() if is_folder
-        )
-        nearby = [file.parent, *(each for each in below if not sources.ignored_by_default(each))]
-        for folder in (*nearby, self.project.root):
-            path = folder / named
-            if not named.is_absolute() and listing(path.parent).get(path.name) is False:
+        listing, root = self.project.listing, self.project.root
+        above = [each for each in file.parents if each.is_relative_to(root)] or [file.parent, root]
+        below = [
+            folder / name
+            for folder in above
+            for name, is_folder in listing(folder).items()
+            if is_folder and not sources.ignored_by_default(folder / name)
+        ]
+        for folder in dict.fromkeys([*above, *below]):
+            path = folder / text
+            if listing(path.parent).get(path.name) is False:
                 yield path
+
+
+def _path_in(imported: Import, attributes: Dotted) -> Dotted:
+    """The names that lead from an imported module to the attributes of what was imported."""
+    return (imported.member, *attributes) if imported.member else attributes

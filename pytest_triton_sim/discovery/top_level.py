@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import ast
+import functools
 import hashlib
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -42,13 +43,14 @@ class Statement:
         first = min(each.lineno for each in [self.node, *getattr(self.node, "decorator_list", ())])
         return first <= line <= (self.node.end_lineno or first)
 
+    @functools.cached_property
+    def code(self) -> Code:
+        return _read_code(self.node)
+
     @property
-    def fixture_options(self) -> set[str | None] | None:
-        """The keywords of its `fixture` decorator, or None if it is no fixture."""
-        for decorator in getattr(self.node, "decorator_list", ()):
-            if (callee(decorator) or ("",))[-1] == "fixture":
-                return {keyword.arg for keyword in getattr(decorator, "keywords", ())}
-        return None
+    def is_fixture(self) -> bool:
+        decorators = getattr(self.node, "decorator_list", ())
+        return any((callee(each) or ("",))[-1] == "fixture" for each in decorators)
 
     @property
     def parameters(self) -> list[str]:
@@ -80,19 +82,29 @@ def read_module(file: Path, tree: ast.Module) -> Module:
         outside = [] if is_script else list(_outside_functions(node))
         statement = Statement(file, node, list(dict.fromkeys(_bound_names(outside))))
         module.statements.append(statement)
-        changed = [name for name in _changed_names(outside) if name not in module.imports]
+        # A library's name is not changed by calling its functions, such as `torch.manual_seed`.
+        changed = [name for name in _called_on(outside) if name not in module.imports]
+        changed += _assigned_into(outside)
+        for name in _called(outside):
+            changed += (
+                each for it in module.by_name.get(name, ()) for each in _changed_by(it.node)
+            )
         for name in dict.fromkeys([*statement.binds, *changed]):
             module.by_name[name].append(statement)
     return module
 
 
-def read_code(statement: ast.stmt) -> Code:
+def _read_code(statement: ast.stmt) -> Code:
     words: list[object] = []
     uses: list[Dotted] = []
     strings: list[str] = []
     numbers: dict[str, int] = {}
     pending: list[tuple[ast.AST, frozenset[str]]] = [(statement, frozenset())]
+    # Defaults are evaluated outside their function, as in `def f(BLOCK=BLOCK)`.
+    outer: set[ast.AST | None] = set()
     for node, local in pending:  # It grows as we go.
+        if node in outer:
+            local = frozenset()
         name = dotted(node) if isinstance(node, ast.Name | ast.Attribute) else None
         is_binding = isinstance(node, ast.Name) and not isinstance(node.ctx, ast.Load)
         if name and name[0] not in local and not is_binding:
@@ -101,6 +113,7 @@ def read_code(statement: ast.stmt) -> Code:
             continue
         if isinstance(node, _Function | ast.Lambda) and not local:
             local = _local_names(node)
+            outer.update(node.args.defaults, node.args.kw_defaults)
         if isinstance(node, ast.Constant) and isinstance(node.value, str):
             strings.append(node.value)
         words.append(type(node).__name__)
@@ -162,20 +175,46 @@ def _bound_names(nodes: list[ast.AST]) -> Iterator[str]:
             yield node.id
 
 
-def _changed_names(nodes: list[ast.AST]) -> Iterator[str]:
-    """The names whose objects may change: `a.b = 1`, `a[0] = 1`, `a.add(1)` or `@a.register`."""
+def _assigned_into(nodes: Iterable[ast.AST]) -> Iterator[str]:
+    """The names whose objects get a new part: `a.b = 1` or `a[0] = 1`."""
     for node in nodes:
-        targets: list[ast.expr] = list(getattr(node, "decorator_list", ()))
         if isinstance(node, ast.Attribute | ast.Subscript) and not isinstance(node.ctx, ast.Load):
-            targets.append(node.value)
-        elif isinstance(node, ast.Expr) and isinstance(node.value, ast.Call):
-            method = node.value.func
-            targets += [method.value] if isinstance(method, ast.Attribute) else []
-        for target in targets:
-            while isinstance(target, ast.Subscript):
-                target = target.value
-            if name := callee(target):
-                yield name[0]
+            yield from _root(node.value)
+
+
+def _called_on(nodes: Iterable[ast.AST]) -> Iterator[str]:
+    """The names whose objects a call may change: `a.add(1)` or `@a.register`."""
+    for node in nodes:
+        for decorator in getattr(node, "decorator_list", ()):
+            yield from _root(decorator)
+        match node:
+            case ast.Expr(ast.Call(ast.Attribute(owner))):
+                yield from _root(owner)
+
+
+def _called(nodes: Iterable[ast.AST]) -> Iterator[str]:
+    """The functions that are called for their effect: `f(1)` or `@f`."""
+    for node in nodes:
+        for decorator in getattr(node, "decorator_list", ()):
+            yield from _root(decorator)
+        match node:
+            case ast.Expr(ast.Call(ast.Name(name))):
+                yield name
+
+
+def _changed_by(function: ast.stmt) -> Iterator[str]:
+    """The module's names that a function assigns to, or into."""
+    if isinstance(function, _Function):
+        nodes, local = list(ast.walk(function)), _local_names(function)
+        yield from (name for name in _assigned_into(nodes) if name not in local)
+        yield from (name for node in nodes if isinstance(node, ast.Global) for name in node.names)
+
+
+def _root(target: ast.expr) -> Dotted:
+    """The name that an expression such as `a.b[0]` starts with, if any."""
+    while isinstance(target, ast.Subscript):
+        target = target.value
+    return (callee(target) or ())[:1]
 
 
 def _imports(tree: ast.Module) -> Iterator[tuple[str, Import]]:

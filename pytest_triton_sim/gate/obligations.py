@@ -101,9 +101,11 @@ def judge(
 
 def _word_lapses(notes: Sequence[str], kernel_id: str) -> Iterator[str]:
     if notes:
-        more = f", nor were {len(notes) - 1:,} more" if len(notes) > 1 else ""
+        which = "a case was not compared:"
+        if len(notes) > 1:
+            which = f"{len(notes):,} cases were not compared. The first:"
         yield (
-            f"its operator may have changed, and a case was not compared{more}: {notes[0]}; "
+            f"its operator may have changed, and {which} {notes[0]}; "
             + allowances.advice(kernel_id)
         )
 

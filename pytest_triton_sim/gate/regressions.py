@@ -68,7 +68,8 @@ def compare_row(
         if reason := why_unmeasured(old, new):
             failure = name_case(f"has a baseline but was not measured ({reason})", new, row)
             if new.status in ("failed", "timeout") or new.shrunk:
-                breaches.broken[new.id] = failure
+                why = new.reason.removeprefix(f"{new.status}: ")
+                breaches.broken[new.id] = f"{failure}: {why}" if why else failure
             elif not (is_excused and is_still_measured and _took_another_path(new)):
                 breaches.unmeasured.append(failure)
         elif change.percent is None:

@@ -27,7 +27,7 @@ def conclude(report: Report) -> Report:
         fail_on=report.gate.fail_on,
         allow=report.gate.allow,
     )
-    reasons = (*_find_faults(report), *_check_coverage(gate))
+    reasons = (*_find_faults(report), *_check_coverage(gate, report))
     return replace(
         report,
         gate=replace(_count_comparisons(gate, report), passed=not reasons, reasons=reasons),
@@ -116,13 +116,15 @@ def _check_comparisons(report: Report, baseline: Baseline) -> Iterator[str]:
         )
 
 
-def _check_coverage(gate: Gate) -> Iterator[str]:
+def _check_coverage(gate: Gate, report: Report) -> Iterator[str]:
     measured = gate.profiled + gate.estimated
     if gate.fail_under is None:
         if not gate.total:
             yield "nothing was measured: no kernel was selected"
         elif not measured:
-            yield "nothing was measured"
+            cases = (case for row in report.kernels for case in row.cases)
+            in_part = any(case.status in MEASURED for case in cases)
+            yield "no kernel was measured in all its cases" if in_part else "nothing was measured"
     elif (100 * measured / gate.total if gate.total else 0) < gate.fail_under:
         yield (
             f"coverage is {coverage(gate)} ({measured} of {gate.total}), "

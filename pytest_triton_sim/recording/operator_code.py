@@ -5,18 +5,22 @@ A baseline's case may lapse because the second changed, but never because the fi
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path, PurePath
 
 from pytest_triton_sim.discovery.digests import CodeDigests
 from pytest_triton_sim.discovery.drivers import Candidate
+from pytest_triton_sim.discovery.outline import Import
 from pytest_triton_sim.discovery.testnames import has_test, is_test_code
 from pytest_triton_sim.discovery.top_level import Statement
+from pytest_triton_sim.model import DriverKind
 from pytest_triton_sim.recording.steps import StepRun
 from pytest_triton_sim.system.files import relative
 
 _MAKERS_OF_INPUTS = ("get_inputs", "get_input_groups", "get_init_inputs")
+#: How the names start of the functions that pytest calls without being asked.
+_HOOKS = ("setup_", "setUpModule", "pytest_generate_tests", "pytest_runtest_setup")
 
 
 @dataclass(frozen=True)
@@ -29,31 +33,79 @@ class RunCode:
 
 
 def split_code(run: StepRun, candidate: Candidate, digests: CodeDigests) -> RunCode:
-    """The operator is the run's kernels, and the functions that led to them but for the driver."""
+    """The operator is the run's kernels, and the library's code that the driver calls or names."""
     file = digests.project.spell(Path(candidate.file))
     kernels = _statements_at([launch.place for launch in run.recorded], digests)
-    callers = _statements_at([each for launch in run.recorded for each in launch.callers], digests)
-    with_kernels = {kernel.file for kernel in kernels}
-
-    def is_driver(caller: Statement) -> bool:
-        if candidate.kind == "generated":
-            return False
-        if caller.file not in with_kernels:
-            path = PurePath(relative(caller.file, digests.project.root))
-            return caller.file == file or is_test_code(path)
-        # Beside the kernels, a function is the operator's if the driver can tell it what to do.
-        is_test = has_test(caller.binds) or run.step.owner in caller.binds
-        is_given_inputs = bool(caller.parameters) and caller.fixture_options is None
-        return caller.file == file and (is_test or not is_given_inputs)
-
-    own = dict.fromkeys([*kernels, *(caller for caller in callers if not is_driver(caller))])
-    names = tuple(map(digests.name_of, own))
+    sides = _Sides(run, candidate.kind, file, kernels, digests)
+    launchers = _statements_at([c for launch in run.recorded for c in launch.callers[:1]], digests)
+    callers = _statements_at([c for launch in run.recorded for c in launch.callers], digests)
+    running = [
+        each
+        for each in callers
+        if not sides.is_driver(each) and (each in launchers or sides.is_library(each))
+    ]
+    own = dict.fromkeys([*kernels, *running])
     setup = tuple(each for each in _setup(run, candidate, file, digests) if each not in own)
+    definitions = [*((each.file, each.binds[0]) for each in own), *sides.named_by(setup)]
+    names = tuple(dict.fromkeys(digests.name_of(*each) for each in definitions))
     return RunCode(
         names,
-        digests.of_definitions(names) if names else None,
+        digests.of_definitions(names) if own else None,
         digests.of_statements(setup, frozenset(own)),
     )
+
+
+@dataclass(frozen=True)
+class _Sides:
+    """Tells a run's driver from the library that it calls."""
+
+    run: StepRun
+    kind: DriverKind
+    #: The driver's file.
+    file: Path
+    #: The kernels that it launched.
+    kernels: list[Statement]
+    digests: CodeDigests
+
+    def is_driver(self, statement: Statement) -> bool:
+        """Whether it is surely the driver's own code."""
+        if self.kind == "generated":
+            return False
+        if all(statement.file != kernel.file for kernel in self.kernels):
+            return statement.file == self.file or is_test_code(self._path(statement))
+        # Beside the kernels, a function is the operator's if the driver can tell it what to do.
+        is_test = has_test(statement.binds) or self.run.step.owner in statement.binds
+        is_given_inputs = bool(statement.parameters) and not statement.is_fixture
+        return statement.file == self.file and (is_test or not is_given_inputs)
+
+    def is_library(self, statement: Statement) -> bool:
+        """Whether it leads to one of the kernels, or lies in the same top folder or file as one."""
+        if any(self._path(statement).parts[0] == self._path(k).parts[0] for k in self.kernels):
+            return True
+        return not self.digests.used_by((statement,)).isdisjoint(self.kernels)
+
+    def named_by(self, setup: Sequence[Statement]) -> Iterator[tuple[Path, str]]:
+        """Yields the library's names that the driver's code imports, each with its file.
+
+        A subclass, a `partial` or a planning function sets a tile without being on the stack.
+        """
+        pending = list(setup)
+        for statement in pending:  # It grows as we go.
+            used = [
+                each
+                for name in statement.code.uses
+                for each in self.digests.module(statement.file).by_name.get(name[0], ())
+            ]
+            for file, name in self.digests.imported_by(statement):
+                found = self.digests.statements_for(file, (name,))
+                if any(self.is_library(each) and not self.is_driver(each) for each in found):
+                    yield file, name
+                else:
+                    used += found
+            pending += (each for each in dict.fromkeys(used) if each not in pending)
+
+    def _path(self, statement: Statement) -> PurePath:
+        return PurePath(relative(statement.file, self.digests.project.root))
 
 
 def _statements_at(places: list[str], digests: CodeDigests) -> list[Statement]:
@@ -79,18 +131,42 @@ def _setup(
         yield from _test_and_fixtures(run.step.owner or "", file, digests)
 
 
-def _test_and_fixtures(owner: str, file: Path, digests: CodeDigests) -> list[Statement]:
+def _test_and_fixtures(owner: str, file: Path, digests: CodeDigests) -> Iterator[Statement]:
+    """A test, and every fixture and hook within its reach, since it may ask for any as it runs."""
     conftests = [
         folder / "conftest.py"
         for folder in file.parents
         if "conftest.py" in digests.project.listing(folder)
     ]
-    statements = [each for path in (file, *conftests) for each in digests.module(path).statements]
-    fixtures = [each for each in statements if each.fixture_options is not None]
-    found = [*digests.module(file).by_name.get(owner, ())]
-    found += (each for each in fixtures if "autouse" in (each.fixture_options or ()))
-    for statement in found:  # It grows as we go.
-        found += [
-            each for each in fixtures if each.binds[0] in statement.parameters and each not in found
-        ]
-    return found
+    yield from digests.module(file).by_name.get(owner, ())
+    files = [file, *conftests]
+    for path in files:  # It grows as we go.
+        module = digests.module(path)
+        imported = [each for name in module.imports for each in _imported_as(name, path, digests)]
+        yield from (each for each in (*module.statements, *imported) if each.is_fixture)
+        for name, statements in module.by_name.items():
+            if name.startswith(_HOOKS):
+                yield from statements
+        files += (each for each in _plugins(path, digests) if each not in files)
+
+
+def _imported_as(name: str, file: Path, digests: CodeDigests) -> list[Statement]:
+    """The statements that a file imports by a name, or with a star."""
+    if name != "*":
+        return digests.statements_for(file, (name,))
+    stars = digests.module(file).imports["*"]
+    return [each for star in stars for each in _statements_in(star, file, digests)]
+
+
+def _plugins(file: Path, digests: CodeDigests) -> Iterator[Path]:
+    """The project's files that a file names in `pytest_plugins`."""
+    for statement in digests.module(file).by_name.get("pytest_plugins", ()):
+        for text in statement.code.strings:
+            found = _statements_in(Import(0, tuple(text.split("."))), file, digests)
+            yield from (each.file for each in found[:1])
+
+
+def _statements_in(module: Import, file: Path, digests: CodeDigests) -> list[Statement]:
+    chain = digests.project.locate(file, module)
+    source = digests.project.module_file(chain[-1]) if chain else None
+    return digests.module(source).statements if source else []

@@ -13,14 +13,20 @@ FILES = {
         LIMIT = 4096
         TABLE = {}
         TABLE["wide"] = 8
-        def tile(n):
-            return min(n, LIMIT) * TABLE["wide"] * json.load(open("tuned.json"))["factor"]
+        def register(name, size):
+            TABLE[name] = size
+        register("tall", 16)
+        STEP = 32
+        def tile(n, STEP=STEP):
+            return min(n, LIMIT, STEP, load("tables", "far.json")) * TABLE["wide"] * json.load(open("tuned.json"))["factor"]
         def unused():
             return 1
     """,
     "lib/tuned.json": '{"factor": 1}\n',
+    "tables/far.json": "[512]",
     "ops.py": """
         import lib
+        lib.LIMIT = 256
         from math import ceil
         OTHER = 1
         class Base:
@@ -53,6 +59,10 @@ def digest(root, old="", new="", name="Op"):
         ('["wide"] = 8', '["wide"] = 1'),
         ("TABLE = {}", "TABLE = {}\n        TABLE.update(narrow=1)"),
         ('"factor": 1', '"factor": 2'),
+        ("[512]", "[64]"),
+        ('"tall", 16', '"tall", 1'),
+        ("STEP = 32", "STEP = 1"),
+        ("lib.LIMIT = 256", "lib.LIMIT = 1"),
         ("import ceil", "import floor as ceil"),
         ("self.size(count)", "self.size(rows)"),
     ],
@@ -65,7 +75,7 @@ def test_it_changes_with_any_code_or_data_that_the_definition_uses(tmp_path, old
     ("old", "new"),
     [
         ("count", "halves"),
-        ("LIMIT", "MOST"),
+        ("TABLE", "SIZES"),
         ("Base", "Parent"),
         ("rows / 2)", "\n                    rows / 2)  # Rounded up."),
         ("class Op(Base):", 'class Op(Base):\n            """An operator."""'),

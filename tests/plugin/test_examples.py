@@ -143,6 +143,8 @@ def test_generated_operator(example):
 
 def test_widths(plain, result):
     assert "ub-overflow: needs 262144 bytes" in result.row("_double_rows")["reason"]
+    alone = plain.run("-k", "_double_rows").report["gate"]
+    assert alone["reasons"] == ["no kernel was measured in all its cases"]
     small = plain.run("--triton-sim-shapes=small", "-k", "_double_rows").row("_double_rows")
     assert (small["status"], small["unchecked"]) == ("estimated", 2)
 
