@@ -86,9 +86,8 @@ def read_module(file: Path, tree: ast.Module) -> Module:
         changed = [name for name in _called_on(outside) if name not in module.imports]
         changed += _assigned_into(outside)
         for name in _called(outside):
-            changed += (
-                each for it in module.by_name.get(name, ()) for each in _changed_by(it.node)
-            )
+            for function in module.by_name.get(name, ()):
+                changed += _changed_by(function.node)
         for name in dict.fromkeys([*statement.binds, *changed]):
             module.by_name[name].append(statement)
     return module

@@ -18,7 +18,8 @@ FILES = {
         register("tall", 16)
         STEP = 32
         def tile(n, STEP=STEP):
-            return min(n, LIMIT, STEP, load("tables", "far.json")) * TABLE["wide"] * json.load(open("tuned.json"))["factor"]
+            most = min(n, LIMIT, STEP, load("tables", "far.json"))
+            return most * TABLE["wide"] * json.load(open("tuned.json"))["factor"]
         def unused():
             return 1
     """,
