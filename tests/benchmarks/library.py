@@ -46,6 +46,20 @@ def measured(report):
     return {row["id"]: row for row in report["kernels"] if row["status"] == "estimated"}
 
 
+def cases_of(row):
+    return [*row["cases"], *row.get("other_cases", ())]
+
+
+def specializations(row):
+    """The sets of constexprs and dtypes that were checked. A report does not give alignments."""
+    summed = [each for case in cases_of(row) if case["spent"] for each in case["spent"]["distinct"]]
+    return {
+        repr((launch["constexprs"], [tensor["dtype"] for tensor in launch["tensors"].values()]))
+        for launch in (*cases_of(row), *summed)
+        if launch["tensors"]
+    }
+
+
 def main(words):
     split = words.index("--") if "--" in words else len(words)
     if split < 2:
@@ -54,9 +68,11 @@ def main(words):
     scratch = Path(tempfile.mkdtemp(prefix="triton-sim-library-"))
     paths = matching(checkout, words[1:split])
     seconds, report = run(checkout, scratch, *paths, *words[split + 1 :])
-    cases = [case for row in report["kernels"] for case in row["cases"] if case["cycles"]]
+    cases = [case for row in report["kernels"] for case in cases_of(row) if case["cycles"]]
     print(f"statuses: {dict(Counter(row['status'] for row in report['kernels']))}")
     print(f"measured: {report['gate']['estimated']} of {report['gate']['total']}")
+    print(f"specializations: {sum(len(specializations(row)) for row in report['kernels'])}")
+    print(f"unchecked variants: {sum(row['unchecked'] for row in report['kernels'])}")
     print(f"widened: {sum(any('widened' in note for note in case['notes']) for case in cases)}")
     print(f"unreliable: {sum(not case['reliable'] for case in cases)}")
     print(
