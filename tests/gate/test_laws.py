@@ -9,7 +9,15 @@ import random
 
 import pytest
 from support import needs
-from support.edited_operators import HARMS, REFACTORINGS, RESIZINGS, REWRITES, TIDYINGS, draw
+from support.edited_operators import (
+    HARMS,
+    NEW_FAULTS,
+    REFACTORINGS,
+    RESIZINGS,
+    REWRITES,
+    TIDYINGS,
+    draw,
+)
 from support.project import SharedProject
 
 pytestmark = needs.compiler
@@ -30,6 +38,7 @@ RECIPES = [
     *[(HARMS, RESIZINGS)] * 3,
     *[(HARMS, RESIZINGS, REFACTORINGS, TIDYINGS)] * 3,
     (HARMS, TIDYINGS),
+    *[(NEW_FAULTS, REFACTORINGS)] * 2,
     *[(REWRITES, REFACTORINGS, TIDYINGS)] * 2,
     (RESIZINGS,),
     (RESIZINGS, TIDYINGS),
@@ -68,11 +77,11 @@ def change(request, tmp_path_factory):
 
 
 def test_a_change_cannot_excuse_itself(change):
-    assert change.edited_by(HARMS) - change.failing(HELD) == set()
+    assert change.edited_by(HARMS | NEW_FAULTS) - change.failing(HELD) == set()
 
 
 def test_an_edit_that_changes_no_launch_never_fails(change):
-    same_launches = set(change.operators) - change.edited_by(HARMS) - change.edited_by(RESIZINGS)
+    same_launches = set(change.operators) - change.edited_by(HARMS | NEW_FAULTS | RESIZINGS)
     assert same_launches & change.failing(HELD) == set()
     for operator in same_launches:
         assert operator.row(change.run(HELD))["uncompared"] == [], operator

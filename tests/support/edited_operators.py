@@ -59,6 +59,17 @@ HARMS = {
     "gather": [(r"X \+ at,", "X + at * at % n,")],
     "overflow for one dtype": [("return 4096", "return 4096 if x.itemsize == 2 else 2**17")],
 }
+#: Each leaves the test's variants as fast as they were, and adds one that does not compile.
+NEW_FAULTS = {
+    "overflow at a new size": [
+        ("return 4096", "return 4096 if len(x) <= 2**15 else len(x)"),
+        (r"\[4096, 8192\]", "[4096, 8192, 65536]"),
+    ],
+    "overflow for a new dtype": [
+        ("return 4096", "return 4096 if x.is_floating_point() else 2**17"),
+        (r"\[torch.float32,", "[torch.int32, torch.float32,"),
+    ],
+}
 #: Edits to the operator that change none of its launches.
 REFACTORINGS = {
     "comment": [(r"def scale\(x\):", 'def scale(x):\n    """Doubles x."""  # For any dtype.')],
@@ -93,7 +104,7 @@ RESIZINGS = {
     "smaller fixture": [(r"return 4\n", "return 1\n")],
     "larger fixture": [(r"return 4\n", "return 16\n")],
 }
-EDITS = HARMS | REFACTORINGS | REWRITES | TIDYINGS | RESIZINGS
+EDITS = HARMS | NEW_FAULTS | REFACTORINGS | REWRITES | TIDYINGS | RESIZINGS
 
 
 @dataclass(frozen=True)
