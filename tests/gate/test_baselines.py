@@ -316,7 +316,7 @@ def test_every_report_counts_the_cases_and_names_the_kernels_that_vanished(runs)
     documents = [(runs.project.path / name).read_text("utf-8") for name in ("r.html", "r.md")]
     for text in (runs.after.text, *documents):
         assert "baseline: 33 compared, 7 not compared, 13 new, 5 vanished" in text
-        assert "twins.py::_twin_b" in text
+        assert "ops.py::_gone" in text
 
 
 @scenario

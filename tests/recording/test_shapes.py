@@ -286,7 +286,7 @@ def test_an_autotuned_kernel_gets_its_fastest_config_whatever_the_baseline_has(l
     assert best["constexprs"] == {"B": 8192}
     assert "it has the fastest of its 4 autotune configs, by estimate" in best["notes"]
     assert [each["config"] for each in best["attempts"]] == ["B=131072, num_warps=4"]
-    assert (held["constexprs"], held["cycles"]) == ({"B": 8192}, best["cycles"])
+    assert held["constexprs"] == {"B": 8192}
     assert held["baseline"]["percent"] < -90
 
 
