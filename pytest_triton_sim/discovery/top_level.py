@@ -184,8 +184,7 @@ def _assigned_into(nodes: Iterable[ast.AST]) -> Iterator[str]:
 def _called_on(nodes: Iterable[ast.AST]) -> Iterator[str]:
     """The names whose objects a call may change: `a.add(1)` or `@a.register`."""
     for node in nodes:
-        for decorator in getattr(node, "decorator_list", ()):
-            yield from _root(decorator)
+        yield from _decorator_names(node)
         match node:
             case ast.Expr(ast.Call(ast.Attribute(owner))):
                 yield from _root(owner)
@@ -194,11 +193,15 @@ def _called_on(nodes: Iterable[ast.AST]) -> Iterator[str]:
 def _called(nodes: Iterable[ast.AST]) -> Iterator[str]:
     """The functions that are called for their effect: `f(1)` or `@f`."""
     for node in nodes:
-        for decorator in getattr(node, "decorator_list", ()):
-            yield from _root(decorator)
+        yield from _decorator_names(node)
         match node:
             case ast.Expr(ast.Call(ast.Name(name))):
                 yield name
+
+
+def _decorator_names(node: ast.AST) -> Iterator[str]:
+    for decorator in getattr(node, "decorator_list", ()):
+        yield from _root(decorator)
 
 
 def _changed_by(function: ast.stmt) -> Iterator[str]:

@@ -80,23 +80,28 @@ def judge(
             row = _skip_comparison(row, len(required), baseline.other_model)
         else:
             row, breaches = compare_row(row, earlier, required, baseline.max_regression)
-        failures += _first_few(
-            [failure for _, failure in sorted(breaches.slower, key=lambda pair: -pair[0])],
-            "slower than the baseline allows",
-        )
-        rejected = [
-            name_case("does not compile or launch, and did not fail in the baseline", case, row)
-            + f": {reason.removeprefix('failed: ')}"
-            for case, reason in new_rejections(row.cases, earlier.cases if earlier else ())
-            if case.id not in breaches.broken
-        ]
-        failures += _first_few([*breaches.broken.values(), *rejected], "newly failing")
+        failures += _word_breaches(breaches, row, earlier)
         if not may_lapse:
             failures += _first_few(breaches.unmeasured, "not measured")
         if not may_lapse and "uncompared" not in fail_on:
             failures += _word_lapses(breaches.lapsed, row.id)
     failures += _check_fail_on(row, baseline, fail_on)
     return replace(row, failures=tuple(dict.fromkeys(failures)))
+
+
+def _word_breaches(
+    breaches: Breaches, row: KernelResult, earlier: BaselineKernel | None
+) -> Iterator[str]:
+    """Yield the failures that nothing can allow: cases that are slower, or no longer compile."""
+    slowest_first = sorted(breaches.slower, key=lambda pair: -pair[0])
+    yield from _first_few([text for _, text in slowest_first], "slower than the baseline allows")
+    rejected = [
+        name_case("does not compile or launch, and did not fail in the baseline", case, row)
+        + f": {reason.removeprefix('failed: ')}"
+        for case, reason in new_rejections(row.cases, earlier.cases if earlier else ())
+        if case.id not in breaches.broken
+    ]
+    yield from _first_few([*breaches.broken.values(), *rejected], "newly failing")
 
 
 def _word_lapses(notes: Sequence[str], kernel_id: str) -> Iterator[str]:

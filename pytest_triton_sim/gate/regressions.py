@@ -50,7 +50,8 @@ def compare_row(
         uncompared.append("the baseline's run did not finish it")
     for old in required:
         assert earlier is not None
-        new = _choose_successor(old, successors.get(id(old)), cases, is_still_measured)
+        paired = successors.get(id(old))
+        new = _choose_successor(old, paired, cases, is_still_measured)
         is_excused = _has_same_operator(old, earlier, cases)
         if new is None:
             is_left_out = old.id in earlier.elsewhere
@@ -62,7 +63,7 @@ def compare_row(
                 breaches.lapsed.append(uncompared[-1])
             continue
 
-        change = _compare(old, new)
+        change = new.baseline if new is paired and new.baseline else _compare(old, new)
         if change.percent is None:
             uncompared.append(name_case(change.note, new, row))
         if reason := why_unmeasured(old, new):

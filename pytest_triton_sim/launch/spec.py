@@ -10,14 +10,12 @@ from typing import Any
 
 from pytest_triton_sim.launch.facts import Definition, KernelFacts, Source, kernel_facts
 from pytest_triton_sim.launch.statements import statements
-from pytest_triton_sim.model import Config, Inputs
+from pytest_triton_sim.model import DIVISOR, Config, Inputs
 from pytest_triton_sim.system import codec
 from pytest_triton_sim.system.files import write_atomically
 
 #: A Python value as JSON data; see `values.py`.
 Value = Any
-#: Triton compiles a kernel anew for integers and addresses that this divides.
-_DIVISOR = 16
 
 
 @dataclass(frozen=True)
@@ -191,7 +189,7 @@ class Launch:
         def trait(number: int, name: str) -> object:
             is_special = name not in generic and number not in generic
             if tensor := self.tensors.get(name):
-                is_aligned = tensor.offset * tensor.itemsize % _DIVISOR == 0
+                is_aligned = tensor.offset * tensor.itemsize % DIVISOR == 0
                 return tensor.pointee or tensor.dtype, is_special and is_aligned
             value = self.scalars[name]
             if name in self.constexprs or type(value) not in (int, float):
@@ -199,7 +197,7 @@ class Launch:
             if type(value) is float:
                 return ["float"]
             width = [-(2**bits) <= value < 2**bits for bits in (31, 63)]
-            return width, is_special and (value == 1, value % _DIVISOR == 0)
+            return width, is_special and (value == 1, value % DIVISOR == 0)
 
         traits = [trait(*each) for each in enumerate(self.parameters)]
         text = codec.dumps([traits, self.options, self.environment], sort_keys=True)

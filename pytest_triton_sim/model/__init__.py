@@ -5,6 +5,7 @@ public: add keys with defaults, and never rename or remove one.
 """
 
 from pytest_triton_sim.model.basics import (
+    DIVISOR,
     MEASURED,
     OUTSIDE_TOTAL,
     UNKNOWN_DTYPE,
@@ -80,6 +81,7 @@ from pytest_triton_sim.model.report import (
 )
 
 __all__ = [
+    "DIVISOR",
     "MEASURED",
     "OUTSIDE_TOTAL",
     "SCHEMA",

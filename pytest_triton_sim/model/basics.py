@@ -28,6 +28,9 @@ WORST_FIRST: tuple[Status, ...] = get_args(Status)
 MEASURED: tuple[Status, ...] = ("estimated", "profiled")
 OUTSIDE_TOTAL: tuple[Status, ...] = ("inlined", "excluded", "deselected")
 
+#: Triton compiles a kernel anew for integers and addresses that this divides.
+DIVISOR = 16
+
 #: The values that fill the blanks of a sentence, by name.
 Figures = dict[str, str | int | float]
 #: An autotune config: the text of each value that it sets, by name.

@@ -48,7 +48,7 @@ class OfflineBackend:
             raise NoProfile(Reason("bundling", why))
         folder = request.folder.absolute()
         folder.mkdir(parents=True, exist_ok=True)
-        log = folder / child_result.LOG
+        log = folder / "offline.log"
         launch_path, release = request.launch_path.absolute(), self.toolchain["defaults"]
         order = child_result.Order(
             str(folder),

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from pytest_triton_sim.model import Profile, Reason
 
 FILE = "outcome.json"
-LOG = "offline.log"
 STAGE = "== stage: "
 
 

@@ -6,12 +6,9 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from pytest_triton_sim.discovery.limits import LIMITS
-from pytest_triton_sim.model import Shapes
+from pytest_triton_sim.model import DIVISOR, Shapes
 from pytest_triton_sim.recording.policy.variants import Variant, dimensions_of, form_of
 from pytest_triton_sim.recording.steps import StepRun
-
-#: Triton compiles a kernel anew for integers that this does not divide.
-_DIVISOR = 16
 
 
 class _Traits(NamedTuple):
@@ -112,9 +109,9 @@ def _describe(variants: Sequence[Variant]) -> dict[Variant, _Traits]:
         for axis, size in _axes(variant):
             if size == widest[axis]:
                 edges.add(("widest", axis))
-            if size > _DIVISOR and size.bit_count() > 1:
+            if size > DIVISOR and size.bit_count() > 1:
                 edges.add(("ragged", axis))
-            if size > _DIVISOR and size % _DIVISOR:
+            if size > DIVISOR and size % DIVISOR:
                 edges.add(("unaligned", axis))
         return _Traits(frozenset(flags), frozenset(edges), frozenset(variant.texts.items()))
 
