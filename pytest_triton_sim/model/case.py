@@ -42,7 +42,7 @@ class Driver:
     stopped: str | None = None
     #: How often it launched each kernel, by the kernel's id.
     kernels: dict[str, Count] = field(default_factory=dict)
-    #: The operator: the kernels and the project's functions that launched them, as `file::name`.
+    #: The operator: the kernels, and the library's code that it calls or names, as `file::name`.
     operator: tuple[str, ...] = ()
     #: A hash of those, and of all the project's code that they use.
     operator_digest: str | None = None

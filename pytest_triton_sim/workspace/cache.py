@@ -21,7 +21,7 @@ from pytest_triton_sim.model import Core, Finding, LineCycles, Note, Profile, Ro
 from pytest_triton_sim.system import codec
 from pytest_triton_sim.system.files import write_atomically
 
-#: A library of 100 kernels takes 130 MiB by default, and a few times that with all shapes.
+#: A library of 100 kernels takes 135 MiB by default, and more with all shapes.
 MAX_BYTES = 1024**3
 _PROFILING_CODE = (
     "backends",
