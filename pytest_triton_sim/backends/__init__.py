@@ -27,8 +27,8 @@ class Backends:
     fallback: Backend | None
     #: The chip of this host's NPU, if drivers run on one.
     device_soc: str | None
-    #: The one that makes the tuner's estimates.
-    for_tuning: OfflineBackend | None = None
+    #: The one that looks for hazards and makes the tuner's estimates, if its compiler is at hand.
+    offline: OfflineBackend | None = None
 
 
 def choose(
@@ -69,14 +69,18 @@ def choose(
     return Backends(main, board.create(soc, device, mode) if falls_back else None, device)
 
 
-def with_tuning(chosen: Backends, release: str | None) -> Backends:
-    """Adds the offline back end, on which the tuner searches."""
+def with_offline(chosen: Backends, release: str | None, tunes: bool) -> Backends:
+    """Adds the offline back end if its compiler is at hand. A run that `tunes` needs it."""
     from pytest_triton_sim.backends import offline
     from pytest_triton_sim.backends.offline.backend import OfflineBackend
 
     main = chosen.main
+    # Hazards are the same on every chip, so one that cannot be estimated is no obstacle.
+    soc = main.soc if tunes else chips.DEFAULT_SOC
     try:
-        found = main if isinstance(main, OfflineBackend) else offline.create(main.soc, release)
+        found = main if isinstance(main, OfflineBackend) else offline.create(soc, release)
     except UserError as error:
-        raise UserError(f"--triton-sim-tune searches on estimates, but {error}") from None
-    return replace(chosen, for_tuning=replace(found, seeks_cures=False))
+        if tunes:
+            raise UserError(f"--triton-sim-tune searches on estimates, but {error}") from None
+        return chosen
+    return replace(chosen, offline=replace(found, seeks_cures=False))

@@ -50,7 +50,7 @@ class Request:
     #: keeps its name, unless an earlier launch's name starts with it. The tuner's launches have no
     #: driver.
     rerun: Callable[[], Application] | None = None
-    #: Whether an estimate needs its bound, causes and timeline, and not only its cycles and faults.
+    #: Whether an estimate needs its bound, causes and timeline, and not only its cycles.
     explains: bool = True
     #: The session's folder for compiled kernels, if launches that compile alike may share them.
     compiled: Path | None = None

@@ -13,9 +13,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from pytest_triton_sim.compiler import gaps, masks, releases
+from pytest_triton_sim.compiler import gaps, releases
 from pytest_triton_sim.compiler.failures import Refusal, brief, rejected, tool_limit
 from pytest_triton_sim.compiler.ir.locations import Place
+from pytest_triton_sim.compiler.triton_ir import TritonIr
 from pytest_triton_sim.launch.rebuild import rebuild
 from pytest_triton_sim.launch.spec import Launch
 from pytest_triton_sim.model import Reason
@@ -38,12 +39,23 @@ class Lowered:
     linalg: str
     #: The compiler's flags for the launch's options.
     flags: tuple[str, ...]
-    #: The parameters that are left after specialization, in order.
-    parameters: tuple[str, ...]
+    #: What the adapter was given.
+    source: TritonIr
     #: The launch's options that the imitated release does not know.
     dropped_options: tuple[str, ...]
-    #: The masked accesses that the adapter does not trim to their mask.
-    untrimmed: masks.Untrimmed
+
+
+@dataclass(frozen=True)
+class _Parsed:
+    """A launch after Triton's own passes."""
+
+    ir: TritonIr
+    #: The launch's options, and the names of those that Triton knows.
+    given: dict[str, Any]
+    known: set[str]
+    #: Triton's own objects for the adapter.
+    metadata: dict[str, Any]
+    options: Any
 
 
 @dataclass(frozen=True)
@@ -66,8 +78,35 @@ def import_problem() -> str | None:
     return None
 
 
-def lower(launch: Launch, soc: str, release: releases.Release) -> Lowered:
+def to_triton_ir(launch: Launch, soc: str) -> TritonIr:
     """Runs Triton's front end on a launch, or raises `Refusal`."""
+    return _parse(launch, soc).ir
+
+
+def lower(launch: Launch, soc: str, release: releases.Release) -> Lowered:
+    """Runs Triton's front end and its adapter on a launch, or raises `Refusal`."""
+    from triton.backends.ascend import compiler as ascend
+
+    parsed = _parse(launch, soc)
+    ttir, metadata = parsed.ir.text, parsed.metadata
+    adapt = functools.partial(
+        ascend.ttir_to_linalg, metadata=metadata, opt=parsed.options, named_ops=True
+    )
+    try:
+        linalg = _to_linalg(functools.partial(_retry_after_crash, adapt), ttir, release)
+    except subprocess.CalledProcessError as error:
+        output = error.stderr.decode("utf-8", "replace")
+        print(output)
+        raise rejected("triton-adapter-opt", error.returncode, output, launch) from None
+    return Lowered(
+        ascend._parse_linalg_metadata(linalg, metadata)[0],
+        releases.flags(release, parsed.given, launch.environment, ttir),
+        parsed.ir,
+        tuple(sorted(parsed.given.keys() - parsed.known - release.flags.keys())),
+    )
+
+
+def _parse(launch: Launch, soc: str) -> _Parsed:
     from triton._C.libtriton import ir
     from triton.backends.ascend import compiler as ascend
     from triton.backends.compiler import GPUTarget
@@ -95,23 +134,9 @@ def lower(launch: Launch, soc: str, release: releases.Release) -> Lowered:
     quiet = backend.parse_options({"debug": False})  # Or each stage is dumped in the home folder.
     try:
         ttir = str(ascend.make_ttir(module, metadata, quiet))
-        adapt = functools.partial(
-            ascend.ttir_to_linalg, metadata=metadata, opt=quiet, named_ops=True
-        )
-        linalg = _to_linalg(functools.partial(_retry_after_crash, adapt), ttir, release)
-    except subprocess.CalledProcessError as error:
-        output = error.stderr.decode("utf-8", "replace")
-        print(output)
-        raise rejected("triton-adapter-opt", error.returncode, output, launch) from None
     except RuntimeError as error:
         raise tool_limit("compiling", f"Triton's own passes failed: {error}") from error
-    return Lowered(
-        ascend._parse_linalg_metadata(linalg, metadata)[0],
-        releases.flags(release, given, launch.environment, ttir),
-        tuple(passed),
-        tuple(sorted(given.keys() - known - release.flags.keys())),
-        masks.untrimmed(ttir, linalg),
-    )
+    return _Parsed(TritonIr(ttir, tuple(passed)), given, known, metadata, quiet)
 
 
 def _retry_after_crash(adapt: Callable[[str], str], ttir: str) -> str:

@@ -18,8 +18,9 @@ FRONT_END, COMPILER = (f"{name} {version}" for name, version in private_env.PINN
 
 _OR_CANN = "or use --triton-sim-backend=msprof on a host with CANN"
 _LIBRARY = "triton/_C/libtriton.so"
+_ADAPTER = "triton/backends/ascend/triton-adapter-opt"
 _PROGRAMS = {
-    "triton/backends/ascend/triton-adapter-opt": "triton-ascend",
+    _ADAPTER: "triton-ascend",
     "ascendnpuir/bin/bishengir-compile": "ascendnpu-ir",
     "ascendnpuir/bin/bishengir-opt": "ascendnpu-ir",
 }
@@ -94,6 +95,11 @@ def installed_triton_ascend() -> str | None:
 def program(name: str) -> Path:
     """One of the compiler's programs."""
     return _file("ascendnpu-ir", f"ascendnpuir/bin/{name}")
+
+
+def adapter() -> Path:
+    """Triton-Ascend's program that reads Triton's IR."""
+    return _file("triton-ascend", _ADAPTER)
 
 
 def _why_unusable_here() -> str | None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Protocol
 
-from pytest_triton_sim.diagnosis.rules import BLOCKERS, FAULTS, LEAST_CYCLES
+from pytest_triton_sim.diagnosis.rules import BLOCKERS, FAULTS, HAZARDS, LEAST_CYCLES
 from pytest_triton_sim.model import (
     MEASURED,
     WORST_FIRST,
@@ -47,7 +47,7 @@ def leading_case(row: KernelResult) -> Case | None:
     """The case that stands for a row: one that cannot work, else the largest, else the worst."""
     cases = [case for case in row.cases if case.explained] or row.cases
     reliable = [case for case in cases if case.reliable]
-    if blocked := [case for case in reliable if fault(case)]:
+    if blocked := [case for case in cases if fault(case)]:
         return blocked[0]
     for candidates in (reliable, cases):
         if measured := [case for case in candidates if case.status in MEASURED]:
@@ -138,6 +138,11 @@ def blocker(case: Result) -> Finding | None:
 def fault(case: Result) -> Finding | None:
     """The finding that says why the launch cannot work, or does harm, if there is one."""
     return next((found for found in case.findings if found.rule in FAULTS), None)
+
+
+def hazards(case: Result) -> list[Finding]:
+    """The findings of a launch that runs and does harm."""
+    return [found for found in case.findings if found.rule in HAZARDS]
 
 
 def is_too_small(case: Profiled) -> bool:

@@ -23,6 +23,9 @@ _CANNOT = {
     "ub-overflow": " does not compile",
     "grid-too-large": " cannot be launched",
     "out-of-bounds": " goes outside a tensor",
+    "index-overflow": " has an offset that wraps",
+    "race": " depends on the order of its writes",
+    "uninitialized-read": " reads memory that nothing has written",
 }
 _LARGER = "measure it again at a shape nearer to production"
 
@@ -40,8 +43,8 @@ def conclusions(rows: Sequence[KernelResult], interrupted: bool) -> tuple[Conclu
 def _conclude(
     operator: str, rows: list[KernelResult], to_win: dict[tuple[str, str], float], interrupted: bool
 ) -> Conclusion:
-    leading = [(row, case) for row in rows if (case := leading_case(row)) and case.reliable]
-    measured = [(row, case) for row, case in leading if case.status in MEASURED]
+    leading = [(row, case) for row in rows if (case := leading_case(row))]
+    measured = [(row, case) for row, case in leading if case.status in MEASURED and case.reliable]
     faulty = [(row, case) for row, case in leading if fault(case)]
     wholly_measured = {row.id for row, _ in measured if row.status in MEASURED}
     unmeasured = tuple(row.id for row in rows if row.id not in wholly_measured)

@@ -93,8 +93,7 @@ def analyse(
     )
     notes = profile.notes
     if not any(row.pipe.startswith(_USEFUL_PIPES) for core in cores.values() for row in core.work):
-        faults = [found for found in profile.causes if found.rule in rules.FAULTS]
-        findings, bound = [*faults, Finding("degenerate-launch")], None
+        findings, bound = [Finding("degenerate-launch")], None
     elif is_simulated:
         heads = {place for line, place in places.items() if line.is_head}
         capture = measured.Capture(cores, figures.cycles, heads, chip, grid, tensors)

@@ -12,10 +12,16 @@ from pytest_triton_sim.model import Bound, Figures, Finding, Overflow, Reason
 
 #: The rules of launches that cannot run. They are facts on every back end.
 BLOCKERS = ("ub-overflow", "grid-too-large")
-#: Those, and the rule of a launch that runs and is wrong.
-FAULTS = (*BLOCKERS, "out-of-bounds")
+#: The hazards of an access that leaves its storage.
+STRAYS = ("out-of-bounds", "index-overflow")
+#: The rules of launches that run and do harm. Each fails its item.
+HAZARDS = (*STRAYS, "race", "uninitialized-read")
+FAULTS = (*BLOCKERS, *HAZARDS)
+#: Facts that may do harm on a device. They come after the causes, and fail nothing unless asked.
+WARNINGS = ("masked-read", "recompiles")
 IDS = (
     *FAULTS,
+    *WARNINGS,
     "degenerate-launch",
     "idle-cores",
     "imbalance",
@@ -43,16 +49,16 @@ LEAST_CYCLES = 5000
 
 
 def ranked(causes: Iterable[Finding], bound: Bound | None) -> list[Finding]:
-    """An estimate's findings: faults, then `near-limit` alone or else the causes by their gain."""
+    """An estimate's findings: `near-limit` or else the causes by their gain, then warnings."""
     causes = list(causes)
-    faults = [found for found in causes if found.rule in FAULTS]
+    warnings = [found for found in causes if found.rule in WARNINGS]
     if bound and bound.fraction * NEAR >= 1:
         in_fp32 = bound.by == "cube" and any(found.rule == "compute-bound" for found in causes)
         figures: Figures = {"kind": "fp32" if in_fp32 else bound.by}
         near = Finding("near-limit", 1 / bound.fraction, NEAR, figures=figures)
-        return faults or [near]
+        return [near, *warnings]
     worthwhile = [found for found in causes if (found.gain or 0) >= LEAST_GAIN]
-    return faults + sorted(worthwhile, key=lambda found: -(found.gain or 0))
+    return sorted(worthwhile, key=lambda found: -(found.gain or 0)) + warnings
 
 
 def blocker_of(reason: Reason) -> Finding | None:

@@ -66,6 +66,9 @@ _NO_LOOPS = "avoid int64 tiles, integer remainders and gathers, which become loo
 _FEWER_BYTES = (
     f"{_MORE_A_TRANSFER}; if tiles are large already, move fewer bytes or fuse a neighbour"
 )
+_ELEMENT = "element {element:,} of {tensor}"
+_OTHER = "{other_file}:{other_line}"
+_UNWRITTEN = "which nothing has written since torch.empty at {empty_file}:{empty_line}"
 _NEAR = "it is within ~{value:.2f}x of the least time"
 _CONFIRM = "; confirm that on the simulator or a device"
 
@@ -82,8 +85,52 @@ TEMPLATES = {
         "inline assembly, volatile loads or cache modifiers",
     ),
     ("out-of-bounds", ""): _words(
-        "it {verb} as far as {elements:element} {where} of {tensor}, whose storage holds {holds:,}",
+        f"program {{program}} {{verb}} {_ELEMENT}: {{elements:element}} {{where}} of its storage, "
+        "which holds {holds:,}",
         "mask those lanes, or correct the offset; on a device this {verb} other memory",
+    ),
+    ("index-overflow", ""): _words(
+        "an int32 {result} reaches {largest:,} and wraps, so program {program} {verb} "
+        f"{_ELEMENT} at {_OTHER}",
+        "compute this {result} in int64: convert an operand with .to(tl.int64) first, "
+        "as converting the result is too late",
+    ),
+    ("race", "writes"): _words(
+        f"program {{program}} writes {_ELEMENT}, and program {{other_program}} writes another "
+        f"value there at {_OTHER}",
+        "give each program elements of its own, or add them up with tl.atomic_add",
+    ),
+    ("race", "reads"): _words(
+        f"program {{program}} writes {_ELEMENT}, which program {{other_program}} reads at {_OTHER}",
+        "update it with an atomic, write to another tensor than is read, or use two launches",
+    ),
+    ("race", "atomic"): _words(
+        f"program {{program}} stores to {_ELEMENT}, which program {{other_program}} updates with "
+        f"an atomic at {_OTHER}",
+        "set it before the launch, as with torch.zeros, or make this an atomic too",
+    ),
+    ("race", "lanes"): _words(
+        f"two lanes of program {{program}} write different values to {_ELEMENT}",
+        "add them up with tl.atomic_add, or mask all but one of them",
+    ),
+    ("uninitialized-read", ""): _words(
+        f"program {{program}} reads {_ELEMENT}, {_UNWRITTEN}, "
+        f"and that reaches the store at {_OTHER}",
+        "allocate it with torch.zeros, or mask this load",
+    ),
+    ("uninitialized-read", "atomic"): _words(
+        f"program {{program}} updates {_ELEMENT} with an atomic, {_UNWRITTEN}",
+        "allocate it with torch.zeros or torch.full",
+    ),
+    ("masked-read", ""): _words(
+        "the compiler also reads lanes that are not asked for, as far as {elements:element} "
+        "{where} of {tensor}, whose storage holds {holds:,}",
+        "keep the offsets of masked lanes inside the tensor, as with tl.where(mask, offsets, 0), "
+        "or pad the tensor; a device faults where nothing is mapped",
+    ),
+    ("recompiles", ""): _words(
+        "the constexpr {name} follows the size of {tensor}, which takes {value:.0f} compiles",
+        "make {name} an ordinary argument, or round it up to a power of two and mask the rest",
     ),
     ("degenerate-launch", ""): _words(
         "no transfer, vector or cube work ran, so there is nothing to diagnose",

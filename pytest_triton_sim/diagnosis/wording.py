@@ -12,7 +12,7 @@ from collections.abc import Mapping, Sequence
 from pytest_triton_sim.diagnosis import sentences
 from pytest_triton_sim.diagnosis.cases import is_too_small
 from pytest_triton_sim.diagnosis.points import cite
-from pytest_triton_sim.diagnosis.rules import FAULTS
+from pytest_triton_sim.diagnosis.rules import FAULTS, WARNINGS
 from pytest_triton_sim.model import Case, Change, Finding, TensorInfo, Work
 
 #: A list of names is cut short where it would take more characters than this.
@@ -52,8 +52,8 @@ def timing(case: Case) -> str:
 
 
 def verdict(case: Case, finding: Finding) -> str:
-    """A finding's rule. An estimate's is only "suspected", unless it is a fault of the launch."""
-    suspected = is_estimate(case) and finding.rule not in FAULTS
+    """A finding's rule. An estimate's is only "suspected", unless it is a fact of the launch."""
+    suspected = is_estimate(case) and finding.rule not in (*FAULTS, *WARNINGS)
     return f"suspected {finding.rule}" if suspected else finding.rule
 
 

@@ -8,7 +8,7 @@ from typing import Any
 from pytest_triton_sim.estimator import sharing, timeline
 from pytest_triton_sim.estimator.bound import bound
 from pytest_triton_sim.estimator.causes import find_causes
-from pytest_triton_sim.estimator.causes.accesses import out_of_bounds
+from pytest_triton_sim.estimator.causes.accesses import masked_reads
 from pytest_triton_sim.estimator.causes.what_if import WhatIf
 from pytest_triton_sim.estimator.chrome_trace import chrome_trace
 from pytest_triton_sim.estimator.costs import CostModel
@@ -18,8 +18,8 @@ from pytest_triton_sim.model import Core, Note, Profile
 
 
 def check(walked: WalkedLaunch, costs: CostModel) -> Profile:
-    """The launch's Profile with its faults, but without a bound or causes of slowness."""
-    return replace(estimate(walked, costs), causes=tuple(out_of_bounds(walked)))
+    """The launch's Profile with its masked reads, but without a bound or causes of slowness."""
+    return replace(estimate(walked, costs), causes=tuple(masked_reads(walked)))
 
 
 def explain(walked: WalkedLaunch, costs: CostModel) -> tuple[Profile, dict[str, Any] | None]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,6 @@ from numpy.typing import NDArray
 
 from pytest_triton_sim.chips import Architecture, Chip
 from pytest_triton_sim.compiler.ir.reader import Module
-from pytest_triton_sim.compiler.masks import Untrimmed
 from pytest_triton_sim.estimator import notes, sharing
 from pytest_triton_sim.estimator.limits import DEFAULT_LIMITS, WalkLimits
 from pytest_triton_sim.estimator.operations import Operation, count_operations
@@ -39,8 +38,6 @@ class CompiledKernel:
     ub_bytes: int | None = None
     #: The compiler's caveats, such as options that it dropped.
     notes: tuple[Note, ...] = ()
-    #: The masked accesses that it does not trim to their mask.
-    untrimmed: Untrimmed = field(default_factory=Untrimmed)
     #: The most of UB that is in use at once.
     ub_live: int = 0
     #: The other lowering that was used because the usual one overflows UB, if any.
@@ -146,7 +143,7 @@ def walk_launch(
         traffic=traffic,
         argument_lines=argument_lines(module, arch) * len(grid.cores),
         sites=sites,
-        addresses=_drop_untrimmed_overruns(addresses, sites, kernel.untrimmed),
+        addresses=addresses,
         work=work,
         reliable=notes.is_reliable(machine, grid),
         notes=(*notes.note_walk(machine, sites.places), *kernel.notes, *notes.note_grid(grid)),
@@ -155,16 +152,6 @@ def walk_launch(
         loops_over_grid=looped,
         ub_needed=min(kernel.ub_live, kernel.ub_bytes or 0) / chip.ub_bytes,
     )
-
-
-def _drop_untrimmed_overruns(found: Addresses, sites: Sites, untrimmed: Untrimmed) -> Addresses:
-    """Drops the overruns of masked accesses that the compiler moves whole: they are not faults."""
-    overruns = {}
-    for site, overrun in found.overruns.items():
-        excused = untrimmed.start if overrun.bytes < 0 else untrimmed.end
-        if sites.places[site] not in excused:
-            overruns[site] = overrun
-    return Addresses(overruns, found.reloads)
 
 
 def reachable_bytes(launch: Launch) -> list[int]:

@@ -6,10 +6,11 @@ import fnmatch
 import shlex
 from collections.abc import Collection
 
+from pytest_triton_sim.diagnosis.rules import HAZARDS
 from pytest_triton_sim.discovery.marker import suggest
 from pytest_triton_sim.errors import UserError
 
-KINDS = ("uncompared",)
+KINDS = (*HAZARDS, "uncompared")
 
 
 def check(option: str, given: Collection[str]) -> None:
@@ -17,7 +18,7 @@ def check(option: str, given: Collection[str]) -> None:
     for text in given:
         kind, colon, glob = text.partition(":")
         if kind not in KINDS:
-            takes = " or ".join(f"{each}[:GLOB]" for each in KINDS)
+            takes = f"KIND[:GLOB] with one of {', '.join(KINDS)}"
             raise UserError(f"{option} takes {takes}, not {text!r}{suggest(kind, KINDS)}")
         if colon and not glob:
             raise UserError(f"{option}={text} has an empty glob; for all kernels, drop the colon")

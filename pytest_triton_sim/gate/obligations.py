@@ -1,4 +1,4 @@
-"""Judges one kernel against its budgets, the baseline's cases and `fail_on`."""
+"""Judges one kernel against its hazards, its budgets, the baseline's cases and `fail_on`."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 
 from pytest_triton_sim.diagnosis import rules, wording
-from pytest_triton_sim.diagnosis.cases import why_unusable
+from pytest_triton_sim.diagnosis.cases import hazards, why_unusable
 from pytest_triton_sim.diagnosis.configs import flatten, map_configs
 from pytest_triton_sim.discovery.marker import suggest
 from pytest_triton_sim.errors import UserError
@@ -69,6 +69,7 @@ def judge(
     if row.status in NOT_JUDGED:
         return replace(row, failures=(), uncompared=())
     failures = [name_case(text, case, row) for case in row.cases for text in _check_budget(case)]
+    failures += _check_hazards(row, allow)
     failures += (wording.verification(c) for c in flatten(row.cases) if c.verified is False)
     may_lapse = allowances.allows(allow, "uncompared", row.id)
     if may_lapse:
@@ -82,11 +83,24 @@ def judge(
             row, breaches = compare_row(row, earlier, required, baseline.max_regression)
         failures += _word_breaches(breaches, row, earlier)
         if not may_lapse:
-            failures += _first_few(breaches.unmeasured, "not measured")
+            failures += _first_few(breaches.unmeasured, "cases are not measured")
         if not may_lapse and "uncompared" not in fail_on:
             failures += _word_lapses(breaches.lapsed, row.id)
     failures += _check_fail_on(row, baseline, fail_on)
     return replace(row, failures=tuple(dict.fromkeys(failures)))
+
+
+def _check_hazards(row: KernelResult, allow: Collection[str]) -> list[str]:
+    """A failure for each line's hazard, in the first case that has it."""
+    failures: dict[object, str] = {}
+    for case in flatten(row.cases):
+        for found in hazards(case):
+            if not allowances.allows(allow, found.rule, row.id):
+                text = f"{found.rule} at {found.file}:{found.line}: {found.message}"
+                failures.setdefault(
+                    (found.rule, found.file, found.line), name_case(text, case, row)
+                )
+    return _first_few([*failures.values()], "hazards")
 
 
 def _word_breaches(
@@ -94,14 +108,16 @@ def _word_breaches(
 ) -> Iterator[str]:
     """Yield the failures that nothing can allow: cases that are slower, or no longer compile."""
     slowest_first = sorted(breaches.slower, key=lambda pair: -pair[0])
-    yield from _first_few([text for _, text in slowest_first], "slower than the baseline allows")
+    yield from _first_few(
+        [text for _, text in slowest_first], "cases are slower than the baseline allows"
+    )
     rejected = [
         name_case("does not compile or launch, and did not fail in the baseline", case, row)
         + f": {reason.removeprefix('failed: ')}"
         for case, reason in new_rejections(row.cases, earlier.cases if earlier else ())
         if case.id not in breaches.broken
     ]
-    yield from _first_few([*breaches.broken.values(), *rejected], "newly failing")
+    yield from _first_few([*breaches.broken.values(), *rejected], "cases are newly failing")
 
 
 def _word_lapses(notes: Sequence[str], kernel_id: str) -> Iterator[str]:
@@ -121,7 +137,7 @@ def _first_few(failures: Sequence[str], rest: str) -> list[str]:
     if len(distinct) <= _FAILURES_OF_A_KIND + 1:
         return distinct
     more = len(distinct) - _FAILURES_OF_A_KIND
-    return [*distinct[:_FAILURES_OF_A_KIND], f"{more:,} more cases are {rest}"]
+    return [*distinct[:_FAILURES_OF_A_KIND], f"{more:,} more {rest}"]
 
 
 def _check_budget(case: Case) -> Iterator[str]:
@@ -170,7 +186,7 @@ def _check_fail_on(
             yield f"not compared: {note} (fail-on=uncompared)"
     for case in row.cases:
         for finding in case.findings:
-            if finding.rule in fail_on:
+            if finding.rule in fail_on and finding.rule not in rules.HAZARDS:
                 failure = f"{wording.verdict(case, finding)} (fail-on={finding.rule})"
                 yield name_case(failure, case, row)
 

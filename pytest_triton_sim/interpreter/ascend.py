@@ -36,6 +36,14 @@ LIBDEVICE: dict[str, Callable[..., Any]] = {
 }
 
 
+def libdevice_function(symbol: str) -> Callable[..., Any] | None:
+    return LIBDEVICE.get(symbol.removeprefix("__hmf_")) or LIBDEVICE.get(_untyped(symbol))
+
+
+def _untyped(symbol: str) -> str:
+    return re.sub(r"(f|Dh|Db)$", "", symbol.removeprefix("__hmf_"))
+
+
 def extract_slice(tile: NDArray[Any], *window: Sequence[int]) -> NDArray[Any]:
     """Cuts a view out of a tile. The `window` is its offsets, its sizes and its strides."""
     axes = zip(*window, strict=True)
@@ -63,11 +71,9 @@ def install(interpreter: Any) -> None:
     def libdevice(
         library: str, path: str, symbol: str, operands: Any, kind: Any, pure: bool
     ) -> Any:
-        typed = symbol.removeprefix("__hmf_")
-        name = re.sub(r"(f|Dh|Db)$", "", typed)
-        function = LIBDEVICE.get(typed) or LIBDEVICE.get(name)
+        function = libdevice_function(symbol)
         if function is None:
-            raise NotImplementedError(f"libdevice.{name}")
+            raise NotImplementedError(f"libdevice.{_untyped(symbol)}")
         data = function(*(operand.data for operand in operands))
         return interpreter.TensorHandle(data.astype(values.numpy_type(kind)), kind)
 

@@ -27,6 +27,11 @@ def address_of(buffer: int, offset: int) -> int:
     return ((2 * buffer + 3) << (_BUFFER_BIT - 1)) + offset
 
 
+def buffer_of(addresses: Indices) -> Indices:
+    """The number of the buffer in whose range each address lies. It is -1 for a real address."""
+    return (addresses >> _BUFFER_BIT) - 1
+
+
 @dataclass
 class Buffer:
     """A storage's bytes, and what the launch did with them."""

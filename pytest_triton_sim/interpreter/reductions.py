@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import re
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -20,6 +22,8 @@ _OWN_COMBINERS: dict[str, np.ufunc] = {
 }
 
 Arrays = list[NDArray[Any]]
+#: Combines the elements of some arrays with those of as many others.
+Combine = Callable[[Arrays, Arrays], Arrays]
 
 
 def reduce(input: Any, axis: Any, combine_fn: Any, keep_dims: Any = False, **_: Any) -> Any:
@@ -27,11 +31,7 @@ def reduce(input: Any, axis: Any, combine_fn: Any, keep_dims: Any = False, **_: 
     arrays = [data_of(x).ravel() if axis is None else _axis_first(x, axis) for x in operands]
     if ufunc := _ufunc(combine_fn):
         arrays = [ufunc.reduce(_widened(arrays[0]), keepdims=True)]
-    while len(arrays[0]) > 1:  # Each pass combines neighbours, and keeps an odd one at the end.
-        even = len(arrays[0]) // 2 * 2
-        left, right = [x[0:even:2] for x in arrays], [x[1:even:2] for x in arrays]
-        pairs = zip(_combine(combine_fn, operands, left, right), arrays, strict=True)
-        arrays = [np.concatenate([new, old[even:]]) for new, old in pairs]
+    arrays = reduce_arrays(arrays, functools.partial(_combine, combine_fn, operands))
     kept = tuple(range(len(operands[0].shape))) if axis is None else axis
     return _results(input, [np.expand_dims(x[0], kept) if keep_dims else x[0] for x in arrays])
 
@@ -42,13 +42,30 @@ def associative_scan(input: Any, axis: Any, combine_fn: Any, reverse: Any = Fals
     arrays = [_axis_first(x, axis)[::direction] for x in operands]
     if ufunc := _ufunc(combine_fn):
         arrays = [ufunc.accumulate(_widened(arrays[0]))]
-    distance = 1  # Each pass combines an element with the one this far before it.
-    while not ufunc and distance < len(arrays[0]):
+    else:
+        arrays = scan_arrays(arrays, functools.partial(_combine, combine_fn, operands))
+    return _results(input, [np.moveaxis(x[::direction], 0, axis) for x in arrays])
+
+
+def reduce_arrays(arrays: Arrays, combine: Combine) -> Arrays:
+    """Reduces the first axis to one element. Each pass combines neighbours."""
+    while len(arrays[0]) > 1:
+        even = len(arrays[0]) // 2 * 2
+        left, right = [x[0:even:2] for x in arrays], [x[1:even:2] for x in arrays]
+        pairs = zip(combine(left, right), arrays, strict=True)
+        arrays = [np.concatenate([new, old[even:]]) for new, old in pairs]
+    return arrays
+
+
+def scan_arrays(arrays: Arrays, combine: Combine) -> Arrays:
+    """Scans the first axis. Each pass combines an element with one that is further before it."""
+    distance = 1
+    while distance < len(arrays[0]):
         left, right = [x[:-distance] for x in arrays], [x[distance:] for x in arrays]
-        pairs = zip(_combine(combine_fn, operands, left, right), arrays, strict=True)
+        pairs = zip(combine(left, right), arrays, strict=True)
         arrays = [np.concatenate([old[:distance], new]) for new, old in pairs]
         distance *= 2
-    return _results(input, [np.moveaxis(x[::direction], 0, axis) for x in arrays])
+    return arrays
 
 
 def _operands(input: Any) -> list[Any]:

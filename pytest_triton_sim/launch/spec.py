@@ -10,7 +10,7 @@ from typing import Any
 
 from pytest_triton_sim.launch.facts import Definition, KernelFacts, Source, kernel_facts
 from pytest_triton_sim.launch.statements import statements
-from pytest_triton_sim.model import DIVISOR, Config, Inputs
+from pytest_triton_sim.model import DIVISOR, Config, Inputs, Spot
 from pytest_triton_sim.system import codec
 from pytest_triton_sim.system.files import write_atomically
 
@@ -177,6 +177,19 @@ class Launch:
             if function.holds(file, line):
                 return number, line - function.line + 1
         return 0, 1
+
+    def spot(self, file: str, line: int) -> Spot | None:
+        """The statement on a line, unless that is in none of its functions."""
+        for number, function in enumerate(self.functions):
+            if function.holds(file, line):
+                own_line = line - function.line + 1
+                return Spot(number, statements(function.source).starts.get(own_line, own_line))
+        return None
+
+    def place_of(self, spot: Spot) -> tuple[str, int]:
+        """The file and the line of a statement."""
+        function = self.functions[spot.function]
+        return function.file, function.line + spot.line - 1
 
     def operations_at(self, file: str, line: int) -> set[str]:
         """Triton's functions and Python's operators that the statement on a line applies."""

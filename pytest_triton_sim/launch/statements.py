@@ -18,6 +18,8 @@ class Statements:
     heads: frozenset[int]
     #: For each line of a statement that is spread over several, that statement on one line.
     joined: dict[int, str]
+    #: For each line, the first line of the innermost statement that it is part of.
+    starts: dict[int, int]
 
     def first_plain_from(self, line: int) -> int:
         """The first line of the first plain statement that ends on this line or later."""
@@ -26,8 +28,12 @@ class Statements:
 
 @functools.lru_cache(maxsize=32)
 def statements(source: str) -> Statements:
-    plain, heads, joined = [], set[int](), {}
+    plain, heads, joined, starts = [], set[int](), {}, {}
     for node in ast.walk(ast.parse(source)):
+        if isinstance(node, ast.stmt):
+            starts.update(
+                dict.fromkeys(range(node.lineno, (node.end_lineno or 0) + 1), node.lineno)
+            )
         if isinstance(node, ast.FunctionDef | ast.For | ast.While):
             heads.update(range(node.lineno, max(node.body[0].lineno, node.lineno + 1)))
         elif isinstance(node, ast.stmt) and _is_plain(node):
@@ -35,7 +41,7 @@ def statements(source: str) -> Statements:
             plain.append(lines)
             if len(lines) > 1:
                 joined.update(dict.fromkeys(lines, ast.unparse(node)))
-    return Statements(tuple(plain), frozenset(heads), joined)
+    return Statements(tuple(plain), frozenset(heads), joined, starts)
 
 
 def _is_plain(statement: ast.stmt) -> bool:

@@ -9,7 +9,16 @@ from pathlib import Path
 from pytest_triton_sim.diagnosis.diagnose import Diagnosis
 from pytest_triton_sim.launch import spec
 from pytest_triton_sim.launch.spec import Launch
-from pytest_triton_sim.model import Finding, Profile, Reason, Status, TensorInfo, Work
+from pytest_triton_sim.model import (
+    Checked,
+    Finding,
+    HazardSearch,
+    Profile,
+    Reason,
+    Status,
+    TensorInfo,
+    Work,
+)
 
 
 @dataclass(frozen=True)
@@ -39,6 +48,10 @@ class Measurement:
     is_doubtful: bool = False
     #: Whether its causes were looked for. If not, its findings are only its faults.
     is_explained: bool = True
+    #: What looking for hazards gave, if that was done.
+    checked: Checked | None = None
+    #: How much of the launch its findings' hazards stand for.
+    hazard_search: HazardSearch | None = None
 
     @property
     def launch(self) -> Launch:

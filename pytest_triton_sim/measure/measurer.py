@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -14,8 +14,10 @@ from pytest_triton_sim.compiler import releases
 from pytest_triton_sim.diagnosis import diagnose, rules
 from pytest_triton_sim.diagnosis.configs import label
 from pytest_triton_sim.launch.spec import Launch
+from pytest_triton_sim.measure.checker import Checker
+from pytest_triton_sim.measure.hazard_findings import with_hazards
 from pytest_triton_sim.measure.measurement import LaunchFile, Measurement
-from pytest_triton_sim.model import Kernel, Profile, Reason, RefusedGrid
+from pytest_triton_sim.model import EmptyStorage, HazardSearch, Kernel, Profile, Reason, RefusedGrid
 from pytest_triton_sim.system.files import folder_name, relative
 from pytest_triton_sim.workspace import cache
 from pytest_triton_sim.workspace.folders import Workspace
@@ -40,6 +42,8 @@ class Measurer:
     announce: Callable[[str], None]
     #: Whether an estimate gets its bound and causes. Other back ends always show what they can.
     explains: bool = True
+    #: Looks for hazards, if the offline compiler is at hand.
+    checker: Checker | None = None
     #: The outcomes so far, as several cases may share a launch, and no cache keeps a failure.
     _outcomes: dict[str, Profile | Reason] = field(default_factory=dict)
 
@@ -60,6 +64,24 @@ class Measurer:
             chip = CHIPS.get(self.backend.soc)
             diagnosis = diagnose.analyse(outcome, locate, chip, launch.grid, file.tensors)
         return Measurement(file, outcome, diagnosis, is_doubtful, self._explains)
+
+    def with_hazards(
+        self, measurement: Measurement, empties: Sequence[EmptyStorage] = (), is_real: bool = True
+    ) -> Measurement:
+        """Adds a launch's hazards. One that a device may never run has none.
+
+        A launch `is_real` unless the plugin made up its sizes.
+        """
+        launch, checked = measurement.launch, None
+        if self.checker and not measurement.is_rejected:
+            checked = self.checker.check(measurement.file, empties)
+        shown = checked if is_real and not measurement.is_doubtful else None
+        locate = functools.partial(self._locate, launch)
+        diagnosis = with_hazards(measurement.diagnosis, shown, empties, launch.place_of, locate)
+        search: HazardSearch | None = None
+        if shown:
+            search = "whole" if shown.is_whole else "partial"
+        return replace(measurement, diagnosis=diagnosis, checked=checked, hazard_search=search)
 
     def profile(self, file: LaunchFile, rerun: Rerun | None = None) -> Profile | Reason:
         """A launch's profile, or the reason why it has none."""

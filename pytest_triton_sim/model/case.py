@@ -24,6 +24,8 @@ from pytest_triton_sim.model.profile import Spread, Work
 DriverKind = Literal["test", "script", "generated"]
 #: How much of a launch was compared, to see that another schedule gives the same results.
 SameJob = Literal["unchanged", "whole", "sample", "traffic"]
+#: Whether every address and mask of every program was known, or only some.
+HazardSearch = Literal["whole", "partial"]
 
 
 @dataclass(frozen=True)
@@ -216,6 +218,8 @@ class Case:
     #: Whether an earlier case compiles alike and ends alike. The JSON report lists such cases
     #: apart, as its row's `other_cases`.
     is_other: bool = False
+    #: How much of the launch was searched for hazards, or None if it was not.
+    hazard_search: HazardSearch | None = None
     #: When all configs were profiled, this case is the best one, and these are the rest.
     #: The JSON report lists the configs side by side instead, under one id.
     other_configs: tuple[Case, ...] = ()

@@ -18,6 +18,7 @@ from pytest_triton_sim.diagnosis.cases import table_case
 from pytest_triton_sim.diagnosis.configs import map_configs
 from pytest_triton_sim.discovery import drivers
 from pytest_triton_sim.gate.obligations import FAIL_ON, judge, required_cases
+from pytest_triton_sim.measure.checker import Checker
 from pytest_triton_sim.measure.measurer import Measurer
 from pytest_triton_sim.model import (
     MEASURED,
@@ -39,6 +40,7 @@ from pytest_triton_sim.plugin.settings import Settings
 from pytest_triton_sim.recording import reasons, verification
 from pytest_triton_sim.recording.cache import RecordingCache
 from pytest_triton_sim.recording.driver_runs import KernelRuns
+from pytest_triton_sim.recording.hazardous import with_hazardous_launches
 from pytest_triton_sim.recording.job import DriverSetup
 from pytest_triton_sim.recording.policy.cases import SearchResult
 from pytest_triton_sim.recording.recordings import Recordings
@@ -75,6 +77,8 @@ class Measuring:
             required_cases(terms.by_id.get(kernel.id)) if terms and self._is_comparable else []
         )
         search = recordings.search(kernel, earlier, lambda: self._markers.same_named(kernel))
+        if self._checker and not recordings.measures_every_run:
+            search = with_hazardous_launches(search, recordings.place(kernel), self._checker)
         row = self._measure(kernel, search, earlier)
         if self.settings.verify:
             row = verification.verify(row, recordings, recordings.place(kernel), search)
@@ -117,17 +121,25 @@ class Measuring:
             settings.timeout,
             settings.use_cache,
             self.announce,
+            checker=self._checker,
         )
         options = RowOptions(
             backends.fallback,
             settings.all_configs,
-            backends.for_tuning,
+            backends.offline if settings.tune else None,
             self._notes_on_chip(),
             shows_each_kind=settings.shapes == "all" or not measurer.estimates,
             explains_all=any(kind not in FAIL_ON for kind in settings.fail_on),
         )
         runs = KernelRuns(self._recordings, kernel, search, earlier, self.scope.digests)
         return measure_kernel(map(runs.largest_first, search.choices), measurer, options)
+
+    @functools.cached_property
+    def _checker(self) -> Checker | None:
+        offline, settings = self.backends.offline, self.settings
+        if offline is None:
+            return None
+        return Checker(offline, self.workspace, settings.timeout, settings.use_cache)
 
     @functools.cached_property
     def _is_comparable(self) -> bool:

@@ -65,7 +65,7 @@ OPTIONS = (
     Option(
         "allow",
         "KIND[:GLOB]",
-        "do not fail these items, or any, for: uncompared; repeatable",
+        "do not fail these items, or any, for a hazard's rule id or uncompared; repeatable",
         "list",
     ),
     Option("report", "KIND:PATH", "write a json, markdown or html report; repeatable", "list"),

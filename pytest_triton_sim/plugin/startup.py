@@ -136,7 +136,7 @@ class _Session:
             check_comparable(self._baseline, chosen.main.name, chosen.main.soc)
             check_same_defaults(self._baseline, chosen.main.toolchain)
         self._workspace.prepare()
-        return backends.with_tuning(chosen, given.compiler) if given.tune else chosen
+        return backends.with_offline(chosen, given.compiler, given.tune)
 
     @functools.cached_property
     def _measuring(self) -> Measuring:

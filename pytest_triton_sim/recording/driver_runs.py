@@ -50,6 +50,8 @@ class DistinctLaunch:
     has_own_case: bool = False
     #: How to make it again under msprof.
     rerun: Rerun | None = None
+    #: Whether the plugin gave its test a width that the test never asks for.
+    is_widened: bool = False
 
 
 @dataclass(frozen=True)
@@ -113,8 +115,7 @@ class KernelRuns:
         recordings = self.recordings
         own = [old for old in self.baseline if cases.as_required(old).matches(choice.run.step)]
         # Where every run is a case, the other runs are tried in any event.
-        has_every_run = recordings.estimates and recordings.shapes != "small"
-        others = () if has_every_run else self.search.explored or [choice.recording]
+        others = () if recordings.measures_every_run else self.search.explored or [choice.recording]
         while True:
             yield self._describe(choice, own)
             smaller = cases.after_timeout(choice, others)
@@ -205,6 +206,7 @@ class KernelRuns:
                 by_signature[launch.signature],
                 has_own_case=launch != chosen and (choice.run_key, launch.files) in self._chosen,
                 rerun=Rerun(job, run, launch, self.recordings.folder),
+                is_widened=bool(run.step.widened),
             )
             for launch in launches
         ]

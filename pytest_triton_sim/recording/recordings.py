@@ -58,6 +58,11 @@ class Recordings:
     def folder(self) -> Path:
         return Path(self.setup.scratch)
 
+    @property
+    def measures_every_run(self) -> bool:
+        """Whether each run that launches a kernel is one of its cases."""
+        return self.estimates and self.shapes != "small"
+
     def search(
         self, kernel: Kernel, earlier: Sequence[Case], same_named: Callable[[], Collection[str]]
     ) -> cases.SearchResult:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from pytest_triton_sim.discovery.marker import Marker
-from pytest_triton_sim.model import CauseKind, Config, Driver, Note, Shapes
+from pytest_triton_sim.model import CauseKind, Config, Driver, EmptyStorage, Note, Shapes
 from pytest_triton_sim.recording.trace import Trace
 
 StepOutcome = Literal["passed", "skipped", "xfailed", "failed", "timeout"]
@@ -155,6 +155,8 @@ class RecordedLaunch:
     #: The place of each of the project's functions that led to it, the innermost first.
     #: Line 0 is a module's own code.
     callers: tuple[str, ...] = ()
+    #: The storages from `torch.empty` that it may read. A device's recording has none.
+    empties: tuple[EmptyStorage, ...] = ()
 
     @property
     def guess(self) -> Note | None:

@@ -82,7 +82,15 @@ def choose_config(
             if index not in tried and _is_slower(tried, old):
                 tried[index] = measure(files[index])
     in_order = tuple(tried[index] for index in sorted(tried))
-    return ConfigChoice(launch, method, in_order, _pick(in_order, method), len(files))
+    chosen = ConfigChoice(launch, method, in_order, _pick(in_order, method), len(files))
+    if method != "all":
+        return chosen.with_best(check(chosen.best, launch, measurer))
+    checked = tuple(check(each, launch, measurer) for each in in_order)
+    return replace(chosen, tried=checked, best=_pick(checked, method))
+
+
+def check(measurement: Measurement, launch: DistinctLaunch, measurer: Measurer) -> Measurement:
+    return measurer.with_hazards(measurement, launch.recorded.empties, not launch.is_widened)
 
 
 def _is_doubtful(recorded: RecordedLaunch, measurer: Measurer) -> bool:

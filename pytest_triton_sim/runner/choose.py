@@ -12,7 +12,7 @@ from pytest_triton_sim.measure.measurement import Measurement
 from pytest_triton_sim.measure.measurer import Measurer
 from pytest_triton_sim.model import Note, Reason
 from pytest_triton_sim.recording.driver_runs import DistinctLaunch, DriverRun
-from pytest_triton_sim.runner.autotune import ConfigChoice, choose_config
+from pytest_triton_sim.runner.autotune import ConfigChoice, check, choose_config
 from pytest_triton_sim.runner.limits import LIMITS
 
 
@@ -55,7 +55,7 @@ class Try:
         """Whether it has no figure to trust, through no fault of the kernel."""
         if self.failure:
             is_limit = self.failure.kind == "tool-limit" or self.failure.stage == "estimating"
-            return is_limit or self.is_too_large
+            return (is_limit or self.is_too_large) and not (self.best and fault(self.best))
         return self.best is not None and not self.best.reliable and not fault(self.best)
 
     @property
@@ -134,7 +134,7 @@ def explain(choice: Choice) -> Choice:
     best = measurer.measure(configs.best.file, is_doubtful=configs.best.is_doubtful)
     if best.status != configs.best.status:  # The causes took too long. The cycles still stand.
         return choice
-    return replace(choice, shown=Try(run, configs.with_best(best)))
+    return replace(choice, shown=Try(run, configs.with_best(check(best, configs.launch, measurer))))
 
 
 def _measure(

@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 
 from pytest_triton_sim.backends.offline.backend import OfflineBackend
 from pytest_triton_sim.backends.protocol import Backend
+from pytest_triton_sim.diagnosis import rules
 from pytest_triton_sim.diagnosis.cases import fault, worst_case
 from pytest_triton_sim.diagnosis.configs import map_configs
 from pytest_triton_sim.diagnosis.notes import word_reason
@@ -120,10 +121,11 @@ def _choose_each(
 
 
 def _most_telling(choices: Sequence[Choice]) -> Iterator[Choice]:
-    """Yields the cases that a user will look at: one that fails, the most slowed, the largest."""
+    """Yields the cases that a user will look at: those in trouble, the most slowed, the largest."""
     launched = [(each, best) for each in choices if (best := each.shown.best)]
     yield from [each for each, best in launched if best.is_rejected][:1]
-    yield from [each for each, best in launched if best.reliable and fault(best)][:1]
+    for rule in (*rules.FAULTS, *rules.WARNINGS):
+        yield from [each for each, best in launched if rule in {x.rule for x in best.findings}][:1]
     slowdowns = [
         (each.cycles / before, each)
         for each in choices

@@ -6,12 +6,15 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from pytest_triton_sim.diagnosis import configs, diagnose, rules, wording
+from pytest_triton_sim.diagnosis.cases import hazards
 from pytest_triton_sim.diagnosis.notes import word_failure, word_note
+from pytest_triton_sim.diagnosis.sentences import worded
 from pytest_triton_sim.launch import values
 from pytest_triton_sim.launch.spec import Launch
 from pytest_triton_sim.measure.measurement import Measurement
-from pytest_triton_sim.model import Attempt, Case, LaunchCost, Note, Spent
+from pytest_triton_sim.model import Attempt, Case, Finding, LaunchCost, Note, Spent
 from pytest_triton_sim.recording.steps import UNCOMPUTED_INPUTS
+from pytest_triton_sim.runner import recompiles
 from pytest_triton_sim.runner.autotune import ConfigChoice
 from pytest_triton_sim.runner.choose import Choice, Try
 from pytest_triton_sim.tuner.tune import Tuning
@@ -75,12 +78,29 @@ def _case(
     if measurement is None:
         return case
     case = _with_measurement(case, measurement)
+    if measurement is choice.shown.best:
+        case = _with_findings_of_run(case, choice)
     return case if measurement.is_explained else _without_diagnosis(case)
+
+
+def _with_findings_of_run(case: Case, choice: Choice) -> Case:
+    """Adds the hazards of the driver's other launches, and what its launches show together."""
+    others = (found for each in choice.summed for found in hazards(each.best))
+    distinct: dict[object, Finding] = {}
+    for found in (*hazards(case), *map(worded, others)):
+        distinct.setdefault((found.rule, found.file, found.line), found)
+    findings = [*distinct.values(), *(x for x in case.findings if x.rule not in rules.HAZARDS)]
+    launches = choice.shown.run.launches
+    if len({each.recorded.specialization for each in launches}) >= recompiles.LEAST_VALUES:
+        found_too = recompiles.find([each.files[0].launch for each in launches])
+        if found_too and found_too.file:
+            findings.append(worded(replace(found_too, file=choice.measurer.shown(found_too.file))))
+    return replace(case, findings=tuple(findings))
 
 
 def _without_diagnosis(case: Case) -> Case:
     """Drops what only a diagnosis needs. A kernel may have hundreds of such cases."""
-    kept = (*rules.FAULTS, "degenerate-launch")
+    kept = (*rules.FAULTS, *rules.WARNINGS, "degenerate-launch")
     findings = tuple(found for found in case.findings if found.rule in kept)
     return replace(case, explained=False, cube=None, vector=None, hot_lines=(), findings=findings)
 
@@ -96,6 +116,7 @@ def _with_measurement(case: Case, measurement: Measurement) -> Case:
         config=_config_label(launch),
         config_settings=launch.config,
         inputs=launch.inputs,
+        hazard_search=measurement.hazard_search,
     )
 
 

@@ -107,6 +107,7 @@ def _lend(tensors: list[Any]) -> None:
         if not host_reads.read([tensor]):
             taint.mark(tensor, "costly")
         deferred.overwritten(tensor)
+        storages.state_of(tensor).empty = None
 
 
 def _share(tensors: list[Any]) -> None:

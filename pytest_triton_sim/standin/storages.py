@@ -9,6 +9,8 @@ import itertools
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from pytest_triton_sim.model import EmptyStorage
+
 #: Why a value is not the true one. No storage is tainted by `time`, which is for clocks.
 Taint = Literal["skipped", "costly", "native", "made-up", "time"]
 _ATTRIBUTE = "_triton_sim_state"
@@ -31,6 +33,8 @@ class StorageState:
     is_exported: bool = False
     #: Whether it would be on the NPU, and not on the host. See `transfers.py`.
     is_on_device: bool = False
+    #: If `torch.empty` made it: the number of that step, and what has written it since.
+    empty: tuple[int, EmptyStorage] | None = None
     #: While verifying: the places of the kernels whose results it was computed from.
     origins: frozenset[str] = frozenset()
 

@@ -16,6 +16,8 @@ from pytest_triton_sim.standin.storages import Taint, state_of
 class StepState:
     """What the running step has done so far."""
 
+    #: Tells it from the other steps of this process.
+    number: int = 0
     #: Whether it has launched a kernel.
     has_launched: bool = False
     #: Whether a backward pass may run code that its graph does not show.
@@ -24,6 +26,7 @@ class StepState:
     native_operators: dict[str, None] = field(default_factory=dict)
 
     def reset(self) -> None:
+        self.number += 1
         self.has_launched = self.hides_gradients = False
         self.native_operators.clear()
 

@@ -11,13 +11,16 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from pytest_triton_sim.backends.offline import child_result
+from pytest_triton_sim.backends.offline.child_result import ChildResult, Message
 from pytest_triton_sim.backends.protocol import NoProfile, Request
 from pytest_triton_sim.compiler import gaps, private_env
 from pytest_triton_sim.errors import UserError
-from pytest_triton_sim.model import Evidence, Profile, Reason
+from pytest_triton_sim.launch.spec import Launch
+from pytest_triton_sim.model import Checked, Evidence, Profile, Reason
 from pytest_triton_sim.system import codec, process
 from pytest_triton_sim.system.warm import WarmTree
 
+_LOG = "offline.log"
 _REINSTALL = "pip install --force-reinstall --no-deps triton-ascend==3.2.0"
 
 
@@ -46,33 +49,41 @@ class OfflineBackend:
         if request.launch.unbundled:
             why = f"the kernel cannot be rebuilt: {request.launch.unbundled}"
             raise NoProfile(Reason("bundling", why))
-        folder = request.folder.absolute()
-        folder.mkdir(parents=True, exist_ok=True)
-        log = folder / "offline.log"
-        launch_path, release = request.launch_path.absolute(), self.toolchain["defaults"]
         order = child_result.Order(
-            str(folder),
-            str(launch_path),
+            str(request.launch_path.absolute()),
             self.soc,
-            release,
+            self.toolchain["defaults"],
             self.seeks_cures and request.explains,
             request.explains,
             str(request.compiled.absolute()) if request.compiled else None,
         )
-        ended = self._tree().run(codec.encode(order), timeout=request.timeout, log=log)
+        folder = request.folder.absolute()
+        result = self._ask(Message(str(folder), estimate=order), request.timeout)
+        if result.reason:
+            raise NoProfile(result.reason, folder / _LOG)
+        assert result.profile is not None
+        return replace(result.profile, log=str(folder / _LOG))
+
+    def check(
+        self, launch: Launch, order: child_result.CheckOrder, folder: Path, timeout: float
+    ) -> Checked | None:
+        """A launch's hazards, or None if the front end cannot take it. It works in `folder`."""
+        if gaps.check_values(launch) or launch.unbundled:
+            return None
+        return self._ask(Message(str(folder.absolute()), check=order), timeout).checked
+
+    def _ask(self, message: Message, timeout: float) -> ChildResult:
+        folder = Path(message.folder)
+        folder.mkdir(parents=True, exist_ok=True)
+        ended = self._tree().run(codec.encode(message), timeout=timeout, log=folder / _LOG)
         try:
-            result = codec.loads(
-                child_result.ChildResult, (folder / child_result.FILE).read_bytes()
-            )
+            result = codec.loads(ChildResult, (folder / child_result.FILE).read_bytes())
         except (OSError, ValueError):
-            raise NoProfile(_no_result_reason(ended, request), log) from None
+            return ChildResult(reason=_no_result_reason(ended, timeout))
         if result.broken_toolchain:
             fix = "triton-sim setup" if self.environment else _REINSTALL
-            raise UserError(f"{result.broken_toolchain}. Run: {fix} (log: {log})")
-        if result.reason:
-            raise NoProfile(result.reason, log)
-        assert result.profile is not None
-        return replace(result.profile, log=str(log))
+            raise UserError(f"{result.broken_toolchain}. Run: {fix} (log: {folder / _LOG})")
+        return result
 
     def warm_tree(self, module: str, variables: Mapping[str, str] = {}) -> WarmTree:
         """Makes warm processes that run one of our modules with the compiler's Triton."""
@@ -109,11 +120,11 @@ def _environment() -> dict[str, str]:
     }
 
 
-def _no_result_reason(ended: process.Exit, request: Request) -> Reason:
+def _no_result_reason(ended: process.Exit, timeout: float) -> Reason:
     """Why a child left no result."""
     stage = child_result.last_stage(ended.output)
     if ended.timed_out:
-        return Reason(stage, f"no result within {request.timeout:g} s", "timeout")
+        return Reason(stage, f"no result within {timeout:g} s", "timeout")
     last = ended.output.strip().rpartition("\n")[2] if ended.code > 0 else ""
     detail = "" if not last or last.startswith(child_result.STAGE) else f": {last:.200}"
     return Reason(stage, f"the child process {ended.describe()} and left no result{detail}")

@@ -1,4 +1,4 @@
-"""A warm process, each of whose forks compiles and estimates one launch in its own folder."""
+"""A warm process, each of whose forks estimates or checks one launch in its own folder."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ from pathlib import Path
 
 from pytest_triton_sim import chips
 from pytest_triton_sim.backends.offline import child_result
+from pytest_triton_sim.backends.offline.checking import Accountant
 from pytest_triton_sim.backends.offline.child_result import ChildResult
 from pytest_triton_sim.backends.offline.compile_once import compile_once
 from pytest_triton_sim.compiler import fitting, frontend, releases
@@ -59,6 +60,17 @@ def profile(order: child_result.Order) -> ChildResult:
         return ChildResult(reason=tool_limit(stage, f"{type(error).__name__}: {error}").reason)
 
 
+def look_for_hazards(order: child_result.CheckOrder) -> ChildResult:
+    stage = _enter("checking")
+    accountant = Accountant(order.soc, Path(order.compiled))
+    try:
+        checked = accountant.check(Path(order.launch_path), order.empties, Path(order.recording))
+    except Exception as error:
+        traceback.print_exc()
+        return ChildResult(reason=tool_limit(stage, f"{type(error).__name__}: {error}").reason)
+    return ChildResult(checked=checked)
+
+
 def _compile(launch: spec.Launch, order: child_result.Order) -> tuple[frontend.Lowered, Compiled]:
     soc, release = order.soc, releases.RELEASES[order.release]
     try:
@@ -82,7 +94,7 @@ def walk(
     """Reads a launch's final IR, and lists its operations."""
     arguments = (
         launch.tensors.get(name) or values.unpack(launch.scalars[name], lambda _: None)
-        for name in lowered.parameters
+        for name in lowered.source.parameters
     )
     kernel = CompiledKernel(
         module=read(compiled.ir),
@@ -90,7 +102,6 @@ def walk(
         loops_over_grid=releases.BLOCKS_IN_A_LOOP in lowered.flags,
         ub_bytes=compiled.ub_bytes,
         notes=compiled.notes,
-        untrimmed=lowered.untrimmed,
         ub_live=compiled.ub_live,
         lowering=compiled.lowering,
     )
@@ -112,11 +123,16 @@ def _enter(stage: str) -> str:
 def main() -> None:
     gc.set_threshold(100_000)  # A walk makes many small tuples and no cycles.
     frontend.import_problem()  # Imports Triton once, for all forks.
-    if forks.is_warm() and (message := forks.serve()):
-        order = codec.decode(child_result.Order, message)
-        os.chdir(order.folder)
-        os.environ["TRITON_CACHE_DIR"] = os.environ["TMPDIR"] = tempfile.tempdir = order.folder
-        write_atomically(Path(child_result.FILE), codec.dumps(profile(order)))
+    if forks.is_warm() and (sent := forks.serve()):
+        message = codec.decode(child_result.Message, sent)
+        os.chdir(message.folder)
+        os.environ["TRITON_CACHE_DIR"] = os.environ["TMPDIR"] = tempfile.tempdir = message.folder
+        if message.check:
+            result = look_for_hazards(message.check)
+        else:
+            assert message.estimate is not None
+            result = profile(message.estimate)
+        write_atomically(Path(child_result.FILE), codec.dumps(result))
     os._exit(0)  # Tearing down MLIR is slow, and can crash.
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from pytest_triton_sim.model import Profile, Reason
+from pytest_triton_sim.model import Checked, EmptyStorage, Profile, Reason
 
 FILE = "outcome.json"
 STAGE = "== stage: "
@@ -14,13 +14,34 @@ STAGE = "== stage: "
 class Order:
     """One launch to estimate. `Request` and `OfflineBackend` say what the fields mean."""
 
-    folder: str
     launch_path: str
     soc: str
     release: str
     seeks_cures: bool
     explains: bool
     compiled: str | None
+
+
+@dataclass(frozen=True)
+class CheckOrder:
+    """One launch to look for hazards in."""
+
+    launch_path: str
+    soc: str
+    #: The session's folder for compiled kernels.
+    compiled: str
+    empties: tuple[EmptyStorage, ...]
+    #: The folder of the launches that the `empties` name.
+    recording: str
+
+
+@dataclass(frozen=True)
+class Message:
+    """What a fork is to do, and the folder that it does it in. It has one of the two orders."""
+
+    folder: str
+    estimate: Order | None = None
+    check: CheckOrder | None = None
 
 
 @dataclass(frozen=True)
@@ -32,6 +53,7 @@ class ChildResult:
     reason: Reason | None = None
     #: Why no launch could have one.
     broken_toolchain: str | None = None
+    checked: Checked | None = None
 
 
 def last_stage(log: str) -> str:

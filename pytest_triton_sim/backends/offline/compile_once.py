@@ -12,11 +12,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TextIO
 
-from pytest_triton_sim.compiler import fitting
+from pytest_triton_sim.compiler import fitting, frontend, triton_ir
 from pytest_triton_sim.compiler.bisheng import Compiled
 from pytest_triton_sim.compiler.failures import Refusal
 from pytest_triton_sim.compiler.frontend import Lowered
 from pytest_triton_sim.compiler.releases import Release
+from pytest_triton_sim.compiler.triton_ir import TritonIr
 from pytest_triton_sim.launch.spec import Launch
 from pytest_triton_sim.model import Reason
 from pytest_triton_sim.system import codec
@@ -54,7 +55,7 @@ def compile_once(
 
     With `needs_files`, the compiler's files end up in the current folder in either case.
     """
-    folder = store / _key(launch, soc, release)
+    folder = store / _key(launch, soc, repr(release))
     if (folder / _ENTRY).exists():
         entry = codec.loads(_Entry, (folder / _ENTRY).read_bytes())
         if needs_files or entry.refusal:
@@ -64,10 +65,30 @@ def compile_once(
     else:
         entry = _compile(launch, soc, release)
         _save(entry, folder)
+        if entry.made:
+            _keep(entry.made[0].source, store / f"{_key(launch, soc)}.json")
     if entry.refusal:
         raise Refusal(entry.refusal)
     assert entry.made is not None
     return entry.made
+
+
+def triton_ir_once(launch: Launch, soc: str, store: Path) -> TritonIr:
+    """A launch's Triton IR in its generic form, from the `store` if that has it."""
+    path = store / f"{_key(launch, soc)}.json"
+    if path.exists():
+        return codec.loads(TritonIr, path.read_bytes())
+    ir = triton_ir.in_generic_form(frontend.to_triton_ir(launch, soc))
+    with contextlib.suppress(OSError):
+        write_atomically(path, codec.dumps(ir))
+    return ir
+
+
+def _keep(ir: TritonIr, path: Path) -> None:
+    """Saves Triton's IR, so that looking for hazards need not run the front end again."""
+    with contextlib.suppress(OSError, Refusal):
+        if not path.exists():
+            write_atomically(path, codec.dumps(triton_ir.in_generic_form(ir)))
 
 
 def _compile(launch: Launch, soc: str, release: Release) -> _Entry:
@@ -80,9 +101,9 @@ def _compile(launch: Launch, soc: str, release: Release) -> _Entry:
     return _Entry(made, log=log.getvalue())
 
 
-def _key(launch: Launch, soc: str, release: Release) -> str:
+def _key(launch: Launch, soc: str, release: str = "") -> str:
     """Identifies a compile. The functions' places are part of it, as the IR names them."""
-    parts = [launch.functions, launch.symbol, launch.specialization(), soc, repr(release)]
+    parts = [launch.functions, launch.symbol, launch.specialization(), soc, release]
     return hashlib.sha256(codec.dumps(parts, sort_keys=True).encode()).hexdigest()
 
 

@@ -32,7 +32,7 @@ _CAUSES = (
 
 def find_causes(what_if: WhatIf) -> tuple[tuple[Finding, ...], bool]:
     """The causes, and whether every what-if ran to its end."""
-    found, is_whole = list(accesses.out_of_bounds(what_if.walked)), True
+    found, is_whole = list(accesses.masked_reads(what_if.walked)), True
     for cause in _CAUSES:
         try:
             if finding := cause(what_if):

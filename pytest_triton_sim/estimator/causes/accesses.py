@@ -19,11 +19,11 @@ from pytest_triton_sim.model import Figures, Finding
 from pytest_triton_sim.system.arithmetic import cdiv
 
 
-def out_of_bounds(walked: WalkedLaunch) -> Iterator[Finding]:
-    """A finding for the worst access on each line, writes first."""
+def masked_reads(walked: WalkedLaunch) -> Iterator[Finding]:
+    """A finding for each line on which the compiler's IR reads outside a storage."""
     launch, lines = walked.launch, set()
     overruns = walked.addresses.overruns.items()
-    for site, overrun in sorted(overruns, key=lambda o: (not o[1].writes, -abs(o[1].bytes), o[0])):
+    for site, overrun in sorted(overruns, key=lambda pair: (-abs(pair[1].bytes), pair[0])):
         place = walked.sites.plain[site]
         if place in lines:
             continue
@@ -38,12 +38,11 @@ def out_of_bounds(walked: WalkedLaunch) -> Iterator[Finding]:
         tensor = launch.tensors[name]
         figures: Figures = {
             "tensor": name,
-            "verb": "writes" if overrun.writes else "reads",
             "where": "before the start" if overrun.bytes < 0 else "past the end",
             "elements": cdiv(abs(overrun.bytes), tensor.itemsize),
             "holds": launch.storages[overrun.storage].size // tensor.itemsize,
         }
-        yield Finding("out-of-bounds", abs(overrun.bytes), 0, *place, figures=figures)
+        yield Finding("masked-read", abs(overrun.bytes), 0, *place, figures=figures)
 
 
 def scattered_access(what_if: WhatIf) -> Finding | None:

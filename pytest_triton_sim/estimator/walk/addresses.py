@@ -1,4 +1,4 @@
-"""Walks some blocks again for their addresses: those outside a storage, and those loaded twice.
+"""Walks some blocks again for their loads: those outside a storage, and those made twice.
 
 The grid's corners and each loop's last round go first, since that is where a tile runs over.
 """
@@ -29,7 +29,7 @@ from pytest_triton_sim.estimator.walk.program import compile_op
 
 @dataclass(frozen=True)
 class Overrun:
-    """An access that leaves its storage."""
+    """A load that leaves its storage."""
 
     #: The storage's number in the launch.
     storage: int
@@ -37,7 +37,6 @@ class Overrun:
     base: int
     #: How far the access reaches past the end. If negative, how far before the start.
     bytes: int
-    writes: bool
 
 
 @dataclass(frozen=True)
@@ -160,7 +159,9 @@ class _Watcher:
         if not (operands := address_operands(op, machine.module)):
             return None
         values, (place, *indices) = machine.values, operands
-        writes, is_tile = place != op.operands[0], op.name == "func.call"
+        if place != op.operands[0]:  # It writes.
+            return None
+        is_tile = op.name == "func.call"
         # A program cannot keep all of Cube's operands, so only one that stays put is a reload.
         for_cube = is_tile and "address_space<ub>" not in machine.module.types[op.operands[1]]
 
@@ -173,13 +174,13 @@ class _Watcher:
                 offset = view.offset_of([values[index] for index in indices])
                 view = view._replace(offset=offset, sizes=(), strides=())
             if type(view.offset) is int and view.elements:
-                self._check_bounds(op.index, view, view.offset, writes)
-                if is_tile and not writes:
+                self._check_bounds(op.index, view, view.offset)
+                if is_tile:
                     self._note_load(op.index, view, for_cube)
 
         return run
 
-    def _check_bounds(self, site: int, view: View, offset: int, writes: bool) -> None:
+    def _check_bounds(self, site: int, view: View, offset: int) -> None:
         assert view.buffer.storage is not None
         reach = [(size - 1) * step for size, step in zip(view.sizes, view.strides, strict=True)]
         width = max(bits(view.element) // 8, 1)
@@ -189,7 +190,7 @@ class _Watcher:
         outside = max(before, after, key=abs)
         worst = self.overruns[site].bytes if site in self.overruns else 0
         if abs(outside) > abs(worst):
-            self.overruns[site] = Overrun(view.buffer.storage, view.base, outside, writes)
+            self.overruns[site] = Overrun(view.buffer.storage, view.base, outside)
 
     def _note_load(self, site: int, view: View, for_cube: bool) -> None:
         self._loads[site] += 1

@@ -104,7 +104,7 @@ def _protect_files(setup: DriverSetup) -> None:
 
 
 def _watch_torch(setup: DriverSetup) -> None:
-    from pytest_triton_sim.recording.child import results
+    from pytest_triton_sim.recording.child import empties, results
     from pytest_triton_sim.standin import clock, composites, raw_access, transfers, watch
 
     memory.cap(setup.memory_bytes)
@@ -117,6 +117,7 @@ def _watch_torch(setup: DriverSetup) -> None:
         raw_access.install()
         composites.install()
         clock.install(setup.owns)
+        watch.listeners.append(empties.note_operator)
     watch.listeners.append(transfers.note_operator)
 
 

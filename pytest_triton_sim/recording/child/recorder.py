@@ -59,12 +59,16 @@ class Recorder(Observer):
         self._asserted: set[str] = set()
         #: The index of each of the step's recorded launches, by place and signature, then values.
         self._seen: dict[tuple[str, object], dict[object, int]] = {}
+        #: The file that holds the running launch exactly, if one does.
+        self._file: str | None = None
         #: The real path of each file of code that has been seen, if it is the project's.
         self._project_files: dict[str, str | None] = {}
 
     def launch(self, call: Call, execute: Execute, alternatives: Alternatives) -> Any:
-        from pytest_triton_sim.standin import execution  # It imports torch.
+        from pytest_triton_sim.recording.child import empties  # These import torch.
+        from pytest_triton_sim.standin import execution
 
+        self._file = None
         if 0 not in call.grid and self.job.kind != "survey" and os.getpid() == self.process:
             suppress_asserts.note_launch()
             if not self.job.setup.device:
@@ -86,6 +90,8 @@ class Recorder(Observer):
             if place_of(call.jit) not in self._asserted and self._is_under_assertions():
                 self._asserted.add(place_of(call.jit))
             return execute()
+        if 0 not in call.grid:
+            empties.note_launch(call, self._file)
         execution.stand_in_for(call)
         return None
 
@@ -144,6 +150,8 @@ class Recorder(Observer):
 
         Returns the index of the stored launch that stands for it, if there is one.
         """
+        from pytest_triton_sim.recording.child import empties
+
         place, name = place_of(call.jit), symbol(call.jit)
         shadowed = any(earlier.startswith(name) for earlier in self._symbols)
         self._symbols.add(name)
@@ -161,6 +169,7 @@ class Recorder(Observer):
             return first_alike
         values = signatures.values(call)
         if values in known:
+            self._file = run.recorded[known[values]].files[0]
             return known[values]
 
         index, launch = len(run.recorded), describe(call, None, keep_all=False)
@@ -184,7 +193,8 @@ class Recorder(Observer):
         files = self._save(run, call, alternatives)
         doubts = _doubts(run.step, call, files.values(), guess)
         recorded = replace(recorded, files=tuple(files), doubts=doubts, callers=self._callers())
-        self.journal.write(recorded=recorded)
+        self.journal.write(recorded=replace(recorded, empties=empties.read_by(call, launch)))
+        self._file = recorded.files[0]
         self._seen.setdefault(key, known)[values] = index
         return index
 

@@ -1,0 +1,43 @@
+"""How much work goes into one launch's account. Work is counted, so results repeat."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class AccountLimits:
+    #: Programs that are followed. A device takes fewer, unless the compiler loops over the grid.
+    programs: int = 2**18
+    #: Rows in a loop. Beyond it each program keeps its first and last rounds, where an affine
+    #: address has its extremes.
+    rows: int = 2**16
+    #: Numbers in one value, or boxes in one access. Only addresses that are not affine get near
+    #: it. Beyond it the walk starts again with fewer rows.
+    elements: int = 2**20
+    #: The same for all the values of a walk, which are kept until it ends.
+    elements_in_all: int = 2**25
+    #: Rounds of a loop that are run one after another, as each needs the one before.
+    dependent_rounds: int = 64
+    #: Operations in one walk.
+    steps: int = 100_000
+
+
+LIMITS = AccountLimits()
+
+
+class TooLarge(Exception):
+    """A value would have `factor` times as many numbers as it may."""
+
+    def __init__(self, factor: float) -> None:
+        super().__init__(factor)
+        self.factor = factor
+
+
+class TooLong(Exception):
+    """A walk has run out of steps."""
+
+
+def check_size(elements: int) -> None:
+    if elements > LIMITS.elements:
+        raise TooLarge(elements / LIMITS.elements)

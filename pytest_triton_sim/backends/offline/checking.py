@@ -1,0 +1,69 @@
+"""Takes the account of a stored launch and looks for its hazards, in the compiler's process."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from pytest_triton_sim.accesses import spans
+from pytest_triton_sim.accesses.account import Account, take_account
+from pytest_triton_sim.accesses.kernel import Kernel
+from pytest_triton_sim.accesses.spans import Spans
+from pytest_triton_sim.accesses.tiles import Array
+from pytest_triton_sim.backends.offline.compile_once import triton_ir_once
+from pytest_triton_sim.compiler.failures import Refusal
+from pytest_triton_sim.compiler.ir.reader import read
+from pytest_triton_sim.hazards import check, uninitialized
+from pytest_triton_sim.launch import spec
+from pytest_triton_sim.model import Checked, EmptyStorage, Writer
+
+
+@dataclass(frozen=True)
+class Accountant:
+    """Takes accounts of stored launches."""
+
+    soc: str
+    #: The session's folder for compiled kernels.
+    store: Path
+
+    def account(self, path: Path, with_choices: bool = False) -> Account:
+        """Raises `Refusal` if Triton's front end does not take the launch."""
+        launch = spec.load(path)
+        ir = triton_ir_once(launch, self.soc, self.store)
+
+        @functools.cache
+        def contents(storage: int) -> Array | None:
+            blob = spec.blob_path(path, launch.storages[storage])
+            return np.fromfile(blob, np.uint8) if blob else None
+
+        kernel = Kernel(read(ir.text), ir.parameters, launch)
+        return take_account(kernel, contents, with_choices=with_choices)
+
+    def check(self, path: Path, empties: Sequence[EmptyStorage], folder: Path) -> Checked:
+        """The hazards of a launch. The earlier launches that its `empties` name are in `folder`."""
+        account = self.account(path)
+        account_of = functools.cache(lambda name: self._account_if_any(folder / name))
+
+        def written_by(writer: Writer, whole: Spans) -> Spans:
+            earlier = account_of(writer.file)
+            return earlier.may_write(writer.storage) if earlier else whole
+
+        read_storages = {each.storage for each in account.accesses if each.uses_old_value}
+        unwritten = {}
+        for empty in (each for each in empties if each.storage in read_storages):
+            whole = Spans.between(0, account.kernel.launch.storages[empty.storage].size)
+            left = whole.without(spans.union(map(uninitialized.bytes_of, empty.views)))
+            for writer in empty.writers:
+                left = left.without(written_by(writer, whole)) if len(left) else left
+            unwritten[empty.storage] = left
+        return check.check(account, unwritten)
+
+    def _account_if_any(self, path: Path) -> Account | None:
+        try:
+            return self.account(path)
+        except Refusal:
+            return None

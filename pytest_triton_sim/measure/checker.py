@@ -1,0 +1,69 @@
+"""Gets a launch's hazards, from the cache or from the offline compiler's process."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from pytest_triton_sim.backends.offline.backend import OfflineBackend
+from pytest_triton_sim.backends.offline.child_result import CheckOrder
+from pytest_triton_sim.measure.measurement import LaunchFile
+from pytest_triton_sim.model import Checked, EmptyStorage
+from pytest_triton_sim.system import codec
+from pytest_triton_sim.workspace import cache
+from pytest_triton_sim.workspace.folders import Workspace
+
+_CHECKING_CODE = ("accesses", "backends", "compiler", "hazards", "interpreter", "launch", "model")
+
+
+@dataclass(frozen=True)
+class Checker:
+    """Looks for hazards, whichever back end profiles the launches."""
+
+    offline: OfflineBackend
+    workspace: Workspace
+    #: Seconds for one launch.
+    timeout: float
+    use_cache: bool
+
+    def check(
+        self, file: LaunchFile, empties: Sequence[EmptyStorage] = (), folder: Path | None = None
+    ) -> Checked | None:
+        """A launch's hazards, or None if the offline tools cannot take it.
+
+        The earlier launches that its `empties` name lie in `folder`, or else beside it.
+        """
+        folder, workspace = folder or file.path.parent, self.workspace
+        key = _key(file, empties, folder)
+        # A launch may be asked for several times in a session, even one that keeps no cache.
+        store = workspace.cache if self.use_cache else workspace.compiled
+        if known := cache.read(store, key):
+            return codec.loads(Checked, known)
+        order = CheckOrder(
+            str(file.path.absolute()),
+            self.offline.soc,
+            str(workspace.compiled.absolute()),
+            tuple(empties),
+            str(folder.absolute()),
+        )
+        with workspace.profile_folder(f"check-{key[:16]}") as own:
+            checked = self.offline.check(file.launch, order, own, self.timeout)
+            if checked:  # Else its log says why.
+                workspace.discard_profile(own)
+                cache.write(store, key, codec.dumps(checked).encode())
+        return checked
+
+
+def _key(file: LaunchFile, empties: Sequence[EmptyStorage], folder: Path) -> str:
+    """Identifies a check by content, whatever its files are called and its lines numbered."""
+    histories = [
+        (
+            replace(each, file=None, line=None, writers=()),
+            [(LaunchFile(folder / name).launch.digest(), number) for name, number in each.writers],
+        )
+        for each in empties
+    ]
+    parts = ["check", file.launch.digest(), histories, cache.own_code(*_CHECKING_CODE)]
+    return hashlib.sha256(codec.dumps(parts, sort_keys=True).encode()).hexdigest()

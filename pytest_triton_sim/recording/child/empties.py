@@ -1,0 +1,83 @@
+"""Follows what writes each storage that `torch.empty` has made, so that a read of nothing shows.
+
+A storage is forgotten, and so counts as written, once something may write it unseen.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+from pytest_triton_sim.launch.describe import Call
+from pytest_triton_sim.launch.effects import effects
+from pytest_triton_sim.launch.spec import Launch
+from pytest_triton_sim.model import EmptyStorage, View, Writer
+from pytest_triton_sim.standin import guesses, operators, raw_access, storages, taint
+from pytest_triton_sim.standin.storages import state_of
+
+#: A storage that is written in more pieces than this is forgotten, as each piece costs time.
+_MOST_PIECES = 64
+
+
+def note_operator(traits: operators.Traits, given: list[Any], made: list[Any]) -> None:
+    if traits.name in operators.UNINITIALIZED:
+        for tensor in made:
+            state_of(tensor).empty = taint.step.number, EmptyStorage(0, *guesses.host_line())
+    elif not traits.name:  # A library's operator may write more than it declares.
+        _forget(given)
+    else:
+        for tensor in made:
+            _note_written(tensor)
+
+
+def _note_written(tensor: Any) -> None:
+    if empty := _empty(tensor):
+        shape, itemsize = tuple(tensor.shape), tensor.element_size()
+        view = View(tensor.storage_offset(), shape, tuple(tensor.stride()), itemsize)
+        _keep(tensor, replace(empty, views=tuple(dict.fromkeys([*empty.views, view]))))
+
+
+def read_by(call: Call, launch: Launch) -> tuple[EmptyStorage, ...]:
+    """The storages from `torch.empty` that a launch may read."""
+    found = {
+        launch.tensors[name].storage: empty
+        for name, tensor in call.tensors.items()
+        if name in effects(call.jit).reads and (empty := _empty(tensor))
+    }
+    return tuple(replace(empty, storage=number) for number, empty in found.items())
+
+
+def note_launch(call: Call, file: str | None) -> None:
+    """Notes what a launch may write. It is stored in the `file`, unless that is None."""
+    does = effects(call.jit)
+    _forget(list(_written_indirectly(call)))
+    numbers = list(dict.fromkeys(x.untyped_storage().data_ptr() for x in call.tensors.values()))
+    for name, tensor in call.tensors.items():
+        if name in does.writes and (empty := _empty(tensor)):
+            writer = Writer(file or "", numbers.index(tensor.untyped_storage().data_ptr()))
+            writers = tuple(dict.fromkeys([*empty.writers, writer]))
+            _keep(tensor, replace(empty, writers=writers) if file else None)
+
+
+def _written_indirectly(call: Call) -> Iterator[Any]:
+    for name in call.arguments.keys() - call.tensors.keys():
+        yield from operators.tensors_in(storages.tensors_in(call.arguments[name]))
+    if effects(call.jit).makes_pointers:
+        yield from raw_access.addressed()
+
+
+def _empty(tensor: Any) -> EmptyStorage | None:
+    step, empty = state_of(tensor).empty or (None, None)
+    # A tensor from an import or a fixture may be filled by a test that was not run.
+    return empty if step == taint.step.number and not storages.is_shared(tensor) else None
+
+
+def _keep(tensor: Any, empty: EmptyStorage | None) -> None:
+    is_kept = empty and len(empty.views) + len(empty.writers) <= _MOST_PIECES
+    state_of(tensor).empty = (taint.step.number, empty) if empty and is_kept else None
+
+
+def _forget(tensors: list[Any]) -> None:
+    for tensor in tensors:
+        state_of(tensor).empty = None
