@@ -274,7 +274,7 @@ def _lines_of(block: Block, kernel: Kernel) -> Iterator[CoveragePoint]:
     seen = set()
     for op in block.ops[:-1]:
         if op.name != "arith.constant":
-            yield from (CoveragePoint("line", spot) for spot in kernel.spots(op))
+            yield from (CoveragePoint("line", each) for each in kernel.spots(op) if each.line > 1)
         if op.name in ("tt.load", "tt.store", *ATOMICS):
             if op.location in seen:
                 yield CoveragePoint("again", kernel.spot(op))

@@ -180,7 +180,20 @@ SENTENCES = {
         "an assertion fails by {error:.1e} of the values, which a device's rounding may not: "
         "{failure}"
     ),
-    "doubtful-operation": "an assertion fails after {what}, where a device may differ: {failure}",
+    "fails-for-others": "an assertion fails on another kernel's results: {failure}",
+    "doubt-cast": "a cast of a float that its new type cannot hold is why an assertion fails. It "
+    "passes if the cast saturates, as a device's may: {failure}",
+    "doubt-tie": "rounding a tie is why an assertion fails. It passes if ties go to even, as on a "
+    "device they may: {failure}",
+    "other-order": "with its programs in {order} order, {why}",
+    "has-hazard": "its assertions pass, but it has a hazard: {rule}",
+    "other-config": "no variant that passed ran under this case's autotune config",
+    "unknown-coverage": "this case was not interpreted, and what it does is unknown",
+    "uncovered": "no variant that passed does all that this case does: add a small one {what}",
+    # Why an assertion fails.
+    "doubt-booleans": "tl.sum of booleans keeps only one bit: convert them with .to(tl.int32) "
+    "before the sum. {failure}",
+    "several-suspects": "{failure} (it also reads the results of {others})",
 }
 
 

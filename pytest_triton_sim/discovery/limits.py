@@ -72,6 +72,17 @@ class SearchLimits:
     #: so the work can grow much faster than the cost.
     max_widened_work: int = 2**29
 
+    # Verifying.
+
+    #: But for a test's smallest variant, none is interpreted whose largest tensor is above this.
+    #: Its inputs and its reference alone would take many seconds.
+    max_verified_elements: int = 2**25
+    #: A test's larger variants are left out once this many have been too much work.
+    max_costly_variants: int = 2
+    #: They are also left out once its variants have taken this many of the interpreter's
+    #: operations, which is about a minute.
+    max_test_operations: int = 4_000_000
+
     # The launches of one run of a driver.
 
     #: The distinct launches of one kernel that are all stored and summed. Past it, only those are

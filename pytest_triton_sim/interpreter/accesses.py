@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from pytest_triton_sim.interpreter import values
 from pytest_triton_sim.interpreter.memory import Memory
+from pytest_triton_sim.interpreter.observations import seen
 from pytest_triton_sim.interpreter.values import meter
 
 #: The value of memory that nobody has written. It is not zero, so that a kernel that adds it in
@@ -38,7 +39,10 @@ def use(memory: Memory) -> None:
 def _active(data: Any, mask: Any, shape: tuple[int, ...]) -> NDArray[Any]:
     """The lanes of a tile that are inside the mask, as a flat array."""
     whole = np.broadcast_to(data, shape)
-    return whole.ravel() if np.all(mask) else whole[np.broadcast_to(mask, shape)]
+    if np.all(mask):
+        return whole.ravel()
+    seen.note_partial_mask()
+    return np.asarray(whole[np.broadcast_to(mask, shape)])
 
 
 def load(addresses: NDArray[Any], mask: Any, other: Any, kind: Any) -> NDArray[Any]:
@@ -66,9 +70,10 @@ def _update(pointers: Any, mask: Any, change: Callable[..., Any], *operands: Any
     kind, shape = pointers.get_element_ty(), pointers.data.shape
     addresses, old = pointers.data.ravel(), np.zeros(pointers.data.size, values.numpy_type(kind))
     given = [np.broadcast_to(each.data, shape).ravel() for each in operands]
-    waiting = np.flatnonzero(np.broadcast_to(mask, shape))
-    for number, _ in _memory[0].buffers_at(addresses[waiting].view(np.int64)):
-        _memory[0].buffers[number].is_accumulated = True
+    waiting = _active(np.arange(len(addresses)).reshape(shape), mask, shape)
+    memory = _memory[0]
+    for number, _ in memory.buffers_at(memory.own_addresses(addresses[waiting].view(np.int64))):
+        memory.buffers[number].is_accumulated = True
     while len(waiting):
         firsts = np.unique(addresses[waiting], return_index=True)[1]
         lanes, waiting = waiting[firsts], np.delete(waiting, firsts)

@@ -11,12 +11,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pytest_triton_sim.interpreter import values
+from pytest_triton_sim.interpreter.observations import seen
 
 
 def _round(x: Any) -> Any:
-    """Rounds ties away from zero, as C does. A device may not."""
-    if np.any(np.abs(x) % 1 == 0.5):
-        values.meter.doubts.add("rounding a tie")
+    """Rounds ties away from zero, as C does. A device may round them to even."""
+    if np.any(np.abs(x) % 1 == 0.5) and seen.doubt("tie"):
+        return np.rint(x)
     return np.copysign(np.floor(np.abs(x.astype(np.float64)) + 0.5), x)
 
 
@@ -95,11 +96,11 @@ def install(interpreter: Any) -> None:
     for name, function in operations.items():
         setattr(builder, f"create_{name}", on_handle(function))
     builder.create_extern_elementwise = libdevice
-    _accept_literal_offsets()
+    _repair_semantic()
 
 
-def _accept_literal_offsets() -> None:
-    """Lets Ascend's slicing take the interpreter's plain integers, where it expects constexprs."""
+def _repair_semantic() -> None:
+    """Drops the hints that Ascend's `sort` gives, and lets its slicing take plain integers."""
     if (semantic := sys.modules.get("triton.triton_patch.language.semantic")) is None:
         return
 
@@ -110,5 +111,6 @@ def _accept_literal_offsets() -> None:
 
         return call
 
+    semantic.compile_hint = lambda *args: None  # type: ignore[attr-defined]
     for name, position in (("extract_slice", 1), ("get_element", 1), ("insert_slice", 2)):
         setattr(semantic, name, accepting(getattr(semantic, name), position))

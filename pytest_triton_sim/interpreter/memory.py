@@ -12,6 +12,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from pytest_triton_sim.interpreter.observations import seen
+
 #: Real addresses have no bit from here up.
 _BUFFER_BIT = 48
 #: An access this many bytes from its buffer would meet no memory on a device.
@@ -50,6 +52,29 @@ class Buffer:
         self.is_read |= not writes
 
 
+class WatchedBuffer(Buffer):
+    """A buffer that notes whether the order of the programs could matter to it."""
+
+    def __init__(self, data: NDArray[np.uint8]) -> None:
+        super().__init__(data)
+        #: Whether one program has written an element that another has touched.
+        self.is_shared = False
+        #: By the width of its elements: the first program at each, negated once it is written.
+        self._users: dict[int, NDArray[np.int32]] = {}
+
+    def touch(self, indices: Indices, width: int, writes: bool) -> None:
+        super().touch(indices, width, writes)
+        if width not in self._users:
+            self._users[width] = np.zeros(len(self.data) // width, np.int32)
+            self.is_shared |= len(self._users) > 1
+        if not self.is_shared:
+            users = self._users[width][indices]
+            users[users == 0] = seen.program
+            users = -np.abs(users) if writes else users
+            self.is_shared = bool(((users < 0) & (users != -seen.program)).any())
+            self._users[width][indices] = users
+
+
 @dataclass(frozen=True)
 class Memory:
     """All the buffers of a launch. An access outside them is noted, and has no effect."""
@@ -67,13 +92,23 @@ class Memory:
         for elements, lanes, indices in self._places(addresses, data.dtype, writes=True):
             elements[indices] = data[lanes]
 
+    def own_addresses(self, addresses: Indices) -> Indices:
+        """Replaces each real address in a buffer, as from a table of pointers, with ours."""
+        if not len(addresses) or addresses.min() >> _BUFFER_BIT:
+            return addresses
+        for number, buffer in enumerate(self.buffers):
+            offsets = addresses - buffer.data.ctypes.data
+            is_inside = (offsets >= 0) & (offsets < len(buffer.data))
+            addresses = np.where(is_inside, address_of(number, 0) + offsets, addresses)
+        return addresses
+
     def buffers_at(self, addresses: Indices) -> Iterator[tuple[int, Lanes]]:
         """The number of each buffer that some of the addresses belong to, with their lanes."""
         if not len(addresses):
             return
         first, last = (int(end) >> _BUFFER_BIT for end in (addresses.min(), addresses.max()))
         if first < 1 or last > len(self.buffers):
-            raise NotImplementedError("a pointer that is made from a number")
+            raise NotImplementedError("a pointer that is made from a number, to no tensor")
         if first == last:
             yield first - 1, slice(None)
         else:
@@ -84,7 +119,7 @@ class Memory:
         self, addresses: Indices, dtype: np.dtype[Any], writes: bool
     ) -> Iterator[tuple[NDArray[Any], Lanes, Indices]]:
         """Yields each buffer's elements, with the lanes that lie inside it and their indices."""
-        width = dtype.itemsize
+        width, addresses = dtype.itemsize, self.own_addresses(addresses)
         for number, lanes in self.buffers_at(addresses):
             buffer, offsets = self.buffers[number], addresses[lanes] - address_of(number, 0)
             if not len(offsets):

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pytest_triton_sim.interpreter import values
+from pytest_triton_sim.interpreter.observations import seen
 from pytest_triton_sim.interpreter.values import data_of, is_tensor
 
 #: Triton's own combining functions that numpy has too, by a pattern for their name.
@@ -27,10 +28,15 @@ Combine = Callable[[Arrays, Arrays], Arrays]
 
 
 def reduce(input: Any, axis: Any, combine_fn: Any, keep_dims: Any = False, **_: Any) -> Any:
+    import triton.language as tl
+
     operands, axis = _operands(input), data_of(axis)
     arrays = [data_of(x).ravel() if axis is None else _axis_first(x, axis) for x in operands]
     if ufunc := _ufunc(combine_fn):
         arrays = [ufunc.reduce(_widened(arrays[0]), keepdims=True)]
+        # triton-ascend keeps such a sum in one bit, where later Tritons count.
+        if ufunc is np.add and data_of(operands[0]).dtype == bool and seen.doubt("booleans"):
+            input = operands[0].to(tl.int32)
     arrays = reduce_arrays(arrays, functools.partial(_combine, combine_fn, operands))
     kept = tuple(range(len(operands[0].shape))) if axis is None else axis
     return _results(input, [np.expand_dims(x[0], kept) if keep_dims else x[0] for x in arrays])
@@ -83,8 +89,6 @@ def _axis_first(operand: Any, axis: int) -> NDArray[Any]:
 
 def _widened(data: NDArray[Any]) -> NDArray[Any]:
     """Widens floats, as numpy may add one by one and lose more digits than a device does."""
-    if data.dtype == bool:
-        values.meter.doubts.add("a reduction of booleans")
     return data.astype(np.float64) if data.dtype.kind == "f" else data
 
 

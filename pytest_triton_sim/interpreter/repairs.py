@@ -84,7 +84,12 @@ def _repair_arithmetic(interpreter: Any) -> None:
     import triton.language as tl
 
     builder = interpreter.interpreter_builder
-    builder.options = dataclasses.replace(builder.options, sanitize_overflow=False)
+    builder.options = dataclasses.replace(
+        builder.options, sanitize_overflow=False, supported_fp8_dtypes=tuple(values.FP8)
+    )
+    builder.create_dot = lambda left, right, added, *_: interpreter.TensorHandle(
+        np.matmul(left.data, right.data, dtype=added.data.dtype) + added.data, added.dtype.scalar
+    )
     builder.codegen_fns["min_dot_size"] = lambda left, right: (1, 1, 1)
     for name, ufunc in (("minnumf", np.fmin), ("maxnumf", np.fmax), ("frem", np.fmod)):
         setattr(builder, f"create_{name}", lambda x, y, op=ufunc: builder.binary_op(x, y, op))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import itertools
 import math
+import random
 import traceback
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -13,9 +14,11 @@ from typing import Any
 
 import numpy as np
 
-from pytest_triton_sim.interpreter import accesses, repairs, source, values
+from pytest_triton_sim.interpreter import accesses, observations, repairs, source, values
 from pytest_triton_sim.interpreter.memory import Memory, address_of
+from pytest_triton_sim.interpreter.observations import seen
 from pytest_triton_sim.interpreter.values import TooCostly, meter
+from pytest_triton_sim.model import Order
 
 
 @dataclass(frozen=True)
@@ -41,6 +44,7 @@ def interpret(
     memory: Memory,
     budget: int,
     programs: Iterable[tuple[int, ...]] | None = None,
+    order: Order = "forward",
 ) -> int:
     """Runs some `programs`, or all. Returns the operations spent, or raises `TooCostly`.
 
@@ -51,24 +55,36 @@ def interpret(
         source.forget_globals()
         accesses.use(memory)
         meter.start(budget)
+        seen.start_launch(grid)
         given = {
             p.name: arguments[p.name] if p.is_constexpr else _argument(arguments[p.name])
             for p in jit.params
         }
         builder.set_grid_dim(*grid)
         with np.errstate(all="ignore"):  # Masked lanes may hold anything.
-            for done, program in enumerate(programs or itertools.product(*map(range, grid)), 1):
+            for done, program in enumerate(programs or _in_order(grid, order), 1):
+                if not programs:
+                    # A launch ends as soon as its programs so far forecast too much. The first
+                    # may do more than the rest, so the forecast is given room.
+                    room = 8 if done < 8 else 2
+                    meter.budget = min(budget, room * budget * done // math.prod(grid))
                 builder.set_grid_idx(*program)
+                seen.start_program()
                 jit(**given)
-                # The first programs may do more than the rest, so the forecast is given room.
-                room = 8 if done < 8 else 2
-                if not programs and meter.spent / done * math.prod(grid) > room * budget:
-                    raise TooCostly
     except MemoryError:
         raise TooCostly from None
     except Exception as error:
         raise Uninterpretable(_explain(error)) from error
     return meter.spent
+
+
+def _in_order(grid: tuple[int, ...], order: Order) -> Iterable[tuple[int, ...]]:
+    if order == "forward":
+        return itertools.product(*map(range, grid))
+    programs = list(itertools.product(*map(range, grid)))[::-1]
+    if order == "shuffled":
+        random.Random(0).shuffle(programs)
+    return programs
 
 
 @functools.cache
@@ -84,9 +100,8 @@ def _argument(value: Any) -> Any:
 
     if not isinstance(value, Pointer):
         return values.from_number(value)
-    name = "int1" if value.dtype == "bool" else value.dtype
-    if "float8" in name:
-        raise NotImplementedError("fp8")
+    own_names = {"bool": "int1"} | {torchs: name for name, torchs in values.FP8.items()}
+    name = own_names.get(value.dtype, value.dtype)
     kind = tl.pointer_type(getattr(tl, name, None) or tl.dtype(name))
     return values.tensor(np.uint64(address_of(value.buffer, value.offset)), kind)
 
@@ -96,7 +111,7 @@ def _explain(error: Exception) -> str:
     frames = [
         (PurePath(frame.f_code.co_filename).name, line)
         for frame, line in traceback.walk_tb(error.__traceback__)
-        if source.is_users(frame.f_globals)
+        if observations.is_users(frame)
     ]
     where = " at {}:{}".format(*frames[-1]) if frames else ""
     kind = "" if isinstance(error, NotImplementedError) else f"{type(error).__name__}: "

@@ -13,13 +13,13 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from pytest_triton_sim.interpreter import values
+from pytest_triton_sim.interpreter.observations import MARK, seen
 from pytest_triton_sim.interpreter.values import data_of, is_tensor
 from pytest_triton_sim.launch import functions
-from pytest_triton_sim.launch.values import is_triton_name
 
 #: The names of the functions that the rewritten source calls.
 _NUMBER, _BOTH, _EITHER, _NOT = "__number__", "__both__", "__either__", "__not__"
-_BRANCH = "__branch__"
+_BRANCH, _VALUE, _STATEMENT, _ROUND = "__branch__", "__value__", "__statement__", "__round__"
 #: The rewritten form of each jit function that the running launch has called.
 _defined: dict[Any, Callable[..., Any]] = {}
 
@@ -42,18 +42,15 @@ def forget_globals() -> None:
     _defined.clear()
 
 
-def is_users(namespace: Mapping[str, Any]) -> bool:
-    """Whether these are the globals of a running jit function that is not Triton's own."""
-    return _NUMBER in namespace and not is_triton_name(namespace["__name__"])
-
-
 @functools.cache
 def _compiled(function: Any, text: str) -> tuple[Any, set[str]]:
     """Returns the code that defines the rewritten function, and the names in its source."""
     tree = ast.parse(text)
     file, line = functions.place(function)
     names = {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)}
-    tree = ast.increment_lineno(ast.fix_missing_locations(_Rewrite().visit(tree)), line - 1)
+    tree = _Rewrite().visit(ast.increment_lineno(tree, line - 1))
+    tree.body = [_Count(file).generic_visit(each) for each in tree.body]
+    tree = ast.fix_missing_locations(tree)
     return compile(tree, file, "exec"), names  # Our `__future__` leaves annotations as text.
 
 
@@ -72,7 +69,13 @@ class _Rewrite(ast.NodeTransformer):
     visit_IfExp = visit_While = visit_If
 
     def visit_Assert(self, node: ast.Assert) -> ast.AST:
-        return ast.Pass()  # It is compiled only for debugging.
+        return ast.copy_location(ast.Pass(), node)  # It is compiled only for debugging.
+
+    def visit_Attribute(self, node: ast.Attribute) -> ast.AST:
+        self.generic_visit(node)
+        # The compiler wraps each constant in a constexpr, whose `value` is that constant.
+        is_unwrapping = node.attr == "value" and isinstance(node.ctx, ast.Load)
+        return _call(_VALUE, node.value) if is_unwrapping else node
 
     def visit_BoolOp(self, node: ast.BoolOp) -> ast.AST:
         def join(left: ast.expr, right: ast.expr) -> ast.expr:
@@ -85,6 +88,27 @@ class _Rewrite(ast.NodeTransformer):
     def visit_UnaryOp(self, node: ast.UnaryOp) -> ast.AST:
         self.generic_visit(node)
         return _call(_NOT, node.operand) if isinstance(node.op, ast.Not) else node
+
+
+class _Count(ast.NodeTransformer):
+    """Makes each statement, and each round of a loop, tell `observations` that it runs."""
+
+    def __init__(self, file: str) -> None:
+        self._file = file
+
+    def visit(self, node: ast.AST) -> ast.AST | list[ast.stmt]:
+        if not isinstance(node, ast.stmt):
+            return node
+        self.generic_visit(node)
+        place, rounds = f"{self._file!r}, {node.lineno}", f"__rounds_{node.lineno}__"
+        before = self._at(node, f"{_STATEMENT}({place})")
+        if isinstance(node, ast.For | ast.While):
+            before += self._at(node, f"{rounds} = 0")
+            node.body[:0] = self._at(node, f"{rounds} = {_ROUND}({place}, {rounds})")
+        return [*before, node]
+
+    def _at(self, node: ast.stmt, text: str) -> list[ast.stmt]:
+        return ast.increment_lineno(ast.parse(text), node.lineno - 1).body
 
 
 def _call(name: str, *args: ast.expr) -> ast.expr:
@@ -121,7 +145,11 @@ def _extreme(name: str, *args: Any, **kwargs: Any) -> Any:
 
 
 _BUILTINS = {
-    _NUMBER: values.from_number,
+    MARK: True,
+    _STATEMENT: seen.note_statement,
+    _ROUND: seen.note_round,
+    _VALUE: lambda constant: getattr(constant, "value", constant),
+    _NUMBER: values.from_literal,
     _BRANCH: lambda test: bool(data_of(test)),
     _BOTH: functools.partial(_logic, False),
     _EITHER: functools.partial(_logic, True),

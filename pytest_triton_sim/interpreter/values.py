@@ -1,6 +1,6 @@
 """Keeps each of the interpreter's values true to its type, and counts them as work.
 
-numpy has no bfloat16. Such values are carried as float32, and rounded whenever one is made.
+Floats of 16 and 8 bits are carried as float32, and rounded whenever one is made.
 """
 
 from __future__ import annotations
@@ -13,8 +13,18 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from pytest_triton_sim.interpreter.observations import seen
+
 #: An operation counts once more for each this many elements of its tile.
 _ELEMENTS_PER_OPERATION = 8192
+#: The 8-bit floats, by Triton's name: their name in torch and in ml_dtypes.
+FP8 = {
+    "fp8e4nv": "float8_e4m3fn",
+    "fp8e4b8": "float8_e4m3fnuz",
+    "fp8e5": "float8_e5m2",
+    "fp8e5b16": "float8_e5m2fnuz",
+}
+_NARROW = ("fp16", "bf16", *FP8)
 
 
 class TooCostly(BaseException):
@@ -27,13 +37,11 @@ class Meter:
 
     budget: int = 0
     spent: int = 0
-    #: What the launch did that a device may compute differently.
-    doubts: set[str] = field(default_factory=set)
     #: Is asked once the budget is spent. The launch goes on for as long as it says so.
     may_go_on: Callable[[], bool] = field(default=lambda: False)
 
     def start(self, budget: int) -> None:
-        self.budget, self.spent, self.doubts = budget, 0, set()
+        self.budget, self.spent = budget, 0
 
     def charge(self, elements: int) -> None:
         self.spent += 1 + elements // _ELEMENTS_PER_OPERATION
@@ -62,20 +70,57 @@ def numpy_type(kind: Any) -> np.dtype[Any]:
 
 @functools.cache
 def _by_name(name: str) -> np.dtype[Any]:
+    if name in _NARROW:
+        return np.dtype("float32")
     if name.startswith("fp8"):
-        raise NotImplementedError("fp8")
-    return np.dtype({"int1": "bool", "bf16": "float32"}.get(name, name.replace("fp", "float")))
+        raise NotImplementedError(name)
+    return np.dtype("bool" if name == "int1" else name.replace("fp", "float"))
+
+
+def _in_memory(kind: Any) -> np.dtype[Any]:
+    """The type that holds values of a Triton type in memory, unless that is bfloat16."""
+    if kind.name in FP8:
+        # It teaches numpy these names. The compiler's private environment lacks it, and fp8 too.
+        import ml_dtypes  # noqa: F401
+
+        return np.dtype(FP8[kind.name])
+    return np.dtype("float16") if kind.name == "fp16" else numpy_type(kind)
 
 
 def stored(data: NDArray[Any], kind: Any) -> NDArray[Any]:
     """Values as memory holds them."""
     data = data.astype(numpy_type(kind), copy=False)
-    return to_bfloat16(data) if kind.is_bf16() else data
+    return to_bfloat16(data) if kind.is_bf16() else data.astype(_in_memory(kind), copy=False)
 
 
 def loaded(bits: NDArray[Any], kind: Any) -> NDArray[Any]:
     """The values that some bits of memory stand for. It undoes `stored`."""
-    return from_bfloat16(bits) if kind.is_bf16() else bits.view(numpy_type(kind))
+    if kind.is_bf16():
+        return from_bfloat16(bits)
+    return bits.view(_in_memory(kind)).astype(numpy_type(kind), copy=False)
+
+
+def _rounded(data: NDArray[Any], kind: Any) -> NDArray[Any]:
+    """Rounds values to a narrow float type, and notes it if that changes one."""
+    nearest, epsilon = loaded(stored(data, kind), kind), 2.0**-kind.fp_mantissa_width
+    if epsilon > seen.epsilon and not np.array_equal(nearest, data, equal_nan=True):
+        seen.epsilon = epsilon
+    return nearest
+
+
+def _in_range(data: NDArray[Any], kind: Any) -> NDArray[Any]:
+    """Floats for a cast to an integer or to fp8. A device may saturate those that do not fit."""
+    if kind.name in FP8:
+        import ml_dtypes
+
+        high = float(ml_dtypes.finfo(_in_memory(kind)).max)  # type: ignore[no-untyped-call]
+        low, whole = -high, np.nan_to_num(data)
+    else:
+        limits, whole = np.iinfo(numpy_type(kind)), np.trunc(data.astype(np.float64))
+        low, high = limits.min, limits.max
+    if np.all((whole >= low) & (whole <= high)) or not seen.doubt("cast"):
+        return data
+    return np.asarray(np.clip(np.nan_to_num(whole), low, high))
 
 
 def tensor(data: Any, kind: Any) -> Any:
@@ -125,6 +170,15 @@ def from_number(value: Any) -> Any:
     return value
 
 
+def from_literal(value: Any) -> Any:
+    """As `from_number`, for a number in the source. Unlike an argument, it may be a uint32."""
+    import triton.language as tl
+
+    number = value.value if isinstance(value, tl.constexpr) else value
+    is_unsigned = type(number) is int and 2**31 <= number < 2**32
+    return tensor(number, tl.uint32) if is_unsigned else from_number(value)
+
+
 def install(interpreter: Any) -> None:
     """Makes the interpreter round and count each new value, and replaces its casts."""
     import triton.language as tl
@@ -138,21 +192,19 @@ def install(interpreter: Any) -> None:
             kind = tl.int1  # A comparison comes with its operands' type.
         else:
             data = data.astype(numpy_type(kind), copy=False)
-            data = from_bfloat16(to_bfloat16(data)) if kind.name == "bf16" else data
+            data = _rounded(data, kind) if kind.name in _NARROW else data
         handle.data, handle.dtype, handle.attr = data, kind, attr or {}
 
     def cast(value: Any, kind: Any, rounding: Any = None) -> Any:
         if getattr(rounding, "name", None) == "RTZ":
             raise NotImplementedError("rounding towards zero")
         data, wanted = value.data, numpy_type(kind)
-        if data.dtype.kind == "f" and wanted.kind in "iu":
-            limits, whole = np.iinfo(wanted), np.trunc(data.astype(np.float64))
-            if not np.all((whole >= limits.min) & (whole <= limits.max)):
-                meter.doubts.add(f"a cast of a float that {wanted} cannot hold")
+        if data.dtype.kind == "f" and (wanted.kind in "iu" or kind.scalar.name in FP8):
+            data = _in_range(data, kind.scalar)
         return handle_type(data.astype(wanted), kind)
 
     def bitcast(value: Any, kind: Any) -> Any:
-        return handle_type(loaded(stored(value.data, value.dtype), kind.scalar), kind)
+        return handle_type(loaded(stored(value.data, value.dtype.scalar), kind.scalar), kind)
 
     handle_type.__init__ = init
     interpreter._get_np_dtype = numpy_type

@@ -7,6 +7,9 @@ from typing import Literal, NamedTuple
 
 from pytest_triton_sim.model.basics import Figures
 
+#: The order in which the interpreter runs a launch's programs.
+Order = Literal["forward", "reverse", "shuffled"]
+
 
 class Spot(NamedTuple):
     """A statement of a launch's source. It stays the same when its function moves in its file."""

@@ -46,6 +46,7 @@ from pytest_triton_sim.recording.policy.cases import SearchResult
 from pytest_triton_sim.recording.recordings import Recordings
 from pytest_triton_sim.recording.steps import RequiredCase, StepRun, Want, file_of
 from pytest_triton_sim.recording.supervise import Supervisor
+from pytest_triton_sim.recording.verification import Verdicts
 from pytest_triton_sim.reports import store
 from pytest_triton_sim.runner.row import RowOptions, measure_kernel
 from pytest_triton_sim.system import codec
@@ -80,8 +81,7 @@ class Measuring:
         if self._checker and not recordings.measures_every_run:
             search = with_hazardous_launches(search, recordings.place(kernel), self._checker)
         row = self._measure(kernel, search, earlier)
-        if self.settings.verify:
-            row = verification.verify(row, recordings, recordings.place(kernel), search)
+        row = verification.without_hazardous_passes(row)
         problems = [*self._markers.problems, *self._markers.unchecked_budgets(kernel, row)]
         cases = (
             map_configs(lambda each: self._with_findings(each, problems), case)
@@ -130,6 +130,7 @@ class Measuring:
             self._notes_on_chip(),
             shows_each_kind=settings.shapes == "all" or not measurer.estimates,
             explains_all=any(kind not in FAIL_ON for kind in settings.fail_on),
+            verify=Verdicts(self._recordings, kernel, search).add if settings.verify else None,
         )
         runs = KernelRuns(self._recordings, kernel, search, earlier, self.scope.digests)
         return measure_kernel(map(runs.largest_first, search.choices), measurer, options)

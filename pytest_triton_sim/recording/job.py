@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Literal
 
 from pytest_triton_sim.model import Config
-from pytest_triton_sim.recording.steps import KernelGoal, RequiredCase, Step, Want
+from pytest_triton_sim.recording.steps import Experiment, KernelGoal, RequiredCase, Step, Want
 from pytest_triton_sim.sandbox.ownership import belongs_to_project
 from pytest_triton_sim.system import codec
 
@@ -114,8 +114,8 @@ class Job:
     helpers: dict[str, str] = field(default_factory=dict)
     #: What to run steps for. The parent is waiting for the first, and expects to need the others.
     wants: tuple[Want, ...] = (Want(),)
-    #: The autotune config to use for some kernels, by place. The others use their first.
-    pins: dict[str, Config] = field(default_factory=dict)
+    #: How launches are interpreted, if the job verifies.
+    experiment: Experiment = field(default_factory=Experiment)
 
     @property
     def mode(self) -> Mode:

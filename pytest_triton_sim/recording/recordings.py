@@ -9,13 +9,14 @@ from pathlib import Path
 
 from pytest_triton_sim.discovery.drivers import Candidate, Plan
 from pytest_triton_sim.discovery.marker import covers
-from pytest_triton_sim.model import Case, Config, DriverKind, Kernel, Shapes
+from pytest_triton_sim.model import Case, DriverKind, Kernel, Shapes
 from pytest_triton_sim.recording.job import DriverSetup, Job
 from pytest_triton_sim.recording.journal import Journal
 from pytest_triton_sim.recording.policy import carry_out, cases, files
 from pytest_triton_sim.recording.policy.files import Recording
 from pytest_triton_sim.recording.policy.unchecked import count_unchecked
 from pytest_triton_sim.recording.steps import (
+    Experiment,
     FoundMarker,
     KernelGoal,
     RequiredCase,
@@ -97,12 +98,16 @@ class Recordings:
         job = replace(self.job(candidate), step=step, folder=str(self.folder / name))
         return _recording(candidate, job, self.supervisor.run(job))
 
-    def verify(self, candidate: Candidate, want: Want, pins: dict[str, Config]) -> Recording:
+    def verify(self, candidate: Candidate, want: Want, experiment: Experiment) -> Recording:
         """What a file gives for a want, with its launches interpreted and its assertions judged."""
         job = self.job(candidate)
         setup = replace(job.setup, verifies=True, tunes=False, keep_tensor_data=False)
-        folder = f"{job.folder}-{folder_name('verify', repr(pins))}"
-        job = replace(job, setup=setup, folder=folder, required=(), wants=(want,), pins=pins)
+        # A step that follows earlier tests needs a process of its own, in which they run.
+        identity = repr((experiment, want.key if experiment.follows_earlier_tests else None))
+        folder = f"{job.folder}-{folder_name('verify', identity)}"
+        job = replace(
+            job, setup=setup, folder=folder, required=(), wants=(want,), experiment=experiment
+        )
         return _recording(candidate, job, self.verifier.run(job))
 
     def kept_files(self) -> set[str]:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from pytest_triton_sim.discovery.marker import Marker
-from pytest_triton_sim.model import CauseKind, Config, Driver, EmptyStorage, Note, Shapes
+from pytest_triton_sim.model import CauseKind, Config, Driver, EmptyStorage, Note, Order, Shapes
 from pytest_triton_sim.recording.trace import Trace
 
 StepOutcome = Literal["passed", "skipped", "xfailed", "failed", "timeout"]
@@ -101,8 +101,10 @@ class Want:
     place: str | None = None
     #: Which sizes to look for, when it asks for a place.
     shapes: Shapes = "small"
-    #: With a place: asks for the cheapest variant of this step's driver that launches the kernel.
-    step: Step | None = None
+    #: Asks to verify these steps of one driver, which come with the smallest first.
+    steps: tuple[Step, ...] = ()
+    #: With those: whether to run them alone, and not also the test's marked variants as written.
+    is_repeat: bool = False
 
     @property
     def key(self) -> str:
@@ -175,13 +177,36 @@ class RecordedLaunch:
 
 
 @dataclass(frozen=True)
+class Experiment:
+    """How launches are interpreted. Running a step in another way shows why it passed or failed."""
+
+    #: The autotune config to use for some kernels, by place. The others use their first.
+    pins: dict[str, Config] = field(default_factory=dict)
+    order: Order = "forward"
+    #: Whether doubtful operations are computed in the other way that a device might take.
+    takes_other_way: bool = False
+    #: Whether the file's earlier tests run first, as they do under pytest.
+    follows_earlier_tests: bool = False
+
+
+@dataclass(frozen=True)
 class Checks:
     """What a step's assertions say about its launches. Kernels are known by their places."""
 
     #: The kernels whose results passed an assertion.
     checked: tuple[str, ...] = ()
-    #: Whether an assertion on a kernel's results failed.
-    is_mismatch: bool = False
+    #: What the launches of each of them did, of those launches whose results passed.
+    coverage: dict[str, tuple[tuple[str, str, int], ...]] = field(default_factory=dict)
+    #: Those of them that also made a launch whose results no assertion read.
+    partly_checked: tuple[str, ...] = ()
+    #: The kernels whose results an assertion failed on.
+    wrong: tuple[str, ...] = ()
+    #: The first of each operation that a device may compute in another way, as a `doubt-...`.
+    doubts: tuple[Note, ...] = ()
+    #: Whether programs shared an element that one of them wrote, so that their order may matter.
+    may_depend_on_order: bool = False
+    #: The operations that interpreting took.
+    operations: int = 0
     #: Why the step cannot tell whether the other kernels are right.
     unjudged: Note | None = None
     #: For each kernel that stores outside a tensor, the name of that tensor.

@@ -2,106 +2,186 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import replace
+import functools
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import PurePath
 
-from pytest_triton_sim.diagnosis.configs import map_configs
+from pytest_triton_sim.diagnosis.cases import hazards
+from pytest_triton_sim.diagnosis.configs import flatten, map_configs
 from pytest_triton_sim.diagnosis.notes import word_note
-from pytest_triton_sim.model import MEASURED, Case, Config, KernelResult, Note, Verification
+from pytest_triton_sim.discovery.limits import LIMITS
+from pytest_triton_sim.launch.spec import Launch
+from pytest_triton_sim.measure.measurement import Measurement
+from pytest_triton_sim.model import (
+    MEASURED,
+    Case,
+    Config,
+    CoveragePoint,
+    Kernel,
+    KernelResult,
+    Note,
+    Verification,
+)
+from pytest_triton_sim.recording.judging import Judge, Judged
+from pytest_triton_sim.recording.policy import files
 from pytest_triton_sim.recording.policy.cases import CaseSource, SearchResult
 from pytest_triton_sim.recording.policy.files import Recording
 from pytest_triton_sim.recording.recordings import Recordings
-from pytest_triton_sim.recording.steps import StepRun, Want
+from pytest_triton_sim.recording.steps import Experiment, Want
 
-#: Besides those of its cases, so many of a kernel's drivers are judged.
-_MAX_OTHER_DRIVERS = 2
+#: How to cover each kind of point. The first kinds are named first, as they often bring the rest.
+_TO_COVER = {
+    "round": "in which the loop at {place} goes round twice",
+    "line": "that runs {place}",
+    "programs": "with more than one program along axis {axis} of the grid",
+    "again": "in which the unrolled loop around {place} goes round twice",
+    "mask": "in which the mask at {place} turns some lanes off",
+}
 
-Verdict = tuple[bool | None, Verification]
 
+@dataclass(frozen=True)
+class Verdicts:
+    """Judges one kernel. Its drivers are interpreted when the first verdict is asked for."""
 
-def verify(
-    row: KernelResult, recordings: Recordings, place: str, search: SearchResult
-) -> KernelResult:
-    """The row of the kernel at `place`, with a verdict on each case that made a launch."""
-    if not search.choices:
-        return row
-    drivers = _runs_by_driver(recordings, place, search)
-    own = dict.fromkeys(_driver_id(choice.run) for choice in search.choices)
-    wanted = [*own, *[name for name in drivers if name not in own][:_MAX_OTHER_DRIVERS]]
+    recordings: Recordings
+    kernel: Kernel
+    search: SearchResult
+    #: What the steps say under each autotune config that has been asked for.
+    _judged: dict[str, list[Judged]] = field(default_factory=dict)
 
-    def with_verdict(case: Case) -> Case:
-        """A mismatch in any driver decides. Else a pass in any does, its own driver's first."""
-        if case.driver is None or case.driver.id not in drivers:
+    def add(self, case: Case, measurement: Measurement | None) -> Case:
+        """The case with its verdict. A mismatch in any step decides, for every case."""
+        if case.driver is None or measurement is None:
             return case
+        judged = self._under(None)
         config = case.config_settings if case.status in MEASURED else None
-        found = (
-            _judge(recordings, place, drivers[name], config)
-            for name in dict.fromkeys([case.driver.id, *wanted])
-            if name in drivers
+        passes = [each for each in judged if each.is_right]
+        if not all(self._has_config(each, case) for each in passes):
+            judged = judged + self._under(config)
+        if not judged:
+            return case
+        # The case's own step, or else its own driver, has most to say of it.
+        own_id = case.driver.id
+        judged = sorted(
+            judged, key=lambda x: (x.run.step.id != case.run_id, _driver_id(x) != own_id)
         )
-        verdict, how = min(found, key=lambda each: (False, True, None).index(each[0]))
-        return replace(case, verified=verdict, verification=how)
+        verdict = self._verdict(judged, case, measurement)
+        how = Verification(verdict.run.step.id, verdict.reason)
+        return replace(case, verified=verdict.is_right, verification=how)
 
-    return replace(row, cases=tuple(map_configs(with_verdict, case) for case in row.cases))
+    def _verdict(self, judged: Sequence[Judged], case: Case, measurement: Measurement) -> Judged:
+        wrong = [each for each in judged if each.is_right is False]
+        straying = [each for each in judged if self._place in each.run.ending.checks.strays]
+        passes = [each for each in judged if each.is_right]
+        if wrong or straying or not passes:
+            launching = [each for each in judged if self._place in each.run.ending.launches]
+            # A smaller variant has a better reason than that this one is too much work.
+            telling = sorted(launching or judged, key=_is_too_costly)
+            return (wrong or straying or telling)[0]
+        if self.recordings.setup.device:
+            return passes[0]
+        if not (alike := [each for each in passes if self._has_config(each, case)]):
+            return Judged(passes[0].run, None, word_note(Note("other-config")))
+        first = alike[0].run
+        if first.step.id == case.run_id and self._place not in first.ending.checks.partly_checked:
+            return alike[0]
+        if measurement.checked is None:
+            return Judged(first, None, word_note(Note("unknown-coverage")))
+        covered = {x for each in alike for x in self._covered(each, measurement.launch)}
+        if missing := [each for each in measurement.checked.coverage if each not in covered]:
+            return Judged(first, None, _word_missing(missing, measurement.launch))
+        return max(alike, key=lambda each: len(each.run.ending.checks.coverage[self._place]))
+
+    def _covered(self, judged: Judged, launch: Launch) -> Iterator[tuple[object, ...]]:
+        """What a step's launches did, as the `CoveragePoint`s of another launch of the kernel."""
+        for kind, file, line in judged.run.ending.checks.coverage[self._place]:
+            yield (kind, None, line) if kind == "programs" else (kind, launch.spot(file, line), 0)
+
+    def _has_config(self, judged: Judged, case: Case) -> bool:
+        """Whether a step ran with a case's config. The interpreter knows no launch options."""
+        used = judged.run.ending.checks.configs.get(self._place) or {}
+        wanted = case.config_settings if case.status in MEASURED else None
+        names = used.keys() & case.constexprs.keys()
+        return not wanted or all(used[name] == wanted.get(name) for name in names)
+
+    def _under(self, config: Config | None) -> list[Judged]:
+        """What the steps say with this kernel's `config`. All kernels share the runs with none."""
+        if repr(config) not in self._judged:
+            self._judged[repr(config)] = found = []
+            experiment = Experiment(pins={self._place: config} if config else {})
+            for known in self._drivers:
+                found += self._judge_driver(known, experiment)
+                if any(each.is_right is False for each in found):
+                    break
+        return self._judged[repr(config)]
+
+    def _judge_driver(self, known: Sequence[CaseSource], experiment: Experiment) -> list[Judged]:
+        file = known[0].recording.candidate
+        judge = Judge(self.recordings, self._place, file)
+        if self.recordings.setup.device or file.kind == "generated":
+            return [judge.read(each.run) for each in known]
+        larger = [each for each in known[1:] if each.size <= LIMITS.max_verified_elements]
+        return judge.judge_all([each.run.step for each in (known[0], *larger)], experiment)
+
+    @functools.cached_property
+    def _place(self) -> str:
+        return self.recordings.place(self.kernel)
+
+    @functools.cached_property
+    def _drivers(self) -> list[list[CaseSource]]:
+        """The runs that launched the kernel, by their driver. The smallest come first."""
+        own = [choice.recording for choice in self.search.choices]
+        runs = (
+            CaseSource(file, run, max(launches, key=lambda launch: launch.elements))
+            for file in (*own, *self._recordings_of_all_tests())
+            for run in file.runs
+            if (launches := run.launches_of(self._place))
+        )
+        distinct = {each.run_key: each for each in runs}.values()
+        drivers: dict[str, list[CaseSource]] = {}
+        for each in sorted(distinct, key=lambda each: (bool(each.run.step.widened), each.size)):
+            drivers.setdefault(each.run.step.function or each.run.step.id, []).append(each)
+        return list(drivers.values())
+
+    def _recordings_of_all_tests(self) -> Iterator[Recording]:
+        """The files that the search recorded, and the other tests that lead to the kernel."""
+        recordings, explored = self.recordings, self.search.explored
+        yield from explored
+        done = {each.candidate.file for each in explored}
+        own = {choice.recording.candidate.file for choice in self.search.choices}
+        candidates = files.candidates_of(self.kernel, recordings.kernels, recordings.plan)
+        for each in candidates[: LIMITS.max_files]:
+            is_wanted = each.distance is not None and not recordings.setup.device
+            if each.kind == "test" and each.file not in done and (is_wanted or each.file in own):
+                yield recordings.record(each, Want(place=self._place, shapes=recordings.shapes))
 
 
-def _driver_id(run: StepRun) -> str:
-    return run.step.function or run.step.id
+def without_hazardous_passes(row: KernelResult) -> KernelResult:
+    """Takes `verified` back from every case of a kernel that has a hazard in any."""
+    found = next((each for case in flatten(row.cases) for each in hazards(case)), None)
+
+    def unverified(case: Case) -> Case:
+        if not (found and case.verified and case.verification):
+            return case
+        reason = word_note(Note("has-hazard", {"rule": found.rule}))
+        return replace(case, verified=None, verification=replace(case.verification, reason=reason))
+
+    return replace(row, cases=tuple(map_configs(unverified, case) for case in row.cases))
 
 
-def _runs_by_driver(
-    recordings: Recordings, place: str, search: SearchResult
-) -> dict[str, list[CaseSource]]:
-    """The runs that launched the kernel, by their driver. The smallest come first."""
-    own = [choice.recording for choice in search.choices]
-    files: list[Recording] = [*search.explored]
-    if not files:  # A marker chose the cases, and no other test has run.
-        candidates = dict.fromkeys(each.candidate for each in own)
-        files = [recordings.record(each, Want(place=place)) for each in candidates]
-    runs = [
-        CaseSource(file, run, max(launches, key=lambda launch: launch.elements))
-        for file in (*own, *files)
-        for run in file.runs
-        if (launches := run.launches_of(place))
-    ]
-    drivers: dict[str, list[CaseSource]] = {}
-    for choice in sorted(runs, key=lambda each: (bool(each.run.step.widened), each.size)):
-        drivers.setdefault(_driver_id(choice.run), []).append(choice)
-    return drivers
+def _driver_id(judged: Judged) -> str:
+    return judged.run.step.function or judged.run.step.id
 
 
-def _judge(
-    recordings: Recordings, place: str, known: Sequence[CaseSource], config: Config | None
-) -> Verdict:
-    """The verdict of a driver's cheapest variant; on a device, of all the `known` ones."""
-    runs, candidate = [choice.run for choice in known], known[0].recording.candidate
-    if not recordings.setup.device and candidate.kind != "generated":
-        want = Want(place=place, step=runs[0].step)
-        interpreted = recordings.verify(candidate, want, {}).runs
-        runs = [interpreted[-1] if interpreted else StepRun(runs[0].step)]
-        # All kernels share that run, in which each has its first config. Another needs its own.
-        if config and runs[0].ending.checks.configs.get(place, config) != config:
-            runs += recordings.verify(candidate, want, {place: config}).runs[-1:]
-    found = [_verdict(run, place) for run in runs]
-    for verdict in found:
-        if verdict[0] is False:
-            return verdict
-    return found[0] if recordings.setup.device else found[-1]
+def _is_too_costly(judged: Judged) -> bool:
+    why = judged.run.ending.checks.unjudged
+    return why is not None and why.kind == "too-costly"
 
 
-def _verdict(run: StepRun, place: str) -> Verdict:
-    ending, checks = run.ending, run.ending.checks
-    is_launched = place in ending.launches
-    if checks.is_mismatch and is_launched and not run.step.widened:
-        return False, Verification(run.step.id, ending.reason)
-    if place in checks.strays:
-        why = Note("stray-store", {"tensor": checks.strays[place]})
-    elif place in checks.checked:
-        return True, Verification(run.step.id)
-    elif checks.unjudged:
-        why = checks.unjudged
-    elif ending.outcome != "passed":
-        why = Note("driver-stopped", {"how": f"{ending.outcome}: {ending.reason}".rstrip(": ")})
-    else:
-        why = Note("nothing-asserted" if is_launched else "not-launched-again")
-    return None, Verification(run.step.id, word_note(why))
+def _word_missing(missing: Sequence[CoveragePoint], launch: Launch) -> str:
+    first = min(missing, key=lambda point: list(_TO_COVER).index(point.kind))
+    file, line = launch.place_of(first.spot) if first.spot else ("", 0)
+    what = _TO_COVER[first.kind].format(place=f"{PurePath(file).name}:{line}", axis=first.axis)
+    more = f" (and {len(missing) - 1} more)" if missing[1:] else ""
+    return word_note(Note("uncovered", {"what": what + more}))

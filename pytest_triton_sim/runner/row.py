@@ -19,7 +19,7 @@ from pytest_triton_sim.model import Case, Cause, KernelResult, Note, Source
 from pytest_triton_sim.recording.driver_runs import DriverRun
 from pytest_triton_sim.recording.policy.launches import kind_of
 from pytest_triton_sim.runner.choose import Choice, choose, explain
-from pytest_triton_sim.runner.to_case import to_case
+from pytest_triton_sim.runner.to_case import Verify, to_case
 from pytest_triton_sim.tuner.tune import Tuning, tune
 
 
@@ -39,6 +39,8 @@ class RowOptions:
     shows_each_kind: bool = False
     #: Whether every case needs its findings, as the gate may fail on them.
     explains_all: bool = False
+    #: Gives a case its verdict on the kernel's results.
+    verify: Verify | None = None
 
 
 def measure_kernel(
@@ -66,7 +68,7 @@ def measure_kernel(
             choice = _with_larger_left_out(explain(choice), choices)
         numbers[choice.shown.run.id] += 1
         tuning = _tune(choice, options.tune_on) if is_shown else None
-        case = to_case(choice, numbers[choice.shown.run.id], tuning, options.notes)
+        case = to_case(choice, numbers[choice.shown.run.id], tuning, options.notes, options.verify)
         set_aside = is_any_measured and _may_set_aside(choice)
         is_other = not is_shown and _ending(choice) in endings
         endings.add(_ending(choice))

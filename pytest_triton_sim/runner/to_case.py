@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from pytest_triton_sim.diagnosis import configs, diagnose, rules, wording
@@ -19,25 +19,31 @@ from pytest_triton_sim.runner.autotune import ConfigChoice
 from pytest_triton_sim.runner.choose import Choice, Try
 from pytest_triton_sim.tuner.tune import Tuning
 
+#: Gives a case its verdict, given the measurement of its launch.
+Verify = Callable[[Case, Measurement | None], Case]
+
 
 def to_case(
-    choice: Choice, number: int = 1, tuning: Tuning | None = None, run_notes: Sequence[Note] = ()
+    choice: Choice,
+    number: int = 1,
+    tuning: Tuning | None = None,
+    run_notes: Sequence[Note] = (),
+    verify: Verify | None = None,
 ) -> Case:
     """The case of a choice. It is the `number`th of its kernel that has this run's id.
 
     `run_notes` hold for every case of the pytest run.
     """
+
+    def case_of(measurement: Measurement | None) -> Case:
+        own_tuning = tuning if measurement is choice.shown.best else None
+        case = _case(choice, measurement, number, own_tuning, run_notes)
+        return verify(case, measurement) if verify else case
+
     shown = choice.shown.configs
-    if shown is None:
-        return _case(choice, None, number, None, run_notes)
-    if shown.method != "all":
-        return _case(choice, shown.best, number, tuning, run_notes)
-    return configs.ranked(
-        [
-            _case(choice, each, number, tuning if each is shown.best else None, run_notes)
-            for each in shown.tried
-        ]
-    )
+    if shown is None or shown.method != "all":
+        return case_of(choice.shown.best)
+    return configs.ranked([case_of(each) for each in shown.tried])
 
 
 def _case(

@@ -61,14 +61,17 @@ class NpuDevice(str):
         return NpuDevice, ()
 
     def __enter__(self) -> NpuDevice:
+        defaults.append(True)
         return self
 
     def __exit__(self, *exception: object) -> None:
-        pass
+        defaults.pop()
 
 
 NPU = NpuDevice()
 _NPU_NAMES = {"npu"}
+#: Whether the NPU is torch's default device: at first, and in each `with` of a device since.
+defaults = [False]
 
 
 def factories(torch: Any) -> list[str]:

@@ -11,15 +11,16 @@ import faulthandler
 import mmap
 import os
 import traceback
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from pytest_triton_sim.interpreter import run
-from pytest_triton_sim.interpreter.memory import Buffer, Memory
+from pytest_triton_sim.interpreter.memory import Buffer, Memory, WatchedBuffer
 from pytest_triton_sim.launch.describe import Call, is_integral, is_steering, pointee, raw_bytes
 from pytest_triton_sim.launch.effects import effects
+from pytest_triton_sim.model import Order
 from pytest_triton_sim.standin import deferred, operators, raw_access, storages, taint
 from pytest_triton_sim.standin.limits import LIMITS
 
@@ -69,20 +70,37 @@ def _reached_indirectly(call: Call) -> Iterator[Any]:
         yield from raw_access.addressed()
 
 
-def interpret(call: Call, budget: int) -> tuple[dict[str, Buffer], int]:
-    """Interprets a launch on its tensors. Returns the buffer of each, and the operations spent."""
-    distinct = {t.untyped_storage()._cdata: t.untyped_storage() for t in call.tensors.values()}
-    buffers = [Buffer(np.asarray(raw_bytes(storage))) for storage in distinct.values()]
+def interpret(
+    call: Call, budget: int, order: Order = "forward", others: Sequence[Any] = ()
+) -> tuple[list[Buffer], int]:
+    """Interprets a launch on its tensors. It may reach `others` through their addresses.
+
+    Returns the buffer of each of those tensors and others, and the operations spent.
+    """
+    writes = effects(call.jit).writes
+    tensors = [*call.tensors.values(), *others]
+    written = {_key(x) for name, x in call.tensors.items() if name in writes} | {*map(_key, others)}
+    buffers: dict[int, Buffer] = {}
+    for tensor in tensors:
+        kind = WatchedBuffer if _key(tensor) in written else Buffer
+        buffers.setdefault(_key(tensor), kind(np.asarray(raw_bytes(tensor.untyped_storage()))))
     pointers = {
         name: run.Pointer(
-            list(distinct).index(tensor.untyped_storage()._cdata),
+            list(buffers).index(_key(tensor)),
             tensor.storage_offset() * tensor.element_size(),
             pointee(call.arguments[name]),
         )
         for name, tensor in call.tensors.items()
     }
-    spent = run.interpret(call.jit, call.grid, call.arguments | pointers, Memory(buffers), budget)
-    return {name: buffers[pointer.buffer] for name, pointer in pointers.items()}, spent
+    memory = Memory(list(buffers.values()))
+    spent = run.interpret(
+        call.jit, call.grid, call.arguments | pointers, memory, budget, None, order
+    )
+    return [buffers[_key(tensor)] for tensor in tensors], spent
+
+
+def _key(tensor: Any) -> int:
+    return int(tensor.untyped_storage()._cdata)
 
 
 def _has_values(call: Call) -> bool:

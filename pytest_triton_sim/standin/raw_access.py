@@ -63,6 +63,16 @@ def install() -> None:
     taint.listeners.append(_note_tainted)
 
 
+def note_addresses() -> None:
+    """In place of `install`, where nothing is deferred: only notes whose addresses are taken."""
+    for owner in (torch.Tensor, torch.UntypedStorage):
+        _watch(
+            owner,
+            "data_ptr",
+            lambda tensors: _addressed.update(x.untyped_storage() for x in tensors),
+        )
+
+
 def addressed() -> list[Any]:
     """The tensors that a kernel may reach through a table of addresses."""
     return list(map(_whole, _addressed))

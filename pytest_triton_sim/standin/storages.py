@@ -35,8 +35,10 @@ class StorageState:
     is_on_device: bool = False
     #: If `torch.empty` made it: the number of that step, and what has written it since.
     empty: tuple[int, EmptyStorage] | None = None
-    #: While verifying: the places of the kernels whose results it was computed from.
-    origins: frozenset[str] = frozenset()
+    #: While verifying: the kernels' outputs that it was computed from, and the roundings to narrow
+    #: floats that it has been through. See `recording/child/results.py`.
+    origins: frozenset[Any] = frozenset()
+    roundings: int = 0
 
 
 def state_of(tensor: Any) -> StorageState:

@@ -17,7 +17,8 @@ from pytest_triton_sim.standin.storages import state_of
 
 def install() -> None:
     for name in device.factories(torch):
-        setattr(torch, name, _placing(getattr(torch, name), lambda made: [made]))
+        wrap = {"set_default_device": _setting_default}.get(name, _making)
+        setattr(torch, name, wrap(getattr(torch, name)))
     real_to = torch.Tensor.to
 
     def to(tensor: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -29,13 +30,10 @@ def install() -> None:
             return _moved(tensor, moved, to_device=False)
         return moved
 
-    def contents(module: Any) -> list[Any]:
-        return [*module.parameters(), *module.buffers()]
-
     torch.Tensor.to = to
     torch.Tensor.npu = lambda tensor, *args, **kwargs: _moved(tensor, tensor, to_device=True)
     torch.Tensor.cpu = lambda tensor, *args, **kwargs: _moved(tensor, tensor, to_device=False)
-    torch.nn.Module.to = _placing(torch.nn.Module.to, contents)
+    torch.nn.Module.to = _moving_module(torch.nn.Module.to)
     torch.nn.Module.npu = lambda module, device=None: module.to("npu")
 
 
@@ -44,15 +42,44 @@ def note_operator(traits: operators.Traits, given: list[Any], made: list[Any]) -
         _place(made, True)
 
 
-def _placing(function: Callable[..., Any], tensors: Callable[[Any], list[Any]]) -> Any:
+def _making(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Wraps a factory, so that it puts its result where it is asked to, or on the default."""
+    # These give their argument's own memory back, unless they have to move it.
+    may_share = function.__name__ in ("as_tensor", "asarray")
+    follows_input = function.__name__.endswith("_like") or function.__name__ == "frombuffer"
+
     @functools.wraps(function)
-    def placed(*args: Any, **kwargs: Any) -> Any:
-        result = function(*args, **kwargs)
-        if any(map(device.names_npu, (*args, *kwargs.values()))):
-            _place(tensors(result), True)
+    def made(*args: Any, **kwargs: Any) -> Any:
+        result, asked = function(*args, **kwargs), kwargs.get("device")
+        to_device = type(asked) is int or any(map(device.names_npu, (*args, asked)))
+        to_device |= asked is None and device.defaults[-1] and not follows_input
+        if may_share and (to_device or (asked is not None and not device.caller_is_torch())):
+            return _moved(result, result, to_device)
+        if to_device:
+            _place([result], True)
         return result
 
-    return placed
+    return made
+
+
+def _setting_default(function: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(function)
+    def set_default(*args: Any, **kwargs: Any) -> None:
+        function(*args, **kwargs)
+        device.defaults[0] = any(map(device.names_npu, (*args, *kwargs.values())))
+
+    return set_default
+
+
+def _moving_module(function: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(function)
+    def moved(*args: Any, **kwargs: Any) -> Any:
+        module = function(*args, **kwargs)
+        if any(map(device.names_npu, (*args, *kwargs.values()))):
+            _place([*module.parameters(), *module.buffers()], True)
+        return module
+
+    return moved
 
 
 def _moved(tensor: Any, moved: Any, to_device: bool) -> Any:

@@ -62,7 +62,7 @@ def test_rounding_a_tie_is_doubted(interpreter):
     body = "i = tl.arange(0, 2)\ntl.store(X + i, libdevice.round(tl.load(X + i)))"
     clear, tied = (interpreter(body, X=np.float32(x)) for x in ([1.4, -1.6], [2.5, -0.5]))
     assert (clear["X"].tolist(), clear.doubts) == ([1, -2], set())
-    assert (tied["X"].tolist(), tied.doubts) == ([3, -1], {"rounding a tie"})
+    assert (tied["X"].tolist(), tied.doubts) == ([3, -1], {"tie"})
 
 
 def test_a_function_of_libdevice_without_a_model_is_named(interpreter):

@@ -58,19 +58,12 @@ def test_a_bitcast_sees_the_bits_that_memory_would_hold(interpreter, torch):
 @pytest.mark.parametrize(("x", "is_doubted"), [(127.9, False), (128, True), (np.nan, True)])
 def test_a_cast_out_of_range_is_doubted(interpreter, x, is_doubted):
     done = interpreter("tl.store(X, tl.load(X).to(tl.int8))", X=np.float32([x]))
-    assert done.doubts == ({"a cast of a float that int8 cannot hold"} if is_doubted else set())
+    assert done.doubts == ({"cast"} if is_doubted else set())
 
 
-@pytest.mark.parametrize(
-    ("expression", "words"),
-    [
-        ("x.to(tl.float8e5).to(tl.float32)", "fp8"),
-        ("x.to(tl.float16, fp_downcast_rounding='rtz')", "rounding towards zero"),
-    ],
-)
-def test_what_numpy_cannot_compute_is_refused(interpreter, expression, words):
-    with pytest.raises(Uninterpretable, match=words):
-        interpreter.evaluate(expression, X, x=X)
+def test_what_numpy_cannot_compute_is_refused(interpreter):
+    with pytest.raises(Uninterpretable, match="rounding towards zero"):
+        interpreter.evaluate("x.to(tl.float16, fp_downcast_rounding='rtz')", X, x=X)
 
 
 def test_the_meter_counts_large_tiles_more_and_may_be_overruled():

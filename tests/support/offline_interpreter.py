@@ -9,8 +9,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pytest_triton_sim.interpreter import run, values
+from pytest_triton_sim.interpreter import run
 from pytest_triton_sim.interpreter.memory import Buffer, Memory
+from pytest_triton_sim.interpreter.observations import seen
 from pytest_triton_sim.launch import compat
 
 HEADER = """\
@@ -84,4 +85,4 @@ def _interpret(path, grid, budget, programs, arguments):
     }
     memory = Memory(list(buffers.values()))
     spent = run.interpret(module.kernel, grid, arguments | pointers, memory, budget, programs)
-    return Outcome(arrays, buffers, spent, values.meter.doubts)
+    return Outcome(arrays, buffers, spent, set(seen.doubts))

@@ -112,6 +112,7 @@ def _watch_torch(setup: DriverSetup) -> None:
     transfers.install()
     if setup.verifies:
         results.install()
+        raw_access.note_addresses()
         watch.listeners.append(results.note_operator)
     else:
         raw_access.install()

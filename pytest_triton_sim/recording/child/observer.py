@@ -8,7 +8,7 @@ import os
 import sys
 import traceback
 import unittest
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -139,7 +139,10 @@ class Observer(abc.ABC):
         if isinstance(error, pytest.FixtureLookupError):
             return Ending("failed", f"fixture {error.argname!r} not found")
         # torch's allocator raises a plain RuntimeError, so only its text tells.
-        is_out_of_memory = isinstance(error, MemoryError) or "can't allocate memory" in str(error)
+        is_out_of_memory = any(
+            isinstance(each, MemoryError) or "can't allocate memory" in str(each)
+            for each in with_causes(error)
+        )
         if is_out_of_memory and not self.job.setup.device:
             reason = (
                 f"it needs more than the {self.job.setup.memory_bytes / 1024**3:g} GiB of memory "
@@ -169,6 +172,15 @@ class Observer(abc.ABC):
             if path.is_absolute() and self.job.setup.owns(str(path.resolve())):
                 return f" at {relative(path.resolve(), root)}:{frame.lineno}"
         return ""
+
+
+def with_causes(error: BaseException | None) -> Iterator[BaseException]:
+    """An error, and those that it wraps. torch's comparisons wrap any that they meet."""
+    seen: list[BaseException] = []
+    while error is not None and error not in seen:
+        seen.append(error)
+        yield error
+        error = error.__cause__
 
 
 def _missing(error: BaseException) -> tuple[str, ...]:

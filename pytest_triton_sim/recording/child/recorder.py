@@ -143,7 +143,8 @@ class Recorder(Observer):
         if ending.outcome == "passed":
             return Checks(tuple(sorted(self._asserted)))
         is_assertion = isinstance(self.error, AssertionError | pytest.fail.Exception)
-        return Checks(is_mismatch=is_assertion and ending.outcome == "failed")
+        is_mismatch = is_assertion and ending.outcome == "failed"
+        return Checks(wrong=tuple(sorted(self.trace.launches)) if is_mismatch else ())
 
     def _record(self, call: Call, alternatives: Alternatives) -> int | None:
         """Stores a launch if it is new and the policy wants it.

@@ -11,13 +11,14 @@ import math
 import traceback
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch.utils._python_dispatch import _disable_current_modes
 
 from pytest_triton_sim.interpreter.accesses import GARBAGE
+from pytest_triton_sim.interpreter.observations import Covered
 from pytest_triton_sim.recording.child import assertions
 from pytest_triton_sim.recording.child.assertions import Assertion
 from pytest_triton_sim.standin import callers, operators, taint
@@ -32,47 +33,101 @@ _NOT_THE_DRIVER = (callers.PLUGIN, "_pytest", "pluggy", "torch", "unittest")
 _OUTLIER = 4
 
 
+#: Right results differ by a unit in their last place, and long sums of float32 by this much.
+_LEAST_ROUNDING = 5e-6
+#: These make a narrow float from one of the same type without rounding it.
+_COPYING_OPERATORS = (
+    "clone",
+    "_to_copy",
+    "copy_",
+    "cat",
+    "stack",
+    "index",
+    "index_select",
+    "gather",
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Interpreted:
+    """A launch that was interpreted."""
+
+    place: str
+    coverage: frozenset[Covered]
+
+
+class Output(NamedTuple):
+    """One storage that a launch wrote."""
+
+    launch: Interpreted
+    storage: int
+
+
+Outputs = frozenset[Output]
+
+
+class Difference(NamedTuple):
+    """How far apart two compared tensors were."""
+
+    #: See `_error`.
+    error: float
+    #: As much as rounding on the way to only one of them could explain.
+    rounding: float
+
+
 @dataclass
 class Reads:
-    """What host code has read in one step. Kernels are known by their places."""
+    """What host code has read in one step."""
 
     #: The files of the kernels, whose assertions are an operator's and not a test's.
     own_files: Collection[str] = ()
-    #: The kernels whose results each assertion has read.
-    kernels: dict[Assertion, frozenset[str]] = field(default_factory=dict)
+    #: The outputs that each assertion has read, over all the times that it ran.
+    outputs: dict[Assertion, Outputs] = field(default_factory=dict)
+    #: The outputs that each comparison of two tensors for an assertion has read, in order.
+    compared: list[tuple[Assertion, Outputs]] = field(default_factory=list)
+    #: The assertions that compared in their own statement, and not in an earlier one.
+    direct: set[Assertion] = field(default_factory=set)
     #: For an assertion that compared two tensors: the kernels that both were computed from.
     both_sides: dict[Assertion, frozenset[str]] = field(default_factory=dict)
     #: The kernels that only one of the two was computed from.
     one_side: dict[Assertion, frozenset[str]] = field(default_factory=dict)
-    #: How far apart the two were; see `_error`.
-    errors: dict[Assertion, float] = field(default_factory=dict)
-    #: The epsilon of the coarsest float type in any launch.
-    epsilon: float = 0
+    #: The comparison of each assertion that rounding explains least.
+    differences: dict[Assertion, Difference] = field(default_factory=dict)
     #: Whether it has read values that nobody computed, so that no assertion can be judged.
     has_read_tainted: bool = False
 
     def failed_by(self, error: BaseException) -> Assertion | None:
         """The outermost assertion on results that an error came through."""
         for frame, line in traceback.walk_tb(error.__traceback__):
-            for assertion in self.kernels:
+            for assertion in self.outputs:
                 if assertion.code is frame.f_code and line in assertion.lines:
                     return assertion
         return None
 
-    @property
-    def checked(self) -> tuple[str, ...]:
-        """The kernels that an assertion has held to something other than their own results."""
+    def checked(self) -> set[Output]:
+        """The outputs that an assertion has held to something other than their own kernel."""
         none = frozenset[str]()
-        found: set[str] = set()
-        for assertion, places in self.kernels.items():
+        found: set[Output] = set()
+        for assertion, outputs in self.outputs.items():
             if not assertion.is_weak:
                 on_one_side = self.one_side.get(assertion, none)
                 only_with_itself = self.both_sides.get(assertion, none) - on_one_side
-                found |= places - only_with_itself
-        return tuple(sorted(found))
+                found |= {each for each in outputs if each.launch.place not in only_with_itself}
+        return found
+
+    def suspects(self, failed: Assertion) -> tuple[str, ...]:
+        """The kernels behind a failed assertion, but for those whose part had passed before."""
+        own = [outputs for assertion, outputs in self.compared if assertion == failed]
+        # A statement that only compares has passed each time but the last. One that collects
+        # differences for a later assertion has not, so then they all count.
+        read = own[-1] if own and failed in self.direct else self.outputs[failed]
+        earlier = (x for each, x in self.compared if each in self.direct and not read <= x)
+        return tuple(sorted(_places(read.difference(*earlier) or read)))
 
 
 _reads = [Reads()]
+#: For the epsilon of each narrow float type: a bit for each time that values were rounded to it.
+_roundings: dict[float, int] = {}
 
 
 def begin(own_files: Collection[str]) -> Reads:
@@ -87,24 +142,39 @@ def install() -> None:
         setattr(home, name, _noting_comparison(getattr(home, name)))
 
 
-def note_launch(place: str, read: list[Any], written: list[Any]) -> None:
-    floats = [torch.finfo(each.dtype).eps for each in (*read, *written) if each.is_floating_point()]
-    _reads[0].epsilon = max([_reads[0].epsilon, *floats])
-    _spread(_origins(read) | {place}, written)
+def note_launch(launch: Interpreted, read: list[Any], written: list[Any], epsilon: float) -> None:
+    """Notes a launch that has rounded values to a type of this `epsilon`, if that is not zero."""
+    _spread(read, written, _new_rounding(epsilon))
+    for state in map(state_of, written):
+        state.origins |= {Output(launch, state.identity)}
 
 
 def note_operator(traits: operators.Traits, given: list[Any], made: list[Any]) -> None:
     name, read = traits.name, given if traits.reads_values else []
-    origins = _origins(read)
-    _spread(origins, made)
+    _spread(read, made, _new_rounding(_rounds_to(name, read, made)))
     if name in operators.UNINITIALIZED:  # Zeros would pass for the output that a kernel left out.
         with _disable_current_modes():
             for tensor in made:
                 tensor.fill_(GARBAGE)
     if name in _READING_OPERATORS:
         _note_read(read)
-    if origins and name in _COMPARING_OPERATORS and len(read) == 2:
+    if name in _COMPARING_OPERATORS and len(read) == 2 and _origins(read):
         _note_comparison(*read)
+
+
+def _rounds_to(name: str, read: list[Any], made: list[Any]) -> float:
+    """The epsilon of the narrow float type that an operator rounds to, or zero."""
+    types = {each.dtype for each in made if each.is_floating_point() and each.element_size() < 4}
+    is_copy = name in _COPYING_OPERATORS and all(each.dtype in types for each in read[-1:])
+    return max((torch.finfo(each).eps for each in types), default=0) if read and not is_copy else 0
+
+
+def _new_rounding(epsilon: float) -> int:
+    if not epsilon:
+        return 0
+    bit = 1 << max((each.bit_length() for each in _roundings.values()), default=0)
+    _roundings[epsilon] = _roundings.get(epsilon, 0) | bit
+    return bit
 
 
 def _noting_comparison(compare: Callable[..., Any]) -> Callable[..., Any]:
@@ -112,7 +182,10 @@ def _noting_comparison(compare: Callable[..., Any]) -> Callable[..., Any]:
     def noted(*args: Any, **kwargs: Any) -> Any:
         if [x.dtype.kind for x in args[:2] if isinstance(x, np.ndarray)] == ["f", "f"]:
             with _disable_current_modes():
-                _note_comparison(*(torch.from_numpy(each.copy()) for each in args[:2]))
+                one, other = (torch.from_numpy(each.copy()) for each in args[:2])
+                # An array does not know its past, so any rounding may lie in it.
+                state_of(one).roundings = sum(_roundings.values())
+                _note_comparison(one, other)
         return compare(*args, **kwargs)
 
     return noted
@@ -122,23 +195,38 @@ def _note_comparison(one: Any, other: Any) -> None:
     is_pair = one is not other and one.shape == other.shape and one.numel()
     if not is_pair or not (fed := _assertions_fed()):
         return
-    reads, left, right = _reads[0], _origins([one]), _origins([other])
-    error = _error(one, other) if one.is_floating_point() else 0
+    reads, left, right = _reads[0], _places(_origins([one])), _places(_origins([other]))
+    apart = state_of(one).roundings ^ state_of(other).roundings
+    rounding = max([_LEAST_ROUNDING, *(size for size, bits in _roundings.items() if bits & apart)])
+    difference = Difference(_error(one, other) if one.is_floating_point() else 0, rounding)
+    running = [(frame.f_code, frame.f_lineno) for frame in callers.stack()]
     for each in fed:
-        reads.errors[each] = max(error, reads.errors.get(each, 0))
+        known = reads.differences.get(each, difference)
+        reads.differences[each] = max(difference, known, key=lambda x: x.error / x.rounding)
         reads.both_sides[each] = (left & right).union(reads.both_sides.get(each, ()))
         reads.one_side[each] = (left ^ right).union(reads.one_side.get(each, ()))
+        if outputs := _origins([one, other]):
+            reads.compared.append((each, outputs))
+        if any(code is each.code and line in each.lines for code, line in running):
+            reads.direct.add(each)
 
 
-def _origins(tensors: Iterable[Any]) -> frozenset[str]:
-    """The places of the kernels whose results these tensors were computed from."""
+def _origins(tensors: Iterable[Any]) -> Outputs:
+    """The kernels' outputs that these tensors were computed from."""
     return frozenset().union(*(state_of(each).origins for each in tensors))
 
 
-def _spread(origins: frozenset[str], tensors: list[Any]) -> None:
-    if origins:
-        for tensor in tensors:
-            state_of(tensor).origins |= origins
+def _places(outputs: Iterable[Output]) -> frozenset[str]:
+    return frozenset(each.launch.place for each in outputs)
+
+
+def _spread(read: list[Any], made: list[Any], roundings: int) -> None:
+    origins = _origins(read)
+    for tensor in read:
+        roundings |= state_of(tensor).roundings
+    for state in map(state_of, made if origins or roundings else ()):
+        state.origins |= origins
+        state.roundings |= roundings
 
 
 def _noting_reads(method: Callable[..., Any]) -> Callable[..., Any]:
@@ -155,7 +243,7 @@ def _note_read(tensors: list[Any]) -> None:
     reads.has_read_tainted |= any(map(taint.is_tainted, tensors))
     if origins := _origins(tensors):
         for each in _assertions_fed():
-            reads.kernels[each] = origins | reads.kernels.get(each, origins)
+            reads.outputs[each] = origins | reads.outputs.get(each, origins)
 
 
 def _assertions_fed() -> list[Assertion]:

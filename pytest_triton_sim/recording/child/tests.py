@@ -22,7 +22,7 @@ from pytest_triton_sim.recording.child import markers
 from pytest_triton_sim.recording.child.markers import Items, id_of_test, id_of_variant
 from pytest_triton_sim.recording.child.observer import Observer
 from pytest_triton_sim.recording.job import is_chosen
-from pytest_triton_sim.recording.policy import carry_out, identity
+from pytest_triton_sim.recording.policy import carry_out, identity, verifying
 from pytest_triton_sim.recording.policy import tests as policy
 from pytest_triton_sim.recording.policy.variants import Variant
 from pytest_triton_sim.recording.steps import Ending, ListedTest, Step, StepRun, Want
@@ -71,7 +71,9 @@ class PytestRunner:
                 runs.append(self._run_step(step, items[step.test or ""]))
                 return runs[-1]
 
-            if job.step is None:
+            if want.steps:
+                carry_out(verifying.steps_for(want, listed, job.experiment), perform)
+            elif job.step is None:
                 carry_out(policy.steps_for(want, listed, job.goals, not job.setup.device), perform)
             else:
                 carry_out(policy.repeated_step(listed, job.step), perform)

@@ -121,7 +121,7 @@ class AutotunerHook:
             if self._times_configs:
                 return type(autotuner).run(autotuner, *args, **kwargs)
             configs = self._configs(self._tuned)
-            pins = self._job.target.configs if self._job.target else self._job.pins
+            pins = self._job.target.configs if self._job.target else self._job.experiment.pins
             pin = pins.get(place_of(unwrap_jit(autotuner)))
             config = next((c for c in configs if _settings(c, autotuner) == pin), configs[0])
             if config.pre_hook is not None:

@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import dis
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from types import TracebackType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pytest
 
+from pytest_triton_sim.interpreter.memory import WatchedBuffer
+from pytest_triton_sim.interpreter.observations import Covered, seen
 from pytest_triton_sim.interpreter.run import Uninterpretable
-from pytest_triton_sim.interpreter.values import TooCostly, meter
+from pytest_triton_sim.interpreter.values import TooCostly
 from pytest_triton_sim.launch.describe import Call
 from pytest_triton_sim.launch.effects import effects
 from pytest_triton_sim.model import Config, Note
@@ -21,6 +23,7 @@ from pytest_triton_sim.recording.child.observer import (
     CutShort,
     Execute,
     Observer,
+    with_causes,
 )
 from pytest_triton_sim.recording.child.tracing import add_launch, place_of
 from pytest_triton_sim.recording.job import Job
@@ -28,21 +31,21 @@ from pytest_triton_sim.recording.steps import Checks, Ending, Step, StepRun, fil
 from pytest_triton_sim.standin import taint
 from pytest_triton_sim.standin.limits import LIMITS
 
-#: Right results differ by a unit in their last place, and long sums of float32 by this much.
-_LEAST_ROUNDING = 5e-6
+if TYPE_CHECKING:
+    from pytest_triton_sim.recording.child.results import Interpreted
 
 
 @dataclass
 class _Launches:
     """What interpreting a step's launches has shown so far."""
 
-    #: What is left of the interpreter's budget.
-    operations_left: int = LIMITS.verifying_operations
+    interpreted: list[Interpreted] = field(default_factory=list)
     #: Why a launch was not interpreted.
     obstacle: Note | None = None
-    #: The operations for which the interpreter may differ from a device.
-    inexact_operations: set[str] = field(default_factory=set)
     #: These become the fields of the same names in the step's `Checks`.
+    operations: int = 0
+    may_depend_on_order: bool = False
+    doubts: dict[str, Note] = field(default_factory=dict)
     strays: dict[str, str] = field(default_factory=dict)
     configs: dict[str, Config | None] = field(default_factory=dict)
 
@@ -60,79 +63,113 @@ class Verifier(Observer):
 
         self._seen = _Launches()
         self._reads = results.begin(set(map(file_of, self.job.goals)) - set(self.job.files))
+        seen.takes_other_way = self.job.experiment.takes_other_way
         taint.step.reset()
         with watch.budget(LIMITS.verifying_work):
             return super().run(step, body)
 
     def launch(self, call: Call, execute: Execute, alternatives: Alternatives) -> Any:
-        from pytest_triton_sim.recording.child import results
         from pytest_triton_sim.standin import execution
 
         if 0 in call.grid:
             return None
-        place, tensors = place_of(call.jit), call.tensors
         add_launch(self.trace, call)
-        self._seen.configs[place] = call.config
+        self._seen.configs[place_of(call.jit)] = call.config
         run = self.journal.running
         try:
-            buffers, spent = execution.interpret(call, self._seen.operations_left)
+            self._interpret(call)
         except (TooCostly, Uninterpretable) as error:
             kind = "too-costly" if isinstance(error, TooCostly) else "uninterpretable"
             self._seen.obstacle = Note(kind, {"kernel": call.jit.fn.__name__, "what": str(error)})
-            if run is None or run.step.kind == "import":  # The tests may not need its results.
-                execution.taint_outputs(call)
-                return None
-            raise CutShort(f"{call.jit.fn.__name__} was not interpreted") from error
-        self._seen.operations_left -= spent
-        self._seen.inexact_operations |= meter.doubts
-        if strays := [name for name in tensors if "store" in buffers[name].strays]:
-            self._seen.strays[place] = strays[0]
-        # What it should have written counts too: a kernel that stores nothing is wrong.
-        outputs = effects(call.jit).writes | {name for name in tensors if buffers[name].is_written}
-        read = [tensor for name, tensor in tensors.items() if buffers[name].is_read]
-        results.note_launch(place, read, [tensors[name] for name in tensors if name in outputs])
-        if any(map(taint.is_tainted, read)):
-            execution.taint_outputs(call)
+            if run is not None and run.step.kind != "import":
+                raise CutShort(f"{call.jit.fn.__name__} was not interpreted") from error
+            execution.taint_outputs(call)  # The tests may not need its results.
         return None
 
+    def _interpret(self, call: Call) -> None:
+        from pytest_triton_sim.recording.child import results
+        from pytest_triton_sim.standin import execution, raw_access
+
+        so_far, place, does = self._seen, place_of(call.jit), effects(call.jit)
+        others = raw_access.addressed() if does.makes_pointers else []
+        budget = LIMITS.verifying_operations - so_far.operations
+        buffers, spent = execution.interpret(call, budget, self.job.experiment.order, others)
+        so_far.operations += spent
+        so_far.may_depend_on_order |= any(
+            isinstance(each, WatchedBuffer) and each.is_shared for each in buffers
+        )
+        for kind, (file, line) in seen.doubts.items():
+            so_far.doubts.setdefault(kind, Note(f"doubt-{kind}", {}, file, line))
+        for name, buffer in zip(call.tensors, buffers, strict=False):
+            if "store" in buffer.strays:
+                so_far.strays.setdefault(place, name)
+
+        pairs = list(zip([*call.tensors.values(), *others], buffers, strict=True))
+        read = [tensor for tensor, buffer in pairs if buffer.is_read]
+        written = [tensor for tensor, buffer in pairs if buffer.is_written]
+        # What it should have written counts too: a kernel that stores nothing is wrong.
+        written += [tensor for name, tensor in call.tensors.items() if name in does.writes]
+        so_far.interpreted.append(results.Interpreted(place, frozenset(seen.coverage)))
+        results.note_launch(so_far.interpreted[-1], read, written, seen.epsilon)
+        if any(map(taint.is_tainted, read)):
+            execution.taint_outputs(call)
+
     def _checks(self, step: Step, ending: Ending) -> Checks:
-        reads, obstacle = self._reads, self._seen.obstacle
-        checked = reads.checked
-        if reads.has_read_tainted:
+        so_far = self._seen
+        blank = Checks(
+            doubts=tuple(so_far.doubts.values()),
+            may_depend_on_order=so_far.may_depend_on_order,
+            operations=so_far.operations,
+            strays=so_far.strays,
+            configs=so_far.configs,
+        )
+        if self._reads.has_read_tainted:
             names = ", ".join(taint.step.native_operators)
-            return Checks(
-                unjudged=Note("native-reference" if names else "not-computed", {"names": names})
-            )
-        if obstacle:
+            why = Note("native-reference" if names else "not-computed", {"names": names})
+            return replace(blank, unjudged=why)
+        if obstacle := so_far.obstacle:
             # A script's first check is its cheapest variant, and a benchmark follows.
             is_past_checks = step.kind == "script" and obstacle.kind == "too-costly"
-            passed = checked if is_past_checks else ()
-            return Checks(passed, unjudged=obstacle, strays=self._seen.strays)
+            return replace(self._passed(blank) if is_past_checks else blank, unjudged=obstacle)
         if ending.outcome == "passed":
-            return Checks(checked, strays=self._seen.strays, configs=self._seen.configs)
-        if isinstance(self.error, TimeoutError) or ending.out_of_memory:
-            return Checks(unjudged=Note("too-costly", {"kernel": "the driver's own code"}))
+            return self._passed(blank)
+        if ending.out_of_memory or any(type(x) is TimeoutError for x in with_causes(self.error)):
+            return replace(blank, unjudged=Note("too-costly", {"kernel": "the driver's own code"}))
         if ending.outcome != "failed" or not (assertion := self._failed_by(self.error)):
-            return Checks()
-        error = reads.errors.get(assertion, 0)
-        if 0 < error <= max(reads.epsilon, _LEAST_ROUNDING):
-            return Checks(
-                unjudged=Note("only-rounding", {"error": error, "failure": ending.reason})
-            )
-        if self._seen.inexact_operations:
-            figures = {"what": min(self._seen.inexact_operations), "failure": ending.reason}
-            return Checks(unjudged=Note("doubtful-operation", {**figures}))
-        return Checks(is_mismatch=True)
+            return blank
+        error, rounding = self._reads.differences.get(assertion, (0, 0))
+        if 0 < error <= rounding:
+            why = Note("only-rounding", {"error": error, "failure": ending.reason})
+            return replace(blank, unjudged=why)
+        return replace(blank, wrong=self._reads.suspects(assertion))
+
+    def _passed(self, blank: Checks) -> Checks:
+        launches = {output.launch for output in self._reads.checked()}
+        coverage: dict[str, set[Covered]] = {}
+        for launch in launches:
+            coverage.setdefault(launch.place, set()).update(launch.coverage)
+        unread = {each.place for each in self._seen.interpreted if each not in launches}
+        if self._seen.obstacle:
+            unread.update(coverage)
+        return replace(
+            blank,
+            checked=tuple(sorted(coverage)),
+            coverage={place: tuple(sorted(coverage[place])) for place in sorted(coverage)},
+            partly_checked=tuple(sorted(unread & coverage.keys())),
+        )
 
     def _failed_by(self, error: BaseException | None) -> Assertion | None:
         """The assertion on results behind an error. One that torch raised on the way has none."""
         if error is None or error.__traceback__ is None:
             return None
         is_meant = isinstance(error, AssertionError | SystemExit | pytest.fail.Exception)
-        may_be_meant = isinstance(error, ValueError | RuntimeError)
-        if not is_meant and not (may_be_meant and _is_at_raise(error.__traceback__)):
-            return None
-        return self._reads.failed_by(error) or self._failed_by(error.__context__)
+        is_raised = isinstance(error, ValueError | RuntimeError) and _is_at_raise(
+            error.__traceback__
+        )
+        # A result that is no index of what it should index fails its assertion in this way.
+        if is_meant or isinstance(error, IndexError) or (is_raised and error.__cause__ is None):
+            return self._reads.failed_by(error) or self._failed_by(error.__context__)
+        return self._failed_by(error.__cause__)
 
 
 def _is_at_raise(entry: TracebackType) -> bool:

@@ -12,6 +12,7 @@ A driver's process asks:
 - `tests.py` which step to run next. For a kernel without a marker, that applies the strategies of
   `variant_search.py`. `queue.py` orders a test's variants, `variants.py` compares them, and
   `variant_steps.py` builds their steps.
+- `verifying.py` which steps to interpret.
 - `generated.py` which inputs a generated operator gets.
 - `launches.py` which launches to store.
 

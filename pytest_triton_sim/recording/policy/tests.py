@@ -53,9 +53,7 @@ def steps_for(
     want: Want, tests: Sequence[CollectedTest], goals: Mapping[str, KernelGoal], may_widen: bool
 ) -> Steps:
     """Yields the steps that a want asks for. Some may have run already, for another want."""
-    if want.step is not None:
-        yield from _steps_to_verify(want.step, want.place, tests)
-    elif want.place is not None:
+    if want.place is not None:
         search = VariantSearch(want.place, want.shapes)
         yield from _steps_for_kernel(search, goals.get(want.place, _NO_GOAL), tests, may_widen)
     elif want.case is not None:
@@ -68,18 +66,21 @@ def steps_for(
 
 
 def repeated_step(tests: Sequence[CollectedTest], step: Step) -> Steps:
-    """Yields a step of another process, built anew, as JSON may have changed its arguments."""
+    if rebuilt := rebuilt_step(tests, step):
+        yield rebuilt
+
+
+def rebuilt_step(tests: Sequence[CollectedTest], step: Step) -> Step | None:
+    """A step of another process, built anew, as JSON may have changed its arguments."""
     for test in tests:
         for variant in test.variants:
             if variant.id != step.test:
                 continue
             if step.marker_index is not None:
                 marker, _ = test.markers[step.marker_index]
-                yield marked_step(variant, step.id, marker, step.marker_index, step.shrunk)
-            elif not step.widened:
-                yield plain_step(variant)
-            elif widened := widened_step(variant, step.widened):
-                yield widened
+                return marked_step(variant, step.id, marker, step.marker_index, step.shrunk)
+            return widened_step(variant, step.widened) if step.widened else plain_step(variant)
+    return None
 
 
 def _steps_for_kernel(
@@ -149,21 +150,6 @@ def _steps_for_baseline(case: RequiredCase, tests: Sequence[CollectedTest]) -> S
         return
     if step := _find_step(case, [variant for test in own for variant in test.variants]):
         yield from run_once(step, runs)
-
-
-def _steps_to_verify(known: Step, place: str | None, tests: Sequence[CollectedTest]) -> Steps:
-    """Yields a test's cheapest variant that is not skipped.
-
-    If that does not launch the kernel at `place`, the step that is `known` to launch it follows.
-    """
-    variants = [v for test in tests if test.function == known.function for v in test.variants]
-    for variant in _cheapest_first(variants)[: LIMITS.max_skips]:
-        run = yield plain_step(variant)
-        if place in run.ending.launches:
-            return
-        if run.outcome != "skipped":
-            break
-    yield from repeated_step(tests, known)
 
 
 def _find_step(case: RequiredCase, variants: Sequence[Variant]) -> Step | None:

@@ -1,0 +1,107 @@
+"""Interprets a kernel's drivers, and runs a step again to see why it failed or whether it holds."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from pytest_triton_sim.diagnosis import wording
+from pytest_triton_sim.diagnosis.notes import word_note
+from pytest_triton_sim.discovery.drivers import Candidate
+from pytest_triton_sim.model import Note, Order
+from pytest_triton_sim.recording.recordings import Recordings
+from pytest_triton_sim.recording.steps import Experiment, Step, StepRun, Want
+
+_OTHER_ORDERS: tuple[Order, ...] = ("reverse", "shuffled")
+
+
+@dataclass(frozen=True)
+class Judged:
+    """What one step says of one kernel."""
+
+    run: StepRun
+    is_right: bool | None
+    #: The mismatch, or why the step cannot tell.
+    reason: str = ""
+
+
+@dataclass(frozen=True)
+class Judge:
+    """Judges the kernel at `place` by the drivers in one file."""
+
+    recordings: Recordings
+    place: str
+    file: Candidate
+
+    def judge_all(self, steps: Sequence[Step], experiment: Experiment) -> list[Judged]:
+        """Judges the affordable steps of one driver, up to the first that is a mismatch."""
+        runs = self.recordings.verify(self.file, Want(steps=tuple(steps)), experiment).runs
+        found = []
+        for run in [each for each in runs if each.step.kind != "import"] or runs[:1]:
+            found.append(self._confirmed(run, experiment))
+            if found[-1].is_right is False:
+                break
+        return found
+
+    def read(self, run: StepRun) -> Judged:
+        """What a run says by itself."""
+        place, ending, checks = self.place, run.ending, run.ending.checks
+        if place in checks.wrong and not run.step.widened:
+            return Judged(run, False, self._word_mismatch(run))
+        if place in checks.strays:
+            why = Note("stray-store", {"tensor": checks.strays[place]})
+        elif place in checks.checked:
+            return Judged(run, True)
+        elif checks.unjudged:
+            why = checks.unjudged
+        elif checks.wrong and place not in checks.wrong:
+            why = Note("fails-for-others", {"failure": ending.reason})
+        elif ending.outcome != "passed":
+            why = Note("driver-stopped", {"how": f"{ending.outcome}: {ending.reason}".rstrip(": ")})
+        else:
+            why = Note("nothing-asserted" if place in ending.launches else "not-launched-again")
+        return Judged(run, None, word_note(why))
+
+    def _confirmed(self, run: StepRun, experiment: Experiment) -> Judged:
+        judged = self.read(run)
+        if judged.is_right is False and run.step.kind == "test":
+            # It may need what an earlier test leaves behind, or have met what a later one does.
+            experiment = replace(experiment, follows_earlier_tests=True)
+            again = self._again(run.step, experiment)
+            if again.run.outcome == "passed" and not again.run.ending.reason:
+                judged = again
+        if judged.is_right is False:
+            return self._with_cause(judged, experiment)
+        if judged.is_right and judged.run.ending.checks.may_depend_on_order:
+            for order in _OTHER_ORDERS:
+                other = self._again(run.step, replace(experiment, order=order))
+                if not other.is_right:
+                    why = Note("other-order", {"order": order, "why": other.reason})
+                    return Judged(judged.run, other.is_right, word_note(why))
+        return judged
+
+    def _with_cause(self, judged: Judged, experiment: Experiment) -> Judged:
+        """Names the doubtful operation behind a mismatch, if computing that otherwise ends it."""
+        doubts = judged.run.ending.checks.doubts
+        other_way = replace(experiment, takes_other_way=True)
+        if not doubts or not self._again(judged.run.step, other_way).is_right:
+            return judged
+        # Devices are known to get a sum of booleans wrong. The others they may get right.
+        faults = [each for each in doubts if each.kind == "doubt-booleans"]
+        cause = replace((faults or doubts)[0], figures={"failure": judged.reason})
+        return Judged(judged.run, False if faults else None, word_note(cause))
+
+    def _again(self, step: Step, experiment: Experiment) -> Judged:
+        want = Want(steps=(step,), is_repeat=True)
+        runs = self.recordings.verify(self.file, want, experiment).runs
+        return self.read(runs[-1] if runs and runs[-1].step.id == step.id else StepRun(step))
+
+    def _word_mismatch(self, run: StepRun) -> str:
+        ids = self.recordings.kernel_ids
+        others = [
+            ids[each] for each in run.ending.checks.wrong if each != self.place and each in ids
+        ]
+        if not others:
+            return run.ending.reason
+        names = wording.some([each.rpartition("::")[2] for each in others])
+        return word_note(Note("several-suspects", {"failure": run.ending.reason, "others": names}))
