@@ -4,8 +4,10 @@ It comes from Triton's own IR, which is run for all programs and all rounds of a
 program in each round is a *row*. A tile's affine addresses stay a start and some strides, so the
 cost does not depend on the size of a tile, and `limits.py` caps the number of rows.
 
-1. `account.py` is the way in.
-2. `walk.py` follows the control flow, `operations.py` computes, and `tiles.py` holds the values.
+1. `accounting.py` takes an account, and `account.py` holds it.
+2. `walk.py` and `loops.py` follow the control flow, `operations.py` computes, and `tiles.py` holds
+   the values.
 3. `kernel.py` says what can be known from the IR without running it.
 4. `boxes.py` turns addresses and masks into strided boxes, and `spans.py` holds sets of bytes.
+5. `overlaps.py` finds the bytes that programs share, and `trial.py` runs one program on values.
 """

@@ -12,6 +12,8 @@ class AccountLimits:
     #: Rows in a loop. Beyond it each program keeps its first and last rounds, where an affine
     #: address has its extremes.
     rows: int = 2**16
+    #: The same for a loop that stores, when the tuner needs to know all that is written.
+    storing_rows: int = 2**20
     #: Numbers in one value, or boxes in one access. Only addresses that are not affine get near
     #: it. Beyond it the walk starts again with fewer rows.
     elements: int = 2**20
@@ -36,6 +38,23 @@ class TooLarge(Exception):
 
 class TooLong(Exception):
     """A walk has run out of steps."""
+
+
+@dataclass
+class Budget:
+    """What some walks may still do."""
+
+    steps: int = LIMITS.steps
+    elements: int = LIMITS.elements_in_all
+    dependent_rounds: int = LIMITS.dependent_rounds
+
+    def spend(self, steps: int = 0, elements: int = 0) -> None:
+        self.steps -= steps
+        self.elements -= elements
+        if self.steps < 0:
+            raise TooLong
+        if self.elements < 0:
+            raise TooLarge(4)
 
 
 def check_size(elements: int) -> None:

@@ -13,6 +13,7 @@ from pytest_triton_sim.accesses.kernel import Kernel, Type
 from pytest_triton_sim.accesses.limits import check_size
 from pytest_triton_sim.accesses.tiles import Array, Mask, Tile, Value
 from pytest_triton_sim.compiler.ir.reader import Op
+from pytest_triton_sim.interpreter.ascend import sort
 
 #: These leave every number as it is.
 _SAME = ("tt.broadcast", "arith.extsi", "arith.trunci", "arith.index_cast")
@@ -203,7 +204,13 @@ def _insert_slice(op: Op, part: Array, tile: Array, *offsets: Array) -> list[Arr
 
 
 def _gather(op: Op, tile: Array, index: Array) -> list[Array]:
-    return [np.take_along_axis(tile, index, op.integers("axis")[0] + 1)]
+    return [np.take_along_axis(tile, index, _axis(op, "axis"))]
+
+
+def _axis(op: Op, attribute: str) -> int:
+    """The axis of an array for an axis of its tile."""
+    axis = op.integers(attribute)[0]
+    return axis if axis < 0 else axis + 1
 
 
 #: Operations across lanes, by name. Each takes the operation and arrays with all their lanes.
@@ -213,6 +220,8 @@ _OF_TILES: dict[str, Callable[..., list[Array]]] = {
     "tt.split": lambda op, tile: [tile[..., 0], tile[..., 1]],
     "tt.cat": lambda op, left, right: [np.concatenate([left, right], 1)],
     "tt.gather": _gather,
+    "tt.flip": lambda op, tile: [np.flip(tile, _axis(op, "dim"))],
+    "tt.sort": lambda op, tile: [sort(tile, _axis(op, "dim"), op.word("descending") == "true")],
     "tensor.extract": lambda op, tile, *index: [tile[(np.arange(len(tile)), *index)]],
     "tensor.extract_slice": _extract_slice,
     "tensor.insert_slice": _insert_slice,

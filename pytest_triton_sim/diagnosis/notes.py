@@ -166,7 +166,6 @@ SENTENCES = {
     "other-lowering": "like the case, it fits UB only as another toolchain lowers it",
     "by-heuristic": "triton.heuristics sets {names}: change it there, as it overrides a config",
     "not-confirmed": "one of the best estimates was left out, as the real tool gave {why}",
-    "values-not-compared": "only its traffic was compared, and not its values: {why}",
     # Why a driver's assertions cannot tell whether a kernel is right.
     "nothing-asserted": "no assertion compares the kernel's values with a reference",
     "not-launched-again": "with its launches interpreted, the driver did not launch the kernel",

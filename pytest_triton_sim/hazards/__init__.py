@@ -4,6 +4,5 @@ A hazard must be shown: it has a program and an element. What is unknown gives n
 
 - `check.py` is the way in.
 - `bounds.py`, `races.py` and `uninitialized.py` each have their rules.
-- `overlaps.py` finds the bytes that programs share.
-- `trial.py` runs a single program on values, to see whether a suspect changes a result.
+- `trials.py` runs a suspect program on values, to see whether a result changes.
 """

@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from pytest_triton_sim.accesses import addresses
-from pytest_triton_sim.accesses.account import Access, Account, take_account
+from pytest_triton_sim.accesses.account import Access, Account
+from pytest_triton_sim.accesses.accounting import take_account
 from pytest_triton_sim.accesses.kernel import Kernel
 from pytest_triton_sim.compiler.ir.reader import Op
 from pytest_triton_sim.hazards import figures

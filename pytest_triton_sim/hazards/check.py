@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from pytest_triton_sim.accesses.account import Account
 from pytest_triton_sim.accesses.spans import Spans
 from pytest_triton_sim.hazards import bounds, races, uninitialized
-from pytest_triton_sim.hazards.trial import Trials
+from pytest_triton_sim.hazards.trials import Trials
 from pytest_triton_sim.model import Checked, Hazard
 
 

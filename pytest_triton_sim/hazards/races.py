@@ -9,12 +9,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pytest_triton_sim.accesses import overlaps
 from pytest_triton_sim.accesses.account import Access, Account
 from pytest_triton_sim.accesses.boxes import Boxes
+from pytest_triton_sim.accesses.overlaps import Overlap, Runs, Touch
+from pytest_triton_sim.accesses.trial import Change
 from pytest_triton_sim.compiler.ir.reader import Op
-from pytest_triton_sim.hazards import figures, overlaps
-from pytest_triton_sim.hazards.overlaps import Overlap, Runs, Touch
-from pytest_triton_sim.hazards.trial import Change, Trials, are_apart
+from pytest_triton_sim.hazards import figures
+from pytest_triton_sim.hazards.trials import Trials, are_apart
 from pytest_triton_sim.interpreter.accesses import GARBAGE
 from pytest_triton_sim.model import Hazard, Spot
 

@@ -7,13 +7,14 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
-from pytest_triton_sim.accesses import boxes
+from pytest_triton_sim.accesses import boxes, overlaps
 from pytest_triton_sim.accesses.account import Access, Account
 from pytest_triton_sim.accesses.boxes import Boxes
+from pytest_triton_sim.accesses.overlaps import Touch
 from pytest_triton_sim.accesses.spans import Spans
-from pytest_triton_sim.hazards import figures, overlaps
-from pytest_triton_sim.hazards.overlaps import Touch
-from pytest_triton_sim.hazards.trial import Change, Trials
+from pytest_triton_sim.accesses.trial import Change
+from pytest_triton_sim.hazards import figures
+from pytest_triton_sim.hazards.trials import Trials
 from pytest_triton_sim.interpreter.accesses import GARBAGE
 from pytest_triton_sim.model import Hazard, Spot, View
 
@@ -67,10 +68,10 @@ def _suspects(
     earlier = [each for each in fills if has_waited or each.order < read.order]
     # A later store in the same loop comes first, but for the first round.
     looped = [each for each in fills if each not in earlier and loops.keys() & each.rows.rounds]
-    at_first = empty.without(account.may_touch(read.storage, earlier))
+    at_first = empty.without(account.bytes_of(read.storage, earlier))
     if not len(at_first):
         return
-    ever = at_first.without(account.may_touch(read.storage, looped))
+    ever = at_first.without(account.bytes_of(read.storage, looped))
     if runs := read.boxes.within(ever):
         yield runs
     if shared := {loop for each in looped for loop in each.rows.rounds if loop in loops}:

@@ -71,9 +71,6 @@ def _update(pointers: Any, mask: Any, change: Callable[..., Any], *operands: Any
     addresses, old = pointers.data.ravel(), np.zeros(pointers.data.size, values.numpy_type(kind))
     given = [np.broadcast_to(each.data, shape).ravel() for each in operands]
     waiting = _active(np.arange(len(addresses)).reshape(shape), mask, shape)
-    memory = _memory[0]
-    for number, _ in memory.buffers_at(memory.own_addresses(addresses[waiting].view(np.int64))):
-        memory.buffers[number].is_accumulated = True
     while len(waiting):
         firsts = np.unique(addresses[waiting], return_index=True)[1]
         lanes, waiting = waiting[firsts], np.delete(waiting, firsts)

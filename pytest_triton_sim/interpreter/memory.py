@@ -41,8 +41,6 @@ class Buffer:
     data: NDArray[np.uint8]
     is_read: bool = False
     is_written: bool = False
-    #: Whether an atomic changed it.
-    is_accumulated: bool = False
     #: Has "load" or "store" if such an access went outside it.
     strays: set[str] = field(default_factory=set)
 

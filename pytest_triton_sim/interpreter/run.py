@@ -43,10 +43,9 @@ def interpret(
     arguments: Mapping[str, Any],
     memory: Memory,
     budget: int,
-    programs: Iterable[tuple[int, ...]] | None = None,
     order: Order = "forward",
 ) -> int:
-    """Runs some `programs`, or all. Returns the operations spent, or raises `TooCostly`.
+    """Runs all the programs. Returns the operations spent, or raises `TooCostly`.
 
     The budget is in operations, not seconds, so that a busy machine gives the same result.
     """
@@ -62,12 +61,11 @@ def interpret(
         }
         builder.set_grid_dim(*grid)
         with np.errstate(all="ignore"):  # Masked lanes may hold anything.
-            for done, program in enumerate(programs or _in_order(grid, order), 1):
-                if not programs:
-                    # A launch ends as soon as its programs so far forecast too much. The first
-                    # may do more than the rest, so the forecast is given room.
-                    room = 8 if done < 8 else 2
-                    meter.budget = min(budget, room * budget * done // math.prod(grid))
+            for done, program in enumerate(_in_order(grid, order), 1):
+                # A launch ends as soon as its programs so far forecast too much. The first may
+                # do more than the rest, so the forecast is given room.
+                room = 8 if done < 8 else 2
+                meter.budget = min(budget, room * budget * done // math.prod(grid))
                 builder.set_grid_idx(*program)
                 seen.start_program()
                 jit(**given)

@@ -6,8 +6,7 @@ Floats of 16 and 8 bits are carried as float32, and rounded whenever one is made
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -37,15 +36,13 @@ class Meter:
 
     budget: int = 0
     spent: int = 0
-    #: Is asked once the budget is spent. The launch goes on for as long as it says so.
-    may_go_on: Callable[[], bool] = field(default=lambda: False)
 
     def start(self, budget: int) -> None:
         self.budget, self.spent = budget, 0
 
     def charge(self, elements: int) -> None:
         self.spent += 1 + elements // _ELEMENTS_PER_OPERATION
-        if self.spent > self.budget and not self.may_go_on():
+        if self.spent > self.budget:
             raise TooCostly
 
 

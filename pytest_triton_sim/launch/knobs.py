@@ -44,8 +44,6 @@ class Knobs:
     shares: tuple[dict[str, int], ...]
     #: The axes of the grid that may have any size, each with the constexpr that must equal it.
     open_axes: dict[int, str | None]
-    #: The sizes that may decide which lanes are combined, which only a run on values can show.
-    cuts: frozenset[str]
 
     @property
     def sizes(self) -> tuple[str, ...]:
@@ -81,7 +79,6 @@ def knobs(launch: Launch, derived: Collection[str] = ()) -> Knobs:
         dividing = {name: values[name] for name in names if name not in trips}
         return _divided_lengths(dividing, launch.grid[axis], launch)
 
-    cuts = [name for name in (*tiles, *spans) if not sizes[name].loop_ends]
     return Knobs(
         tiles=tuple(tiles),
         spans=tuple(spans),
@@ -89,7 +86,6 @@ def knobs(launch: Launch, derived: Collection[str] = ()) -> Knobs:
         within=within,
         shares=tuple(map(shares, range(len(launch.grid)))),
         open_axes=open_axes,
-        cuts=frozenset(cuts if facts.combines_lanes else ()),
     )
 
 

@@ -66,15 +66,19 @@ class Measurer:
         return Measurement(file, outcome, diagnosis, is_doubtful, self._explains)
 
     def with_hazards(
-        self, measurement: Measurement, empties: Sequence[EmptyStorage] = (), is_real: bool = True
+        self,
+        measurement: Measurement,
+        empties: Sequence[EmptyStorage] = (),
+        folder: Path | None = None,
+        is_real: bool = True,
     ) -> Measurement:
         """Adds a launch's hazards. One that a device may never run has none.
 
-        A launch `is_real` unless the plugin made up its sizes.
+        The `folder` is that of its recording. It `is_real` unless its sizes are made up.
         """
         launch, checked = measurement.launch, None
         if self.checker and not measurement.is_rejected:
-            checked = self.checker.check(measurement.file, empties)
+            checked = self.checker.check(measurement.file, empties, folder)
         shown = checked if is_real and not measurement.is_doubtful else None
         locate = functools.partial(self._locate, launch)
         diagnosis = with_hazards(measurement.diagnosis, shown, empties, launch.place_of, locate)

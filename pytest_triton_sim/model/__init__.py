@@ -26,6 +26,7 @@ from pytest_triton_sim.model.basics import (
 )
 from pytest_triton_sim.model.case import (
     Attempt,
+    Autotuning,
     Case,
     Change,
     Driver,
@@ -99,6 +100,7 @@ __all__ = [
     "UNKNOWN_DTYPE",
     "WORST_FIRST",
     "Attempt",
+    "Autotuning",
     "Baseline",
     "BaselineKernel",
     "Bound",

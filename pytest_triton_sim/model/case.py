@@ -23,6 +23,7 @@ from pytest_triton_sim.model.profile import Spread, Work
 
 DriverKind = Literal["test", "script", "generated"]
 #: How much of a launch was compared, to see that another schedule gives the same results.
+#: Only reports of earlier releases have `traffic`.
 SameJob = Literal["unchanged", "whole", "sample", "traffic"]
 #: Whether every address and mask of every program was known, or only some.
 HazardSearch = Literal["whole", "partial"]
@@ -143,6 +144,18 @@ class Schedule:
 
 
 @dataclass(frozen=True)
+class Autotuning:
+    """What `triton.autotune` needs besides the schedules' settings."""
+
+    #: The arguments whose values should each get their own choice.
+    key: tuple[str, ...] = ()
+    #: The tensors that the kernel updates, which each trial of the autotuner would update again.
+    restore_value: tuple[str, ...] = ()
+    #: Whether the launch gets each schedule's grid as it is written.
+    grid_follows: bool = True
+
+
+@dataclass(frozen=True)
 class Tuned(Schedule):
     """The best schedule that the tuner found."""
 
@@ -157,6 +170,9 @@ class Tuned(Schedule):
     others: tuple[Schedule, ...] = ()
     #: What limited the search.
     notes: tuple[str, ...] = ()
+    #: How many other recorded launches of the same call it does the same job for.
+    other_shapes: Count = 0
+    autotuning: Autotuning | None = None
 
 
 @dataclass(frozen=True, slots=True)

@@ -123,16 +123,17 @@ class Measuring:
             self.announce,
             checker=self._checker,
         )
+        runs = KernelRuns(self._recordings, kernel, search, earlier, self.scope.digests)
         options = RowOptions(
             backends.fallback,
             settings.all_configs,
             backends.offline if settings.tune else None,
+            runs.recorded() if settings.tune else (),
             self._notes_on_chip(),
             shows_each_kind=settings.shapes == "all" or not measurer.estimates,
             explains_all=any(kind not in FAIL_ON for kind in settings.fail_on),
             verify=Verdicts(self._recordings, kernel, search).add if settings.verify else None,
         )
-        runs = KernelRuns(self._recordings, kernel, search, earlier, self.scope.digests)
         return measure_kernel(map(runs.largest_first, search.choices), measurer, options)
 
     @functools.cached_property

@@ -126,6 +126,14 @@ class KernelRuns:
                 smaller = cases.largest(recording, recording.runs[-1], self._place)
             choice = smaller
 
+    def recorded(self) -> list[DistinctLaunch]:
+        """Every recorded launch that a device would see too, whether or not it is a case."""
+        return [
+            DistinctLaunch(each.launch, _files(each, each.launch))
+            for each in self.search.real_launches(self._place)
+            if each.launch
+        ]
+
     @functools.cached_property
     def _place(self) -> str:
         return self.recordings.place(self.kernel)
@@ -201,7 +209,7 @@ class KernelRuns:
         return [
             DistinctLaunch(
                 launch,
-                [LaunchFile(Path(choice.recording.folder, name)) for name in launch.files],
+                _files(choice, launch),
                 counts[launch],
                 by_signature[launch.signature],
                 has_own_case=launch != chosen and (choice.run_key, launch.files) in self._chosen,
@@ -210,6 +218,10 @@ class KernelRuns:
             )
             for launch in launches
         ]
+
+
+def _files(choice: CaseSource, launch: RecordedLaunch) -> list[LaunchFile]:
+    return [LaunchFile(Path(choice.recording.folder, name)) for name in launch.files]
 
 
 def _why_launches_may_be_missing(run: StepRun) -> Note | None:

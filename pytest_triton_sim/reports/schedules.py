@@ -9,8 +9,8 @@ from pytest_triton_sim.model import Case, SameJob, Schedule, Tuned
 from pytest_triton_sim.reports import phrases
 
 _SAME_JOB: dict[SameJob, str] = {
-    "whole": "interpreted whole, it moves the same elements and gives the same values",
-    "sample": "it has the same traffic, and the same values in a sample of its programs",
+    "whole": "it moves the same elements, and gives the same values in all of them",
+    "sample": "it moves the same elements, and gives the same values in a sample of them",
     "traffic": "it has the same traffic to each tensor",
 }
 #: A smaller gain is not worth an edit.
@@ -34,7 +34,8 @@ def lines(case: Case, tuned: Tuned) -> Iterator[str]:
         bound = f", {tilde}{tuned.fraction:.0%} of its bound" if tuned.fraction else ""
         yield f"{before}{_cycles(tuned)}, {gain}{bound}"
         yield f"with {', '.join(_changes(case, tuned))}"
-        yield f"same job at this shape: {_SAME_JOB[tuned.same_job]}"
+        others = f" and {wording.count(tuned.other_shapes, 'other')}" if tuned.other_shapes else ""
+        yield f"same job at this shape{others}: {_SAME_JOB[tuned.same_job]}"
     tool = _TOOLS.get(tuned.evidence)
     confirmed = f"; the best were timed {tool}" if tool else "; all are estimates"
     yield f"searched in {tuned.compiles} of at most {tuned.max_compiles} compiles{confirmed}"
@@ -50,7 +51,20 @@ def configs(tuned: Tuned) -> tuple[str, ...]:
         f"    triton.Config({each.settings!r}),  # grid {_grid(each.grid)}, {_cycles(each)}"
         for each in sorted(distinct.values(), key=lambda each: each.cycles)
     )
-    return "configs = [", *entries, "]"
+    listing, needs = ("configs = [", *entries, "]"), tuned.autotuning
+    if needs is None:
+        return listing
+    restore = f"restore_value={list(needs.restore_value)!r}"
+    remarks = []
+    if needs.restore_value:
+        remarks.append(f"# The kernel updates its inputs, so triton.autotune needs {restore}.")
+    if not needs.grid_follows:
+        remarks.append(
+            "# Your grid is fixed. Launch with one config and its grid, or compute it from meta."
+        )
+        return *remarks, *listing
+    options = ", ".join([f"key={list(needs.key)!r}", *([restore] if needs.restore_value else [])])
+    return *remarks, *listing, f"@triton.autotune(configs, {options})"
 
 
 def _changes(case: Case, tuned: Tuned) -> Iterator[str]:

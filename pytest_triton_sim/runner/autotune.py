@@ -90,7 +90,9 @@ def choose_config(
 
 
 def check(measurement: Measurement, launch: DistinctLaunch, measurer: Measurer) -> Measurement:
-    return measurer.with_hazards(measurement, launch.recorded.empties, not launch.is_widened)
+    return measurer.with_hazards(
+        measurement, launch.recorded.empties, is_real=not launch.is_widened
+    )
 
 
 def _is_doubtful(recorded: RecordedLaunch, measurer: Measurer) -> bool:

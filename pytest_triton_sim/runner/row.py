@@ -16,10 +16,11 @@ from pytest_triton_sim.diagnosis.configs import map_configs
 from pytest_triton_sim.diagnosis.notes import word_reason
 from pytest_triton_sim.measure.measurer import Measurer
 from pytest_triton_sim.model import Case, Cause, KernelResult, Note, Source
-from pytest_triton_sim.recording.driver_runs import DriverRun
+from pytest_triton_sim.recording.driver_runs import DistinctLaunch, DriverRun
 from pytest_triton_sim.recording.policy.launches import kind_of
 from pytest_triton_sim.runner.choose import Choice, choose, explain
 from pytest_triton_sim.runner.to_case import Verify, to_case
+from pytest_triton_sim.tuner.comparer import Recorded
 from pytest_triton_sim.tuner.tune import Tuning, tune
 
 
@@ -33,6 +34,8 @@ class RowOptions:
     all_configs: bool = False
     #: The back end on whose estimates the cases that are shown are tuned.
     tune_on: OfflineBackend | None = None
+    #: Every recorded launch of the kernel. A tuned schedule must suit all those of its call.
+    recorded: Sequence[DistinctLaunch] = ()
     #: Notes that hold for every case.
     notes: Sequence[Note] = ()
     #: Whether a case of each specialization is shown, and not only the largest and the troubled.
@@ -67,7 +70,7 @@ def measure_kernel(
         if is_shown or options.explains_all:
             choice = _with_larger_left_out(explain(choice), choices)
         numbers[choice.shown.run.id] += 1
-        tuning = _tune(choice, options.tune_on) if is_shown else None
+        tuning = _tune(choice, options) if is_shown else None
         case = to_case(choice, numbers[choice.shown.run.id], tuning, options.notes, options.verify)
         set_aside = is_any_measured and _may_set_aside(choice)
         is_other = not is_shown and _ending(choice) in endings
@@ -164,11 +167,20 @@ def _ending(choice: Choice) -> object:
     return kind_of(choice.shown.configs.launch.recorded), best.status, fault(best) is None
 
 
-def _tune(choice: Choice, offline: OfflineBackend | None) -> Tuning | None:
-    if offline is None or choice.shown.best is None:
+def _tune(choice: Choice, options: RowOptions) -> Tuning | None:
+    if options.tune_on is None or choice.shown.configs is None:
         return None
-    timeout = choice.shown.run.timeout or choice.measurer.timeout
-    return tune(choice.shown.best, replace(choice.measurer, timeout=timeout), offline)
+    launch, best = choice.shown.configs.launch, choice.shown.configs.best
+    # An autotuner's configs serve every call of its kernel.
+    is_autotuned = launch.recorded.config is not None
+    others = {
+        each.files[0].launch.digest(): Recorded(each.files[0], each.recorded.empties)
+        for each in options.recorded
+        if is_autotuned or each.recorded.callers[:1] == launch.recorded.callers[:1]
+    }
+    others.pop(launch.files[0].launch.digest(), None)
+    measurer = replace(choice.measurer, timeout=choice.shown.run.timeout or choice.measurer.timeout)
+    return tune(best, launch.recorded.empties, [*others.values()], measurer, options.tune_on)
 
 
 def _cause(choice: Choice) -> Cause | None:

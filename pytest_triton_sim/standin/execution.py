@@ -93,9 +93,7 @@ def interpret(
         for name, tensor in call.tensors.items()
     }
     memory = Memory(list(buffers.values()))
-    spent = run.interpret(
-        call.jit, call.grid, call.arguments | pointers, memory, budget, None, order
-    )
+    spent = run.interpret(call.jit, call.grid, call.arguments | pointers, memory, budget, order)
     return [buffers[_key(tensor)] for tensor in tensors], spent
 
 

@@ -1,22 +1,28 @@
-"""A warm process that has interpreted a launch. Each of its forks compares another with that."""
+"""A warm process, each of whose forks compares two schedules of a launch."""
 
 from __future__ import annotations
 
 import os
+import traceback
 from pathlib import Path
 
+from pytest_triton_sim.backends.offline.checking import Accountant
+from pytest_triton_sim.compiler import frontend
 from pytest_triton_sim.system import codec, forks
 from pytest_triton_sim.system.files import write_atomically
-from pytest_triton_sim.tuner import outputs
-from pytest_triton_sim.tuner.same_job import LAUNCH_VARIABLE
+from pytest_triton_sim.tuner import same_job
 
 
 def main() -> None:
-    is_warm = forks.is_warm()
-    reference = outputs.of_reference(Path(os.environ[LAUNCH_VARIABLE]))
-    if is_warm and (order := forks.serve()):
-        launch_path, result_path = map(Path, order)
-        write_atomically(result_path, codec.dumps(outputs.compare(reference, launch_path)))
+    frontend.import_problem()  # Imports Triton once, for all forks.
+    if forks.is_warm() and (order := forks.serve()):
+        soc, store, before, after, result = order
+        accountant = Accountant(soc, Path(store))
+        try:
+            accounts = (accountant.account(Path(x), for_tuning=True) for x in (before, after))
+            write_atomically(Path(result), codec.dumps(same_job.compare(*accounts)))
+        except Exception:
+            traceback.print_exc()
     os._exit(0)
 
 

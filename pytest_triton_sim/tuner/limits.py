@@ -15,20 +15,16 @@ class TuneLimits:
     #: tried too, or the search would drift on a plateau.
     least_gain: float = 1.01
 
-    # Budgets for interpreting a schedule, in operations.
-    #: A launch that needs no more than this is interpreted whole.
+    # Comparing the values of two schedules.
+    #: A launch of no more operations than this is compared whole.
     whole_launch: int = 50_000
-    #: The same if it has atomics, whose sums no sample of programs can show.
-    accumulating_launch: int = 400_000
-    #: Of a larger launch, the first and the last program each get at least this many.
-    sampled_program: int = 4_000
-    #: A program that has stored no result by then may go on up to this many.
-    until_output: int = 150_000
-
-    #: Another order of sums may move a result by this many units of its last place ...
-    rounding_units: int = 4
-    #: ... and, in float32, by this part of it.
-    least_rounding: float = 1e-4
+    #: Of a larger one, some elements of each kind of program are, if there are no more kinds.
+    kinds: int = 64
+    #: The operations, and the numbers in their results, that running one side may take.
+    compared_steps: int = 400_000
+    compared_elements: int = 2**30
+    #: Another order of sums may move a float64 by this part of it.
+    rounding: float = 1e-7
 
 
 LIMITS = TuneLimits()

@@ -1,53 +1,140 @@
-"""Decides whether another schedule does the same job as a launch's own."""
+"""Decides from their accounts whether two schedules of a launch do the same job.
+
+They must touch the same bytes, and leave the same values: in every element if that is affordable,
+and else in some of each kind of program.
+"""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections import defaultdict
+from dataclasses import replace
 
-from pytest_triton_sim.model import SameJob, Work
+import numpy as np
 
-#: Tells `child.py` the launch that others are compared with.
-LAUNCH_VARIABLE = "TRITON_SIM_TUNED_LAUNCH"
-FILE = "interpreted.json"
+from pytest_triton_sim.accesses import spans, trial
+from pytest_triton_sim.accesses.account import Access, Account
+from pytest_triton_sim.accesses.limits import Budget
+from pytest_triton_sim.accesses.overlaps import Touch
+from pytest_triton_sim.accesses.spans import Spans
+from pytest_triton_sim.accesses.tiles import Array, Integers
+from pytest_triton_sim.accesses.trial import Conditions, Rounds, Store
+from pytest_triton_sim.model import SameJob
+from pytest_triton_sim.tuner import samples
+from pytest_triton_sim.tuner.limits import LIMITS
+from pytest_triton_sim.tuner.sameness import NotShown, Sameness
 
-
-@dataclass(frozen=True)
-class Interpreted:
-    """What the interpreter saw when it ran two launches."""
-
-    #: How they differ. It is empty if no difference was seen.
-    difference: str = ""
-    #: Whether it ran both whole, compared the values of a sample, or compared no values.
-    extent: SameJob = "traffic"
-    #: Why it compared no values.
-    obstacle: str = ""
-
-
-@dataclass(frozen=True)
-class Sameness:
-    """Whether two schedules do the same job."""
-
-    is_same: bool
-    #: How much of them was compared.
-    extent: SameJob
-    #: The difference, or why their values could not be compared.
-    why: str = ""
+#: The atomics whose order does not matter, by `atomic_rmw_op`, each with a neutral start.
+_UPDATES: dict[str | None, tuple[np.ufunc, float]] = {
+    **dict.fromkeys(("4", "5"), (np.add, 0)),
+    "6": (np.maximum, -np.inf),
+    "7": (np.minimum, np.inf),
+}
+#: By storage: the elements that a launch writes among some bytes, and what it leaves in them.
+Results = dict[int, tuple[Integers, Array]]
 
 
-def judge(seen: Interpreted, before: Work | None, after: Work | None, moves_cuts: bool) -> Sameness:
-    """The verdict, from the interpreter and from the traffic of both estimates.
+def compare(before: Account, after: Account) -> Sameness:
+    for storage in range(len(before.kernel.launch.storages)):
+        for writes in (True, False):
+            if not _touch_alike(before, after, storage, writes):
+                return Sameness(False, why=f"it moves another part of {_name(before, storage)}")
+    is_small = max(before.operations, after.operations) <= LIMITS.whole_launch
+    extent: SameJob = "whole" if is_small else "sample"
+    try:
+        wanted = None if is_small else samples.of_each_kind(before, after)
+        conditions = Conditions(has_negatives=True, trusts_integers=True, runs_other_loops=True)
+        old = _results(before, wanted, conditions)
+        if not all(np.isfinite(values).all() for _, values in old.values()):
+            conditions = replace(conditions, has_negatives=False)
+            old = _results(before, wanted, conditions)
+        new = _results(after, wanted, conditions)
+    except NotShown as error:
+        return Sameness(False, why=f"its values could not be compared, as {error}")
+    for storage in old:
+        if not _are_close(*old[storage], *new[storage]):
+            return Sameness(False, why=f"it gives other values in {_name(before, storage)}")
+    return Sameness(True, extent)
 
-    A schedule `moves_cuts` if it may change which lanes are combined, which only values show.
-    """
-    if seen.difference or seen.extent == "whole":
-        return Sameness(not seen.difference, seen.extent, seen.difference)
-    if moves_cuts and seen.extent == "traffic":
-        return Sameness(False, seen.extent, f"its values could not be compared ({seen.obstacle})")
-    for name, now in after.footprints.items() if after else ():
-        # A launch that does not run has no traffic to go by. Then only all or nothing is safe.
-        is_same = (
-            now == before.footprints[name] if before else {now.read, now.written} <= {0, now.size}
-        )
-        if not is_same:
-            return Sameness(False, seen.extent, f"it moves another part of {name}")
-    return Sameness(True, seen.extent, seen.obstacle)
+
+def _name(account: Account, storage: int) -> str:
+    tensors = account.kernel.launch.tensors
+    return next(name for name, tensor in tensors.items() if tensor.storage == storage)
+
+
+def _touch_alike(before: Account, after: Account, storage: int, writes: bool) -> bool:
+    """Whether two launches read, or write, the same bytes. Of a sample, only the ends count."""
+    sides = [
+        [each for each in account.accesses if (each.storage, each.writes) == (storage, writes)]
+        for account in (before, after)
+    ]
+    if any(each.boxes is None for side in sides for each in side):
+        return True  # Only their values can tell.
+    (old, is_old_exact), (new, is_new_exact) = map(_bytes_of, sides)
+    if is_old_exact and is_new_exact:
+        return old.same_as(new)
+    return [*old.starts[:1], *old.ends[-1:]] == [*new.starts[:1], *new.ends[-1:]]
+
+
+def _bytes_of(accesses: list[Access]) -> tuple[Spans, bool]:
+    found = [each.boxes.spans() for each in accesses if each.boxes is not None]
+    is_exact = all(exact for _, exact in found) and all(each.rows.is_whole for each in accesses)
+    return spans.union(each for each, _ in found), is_exact
+
+
+def _results(account: Account, wanted: dict[int, Spans] | None, conditions: Conditions) -> Results:
+    """Runs all that writes the `wanted` bytes of each storage, or else the whole launch."""
+    budget = Budget(LIMITS.compared_steps, LIMITS.compared_elements, LIMITS.compared_steps)
+    stores: list[Store] = []
+    for program, rounds in _to_run(account, wanted).items():
+        if (own := trial.run_program(account, program, rounds, conditions, budget)) is None:
+            raise NotShown("that is too much work")
+        stores += own
+    return {
+        storage: _left_by([x for x in stores if x.storage == storage], wanted, account)
+        for storage in sorted(account.kernel.written_storages)
+    }
+
+
+def _to_run(account: Account, wanted: dict[int, Spans] | None) -> dict[int, Rounds]:
+    if wanted is None:
+        return {program: {} for program in range(int(np.prod(account.kernel.launch.grid)))}
+    touches: dict[int, list[Touch]] = defaultdict(list)
+    for access in account.accesses:
+        if access.writes and access.boxes and access.storage in wanted:
+            for row in np.unique(access.boxes.within(wanted[access.storage]).rows):
+                touch = Touch(access, int(row))
+                touches[touch.program].append(touch)
+    return {program: trial.rounds_of(own) for program, own in touches.items()}
+
+
+def _left_by(
+    stores: list[Store], wanted: dict[int, Spans] | None, account: Account
+) -> tuple[Integers, Array]:
+    """The elements that some stores to one storage write, and what they leave in them."""
+    parts = []
+    for op, storage, places, values in stores:
+        if places is None or values is None:
+            raise NotShown(f"it stores what cannot be followed to {_name(account, storage)}")
+        is_wanted = slice(None) if wanted is None else wanted[storage].holds(places)
+        parts.append((op, storage, places[is_wanted], values[is_wanted]))
+    elements = np.unique(np.concatenate([np.zeros(0, np.int64), *(part[2] for part in parts)]))
+    left, is_set = np.zeros(len(elements)), np.zeros(len(elements), bool)
+    for op, storage, places, values in parts:
+        indices = np.searchsorted(elements, places)
+        if op.name == "tt.store":
+            left[indices] = values
+        elif op.attribute("atomic_rmw_op") in _UPDATES:
+            update, start = _UPDATES[op.attribute("atomic_rmw_op")]
+            left[indices[~is_set[indices]]] = start
+            update.at(left, indices, values)
+        else:
+            raise NotShown(f"its atomics on {_name(account, storage)} depend on their order")
+        is_set[indices] = True
+    return elements, left
+
+
+def _are_close(old_places: Integers, old: Array, new_places: Integers, new: Array) -> bool:
+    if not np.array_equal(old_places, new_places):
+        return False
+    typical = np.abs(old[np.isfinite(old)]).mean() if np.isfinite(old).any() else 0
+    return np.allclose(old, new, LIMITS.rounding, LIMITS.rounding * typical, equal_nan=True)

@@ -11,7 +11,7 @@ from pytest_triton_sim.launch.spec import Launch
 from pytest_triton_sim.measure.measurement import Measurement
 from pytest_triton_sim.tuner import moves
 from pytest_triton_sim.tuner.limits import LIMITS
-from pytest_triton_sim.tuner.same_job import Sameness
+from pytest_triton_sim.tuner.sameness import Sameness
 from pytest_triton_sim.tuner.space import Point, Space
 
 
@@ -37,7 +37,7 @@ class Trial:
 
     @property
     def cycles(self) -> float:
-        """Infinite unless it compiles, fits, stays in bounds and has an estimate to trust."""
+        """Infinite unless it compiles, fits, has no hazard and has an estimate to trust."""
         if fault(self.measurement) or why_untrusted(self.measurement):
             return math.inf
         if self.lowering not in (None, self.allowed_lowering):
@@ -57,6 +57,8 @@ class Search:
     estimate: Callable[[Launch], Measurement]
     #: Says whether a trial does the same job as the start.
     compare: Callable[[Trial], Sameness]
+    #: Says the same for every recorded shape of the call, which takes longer.
+    confirm: Callable[[Trial], Sameness]
     #: Every schedule that was estimated, in order.
     trials: list[Trial] = field(default_factory=list)
     #: The trials of an option that wins next to nothing.
@@ -76,7 +78,7 @@ class Search:
             if trial.cycles >= self.start.cycles or len(found) == LIMITS.finalists:
                 break
             is_tie = any(trial.cycles == other.cycles for other, _ in found)
-            if not is_tie and (sameness := self.compare(trial)).is_same:
+            if not is_tie and (sameness := self.confirm(trial)).is_same:
                 found.append((trial, sameness))
         return found
 
@@ -115,7 +117,7 @@ class Search:
     def _is_plausible(self, trial: Trial, best: Trial) -> bool:
         """Whether the search may move on from a trial, which seems to do the same job.
 
-        Interpreting is slow. So before the end, only a new knob or new traffic calls for it.
+        Comparing is slow. So before the end, only a new knob or new traffic calls for it.
         """
         changed = {
             name for name, value in trial.point.items() if self.start.point.get(name) != value

@@ -41,8 +41,14 @@ class Space:
     def open_axes(self) -> list[int]:
         """Those that may be resized. A grid function gives way only through a constexpr."""
         named = self.knobs.open_axes.items()
-        is_given = any(each.grid for each in self.table.answers.values())
-        return [axis for axis, name in named if not is_given or name in self.table.names]
+        return [
+            axis for axis, name in named if not self.has_grid_function or name in self.table.names
+        ]
+
+    @functools.cached_property
+    def has_grid_function(self) -> bool:
+        """Whether the driver computes the grid from the knobs."""
+        return any(each.grid for each in self.table.answers.values())
 
     def settings(self, point: Point) -> dict[str, Any]:
         """What a call must pass."""
@@ -50,9 +56,9 @@ class Space:
         given = self.launch.compiler_options | self.launch.scalars
         names = self.launch.config or {}
         kept = {name: display(given[name]) for name in names if name in given}
-        return kept | self._changed(point)
+        return kept | self.changed(point)
 
-    def _changed(self, point: Point) -> dict[str, Any]:
+    def changed(self, point: Point) -> dict[str, Any]:
         """The sizes, the constexprs that follow from them, and the options."""
         own = self.launch.scalars
         found = {name: value for name, value in point.items() if isinstance(name, str)}
@@ -63,13 +69,18 @@ class Space:
 
     def launch_at(self, point: Point) -> Launch | None:
         """The launch with these values, unless the driver's host code has no answer for them."""
-        launch, settings = self.launch, self._changed(point)
+        axes = {axis: size for axis, size in point.items() if isinstance(axis, int)}
+        return self.launch_with(self.changed(point), axes)
+
+    def launch_with(self, settings: Mapping[str, Any], axes: Mapping[int, int]) -> Launch | None:
+        """The launch with some settings, and with these sizes for some axes of its grid."""
+        launch = self.launch
         scalars = launch.scalars | {k: v for k, v in settings.items() if k in launch.scalars}
         options = launch.options | {k: v for k, v in settings.items() if k not in launch.scalars}
         if (answer := self.table.answer(scalars)) is None:
             return None
         scaled = enumerate(grid_for(launch, self.knobs, scalars))
-        grid = answer.grid or tuple(point.get(axis, size) for axis, size in scaled)
+        grid = answer.grid or tuple(axes.get(axis, size) for axis, size in scaled)
         found = replace(launch, scalars=scalars | answer.derived, options=options, grid=grid)
         return found if min(grid) > 0 else None
 

@@ -20,6 +20,7 @@ import measured_launches
 
 from pytest_triton_sim.backends import offline
 from pytest_triton_sim.diagnosis.notes import word_note
+from pytest_triton_sim.measure.checker import Checker
 from pytest_triton_sim.measure.measurement import LaunchFile
 from pytest_triton_sim.measure.measurer import Measurer
 from pytest_triton_sim.model import Kernel
@@ -44,14 +45,17 @@ def score(clones, rows):
         root, backend = Path(name), offline.create(rows[0]["soc"])
         (workspace := Workspace(root / "work", "tuning")).prepare()
         kernel = Kernel(rows[0]["group"], rows[0]["kernel_name"], "", 0)
-        measurer = Measurer(kernel, root, backend, workspace, 600, True, lambda _: None)
+        checker = Checker(backend, workspace, 600, True)
+        measurer = Measurer(
+            kernel, root, backend, workspace, 600, True, lambda _: None, True, checker
+        )
         paths = [measured_launches.record(row, clones, root / row["id"]) for row in rows]
         measured = [path and measurer.measure(LaunchFile(path)) for path in paths]
         listed = [(each.cycles, at) for at, each in enumerate(measured) if each and each.cycles]
         if not listed:
             return None
         started = time.monotonic()
-        tuning = measured[-1] and tune(measured[-1], measurer, replace(backend, seeks_cures=False))
+        tuning = measured[-1] and tune(measured[-1], (), (), measurer, replace(backend, seeks_cures=False))
     best, pick = min(listed, key=lambda pair: (pair[0], -pair[1]))
     loss = float(rows[pick]["duration_us"]) / float(rows[0]["duration_us"])
     tuned = tuning and tuning.best

@@ -88,7 +88,6 @@ def test_lanes_of_an_atomic_take_turns(interpreter, name, update):
         total[lane % 3] = update(total[lane % 3], x[lane])
     assert_array_equal(done["Total"], total)
     assert_array_equal(done["Old"], old)
-    assert [each.is_accumulated for each in done.buffers.values()] == [False, True, False]
 
 
 def test_an_atomic_on_bfloat16_rounds_after_each_lane(interpreter):

@@ -28,10 +28,50 @@ def test_every_program_runs_once(interpreter):
     assert done["Runs"].tolist() == [4] * 6
 
 
-def test_chosen_programs_run_alone(interpreter):
-    chosen = [(0, 1, 0), (1, 2, 0)]
-    done = interpreter(COUNT, grid=(2, 3, 1), programs=chosen, Runs=np.zeros(6, np.int32))
-    assert done["Runs"].tolist() == [0, 1, 0, 0, 0, 1]
+TICKETS = "tl.store(Seen + tl.atomic_add(Next, 1), tl.program_id(0))"
+
+
+def test_programs_run_in_the_order_that_is_asked_for(interpreter):
+    def seen(order):
+        arrays = {"Next": np.zeros(1, np.int32), "Seen": np.zeros(8, np.int32)}
+        return interpreter(TICKETS, grid=8, order=order, **arrays)["Seen"].tolist()
+
+    assert seen("forward") == seen("reverse")[::-1] == sorted(seen("shuffled")) == [*range(8)]
+    assert seen("shuffled") not in (seen("forward"), seen("reverse"))
+
+
+@pytest.mark.parametrize(
+    ("body", "is_shared"),
+    [
+        ("tl.store(X + tl.program_id(0), tl.load(X + tl.program_id(0)) + tl.load(X + 7))", False),
+        ("tl.store(X + tl.program_id(0), tl.load(X + tl.program_id(0) + 1))", True),
+        ("tl.store(X + tl.program_id(0) + 1, tl.load(X + tl.program_id(0)))", True),
+        ("tl.atomic_add(X, 1)", True),
+    ],
+)
+def test_a_buffer_knows_whether_the_order_could_matter(interpreter, body, is_shared):
+    assert interpreter(body, grid=4, X=np.zeros(8, np.int32)).buffers["X"].is_shared == is_shared
+
+
+@pytest.mark.parametrize(
+    ("n", "kinds"),
+    [
+        (0, set()),
+        (4, set()),
+        (3, {"mask"}),
+        (8, {"round", "again"}),
+        (7, {"round", "again", "mask"}),
+    ],
+)
+def test_a_launch_says_what_it_has_covered(interpreter, n, kinds):
+    body = """
+        for first in range(0, n, 4):
+            at = first + tl.arange(0, 4)
+            tl.store(X + at, 1, mask=at < n)
+    """
+    covered = interpreter(body, X=np.zeros(8, np.int32), n=n).coverage
+    assert {each.kind for each in covered} == {"line", *kinds}
+    assert sum(each.kind == "line" for each in covered) == (3 if n else 1)
 
 
 def test_the_budget_is_exact(interpreter):

@@ -66,8 +66,8 @@ def test_what_numpy_cannot_compute_is_refused(interpreter):
         interpreter.evaluate("x.to(tl.float16, fp_downcast_rounding='rtz')", X, x=X)
 
 
-def test_the_meter_counts_large_tiles_more_and_may_be_overruled():
-    meter = values.Meter(budget=4, may_go_on=lambda: meter.spent < 6)
+def test_the_meter_counts_large_tiles_more():
+    meter = values.Meter(budget=5)
     meter.charge(1)
     meter.charge(3 * 8192)
     assert meter.spent == 5

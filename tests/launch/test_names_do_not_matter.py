@@ -60,7 +60,7 @@ def all_facts(launch):
     ]
     return [
         (facts.effects, facts.pointers, facts.indices, facts.used_parameters, facts.sizes),
-        (facts.grid, facts.combines_lanes, facts.has_one_axis, lines),
+        (facts.grid, facts.has_one_axis, lines),
         (launch.multiplies, launch.program_id_place),
         (tile_sizes(launch), knobs(launch), extents(launch)),
     ]

@@ -124,7 +124,12 @@ CASES = {
         "torch_npu.npu_silu",
     ),
     "rounding": ({}, {"check": "assert y.equal(expected * (1 + 3e-7))"}, None, "rounding"),
-    "fp8": ({"value": "tl.sum(x.to(tl.float8e5).to(tl.float32))"}, {}, None, "fp8 at ops.py:"),
+    "lacking": (
+        {"value": "tl.sum(x.to(tl.float16, fp_downcast_rounding='rtz'))"},
+        {},
+        None,
+        "towards zero at ops.py:",
+    ),
     "stray": ({"more": "tl.store(Y + 8, 0.0)"}, {}, None, "stores outside Y"),
     "too_large": ({}, {"rows": 200000}, None, "too much work"),
 }
@@ -152,7 +157,7 @@ def judged(tmp_path_factory):
 def test_what_a_drivers_assertions_say(judged, name):
     (*_, verdict, reason), ending = CASES[name], judged.run(name).ending
     checks = ending.checks
-    assert checks.is_mismatch == (verdict is False)
+    assert checks.wrong == (tuple(ending.launches) if verdict is False else ())
     assert checks.checked == (tuple(ending.launches) if verdict else ())
     if verdict is False:
         assert reason in ending.reason
@@ -184,14 +189,14 @@ def test_a_case_has_its_verdict_or_says_why_not(result, name):
     assert reason in case["verification"]["reason"]
 
 
-def test_the_cheapest_variant_is_judged(result):
+def test_a_small_variant_that_does_the_same_stands_for_a_large_one(result):
     case = result.case("_right")
     assert case["id"].endswith("[40000]")
     assert case["verification"]["driver"] == "test_ops.py::test_right[8]"
 
 
 def test_a_mismatch_fails(result):
-    assert (result.ret, result.failures.keys()) == (1, {"_wrong_maths", "_tuned"})
+    assert (result.ret, result.failures.keys()) == (1, {"_wrong_maths", "_tuned", "_stray"})
     assert "are wrong" in result.report["conclusions"][0]["withheld"]
     assert "2 verified, 2 wrong, 4 not judged" in result.text
 

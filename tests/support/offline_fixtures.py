@@ -3,6 +3,8 @@
 import contextlib
 import functools
 import itertools
+import runpy
+import textwrap
 from dataclasses import replace
 from pathlib import Path
 
@@ -14,8 +16,11 @@ from pytest_triton_sim.chips import DEFAULT_SOC
 from pytest_triton_sim.diagnosis.diagnose import SourceLine, diagnose
 from pytest_triton_sim.launch import spec
 from pytest_triton_sim.launch.describe import bind, describe
+from pytest_triton_sim.measure.checker import Checker
+from pytest_triton_sim.measure.measurement import LaunchFile
 from pytest_triton_sim.model import Case
 from pytest_triton_sim.system import process
+from pytest_triton_sim.workspace.folders import Workspace
 
 
 @functools.lru_cache(maxsize=3)
@@ -47,15 +52,35 @@ class Bench:
             call, self.folder, keep_all=False, is_reliable=lambda name: name not in unreliable
         )
 
+    def save(self, launch):
+        path = self.folder / f"{next(self.numbers)}.json"
+        spec.save(launch, path)
+        return path
+
+    def backend(self, soc=DEFAULT_SOC, release=None):
+        return _backends_in(frozenset(process.inherited_environment().items()))(soc, release)
+
     def profile(self, launch, soc=DEFAULT_SOC, timeout=120, release=None, compiled=None, **changes):
         launch = replace(launch, **changes)
-        number = next(self.numbers)
-        path = self.folder / f"{number}.json"
-        spec.save(launch, path)
-        environment = frozenset(process.inherited_environment().items())
-        backend = _backends_in(environment)(soc, release)
-        folder = self.folder / f"{number}"
-        return backend.profile(Request(launch, path, folder, timeout, compiled=compiled))
+        path = self.save(launch)
+        request = Request(launch, path, path.with_suffix(""), timeout, compiled=compiled)
+        return self.backend(soc, release).profile(request)
+
+    def check(self, launch, empties=()):
+        """What looking for a launch's hazards gives."""
+        (workspace := Workspace(self.folder / "work", "session")).prepare()
+        checker = Checker(self.backend(), workspace, timeout=120, use_cache=False)
+        checked = checker.check(LaunchFile(self.save(launch)), empties)
+        assert checked, [log.read_text() for log in workspace.root.rglob("*.log")]
+        return checked
+
+    def jit(self, body, parameters, helpers=""):
+        """A kernel from the text of its body."""
+        path = self.folder / f"kernel_{next(self.numbers)}.py"
+        body = textwrap.indent(textwrap.dedent(body).strip(), "    ")
+        head = f"import triton\nimport triton.language as tl\n{textwrap.dedent(helpers)}"
+        path.write_text(f"{head}\n@triton.jit\ndef kernel({parameters}):\n{body}\n")
+        return runpy.run_path(str(path))["kernel"]
 
     def diagnose(self, launch, profile):
         def locate(file, line):

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from pytest_triton_sim.interpreter import run
-from pytest_triton_sim.interpreter.memory import Buffer, Memory
+from pytest_triton_sim.interpreter.memory import Memory, WatchedBuffer
 from pytest_triton_sim.interpreter.observations import seen
 from pytest_triton_sim.launch import compat
 
@@ -31,6 +31,7 @@ class Outcome:
     buffers: dict
     spent: int
     doubts: set
+    coverage: set
 
     def __getitem__(self, name):
         return self.arrays[name]
@@ -43,7 +44,7 @@ class Interpreter:
         self._folder, self._numbers = folder, itertools.count()
         self._fork = ProcessPoolExecutor(1, multiprocessing.get_context("fork"))
 
-    def __call__(self, body, *, helpers="", grid=1, budget=10**6, programs=None, **arguments):
+    def __call__(self, body, *, helpers="", grid=1, budget=10**6, order="forward", **arguments):
         """Runs a kernel with this body, and a parameter for each of the `arguments`.
 
         An array becomes a pointer. One of `uint16` holds the bits of bfloat16 values.
@@ -53,7 +54,7 @@ class Interpreter:
         body = textwrap.indent(textwrap.dedent(body).strip(), "    ")
         path.write_text(f"{HEADER}{textwrap.dedent(helpers)}\n{kernel}{body}\n", encoding="utf-8")
         grid = (grid, 1, 1) if isinstance(grid, int) else grid
-        return self._fork.submit(_interpret, path, grid, budget, programs, arguments).result()
+        return self._fork.submit(_interpret, path, grid, budget, order, arguments).result()
 
     def evaluate(self, expression, like, helpers="", **tiles):
         """The value of an expression of tiles, as an array of the shape and type of `like`."""
@@ -72,17 +73,17 @@ def _offsets(shape):
     return f"tl.reshape(tl.arange(0, {np.prod(shape)}), {shape})" if shape else "0"
 
 
-def _interpret(path, grid, budget, programs, arguments):
+def _interpret(path, grid, budget, order, arguments):
     compat.install()
     spec = importlib.util.spec_from_file_location(path.stem, path)
     module = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(module)
     arrays = {name: x.copy() for name, x in arguments.items() if isinstance(x, np.ndarray)}
-    buffers = {name: Buffer(x.reshape(-1).view(np.uint8)) for name, x in arrays.items()}
+    buffers = {name: WatchedBuffer(x.reshape(-1).view(np.uint8)) for name, x in arrays.items()}
     pointers = {
         name: run.Pointer(number, 0, "bfloat16" if x.dtype == np.uint16 else x.dtype.name)
         for number, (name, x) in enumerate(arrays.items())
     }
     memory = Memory(list(buffers.values()))
-    spent = run.interpret(module.kernel, grid, arguments | pointers, memory, budget, programs)
-    return Outcome(arrays, buffers, spent, set(seen.doubts))
+    spent = run.interpret(module.kernel, grid, arguments | pointers, memory, budget, order)
+    return Outcome(arrays, buffers, spent, set(seen.doubts), seen.coverage)

@@ -9,9 +9,9 @@ from pytest_triton_sim.diagnosis.diagnose import Diagnosis, analyse_failure
 from pytest_triton_sim.launch import spec
 from pytest_triton_sim.measure.measurement import LaunchFile, Measurement
 from pytest_triton_sim.model import Finding, Footprint, Overflow, Profile, Reason, Work
-from pytest_triton_sim.tuner import moves, same_job
+from pytest_triton_sim.tuner import moves
 from pytest_triton_sim.tuner.limits import LIMITS
-from pytest_triton_sim.tuner.same_job import Interpreted, Sameness
+from pytest_triton_sim.tuner.sameness import Sameness
 from pytest_triton_sim.tuner.search import Search, Trial
 from pytest_triton_sim.tuner.space import space_of
 
@@ -60,9 +60,16 @@ def estimate(space, launch, cost, fits):
     return Measurement(file, Profile("estimate", None, None, work()), Diagnosis(cost(block)))
 
 
-def search(space, cost, fits=N, compare=lambda trial: SAME):
+def search(space, cost, fits=N, compare=lambda trial: SAME, confirm=None):
     start = Trial(space.origin, space.launch, estimate(space, space.launch, cost, fits))
-    return Search(space, start, CORES, lambda launch: estimate(space, launch, cost, fits), compare)
+    return Search(
+        space,
+        start,
+        CORES,
+        lambda launch: estimate(space, launch, cost, fits),
+        compare,
+        confirm or compare,
+    )
 
 
 def valley(block):
@@ -128,20 +135,11 @@ def test_the_first_finding_chooses_the_first_move(space, finding, first):
     assert next(moves.neighbours(found, found.origin, measurement, CORES)) == {"B": first}
 
 
-@pytest.mark.parametrize(
-    "seen, before, after, moves_cuts, is_same",
-    [
-        (Interpreted(extent="whole"), work(), work(50), True, True),
-        (Interpreted("other values", "sample"), work(), work(), False, False),
-        (Interpreted(extent="sample"), work(), work(), True, True),
-        (Interpreted(extent="sample"), work(), work(50), False, False),
-        (Interpreted(obstacle="tl.rand"), work(), work(), False, True),
-        (Interpreted(obstacle="tl.rand"), work(), work(), True, False),
-        (Interpreted(extent="sample"), None, work(), False, True),
-        (Interpreted(extent="sample"), None, work(50), False, False),
-    ],
-)
-def test_the_same_job_needs_the_same_values_or_else_traffic(
-    seen, before, after, moves_cuts, is_same
-):
-    assert same_job.judge(seen, before, after, moves_cuts).is_same == is_same
+def test_a_winner_that_fails_at_another_shape_gives_way_to_the_next(space):
+    def confirm(trial):
+        return SAME if trial.point["B"] < 4096 else Sameness(False, why="at another shape")
+
+    assert sizes(search(space(256), valley).finalists())[0] == 4096
+    found = sizes(search(space(256), valley, confirm=confirm).finalists())
+    assert found
+    assert max(found) < 4096

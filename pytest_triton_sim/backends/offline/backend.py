@@ -6,7 +6,6 @@ import os
 import sys
 import threading
 import weakref
-from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -85,13 +84,13 @@ class OfflineBackend:
             raise UserError(f"{result.broken_toolchain}. Run: {fix} (log: {folder / _LOG})")
         return result
 
-    def warm_tree(self, module: str, variables: Mapping[str, str] = {}) -> WarmTree:
+    def warm_tree(self, module: str) -> WarmTree:
         """Makes warm processes that run one of our modules with the compiler's Triton."""
         child = [sys.executable, "-m", module]
         if self.environment:
             child = private_env.command(self.environment, module)
         # Not the user's folder, where a file could hide a library.
-        return WarmTree(child, Path(os.sep), {**_environment(), **variables})
+        return WarmTree(child, Path(os.sep), _environment())
 
     def _tree(self) -> WarmTree:
         """This thread's warm process, which ends with the back end."""

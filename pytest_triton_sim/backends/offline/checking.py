@@ -10,8 +10,10 @@ from pathlib import Path
 import numpy as np
 
 from pytest_triton_sim.accesses import spans
-from pytest_triton_sim.accesses.account import Account, take_account
+from pytest_triton_sim.accesses.account import Account
+from pytest_triton_sim.accesses.accounting import take_account
 from pytest_triton_sim.accesses.kernel import Kernel
+from pytest_triton_sim.accesses.limits import LIMITS
 from pytest_triton_sim.accesses.spans import Spans
 from pytest_triton_sim.accesses.tiles import Array
 from pytest_triton_sim.backends.offline.compile_once import triton_ir_once
@@ -30,7 +32,7 @@ class Accountant:
     #: The session's folder for compiled kernels.
     store: Path
 
-    def account(self, path: Path, with_choices: bool = False) -> Account:
+    def account(self, path: Path, for_tuning: bool = False) -> Account:
         """Raises `Refusal` if Triton's front end does not take the launch."""
         launch = spec.load(path)
         ir = triton_ir_once(launch, self.soc, self.store)
@@ -41,7 +43,8 @@ class Accountant:
             return np.fromfile(blob, np.uint8) if blob else None
 
         kernel = Kernel(read(ir.text), ir.parameters, launch)
-        return take_account(kernel, contents, with_choices=with_choices)
+        most_rows = LIMITS.storing_rows if for_tuning else LIMITS.programs
+        return take_account(kernel, contents, most_rows, for_tuning=for_tuning)
 
     def check(self, path: Path, empties: Sequence[EmptyStorage], folder: Path) -> Checked:
         """The hazards of a launch. The earlier launches that its `empties` name are in `folder`."""

@@ -74,11 +74,6 @@ class KernelFacts:
         return bool(self._graph.find(*shapes.PRODUCTS))
 
     @functools.cached_property
-    def combines_lanes(self) -> bool:
-        """Whether it has a reduction, a scan or a sort."""
-        return bool(self._graph.find(*shapes.REDUCTIONS, *shapes.SCANS, *shapes.ALONG_AN_AXIS))
-
-    @functools.cached_property
     def has_one_axis(self) -> bool:
         """Whether none of its tiles has more than one axis."""
         return all(len(shape) <= 1 for shape in self._shapes.values())

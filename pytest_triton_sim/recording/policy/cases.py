@@ -85,6 +85,13 @@ class SearchResult:
     #: How many variants of its drivers no case stands for.
     unchecked: int = 0
 
+    def real_launches(self, place: str) -> list[CaseSource]:
+        """The kernel's recorded launches that a device would see too, the smallest first."""
+        every = _choices_in_files((*self.required, *self.explored), place)
+        distinct = {each.launch_key: each for each in every}.values()
+        real = (x for x in distinct if x.launch and not (x.launch.guess or x.run.step.widened))
+        return sorted(real, key=lambda each: each.size)
+
 
 def search(query: KernelQuery) -> Generator[tuple[Candidate, Want], Recording, SearchResult]:
     """Yields the files to record, each with what is wanted of it, and returns the cases.

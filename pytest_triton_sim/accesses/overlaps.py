@@ -38,7 +38,8 @@ class Runs:
     accesses: Sequence[Access]
     starts: Integers
     ends: Integers
-    programs: Integers
+    #: Whose each run is: the number of its program.
+    owners: Integers
     #: The index in `accesses` of each run's access, and its row there.
     numbers: Integers
     rows: Integers
@@ -79,16 +80,22 @@ def telling_runs(many: Sequence[Boxes]) -> list[Boxes]:
 
 def between_programs(one: Runs, other: Runs, most: int) -> list[Overlap]:
     """Up to `most` overlaps between runs of different programs, from all over the storage."""
-    own, theirs = _pairs(one, other)
-    if one is not other:
-        more_theirs, more_own = _pairs(other, one)
-        own, theirs = np.append(own, more_own), np.append(theirs, more_theirs)
+    own, theirs = meetings(one, other)
     overlaps = []
     for pair in spread(len(own), most):
         i, j = own[pair], theirs[pair]
         start, end = max(one.starts[i], other.starts[j]), min(one.ends[i], other.ends[j])
         overlaps.append(Overlap(one.touch(i), other.touch(j), Spans.between(start, end)))
     return overlaps
+
+
+def meetings(one: Runs, other: Runs) -> tuple[Integers, Integers]:
+    """The indices of runs that overlap and have different owners. A run has a few at most."""
+    own, theirs = _pairs(one, other)
+    if one is other:
+        return own, theirs
+    more_theirs, more_own = _pairs(other, one)
+    return np.append(own, more_own), np.append(theirs, more_theirs)
 
 
 def _pairs(one: Runs, other: Runs) -> tuple[Integers, Integers]:
@@ -99,7 +106,7 @@ def _pairs(one: Runs, other: Runs) -> tuple[Integers, Integers]:
     last = np.searchsorted(one.starts, other.ends) - 1
     met = np.flatnonzero(first <= last)
     own, theirs = np.append(first[met], furthest[last[met]]), np.append(met, met)
-    differ = one.programs[own] != other.programs[theirs]
+    differ = one.owners[own] != other.owners[theirs]
     return own[differ], theirs[differ]
 
 
