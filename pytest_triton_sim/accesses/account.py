@@ -81,8 +81,8 @@ class Account:
     is_whole: bool = True
     #: Whether the walk came to the kernel's end.
     has_ended: bool = False
-    #: About how many operations all the programs run, or infinity if that is not known.
-    operations: float = 0
+    #: About how many operations all the programs certainly run.
+    operations: int = 0
 
     def certain(self) -> Iterator[tuple[Access, Boxes]]:
         """The accesses that are known to be made, each with its boxes."""

@@ -48,7 +48,6 @@ def take_account(
             if most_rows > 1:
                 continue
         account.wrapped = walk.wrapped
-        account.operations = account.operations if account.is_whole else math.inf
         return account
 
 
@@ -83,9 +82,10 @@ class _Accountant(Walk):
 
     def enter(self, block: Block, scope: Scope) -> None:
         self.peak_rows = max(self.peak_rows, len(scope.rows))
-        self._account.operations += len(scope.rows) * len(block.ops)
         if not scope.rows.is_certain:
             return
+        operations = sum(bool(op.results) for op in block.ops if op.name != "arith.constant")
+        self._account.operations += round(len(scope.rows) * scope.rows.weight * operations)
         for loop, rounds in scope.rows.rounds.items():
             if block is loop.regions[-1][0] and rounds.any():
                 self._account.coverage.add(CoveragePoint("round", self.kernel.spot(loop)))
@@ -111,11 +111,11 @@ class _Accountant(Walk):
         kept = loop.trips
         if kept.sum() > most:
             kept = np.minimum(kept, max(most // np.count_nonzero(kept), 2))
-        is_whole = bool((kept == loop.trips).all())
-        self._account.is_whole &= is_whole
+        weight = loop.trips.sum() / kept.sum() if kept.any() else 1
+        self._account.is_whole &= bool(weight == 1)
         rows, rounds = tiles.counting(kept)
         is_late = rounds >= (kept[rows] + 1) // 2
-        loop.run_together(rows, rounds + is_late * (loop.trips - kept)[rows], is_whole)
+        loop.run_together(rows, rounds + is_late * (loop.trips - kept)[rows], weight)
 
     def access(self, op: Op, scope: Scope, address: Tile | None, mask: Mask) -> Value:
         if address is None:

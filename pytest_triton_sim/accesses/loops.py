@@ -63,11 +63,11 @@ class Loop:
         walk.run_rounds(self)
         return self._stepped(scope, self.trips, self.op.results)
 
-    def run_together(self, rows: Integers, rounds: Integers, is_whole: bool = True) -> None:
-        """Runs some rounds of some rows at once."""
+    def run_together(self, rows: Integers, rounds: Integers, weight: float = 1) -> None:
+        """Runs some rounds of some rows at once. Each stands for `weight` of them."""
         if len(rows):
             inner = self.scope.inner(rows, self.op, rounds)
-            inner.rows = replace(inner.rows, is_whole=inner.rows.is_whole and is_whole)
+            inner.rows = replace(inner.rows, weight=inner.rows.weight * weight)
             variables = self._stepped(inner, rounds, self._body.arguments[1:])
             self._walk.run_block(self._body, inner, [self._counter(inner, rounds), *variables])
 

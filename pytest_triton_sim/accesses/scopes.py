@@ -22,15 +22,19 @@ class Rows:
     rounds: dict[Op, Integers] = field(default_factory=dict)
     #: False under a condition that is unknown, where they only may reach it.
     is_certain: bool = True
-    #: False if some programs or rounds that reach it were left out.
-    is_whole: bool = True
+    #: How many rows each stands for. It is over 1 if some programs or rounds were left out.
+    weight: float = 1
+
+    @property
+    def is_whole(self) -> bool:
+        return self.weight == 1
 
     def __len__(self) -> int:
         return len(self.programs)
 
     def take(self, chosen: Integers) -> Rows:
         rounds = {loop: each[chosen] for loop, each in self.rounds.items()}
-        return Rows(self.programs[chosen], rounds, self.is_certain, self.is_whole)
+        return Rows(self.programs[chosen], rounds, self.is_certain, self.weight)
 
 
 @dataclass(eq=False)

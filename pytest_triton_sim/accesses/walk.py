@@ -46,7 +46,7 @@ class Walk(abc.ABC):
 
     def run(self, programs: Integers) -> None:
         launch = self.kernel.launch
-        scope = Scope(Rows(programs, is_whole=len(programs) == math.prod(launch.grid)))
+        scope = Scope(Rows(programs, weight=math.prod(launch.grid) / len(programs)))
         given = [addresses.argument(launch, name) for name in self.kernel.arguments.values()]
         with np.errstate(all="ignore"):  # Masked lanes may hold anything.
             self._function(self.kernel.entry, self.kernel.entry.regions[0][0], scope, given)

@@ -80,8 +80,10 @@ class SearchLimits:
     #: A test's larger variants are left out once this many have been too much work.
     max_costly_variants: int = 2
     #: They are also left out once its variants have taken this many of the interpreter's
-    #: operations, which is about a minute.
-    max_test_operations: int = 4_000_000
+    #: operations, which is about 20 seconds.
+    max_test_operations: int = 1_000_000
+    #: A variant of more operations than this runs in other orders only if it covers something new.
+    always_reordered_operations: int = 50_000
 
     # The launches of one run of a driver.
 

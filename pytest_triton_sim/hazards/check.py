@@ -27,4 +27,5 @@ def check(account: Account, unwritten: Mapping[int, Spans]) -> Checked:
         tuple(firsts.values()),
         tuple(sorted(account.coverage)),
         account.is_whole and is_known and not trials.has_run_out,
+        account.operations,
     )

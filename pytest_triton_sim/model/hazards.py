@@ -52,6 +52,8 @@ class Checked:
     coverage: tuple[CoveragePoint, ...] = ()
     #: Whether every address and mask of every program was known.
     is_whole: bool = True
+    #: About how many operations it runs. The interpreter would take no fewer.
+    operations: int = 0
 
 
 class View(NamedTuple):

@@ -124,6 +124,7 @@ class Measuring:
             checker=self._checker,
         )
         runs = KernelRuns(self._recordings, kernel, search, earlier, self.scope.digests)
+        verdicts = Verdicts(self._recordings, kernel, search, self._checker)
         options = RowOptions(
             backends.fallback,
             settings.all_configs,
@@ -132,7 +133,7 @@ class Measuring:
             self._notes_on_chip(),
             shows_each_kind=settings.shapes == "all" or not measurer.estimates,
             explains_all=any(kind not in FAIL_ON for kind in settings.fail_on),
-            verify=Verdicts(self._recordings, kernel, search).add if settings.verify else None,
+            verify=verdicts.add if settings.verify else None,
         )
         return measure_kernel(map(runs.largest_first, search.choices), measurer, options)
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from pytest_triton_sim.diagnosis import wording
 from pytest_triton_sim.diagnosis.notes import word_note
 from pytest_triton_sim.discovery.drivers import Candidate
+from pytest_triton_sim.discovery.limits import LIMITS
 from pytest_triton_sim.model import Note, Order
 from pytest_triton_sim.recording.recordings import Recordings
 from pytest_triton_sim.recording.steps import Experiment, Step, StepRun, Want
@@ -36,9 +37,9 @@ class Judge:
     def judge_all(self, steps: Sequence[Step], experiment: Experiment) -> list[Judged]:
         """Judges the affordable steps of one driver, up to the first that is a mismatch."""
         runs = self.recordings.verify(self.file, Want(steps=tuple(steps)), experiment).runs
-        found = []
+        found: list[Judged] = []
         for run in [each for each in runs if each.step.kind != "import"] or runs[:1]:
-            found.append(self._confirmed(run, experiment))
+            found.append(self._confirmed(run, experiment, self._is_worth_reordering(run, found)))
             if found[-1].is_right is False:
                 break
         return found
@@ -62,7 +63,15 @@ class Judge:
             why = Note("nothing-asserted" if place in ending.launches else "not-launched-again")
         return Judged(run, None, word_note(why))
 
-    def _confirmed(self, run: StepRun, experiment: Experiment) -> Judged:
+    def _is_worth_reordering(self, run: StepRun, earlier: Sequence[Judged]) -> bool:
+        """Whether a run is cheap, or does what none has done that passed in every order."""
+        new = set(run.ending.checks.coverage.get(self.place, ()))
+        for checks in (each.run.ending.checks for each in earlier if each.is_right):
+            if checks.may_depend_on_order:
+                new.difference_update(checks.coverage[self.place])
+        return bool(new) or run.ending.checks.operations <= LIMITS.always_reordered_operations
+
+    def _confirmed(self, run: StepRun, experiment: Experiment, reorders: bool) -> Judged:
         judged = self.read(run)
         if judged.is_right is False and run.step.kind == "test":
             # It may need what an earlier test leaves behind, or have met what a later one does.
@@ -72,7 +81,8 @@ class Judge:
                 judged = again
         if judged.is_right is False:
             return self._with_cause(judged, experiment)
-        if judged.is_right and judged.run.ending.checks.may_depend_on_order:
+        reorders |= judged.run is not run
+        if judged.is_right and judged.run.ending.checks.may_depend_on_order and reorders:
             for order in _OTHER_ORDERS:
                 other = self._again(run.step, replace(experiment, order=order))
                 if not other.is_right:

@@ -5,14 +5,15 @@ from __future__ import annotations
 import functools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from pathlib import PurePath
+from pathlib import Path
 
 from pytest_triton_sim.diagnosis.cases import hazards
 from pytest_triton_sim.diagnosis.configs import flatten, map_configs
 from pytest_triton_sim.diagnosis.notes import word_note
 from pytest_triton_sim.discovery.limits import LIMITS
 from pytest_triton_sim.launch.spec import Launch
-from pytest_triton_sim.measure.measurement import Measurement
+from pytest_triton_sim.measure.checker import Checker
+from pytest_triton_sim.measure.measurement import LaunchFile, Measurement
 from pytest_triton_sim.model import (
     MEASURED,
     Case,
@@ -28,7 +29,8 @@ from pytest_triton_sim.recording.policy import files
 from pytest_triton_sim.recording.policy.cases import CaseSource, SearchResult
 from pytest_triton_sim.recording.policy.files import Recording
 from pytest_triton_sim.recording.recordings import Recordings
-from pytest_triton_sim.recording.steps import Experiment, Want
+from pytest_triton_sim.recording.steps import Checks, Ending, Experiment, StepRun, Want
+from pytest_triton_sim.standin.limits import LIMITS as STAND_IN_LIMITS
 
 #: How to cover each kind of point. The first kinds are named first, as they often bring the rest.
 _TO_COVER = {
@@ -47,6 +49,7 @@ class Verdicts:
     recordings: Recordings
     kernel: Kernel
     search: SearchResult
+    checker: Checker | None
     #: What the steps say under each autotune config that has been asked for.
     _judged: dict[str, list[Judged]] = field(default_factory=dict)
 
@@ -121,8 +124,24 @@ class Verdicts:
         judge = Judge(self.recordings, self._place, file)
         if self.recordings.setup.device or file.kind == "generated":
             return [judge.read(each.run) for each in known]
-        larger = [each for each in known[1:] if each.size <= LIMITS.max_verified_elements]
-        return judge.judge_all([each.run.step for each in (known[0], *larger)], experiment)
+        small = [x for x in known if x is known[0] or x.size <= LIMITS.max_verified_elements]
+        # A script, or a marked test as it is written, may check something smaller first.
+        is_tried = file.kind != "test" or any(each.run.step.marker for each in known)
+        steps = [
+            x.run.step for x in small if self._is_affordable(x) or (is_tried and x is known[0])
+        ]
+        if steps:
+            return judge.judge_all(steps, experiment)
+        checks = Checks(unjudged=Note("too-costly", {"kernel": self.kernel.name}))
+        return [judge.read(StepRun(known[0].run.step, ending=Ending("passed", checks=checks)))]
+
+    def _is_affordable(self, source: CaseSource) -> bool:
+        """Whether the interpreter may get through a run's largest launch of the kernel."""
+        if self.checker is None or source.launch is None:
+            return True
+        file = LaunchFile(Path(source.recording.folder, source.launch.files[0]))
+        checked = self.checker.check(file, source.launch.empties)
+        return checked is None or checked.operations <= STAND_IN_LIMITS.verifying_operations
 
     @functools.cached_property
     def _place(self) -> str:
@@ -182,6 +201,6 @@ def _is_too_costly(judged: Judged) -> bool:
 def _word_missing(missing: Sequence[CoveragePoint], launch: Launch) -> str:
     first = min(missing, key=lambda point: list(_TO_COVER).index(point.kind))
     file, line = launch.place_of(first.spot) if first.spot else ("", 0)
-    what = _TO_COVER[first.kind].format(place=f"{PurePath(file).name}:{line}", axis=first.axis)
+    what = _TO_COVER[first.kind].format(place=f"{Path(file).name}:{line}", axis=first.axis)
     more = f" (and {len(missing) - 1} more)" if missing[1:] else ""
     return word_note(Note("uncovered", {"what": what + more}))

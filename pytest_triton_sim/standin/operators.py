@@ -173,6 +173,27 @@ def compute(operator: Any, args: Any, kwargs: dict[str, Any]) -> Any:
             return left.new_zeros((*left.shape[:-1], right.shape[-1]))
         if left.dtype.is_floating_point and left.element_size() < 4:  # Slow on most CPUs.
             return operator(*(tensor.float() for tensor in args), **kwargs).to(left.dtype)
+    if name.endswith("_backward") and _sums_narrow_floats(operator, args):
+        return _in_float32(operator, args, kwargs)
     if name == "histc" and not args[0].dtype.is_floating_point:  # The CPU lacks this one.
         return operator(args[0].double(), *args[1:], **kwargs).to(args[0].dtype)
     return operator(*args, **kwargs)
+
+
+def _sums_narrow_floats(operator: Any, args: Any) -> bool:
+    is_narrow = any(x.dtype in (torch.float16, torch.bfloat16) for x in tensors_in(args))
+    return is_narrow and torch.Tag.pointwise not in operator.tags and not traits(operator).written
+
+
+def _in_float32(operator: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+    """Rounds only the results, as an NPU does. The CPU adds up some gradients in 16 bits."""
+
+    def widened(tensor: Any) -> Any:
+        return tensor.float() if tensor.dtype in (torch.float16, torch.bfloat16) else tensor
+
+    result = operator(*args, **kwargs)
+    if not any(isinstance(each, torch.dtype) for each in (*args, *kwargs.values())):
+        exact = operator(*replaced(args, torch.Tensor, widened), **kwargs)
+        for own, better in zip(tensors_in([result]), tensors_in([exact]), strict=True):
+            own.copy_(better)
+    return result

@@ -38,7 +38,7 @@ def compare(before: Account, after: Account) -> Sameness:
         for writes in (True, False):
             if not _touch_alike(before, after, storage, writes):
                 return Sameness(False, why=f"it moves another part of {_name(before, storage)}")
-    is_small = max(before.operations, after.operations) <= LIMITS.whole_launch
+    is_small = all(x.is_whole and x.operations <= LIMITS.whole_launch for x in (before, after))
     extent: SameJob = "whole" if is_small else "sample"
     try:
         wanted = None if is_small else samples.of_each_kind(before, after)

@@ -55,7 +55,9 @@ def score(clones, rows):
         if not listed:
             return None
         started = time.monotonic()
-        tuning = measured[-1] and tune(measured[-1], (), (), measurer, replace(backend, seeks_cures=False))
+        tuning = measured[-1] and tune(
+            measured[-1], (), (), measurer, replace(backend, seeks_cures=False)
+        )
     best, pick = min(listed, key=lambda pair: (pair[0], -pair[1]))
     loss = float(rows[pick]["duration_us"]) / float(rows[0]["duration_us"])
     tuned = tuning and tuning.best

@@ -1,6 +1,7 @@
-"""`--triton-sim-tune`, with the real compiler and interpreter."""
+"""`--triton-sim-tune`, with the real compiler."""
 
 import re
+import textwrap
 
 from support import needs
 
@@ -70,6 +71,7 @@ def test_the_search_finds_what_does_the_same_job(project):
     pasted = re.findall(r"(?ms)^    (configs = \[.*?^    \])", result.pytest.stdout.str())
     exec(pasted[0], found := {"triton": type("triton", (), {"Config": dict})})
     assert found["configs"][0] == tuned["overflows"]["settings"]
+    assert "# Your grid is fixed" in result.text
     assert all(
         "triton.Config({" in (project.path / f"report.{x}").read_text()
         for x in ("html", "markdown")
@@ -77,3 +79,25 @@ def test_the_search_finds_what_does_the_same_job(project):
 
     again = project.run("--triton-sim-tune", "--triton-sim-no-cache", "ops.py::by_function")
     assert again.case("by_function")["tuned"] == tuned["by_function"]
+
+
+IN_PLACE = """
+@triton.jit
+def add_(X, Y, n, BLOCK: tl.constexpr):
+    at = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    tl.store(X + at, tl.load(X + at, mask=at < n) + tl.load(Y + at, mask=at < n), mask=at < n)
+
+if __name__ == "__main__":
+    x, y = torch.zeros(2**16).npu(), torch.ones(2**16).npu()
+    add_[lambda meta: (triton.cdiv(len(x), meta["BLOCK"]),)](x, y, len(x), BLOCK=128)
+"""
+
+
+def test_what_is_printed_can_be_pasted_above_a_kernel_that_works_in_place(project):
+    project.ops(IN_PLACE)
+    printed = project.run("--triton-sim-tune").pytest.stdout.str()
+    (pasted,) = re.findall(r"(?ms)^    # The kernel updates.*?^    @triton.autotune.*?$", printed)
+    assert pasted.endswith("key=['n'], restore_value=['X'])")
+    project.edit("ops.py", "@triton.jit", f"{textwrap.dedent(pasted)}\n@triton.jit")
+    project.edit("ops.py", ", BLOCK=128", "")
+    assert project.run().case("add_")["config"] == "BLOCK=4096"

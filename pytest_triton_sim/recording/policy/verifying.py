@@ -46,6 +46,6 @@ def _while_affordable(steps: Iterable[Step]) -> Steps:
 
 
 def _likeliest_needed(test: CollectedTest, later: Step) -> Step:
-    """The variant of an earlier test that shares most parameters with a later step."""
+    """The variant of an earlier test that has a later step's parameters, or else the cheapest."""
     steps = [plain_step(each) for each in sorted(test.variants, key=lambda variant: variant.cost)]
-    return max(steps, key=lambda step: len(step.parameters.items() & later.parameters.items()))
+    return next((x for x in steps if x.parameters.items() <= later.parameters.items()), steps[0])

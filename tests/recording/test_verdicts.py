@@ -1,0 +1,237 @@
+"""What `verified` rests on: every affordable variant, its coverage, its order and its excuses."""
+
+import pytest
+from support import needs
+from support.project import SharedProject
+
+pytestmark = needs.compiler
+
+ROWS = """
+@triton.jit
+def {name}(X, Y, rows, n, FLAG: tl.constexpr):
+    at = tl.arange(0, 64)
+    for row in range(tl.program_id(0), rows, tl.num_programs(0)):
+        x = tl.load(X + row * n + at, mask=at < n, other=0.0)
+        if FLAG:
+            x = x {sign} 1
+        tl.store(Y + row * 64 + at, x)
+"""
+ROWS_TEST = """
+@pytest.mark.parametrize(("rows", "n", "flag"), {variants})
+def test_{test}(rows, n, flag):
+    x, y = torch.randn(rows, n, device="npu"), torch.empty(rows, 64, device="npu")
+    ops.{name}[(min(rows, 4),)](x, y, rows, n, flag)
+    torch.testing.assert_close(y[:, :n], x + flag)
+"""
+HUGE = 2**20
+#: By kernel: its variants, and what its largest case lacks.
+COVERAGE = {
+    "covered": ([(8, 64, False), (2, 60, True), (HUGE, 60, True)], None),
+    "one_round": ([(4, 60, True), (HUGE, 60, True)], "in which the loop at ops.py:{for row} goes"),
+    "other_branch": ([(8, 60, False), (HUGE, 60, True)], "that runs ops.py:{x = x +}"),
+    "full_tiles": ([(8, 64, True), (HUGE, 60, True)], "in which the mask at ops.py:{x = tl.load}"),
+}
+OPS = """
+@triton.jit
+def tickets(Next, Y):
+    tl.store(Y + tl.atomic_add(Next, 1), tl.program_id(0))
+
+@triton.jit
+def summed(X, Y):
+    tl.atomic_add(Y, tl.load(X + tl.program_id(0)))
+
+@triton.jit
+def saturates(X, Y):
+    tl.store(Y + tl.arange(0, 64), tl.load(X + tl.arange(0, 64)).to(tl.int8))
+
+@triton.jit
+def overflows(X, Y):
+    tl.store(Y + tl.arange(0, 64), (tl.load(X + tl.arange(0, 64)) * 3).to(tl.int8))
+
+@triton.jit
+def counts(X, Y):
+    tl.store(Y, tl.sum(tl.load(X + tl.arange(0, 64)) > 0).to(tl.int32))  # booleans
+
+@triton.jit
+def biased(X, Y):
+    tl.store(Y, tl.sum(tl.load(X + tl.arange(0, 64)).to(tl.float32)) * 1.003)
+
+@triton.jit
+def no_index(X, Y):
+    tl.store(Y, tl.argmax(tl.load(X + tl.arange(0, 64)), 0) + 64)
+
+@triton.jit
+def through_table(Table, Y):
+    row = tl.load(Table + tl.program_id(0)).to(tl.pointer_type(tl.float32))
+    tl.store(Y + tl.program_id(0), tl.sum(tl.load(row + tl.arange(0, 64))))
+
+@triton.jit
+def to_fp8(X, Y):
+    tl.store(Y + tl.arange(0, 64), tl.load(X + tl.arange(0, 64)).to(tl.float8e4nv))
+"""
+DOUBLE = """
+@triton.jit
+def {name}(X):
+    tl.store(X + tl.arange(0, 64), tl.load(X + tl.arange(0, 64)) * {factor})
+"""
+DOUBLING = ("as_tensor", "by_default", "after_another", "upstream", "beside")
+TESTS = """
+EXPECTED = torch.zeros(64)
+
+def test_tickets():
+    y = torch.zeros(8, dtype=torch.int32).npu()
+    ops.tickets[(8,)](torch.zeros(1, dtype=torch.int32).npu(), y)
+    assert y.tolist() == list(range(8))
+
+def test_summed():
+    x, y = torch.arange(8.0).npu(), torch.zeros(1).npu()
+    ops.summed[(8,)](x, y)
+    assert y.item() == 28
+
+@pytest.mark.parametrize("kernel", ["saturates", "overflows"])
+def test_casts(kernel):
+    x, y = torch.randn(64).npu() * 100, torch.empty(64, dtype=torch.int8).npu()
+    {"saturates": ops.saturates, "overflows": ops.overflows}[kernel][(1,)](x, y)
+    assert y.equal(x.clamp(-128, 127).to(torch.int8))
+
+def test_counts():
+    x, y = torch.randn(64).npu(), torch.empty(1, dtype=torch.int32).npu()
+    ops.counts[(1,)](x, y)
+    assert y.item() == (x > 0).sum()
+
+def test_biased():
+    x, y = (torch.rand(64, dtype=torch.bfloat16) * 3).npu(), torch.empty(1).npu()
+    ops.biased[(1,)](x, y)
+    torch.testing.assert_close(y, x.float().sum(0, keepdim=True))
+
+def test_no_index():
+    x, y = torch.randn(64).npu(), torch.empty(1, dtype=torch.int32).npu()
+    ops.no_index[(1,)](x, y)
+    assert x[y.item()] == x.max()
+
+def test_through_table():
+    rows, y = [torch.randn(64).npu() for _ in range(3)], torch.empty(3).npu()
+    ops.through_table[(3,)](torch.tensor([row.data_ptr() for row in rows]).npu(), y)
+    torch.testing.assert_close(y, torch.stack(rows).sum(1))
+
+def test_to_fp8():
+    x, y = torch.randn(64).npu(), torch.empty(64, dtype=torch.float8_e4m3fn, device="npu")
+    ops.to_fp8[(1,)](x, y)
+    assert y.float().equal(x.to(torch.float8_e4m3fn).float())
+
+def test_as_tensor():
+    host = torch.randn(64).numpy()
+    ops.as_tensor[(1,)](x := torch.as_tensor(host, device="npu"))
+    torch.testing.assert_close(x.cpu(), 2 * torch.from_numpy(host))
+
+def test_by_default():
+    with torch.device("npu"):
+        x = torch.randn(64)
+    before = x.cpu()
+    ops.by_default[(1,)](x)
+    torch.testing.assert_close(x.cpu(), 2 * before)
+
+def test_that_leaves_a_reference():
+    EXPECTED.fill_(2)
+
+def test_after_another():
+    ops.after_another[(1,)](x := torch.ones(64).npu())
+    torch.testing.assert_close(x.cpu(), EXPECTED)
+
+def test_three_kernels():
+    x, other = torch.ones(64).npu(), torch.ones(64).npu()
+    ops.beside[(1,)](other)
+    ops.upstream[(1,)](x)
+    torch.testing.assert_close(x, torch.full((64,), 2.0))
+    ops.downstream[(1,)](x)
+    torch.testing.assert_close(x, torch.full((64,), 4.0))
+"""
+
+
+@pytest.fixture(scope="module")
+def project(tmp_path_factory):
+    project = SharedProject(tmp_path_factory)
+    kernels = [ROWS.format(name=name, sign="+") for name in COVERAGE]
+    kernels += (ROWS.format(name=name, sign="-") for name in ("in_a_variant", "in_a_far_test"))
+    kernels += (DOUBLE.format(name=name, factor=2) for name in DOUBLING)
+    project.ops(*kernels, OPS, DOUBLE.format(name="downstream", factor=3))
+    tests = [ROWS_TEST.format(name=x, test=x, variants=COVERAGE[x][0]) for x in COVERAGE]
+    variants = [(2, 8, False), (4, 16, False), (8, 32, True), (16, 64, False)]
+    tests.append(ROWS_TEST.format(name="in_a_variant", test="in_a_variant", variants=variants))
+    for number in range(5):
+        variants = [(8, 8 + number, number == 4)]
+        tests.append(ROWS_TEST.format(name="in_a_far_test", test=number, variants=variants))
+    project.tests("import ops", *tests, TESTS)
+    return project
+
+
+@pytest.fixture(scope="module")
+def verdict(project):
+    result = project.run("--triton-sim-verify")
+
+    def verdict(name):
+        case = result.cases(name)[0]
+        return case["verified"], case["verification"]["reason"]
+
+    return verdict
+
+
+@pytest.mark.parametrize("name", COVERAGE)
+def test_the_small_variants_must_do_what_the_large_case_does(project, verdict, name):
+    (verified, reason), lack = verdict(name), COVERAGE[name][1]
+    if lack is None:
+        assert (verified, reason) == (True, "")
+        return
+    before, text, after = lack.replace("}", "{").split("{")
+    lines = (project.path / "ops.py").read_text().splitlines()
+    start = project.line_of(f"def {name}(")
+    line = next(n for n, each in enumerate(lines, 1) if n > start and text in each)
+    assert verified is None
+    assert f"add a small one {before}{line}{after}" in reason
+
+
+@pytest.mark.parametrize(
+    ("name", "expected", "words"),
+    [
+        ("in_a_variant", False, "not close"),
+        ("in_a_far_test", False, "not close"),
+        ("tickets", False, "with its programs in reverse order"),
+        ("summed", True, ""),
+        ("saturates", None, "It passes if the cast saturates"),
+        ("overflows", False, "assert y.equal"),
+        ("counts", False, ".to(tl.int32) before the sum"),
+        ("biased", False, "not close"),
+        ("no_index", False, "IndexError"),
+        ("through_table", True, ""),
+        ("to_fp8", True, ""),
+        ("as_tensor", True, ""),
+        ("by_default", True, ""),
+        ("after_another", True, ""),
+        ("downstream", False, "not close"),
+        ("upstream", None, "fails on another kernel's results"),
+        ("beside", None, "fails on another kernel's results"),
+    ],
+)
+def test_a_verdict_and_its_reason(verdict, name, expected, words):
+    verified, reason = verdict(name)
+    assert verified is expected, reason
+    assert words in reason
+
+
+def test_a_sum_of_booleans_is_named_by_its_line(project, verdict):
+    assert verdict("counts")[1].startswith(f"ops.py:{project.line_of('# booleans')}: tl.sum")
+
+
+def test_a_comparison_that_runs_out_of_memory_is_no_mismatch(tmp_path_factory):
+    project = SharedProject(tmp_path_factory)
+    project.ops(DOUBLE.format(name="double", factor=2))
+    project.tests("""
+        import ops
+        def test_double():
+            x = torch.zeros(2**25, device="npu")
+            ops.double[(1,)](x)
+            torch.testing.assert_close(x, x * 2)
+    """)
+    result = project.run("--triton-sim-verify", "--triton-sim-driver-memory=0.4")
+    assert (result.ret, result.case("double")["verified"]) == (0, None)
+    assert "too much work" in result.case("double")["verification"]["reason"]
