@@ -160,3 +160,12 @@ def test_hooks(example, project):
     assert "each block reads only 256 bytes" in result.text
     badge = project.path / ".triton-sim" / "badge.txt"
     assert badge.read_text(encoding="utf-8") == "0 profiled, 1 estimated, of 1\n"
+
+
+def test_the_manual_shows_the_hazards_as_they_are_reported(example):
+    result = example("hazards")
+    manual = (needs.CHECKOUT / "docs" / "hazards.md").read_text(encoding="utf-8")
+    shown = re.findall(r"(?s)```\n(.*?)```", manual)
+    assert len(shown) == len(result.failures) == 4
+    for text in shown:
+        assert " ".join(text.split()) in result.text
