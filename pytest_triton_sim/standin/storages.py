@@ -35,6 +35,8 @@ class StorageState:
     is_on_device: bool = False
     #: If `torch.empty` made it: the number of that step, and what has written it since.
     empty: tuple[int, EmptyStorage] | None = None
+    #: Whether the function that called `torch.empty` was given no tensor, as an operator would be.
+    is_drivers_own: bool = False
     #: While verifying: the kernels' outputs that it was computed from, and the roundings to narrow
     #: floats that it has been through. See `recording/child/results.py`.
     origins: frozenset[Any] = frozenset()

@@ -70,7 +70,8 @@ class Comparer:
             x: n for x, n in trial.point.items() if type(x) is int and n != self._start.point[x]
         }
         for other in self.others:
-            space = space_of(other.file)
+            # A small launch's table lacks the sizes that suit a large one.
+            space = space_of(other.file).with_known_grids()
             verdict = self._at_other(space, space.launch_with(settings, axes), other)
             if not verdict.is_same:
                 self.others.remove(other)

@@ -69,6 +69,15 @@ def _touch_alike(before: Account, after: Account, storage: int, writes: bool) ->
     ]
     if any(each.boxes is None for side in sides for each in side):
         return True  # Only their values can tell.
+    kernels = before.kernel, after.kernel
+    loaded = [
+        k.type_of(x.op.results[0])
+        for k, side in zip(kernels, sides, strict=True)
+        for x in side
+        if not writes
+    ]
+    if loaded and not any(each.shape or each.is_float for each in loaded):
+        return True  # Fewer programs load fewer single integers. What they choose is compared.
     (old, is_old_exact), (new, is_new_exact) = map(_bytes_of, sides)
     if is_old_exact and is_new_exact:
         return old.same_as(new)

@@ -45,6 +45,10 @@ class Trial:
         return self.measurement.cycles or 0
 
 
+#: Says whether the search may move on to a trial from the one before it.
+MayMove = Callable[[Trial, Trial], bool]
+
+
 @dataclass(frozen=True)
 class Search:
     """One climb through a space of schedules."""
@@ -68,13 +72,29 @@ class Search:
 
     def finalists(self) -> list[tuple[Trial, Sameness]]:
         """The best schedules that beat the start, the fastest first."""
-        reached, exhausted = [self.start], []
+        self._climb([self.start], self._is_plausible)
+        found = self._confirmed()
+        best = found[0][0] if found else self.start
+        if any(each.cycles < best.cycles and self.compare(each).is_same for each in self._useful):
+            # The climb has led to schedules that another shape rules out, and passed others by.
+            self._climb([best], lambda trial, origin: self.confirm(trial).is_same)
+            found = self._confirmed()
+        return found
+
+    @property
+    def _useful(self) -> list[Trial]:
+        return _fastest([each for each in self.trials if each not in self._idle])
+
+    def _climb(self, reached: list[Trial], may_move: MayMove) -> None:
+        exhausted = []
         # When the best has no better neighbour, those of the next best may be.
         while waiting := [x for x in _fastest(reached)[: LIMITS.finalists] if x not in exhausted]:
-            if not self._step(waiting[0], reached):
+            if not self._step(waiting[0], reached, may_move):
                 exhausted.append(waiting[0])
+
+    def _confirmed(self) -> list[tuple[Trial, Sameness]]:
         found: list[tuple[Trial, Sameness]] = []
-        for trial in _fastest([each for each in self.trials if each not in self._idle]):
+        for trial in self._useful:
             if trial.cycles >= self.start.cycles or len(found) == LIMITS.finalists:
                 break
             is_tie = any(trial.cycles == other.cycles for other, _ in found)
@@ -82,7 +102,7 @@ class Search:
                 found.append((trial, sameness))
         return found
 
-    def _step(self, origin: Trial, reached: list[Trial]) -> bool:
+    def _step(self, origin: Trial, reached: list[Trial], may_move: MayMove) -> bool:
         """Tries neighbours until one is clearly faster, and says if one was. Adds to `reached`."""
         for point in moves.neighbours(self.space, origin.point, origin.measurement, self.cores):
             if len(self.trials) >= LIMITS.compiles:
@@ -95,7 +115,7 @@ class Search:
             sets_new_option = point.keys() != origin.point.keys()
             if sets_new_option and not is_clearly_faster:
                 self._idle.append(trial)
-            elif trial.cycles < origin.cycles and self._is_plausible(trial, origin):
+            elif trial.cycles < origin.cycles and may_move(trial, origin):
                 reached.append(trial)
                 if is_clearly_faster:
                     return True

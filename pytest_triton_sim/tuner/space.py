@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from pytest_triton_sim.launch import host_table, spec
-from pytest_triton_sim.launch.host_table import HostTable
+from pytest_triton_sim.launch.host_table import Answer, HostTable
 from pytest_triton_sim.launch.knobs import Knobs, grid_for, knobs
 from pytest_triton_sim.launch.spec import Launch
 from pytest_triton_sim.launch.values import display
@@ -71,6 +71,16 @@ class Space:
         """The launch with these values, unless the driver's host code has no answer for them."""
         axes = {axis: size for axis, size in point.items() if isinstance(axis, int)}
         return self.launch_with(self.changed(point), axes)
+
+    def with_known_grids(self) -> Space:
+        """The same space, without its table if the knobs alone give every answer in that."""
+        if not self.has_grid_function:
+            return self
+        for key, answer in self.table.answers.items():
+            sizes = dict(zip(self.table.names, map(int, filter(None, key.split(","))), strict=True))
+            if answer != Answer(grid_for(self.launch, self.knobs, self.launch.scalars | sizes), {}):
+                return self
+        return replace(self, table=host_table.SILENT)
 
     def launch_with(self, settings: Mapping[str, Any], axes: Mapping[int, int]) -> Launch | None:
         """The launch with some settings, and with these sizes for some axes of its grid."""

@@ -51,6 +51,7 @@ FILLS = {
     "numpy": lambda w: w.numpy().fill(1),
     "kernel": lambda w: _fill[(4,)](w),
     "both": lambda w: (_fill[(3,)](w), w[192:].zero_()),
+    "nothing": id,
     "short slice": lambda w: w[:100].zero_(),
     "short kernel": lambda w: _fill[(3,)](w),
 }
@@ -63,7 +64,11 @@ def test_sum():
 def test_copy(fill):
     w = WORKSPACE if fill == "fixture" else torch.empty(256, device="npu")
     FILLS.get(fill, id)(w)
-    _copy[(4,)](w, torch.empty(256, device="npu"))
+    _copy[(4,)](w, y := torch.empty(256, device="npu"))
+    assert y.sum() >= 0
+
+def test_only_for_its_time():
+    _copy[(4,)](torch.empty(256, device="npu"), torch.empty(256, device="npu"))
 
 @pytest.mark.parametrize("n", [1000, 2**20])
 def test_double(n):
@@ -121,9 +126,10 @@ def test_the_allocation_is_named(project, result):
 
 
 def test_whatever_has_written_a_storage_counts(result):
-    assert len(result.cases("_copy")) == 10
+    assert len(result.cases("_copy")) == 12
     found = findings(result, "_copy", "uninitialized-read")
     assert {test: each["figures"]["element"] for test, each in found.items()} == {
+        "test_copy[nothing]": 0,
         "test_copy[short slice]": 100,
         "test_copy[short kernel]": 192,
     }

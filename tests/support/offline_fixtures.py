@@ -19,7 +19,8 @@ from pytest_triton_sim.launch.describe import bind, describe
 from pytest_triton_sim.measure.checker import Checker
 from pytest_triton_sim.measure.measurement import LaunchFile
 from pytest_triton_sim.model import Case
-from pytest_triton_sim.system import process
+from pytest_triton_sim.system import codec, process
+from pytest_triton_sim.tuner.sameness import Sameness
 from pytest_triton_sim.workspace.folders import Workspace
 
 
@@ -73,6 +74,14 @@ class Bench:
         checked = checker.check(LaunchFile(self.save(launch)), empties)
         assert checked, [log.read_text() for log in workspace.root.rglob("*.log")]
         return checked
+
+    def compare(self, before, after):
+        """The tuner's verdict on whether two launches do the same job."""
+        result = self.folder / f"{next(self.numbers)}.json"
+        paths = self.folder / "compiled", self.save(before), self.save(after), result
+        with contextlib.closing(self.backend().warm_tree("pytest_triton_sim.tuner.child")) as tree:
+            tree.run((DEFAULT_SOC, *map(str, paths)), timeout=120, log=result.with_suffix(".log"))
+        return codec.loads(Sameness, result.read_bytes())
 
     def jit(self, body, parameters, helpers=""):
         """A kernel from the text of its body."""

@@ -14,52 +14,38 @@ pytestmark = needs.compiler
 
 KERNEL = """
 @triton.jit
-def _{name}(X, Group, Y, Last, n, BLOCK: tl.constexpr):
+def _{name}(X, Y, Last, n, BLOCK: tl.constexpr):
     first = tl.program_id(0) * BLOCK
     at = first + tl.arange(0, BLOCK)
     x = tl.load(X + at, mask=at < n, other=0.0)
     {body}
 
-def {name}(x, group):
+def {name}(x):
     y, last = torch.empty_like(x), torch.zeros(1, device=x.device)
     grid = lambda meta: (triton.cdiv(len(x), meta["BLOCK"]),)
-    _{name}[grid](x, group, y, last, len(x), BLOCK=128)
+    _{name}[grid](x, y, last, len(x), BLOCK=128)
 """
 TEST = """
-@pytest.mark.parametrize("lengths", {shapes})
-def test_{name}(lengths):
-    group = torch.arange(len(lengths)).repeat_interleave(torch.tensor(lengths)).int().npu()
-    ops.{name}(torch.randn(len(group), device="npu"), group)
+@pytest.mark.parametrize("n", {shapes})
+def test_{name}(n):
+    ops.{name}(torch.randn(n, device="npu"))
 """
-#: By name: the end of the kernel, and whether a tile size does the job for groups of some lengths.
+#: By name: the end of the kernel, and whether a tile size does the job at a length.
 KINDS = {
-    "plain": ("tl.store(Y + at, x * 2, mask=at < n)", lambda block, lengths: True),
-    "unmasked": ("tl.store(Y + at, x * 2)", lambda block, lengths: sum(lengths) % block == 0),
-    "grouped": (
-        "tl.store(Y + at, x * tl.load(Group + first), mask=at < n)",
-        lambda block, lengths: not (np.cumsum(lengths)[:-1] % block).any(),
-    ),
+    "plain": ("tl.store(Y + at, x * 2, mask=at < n)", lambda block, n: True),
+    "unmasked": ("tl.store(Y + at, x * 2)", lambda block, n: n % block == 0),
     # With a tile that does not divide the length, its last lanes wrap round to the first program's.
-    "wrapping": ("tl.store(Y + at % n, x * 2)", lambda block, lengths: sum(lengths) % block == 0),
+    "wrapping": ("tl.store(Y + at % n, x * 2)", lambda block, n: n % block == 0),
     "padded": (
         "tl.store(Y + at, x, mask=at < n)\n    tl.atomic_add(Last, tl.sum(tl.exp(x)))",
-        lambda block, lengths: sum(lengths) % block == 0,
+        lambda block, n: n % block == 0,
     ),
 }
 
 
-def draw_shapes(chance):
-    """A large and a small variant. Each is the lengths of its groups, which 128 divides."""
-    unit = 128 * chance.choice([1, 2, 4])
-    middle = [unit * chance.randint(1, 9) for _ in range(3)]
-    large = (2**17, *middle, 2**17 - sum(middle))
-    return [large, (128 * chance.choice([4, 6, 16]),)]
-
-
-@pytest.mark.parametrize("seed", [0, 1])
-def test_a_tuned_schedule_does_the_same_job(tmp_path_factory, seed):
-    chance, project = random.Random(seed), SharedProject(tmp_path_factory)
-    shapes = {name: draw_shapes(chance) for name in KINDS}
+def test_a_tuned_schedule_does_the_same_job(tmp_path_factory):
+    chance, project = random.Random(0), SharedProject(tmp_path_factory)
+    shapes = {name: [2**18, 128 * chance.choice([4, 6, 12, 16])] for name in KINDS}
     project.ops(*(KERNEL.format(name=name, body=body) for name, (body, _) in KINDS.items()))
     project.tests("import ops", *(TEST.format(name=name, shapes=shapes[name]) for name in KINDS))
     result, gains = project.run("--triton-sim-tune"), {}
@@ -68,6 +54,31 @@ def test_a_tuned_schedule_does_the_same_job(tmp_path_factory, seed):
         gains[name] = tuned["gain"]
         for schedule in (tuned, *tuned["others"]):
             block = schedule["settings"]["BLOCK"]
-            assert all(does_the_job(block, lengths) for lengths in shapes[name]), (name, block)
+            assert all(does_the_job(block, n) for n in shapes[name]), (name, block)
     assert gains["plain"] > 5
-    assert sum(gain > 1.5 for gain in gains.values()) >= 3, "most have a larger tile that is safe"
+    assert min(gains["unmasked"], gains["padded"]) > 1.5, "each has a larger tile that is safe"
+
+
+GROUPED = """
+    first = tl.program_id(0) * BLOCK
+    at = first + tl.arange(0, BLOCK)
+    tl.store(Y + at, tl.load(X + at) * {group})
+"""
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_difference_in_a_few_programs_amid_many_is_found(bench, empty, integers, seed):
+    chance, n = random.Random(seed), 2**18
+    group = chance.choice(["tl.load(Group + first)", "tl.max(tl.load(Group + at))"])
+    edges = sorted(chance.sample(range(0, n, 16 << seed % 3 * 2), 3))
+    groups = integers(np.searchsorted(edges, np.arange(n), "right") + 1)
+    kernel = bench.jit(GROUPED.format(group=group), "X, Group, Y, BLOCK: tl.constexpr")
+
+    def launch(block):
+        return bench.launch(kernel, (n // block,), empty(n), groups, empty(n), block)
+
+    for block in (32, 64, 1024):
+        is_same = all(edge % block == 0 for edge in edges)
+        verdict = bench.compare(launch(16), launch(block))
+        assert verdict.is_same == is_same
+        assert verdict.extent == "sample" if is_same else "other values in Y" in verdict.why

@@ -5,6 +5,7 @@ A storage is forgotten, and so counts as written, once something may write it un
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
@@ -14,6 +15,7 @@ from pytest_triton_sim.launch.effects import effects
 from pytest_triton_sim.launch.spec import Launch
 from pytest_triton_sim.model import EmptyStorage, View, Writer
 from pytest_triton_sim.standin import guesses, operators, raw_access, storages, taint
+from pytest_triton_sim.standin.flow import stack
 from pytest_triton_sim.standin.storages import state_of
 
 #: A storage that is written in more pieces than this is forgotten, as each piece costs time.
@@ -24,11 +26,21 @@ def note_operator(traits: operators.Traits, given: list[Any], made: list[Any]) -
     if traits.name in operators.UNINITIALIZED:
         for tensor in made:
             state_of(tensor).empty = taint.step.number, EmptyStorage(0, *guesses.host_line())
+            state_of(tensor).is_drivers_own = not _is_in_an_operator()
     elif not traits.name:  # A library's operator may write more than it declares.
         _forget(given)
     else:
         for tensor in made:
             _note_written(tensor)
+
+
+def _is_in_an_operator() -> bool:
+    """Whether the innermost running function of the user's was given a tensor."""
+    for frame in stack.host_frames()[:1]:
+        given = inspect.getargvalues(frame)
+        values = [given.locals.get(name) for name in (*given.args, given.varargs or "")]
+        return any(True for _ in operators.tensors_in(values))
+    return False
 
 
 def _note_written(tensor: Any) -> None:
@@ -46,6 +58,30 @@ def read_by(call: Call, launch: Launch) -> tuple[EmptyStorage, ...]:
         if name in effects(call.jit).reads and (empty := _empty(tensor))
     }
     return tuple(replace(empty, storage=number) for number, empty in found.items())
+
+
+def reads_any(call: Call) -> bool:
+    return any(_empty(x) for name, x in call.tensors.items() if name in effects(call.jit).reads)
+
+
+def forget_placeholders(call: Call) -> None:
+    """Takes a launch's inputs as written, if its driver has left them all empty.
+
+    A driver that only wants a time does that, and the kernel is not at fault.
+    """
+    does = effects(call.jit)
+    inputs = {name: x for name, x in call.tensors.items() if name in does.reads and x.numel()}
+    floats = [x for x in inputs.values() if x.is_floating_point()] or [*inputs.values()]
+    written = {state_of(x).identity for name, x in call.tensors.items() if name in does.writes}
+
+    def is_placeholder(tensor: Any) -> bool:
+        empty = _empty(tensor)
+        if empty is None or empty.views or empty.writers or state_of(tensor).identity in written:
+            return False
+        return state_of(tensor).is_drivers_own
+
+    if all(map(is_placeholder, floats)):
+        _forget(floats)
 
 
 def note_launch(call: Call, file: str | None) -> None:

@@ -73,6 +73,8 @@ class Recorder(Observer):
             suppress_asserts.note_launch()
             if not self.job.setup.device:
                 execution.fill_steering_inputs(call)
+                if empties.reads_any(call) and not self._is_under_assertions():
+                    empties.forget_placeholders(call)
             recorded = None
             try:
                 recorded = self._record(call, alternatives)
