@@ -159,6 +159,8 @@ SENTENCES = {
     ),
     "some-blocks": "the table has {listed:,} of its {blocks:,} blocks",
     "slow-clock": "the device ran at {current} of its {rated} MHz: it was cold or throttled",
+    # A hazard's.
+    "other-launch": "this {rule} is in another launch or autotune config, with {settings}",
     # A search's.
     "not-tuned": "not tuned: {why}",
     "no-knobs": "only options were tried: no constexpr sizes a tile that moves, nor the grid",

@@ -68,6 +68,10 @@ _FEWER_BYTES = (
 )
 _ELEMENT = "element {element:,} of {tensor}"
 _OTHER = "{other_file}:{other_line}"
+_WRAPS = (
+    "an int32 {result} reaches {largest:,} and wraps, so program {program} {verb} "
+    f"{_ELEMENT} at {_OTHER}"
+)
 _UNWRITTEN = "which nothing has written since torch.empty at {empty_file}:{empty_line}"
 _NEAR = "it is within ~{value:.2f}x of the least time"
 _CONFIRM = "; confirm that on the simulator or a device"
@@ -90,11 +94,11 @@ TEMPLATES = {
         "mask those lanes, or correct the offset; on a device this {verb} other memory",
     ),
     ("index-overflow", ""): _words(
-        "an int32 {result} reaches {largest:,} and wraps, so program {program} {verb} "
-        f"{_ELEMENT} at {_OTHER}",
+        _WRAPS,
         "compute this {result} in int64: convert an operand with .to(tl.int64) first, "
         "as converting the result is too late",
     ),
+    ("index-overflow", "cast"): _words(_WRAPS, "keep this offset in int64"),
     ("race", "writes"): _words(
         f"program {{program}} writes {_ELEMENT}, and program {{other_program}} writes another "
         f"value there at {_OTHER}",

@@ -49,6 +49,8 @@ def find(account: Account) -> Iterator[Hazard]:
         if cause and meant and is_moved and all(each.beyond <= 0 for each in meant):
             seen = figures.of_access(kernel, *worst[1:])
             seen |= {"result": _RESULTS.get(cause.name, "sum"), "largest": account.wrapped[cause]}
+            if cause.name == "arith.trunci":
+                seen["kind"] = "cast"
             yield Hazard("index-overflow", kernel.spot(cause), kernel.spot(op), seen)
         elif worst.beyond > 0:
             yield Hazard("out-of-bounds", kernel.spot(op), None, _describe(worst, kernel))

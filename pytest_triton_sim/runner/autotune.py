@@ -81,12 +81,9 @@ def choose_config(
         for index in (*_find_config(files, old.config), *rest):
             if index not in tried and _is_slower(tried, old):
                 tried[index] = measure(files[index])
-    in_order = tuple(tried[index] for index in sorted(tried))
-    chosen = ConfigChoice(launch, method, in_order, _pick(in_order, method), len(files))
-    if method != "all":
-        return chosen.with_best(check(chosen.best, launch, measurer))
-    checked = tuple(check(each, launch, measurer) for each in in_order)
-    return replace(chosen, tried=checked, best=_pick(checked, method))
+    # A device's autotuner runs every config, so a hazard in any of them does harm.
+    in_order = tuple(check(tried[index], launch, measurer) for index in sorted(tried))
+    return ConfigChoice(launch, method, in_order, _pick(in_order, method), len(files))
 
 
 def check(measurement: Measurement, launch: DistinctLaunch, measurer: Measurer) -> Measurement:

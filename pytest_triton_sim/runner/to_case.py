@@ -90,18 +90,30 @@ def _case(
 
 
 def _with_findings_of_run(case: Case, choice: Choice) -> Case:
-    """Adds the hazards of the driver's other launches, and what its launches show together."""
-    others = (found for each in choice.summed for found in hazards(each.best))
-    distinct: dict[object, Finding] = {}
-    for found in (*hazards(case), *map(worded, others)):
-        distinct.setdefault((found.rule, found.file, found.line), found)
+    """Adds the hazards of the driver's other launches and configs, and what they show together."""
+    distinct = {(found.rule, found.file, found.line): found for found in hazards(case)}
+    notes = []
+    for chosen in choice.summed:
+        # With all configs, each is a case of its own.
+        is_shown_whole = chosen is choice.shown.configs and chosen.method == "all"
+        for other in () if is_shown_whole else chosen.tried:
+            for found in hazards(other):
+                if (key := (found.rule, found.file, found.line)) not in distinct:
+                    distinct[key] = worded(found)
+                    notes.append(word_note(_note_on_other_launch(found, other)))
     findings = [*distinct.values(), *(x for x in case.findings if x.rule not in rules.HAZARDS)]
     launches = choice.shown.run.launches
     if len({each.recorded.specialization for each in launches}) >= recompiles.LEAST_VALUES:
         found_too = recompiles.find([each.files[0].launch for each in launches])
         if found_too and found_too.file:
             findings.append(worded(replace(found_too, file=choice.measurer.shown(found_too.file))))
-    return replace(case, findings=tuple(findings))
+    return replace(case, findings=tuple(findings), notes=(*case.notes, *notes))
+
+
+def _note_on_other_launch(found: Finding, other: Measurement) -> Note:
+    grid = "x".join(map(str, other.launch.grid))
+    settings = wording.assignments(_constexprs(other.launch) | {"grid": grid})
+    return Note("other-launch", {"rule": found.rule, "settings": settings}, found.file, found.line)
 
 
 def _without_diagnosis(case: Case) -> Case:

@@ -25,6 +25,11 @@ def _double(X, Y, n):
     at = tl.program_id(0) * 64 + tl.arange(0, 64)
     tl.store(Y + at, tl.load(X + at, mask=at < n) * 2)  # unmasked
 
+@triton.autotune([triton.Config({"TILE": n}) for n in (4096, 3)], key=[])
+@triton.jit
+def _tuned(Y, TILE: tl.constexpr):
+    tl.store(Y + tl.program_id(0) * TILE + tl.arange(0, TILE), 1.0)
+
 @triton.jit
 def _delay(X, Y, lag):
     at = tl.arange(0, 4096)
@@ -40,7 +45,7 @@ def _padded(Y, n, TILE: tl.constexpr):
 """
 TESTS = """
 import triton
-from ops import _copy, _count, _delay, _double, _fill, _padded, _sum_up
+from ops import _copy, _count, _delay, _double, _fill, _padded, _sum_up, _tuned
 
 WORKSPACE = torch.empty(256, device="npu")
 FILLS = {
@@ -76,6 +81,9 @@ def test_double(n):
     _double[(triton.cdiv(n, 64),)](x, y, n)
     torch.testing.assert_close(y, 2 * x)
 
+def test_tuned():
+    _tuned[lambda meta: (triton.cdiv(8192, meta["TILE"]),)](torch.empty(8192).npu())
+
 def test_delay():
     _delay[(1,)](torch.ones(4096).npu(), torch.empty(4096).npu(), 2048)
 
@@ -109,7 +117,7 @@ def findings(result, name, rule):
 
 
 def test_a_hazard_fails_its_item_and_a_warning_does_not(result):
-    assert (result.ret, result.failures.keys()) == (1, {"_sum_up", "_copy", "_double"})
+    assert (result.ret, result.failures.keys()) == (1, {"_sum_up", "_copy", "_double", "_tuned"})
     assert {case["hazard_search"] for case in result.cases("_copy")} == {"whole"}
 
 
@@ -117,6 +125,12 @@ def test_a_hazard_in_a_small_variant_leads_its_kernel(project, result):
     assert findings(result, "_double", "out-of-bounds").keys() == {"test_double[1000]"}
     assert result.cases("_double")[0]["findings"][0]["line"] == project.line_of("# unmasked")
     assert "program 15 writes element 1,023 of Y: 24 elements past the end" in result.text
+
+
+def test_a_hazard_in_a_slower_config_counts_as_the_autotuner_would_run_it(result):
+    case = result.case("_tuned")
+    assert (case["config"], case["findings"][0]["rule"]) == ("TILE=4096", "out-of-bounds")
+    assert "in another launch or autotune config, with TILE=3" in case["notes"][-1]
 
 
 def test_the_allocation_is_named(project, result):

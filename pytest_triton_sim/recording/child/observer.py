@@ -159,7 +159,8 @@ class Observer(abc.ABC):
         if isinstance(error, AssertionError) and not message:
             message = traceback.extract_tb(error.__traceback__)[-1].line or ""
         reason = f"{type(error).__name__}{self._where(error)}: {message}".rstrip(": ")
-        if isinstance(error, _VALUE_ERRORS) and self.trace.launches and not self.job.setup.device:
+        is_computed = self.job.setup.device or self.job.setup.verifies
+        if isinstance(error, _VALUE_ERRORS) and self.trace.launches and not is_computed:
             reason += " (after a launch, whose results the stand-in may not have computed)"
         cause: CauseKind = "native-code" if isinstance(error, MissingOperator) else "driver-failed"
         return Ending("failed", reason, missing=_missing(error), cause=cause)
