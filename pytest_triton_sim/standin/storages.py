@@ -38,7 +38,7 @@ class StorageState:
     #: Whether the function that called `torch.empty` was given no tensor, as an operator would be.
     is_drivers_own: bool = False
     #: While verifying: the kernels' outputs that it was computed from, and the roundings to narrow
-    #: floats that it has been through. See `recording/child/results.py`.
+    #: floats that it has been through. See `results.py` and `rounding.py` in `recording/child/`.
     origins: frozenset[Any] = frozenset()
     roundings: int = 0
 

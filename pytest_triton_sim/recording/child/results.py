@@ -7,7 +7,6 @@ something else, such as a time, does not fail it.
 from __future__ import annotations
 
 import functools
-import math
 import traceback
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field
@@ -19,8 +18,9 @@ from torch.utils._python_dispatch import _disable_current_modes
 
 from pytest_triton_sim.interpreter.accesses import GARBAGE
 from pytest_triton_sim.interpreter.observations import Covered
-from pytest_triton_sim.recording.child import assertions
+from pytest_triton_sim.recording.child import assertions, rounding
 from pytest_triton_sim.recording.child.assertions import Assertion
+from pytest_triton_sim.recording.child.rounding import Difference
 from pytest_triton_sim.standin import callers, operators, taint
 from pytest_triton_sim.standin.storages import state_of
 
@@ -29,23 +29,6 @@ _READING_OPERATORS = ("_local_scalar_dense", "equal", "allclose", "is_nonzero")
 _READING_METHODS = ("tolist", "numpy")
 _COMPARING_OPERATORS = ("sub", "allclose", "isclose", "equal", "eq", "ne")
 _NOT_THE_DRIVER = (callers.PLUGIN, "_pytest", "pluggy", "torch", "unittest")
-#: An element may be so many times further off than the tensor is as a whole.
-_OUTLIER = 4
-
-
-#: Right results differ by a unit in their last place, and long sums of float32 by this much.
-_LEAST_ROUNDING = 5e-6
-#: These make a narrow float from one of the same type without rounding it.
-_COPYING_OPERATORS = (
-    "clone",
-    "_to_copy",
-    "copy_",
-    "cat",
-    "stack",
-    "index",
-    "index_select",
-    "gather",
-)
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,15 +47,6 @@ class Output(NamedTuple):
 
 
 Outputs = frozenset[Output]
-
-
-class Difference(NamedTuple):
-    """How far apart two compared tensors were."""
-
-    #: See `_error`.
-    error: float
-    #: As much as rounding on the way to only one of them could explain.
-    rounding: float
 
 
 @dataclass
@@ -126,8 +100,6 @@ class Reads:
 
 
 _reads = [Reads()]
-#: For the epsilon of each narrow float type: a bit for each time that values were rounded to it.
-_roundings: dict[float, int] = {}
 
 
 def begin(own_files: Collection[str]) -> Reads:
@@ -144,14 +116,14 @@ def install() -> None:
 
 def note_launch(launch: Interpreted, read: list[Any], written: list[Any], epsilon: float) -> None:
     """Notes a launch that has rounded values to a type of this `epsilon`, if that is not zero."""
-    _spread(read, written, _new_rounding(epsilon))
+    _spread(read, written, epsilon)
     for state in map(state_of, written):
         state.origins |= {Output(launch, state.identity)}
 
 
 def note_operator(traits: operators.Traits, given: list[Any], made: list[Any]) -> None:
     name, read = traits.name, given if traits.reads_values else []
-    _spread(read, made, _new_rounding(_rounds_to(name, read, made)))
+    _spread(read, made, rounding.epsilon_of(name, read, made))
     if name in operators.UNINITIALIZED:  # Zeros would pass for the output that a kernel left out.
         with _disable_current_modes():
             for tensor in made:
@@ -162,29 +134,13 @@ def note_operator(traits: operators.Traits, given: list[Any], made: list[Any]) -
         _note_comparison(*read)
 
 
-def _rounds_to(name: str, read: list[Any], made: list[Any]) -> float:
-    """The epsilon of the narrow float type that an operator rounds to, or zero."""
-    types = {each.dtype for each in made if each.is_floating_point() and each.element_size() < 4}
-    is_copy = name in _COPYING_OPERATORS and all(each.dtype in types for each in read[-1:])
-    return max((torch.finfo(each).eps for each in types), default=0) if read and not is_copy else 0
-
-
-def _new_rounding(epsilon: float) -> int:
-    if not epsilon:
-        return 0
-    bit = 1 << max((each.bit_length() for each in _roundings.values()), default=0)
-    _roundings[epsilon] = _roundings.get(epsilon, 0) | bit
-    return bit
-
-
 def _noting_comparison(compare: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(compare)
     def noted(*args: Any, **kwargs: Any) -> Any:
         if [x.dtype.kind for x in args[:2] if isinstance(x, np.ndarray)] == ["f", "f"]:
             with _disable_current_modes():
                 one, other = (torch.from_numpy(each.copy()) for each in args[:2])
-                # An array does not know its past, so any rounding may lie in it.
-                state_of(one).roundings = sum(_roundings.values())
+                rounding.assume_all(one)
                 _note_comparison(one, other)
         return compare(*args, **kwargs)
 
@@ -196,9 +152,7 @@ def _note_comparison(one: Any, other: Any) -> None:
     if not is_pair or not (fed := _assertions_fed()):
         return
     reads, left, right = _reads[0], _places(_origins([one])), _places(_origins([other]))
-    apart = state_of(one).roundings ^ state_of(other).roundings
-    rounding = max([_LEAST_ROUNDING, *(size for size, bits in _roundings.items() if bits & apart)])
-    difference = Difference(_error(one, other) if one.is_floating_point() else 0, rounding)
+    difference = rounding.difference(one, other)
     running = [(frame.f_code, frame.f_lineno) for frame in callers.stack()]
     for each in fed:
         known = reads.differences.get(each, difference)
@@ -220,13 +174,11 @@ def _places(outputs: Iterable[Output]) -> frozenset[str]:
     return frozenset(each.launch.place for each in outputs)
 
 
-def _spread(read: list[Any], made: list[Any], roundings: int) -> None:
-    origins = _origins(read)
-    for tensor in read:
-        roundings |= state_of(tensor).roundings
-    for state in map(state_of, made if origins or roundings else ()):
-        state.origins |= origins
-        state.roundings |= roundings
+def _spread(read: list[Any], made: list[Any], epsilon: float) -> None:
+    rounding.spread(read, made, epsilon)
+    if origins := _origins(read):
+        for tensor in made:
+            state_of(tensor).origins |= origins
 
 
 def _noting_reads(method: Callable[..., Any]) -> Callable[..., Any]:
@@ -256,15 +208,3 @@ def _assertions_fed() -> list[Assertion]:
         if is_torchs_check or callers.package_of(frame.f_globals) not in _NOT_THE_DRIVER:
             frames.append((frame, frame.f_lineno))
     return assertions.fed_by(frames)
-
-
-def _error(one: Any, other: Any) -> float:
-    """How far two tensors are apart, as a part of their size: in all, or at an outlier."""
-    with _disable_current_modes(), torch.no_grad():
-        one, other = one.detach().double(), other.detach().double()
-        is_same = (one == other) | (one.isnan() & other.isnan())
-        apart = (one - other).abs().nan_to_num(math.inf, math.inf).masked_fill(is_same, 0)
-        size = torch.maximum(one.abs(), other.abs()).nan_to_num(0, 0, 0)
-        typical = size.square().mean().sqrt().item() or 1
-        outlier = (apart / size.clamp(min=typical)).max().item() / _OUTLIER
-        return float(max(apart.square().mean().sqrt().item() / typical, outlier))
