@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -58,7 +58,7 @@ class _Accountant(Walk):
         kernel = account.kernel
         stores = [op for op in kernel.ops if op.name in ("tt.store", *ATOMICS) and for_tuning]
         self._choices = {op: _single_integers(op, kernel) for op in stores}
-        chosen = kernel.without_floats(v for values in self._choices.values() for v in values)
+        chosen = kernel.knowable(v for values in self._choices.values() for v in values)
         super().__init__(kernel, kernel.steering | chosen, Budget(), widens)
         self.peak_rows = 1
         self._account = account
@@ -92,6 +92,12 @@ class _Accountant(Walk):
         if block not in self._entered:
             self._entered.add(block)
             self._account.coverage.update(_lines_of(block, self.kernel))
+
+    def compute(self, op: Op, given: Sequence[Value]) -> list[Value]:
+        results = super().compute(op, given)
+        if not self.kernel.type_of(op.results[0]).is_float:
+            return results
+        return [tiles.rearranged(each, _in_float32) for each in results]
 
     def passes(self, op: Op, scope: Scope) -> None:
         account, loops = self._account, frozenset(scope.rows.rounds)
@@ -171,6 +177,10 @@ class _Accountant(Walk):
             if (known := scope.in_each_row(value)) is not None:
                 hashed = hashed * 1_000_003 + known
         return hashed
+
+
+def _in_float32(term: Array) -> Array:
+    return term.astype(np.float32).astype(np.float64)
 
 
 def _single_integers(store: Op, kernel: Kernel) -> list[int]:

@@ -28,7 +28,7 @@ def argument(launch: Launch, name: str) -> Value:
         return tiles.from_array(np.array([number]))
     if isinstance(number, int):
         return tiles.constant(number - 2**64 if number >= 2**63 else number)
-    return tiles.constant(number) if isinstance(number, float) else None
+    return tiles.constant(float(np.float32(number))) if isinstance(number, float) else None
 
 
 def program_ids(programs: Any, grid: Sequence[int]) -> tuple[Any, ...]:

@@ -21,6 +21,8 @@ BLOCK_SYNC = "tt.custom"
 _HARMLESS = ("tt.annotation", "tt.print", "tt.return", "tt.call", "scf.", "cf.")
 #: The operations by which a loop may step a value.
 _STEPS = ("arith.addi", "arith.subi", "tt.addptr", "tt.advance")
+#: The operations whose float32 result is the same everywhere.
+_EXACT = ("arith.", "math.floor", "math.ceil", "tt.splat", "tt.broadcast", "tt.expand_dims")
 #: The position of each access's mask among its operands.
 _MASKS = {"tt.load": 1, "tt.store": 2, "tt.atomic_rmw": 2}
 
@@ -140,7 +142,7 @@ class Kernel:
 
     @functools.cached_property
     def steering(self) -> set[int]:
-        """The values that addresses, masks and the control flow are computed from, but floats."""
+        """The values that addresses, masks and the control flow are computed from, if knowable."""
         used: list[int] = []
         for op in self.ops:
             if op.name in ACCESSES:
@@ -149,12 +151,41 @@ class Kernel:
                 used += op.operands[:3]
             elif op.name in ("scf.if", "scf.condition", "cf.cond_br"):
                 used.append(op.operands[0])
-        return self.without_floats(used)
+        return self.knowable(used)
 
-    def without_floats(self, values: Iterable[int]) -> set[int]:
-        """Some values and the integers that they are computed from, short of any float."""
-        found = self.feeding(values, lambda value: not self.type_of(value).is_float)
-        return {value for value in found if not self.type_of(value).is_float}
+    def knowable(self, values: Iterable[int]) -> set[int]:
+        """Some values and those that they are computed from, short of floats that are not exact."""
+        return set(filter(self.is_exact, self.feeding(values, self.is_exact)))
+
+    def is_exact(self, value: int) -> bool:
+        """Whether a value is no float, or one that any device computes alike from arguments."""
+        return not self.type_of(value).is_float or value not in self._inexact
+
+    @functools.cached_property
+    def _inexact(self) -> set[int]:
+        waiting = [
+            value
+            for op in self.ops
+            for value in op.results
+            if (kind := self.type_of(value)).is_float
+            and not (kind.element == "f32" and op.name.startswith(_EXACT))
+        ]
+        users: dict[int, list[int]] = defaultdict(list)
+        for value, sources in list(self._sources.items()):
+            for source in sources:
+                users[source].append(value)
+        found = set[int]()
+        while waiting:
+            if (value := waiting.pop()) not in found:
+                found.add(value)
+                waiting += users[value]
+        return found
+
+    @functools.cached_property
+    def combining(self) -> set[Op]:
+        """The operations in the functions of reductions and scans."""
+        outer = (op for op in self.ops if op.name in ("tt.reduce", "tt.scan"))
+        return {inner for op in outer for inner in op.inside()}
 
     def awaited_storages(self, loop: Op) -> set[int]:
         """The storages that a `while` loop watches for what other programs write."""

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import contextlib
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -54,8 +54,10 @@ class Conditions:
     """What a program finds in memory, and how much of it is run."""
 
     change: Change | None = None
-    #: Whether floats have both signs. If not they are positive, which any function takes.
-    has_negatives: bool = False
+    #: The range of the floats. By default they are positive, which any function takes.
+    floats: tuple[float, float] = (0.125, 2.125)
+    #: The outcome to give some comparisons of floats, whatever their operands.
+    outcomes: Mapping[Op, bool] = field(default_factory=dict)
     #: Whether integers that nobody computed count as they are, and not as unknown.
     trusts_integers: bool = False
     #: Whether a loop for which no rounds are asked runs them all, or only its first and last.
@@ -102,7 +104,8 @@ def found_at_first(
     """What some elements hold before the launch, unless that is unknown."""
     drawn = _random(places + address_of(storage, 0))
     if kind.is_float:
-        return np.asarray(drawn * 4 - 2 if conditions.has_negatives else drawn * 2 + 0.125)
+        low, high = conditions.floats
+        return np.asarray(low + drawn * (high - low))
     if not (conditions.trusts_integers or account.kernel.launch.storages[storage].reliable):
         return None
     data = account.contents(storage)
@@ -125,6 +128,12 @@ class _Trial(Walk):
         for number in sorted(self._rounds[loop.op]) if loop.op in self._rounds else others:
             if 0 <= number < trips:
                 loop.run_together(np.array([0]), np.array([number]))
+
+    def compute(self, op: Op, given: Sequence[Value]) -> list[Value]:
+        if op not in self._conditions.outcomes:
+            return super().compute(op, given)
+        rank = len(self.kernel.type_of(op.results[0]).shape)
+        return [tiles.from_array(np.full((1,) * (rank + 1), self._conditions.outcomes[op]))]
 
     def passes(self, op: Op, scope: Scope) -> None:
         for pointer in self.kernel.written_pointers(op):

@@ -82,6 +82,8 @@ class SearchLimits:
     #: They are also left out once its variants have taken this many of the interpreter's
     #: operations, which is about 20 seconds.
     max_test_operations: int = 1_000_000
+    #: So many passing variants are run with spoilt results, for one that then fails.
+    max_spoilt_variants: int = 6
     #: A variant of more operations than this runs in other orders only if it covers something new.
     always_reordered_operations: int = 50_000
 

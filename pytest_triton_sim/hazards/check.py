@@ -21,7 +21,9 @@ def check(account: Account, unwritten: Mapping[int, Spans]) -> Checked:
     ]
     firsts: dict[object, Hazard] = {}
     for hazard in found:
-        firsts.setdefault((hazard.rule, hazard.spot), hazard)
+        # An access outside its storage often meets another there, which tells nothing new.
+        if hazard.rule != "race" or ("out-of-bounds", hazard.spot) not in firsts:
+            firsts.setdefault((hazard.rule, hazard.spot), hazard)
     is_known = all(access.is_certain for access in account.accesses)
     return Checked(
         tuple(firsts.values()),

@@ -126,6 +126,6 @@ def _place_of_race(overlap: Overlap, trials: Trials) -> int | None:
         return int(differing[0]) if len(differing) else None
     # The reader runs before the writer, and then after it.
     change = Change(storage, shared, GARBAGE, places, values)
-    if trials.run(other, shared, change).store_unlike(trials.run(other, shared)):
+    if trials.store_changed_by(other, None, change, shared):
         return int(shared.starts[0])
     return None

@@ -31,13 +31,46 @@ class Trials:
         #: Whether a program could not be run to its end.
         self.has_run_out = False
 
-    def run(self, touch: Touch, shared: Spans | None = None, change: Change | None = None) -> Run:
+    def run(
+        self, touch: Touch, shared: Spans | None = None, conditions: Conditions | None = None
+    ) -> Run:
         """Runs a program in the rounds of a `touch`, and in those that write the `shared` bytes."""
         rounds = trial.rounds_of([touch, *(self._writes(touch, shared) if shared else ())])
-        conditions = Conditions(change)
+        conditions = conditions or Conditions()
         stores = trial.run_program(self._account, touch.program, rounds, conditions, self._budget)
         self.has_run_out |= stores is None
-        return Run(stores or (), change)
+        return Run(stores or (), conditions.change)
+
+    def store_changed_by(
+        self, read: Touch, before: Change | None, after: Change, shared: Spans | None = None
+    ) -> Op | None:
+        """The store whose effect depends on what a load finds, whatever the other floats are.
+
+        A `tl.where` on those may drop the value in the real data, so each way is tried.
+        """
+        found, comparisons = None, self._comparisons_beside(read.access.op)
+        ways = [dict.fromkeys(comparisons, each) for each in (True, False) if comparisons]
+        for outcomes in ({}, *ways):
+            one, other = (
+                self.run(read, shared, Conditions(change, outcomes=outcomes))
+                for change in (after, before)
+            )
+            if (store := one.store_unlike(other)) is None:
+                return None
+            found = found or store
+        return found
+
+    def _comparisons_beside(self, load: Op) -> list[Op]:
+        """The comparisons of floats from memory that do not depend on a load."""
+        kernel = self._account.kernel
+        return [
+            op
+            for op in kernel.ops
+            if op.name == "arith.cmpf"
+            and not all(map(kernel.is_exact, op.operands))
+            and op not in kernel.combining
+            and load.results[0] not in kernel.feeding(op.operands)
+        ]
 
     def _writes(self, touch: Touch, shared: Spans) -> list[Touch]:
         found = []

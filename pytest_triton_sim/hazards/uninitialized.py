@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -92,9 +93,8 @@ def _confirm(read: Access, runs: Boxes, account: Account, trials: Trials) -> Haz
                 "uninitialized-read", kernel.spot(read.op), None, seen | {"kind": "atomic"}
             )
         own = runs.take(runs.rows == touch.row).spans()[0]
-        with_zeros = trials.run(touch, change=Change(read.storage, own, 0, only_for=read.op))
+        zeros = Change(read.storage, own, 0, only_for=read.op)
         for value in _FLOAT_GARBAGE if is_float else (GARBAGE,):
-            tried = trials.run(touch, change=Change(read.storage, own, value, only_for=read.op))
-            if store := tried.store_unlike(with_zeros):
+            if store := trials.store_changed_by(touch, zeros, replace(zeros, fill=value)):
                 return Hazard("uninitialized-read", kernel.spot(read.op), kernel.spot(store), seen)
     return None

@@ -60,17 +60,20 @@ class WatchedBuffer(Buffer):
         #: By the width of its elements: the first program at each, negated once it is written.
         self._users: dict[int, NDArray[np.int32]] = {}
 
+    def written(self, width: int) -> Indices:
+        """The elements of this width that were written."""
+        return np.flatnonzero(self._users.get(width, np.zeros(0)) < 0)
+
     def touch(self, indices: Indices, width: int, writes: bool) -> None:
         super().touch(indices, width, writes)
         if width not in self._users:
             self._users[width] = np.zeros(len(self.data) // width, np.int32)
             self.is_shared |= len(self._users) > 1
-        if not self.is_shared:
-            users = self._users[width][indices]
-            users[users == 0] = seen.program
-            users = -np.abs(users) if writes else users
-            self.is_shared = bool(((users < 0) & (users != -seen.program)).any())
-            self._users[width][indices] = users
+        users = self._users[width][indices]
+        users[users == 0] = seen.program
+        users = -np.abs(users) if writes else users
+        self.is_shared = self.is_shared or bool(((users < 0) & (users != -seen.program)).any())
+        self._users[width][indices] = users
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,10 @@ Doubt = Literal["cast", "tie", "booleans"]
 
 
 class Covered(NamedTuple):
-    """A `CoveragePoint`, by its place in a file. For `programs`, the line is the grid's axis."""
+    """A `CoveragePoint`, by its place in a file.
+
+    For `programs` the line is the grid's axis, and for a `flag` the file is its name and value.
+    """
 
     kind: str
     file: str

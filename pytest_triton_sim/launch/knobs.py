@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 from pytest_triton_sim.launch.spec import Launch
@@ -108,19 +108,21 @@ def _one_of_each(choices: Mapping[str, Collection[str]], among: Collection[str])
 
 
 def extents(launch: Launch) -> list[int]:
-    """The lengths that a launch may be tiling: its integer arguments first, then its tensors'.
-
-    A tensor gives the length of each axis, and of each run of axes that may have been flattened.
-    """
+    """The lengths that a launch may be tiling: its integer arguments first, then its tensors'."""
     used = launch.facts.used_parameters
     lengths = [
         value for name, value in launch.scalars.items() if name in used and type(value) is int
     ]
     for name, tensor in launch.tensors.items():
         if name in used:
-            runs = itertools.combinations(range(len(tensor.shape) + 1), 2)
-            lengths += [math.prod(tensor.shape[start:stop]) for start, stop in runs]
+            lengths += lengths_of(tensor.shape)
     return [length for length in dict.fromkeys(lengths) if length > 0]
+
+
+def lengths_of(shape: Sequence[int]) -> list[int]:
+    """The length of each axis, and of each run of axes that may have been flattened."""
+    runs = itertools.combinations(range(len(shape) + 1), 2)
+    return [math.prod(shape[start:stop]) for start, stop in runs]
 
 
 def _divided_lengths(sizes: Mapping[str, int], programs: int, launch: Launch) -> dict[str, int]:

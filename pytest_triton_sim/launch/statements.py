@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import ast
 import functools
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 
@@ -20,6 +21,8 @@ class Statements:
     joined: dict[int, str]
     #: For each line, the first line of the innermost statement that it is part of.
     starts: dict[int, int]
+    #: The names that a condition takes as true or false, or compares with a literal for equality.
+    conditions: frozenset[str]
 
     def first_plain_from(self, line: int) -> int:
         """The first line of the first plain statement that ends on this line or later."""
@@ -41,7 +44,22 @@ def statements(source: str) -> Statements:
             plain.append(lines)
             if len(lines) > 1:
                 joined.update(dict.fromkeys(lines, ast.unparse(node)))
-    return Statements(tuple(plain), frozenset(heads), joined, starts)
+    return Statements(
+        tuple(plain), frozenset(heads), joined, starts, frozenset(_conditions(source))
+    )
+
+
+def _conditions(source: str) -> Iterator[str]:
+    nodes = ast.walk(ast.parse(source))
+    waiting = [node.test for node in nodes if isinstance(node, ast.If | ast.IfExp)]
+    while waiting:
+        match waiting.pop():
+            case ast.Name(name) | ast.Compare(ast.Name(name), [ast.Eq()], [ast.Constant()]):
+                yield name
+            case ast.BoolOp(values=operands):
+                waiting += operands
+            case ast.UnaryOp(ast.Not(), operand):
+                waiting.append(operand)
 
 
 def _is_plain(statement: ast.stmt) -> bool:

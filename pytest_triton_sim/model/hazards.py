@@ -25,10 +25,12 @@ class CoveragePoint(NamedTuple):
 
     #: `line`: it runs a statement. `round`: a loop goes round twice. `again`: an unrolled loop
     #: repeats an access. `mask`: a mask turns some lanes off. `programs`: an axis of the grid has
-    #: more than one.
-    kind: Literal["line", "round", "again", "mask", "programs"]
+    #: more than one. `flag`: a constexpr that chooses between paths has some value.
+    kind: Literal["line", "round", "again", "mask", "programs", "flag"]
     spot: Spot | None = None
     axis: int = 0
+    #: For a flag: `NAME=value`.
+    setting: str = ""
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from pytest_triton_sim.diagnosis import wording
 from pytest_triton_sim.diagnosis.notes import word_note
@@ -24,6 +24,8 @@ class Judged:
     is_right: bool | None
     #: The mismatch, or why the step cannot tell.
     reason: str = ""
+    #: How the step was run, if it passed.
+    experiment: Experiment = field(default_factory=Experiment)
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,11 @@ class Judge:
             if found[-1].is_right is False:
                 break
         return found
+
+    def notices_wrong_results(self, passed: Judged) -> bool:
+        """Whether a step that has passed no longer does, once the kernel's results are spoilt."""
+        experiment = replace(passed.experiment, spoils=self.place)
+        return not self._again(passed.run.step, experiment).is_right
 
     def read(self, run: StepRun) -> Judged:
         """What a run says by itself."""
@@ -88,7 +95,7 @@ class Judge:
                 if not other.is_right:
                     why = Note("other-order", {"order": order, "why": other.reason})
                     return Judged(judged.run, other.is_right, word_note(why))
-        return judged
+        return replace(judged, experiment=experiment)
 
     def _with_cause(self, judged: Judged, experiment: Experiment) -> Judged:
         """Names the doubtful operation behind a mismatch, if computing that otherwise ends it."""

@@ -12,6 +12,7 @@ from pytest_triton_sim.diagnosis.configs import flatten, map_configs
 from pytest_triton_sim.diagnosis.notes import word_note
 from pytest_triton_sim.discovery.limits import LIMITS
 from pytest_triton_sim.launch.spec import Launch
+from pytest_triton_sim.launch.statements import statements
 from pytest_triton_sim.measure.checker import Checker
 from pytest_triton_sim.measure.measurement import LaunchFile, Measurement
 from pytest_triton_sim.model import (
@@ -34,6 +35,7 @@ from pytest_triton_sim.standin.limits import LIMITS as STAND_IN_LIMITS
 
 #: How to cover each kind of point. The first kinds are named first, as they often bring the rest.
 _TO_COVER = {
+    "flag": "with {setting}",
     "round": "in which the loop at {place} goes round twice",
     "line": "that runs {place}",
     "programs": "with more than one program along axis {axis} of the grid",
@@ -67,7 +69,7 @@ class Verdicts:
         # The case's own step, or else its own driver, has most to say of it.
         own_id = case.driver.id
         judged = sorted(
-            judged, key=lambda x: (x.run.step.id != case.run_id, _driver_id(x) != own_id)
+            judged, key=lambda x: (x.run.step.id != case.run_id, _driver_id(x.run) != own_id)
         )
         verdict = self._verdict(judged, case, measurement)
         how = Verification(verdict.run.step.id, verdict.reason)
@@ -84,6 +86,8 @@ class Verdicts:
             return (wrong or straying or telling)[0]
         if self.recordings.setup.device:
             return passes[0]
+        if not self._is_truly_checked:
+            return Judged(passes[0].run, None, word_note(Note("too-lenient")))
         if not (alike := [each for each in passes if self._has_config(each, case)]):
             return Judged(passes[0].run, None, word_note(Note("other-config")))
         first = alike[0].run
@@ -92,14 +96,34 @@ class Verdicts:
         if measurement.checked is None:
             return Judged(first, None, word_note(Note("unknown-coverage")))
         covered = {x for each in alike for x in self._covered(each, measurement.launch)}
-        if missing := [each for each in measurement.checked.coverage if each not in covered]:
+        needed = *measurement.checked.coverage, *_flags(measurement.launch)
+        if missing := [each for each in needed if each not in covered]:
             return Judged(first, None, _word_missing(missing, measurement.launch))
         return max(alike, key=lambda each: len(each.run.ending.checks.coverage[self._place]))
+
+    @functools.cached_property
+    def _is_truly_checked(self) -> bool:
+        """Whether one of the steps that passed would notice wrong results."""
+        files = {_driver_id(known[0].run): known[0].recording.candidate for known in self._drivers}
+        passes = [each for each in self._under(None) if each.is_right]
+        passes.sort(key=lambda each: each.run.ending.checks.operations)
+        of_each_driver = {_driver_id(each.run): each for each in reversed(passes)}
+        # Each driver's cheapest goes first.
+        passes.sort(key=lambda each: of_each_driver[_driver_id(each.run)] is not each)
+        return not passes or any(
+            Judge(self.recordings, self._place, files[_driver_id(x.run)]).notices_wrong_results(x)
+            for x in passes[: LIMITS.max_spoilt_variants]
+        )
 
     def _covered(self, judged: Judged, launch: Launch) -> Iterator[tuple[object, ...]]:
         """What a step's launches did, as the `CoveragePoint`s of another launch of the kernel."""
         for kind, file, line in judged.run.ending.checks.coverage[self._place]:
-            yield (kind, None, line) if kind == "programs" else (kind, launch.spot(file, line), 0)
+            if kind == "flag":
+                yield kind, None, 0, file
+            elif kind == "programs":
+                yield kind, None, line, ""
+            else:
+                yield kind, launch.spot(file, line), 0, ""
 
     def _has_config(self, judged: Judged, case: Case) -> bool:
         """Whether a step ran with a case's config. The interpreter knows no launch options."""
@@ -160,7 +184,7 @@ class Verdicts:
         distinct = {each.run_key: each for each in runs}.values()
         drivers: dict[str, list[CaseSource]] = {}
         for each in sorted(distinct, key=lambda each: (bool(each.run.step.widened), each.size)):
-            drivers.setdefault(each.run.step.function or each.run.step.id, []).append(each)
+            drivers.setdefault(_driver_id(each.run), []).append(each)
         return list(drivers.values())
 
     def _recordings_of_all_tests(self) -> Iterator[Recording]:
@@ -189,8 +213,18 @@ def without_hazardous_passes(row: KernelResult) -> KernelResult:
     return replace(row, cases=tuple(map_configs(unverified, case) for case in row.cases))
 
 
-def _driver_id(judged: Judged) -> str:
-    return judged.run.step.function or judged.run.step.id
+def _driver_id(run: StepRun) -> str:
+    return run.step.function or run.step.id
+
+
+def _flags(launch: Launch) -> Iterator[CoveragePoint]:
+    """The constexprs that choose between paths within a line, or that leave one out."""
+    conditions = statements(launch.kernel.source).conditions
+    for name in launch.constexprs:
+        value = launch.scalars[name]
+        is_switch = type(value) in (bool, str) and name in launch.facts.used_parameters
+        if is_switch or (name in conditions and (value is None or type(value) in (bool, int, str))):
+            yield CoveragePoint("flag", setting=f"{name}={value!r}")
 
 
 def _is_too_costly(judged: Judged) -> bool:
@@ -201,6 +235,6 @@ def _is_too_costly(judged: Judged) -> bool:
 def _word_missing(missing: Sequence[CoveragePoint], launch: Launch) -> str:
     first = min(missing, key=lambda point: list(_TO_COVER).index(point.kind))
     file, line = launch.place_of(first.spot) if first.spot else ("", 0)
-    what = _TO_COVER[first.kind].format(place=f"{Path(file).name}:{line}", axis=first.axis)
+    what = _TO_COVER[first.kind].format(place=f"{Path(file).name}:{line}", **first._asdict())
     more = f" (and {len(missing) - 1} more)" if missing[1:] else ""
     return word_note(Note("uncovered", {"what": what + more}))

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 
+from pytest_triton_sim.launch.knobs import lengths_of
 from pytest_triton_sim.launch.spec import Launch
 from pytest_triton_sim.model import Figures, Finding
 
@@ -35,6 +35,5 @@ def find(launches: Sequence[Launch]) -> Finding | None:
 
 def _follows(sizes: Sequence[int], shapes: Sequence[tuple[int, ...]]) -> bool:
     """Whether each size is the length of the same axis, or of the same axes together."""
-    rank = min(map(len, shapes), default=0)
-    spans = (slice(start, stop) for stop in range(1, rank + 1) for start in range(stop))
-    return any([math.prod(shape[axes]) for shape in shapes] == list(sizes) for axes in spans)
+    columns = zip(*map(lengths_of, shapes), strict=False)
+    return any(list(lengths) == list(sizes) for lengths in columns)

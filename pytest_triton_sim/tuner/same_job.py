@@ -7,7 +7,6 @@ and else in some of each kind of program.
 from __future__ import annotations
 
 from collections import defaultdict
-from dataclasses import replace
 
 import numpy as np
 
@@ -29,6 +28,9 @@ _UPDATES: dict[str | None, tuple[np.ufunc, float]] = {
     "6": (np.maximum, -np.inf),
     "7": (np.minimum, np.inf),
 }
+#: The ranges of floats that are tried. Zero as padding shows in a maximum only among negative
+#: ones, and in a minimum only among positive ones.
+_FLOATS = ((-2, 2), (0.125, 2.125), (-2.125, -0.125))
 #: By storage: the elements that a launch writes among some bytes, and what it leaves in them.
 Results = dict[int, tuple[Integers, Array]]
 
@@ -40,20 +42,30 @@ def compare(before: Account, after: Account) -> Sameness:
                 return Sameness(False, why=f"it moves another part of {_name(before, storage)}")
     is_small = all(x.is_whole and x.operations <= LIMITS.whole_launch for x in (before, after))
     extent: SameJob = "whole" if is_small else "sample"
+    if _longest_half_sum(after) > _longest_half_sum(before):
+        return Sameness(False, why="it adds up more values in float16, which may overflow")
     try:
         wanted = None if is_small else samples.of_each_kind(before, after)
-        conditions = Conditions(has_negatives=True, trusts_integers=True, runs_other_loops=True)
-        old = _results(before, wanted, conditions)
-        if not all(np.isfinite(values).all() for _, values in old.values()):
-            conditions = replace(conditions, has_negatives=False)
-            old = _results(before, wanted, conditions)
-        new = _results(after, wanted, conditions)
+        for floats in _FLOATS:
+            conditions = Conditions(floats=floats, trusts_integers=True, runs_other_loops=True)
+            old, new = (_results(each, wanted, conditions) for each in (before, after))
+            for storage in old:
+                if not _are_close(*old[storage], *new[storage]):
+                    return Sameness(False, why=f"it gives other values in {_name(before, storage)}")
     except NotShown as error:
         return Sameness(False, why=f"its values could not be compared, as {error}")
-    for storage in old:
-        if not _are_close(*old[storage], *new[storage]):
-            return Sameness(False, why=f"it gives other values in {_name(before, storage)}")
     return Sameness(True, extent)
+
+
+def _longest_half_sum(account: Account) -> int:
+    """The most values that one reduction or scan adds up or multiplies in float16."""
+    kernel, lengths = account.kernel, [0]
+    for op in kernel.ops:
+        grows = any(each.name in ("arith.addf", "arith.mulf") for each in op.inside())
+        if op.name in ("tt.reduce", "tt.scan") and grows:
+            kind = kernel.type_of(op.operands[0])
+            lengths.append(kind.shape[op.integers("axis")[0]] if kind.element == "f16" else 0)
+    return max(lengths)
 
 
 def _name(account: Account, storage: int) -> str:

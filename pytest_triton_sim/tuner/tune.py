@@ -11,6 +11,7 @@ from pytest_triton_sim.backends.offline.backend import OfflineBackend
 from pytest_triton_sim.chips import CHIPS
 from pytest_triton_sim.diagnosis.cases import blocker, hazards, why_untrusted
 from pytest_triton_sim.diagnosis.notes import word_failure
+from pytest_triton_sim.launch import knobs
 from pytest_triton_sim.launch.spec import Launch
 from pytest_triton_sim.measure.measurement import Measurement
 from pytest_triton_sim.measure.measurer import Measurer
@@ -140,7 +141,11 @@ def _autotuning(space: Space, trials: Sequence[Trial]) -> Autotuning:
     """What `triton.autotune` needs to choose among these schedules, and do no harm."""
     launch, does = space.launch, space.launch.facts.effects
     read = {tensor.storage for name, tensor in launch.tensors.items() if name in does.reads}
-    sizes = (name for name, value in launch.scalars.items() if type(value) is int)
+    # Another integer, such as a seed, could have the autotuner start again at every call.
+    lengths = {n for x in launch.tensors.values() for n in knobs.lengths_of(x.shape)}
+    sizes = (
+        name for name, value in launch.scalars.items() if type(value) is int and value in lengths
+    )
     return Autotuning(
         key=tuple(name for name in sizes if name not in launch.constexprs),
         restore_value=tuple(

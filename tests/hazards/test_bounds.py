@@ -103,7 +103,10 @@ AT = "at = tl.program_id(0) * 64 + tl.arange(0, 64)\n"
         ("if tl.program_id(0) * 64 + 64 > n: return\ntl.store(Y + at, 1.0)", None),
         ("if tl.program_id(0) * 64 > n: return\ntl.store(Y + at, 1.0)", 24),
         ("if tl.program_id(0) == 7: at += 600\ntl.store(Y + at, 1.0, mask=at != 0)", 112),
-        # Whether these run depends on floats, so they are only possible.
+        ("if n / 3 > 0: tl.store(Y + at, 1.0)", 24),
+        ("tl.store(Y + (at * 0.977 + 0.5).to(tl.int32), 1.0)", None),
+        ("tl.store(Y + (at * 0.978 + 0.5).to(tl.int32), 1.0)", 1),
+        # Whether these run depends on floats in memory, so they are only possible.
         ("if tl.load(Y) > 0: tl.store(Y + at, 1.0)", None),
         ("tl.store(Y + at, 1.0, mask=tl.load(Y) > 0)", None),
         ("p = Y + at\nfor _ in range(n // 500):\n  tl.store(p, 1.0, mask=at < 8)\n  p += 999", 7),

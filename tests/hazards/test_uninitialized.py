@@ -35,6 +35,10 @@ def elements(bench, empty):
         ("tl.store(Y + at, tl.max(tl.load(W + at)), mask=at < n)", True),
         ("tl.store(Y + at, tl.sum(tl.where(at < n, tl.load(W + at), 0)))", False),
         ("tl.store(Y + at, tl.sum(tl.where(at <= n, tl.load(W + at), 0)))", True),
+        # The real floats may drop it.
+        ("tl.store(Y + at, tl.where(tl.load(Y + at) < 0, 0.0, tl.load(W + at)))", False),
+        ("tl.store(Y + at, tl.where(tl.load(Y + at) < 0, 1.0, 2.0) * tl.load(W + at))", True),
+        ("tl.store(Y + at, tl.where(tl.load(W + at) > 0, 1.0, 2.0))", True),
         # Such memory may hold NaN.
         ("tl.store(Y + at, tl.load(W + at) * (at < n))", True),
         ("tl.store(W + at, tl.where(at < n, 1.0, tl.load(W + at)))", False),

@@ -14,6 +14,8 @@ def {name}(X, Y, rows, n, FLAG: tl.constexpr):
         x = tl.load(X + row * n + at, mask=at < n, other=0.0)
         if FLAG:
             x = x {sign} 1
+        if {is_late}:
+            x += 1
         tl.store(Y + row * 64 + at, x)
 """
 ROWS_TEST = """
@@ -28,7 +30,8 @@ HUGE = 2**20
 COVERAGE = {
     "covered": ([(8, 64, False), (2, 60, True), (HUGE, 60, True)], None),
     "one_round": ([(4, 60, True), (HUGE, 60, True)], "in which the loop at ops.py:{for row} goes"),
-    "other_branch": ([(8, 60, False), (HUGE, 60, True)], "that runs ops.py:{x = x +}"),
+    "other_branch": ([(8, 60, False), (HUGE, 60, True)], "with FLAG=True"),
+    "no_later_rows": ([(8, 60, True), (HUGE, 60, True)], "that runs ops.py:{x += 1}"),
     "full_tiles": ([(8, 64, True), (HUGE, 60, True)], "in which the mask at ops.py:{x = tl.load}"),
 }
 OPS = """
@@ -74,7 +77,15 @@ DOUBLE = """
 def {name}(X):
     tl.store(X + tl.arange(0, 64), tl.load(X + tl.arange(0, 64)) * {factor})
 """
-DOUBLING = ("as_tensor", "by_default", "after_another", "upstream", "beside")
+#: By kernel: a check that wrong results pass too.
+LENIENT = {
+    "positive": "assert (x > 0).all()",
+    "changed": "assert not x.equal(torch.ones(64))",
+    "loose": "torch.testing.assert_close(x, torch.full((64,), 2.0), atol=100, rtol=0)",
+    "overwritten": "torch.testing.assert_close(x.copy_(torch.ones(64)), torch.ones(64))",
+    "twice": "ops.twice[(1,)](y := torch.ones(64).npu()); assert x.tolist() == y.tolist()",
+}
+DOUBLING = ("as_tensor", "by_default", "after_another", "upstream", "beside", "shared", *LENIENT)
 TESTS = """
 EXPECTED = torch.zeros(64)
 
@@ -138,6 +149,16 @@ def test_after_another():
     ops.after_another[(1,)](x := torch.ones(64).npu())
     torch.testing.assert_close(x.cpu(), EXPECTED)
 
+def test_nan():
+    ops.not_a_number[(1,)](x := torch.ones(64).npu())
+    if (x - torch.full((64,), 2.0)).abs().max() > 1e-3:
+        raise ValueError("wrong")
+
+def test_both_sides():
+    ops.shared[(1,)](x := torch.ones(64).npu())
+    ops.one_side[(1,)](y := x.clone())
+    torch.testing.assert_close(y, x * 2)
+
 def test_three_kernels():
     x, other = torch.ones(64).npu(), torch.ones(64).npu()
     ops.beside[(1,)](other)
@@ -151,16 +172,25 @@ def test_three_kernels():
 @pytest.fixture(scope="module")
 def project(tmp_path_factory):
     project = SharedProject(tmp_path_factory)
-    kernels = [ROWS.format(name=name, sign="+") for name in COVERAGE]
-    kernels += (ROWS.format(name=name, sign="-") for name in ("in_a_variant", "in_a_far_test"))
+    kernels = [
+        ROWS.format(name=x, sign="+", is_late="row > 99" * (x == "no_later_rows") or 0)
+        for x in COVERAGE
+    ]
+    kernels += (
+        ROWS.format(name=name, sign="-", is_late=0) for name in ("in_a_variant", "in_a_far_test")
+    )
     kernels += (DOUBLE.format(name=name, factor=2) for name in DOUBLING)
-    project.ops(*kernels, OPS, DOUBLE.format(name="downstream", factor=3))
+    wrong = {"downstream": 3, "one_side": 3, "not_a_number": "float('nan')"}
+    project.ops(*kernels, OPS, *(DOUBLE.format(name=x, factor=n) for x, n in wrong.items()))
     tests = [ROWS_TEST.format(name=x, test=x, variants=COVERAGE[x][0]) for x in COVERAGE]
     variants = [(2, 8, False), (4, 16, False), (8, 32, True), (16, 64, False)]
     tests.append(ROWS_TEST.format(name="in_a_variant", test="in_a_variant", variants=variants))
     for number in range(5):
         variants = [(8, 8 + number, number == 4)]
         tests.append(ROWS_TEST.format(name="in_a_far_test", test=number, variants=variants))
+    for name, check in LENIENT.items():
+        launch = f"ops.{name}[(1,)](x := torch.ones(64).npu())"
+        tests.append(f"def test_{name}():\n    {launch}\n    {check}")
     project.tests("import ops", *tests, TESTS)
     return project
 
@@ -181,6 +211,9 @@ def test_the_small_variants_must_do_what_the_large_case_does(project, verdict, n
     (verified, reason), lack = verdict(name), COVERAGE[name][1]
     if lack is None:
         assert (verified, reason) == (True, "")
+        return
+    if "{" not in lack:
+        assert (verified, f"add a small one {lack}" in reason) == (None, True)
         return
     before, text, after = lack.replace("}", "{").split("{")
     lines = (project.path / "ops.py").read_text().splitlines()
@@ -207,6 +240,10 @@ def test_the_small_variants_must_do_what_the_large_case_does(project, verdict, n
         ("as_tensor", True, ""),
         ("by_default", True, ""),
         ("after_another", True, ""),
+        *((name, None, "pass even if its results are") for name in LENIENT),
+        ("not_a_number", None, "no assertion compares"),
+        ("one_side", False, "not close"),
+        ("shared", None, "fails on another kernel's results"),
         ("downstream", False, "not close"),
         ("upstream", None, "fails on another kernel's results"),
         ("beside", None, "fails on another kernel's results"),

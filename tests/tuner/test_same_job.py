@@ -82,3 +82,26 @@ def test_a_difference_in_a_few_programs_amid_many_is_found(bench, empty, integer
         verdict = bench.compare(launch(16), launch(block))
         assert verdict.is_same == is_same
         assert verdict.extent == "sample" if is_same else "other values in Y" in verdict.why
+
+
+@pytest.mark.parametrize(
+    ("step", "other", "dtype", "why"),
+    [
+        ("tl.maximum(best, tl.max(x))", 0.0, "float32", "other values in Y"),
+        ("tl.maximum(best, tl.max(x))", -9.0, "float32", ""),
+        ("best + tl.sum(x * x)", 0.0, "float32", ""),
+        ("best + tl.sum(x * x)", 0.0, "float16", "in float16, which may overflow"),
+    ],
+)
+def test_a_longer_tile_in_a_reduction(bench, empty, step, other, dtype, why):
+    body = f"""
+        best = -9.0
+        for first in range(0, 960, BLOCK):
+            at = first + tl.arange(0, BLOCK)
+            x = tl.load(X + at, mask=at < 960, other={other})
+            best = {step}
+        tl.store(Y, best)
+    """
+    kernel, x = bench.jit(body, "X, Y, BLOCK: tl.constexpr"), empty(960, dtype=dtype)
+    verdict = bench.compare(*(bench.launch(kernel, (1,), x, empty(1), n) for n in (64, 1024)))
+    assert (verdict.is_same, why in verdict.why) == (not why, True)

@@ -7,6 +7,7 @@ something else, such as a time, does not fail it.
 from __future__ import annotations
 
 import functools
+import math
 import traceback
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field
@@ -83,7 +84,9 @@ class Reads:
         none = frozenset[str]()
         found: set[Output] = set()
         for assertion, outputs in self.outputs.items():
-            if not assertion.is_weak:
+            # `if error > limit` lets a NaN through.
+            has_missed_nan = math.isinf(self.differences.get(assertion, Difference(0, 1)).error)
+            if not assertion.is_weak and not has_missed_nan:
                 on_one_side = self.one_side.get(assertion, none)
                 only_with_itself = self.both_sides.get(assertion, none) - on_one_side
                 found |= {each for each in outputs if each.launch.place not in only_with_itself}
@@ -159,7 +162,8 @@ def _note_comparison(one: Any, other: Any) -> None:
         reads.differences[each] = max(difference, known, key=lambda x: x.error / x.rounding)
         reads.both_sides[each] = (left & right).union(reads.both_sides.get(each, ()))
         reads.one_side[each] = (left ^ right).union(reads.one_side.get(each, ()))
-        if outputs := _origins([one, other]):
+        # What both sides were computed from is not why they differ.
+        if outputs := _origins([one]) ^ _origins([other]) or _origins([one]):
             reads.compared.append((each, outputs))
         if any(code is each.code and line in each.lines for code, line in running):
             reads.direct.add(each)

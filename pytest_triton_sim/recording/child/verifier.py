@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dis
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from types import TracebackType
 from typing import TYPE_CHECKING, Any
@@ -87,7 +87,7 @@ class Verifier(Observer):
         return None
 
     def _interpret(self, call: Call) -> None:
-        from pytest_triton_sim.recording.child import results
+        from pytest_triton_sim.recording.child import results, spoiling
         from pytest_triton_sim.standin import execution, raw_access
 
         so_far, place, does = self._seen, place_of(call.jit), effects(call.jit)
@@ -105,11 +105,16 @@ class Verifier(Observer):
                 so_far.strays.setdefault(place, name)
 
         pairs = list(zip([*call.tensors.values(), *others], buffers, strict=True))
+        if place == self.job.experiment.spoils:
+            for tensor, buffer in {id(buffer): (x, buffer) for x, buffer in pairs}.values():
+                if isinstance(buffer, WatchedBuffer):
+                    spoiling.spoil(tensor, buffer)
         read = [tensor for tensor, buffer in pairs if buffer.is_read]
         written = [tensor for tensor, buffer in pairs if buffer.is_written]
         # What it should have written counts too: a kernel that stores nothing is wrong.
         written += [tensor for name, tensor in call.tensors.items() if name in does.writes]
-        so_far.interpreted.append(results.Interpreted(place, frozenset(seen.coverage)))
+        coverage = frozenset([*seen.coverage, *_constants(call)])
+        so_far.interpreted.append(results.Interpreted(place, coverage))
         results.note_launch(so_far.interpreted[-1], read, written, seen.epsilon)
         if any(map(taint.is_tainted, read)):
             execution.taint_outputs(call)
@@ -170,6 +175,14 @@ class Verifier(Observer):
         if is_meant or isinstance(error, IndexError) or (is_raised and error.__cause__ is None):
             return self._reads.failed_by(error) or self._failed_by(error.__context__)
         return self._failed_by(error.__cause__)
+
+
+def _constants(call: Call) -> Iterator[Covered]:
+    """The plain values of a launch's constexprs, each as `NAME=value`."""
+    for name in (each.name for each in call.jit.params if each.is_constexpr):
+        value = getattr(call.arguments[name], "value", call.arguments[name])
+        if value is None or type(value) in (bool, int, str):
+            yield Covered("flag", f"{name}={value!r}", 0)
 
 
 def _is_at_raise(entry: TracebackType) -> bool:
