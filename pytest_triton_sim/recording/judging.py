@@ -80,9 +80,9 @@ class Judge:
 
     def _confirmed(self, run: StepRun, experiment: Experiment, reorders: bool) -> Judged:
         judged = self.read(run)
-        if judged.is_right is False and run.step.kind == "test":
-            # It may need what an earlier test leaves behind, or have met what a later one does.
-            experiment = replace(experiment, follows_earlier_tests=True)
+        if judged.is_right is False:
+            # It may need what an earlier test leaves behind, or a reference as exact as an NPU's.
+            experiment = replace(experiment, follows_earlier_tests=True, sums_in_float32=True)
             again = self._again(run.step, experiment)
             if again.run.outcome == "passed" and not again.run.ending.reason:
                 judged = again

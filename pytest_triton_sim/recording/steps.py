@@ -187,6 +187,8 @@ class Experiment:
     takes_other_way: bool = False
     #: Whether the file's earlier tests run first, as they do under pytest.
     follows_earlier_tests: bool = False
+    #: Whether torch adds up 16-bit floats in float32, as it does on an NPU.
+    sums_in_float32: bool = False
     #: The place of a kernel whose results are made wrong, to see whether an assertion notices.
     spoils: str | None = None
 

@@ -32,6 +32,8 @@ _IS_TRANSFORMED = torch._C._functorch.is_functorch_wrapped_tensor
 #: Norms update these arguments in place, though their schemas do not say so.
 _STATISTICS = ("running_mean", "running_var")
 _COMPOSITE = torch._C.DispatchKey.CompositeImplicitAutograd
+#: Whether operators on 16-bit floats are computed again in float32, which takes twice as long.
+sums_in_float32 = [False]
 
 
 @dataclass(frozen=True)
@@ -173,20 +175,22 @@ def compute(operator: Any, args: Any, kwargs: dict[str, Any]) -> Any:
             return left.new_zeros((*left.shape[:-1], right.shape[-1]))
         if left.dtype.is_floating_point and left.element_size() < 4:  # Slow on most CPUs.
             return operator(*(tensor.float() for tensor in args), **kwargs).to(left.dtype)
-    if name.endswith("_backward") and _sums_narrow_floats(operator, args):
+    if sums_in_float32[0] and _may_sum_narrow_floats(operator, args):
         return _in_float32(operator, args, kwargs)
     if name == "histc" and not args[0].dtype.is_floating_point:  # The CPU lacks this one.
         return operator(args[0].double(), *args[1:], **kwargs).to(args[0].dtype)
     return operator(*args, **kwargs)
 
 
-def _sums_narrow_floats(operator: Any, args: Any) -> bool:
+def _may_sum_narrow_floats(operator: Any, args: Any) -> bool:
+    own = traits(operator)
+    is_plain = own.name and own.reads_values and not (own.written or own.is_random)
     is_narrow = any(x.dtype in (torch.float16, torch.bfloat16) for x in tensors_in(args))
-    return is_narrow and torch.Tag.pointwise not in operator.tags and not traits(operator).written
+    return bool(is_plain) and is_narrow and torch.Tag.pointwise not in operator.tags
 
 
 def _in_float32(operator: Any, args: Any, kwargs: dict[str, Any]) -> Any:
-    """Rounds only the results, as an NPU does. The CPU adds up some gradients in 16 bits."""
+    """Rounds only the results, as an NPU does. The CPU adds up some losses in 16 bits."""
 
     def widened(tensor: Any) -> Any:
         return tensor.float() if tensor.dtype in (torch.float16, torch.bfloat16) else tensor
@@ -195,5 +199,6 @@ def _in_float32(operator: Any, args: Any, kwargs: dict[str, Any]) -> Any:
     if not any(isinstance(each, torch.dtype) for each in (*args, *kwargs.values())):
         exact = operator(*replaced(args, torch.Tensor, widened), **kwargs)
         for own, better in zip(tensors_in([result]), tensors_in([exact]), strict=True):
-            own.copy_(better)
+            if own.shape == better.shape:  # A workspace may differ.
+                own.copy_(better)
     return result

@@ -60,6 +60,10 @@ def biased(X, Y):
     tl.store(Y, tl.sum(tl.load(X + tl.arange(0, 64)).to(tl.float32)) * 1.003)
 
 @triton.jit
+def mean_of(X, Y):
+    tl.store(Y, -tl.sum(tl.load(X + tl.arange(0, 8192)).to(tl.float32)) / 8192)
+
+@triton.jit
 def no_index(X, Y):
     tl.store(Y, tl.argmax(tl.load(X + tl.arange(0, 64)), 0) + 64)
 
@@ -114,6 +118,12 @@ def test_biased():
     x, y = (torch.rand(64, dtype=torch.bfloat16) * 3).npu(), torch.empty(1).npu()
     ops.biased[(1,)](x, y)
     torch.testing.assert_close(y, x.float().sum(0, keepdim=True))
+
+def test_mean_of():
+    x, y = torch.full((8192, 1), 7.93, dtype=torch.float16).npu(), torch.empty(1).npu()
+    ops.mean_of[(1,)](x, y)
+    loss = torch.nn.functional.nll_loss(x, torch.zeros(8192, dtype=torch.int64).npu())
+    torch.testing.assert_close(y[0], loss.float(), rtol=1e-3, atol=0)
 
 def test_no_index():
     x, y = torch.randn(64).npu(), torch.empty(1, dtype=torch.int32).npu()
@@ -234,6 +244,7 @@ def test_the_small_variants_must_do_what_the_large_case_does(project, verdict, n
         ("overflows", False, "assert y.equal"),
         ("counts", False, ".to(tl.int32) before the sum"),
         ("biased", False, "not close"),
+        ("mean_of", True, ""),
         ("no_index", False, "IndexError"),
         ("through_table", True, ""),
         ("to_fp8", True, ""),

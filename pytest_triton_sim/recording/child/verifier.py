@@ -59,11 +59,12 @@ class Verifier(Observer):
 
     def run(self, step: Step, body: Callable[[], Ending | None]) -> StepRun:
         from pytest_triton_sim.recording.child import results  # These import torch.
-        from pytest_triton_sim.standin import watch
+        from pytest_triton_sim.standin import operators, watch
 
         self._seen = _Launches()
         self._reads = results.begin(set(map(file_of, self.job.goals)) - set(self.job.files))
         seen.takes_other_way = self.job.experiment.takes_other_way
+        operators.sums_in_float32[0] = self.job.experiment.sums_in_float32
         taint.step.reset()
         with watch.budget(LIMITS.verifying_work):
             return super().run(step, body)
