@@ -22,10 +22,14 @@ _NUMBER, _BOTH, _EITHER, _NOT = "__number__", "__both__", "__either__", "__not__
 _BRANCH, _VALUE, _STATEMENT, _ROUND = "__branch__", "__value__", "__statement__", "__round__"
 #: The rewritten form of each jit function that the running launch has called.
 _defined: dict[Any, Callable[..., Any]] = {}
+#: What runs in place of some of Triton's own jit functions.
+replacements: dict[Any, Callable[..., Any]] = {}
 
 
 def call(jit: Any, interpreted: Callable[[Any], Any], args: Any, kwargs: Mapping[str, Any]) -> Any:
     """Calls a jit function. `interpreted` gives what stands for each global that it names."""
+    if jit.fn in replacements:
+        return replacements[jit.fn](*args, **kwargs)
     if jit.fn not in _defined:
         code, names = _compiled(jit.fn, jit.src)
         visible = functions.scope(jit.fn)

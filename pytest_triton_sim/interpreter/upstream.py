@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from pytest_triton_sim.interpreter import ascend
+from pytest_triton_sim.interpreter import ascend, source
 from pytest_triton_sim.interpreter.values import data_of, integer, integers, tensor
 from pytest_triton_sim.launch.compat import Absent, AbsentCalled
 
@@ -56,4 +56,6 @@ def install() -> None:
     Absent.__call__ = call  # type: ignore[assignment,method-assign]
     tl.core.validate_block_shape = math.prod
     tl.arange = tl.core.arange = arange
-    tl.sort = sort
+    # Triton's own sorts only along the last axis, by its number, and is slow.
+    source.replacements[tl.sort.fn] = sort
+    tl.sort = tl.tensor.sort = sort

@@ -61,7 +61,7 @@ def biased(X, Y):
 
 @triton.jit
 def mean_of(X, Y):
-    tl.store(Y, -tl.sum(tl.load(X + tl.arange(0, 8192)).to(tl.float32)) / 8192)
+    tl.store(Y, -tl.sum(tl.load(X + tl.arange(0, 4096) * 2).to(tl.float32)) / 4096)
 
 @triton.jit
 def no_index(X, Y):
@@ -120,9 +120,9 @@ def test_biased():
     torch.testing.assert_close(y, x.float().sum(0, keepdim=True))
 
 def test_mean_of():
-    x, y = torch.full((8192, 1), 7.93, dtype=torch.float16).npu(), torch.empty(1).npu()
+    x, y = (torch.rand(8192, 1) + 7.4).half().npu(), torch.empty(1).npu()
     ops.mean_of[(1,)](x, y)
-    loss = torch.nn.functional.nll_loss(x, torch.zeros(8192, dtype=torch.int64).npu())
+    loss = torch.nn.functional.nll_loss(x, torch.tensor([0, -100] * 4096).npu())
     torch.testing.assert_close(y[0], loss.float(), rtol=1e-3, atol=0)
 
 def test_no_index():
