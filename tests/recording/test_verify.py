@@ -58,7 +58,12 @@ def driver(name, check=CLOSE, dtype="float32", rows=8):
 
 #: By name: the kernel, its test, the verdict, and a part of its reason.
 CASES = {
-    "right": ({}, {"rows": [200000, 8]}, True, ""),
+    "right": (
+        {"more": "for _ in range(20): tl.store(Y + tl.program_id(0), tl.sum(x * x))"},
+        {"rows": [60000, 8]},
+        True,
+        "",
+    ),
     "right_in_bf16": ({}, {"dtype": "bfloat16", "check": "assert y.equal(expected)"}, True, ""),
     "by_helper": ({}, {"check": "check(y, expected)"}, True, ""),
     "wrong_maths": ({"value": "tl.sum(x)"}, {}, False, "Mismatched elements: 8 / 8"),
@@ -191,7 +196,7 @@ def test_a_case_has_its_verdict_or_says_why_not(result, name):
 
 def test_a_small_variant_that_does_the_same_stands_for_a_large_one(result):
     case = result.case("_right")
-    assert case["id"].endswith("[200000]")
+    assert case["id"].endswith("[60000]")
     assert case["verification"]["driver"] == "test_ops.py::test_right[8]"
 
 
