@@ -90,6 +90,13 @@ class Account:
             if access.is_certain and access.boxes:
                 yield access, access.boxes
 
+    def watched_storages(self) -> set[int]:
+        """The storages of the locks and flags that programs wait on."""
+        return {storage for sync in self.syncs for storage in sync.storages}
+
+    def all_of(self, storage: int) -> Spans:
+        return Spans.between(0, self.kernel.launch.storages[storage].size)
+
     def has_waited(self, access: Access) -> bool:
         """Whether a program may have waited for another one before it makes an access."""
         loops = access.rows.rounds.keys()
@@ -99,13 +106,13 @@ class Account:
         """All the bytes that some accesses to a storage may touch, in any row."""
         known = [x.boxes for x in accesses if x.boxes is not None and x.rows.is_whole]
         if len(known) < len(accesses):
-            return Spans.between(0, self.kernel.launch.storages[storage].size)
+            return self.all_of(storage)
         return spans.union(each.spans()[0] for each in known)
 
     def may_write(self, storage: int) -> Spans:
         # A row that was left out may reach a store that none of the others does.
         if not self.is_whole and not self._has_seen_all_stores(storage):
-            return Spans.between(0, self.kernel.launch.storages[storage].size)
+            return self.all_of(storage)
         writes = [each for each in self.accesses if each.storage == storage and each.writes]
         return self.bytes_of(storage, writes)
 

@@ -36,7 +36,7 @@ def take_account(
     """
     while True:
         account = Account(kernel, contents, most_rows=most_rows)
-        walk = _Accountant(account, widens, for_tuning)
+        walk = _AccountWalk(account, widens, for_tuning)
         try:
             walk.run(walk.choose_programs())
             account.has_ended = True
@@ -51,7 +51,7 @@ def take_account(
         return account
 
 
-class _Accountant(Walk):
+class _AccountWalk(Walk):
     """Fills in an account."""
 
     def __init__(self, account: Account, widens: bool, for_tuning: bool) -> None:

@@ -16,7 +16,7 @@ from pytest_triton_sim.compiler.ir.reader import Op
 from pytest_triton_sim.interpreter.ascend import sort
 
 #: These leave every number as it is.
-_SAME = ("tt.broadcast", "arith.extsi", "arith.trunci", "arith.index_cast")
+_SAME = ("arith.extsi", "arith.trunci", "arith.index_cast")
 _POINTER_CASTS = ("tt.int_to_ptr", "tt.ptr_to_int")
 #: By predicate of `arith.cmpi`: the conditions, as functions of left minus right.
 _COMPARISONS: dict[str, Callable[[Tile], list[Tile]]] = {

@@ -43,9 +43,9 @@ class _Role(NamedTuple):
 def find(account: Account, trials: Trials) -> Iterator[Hazard]:
     by_storage: dict[int, list[tuple[Access, Boxes]]] = defaultdict(list)
     # Locks and flags are there to be shared.
-    watched = {storage for sync in account.syncs for storage in sync.storages}
+    may_race = account.kernel.written_storages - account.watched_storages()
     for access, boxes in account.certain():
-        if access.storage in account.kernel.written_storages - watched:
+        if access.storage in may_race:
             by_storage[access.storage].append((access, boxes))
     for parts in by_storage.values():
         yield from _between_lanes(parts, account, trials)
@@ -96,7 +96,7 @@ def _between_programs(
 
 def _role(access: Access, account: Account) -> _Role:
     loops = access.rows.rounds.keys()
-    watched = {storage for sync in account.syncs for storage in sync.storages}
+    watched = account.watched_storages()
     signals = [(sync.order, sync.loops) for sync in account.syncs if sync.kind == "barrier"]
     signals += (
         (each.order, frozenset(each.rows.rounds))

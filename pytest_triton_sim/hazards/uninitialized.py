@@ -55,7 +55,7 @@ def _surely_reads(access: Access, empty: Spans, account: Account) -> bool:
     if not access.uses_old_value or not access.boxes:
         return False
     # An atomic maximum of floats is two atomics, whose masks go by the signs and so are unknown.
-    whole = Spans.between(0, account.kernel.launch.storages[access.storage].size)
+    whole = account.all_of(access.storage)
     is_update_of_nothing = access.is_atomic and access.rows.is_certain and empty.same_as(whole)
     return access.is_certain or is_update_of_nothing
 

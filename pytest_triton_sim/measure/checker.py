@@ -37,8 +37,7 @@ class Checker:
         """
         folder, workspace = folder or file.path.parent, self.workspace
         key = _key(file, empties, folder)
-        # A launch may be asked for several times in a session, even one that keeps no cache.
-        store = workspace.cache if self.use_cache else workspace.compiled
+        store = workspace.entries(self.use_cache)
         if known := cache.read(store, key):
             return codec.loads(Checked, known)
         order = CheckOrder(

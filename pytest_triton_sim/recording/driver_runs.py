@@ -129,7 +129,7 @@ class KernelRuns:
     def recorded(self) -> list[DistinctLaunch]:
         """Every recorded launch that a device would see too, whether or not it is a case."""
         return [
-            DistinctLaunch(each.launch, _files(each, each.launch))
+            DistinctLaunch(each.launch, launch_files(each, each.launch))
             for each in self.search.real_launches(self._place)
             if each.launch
         ]
@@ -209,7 +209,7 @@ class KernelRuns:
         return [
             DistinctLaunch(
                 launch,
-                _files(choice, launch),
+                launch_files(choice, launch),
                 counts[launch],
                 by_signature[launch.signature],
                 has_own_case=launch != chosen and (choice.run_key, launch.files) in self._chosen,
@@ -220,7 +220,8 @@ class KernelRuns:
         ]
 
 
-def _files(choice: CaseSource, launch: RecordedLaunch) -> list[LaunchFile]:
+def launch_files(choice: CaseSource, launch: RecordedLaunch) -> list[LaunchFile]:
+    """A recorded launch under each of its autotune configs."""
     return [LaunchFile(Path(choice.recording.folder, name)) for name in launch.files]
 
 

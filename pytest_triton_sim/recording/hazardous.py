@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from pathlib import Path
 
 from pytest_triton_sim.measure.checker import Checker
-from pytest_triton_sim.measure.measurement import LaunchFile
+from pytest_triton_sim.recording.driver_runs import launch_files
 from pytest_triton_sim.recording.policy.cases import SearchResult
 
 
@@ -17,8 +16,7 @@ def with_hazardous_launches(search: SearchResult, place: str, checker: Checker) 
     for source in sorted(search.real_launches(place), key=lambda x: x.launch_key not in chosen):
         launch = source.launch
         assert launch is not None
-        file = LaunchFile(Path(source.recording.folder, launch.files[0]))
-        checked = checker.check(file, launch.empties)
+        checked = checker.check(launch_files(source, launch)[0], launch.empties)
         found = {(each.rule, each.spot) for each in checked.hazards} if checked else set()
         if found - seen and source.launch_key not in chosen:
             choices.append(source)

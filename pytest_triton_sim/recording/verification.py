@@ -14,7 +14,7 @@ from pytest_triton_sim.discovery.limits import LIMITS
 from pytest_triton_sim.launch.spec import Launch
 from pytest_triton_sim.launch.statements import statements
 from pytest_triton_sim.measure.checker import Checker
-from pytest_triton_sim.measure.measurement import LaunchFile, Measurement
+from pytest_triton_sim.measure.measurement import Measurement
 from pytest_triton_sim.model import (
     MEASURED,
     Case,
@@ -25,9 +25,10 @@ from pytest_triton_sim.model import (
     Note,
     Verification,
 )
+from pytest_triton_sim.recording.driver_runs import launch_files
 from pytest_triton_sim.recording.judging import Judge, Judged
 from pytest_triton_sim.recording.policy import files
-from pytest_triton_sim.recording.policy.cases import CaseSource, SearchResult
+from pytest_triton_sim.recording.policy.cases import CaseSource, SearchResult, largest
 from pytest_triton_sim.recording.policy.files import Recording
 from pytest_triton_sim.recording.recordings import Recordings
 from pytest_triton_sim.recording.steps import Checks, Ending, Experiment, StepRun, Want
@@ -163,7 +164,7 @@ class Verdicts:
         """Whether the interpreter may get through a run's largest launch of the kernel."""
         if self.checker is None or source.launch is None:
             return True
-        file = LaunchFile(Path(source.recording.folder, source.launch.files[0]))
+        file = launch_files(source, source.launch)[0]
         checked = self.checker.check(file, source.launch.empties)
         return checked is None or checked.operations <= STAND_IN_LIMITS.verifying_operations
 
@@ -176,10 +177,10 @@ class Verdicts:
         """The runs that launched the kernel, by their driver. The smallest come first."""
         own = [choice.recording for choice in self.search.choices]
         runs = (
-            CaseSource(file, run, max(launches, key=lambda launch: launch.elements))
+            largest(file, run, self._place)
             for file in (*own, *self._recordings_of_all_tests())
             for run in file.runs
-            if (launches := run.launches_of(self._place))
+            if run.launches_of(self._place)
         )
         distinct = {each.run_key: each for each in runs}.values()
         drivers: dict[str, list[CaseSource]] = {}

@@ -58,11 +58,11 @@ def taint_outputs(call: Call) -> None:
     for name in effects(call.jit).writes & call.tensors.keys():
         if call.tensors[name].numel():
             taint.mark(call.tensors[name], "skipped")
-    for tensor in _reached_indirectly(call):
+    for tensor in reached_indirectly(call):
         taint.mark(tensor, "skipped")
 
 
-def _reached_indirectly(call: Call) -> Iterator[Any]:
+def reached_indirectly(call: Call) -> Iterator[Any]:
     """The tensors that a launch may write through tuples, descriptors or a table of addresses."""
     for name in effects(call.jit).writes - call.tensors.keys():
         yield from operators.tensors_in(storages.tensors_in(call.arguments[name]))

@@ -39,7 +39,7 @@ class Comparer:
         #: Why each trial that may do another job was refused.
         self.refusals: list[str] = []
         #: The other launches of the same call. The last to refuse a trial is tried first.
-        self.others = list(others)
+        self._others = list(others)
         self._space, self._start = space, start
         self._estimator = replace(estimator, explains=False)
         assert isinstance(estimator.backend, OfflineBackend)
@@ -69,13 +69,13 @@ class Comparer:
         axes = {
             x: n for x, n in trial.point.items() if type(x) is int and n != self._start.point[x]
         }
-        for other in self.others:
+        for other in self._others:
             # A small launch's table lacks the sizes that suit a large one.
             space = space_of(other.file).with_known_grids()
             verdict = self._at_other(space, space.launch_with(settings, axes), other)
             if not verdict.is_same:
-                self.others.remove(other)
-                self.others.insert(0, other)
+                self._others.remove(other)
+                self._others.insert(0, other)
                 tensors = other.file.tensors.items()
                 shape = wording.tensor(*max(tensors, key=lambda item: math.prod(item[1].shape)))
                 return Sameness(False, why=f"at {shape}, {verdict.why}")
@@ -102,7 +102,7 @@ class Comparer:
         path, estimator = space.save(plain).path, self._estimator
         identity = f"{space.launch.digest()} {path.stem} {cache.own_code()}"
         key, workspace = hashlib.sha256(identity.encode()).hexdigest(), estimator.workspace
-        store = workspace.cache if estimator.use_cache else workspace.compiled
+        store = workspace.entries(estimator.use_cache)
         if known := cache.read(store, key):
             return codec.loads(Sameness, known)
         result = path.with_name(f"{key}-sameness.json")

@@ -46,9 +46,10 @@ def compare(before: Account, after: Account) -> Sameness:
         return Sameness(False, why="it adds up more values in float16, which may overflow")
     try:
         wanted = None if is_small else samples.of_each_kind(before, after)
+        sides = [(each, _to_run(each, wanted)) for each in (before, after)]
         for floats in _FLOATS:
             conditions = Conditions(floats=floats, trusts_integers=True, runs_other_loops=True)
-            old, new = (_results(each, wanted, conditions) for each in (before, after))
+            old, new = (_results(*side, wanted, conditions) for side in sides)
             for storage in old:
                 if not _are_close(*old[storage], *new[storage]):
                     return Sameness(False, why=f"it gives other values in {_name(before, storage)}")
@@ -102,11 +103,16 @@ def _bytes_of(accesses: list[Access]) -> tuple[Spans, bool]:
     return spans.union(each for each, _ in found), is_exact
 
 
-def _results(account: Account, wanted: dict[int, Spans] | None, conditions: Conditions) -> Results:
-    """Runs all that writes the `wanted` bytes of each storage, or else the whole launch."""
+def _results(
+    account: Account,
+    programs: dict[int, Rounds],
+    wanted: dict[int, Spans] | None,
+    conditions: Conditions,
+) -> Results:
+    """Runs some programs, and gives what they leave in the `wanted` bytes, or else in all."""
     budget = Budget(LIMITS.compared_steps, LIMITS.compared_elements, LIMITS.compared_steps)
     stores: list[Store] = []
-    for program, rounds in _to_run(account, wanted).items():
+    for program, rounds in programs.items():
         if (own := trial.run_program(account, program, rounds, conditions, budget)) is None:
             raise NotShown("that is too much work")
         stores += own
@@ -117,6 +123,7 @@ def _results(account: Account, wanted: dict[int, Spans] | None, conditions: Cond
 
 
 def _to_run(account: Account, wanted: dict[int, Spans] | None) -> dict[int, Rounds]:
+    """The programs and rounds that write the `wanted` bytes, or else all programs."""
     if wanted is None:
         return {program: {} for program in range(int(np.prod(account.kernel.launch.grid)))}
     touches: dict[int, list[Touch]] = defaultdict(list)

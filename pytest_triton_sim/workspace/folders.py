@@ -51,6 +51,10 @@ class Workspace:
         """Where launches that compile alike share their IR, until the session ends."""
         return self.recordings / "compiled"
 
+    def entries(self, use_cache: bool) -> Path:
+        """Where results are kept that a session asks for again, even if it uses no cache."""
+        return self.cache if use_cache else self.compiled
+
     @staticmethod
     def scratch_folders(root: Path) -> tuple[Path, ...]:
         """Where drivers and tools write, and so where no source file is looked for."""

@@ -58,7 +58,7 @@ class Accountant:
         read_storages = {each.storage for each in account.accesses if each.uses_old_value}
         unwritten = {}
         for empty in (each for each in empties if each.storage in read_storages):
-            whole = Spans.between(0, account.kernel.launch.storages[empty.storage].size)
+            whole = account.all_of(empty.storage)
             left = whole.without(spans.union(map(uninitialized.bytes_of, empty.views)))
             for writer in empty.writers:
                 left = left.without(written_by(writer, whole)) if len(left) else left

@@ -6,7 +6,6 @@ A storage is forgotten, and so counts as written, once something may write it un
 from __future__ import annotations
 
 import inspect
-from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -14,7 +13,7 @@ from pytest_triton_sim.launch.describe import Call
 from pytest_triton_sim.launch.effects import effects
 from pytest_triton_sim.launch.spec import Launch
 from pytest_triton_sim.model import EmptyStorage, View, Writer
-from pytest_triton_sim.standin import guesses, operators, raw_access, storages, taint
+from pytest_triton_sim.standin import execution, guesses, operators, storages, taint
 from pytest_triton_sim.standin.flow import stack
 from pytest_triton_sim.standin.storages import state_of
 
@@ -87,20 +86,13 @@ def forget_placeholders(call: Call) -> None:
 def note_launch(call: Call, file: str | None) -> None:
     """Notes what a launch may write. It is stored in the `file`, unless that is None."""
     does = effects(call.jit)
-    _forget(list(_written_indirectly(call)))
+    _forget(list(execution.reached_indirectly(call)))
     numbers = list(dict.fromkeys(x.untyped_storage().data_ptr() for x in call.tensors.values()))
     for name, tensor in call.tensors.items():
         if name in does.writes and (empty := _empty(tensor)):
             writer = Writer(file or "", numbers.index(tensor.untyped_storage().data_ptr()))
             writers = tuple(dict.fromkeys([*empty.writers, writer]))
             _keep(tensor, replace(empty, writers=writers) if file else None)
-
-
-def _written_indirectly(call: Call) -> Iterator[Any]:
-    for name in call.arguments.keys() - call.tensors.keys():
-        yield from operators.tensors_in(storages.tensors_in(call.arguments[name]))
-    if effects(call.jit).makes_pointers:
-        yield from raw_access.addressed()
 
 
 def _empty(tensor: Any) -> EmptyStorage | None:
