@@ -190,6 +190,8 @@ SENTENCES = {
     "has-hazard": "its assertions pass, but it has a hazard: {rule}",
     "too-lenient": "its assertions pass even if its results are 1.5 to 3 times too large; "
     "compare them with a reference, more strictly",
+    "spoilt-run-stopped": "it passes, but a run with wrong results, to see whether its assertions "
+    "notice, did not end: {why}",
     "other-config": "no variant that passed ran under this case's autotune config",
     "unknown-coverage": "this case was not interpreted, and what it does is unknown",
     "uncovered": "no variant that passed does all that this case does: add a small one {what}",

@@ -28,6 +28,11 @@ class Judged:
     experiment: Experiment = field(default_factory=Experiment)
 
 
+def is_too_costly(judged: Judged) -> bool:
+    why = judged.run.ending.checks.unjudged
+    return why is not None and why.kind == "too-costly"
+
+
 @dataclass(frozen=True)
 class Judge:
     """Judges the kernel at `place` by the drivers in one file."""
@@ -46,10 +51,16 @@ class Judge:
                 break
         return found
 
-    def notices_wrong_results(self, passed: Judged) -> bool:
-        """Whether a step that has passed no longer does, once the kernel's results are spoilt."""
-        experiment = replace(passed.experiment, spoils=self.place)
-        return not self._again(passed.run.step, experiment).is_right
+    def doubt_pass(self, passed: Judged) -> Note | None:
+        """Why a pass shows nothing, unless its step fails once the kernel's results are spoilt."""
+        spoilt = self._again(passed.run.step, replace(passed.experiment, spoils=self.place))
+        ending = spoilt.run.ending
+        has_crashed = self.place not in ending.launches
+        if ending.outcome == "failed" and not has_crashed and not is_too_costly(spoilt):
+            return None
+        if ending.outcome == "passed" and not ending.reason:
+            return Note("too-lenient")
+        return Note("spoilt-run-stopped", {"why": spoilt.reason})
 
     def read(self, run: StepRun) -> Judged:
         """What a run says by itself."""

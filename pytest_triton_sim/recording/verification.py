@@ -26,7 +26,7 @@ from pytest_triton_sim.model import (
     Verification,
 )
 from pytest_triton_sim.recording.driver_runs import launch_files
-from pytest_triton_sim.recording.judging import Judge, Judged
+from pytest_triton_sim.recording.judging import Judge, Judged, is_too_costly
 from pytest_triton_sim.recording.policy import files
 from pytest_triton_sim.recording.policy.cases import CaseSource, SearchResult, largest
 from pytest_triton_sim.recording.policy.files import Recording
@@ -83,12 +83,12 @@ class Verdicts:
         if wrong or straying or not passes:
             launching = [each for each in judged if self._place in each.run.ending.launches]
             # A smaller variant has a better reason than that this one is too much work.
-            telling = sorted(launching or judged, key=_is_too_costly)
+            telling = sorted(launching or judged, key=is_too_costly)
             return (wrong or straying or telling)[0]
         if self.recordings.setup.device:
             return passes[0]
-        if not self._is_truly_checked:
-            return Judged(passes[0].run, None, word_note(Note("too-lenient")))
+        if self._doubt_of_passes:
+            return Judged(passes[0].run, None, word_note(self._doubt_of_passes))
         if not (alike := [each for each in passes if self._has_config(each, case)]):
             return Judged(passes[0].run, None, word_note(Note("other-config")))
         first = alike[0].run
@@ -103,18 +103,21 @@ class Verdicts:
         return max(alike, key=lambda each: len(each.run.ending.checks.coverage[self._place]))
 
     @functools.cached_property
-    def _is_truly_checked(self) -> bool:
-        """Whether one of the steps that passed would notice wrong results."""
+    def _doubt_of_passes(self) -> Note | None:
+        """Why the passes show nothing, unless one of their steps notices wrong results."""
         files = {_driver_id(known[0].run): known[0].recording.candidate for known in self._drivers}
         passes = [each for each in self._under(None) if each.is_right]
         passes.sort(key=lambda each: each.run.ending.checks.operations)
         of_each_driver = {_driver_id(each.run): each for each in reversed(passes)}
         # Each driver's cheapest goes first.
         passes.sort(key=lambda each: of_each_driver[_driver_id(each.run)] is not each)
-        return not passes or any(
-            Judge(self.recordings, self._place, files[_driver_id(x.run)]).notices_wrong_results(x)
-            for x in passes[: LIMITS.max_spoilt_variants]
-        )
+        first_doubt = None
+        for passed in passes[: LIMITS.max_spoilt_variants]:
+            judge = Judge(self.recordings, self._place, files[_driver_id(passed.run)])
+            if (doubt := judge.doubt_pass(passed)) is None:
+                return None
+            first_doubt = first_doubt or doubt
+        return first_doubt
 
     def _covered(self, judged: Judged, launch: Launch) -> Iterator[tuple[object, ...]]:
         """What a step's launches did, as the `CoveragePoint`s of another launch of the kernel."""
@@ -226,11 +229,6 @@ def _flags(launch: Launch) -> Iterator[CoveragePoint]:
         is_switch = type(value) in (bool, str) and name in launch.facts.used_parameters
         if is_switch or (name in conditions and (value is None or type(value) in (bool, int, str))):
             yield CoveragePoint("flag", setting=f"{name}={value!r}")
-
-
-def _is_too_costly(judged: Judged) -> bool:
-    why = judged.run.ending.checks.unjudged
-    return why is not None and why.kind == "too-costly"
 
 
 def _word_missing(missing: Sequence[CoveragePoint], launch: Launch) -> str:

@@ -89,7 +89,7 @@ LENIENT = {
     "overwritten": "torch.testing.assert_close(x.copy_(torch.ones(64)), torch.ones(64))",
     "twice": "ops.twice[(1,)](y := torch.ones(64).npu()); assert x.tolist() == y.tolist()",
 }
-DOUBLING = ("as_tensor", "by_default", "after_another", "upstream", "beside", "shared", *LENIENT)
+DOUBLING = ("as_tensor", "by_default", "after_another", "upstream", "beside", "shared", "steering")
 TESTS = """
 EXPECTED = torch.zeros(64)
 
@@ -164,6 +164,12 @@ def test_nan():
     if (x - torch.full((64,), 2.0)).abs().max() > 1e-3:
         raise ValueError("wrong")
 
+def test_steering():
+    ops.steering[(1,)](x := torch.ones(64).npu())
+    if x.max() > 2.5:
+        pytest.skip("too large")
+    assert (x > 0).all()
+
 def test_both_sides():
     ops.shared[(1,)](x := torch.ones(64).npu())
     ops.one_side[(1,)](y := x.clone())
@@ -189,7 +195,7 @@ def project(tmp_path_factory):
     kernels += (
         ROWS.format(name=name, sign="-", is_late=0) for name in ("in_a_variant", "in_a_far_test")
     )
-    kernels += (DOUBLE.format(name=name, factor=2) for name in DOUBLING)
+    kernels += (DOUBLE.format(name=name, factor=2) for name in (*DOUBLING, *LENIENT))
     wrong = {"downstream": 3, "one_side": 3, "not_a_number": "float('nan')"}
     project.ops(*kernels, OPS, *(DOUBLE.format(name=x, factor=n) for x, n in wrong.items()))
     tests = [ROWS_TEST.format(name=x, test=x, variants=COVERAGE[x][0]) for x in COVERAGE]
@@ -252,6 +258,7 @@ def test_the_small_variants_must_do_what_the_large_case_does(project, verdict, n
         ("by_default", True, ""),
         ("after_another", True, ""),
         *((name, None, "pass even if its results are") for name in LENIENT),
+        ("steering", None, "a run with wrong results, to see whether its assertions notice"),
         ("not_a_number", None, "no assertion compares"),
         ("one_side", False, "not close"),
         ("shared", None, "fails on another kernel's results"),
