@@ -18,6 +18,7 @@ from pytest_triton_sim.launch.spec import Launch
 #: Gives the elements of a type at some bytes of a storage, unless they are unknown.
 Read = Callable[[int, Integers, Type], Array | None]
 _PADS_WITH_NAN = "2"
+_ADDRESS_BYTES = 8
 
 
 def argument(launch: Launch, name: str) -> Value:
@@ -91,7 +92,7 @@ def load(
 
 def integers_at(data: Array, places: Integers, kind: Type) -> Integers | None:
     """The integers at some bytes of a storage, unless one is outside it or not aligned."""
-    width = width_of(kind)
+    width = _ADDRESS_BYTES if kind.is_pointer else width_of(kind)
     elements = data[: len(data) // width * width].view(f"i{width}")
     indices = places // width
     if ((indices < 0) | (indices >= len(elements)) | (places % width != 0)).any():

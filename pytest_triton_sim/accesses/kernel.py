@@ -49,6 +49,8 @@ class Type(NamedTuple):
 def _read_type(text: str) -> Type:
     sizes = re.search(r"tensor<((?:\d+x)+)", text)
     shape = tuple(map(int, sizes[1].split("x")[:-1])) if sizes else ()
+    if text.count("!tt.ptr") > 1:
+        return Type(shape, "i64", is_pointer=True)  # It points to addresses.
     element = re.search(r"(index|b?f\d\w*|i\d+)[>,]|^(\w+)$", text)
     return Type(shape, element[1] or element[2] if element else "", "!tt." in text)
 

@@ -63,6 +63,12 @@ class Runs:
     def touch(self, index: int) -> Touch:
         return Touch(self.accesses[self.numbers[index]], int(self.rows[index]))
 
+    def overlap(self, index: int, other: Runs, other_index: int) -> Overlap:
+        """The bytes that one of these runs shares with one of some `other` runs."""
+        start = max(self.starts[index], other.starts[other_index])
+        end = min(self.ends[index], other.ends[other_index])
+        return Overlap(self.touch(index), other.touch(other_index), Spans.between(start, end))
+
 
 def telling_runs(many: Sequence[Boxes]) -> list[Boxes]:
     """The runs of each of some boxes that show whether any two of them overlap.
@@ -76,17 +82,6 @@ def telling_runs(many: Sequence[Boxes]) -> list[Boxes]:
         windows = Spans.of(starts, starts + 2 * stride)
         parts = [x.split(windows) if x.axes and x.axes[0][0] == stride else x for x in parts]
     return parts
-
-
-def between_programs(one: Runs, other: Runs, most: int) -> list[Overlap]:
-    """Up to `most` overlaps between runs of different programs, from all over the storage."""
-    own, theirs = meetings(one, other)
-    overlaps = []
-    for pair in spread(len(own), most):
-        i, j = own[pair], theirs[pair]
-        start, end = max(one.starts[i], other.starts[j]), min(one.ends[i], other.ends[j])
-        overlaps.append(Overlap(one.touch(i), other.touch(j), Spans.between(start, end)))
-    return overlaps
 
 
 def meetings(one: Runs, other: Runs) -> tuple[Integers, Integers]:

@@ -28,6 +28,6 @@ def check(account: Account, unwritten: Mapping[int, Spans]) -> Checked:
     return Checked(
         tuple(firsts.values()),
         tuple(sorted(account.coverage)),
-        account.is_whole and is_known and not trials.has_run_out,
+        account.is_whole and is_known and not trials.is_partial,
         account.operations,
     )

@@ -20,9 +20,6 @@ from pytest_triton_sim.hazards.trials import Trials, are_apart
 from pytest_triton_sim.interpreter.accesses import GARBAGE
 from pytest_triton_sim.model import Hazard, Spot
 
-#: How many overlaps of two statements are tried. Most are alike, and each takes a few trials.
-_TRIED = 3
-
 
 class _Role(NamedTuple):
     """What accesses share if a race with one of them would be a race with any."""
@@ -61,7 +58,7 @@ def _between_lanes(
         if access.op.name != "tt.store" or access.op in tried:
             continue
         rows = overlaps.rows_with_repeats(boxes)
-        for index in overlaps.spread(len(rows), _TRIED):
+        for index in trials.pick(len(rows)):
             tried.add(access.op)
             touch = Touch(access, int(rows[index]))
             if (place := trials.run(touch).clash_in(access)) is not None:
@@ -84,7 +81,9 @@ def _between_programs(
     for one, other in itertools.combinations_with_replacement(roles, 2):
         if not one.writes or one.spot in racing or one.may_be_ordered_with(other):
             continue
-        for overlap in overlaps.between_programs(all_runs[one], all_runs[other], _TRIED):
+        own, theirs = overlaps.meetings(all_runs[one], all_runs[other])
+        for pair in trials.pick(len(own)):
+            overlap = all_runs[one].overlap(own[pair], all_runs[other], theirs[pair])
             if (place := _place_of_race(overlap, trials)) is not None:
                 kind = "atomic" if other.is_atomic else "writes" if other.writes else "reads"
                 seen = figures.of_access(account.kernel, *overlap.one, place) | {"kind": kind}

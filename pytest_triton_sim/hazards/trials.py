@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -20,6 +20,9 @@ from pytest_triton_sim.compiler.ir.reader import Op
 _ROUNDING = 1e-9
 #: The rounds of a loop that are run because they write the bytes in question.
 _WRITING_ROUNDS = 4
+#: The suspects of one statement, or one pair, that are tried. Most are alike, and each takes a few
+#: trials.
+_SUSPECTS = 3
 
 
 class Trials:
@@ -28,8 +31,13 @@ class Trials:
     def __init__(self, account: Account) -> None:
         self._account = account
         self._budget = Budget(LIMITS.steps, 4 * LIMITS.elements_in_all, dependent_rounds=256)
-        #: Whether a program could not be run to its end.
-        self.has_run_out = False
+        #: Whether a suspect was left untried, or a program could not be run to its end.
+        self.is_partial = False
+
+    def pick(self, count: int) -> Iterator[int]:
+        """Yields the indices to try among so many suspects. Stop at the first that is a hazard."""
+        yield from spread(count, _SUSPECTS)
+        self.is_partial |= count > _SUSPECTS
 
     def run(
         self, touch: Touch, shared: Spans | None = None, conditions: Conditions | None = None
@@ -38,7 +46,7 @@ class Trials:
         rounds = trial.rounds_of([touch, *(self._writes(touch, shared) if shared else ())])
         conditions = conditions or Conditions()
         stores = trial.run_program(self._account, touch.program, rounds, conditions, self._budget)
-        self.has_run_out |= stores is None
+        self.is_partial |= stores is None
         return Run(stores or (), conditions.change)
 
     def store_changed_by(

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from pytest_triton_sim.accesses import boxes, overlaps
+from pytest_triton_sim.accesses import boxes
 from pytest_triton_sim.accesses.account import Access, Account
 from pytest_triton_sim.accesses.boxes import Boxes
 from pytest_triton_sim.accesses.overlaps import Touch
@@ -19,8 +19,6 @@ from pytest_triton_sim.hazards.trials import Trials
 from pytest_triton_sim.interpreter.accesses import GARBAGE
 from pytest_triton_sim.model import Hazard, Spot, View
 
-#: How many rows of one load are tried. The first and the last differ most.
-_TRIED = 3
 #: What such memory may hold, besides zero. NaN outlasts a product, and a large number a maximum.
 _FLOAT_GARBAGE = (math.nan, 1e30, -1e30)
 
@@ -85,7 +83,7 @@ def _confirm(read: Access, runs: Boxes, account: Account, trials: Trials) -> Haz
     """The hazard, if some of these runs change a result."""
     kernel = account.kernel
     is_float = kernel.type_of(read.op.results[0]).is_float
-    for index in overlaps.spread(len(runs), _TRIED):
+    for index in trials.pick(len(runs)):
         touch = Touch(read, int(runs.rows[index]))
         seen = figures.of_access(kernel, *touch, runs.starts[index]) | {"storage": read.storage}
         if read.is_atomic:

@@ -52,7 +52,7 @@ class Checked:
 
     hazards: tuple[Hazard, ...] = ()
     coverage: tuple[CoveragePoint, ...] = ()
-    #: Whether every address and mask of every program was known.
+    #: Whether every address and mask of every program was known, and every suspect was tried.
     is_whole: bool = True
     #: About how many operations it runs. The interpreter would take no fewer.
     operations: int = 0
@@ -88,3 +88,5 @@ class EmptyStorage:
     #: The parts of it that torch has written.
     views: tuple[View, ...] = ()
     writers: tuple[Writer, ...] = ()
+    #: Whether those are all that has written it. If not, it is not searched.
+    is_followed: bool = True

@@ -22,40 +22,57 @@ from pytest_triton_sim.tuner import samples
 from pytest_triton_sim.tuner.limits import LIMITS
 from pytest_triton_sim.tuner.sameness import NotShown, Sameness
 
-#: The atomics whose order does not matter, by `atomic_rmw_op`, each with a neutral start.
-_UPDATES: dict[str | None, tuple[np.ufunc, float]] = {
-    **dict.fromkeys(("4", "5"), (np.add, 0)),
-    "6": (np.maximum, -np.inf),
-    "7": (np.minimum, np.inf),
-}
+#: The atomics whose order does not matter, by `atomic_rmw_op`.
+_UPDATES: dict[str | None, np.ufunc] = {"4": np.add, "5": np.add, "6": np.maximum, "7": np.minimum}
 #: The ranges of floats that are tried. Zero as padding shows in a maximum only among negative
 #: ones, and in a minimum only among positive ones.
 _FLOATS = ((-2, 2), (0.125, 2.125), (-2.125, -0.125))
+#: One more is tried if a result is NaN in all of those. Few functions give NaN between 0 and 1.
+_TAME_FLOATS = (0.125, 0.875)
 #: By storage: the elements that a launch writes among some bytes, and what it leaves in them.
 Results = dict[int, tuple[Integers, Array]]
 
 
 def compare(before: Account, after: Account) -> Sameness:
-    for storage in range(len(before.kernel.launch.storages)):
+    for number in range(len(before.kernel.launch.storages)):
         for writes in (True, False):
-            if not _touch_alike(before, after, storage, writes):
-                return Sameness(False, why=f"it moves another part of {_name(before, storage)}")
+            if not _touch_alike(before, after, number, writes):
+                return Sameness(False, why=f"it moves another part of {_name(before, number)}")
     is_small = all(x.is_whole and x.operations <= LIMITS.whole_launch for x in (before, after))
     extent: SameJob = "whole" if is_small else "sample"
     if _longest_half_sum(after) > _longest_half_sum(before):
         return Sameness(False, why="it adds up more values in float16, which may overflow")
     try:
         wanted = None if is_small else samples.of_each_kind(before, after)
-        sides = [(each, _to_run(each, wanted)) for each in (before, after)]
-        for floats in _FLOATS:
-            conditions = Conditions(floats=floats, trusts_integers=True, runs_other_loops=True)
-            old, new = (_results(*side, wanted, conditions) for side in sides)
-            for storage in old:
-                if not _are_close(*old[storage], *new[storage]):
-                    return Sameness(False, why=f"it gives other values in {_name(before, storage)}")
+        if (storage := _differing_storage(before, after, wanted)) is not None:
+            return Sameness(False, why=f"it gives other values in {_name(before, storage)}")
     except NotShown as error:
         return Sameness(False, why=f"its values could not be compared, as {error}")
     return Sameness(True, extent)
+
+
+def _differing_storage(
+    before: Account, after: Account, wanted: dict[int, Spans] | None
+) -> int | None:
+    """The first storage in whose `wanted` bytes two launches leave other values."""
+    sides = [(each, _to_run(each, wanted)) for each in (before, after)]
+    #: By storage: the elements that have been NaN so far, and so have shown nothing.
+    hidden: dict[int, Integers] = {}
+    for floats in (*_FLOATS, _TAME_FLOATS):
+        conditions = Conditions(floats=floats, trusts_integers=True, runs_other_loops=True)
+        old, new = (_results(*side, wanted, conditions) for side in sides)
+        for storage, (places, values) in old.items():
+            if not _are_close(places, values, *new[storage]):
+                return storage
+            hidden[storage] = np.intersect1d(hidden.get(storage, places), places[np.isnan(values)])
+        if floats == _FLOATS[-1] and not any(map(len, hidden.values())):
+            break
+    for storage, places in hidden.items():
+        if len(places):
+            raise NotShown(
+                f"some in {_name(before, storage)} are NaN for all inputs that were tried"
+            )
+    return None
 
 
 def _longest_half_sum(account: Account) -> int:
@@ -146,14 +163,17 @@ def _left_by(
         is_wanted = slice(None) if wanted is None else wanted[storage].holds(places)
         parts.append((op, storage, places[is_wanted], values[is_wanted]))
     elements = np.unique(np.concatenate([np.zeros(0, np.int64), *(part[2] for part in parts)]))
-    left, is_set = np.zeros(len(elements)), np.zeros(len(elements), bool)
+    has_floats = any(values.dtype.kind == "f" for *_, values in parts)
+    left = np.zeros(len(elements), np.float64 if has_floats else np.int64)
+    is_set = np.zeros(len(elements), bool)
     for op, storage, places, values in parts:
         indices = np.searchsorted(elements, places)
         if op.name == "tt.store":
             left[indices] = values
         elif op.attribute("atomic_rmw_op") in _UPDATES:
-            update, start = _UPDATES[op.attribute("atomic_rmw_op")]
-            left[indices[~is_set[indices]]] = start
+            update, is_first = _UPDATES[op.attribute("atomic_rmw_op")], ~is_set[indices]
+            if update is not np.add:  # A maximum or a minimum starts from one of its values.
+                left[indices[is_first]] = values[is_first]
             update.at(left, indices, values)
         else:
             raise NotShown(f"its atomics on {_name(account, storage)} depend on their order")
@@ -164,5 +184,7 @@ def _left_by(
 def _are_close(old_places: Integers, old: Array, new_places: Integers, new: Array) -> bool:
     if not np.array_equal(old_places, new_places):
         return False
+    if old.dtype.kind != "f":
+        return np.array_equal(old, new)
     typical = np.abs(old[np.isfinite(old)]).mean() if np.isfinite(old).any() else 0
     return np.allclose(old, new, LIMITS.rounding, LIMITS.rounding * typical, equal_nan=True)

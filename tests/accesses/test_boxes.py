@@ -74,7 +74,9 @@ def test_programs_that_share_an_element_are_found_and_no_others(seed):
             continue
         access = Access(None, 0, Rows(np.arange(len(lanes))), 0, found)
         runs = overlaps.Runs.of([(access, *overlaps.telling_runs([found]))])
-        shown = overlaps.between_programs(runs, runs, most=100)
+        shown = [
+            runs.overlap(i, runs, j) for i, j in zip(*overlaps.meetings(runs, runs), strict=True)
+        ]
         for one, other, shared in shown:
             assert one.program != other.program
             assert elements(shared) <= set(lanes[one.row]) & set(lanes[other.row])

@@ -164,3 +164,14 @@ def test_an_offset_that_wraps_back_into_its_tensor(bench, empty):
     tensors = {"X": replace(launch.tensors["X"], offset=2**31)}
     checked = bench.check(replace(launch, tensors=tensors, storages=(Storage(2**36, None),)))
     assert [each.rule for each in checked.hazards] == ["index-overflow"]
+
+
+@pytest.mark.parametrize(("programs", "rules"), [(4, []), (5, ["out-of-bounds"])])
+def test_a_pointer_to_pointers_steps_by_eight_bytes(bench, empty, programs, rules):
+    body = """
+        rows = Table.to(tl.pointer_type(tl.pointer_type(tl.float16)))
+        tl.store(Y + tl.program_id(0), tl.load(tl.load(rows + tl.program_id(0))))
+    """
+    table = empty(4, dtype="int64")
+    launch = bench.launch(bench.jit(body, "Table, Y"), (programs,), table, empty(8))
+    assert [each.rule for each in bench.check(launch).hazards] == rules

@@ -134,3 +134,9 @@ def test_one_shifted_tile_amid_a_large_matrix(bench, empty, shift, races):
     assert checked.is_whole
     programs = [{x.figures["program"], x.figures["other_program"]} for x in checked.hazards]
     assert programs == ([{"(77, 101)", "(78, 101)"}] if races else [])
+
+
+@pytest.mark.parametrize(("programs", "is_whole"), [(2, True), (48, False)])
+def test_a_search_that_leaves_suspects_untried_is_partial(bench, empty, programs, is_whole):
+    checked = bench.check(bench.launch(bench.jit("tl.store(Y, 1.0)", "Y"), (programs,), empty(1)))
+    assert (checked.hazards, checked.is_whole) == ((), is_whole)

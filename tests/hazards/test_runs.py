@@ -56,6 +56,7 @@ FILLS = {
     "numpy": lambda w: w.numpy().fill(1),
     "kernel": lambda w: _fill[(4,)](w),
     "both": lambda w: (_fill[(3,)](w), w[192:].zero_()),
+    "pieces": lambda w: [w[n : n + 2].zero_() for n in range(0, 256, 2)],
     "nothing": id,
     "short slice": lambda w: w[:100].zero_(),
     "short kernel": lambda w: _fill[(3,)](w),
@@ -74,6 +75,23 @@ def test_copy(fill):
 
 def test_only_for_its_time():
     _copy[(4,)](torch.empty(256, device="npu"), torch.empty(256, device="npu"))
+
+class Layer(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.weight = torch.nn.Parameter(torch.ones(256).npu())
+
+    def forward(self):
+        _copy[(4,)](torch.empty(256, device="npu"), self.weight)
+
+def test_layer():
+    Layer()()
+
+def by_keywords(**tensors):
+    _copy[(4,)](torch.empty(256, device="npu"), tensors["y"])
+
+def test_keywords():
+    by_keywords(y=torch.ones(256).npu())
 
 @pytest.mark.parametrize("n", [1000, 2**20])
 def test_double(n):
@@ -118,7 +136,12 @@ def findings(result, name, rule):
 
 def test_a_hazard_fails_its_item_and_a_warning_does_not(result):
     assert (result.ret, result.failures.keys()) == (1, {"_sum_up", "_copy", "_double", "_tuned"})
-    assert {case["hazard_search"] for case in result.cases("_copy")} == {"whole"}
+
+
+def test_a_storage_that_is_written_in_too_many_pieces_makes_the_search_partial(result):
+    searches = {x["id"].partition("::")[2]: x["hazard_search"] for x in result.cases("_copy")}
+    assert searches.pop("test_copy[pieces]") == "partial"
+    assert set(searches.values()) == {"whole"}
 
 
 def test_a_hazard_in_a_small_variant_leads_its_kernel(project, result):
@@ -140,12 +163,14 @@ def test_the_allocation_is_named(project, result):
 
 
 def test_whatever_has_written_a_storage_counts(result):
-    assert len(result.cases("_copy")) == 12
+    assert len(result.cases("_copy")) == 15
     found = findings(result, "_copy", "uninitialized-read")
     assert {test: each["figures"]["element"] for test, each in found.items()} == {
         "test_copy[nothing]": 0,
         "test_copy[short slice]": 100,
         "test_copy[short kernel]": 192,
+        "test_layer": 0,
+        "test_keywords": 0,
     }
 
 

@@ -105,3 +105,23 @@ def test_a_longer_tile_in_a_reduction(bench, empty, step, other, dtype, why):
     kernel, x = bench.jit(body, "X, Y, BLOCK: tl.constexpr"), empty(960, dtype=dtype)
     verdict = bench.compare(*(bench.launch(kernel, (1,), x, empty(1), n) for n in (64, 1024)))
     assert (verdict.is_same, why in verdict.why) == (not why, True)
+
+
+@pytest.mark.parametrize(
+    ("value", "dtype", "why"),
+    [
+        ("at.to(tl.int64) + 2**60", "int64", ""),
+        ("tl.program_id(0).to(tl.int64) + 2**60", "int64", "other values in Y"),
+        ("tl.sqrt(1 - x * x)", "float32", ""),
+        ("tl.sqrt(x - 100) * BLOCK", "float32", "NaN"),
+    ],
+)
+def test_neither_a_large_integer_nor_nan_hides_a_difference(bench, empty, value, dtype, why):
+    body = f"""
+        at = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+        x = tl.load(X + at)
+        tl.store(Y + at, {value})
+    """
+    kernel, x, y = bench.jit(body, "X, Y, BLOCK: tl.constexpr"), empty(256), empty(256, dtype=dtype)
+    verdict = bench.compare(*(bench.launch(kernel, (256 // n,), x, y, n) for n in (64, 128)))
+    assert (verdict.is_same, why in verdict.why) == (not why, True)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -56,14 +56,17 @@ class Accountant:
             return earlier.may_write(writer.storage) if earlier else whole
 
         read_storages = {each.storage for each in account.accesses if each.uses_old_value}
+        read_empties = [each for each in empties if each.storage in read_storages]
+        followed = [each for each in read_empties if each.is_followed]
         unwritten = {}
-        for empty in (each for each in empties if each.storage in read_storages):
+        for empty in followed:
             whole = account.all_of(empty.storage)
             left = whole.without(spans.union(map(uninitialized.bytes_of, empty.views)))
             for writer in empty.writers:
                 left = left.without(written_by(writer, whole)) if len(left) else left
             unwritten[empty.storage] = left
-        return check.check(account, unwritten)
+        checked = check.check(account, unwritten)
+        return checked if followed == read_empties else replace(checked, is_whole=False)
 
     def _account_if_any(self, path: Path) -> Account | None:
         try:

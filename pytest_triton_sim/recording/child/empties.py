@@ -9,6 +9,8 @@ import inspect
 from dataclasses import replace
 from typing import Any
 
+import torch
+
 from pytest_triton_sim.launch.describe import Call
 from pytest_triton_sim.launch.effects import effects
 from pytest_triton_sim.launch.spec import Launch
@@ -17,7 +19,7 @@ from pytest_triton_sim.standin import execution, guesses, operators, storages, t
 from pytest_triton_sim.standin.flow import stack
 from pytest_triton_sim.standin.storages import state_of
 
-#: A storage that is written in more pieces than this is forgotten, as each piece costs time.
+#: A storage that is written in more pieces than this is not followed, as each piece costs time.
 _MOST_PIECES = 64
 
 
@@ -37,9 +39,20 @@ def _is_in_an_operator() -> bool:
     """Whether the innermost running function of the user's was given a tensor."""
     for frame in stack.host_frames()[:1]:
         given = inspect.getargvalues(frame)
-        values = [given.locals.get(name) for name in (*given.args, given.varargs or "")]
-        return any(True for _ in operators.tensors_in(values))
+        names = (*given.args, given.varargs, given.keywords)
+        return any(_holds_tensor(given.locals.get(name)) for name in names if name)
     return False
+
+
+def _holds_tensor(argument: Any) -> bool:
+    """Whether an argument is a tensor, or has one among its items, attributes or parameters."""
+    if isinstance(argument, torch.nn.Module):
+        parts = [*argument.parameters(), *argument.buffers(), *vars(argument).values()]
+    elif isinstance(argument, dict):
+        parts = [*argument.values()]
+    else:
+        parts = [argument, *getattr(argument, "__dict__", {}).values()]
+    return any(True for _ in operators.tensors_in(parts))
 
 
 def _note_written(tensor: Any) -> None:
@@ -75,9 +88,9 @@ def forget_placeholders(call: Call) -> None:
 
     def is_placeholder(tensor: Any) -> bool:
         empty = _empty(tensor)
-        if empty is None or empty.views or empty.writers or state_of(tensor).identity in written:
+        if empty is None or empty.views or empty.writers or not empty.is_followed:
             return False
-        return state_of(tensor).is_drivers_own
+        return state_of(tensor).is_drivers_own and state_of(tensor).identity not in written
 
     if all(map(is_placeholder, floats)):
         _forget(floats)
@@ -92,7 +105,10 @@ def note_launch(call: Call, file: str | None) -> None:
         if name in does.writes and (empty := _empty(tensor)):
             writer = Writer(file or "", numbers.index(tensor.untyped_storage().data_ptr()))
             writers = tuple(dict.fromkeys([*empty.writers, writer]))
-            _keep(tensor, replace(empty, writers=writers) if file else None)
+            _keep(
+                tensor,
+                replace(empty, writers=writers, is_followed=empty.is_followed and bool(file)),
+            )
 
 
 def _empty(tensor: Any) -> EmptyStorage | None:
@@ -101,9 +117,10 @@ def _empty(tensor: Any) -> EmptyStorage | None:
     return empty if step == taint.step.number and not storages.is_shared(tensor) else None
 
 
-def _keep(tensor: Any, empty: EmptyStorage | None) -> None:
-    is_kept = empty and len(empty.views) + len(empty.writers) <= _MOST_PIECES
-    state_of(tensor).empty = (taint.step.number, empty) if empty and is_kept else None
+def _keep(tensor: Any, empty: EmptyStorage) -> None:
+    if not empty.is_followed or len(empty.views) + len(empty.writers) > _MOST_PIECES:
+        empty = replace(empty, views=(), writers=(), is_followed=False)
+    state_of(tensor).empty = taint.step.number, empty
 
 
 def _forget(tensors: list[Any]) -> None:
