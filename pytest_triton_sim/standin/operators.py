@@ -12,6 +12,7 @@ from typing import Any
 import torch
 
 from pytest_triton_sim.standin.limits import LIMITS
+from pytest_triton_sim.standin.storages import state_of
 
 UNINITIALIZED = (
     "empty",
@@ -31,6 +32,9 @@ _ORDINARY = (torch.Tensor, torch.nn.Parameter)
 _IS_TRANSFORMED = torch._C._functorch.is_functorch_wrapped_tensor
 #: Norms update these arguments in place, though their schemas do not say so.
 _STATISTICS = ("running_mean", "running_var")
+#: After their result, these give a mean and a deviation for the backward pass. An NPU keeps those
+#: in float32, and the CPU in the input's type.
+_NORMS = ("native_layer_norm", "native_group_norm", "native_batch_norm", "_native_batch_norm_legit")
 _COMPOSITE = torch._C.DispatchKey.CompositeImplicitAutograd
 #: Whether operators on 16-bit floats are computed again in float32, which takes twice as long.
 sums_in_float32 = [False]
@@ -193,6 +197,8 @@ def _in_float32(operator: Any, args: Any, kwargs: dict[str, Any]) -> Any:
     """Rounds only the results, as an NPU does. The CPU adds up some losses in 16 bits."""
 
     def widened(tensor: Any) -> Any:
+        if (unrounded := state_of(tensor).unrounded) is not None:
+            return unrounded.as_strided(tensor.shape, tensor.stride(), tensor.storage_offset())
         return tensor.float() if tensor.dtype in (torch.float16, torch.bfloat16) else tensor
 
     result = operator(*args, **kwargs)
@@ -201,4 +207,7 @@ def _in_float32(operator: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         for own, better in zip(tensors_in([result]), tensors_in([exact]), strict=True):
             if own.shape == better.shape:  # A workspace may differ.
                 own.copy_(better)
+        if traits(operator).name in _NORMS:
+            for statistic, better in zip(result[1:], exact[1:], strict=True):
+                state_of(statistic).unrounded = better
     return result

@@ -41,6 +41,8 @@ class StorageState:
     #: floats that it has been through. See `results.py` and `rounding.py` in `recording/child/`.
     origins: frozenset[Any] = frozenset()
     roundings: int = 0
+    #: For a statistic that a norm has saved in 16 bits: the same in float32. See `operators.py`.
+    unrounded: Any = None
 
 
 def state_of(tensor: Any) -> StorageState:

@@ -64,6 +64,14 @@ def mean_of(X, Y):
     tl.store(Y, -tl.sum(tl.load(X + tl.arange(0, 4096) * 2).to(tl.float32)) / 4096)
 
 @triton.jit
+def weight_gradient(X, DY, DW):
+    at = tl.arange(0, 64)[:, None] * 128 + tl.arange(0, 128)[None, :]
+    x, dy = tl.load(X + at).to(tl.float32), tl.load(DY + at).to(tl.float32)
+    x -= tl.sum(x, 1)[:, None] / 128
+    x /= tl.sqrt(tl.sum(x * x, 1) / 128 + 1e-5)[:, None]
+    tl.store(DW + tl.arange(0, 128), tl.sum(x * dy, 0))
+
+@triton.jit
 def no_index(X, Y):
     tl.store(Y, tl.argmax(tl.load(X + tl.arange(0, 64)), 0) + 64)
 
@@ -124,6 +132,13 @@ def test_mean_of():
     ops.mean_of[(1,)](x, y)
     loss = torch.nn.functional.nll_loss(x, torch.tensor([0, -100] * 4096).npu())
     torch.testing.assert_close(y[0], loss.float(), rtol=1e-3, atol=0)
+
+def test_weight_gradient():
+    x, dy = torch.randn(2, 64, 128, dtype=torch.bfloat16).npu()
+    norm, dw = torch.nn.LayerNorm(128).bfloat16().npu(), torch.empty_like(x[0])
+    ops.weight_gradient[(1,)](x, dy, dw)
+    norm(x).backward(dy)
+    assert torch.allclose(dw, norm.weight.grad, atol=2e-2, rtol=2e-2)
 
 def test_no_index():
     x, y = torch.randn(64).npu(), torch.empty(1, dtype=torch.int32).npu()
@@ -251,6 +266,7 @@ def test_the_small_variants_must_do_what_the_large_case_does(project, verdict, n
         ("counts", False, ".to(tl.int32) before the sum"),
         ("biased", False, "not close"),
         ("mean_of", True, ""),
+        ("weight_gradient", True, ""),
         ("no_index", False, "IndexError"),
         ("through_table", True, ""),
         ("to_fp8", True, ""),
