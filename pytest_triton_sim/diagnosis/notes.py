@@ -181,6 +181,8 @@ SENTENCES = {
         "an assertion fails by {error:.1e} of the values, which a device's rounding may not: "
         "{failure}"
     ),
+    "fails-widened": "an assertion fails at a size that the test does not have, and may not be "
+    "meant for; give it a variant that launches this kernel: {failure}",
     "fails-for-others": "an assertion fails on another kernel's results: {failure}",
     "doubt-cast": "a cast of a float that its new type cannot hold is why an assertion fails. It "
     "passes if the cast saturates, as a device's may: {failure}",

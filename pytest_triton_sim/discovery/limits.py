@@ -64,6 +64,8 @@ class SearchLimits:
     #: The row lengths that are tried. Wrappers change kernels where a row no longer fits in UB,
     #: which is at one of these for most dtypes.
     widths: tuple[int, ...] = (4096, 8192, 16384)
+    #: If a widened test finds a kernel wrong, it must pass at its width divided by one of these.
+    narrower_by: tuple[int, ...] = (8, 2)
     #: An integer argument below this is more likely an axis or a flag than a size.
     smallest_size: int = 4
     #: A variant is not widened past this cost, as nobody has run the test at such a size.

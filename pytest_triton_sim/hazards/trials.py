@@ -31,7 +31,7 @@ class Trials:
     def __init__(self, account: Account) -> None:
         self._account = account
         self._budget = Budget(LIMITS.steps, 4 * LIMITS.elements_in_all, dependent_rounds=256)
-        #: Whether a suspect was left untried, or a program could not be run to its end.
+        #: Whether a suspect was left untried, or what a program stores could not be worked out.
         self.is_partial = False
 
     def pick(self, count: int) -> Iterator[int]:
@@ -46,7 +46,7 @@ class Trials:
         rounds = trial.rounds_of([touch, *(self._writes(touch, shared) if shared else ())])
         conditions = conditions or Conditions()
         stores = trial.run_program(self._account, touch.program, rounds, conditions, self._budget)
-        self.is_partial |= stores is None
+        self.is_partial |= stores is None or any(each.values is None for each in stores)
         return Run(stores or (), conditions.change)
 
     def store_changed_by(

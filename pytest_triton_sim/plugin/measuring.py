@@ -78,7 +78,10 @@ class Measuring:
             required_cases(terms.by_id.get(kernel.id)) if terms and self._is_comparable else []
         )
         search = recordings.search(kernel, earlier, lambda: self._markers.same_named(kernel))
-        if self._checker and not recordings.measures_every_run:
+        if self._checker and self.settings.verify and search.choices:
+            more = verification.recordings_of_all_tests(recordings, kernel, search)
+            search = with_hazardous_launches(search, recordings.place(kernel), self._checker, more)
+        elif self._checker and not recordings.measures_every_run:
             search = with_hazardous_launches(search, recordings.place(kernel), self._checker)
         row = self._measure(kernel, search, earlier)
         row = verification.without_hazardous_passes(row)

@@ -65,7 +65,7 @@ class Judge:
     def read(self, run: StepRun) -> Judged:
         """What a run says by itself."""
         place, ending, checks = self.place, run.ending, run.ending.checks
-        if place in checks.wrong and not run.step.widened:
+        if place in checks.wrong:
             return Judged(run, False, self._word_mismatch(run))
         if place in checks.strays:
             why = Note("stray-store", {"tensor": checks.strays[place]})
@@ -97,6 +97,9 @@ class Judge:
             again = self._again(run.step, experiment)
             if again.run.outcome == "passed" and not again.run.ending.reason:
                 judged = again
+        if judged.is_right is False and run.step.widened and not self._follows_size(run.step):
+            why = Note("fails-widened", {"failure": judged.reason})
+            return Judged(judged.run, None, word_note(why))
         if judged.is_right is False:
             return self._with_cause(judged, experiment)
         reorders |= judged.run is not run
@@ -107,6 +110,13 @@ class Judge:
                     why = Note("other-order", {"order": order, "why": other.reason})
                     return Judged(judged.run, other.is_right, word_note(why))
         return replace(judged, experiment=experiment)
+
+    def _follows_size(self, widened: Step) -> bool:
+        """Whether a test passes at another width that it does not have, so that any may do."""
+        steps = (replace(widened, widened=widened.widened // n) for n in LIMITS.narrower_by)
+        want = Want(steps=tuple(steps), is_repeat=True)
+        runs = self.recordings.verify(self.file, want, Experiment(sums_in_float32=True)).runs
+        return any(run.step.widened and run.ending.checks.checked for run in runs)
 
     def _with_cause(self, judged: Judged, experiment: Experiment) -> Judged:
         """Names the doubtful operation behind a mismatch, if computing that otherwise ends it."""

@@ -179,9 +179,10 @@ class Verdicts:
     def _drivers(self) -> list[list[CaseSource]]:
         """The runs that launched the kernel, by their driver. The smallest come first."""
         own = [choice.recording for choice in self.search.choices]
+        others = recordings_of_all_tests(self.recordings, self.kernel, self.search)
         runs = (
             largest(file, run, self._place)
-            for file in (*own, *self._recordings_of_all_tests())
+            for file in (*own, *others)
             for run in file.runs
             if run.launches_of(self._place)
         )
@@ -191,17 +192,20 @@ class Verdicts:
             drivers.setdefault(_driver_id(each.run), []).append(each)
         return list(drivers.values())
 
-    def _recordings_of_all_tests(self) -> Iterator[Recording]:
-        """The files that the search recorded, and the other tests that lead to the kernel."""
-        recordings, explored = self.recordings, self.search.explored
-        yield from explored
-        done = {each.candidate.file for each in explored}
-        own = {choice.recording.candidate.file for choice in self.search.choices}
-        candidates = files.candidates_of(self.kernel, recordings.kernels, recordings.plan)
-        for each in candidates[: LIMITS.max_files]:
-            is_wanted = each.distance is not None and not recordings.setup.device
-            if each.kind == "test" and each.file not in done and (is_wanted or each.file in own):
-                yield recordings.record(each, Want(place=self._place, shapes=recordings.shapes))
+
+def recordings_of_all_tests(
+    recordings: Recordings, kernel: Kernel, search: SearchResult
+) -> Iterator[Recording]:
+    """The files that the search recorded, and the other tests that lead to the kernel."""
+    yield from search.explored
+    done = {each.candidate.file for each in search.explored}
+    own = {choice.recording.candidate.file for choice in search.choices}
+    candidates = files.candidates_of(kernel, recordings.kernels, recordings.plan)
+    want = Want(place=recordings.place(kernel), shapes=recordings.shapes)
+    for each in candidates[: LIMITS.max_files]:
+        is_wanted = each.distance is not None and not recordings.setup.device
+        if each.kind == "test" and each.file not in done and (is_wanted or each.file in own):
+            yield recordings.record(each, want)
 
 
 def without_hazardous_passes(row: KernelResult) -> KernelResult:

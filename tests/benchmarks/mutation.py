@@ -33,12 +33,17 @@ from pytest_triton_sim.launch import spec
 PATIENCE = 6
 #: The recorded launches of a kernel that its mutants are tried on, and their largest size.
 LAUNCHES, BYTES = 6, 2**25
-NO_ESTIMATES = """
+#: Collects all the library's kernels, as their names steer the choice of drivers, and runs one.
+PLUGIN = """
 from pytest_triton_sim.backends.offline.backend import OfflineBackend
 from pytest_triton_sim.model import Core, Profile, Row
 
 CORE = Core("vector", (Row("VADD", "VECTOR", 1, 1),), 1)
 OfflineBackend.profile = lambda self, request: Profile("estimate", None, CORE)
+
+def pytest_collection_modifyitems(config, items):
+    config.hook.pytest_deselected(items=[each for each in items if each.nodeid != {kernel!r}])
+    items[:] = [each for each in items if each.nodeid == {kernel!r}]
 """
 
 
@@ -93,7 +98,7 @@ def harmful(launches, kind, wanted):
         return list(itertools.islice(filter(None, tried), wanted))
 
 
-def run(checkout, out, number, mutant):
+def run(checkout, files, out, number, mutant):
     """The mutant with the plugin's verdict on it."""
     folder, path = out / str(number), Path(mutant["launch"])
     if (folder / "result.json").exists():
@@ -103,14 +108,22 @@ def run(checkout, out, number, mutant):
     launch = spec.load(path)
     file, kernel = copy / Path(launch.kernel.file).relative_to(checkout), launch.kernel
     file.write_text(file.read_text().replace(kernel.source.rstrip(), mutant["source"].rstrip()))
-    options = ("-n0", "-p", "no_estimates", "--triton-sim-verify")
-    seconds, report = library.run(copy, folder, mutant["kernel"], *options, source=out)
-    (row,) = (each for each in report["kernels"] if each["id"] == mutant["kernel"])
+    (folder / "one_mutant.py").write_text(PLUGIN.format(kernel=mutant["kernel"]))
+    seconds = 0
+    # A hazard fails the item without verifying, which takes much longer.
+    for options in ((), ("--triton-sim-verify",)):
+        arguments = *files, "-n0", "-p", "one_mutant", *options
+        took, report = library.run(copy, folder, *arguments, source=folder)
+        (row,) = (each for each in report["kernels"] if each["id"] == mutant["kernel"])
+        seconds += took
+        if row["failures"]:
+            break
     cases = library.cases_of(row)
     rules = {found["rule"] for case in cases for found in case["findings"]} & set(HAZARDS)
     verdicts = {case["verified"] for case in cases}
     outcome = "fails" if row["failures"] else "verified" if True in verdicts else "not judged"
     result = mutant | {"outcome": outcome, "hazards": sorted(rules), "seconds": round(seconds)}
+    result["failures"] = row["failures"]
     if mutant["harm"] == "strays":
         blobs = (replace(x, blob=x.blob and str(path.parent / x.blob)) for x in launch.storages)
         mutated = mutants.with_source(replace(launch, storages=tuple(blobs)), mutant["source"])
@@ -128,9 +141,8 @@ def main():
     parser.add_argument("--each", type=int, default=10)
     given = parser.parse_args()
     given.out.mkdir(exist_ok=True)
-    (given.out / "no_estimates.py").write_text(NO_ESTIMATES)
+    report = json.loads(given.report.read_text())
     if not (listed := given.out / "mutants.json").exists():
-        report = json.loads(given.report.read_text())
         launches = recorded_launches(given.checkout, report, given.work)
         with ThreadPoolExecutor(2) as threads:
             kinds = threads.map(lambda kind: harmful(launches, kind, given.each), mutants.KINDS)
@@ -139,7 +151,9 @@ def main():
         )
     with ThreadPoolExecutor(2) as threads:
         numbered = enumerate(json.loads(listed.read_text()))
-        results = list(threads.map(lambda pair: run(given.checkout, given.out, *pair), numbered))
+        files = sorted({row["file"] for row in report["kernels"]})
+        runs = threads.map(lambda pair: run(given.checkout, files, given.out, *pair), numbered)
+        results = list(runs)
     for kind in mutants.KINDS:
         own = [each for each in results if each["kind"] == kind]
         by_hazard = sum(bool(each["hazards"]) for each in own)

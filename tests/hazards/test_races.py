@@ -136,7 +136,11 @@ def test_one_shifted_tile_amid_a_large_matrix(bench, empty, shift, races):
     assert programs == ([{"(77, 101)", "(78, 101)"}] if races else [])
 
 
-@pytest.mark.parametrize(("programs", "is_whole"), [(2, True), (48, False)])
-def test_a_search_that_leaves_suspects_untried_is_partial(bench, empty, programs, is_whole):
-    checked = bench.check(bench.launch(bench.jit("tl.store(Y, 1.0)", "Y"), (programs,), empty(1)))
+@pytest.mark.parametrize(
+    ("value", "programs", "is_whole"),
+    [("1.0", 2, True), ("1.0", 48, False), ("tl.atomic_add(X, 1.0)", 2, False)],
+)
+def test_a_search_that_leaves_a_suspect_open_is_partial(bench, empty, value, programs, is_whole):
+    kernel = bench.jit(f"tl.store(Y, {value})", "X, Y")
+    checked = bench.check(bench.launch(kernel, (programs,), empty(1), empty(1)))
     assert (checked.hazards, checked.is_whole) == ((), is_whole)

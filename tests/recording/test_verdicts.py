@@ -306,3 +306,53 @@ def test_a_comparison_that_runs_out_of_memory_is_no_mismatch(tmp_path_factory):
     result = project.run("--triton-sim-verify", "--triton-sim-driver-memory=0.4")
     assert (result.ret, result.case("double")["verified"]) == (0, None)
     assert "too much work" in result.case("double")["verification"]["reason"]
+
+
+def test_a_widened_test_finds_a_kernel_wrong_only_if_it_follows_its_size(tmp_path_factory):
+    project = SharedProject(tmp_path_factory)
+    factors = {"short": 2, "wrong_when_long": 3, "right_when_long": 2}
+    project.ops(
+        *(DOUBLE.format(name=name, factor=factor) for name, factor in factors.items()),
+        "def wrong(x): (short if len(x) < 3000 else wrong_when_long)[(1,)](x)",
+        "def right(x): (short if len(x) < 3000 else right_when_long)[(1,)](x)",
+    )
+    project.tests("""
+        import ops
+
+        @pytest.mark.parametrize("n", [64])
+        def test_wrong(n):
+            ops.wrong(x := torch.ones(n).npu())
+            assert x.sum() == n + 64
+
+        @pytest.mark.parametrize("n", [64])
+        def test_right(n):
+            ops.right(x := torch.ones(n).npu())
+            assert x.sum() == 128
+    """)
+    result = project.run("--triton-sim-verify", "-k", "when_long")
+    assert result.failures.keys() == {"wrong_when_long"}
+    why = result.case("right_when_long")["verification"]["reason"]
+    assert "at a size that the test does not have" in why
+
+
+def test_a_hazard_counts_in_a_test_that_is_recorded_only_to_verify(tmp_path_factory):
+    project = SharedProject(tmp_path_factory)
+    project.ops("""
+        @triton.jit
+        def add_up(X, Y, step):
+            total = Y + tl.program_id(0) * step
+            tl.store(total, tl.load(total) + tl.load(X + tl.program_id(0)))
+    """)
+    test = """
+        import ops
+        def test_add_up():
+            x, y = torch.ones(128).npu(), torch.zeros(128).npu()
+            ops.add_up[(128,)](x, y, {step})
+            assert y.sum() == 128
+    """
+    for name, step in {"a": 1, "b": 1, "c": 1, "last": 0}.items():
+        project.tests(test.format(step=step), name=f"test_{name}.py")
+    assert project.run().ret == 0, "its first file is enough for an estimate"
+    result = project.run("--triton-sim-verify")
+    assert result.failures.keys() == {"add_up"}
+    assert not any(case["verified"] for case in result.cases("add_up"))
