@@ -42,8 +42,10 @@ CORE = Core("vector", (Row("VADD", "VECTOR", 1, 1),), 1)
 OfflineBackend.profile = lambda self, request: Profile("estimate", None, CORE)
 
 def pytest_collection_modifyitems(config, items):
-    config.hook.pytest_deselected(items=[each for each in items if each.nodeid != {kernel!r}])
-    items[:] = [each for each in items if each.nodeid == {kernel!r}]
+    # A driver's own session has only tests, and keeps them all.
+    if own := [each for each in items if each.nodeid == {kernel!r}]:
+        config.hook.pytest_deselected(items=[each for each in items if each not in own])
+        items[:] = own
 """
 
 
