@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
-from pytest_triton_sim.diagnosis import wording
+from pytest_triton_sim.diagnosis import rules, wording
 from pytest_triton_sim.diagnosis.cases import (
     cost_key,
     fault,
@@ -16,8 +16,9 @@ from pytest_triton_sim.diagnosis.cases import (
     microseconds_in_all,
     weight,
 )
-from pytest_triton_sim.diagnosis.totals import stakes
-from pytest_triton_sim.model import MEASURED, Case, Conclusion, Finding, KernelResult
+from pytest_triton_sim.diagnosis.operator_conclusions import for_the_operator
+from pytest_triton_sim.diagnosis.totals import stakes, tuned_gain
+from pytest_triton_sim.model import MEASURED, Case, Conclusion, Finding, KernelResult, Operator
 
 _CANNOT = {
     "ub-overflow": " does not compile",
@@ -30,14 +31,22 @@ _CANNOT = {
 _LARGER = "measure it again at a shape nearer to production"
 
 
-def conclusions(rows: Sequence[KernelResult], interrupted: bool) -> tuple[Conclusion, ...]:
+def conclusions(
+    rows: Sequence[KernelResult], interrupted: bool, operators: Sequence[Operator] = ()
+) -> tuple[Conclusion, ...]:
     """A conclusion for each file, but for those that hold only device functions."""
     modules: dict[str, list[KernelResult]] = {}
     for row in rows:
         if row.status != "inlined":
             modules.setdefault(row.file, []).append(row)
-    to_win = stakes(rows)
-    return tuple(_conclude(file, own, to_win, interrupted) for file, own in modules.items())
+    to_win, found = stakes(rows, operators), []
+    for file, own in modules.items():
+        of_kernels = _conclude(file, own, to_win, interrupted)
+        if of_kernels.kernel and of_kernels.case and of_kernels.rule not in rules.FAULTS:
+            win = to_win[of_kernels.kernel, of_kernels.case]
+            of_kernels = for_the_operator(of_kernels, win, own, operators)
+        found.append(of_kernels)
+    return tuple(found)
 
 
 def _conclude(
@@ -67,7 +76,7 @@ def _conclude(
         cost = _CANNOT[finding.rule]
     else:
         cost = _word_cost(case, len(measured), to_win[row.id, case.id] > 0)
-    return replace(
+    conclusion = replace(
         blank,
         evidence=case.evidence,
         kernel=row.id,
@@ -82,6 +91,17 @@ def _conclude(
             if case.shape or case.tensors
         },
         gain=finding.gain if finding else None,
+    )
+    if faulty or case.tuned is None or (gain := tuned_gain(case)) is None:
+        return conclusion
+    settings = wording.assignments(case.tuned.settings)
+    grid = "x".join(map(str, case.tuned.grid))
+    return replace(
+        conclusion,
+        rule=None if conclusion.rule == "near-limit" else conclusion.rule,
+        summary=f"{row.name}{cost}: a tuned schedule is {wording.factor(case, gain)} faster",
+        next_step=f"launch it with {settings} on the grid {grid}",
+        gain=gain,
     )
 
 

@@ -21,6 +21,10 @@ _WHICH_INPUTS = {
 }
 _SAMPLED_LOOP = "this long loop was extrapolated from a spread of its rounds"
 _SAMPLED_GRID = "extrapolated from {walked} of {blocks} blocks"
+_ELEMENTS = (
+    "{count:,} of {elements:,} elements of {output}. At {index} it has {own:g}, and its Model "
+    "has {theirs:g}"
+)
 _UNATTRIBUTED = (
     "{share:.0%} of {core}'s cycles are unattributed: the compiler drops the lines of "
     "folded operations, so a line that is not listed may still cost"
@@ -197,6 +201,39 @@ SENTENCES = {
     "other-config": "no variant that passed ran under this case's autotune config",
     "unknown-coverage": "this case was not interpreted, and what it does is unknown",
     "uncovered": "no variant that passed does all that this case does: add a small one {what}",
+    "no-model": "there is no Model to compare it with, in its own file or its task's",
+    "model-failed": "its Model does not run on the CPU ({why})",
+    "model-random": "its Model gives other results with another seed, as with dropout",
+    "model-only-rounding": "its Model's output is zero but for rounding, so it shows nothing",
+    "model-rounding": "it misses Huawei's standard, but by no more than rounding, which differs "
+    "on a device: {failure}",
+    "model-made-up": "it differs from its Model on made-up integers, which may be no valid input: "
+    "{failure}",
+    "model-misfit": "it differs from its Model on shrunk inputs, which its kernels do not fit; "
+    "list a smaller case",
+    "model-sizes-disagree": "it matches its Model with one axis shrunk, and not with another; list "
+    "a smaller case: {failure}",
+    "model-one-off": "{share:.0%} of its integers are one off its Model's. Huawei's standard "
+    "allows that, but it may be a fault",
+    "model-state-unused": "its results match, but {name} differs from its Model's, which Huawei's "
+    "standard refuses",
+    # How a ModelNew differs from its Model.
+    "model-state": "{name} differs from its Model's, though both were built from the same seed: "
+    "make the same parameters in the same order",
+    "model-outputs": "it has {own} outputs, and its Model has {theirs}",
+    "model-shape": "{output} has the shape {own}, and its Model's has {theirs}",
+    "model-not-finite": f"NaN or infinity is misplaced in {_ELEMENTS}",
+    "model-outliers": f"over 1% of the elements are outside the tolerance: {_ELEMENTS}",
+    "model-far-off": f"the error is over the cap in {_ELEMENTS}",
+    "model-unequal": f"it differs in {_ELEMENTS}",
+    "model-whole": "{output} is {error:.1%} off its Model's as a whole, though its values are "
+    "small enough for the absolute tolerance",
+    # Why an operator's total is not whole.
+    "too-many-steps": "it has too many steps to trace",
+    "backward-stopped": "its driver stopped during the backward pass",
+    "unknown-steps": "the cost of {names} is not known",
+    "mixed-evidence": "its total adds ~{estimated:,} estimated cycles of torch's steps to "
+    "{measured:,} measured ones",
     # Why an assertion fails.
     "doubt-booleans": "tl.sum of booleans keeps only one bit: convert them with .to(tl.int32) "
     "before the sum. {failure}",

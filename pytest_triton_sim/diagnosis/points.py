@@ -27,6 +27,7 @@ DECOUPLE_STAGES = _point("decouple-cube-mte3", "Decouple Cube and MTE3 stages", 
 WORKSPACE = _point("decouple-through-workspace", "Decouple through a workspace", 21, 20)
 MERGE_TILES = _point("merge-tiles", "Merge tiles in latency-bound loops", 22, 21)
 GATHER = _point("gather-on-device", "Gather into contiguous memory on device", None, 22)
+PREINITIALIZE = _point("pre-initialize-outputs", "Pre-initialize outputs", None, 24)
 
 #: For each rule, what to try first and what then.
 OF_RULE = {
@@ -42,6 +43,8 @@ OF_RULE = {
     "vector-bound": (LIBDEVICE, HOIST),
     "cube-waits-for-vector": (DECOUPLE_STAGES, WORKSPACE),
     "scalar-lowering": (AVOID_SCALAR, VECTORIZE, DROP_BOUNDARY),
+    "fusable": (MERGE_PASSES,),
+    "torch-work": (MERGE_PASSES, GATHER, PREINITIALIZE),
     "memory-bound": (TILE, WORKSPACE),
 }
 

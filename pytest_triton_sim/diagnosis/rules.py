@@ -19,9 +19,12 @@ HAZARDS = (*STRAYS, "race", "uninitialized-read")
 FAULTS = (*BLOCKERS, *HAZARDS)
 #: Facts that may do harm on a device. They come after the causes, and fail nothing unless asked.
 WARNINGS = ("masked-read", "recompiles")
+#: The rules that look at an operator's steps together.
+OF_OPERATORS = ("fusable", "torch-work")
 IDS = (
     *FAULTS,
     *WARNINGS,
+    *OF_OPERATORS,
     "degenerate-launch",
     "idle-cores",
     "imbalance",
@@ -44,6 +47,8 @@ MAX_PROGRAMS = 65_535
 NEAR = 1.3
 #: A smaller gain is no next step.
 LEAST_GAIN = 1.1
+#: The same for a whole operator, of whose time any one cure reaches only a part.
+LEAST_OPERATOR_GAIN = 1.03
 #: In fewer cycles than this, the launch and the first and last transfer outweigh all else.
 LEAST_CYCLES = 5000
 

@@ -41,7 +41,7 @@ class _Formatter(string.Formatter):
             case "size":
                 return size(value)
             case "percent":
-                return _percent(value)
+                return percent(value)
             case "element" | "program":
                 return f"1 {format_spec}" if value == 1 else f"{value:,} {format_spec}s"
             case "names":
@@ -51,7 +51,7 @@ class _Formatter(string.Formatter):
         return format(value, format_spec)
 
 
-def _percent(share: float) -> str:
+def percent(share: float) -> str:
     """A percentage with enough decimals that a small one does not read as zero."""
     if share >= 0.01:
         return f"{share:.0%}"

@@ -74,10 +74,34 @@ _WRAPS = (
 )
 _UNWRITTEN = "which nothing has written since torch.empty at {empty_file}:{empty_line}"
 _NEAR = "it is within ~{value:.2f}x of the least time"
+_IN_TORCH = "~{value:.0%} of the time goes to torch's {steps}, at {lines}"
+_PASSED_ON = (
+    "{steps}, at {lines}, pass {bytes:size} through memory in {tensors}, which nothing else needs"
+)
 _CONFIRM = "; confirm that on the simulator or a device"
 
 #: By rule, and by the `kind` among a finding's figures.
 TEMPLATES = {
+    ("fusable", ""): _words(_PASSED_ON, "do the work of {others} in {host}, and drop {tensors}"),
+    ("fusable", "product"): _words(
+        _PASSED_ON, "do the work of {others} in {host}, before its store, and drop {tensors}"
+    ),
+    ("torch-work", ""): _words(_IN_TORCH, "do that work in {hosts}, on the tiles as they pass"),
+    ("torch-work", "cast"): _words(
+        _IN_TORCH, "let {hosts} load and store the tensors' own types, and convert tiles with .to()"
+    ),
+    ("torch-work", "copy"): _words(
+        _IN_TORCH,
+        "let {hosts} read and write the tensors where they lie, by their strides",
+        points=(points.MERGE_PASSES, points.GATHER),
+    ),
+    ("torch-work", "fill"): _words(
+        _IN_TORCH,
+        "use torch.empty where {hosts} overwrites it, and a constant where it only reads it",
+        points=(points.PREINITIALIZE, points.MERGE_PASSES),
+    ),
+    ("torch-work", "alone"): _words(_IN_TORCH, "do those steps in one kernel"),
+    ("near-limit", "operator"): _words(f"{_NEAR} for its inputs, its outputs and its arithmetic"),
     ("ub-overflow", ""): _words(_OVERFLOW, *_TO_FIT),
     ("ub-overflow", "tile"): _words(_OVERFLOW + "; its largest tile is {tile}", *_TO_FIT),
     ("grid-too-large", ""): _words(

@@ -2,11 +2,20 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 
-from pytest_triton_sim.diagnosis.cases import cost_key, why_unusable
-from pytest_triton_sim.model import MEASURED, Case, KernelResult, Part, Total
+from pytest_triton_sim.diagnosis.cases import cost_key, weight, why_unusable
+from pytest_triton_sim.diagnosis.rules import LEAST_GAIN
+from pytest_triton_sim.model import (
+    MEASURED,
+    Case,
+    KernelResult,
+    Operator,
+    OperatorStep,
+    Part,
+    Total,
+)
 
 #: The part of its time that a finding without a gain is taken to win, to give it a rank.
 _UNKNOWN_WIN = 0.5
@@ -14,14 +23,19 @@ _UNKNOWN_WIN = 0.5
 _UNSEEN_WIN = 0.1
 
 
-def totals(rows: Sequence[KernelResult]) -> tuple[Total, ...]:
+def totals(rows: Sequence[KernelResult], operators: Sequence[Operator] = ()) -> tuple[Total, ...]:
     """A total for each driver that has a measured kernel, with its largest part first."""
-    found = (_total(driver, cases) for driver, cases in _by_driver(rows).items())
+    steps: dict[str, list[tuple[int, OperatorStep]]] = defaultdict(list)
+    for operator in operators:
+        steps[operator.driver] += ((operator.calls, step) for step in operator.steps)
+    found = (_total(driver, cases, steps[driver]) for driver, cases in _by_driver(rows).items())
     return tuple(total for total in found if total)
 
 
-def _total(driver: str, cases: dict[str, Case]) -> Total | None:
-    """The total of one driver, from its case of each kernel."""
+def _total(
+    driver: str, cases: dict[str, Case], steps: Sequence[tuple[int, OperatorStep]]
+) -> Total | None:
+    """The total of one driver, from its case of each kernel or else from its operators' steps."""
     launches: dict[str, int] = {}
     for case in cases.values():
         launches |= case.driver.kernels if case.driver else {}
@@ -32,6 +46,11 @@ def _total(driver: str, cases: dict[str, Case]) -> Total | None:
     if len({cases[kernel].evidence for kernel in spent if spent[kernel]}) > 1:
         # What fell back to the device does not add up with the simulator's cycles.
         spent = {kernel: spent[kernel] for kernel in spent if cases[kernel].evidence != "board"}
+    evidence = next((cases[kernel].evidence for kernel in spent), None)
+    for kernel in launches.keys() - cases.keys():
+        own = [(n, step) for n, step in steps if (step.kernel, step.evidence) == (kernel, evidence)]
+        if sum(calls for calls, _ in own) == launches[kernel]:
+            spent[kernel] = sum(calls * (step.cycles or 0) for calls, step in own)
     whole = sum(spent.values())
     if not whole:
         return None
@@ -42,11 +61,13 @@ def _total(driver: str, cases: dict[str, Case]) -> Total | None:
         for kernel, count in launches.items()
     ]
     parts.sort(key=lambda part: (-(part.cycles or 0), part.kernel))
-    return Total(driver, whole, cases[parts[0].kernel].evidence, tuple(parts))
+    return Total(driver, whole, evidence, tuple(parts))
 
 
-def stakes(rows: Sequence[KernelResult]) -> dict[tuple[str, str], float]:
-    """The part of its driver's time that each case's first finding would win.
+def stakes(
+    rows: Sequence[KernelResult], operators: Sequence[Operator] = ()
+) -> dict[tuple[str, str], float]:
+    """The part of its operators' time, or else its driver's, that each case's cure would win.
 
     The keys are the ids of the kernel and of the case. Kernels are compared by these parts and not
     by their cycles, because only the shapes within one driver belong together.
@@ -56,14 +77,29 @@ def stakes(rows: Sequence[KernelResult]) -> dict[tuple[str, str], float]:
     weigh = cost_key([case for _, case in measured])
     for driver, cases in _by_driver(rows).items():
         whole[driver] = sum(weigh(case) for case in cases.values() if case.status in MEASURED)
-    return {
-        (kernel, case.id): _win(case) * min(1, weigh(case) / (whole.get(case.run_id) or 1))
-        for kernel, case in measured
-    }
+    in_operators = Counter[tuple[str, str]]()
+    for operator in operators if weigh is weight else ():
+        for kernel in operator.kernels:
+            in_operators[kernel, operator.driver] += operator.calls * operator.cycles
+
+    def share(kernel: str, case: Case) -> float:
+        total = in_operators[kernel, case.run_id] or whole.get(case.run_id) or 1
+        return min(1, weigh(case) / total)
+
+    return {(kernel, case.id): _win(case) * share(kernel, case) for kernel, case in measured}
+
+
+def tuned_gain(case: Case) -> float | None:
+    """The gain of the tuner's schedule, if that is worth having and above the first finding's."""
+    gain = (case.tuned and case.tuned.gain) or 1
+    promised = max((found.gain or 1 for found in case.findings[:1]), default=1)
+    return gain if gain >= max(promised, LEAST_GAIN) else None
 
 
 def _win(case: Case) -> float:
     first = next(iter(case.findings), None)
+    if gain := tuned_gain(case):
+        return 1 - 1 / gain
     if first is None and case.evidence == "board":
         return _UNSEEN_WIN
     if first is None or first.rule in ("near-limit", "degenerate-launch"):

@@ -13,10 +13,11 @@ from pytest_triton_sim.diagnosis import sentences
 from pytest_triton_sim.diagnosis.cases import is_too_small
 from pytest_triton_sim.diagnosis.points import cite
 from pytest_triton_sim.diagnosis.rules import FAULTS, WARNINGS
-from pytest_triton_sim.model import Case, Change, Finding, TensorInfo, Work
+from pytest_triton_sim.model import Case, Change, Finding, Operator, TensorInfo, Work
 
 #: A list of names is cut short where it would take more characters than this.
 _LIST_LENGTH = 130
+MOVED = "work moved between steps, so its operator's total decides"
 
 
 def is_estimate(case: Case) -> bool:
@@ -25,6 +26,17 @@ def is_estimate(case: Case) -> bool:
 
 def tilde(case: Case) -> str:
     return "~" if is_estimate(case) else ""
+
+
+def operator_tilde(operator: Operator) -> str:
+    """The mark for an operator's total, which is an estimate if any of its steps is."""
+    return "~" if operator.evidence in ("estimate", "mixed") else ""
+
+
+def operator_time(operator: Operator) -> str:
+    at_least = "over " if operator.partial else ""
+    steps = count(len(operator.steps), "step")
+    return f"{at_least}{operator_tilde(operator)}{operator.cycles:,} cycles in {steps}"
 
 
 def cycles(case: Case) -> str:
@@ -77,6 +89,19 @@ def factor(case: Case, number: float) -> str:
     return tilde(case) + (f"{number:.1f}x" if number < 9.95 else f"{number:,.0f}x")
 
 
+def times(number: float) -> str:
+    """An operator's gain or speed-up, which may be near 1 or below it."""
+    if number < 0.1:
+        return f"{number:.2g}x"
+    return (
+        f"{number:.2f}x"
+        if number < 1.5
+        else f"{number:.1f}x"
+        if number < 9.95
+        else f"{number:,.0f}x"
+    )
+
+
 def no_finding(case: Case) -> str:
     """Why a measured case has no finding."""
     if case.evidence == "board" and not (case.cube or case.vector):
@@ -106,7 +131,8 @@ def change(case: Case, against: Change) -> str:
     if against.percent is None:
         return f"not compared: {against.note}"
     before, now = compared(case, against)
-    return f"{before} -> {now} ({trend(against.percent, tilde(case), against.spread)})"
+    text = f"{before} -> {now} ({trend(against.percent, tilde(case), against.spread)})"
+    return f"{text}; {MOVED}" if against.moved else text
 
 
 def compared(case: Case, against: Change) -> tuple[str, str]:

@@ -84,6 +84,14 @@ class SearchLimits:
     #: They are also left out once its variants have taken this many of the interpreter's
     #: operations, which is about 20 seconds.
     max_test_operations: int = 1_000_000
+    #: A `ModelNew` is shrunk until no tensor has more elements than this. Its `Model` may have to
+    #: run several times, and once in float64.
+    max_model_elements: int = 2**23
+    #: It is first shrunk this many times further than that, which is quicker. The second figure
+    #: is for when the first leaves out something that the listed size does.
+    further_shrinking: tuple[int, int] = (8, 1)
+    #: The sizes that are tried for one of its cases.
+    max_shrunk_runs: int = 8
     #: So many passing variants are run with spoilt results, for one that then fails.
     max_spoilt_variants: int = 6
     #: A variant of more operations than this runs in other orders only if it covers something new.

@@ -18,8 +18,11 @@ from pytest_triton_sim.model import Core, Note, Profile
 
 
 def check(walked: WalkedLaunch, costs: CostModel) -> Profile:
-    """The launch's Profile with its masked reads, but without a bound or causes of slowness."""
-    return replace(estimate(walked, costs), causes=tuple(masked_reads(walked)))
+    """The launch's Profile with its bound and its masked reads, but without causes of slowness."""
+    profile = replace(estimate(walked, costs), causes=tuple(masked_reads(walked)))
+    return (
+        replace(profile, bound=bound(walked, costs, _cycles(profile))) if walked.totals else profile
+    )
 
 
 def explain(walked: WalkedLaunch, costs: CostModel) -> tuple[Profile, dict[str, Any] | None]:
@@ -28,7 +31,7 @@ def explain(walked: WalkedLaunch, costs: CostModel) -> tuple[Profile, dict[str, 
     profile = estimate(walked, costs, schedules)
     if not walked.totals:
         return profile, None
-    cycles = max(core.elapsed or 0 for core in profile.cores.values())
+    cycles = _cycles(profile)
     least = bound(walked, costs, cycles)
     number, time = sharing.busiest(share_chip(walked, schedules, costs))
     line = timeline.make_timeline(walked, schedules, number, time)
@@ -50,3 +53,7 @@ def explain(walked: WalkedLaunch, costs: CostModel) -> tuple[Profile, dict[str, 
         notes=profile.notes + (() if is_whole else (Note("what-if-too-long"),)),
     )
     return explained, chrome_trace(line, walked, names, costs.chip.mhz)
+
+
+def _cycles(profile: Profile) -> int:
+    return max(core.elapsed or 0 for core in profile.cores.values())

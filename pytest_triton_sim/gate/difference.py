@@ -12,6 +12,7 @@ from pytest_triton_sim.diagnosis.cases import blocker, why_unusable
 from pytest_triton_sim.gate import renames
 from pytest_triton_sim.gate.comparison import compare_cases
 from pytest_triton_sim.gate.flags import find_flags
+from pytest_triton_sim.gate.operators import MovedWork, Pair, pair_operators
 from pytest_triton_sim.gate.pairing import find_counterparts, why_another_case
 from pytest_triton_sim.model import (
     MEASURED,
@@ -24,8 +25,10 @@ from pytest_triton_sim.model import (
     Flag,
     HotLine,
     KernelResult,
+    OperatorChange,
     Report,
     Status,
+    TotalEvidence,
     Work,
 )
 
@@ -94,6 +97,20 @@ class KernelChange:
     #: On a device, a change within this many percent may be noise.
     spread: float | None = None
     flags: tuple[Flag, ...] = ()
+    #: Whether work has moved to or from it, so that its operator's total says more.
+    moved: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class OperatorDifference(OperatorChange):
+    """What became of one driver's calls of an operator."""
+
+    id: str
+    driver: str
+    outcome: ChangeKind
+    evidence: TotalEvidence
+    #: Its earlier id, if that was another.
+    was: str | None = None
 
 
 @dataclass(frozen=True)
@@ -109,6 +126,8 @@ class Difference:
     kernels: tuple[KernelChange, ...]
     #: The cases that have a diagnosis in neither report, and tell nothing new.
     other_cases: tuple[KernelChange, ...] = ()
+    #: The operators that both reports have, for each run of a driver.
+    operators: tuple[OperatorDifference, ...] = ()
 
 
 def difference(old: Report, new: Report) -> Difference:
@@ -117,12 +136,14 @@ def difference(old: Report, new: Report) -> Difference:
     old_ids = {new_id: old_id for old_id, new_id in moved.items()}
     before = {moved.get(id, id): row for id, row in old.rows.items()}
     old_model, new_model = old.toolchain.get("model"), new.toolchain.get("model")
+    pairs = pair_operators(old.operators, new.operators, moved) if old_model == new_model else []
+    work = MovedWork(pairs)
     listed: list[KernelChange] = []
     others: list[KernelChange] = []
     for id in {**new.rows, **before}:
         diagnosed: list[KernelChange] = []
         plain: list[KernelChange] = []
-        for change, is_diagnosed in _compare_rows(id, before.get(id), new.rows.get(id)):
+        for change, is_diagnosed in _compare_rows(id, before.get(id), new.rows.get(id), work):
             if old_model != new_model and change.before and change.after:
                 note = f"the estimates are from models {old_model} and {new_model}"
                 change = KernelChange(id, "not-compared", change.before, change.after, note=note)
@@ -131,7 +152,22 @@ def difference(old: Report, new: Report) -> Difference:
         listed += [*diagnosed, *alarming]
         others += (change for change in plain if change not in alarming)
     toolchains = old.toolchain, new.toolchain
-    return Difference(SCHEMA, new.backend, new.soc, *toolchains, tuple(listed), tuple(others))
+    pairs.sort(key=lambda pair: -pair.change.before)
+    operators = tuple(map(_describe_operator, pairs))
+    cases = tuple(listed), tuple(others)
+    return Difference(SCHEMA, new.backend, new.soc, *toolchains, *cases, operators)
+
+
+def _describe_operator(pair: Pair) -> OperatorDifference:
+    old, new = pair.old[0], pair.new[0]
+    return OperatorDifference(
+        **vars(pair.change),
+        id=new.id,
+        driver=new.driver,
+        outcome=_outcome(pair.change),
+        evidence=new.evidence,
+        was=None if old.id == new.id else old.id,
+    )
 
 
 def _new_alarms(
@@ -158,7 +194,7 @@ def _follow_moves(old: Report, new: Report) -> dict[str, str]:
 
 
 def _compare_rows(
-    kernel: str, old: KernelResult | None, new: KernelResult | None
+    kernel: str, old: KernelResult | None, new: KernelResult | None, work: MovedWork
 ) -> Iterator[tuple[KernelChange, bool]]:
     """Yield each case's change, and whether either report has its diagnosis."""
     earlier, later = _cases_of(old), _cases_of(new)
@@ -167,10 +203,12 @@ def _compare_rows(
         if before is None:
             yield KernelChange(kernel, "added", None, _describe(after)), after.explained
         else:
-            yield _compare_pair(kernel, before, after), before.explained or after.explained
+            yield _compare_pair(kernel, before, after, work), before.explained or after.explained
     for before in earlier:
         if not any(before is each for each in counterparts):
-            yield KernelChange(kernel, "removed", _describe(before), None), before.explained
+            is_fused = work.has_taken_all(kernel, before)
+            removed = KernelChange(kernel, "removed", _describe(before), None, moved=is_fused)
+            yield removed, before.explained
 
 
 def _cases_of(row: KernelResult | None) -> list[Case]:
@@ -180,8 +218,9 @@ def _cases_of(row: KernelResult | None) -> list[Case]:
     return list(row.cases) or [Case("", row.status)]
 
 
-def _compare_pair(kernel: str, old: Case, new: Case) -> KernelChange:
-    change = compare_cases(old, new)
+def _compare_pair(kernel: str, old: Case, new: Case, work: MovedWork) -> KernelChange:
+    change = replace(compare_cases(old, new), flags=find_flags(old, new))
+    change = work.mark(change, old, kernel)
     before, after = _describe(old, change.before), _describe(new, change.now)
     note = change.note
     if reason := why_unusable(old):
@@ -203,11 +242,12 @@ def _compare_pair(kernel: str, old: Case, new: Case) -> KernelChange:
         bottleneck_moved=bottleneck_moved,
         lines=lines,
         spread=change.spread,
-        flags=find_flags(old, new),
+        flags=change.flags,
+        moved=change.moved,
     )
 
 
-def _outcome(change: Change) -> ChangeKind:
+def _outcome(change: Change | OperatorChange) -> ChangeKind:
     if change.percent is None:
         return "not-compared"
     if abs(change.percent) <= (change.spread or 0):

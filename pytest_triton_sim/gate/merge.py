@@ -10,6 +10,7 @@ from typing import NamedTuple, TypeVar
 
 from pytest_triton_sim.diagnosis.cases import weight, why_unusable, worst_case
 from pytest_triton_sim.diagnosis.configs import flatten, nest
+from pytest_triton_sim.diagnosis.operators import fullest
 from pytest_triton_sim.gate.obligations import NOT_JUDGED, judge, required_cases
 from pytest_triton_sim.gate.verdict import conclude
 from pytest_triton_sim.model import (
@@ -23,6 +24,7 @@ from pytest_triton_sim.model import (
     Gate,
     Kernel,
     KernelResult,
+    Operator,
     Report,
 )
 
@@ -52,8 +54,9 @@ def merge(
     fail_on = _union([*(shard.gate.fail_on for shard in shards), fail_on])
     allow = _union([*(shard.gate.allow for shard in shards), allow])
     rows = {id: _merge_rows(versions) for id, versions in _rows_by_kernel(shards).items()}
+    operators = fullest(each for shard in shards for each in shard.operators)
     if baseline is not None or fail_on:
-        rows = {id: _judge_again(row, baseline, fail_on, allow) for id, row in rows.items()}
+        rows = {id: _judge_again(x, baseline, fail_on, allow, operators) for id, x in rows.items()}
     if baseline is not None and baseline.other_model is None:
         rows |= {row.id: row for row in _fail_cases_of_no_shard(rows, baseline)}
     if require_all:
@@ -77,6 +80,7 @@ def merge(
         baseline=baseline,
         vanished=tuple(id for id in _union(s.vanished for s in shards) if id not in followed),
         budgets_off=_find_budgets_still_off(shards),
+        operators=operators,
     )
     return conclude(whole)
 
@@ -107,6 +111,7 @@ def _merge_baselines(parts: list[Baseline]) -> Baseline | None:
         kernels=tuple(map(_merge_baseline_kernels, versions.values())),
         other_model=parts[0].other_model if all(part.other_model for part in parts) else None,
         gone=tuple(gone.values()),
+        operators=fullest(each for part in parts for each in part.operators),
     )
 
 
@@ -115,15 +120,20 @@ def _merge_baseline_kernels(versions: list[BaselineKernel]) -> BaselineKernel:
     cases = {(case.id, case.config): case for each in versions for case in flatten(each.cases)}
     taken = {case.id for each in versions for case in each.cases if case.id not in each.elsewhere}
     elsewhere = tuple(id for id in _union(each.elsewhere for each in versions) if id not in taken)
-    fullest = min(versions, key=lambda each: (not each.cases, each.status in NOT_JUDGED))
+    best = min(versions, key=lambda each: (not each.cases, each.status in NOT_JUDGED))
     unchanged = _union(each.unchanged for each in versions)
-    return replace(fullest, cases=nest(cases.values()), elsewhere=elsewhere, unchanged=unchanged)
+    return replace(best, cases=nest(cases.values()), elsewhere=elsewhere, unchanged=unchanged)
 
 
 def _judge_again(
-    row: KernelResult, baseline: Baseline | None, fail_on: Sequence[str], allow: Sequence[str]
+    row: KernelResult,
+    baseline: Baseline | None,
+    fail_on: Sequence[str],
+    allow: Sequence[str],
+    operators: Sequence[Operator],
 ) -> KernelResult:
-    judged = judge(row, baseline, fail_on, allow)
+    runs = {case.run_id for case in row.cases}
+    judged = judge(row, baseline, fail_on, allow, [x for x in operators if x.driver in runs])
     return replace(judged, failures=_union([row.failures, judged.failures]))
 
 

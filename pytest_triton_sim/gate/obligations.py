@@ -12,6 +12,8 @@ from pytest_triton_sim.diagnosis.configs import flatten, map_configs
 from pytest_triton_sim.discovery.marker import suggest
 from pytest_triton_sim.errors import UserError
 from pytest_triton_sim.gate import allowances
+from pytest_triton_sim.gate.operator_failures import against
+from pytest_triton_sim.gate.operators import MovedWork
 from pytest_triton_sim.gate.regressions import Breaches, compare_row, name_case
 from pytest_triton_sim.gate.rejections import new_rejections
 from pytest_triton_sim.model import (
@@ -22,6 +24,7 @@ from pytest_triton_sim.model import (
     Change,
     KernelResult,
     LaunchCost,
+    Operator,
     Status,
 )
 
@@ -61,10 +64,12 @@ def judge(
     baseline: Baseline | None = None,
     fail_on: Collection[str] = (),
     allow: Collection[str] = (),
+    operators: Sequence[Operator] = (),
 ) -> KernelResult:
     """Return the row with its comparisons and its failures.
 
-    Of a launch's autotune configs, only the best is held to a budget or a baseline.
+    Of a launch's autotune configs, only the best is held to a budget or a baseline. The
+    `operators` are those of the row's runs: their totals stand for a kernel that work has moved to.
     """
     if row.status in NOT_JUDGED:
         return replace(row, failures=(), uncompared=())
@@ -80,7 +85,8 @@ def judge(
         if baseline.other_model is not None:
             row = _skip_comparison(row, len(required), baseline.other_model)
         else:
-            row, breaches = compare_row(row, earlier, required, baseline.max_regression)
+            moved = MovedWork(against(baseline, operators))
+            row, breaches = compare_row(row, earlier, required, baseline.max_regression, moved)
         failures += _word_breaches(breaches, row, earlier)
         if not may_lapse:
             failures += _first_few(breaches.unmeasured, "cases are not measured")

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
 from pytest_triton_sim.diagnosis import wording
 from pytest_triton_sim.diagnosis.cases import why_unusable
 from pytest_triton_sim.gate.comparison import compare_cases, why_unmeasured
 from pytest_triton_sim.gate.flags import find_flags
+from pytest_triton_sim.gate.operators import MovedWork
 from pytest_triton_sim.gate.pairing import (
     describe_tensor_change,
     find_counterparts,
@@ -34,7 +36,11 @@ class Breaches:
 
 
 def compare_row(
-    row: KernelResult, earlier: BaselineKernel | None, required: Sequence[Case], allowed: float
+    row: KernelResult,
+    earlier: BaselineKernel | None,
+    required: Sequence[Case],
+    allowed: float,
+    moved: MovedWork,
 ) -> tuple[KernelResult, Breaches]:
     """Return the row with each case's change, and what is wrong with those changes.
 
@@ -42,7 +48,10 @@ def compare_row(
     and not this run's, so that a case which is no longer made cannot go unseen.
     """
     counterparts = find_counterparts(row.cases, earlier.cases if earlier else ())
-    cases = tuple(map(_add_changes, row.cases, counterparts))
+    cases = tuple(
+        _add_changes(case, old, functools.partial(moved.mark, kernel=row.id, allowed=allowed))
+        for case, old in zip(row.cases, counterparts, strict=True)
+    )
     successors = {id(old): new for old, new in zip(counterparts, cases, strict=True)}
     is_still_measured = any(why_unusable(case) is None for case in cases)
     breaches, uncompared = Breaches(), []
@@ -50,6 +59,8 @@ def compare_row(
         uncompared.append("the baseline's run did not finish it")
     for old in required:
         assert earlier is not None
+        if moved.has_taken_all(row.id, old):
+            continue
         paired = successors.get(id(old))
         new = _choose_successor(old, paired, cases, is_still_measured)
         is_excused = _has_same_operator(old, earlier, cases)
@@ -76,7 +87,7 @@ def compare_row(
         elif change.percent is None:
             if not is_excused:
                 breaches.lapsed.append(uncompared[-1])
-        elif change.percent > max(allowed, change.spread or 0):
+        elif change.percent > max(allowed, change.spread or 0) and not change.moved:
             failure = name_case(_word_slowdown(old, new, change, allowed), new, row)
             breaches.slower.append((change.percent, failure))
     return replace(row, cases=cases, uncompared=tuple(uncompared)), breaches
@@ -136,7 +147,7 @@ def _word_slowdown(old: Case, new: Case, change: Change, allowed: float) -> str:
     return f"{now} are {excess} over the baseline's {before} ({'; '.join(remarks)})"
 
 
-def _add_changes(case: Case, old: Case | None) -> Case:
+def _add_changes(case: Case, old: Case | None, mark: Callable[[Change, Case], Change]) -> Case:
     """Give a case its change since the baseline, and each of its other configs its own."""
     old_configs = (old, *old.other_configs) if old else ()
     earlier = {each.config: _as_one_launch(each) for each in old_configs}
@@ -144,7 +155,7 @@ def _add_changes(case: Case, old: Case | None) -> Case:
         replace(each, baseline=compare_cases(earlier.get(each.config), _as_one_launch(each)))
         for each in case.other_configs
     )
-    change = _compare(old, case) if old else compare_cases(None, case)
+    change = mark(_compare(old, case), old) if old else compare_cases(None, case)
     return replace(case, baseline=change, other_configs=others)
 
 

@@ -8,6 +8,7 @@ from pytest_triton_sim.diagnosis import wording
 from pytest_triton_sim.gate import allowances
 from pytest_triton_sim.gate.comparison import total
 from pytest_triton_sim.gate.obligations import required_cases
+from pytest_triton_sim.gate.operators import MovedWork
 from pytest_triton_sim.gate.pairing import is_same_driver, is_same_test, is_set_up_alike
 from pytest_triton_sim.model import Baseline, Case, KernelResult
 
@@ -16,7 +17,7 @@ _Owned = tuple[str, Case]
 
 
 def check_replacements(
-    rows: Sequence[KernelResult], baseline: Baseline, allow: Sequence[str]
+    rows: Sequence[KernelResult], baseline: Baseline, allow: Sequence[str], moved: MovedWork
 ) -> Iterator[str]:
     """Yield a failure for each vanished kernel whose driver now spends more in new kernels.
 
@@ -26,7 +27,9 @@ def check_replacements(
     gone = [(kernel.id, old) for kernel in baseline.gone for old in required_cases(kernel)]
     failures: dict[str, str] = {}
     for id, old in gone:
-        if id in failures or not any(is_same_test(old, new) for _, new in added):
+        if id in failures or moved.has_taken_all(id, old):
+            continue
+        if not any(is_same_test(old, new) for _, new in added):
             continue
         heirs = [
             (heir, new)

@@ -4,20 +4,23 @@ from __future__ import annotations
 
 import shlex
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from pytest_triton_sim.diagnosis import wording
+from pytest_triton_sim.diagnosis import operators, wording
 from pytest_triton_sim.diagnosis.conclusions import conclusions
 from pytest_triton_sim.diagnosis.totals import totals
-from pytest_triton_sim.gate import allowances
+from pytest_triton_sim.gate import allowances, operator_failures
 from pytest_triton_sim.gate.obligations import NOT_JUDGED, required_cases
+from pytest_triton_sim.gate.operators import MovedWork, Pair
 from pytest_triton_sim.gate.replacements import check_replacements
 from pytest_triton_sim.model import MEASURED, OUTSIDE_TOTAL, Baseline, Gate, Report
 
 
 def conclude(report: Report) -> Report:
     """Return the report with its verdict, its conclusions and its totals."""
+    pairs = operator_failures.against(report.baseline, report.operators)
+    report = _with_operators(report, pairs)
     statuses = Counter(row.status for row in report.kernels)
     gate = Gate(
         profiled=statuses["profiled"],
@@ -27,12 +30,12 @@ def conclude(report: Report) -> Report:
         fail_on=report.gate.fail_on,
         allow=report.gate.allow,
     )
-    reasons = (*_find_faults(report), *_check_coverage(gate, report))
+    reasons = (*_find_faults(report, pairs), *_check_coverage(gate, report))
     return replace(
         report,
         gate=replace(_count_comparisons(gate, report), passed=not reasons, reasons=reasons),
-        conclusions=conclusions(report.kernels, report.interrupted),
-        totals=totals(report.kernels),
+        conclusions=conclusions(report.kernels, report.interrupted, report.operators),
+        totals=totals(report.kernels, report.operators),
     )
 
 
@@ -64,7 +67,18 @@ def renewal_command(baseline: Baseline) -> str:
     return f"pytest --triton-sim --triton-sim-baseline= {report}"
 
 
-def _find_faults(report: Report) -> Iterator[str]:
+def _with_operators(report: Report, pairs: Sequence[Pair]) -> Report:
+    """Put the operators in order, with their verdicts. A kernel that was fused has not vanished."""
+    changed = operator_failures.with_changes(report.operators, pairs)
+    moved = {kernel for pair in pairs for kernel in pair.moved}
+    return replace(
+        report,
+        operators=operators.in_order(operators.with_cases(changed, report.kernels)),
+        vanished=tuple(id for id in report.vanished if id not in moved),
+    )
+
+
+def _find_faults(report: Report, pairs: Sequence[Pair]) -> Iterator[str]:
     """Yield each reason to fail the run that does not depend on its coverage."""
     if report.interrupted:
         yield "the run was interrupted"
@@ -77,7 +91,8 @@ def _find_faults(report: Report) -> Iterator[str]:
         yield f"{wording.count(len(failed), 'driver')} failed on the NPU: {wording.some(failed)}"
     if report.baseline is not None:
         yield from _check_baseline(report.baseline)
-        yield from _check_comparisons(report, report.baseline)
+        yield from _check_comparisons(report, report.baseline, pairs)
+    yield from operator_failures.check_findings(report)
     if "vanished" in report.gate.fail_on and report.vanished:
         count, names = wording.count(len(report.vanished), "kernel"), wording.some(report.vanished)
         yield f"{count} of the baseline vanished: {names} (fail-on=vanished)"
@@ -100,11 +115,12 @@ def _check_baseline(baseline: Baseline) -> Iterator[str]:
         yield f"the baseline {baseline.path} is from a run that finished no kernel"
 
 
-def _check_comparisons(report: Report, baseline: Baseline) -> Iterator[str]:
+def _check_comparisons(report: Report, baseline: Baseline, pairs: Sequence[Pair]) -> Iterator[str]:
     """Yield the failures against a baseline that belong to no one row."""
     allow = report.gate.allow
     if baseline.other_model is None:
-        yield from check_replacements(report.kernels, baseline, allow)
+        yield from check_replacements(report.kernels, baseline, allow, MovedWork(pairs))
+        yield from operator_failures.check_totals(report, baseline, pairs)
     elif any(
         row.uncompared and not allowances.allows(allow, "uncompared", row.id)
         for row in report.kernels

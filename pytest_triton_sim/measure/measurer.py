@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import functools
+import hashlib
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import cast
 
 from pytest_triton_sim.backends.protocol import Application, Backend, NoProfile, Request
 from pytest_triton_sim.chips import CHIPS
@@ -18,6 +20,7 @@ from pytest_triton_sim.measure.checker import Checker
 from pytest_triton_sim.measure.hazard_findings import with_hazards
 from pytest_triton_sim.measure.measurement import LaunchFile, Measurement
 from pytest_triton_sim.model import EmptyStorage, HazardSearch, Kernel, Profile, Reason, RefusedGrid
+from pytest_triton_sim.system import codec
 from pytest_triton_sim.system.files import folder_name, relative
 from pytest_triton_sim.workspace import cache
 from pytest_triton_sim.workspace.folders import Workspace
@@ -44,7 +47,7 @@ class Measurer:
     explains: bool = True
     #: Looks for hazards, if the offline compiler is at hand.
     checker: Checker | None = None
-    #: The outcomes so far, as several cases may share a launch, and no cache keeps a failure.
+    #: The outcomes so far, as several cases may share a launch.
     _outcomes: dict[str, Profile | Reason] = field(default_factory=dict)
 
     @property
@@ -95,13 +98,11 @@ class Measurer:
             return _refuse_grid(launch, loop_ruled_out=False)
         key = cache.key(self.kernel.id, launch, self.backend, self._explains)
         # Another back end may run the launch's driver, on which the key does not depend.
-        is_known = self.estimates and key in self._outcomes
-        if not is_known:
-            try:
-                self._outcomes[key] = self._from_cache_or_backend(file, rerun, key)
-            except NoProfile as failure:
-                self._outcomes[key] = replace(failure.reason, log=self._shown_if_kept(failure.log))
-        outcome = self._outcomes[key]
+        attempt = repr((key, self.timeout, None if self.estimates else str(file.path)))
+        attempt = hashlib.sha256(attempt.encode(errors="replace")).hexdigest()
+        if attempt not in self._outcomes:
+            self._outcomes[attempt] = self._measured_once(file, rerun, key, attempt)
+        outcome = self._outcomes[attempt]
         if is_too_large and isinstance(outcome, Profile) and outcome.loops_over_grid is False:
             return _refuse_grid(launch, loop_ruled_out=True)
         return outcome
@@ -120,10 +121,47 @@ class Measurer:
         release = releases.named(tools.get("defaults") or tools.get("triton-ascend", ""))
         return releases.loops_over_grid(release, launch.environment)
 
-    def _from_cache_or_backend(self, file: LaunchFile, rerun: Rerun | None, key: str) -> Profile:
+    def _measured_once(
+        self, file: LaunchFile, rerun: Rerun | None, key: str, attempt: str
+    ) -> Profile | Reason:
+        """Asks the back end, unless the cache or any worker of this session has the outcome.
+
+        A launch is wanted both by its kernel's row and by its operator.
+        """
         launch, workspace = file.launch, self.workspace
-        if self.use_cache and (known := cache.get(workspace.cache, key, launch)):
-            return replace(self._with_shown_paths(known), cached=True)
+        if known := self._from_cache(launch, key):
+            return known
+        with workspace.lock(attempt):
+            if known := self._from_cache(launch, key):
+                return known
+            if body := cache.read(workspace.compiled, attempt):
+                profile, reason = codec.loads(tuple[Profile | None, Reason | None], body)
+                return profile or cast(Reason, reason)
+            try:
+                profile, reason = self._from_backend(file, rerun, key), None
+            except NoProfile as failure:
+                profile, reason = (
+                    None,
+                    replace(failure.reason, log=self._shown_if_kept(failure.log)),
+                )
+            is_kept = (
+                profile
+                and self.use_cache
+                and cache.put(workspace.cache, key, launch, profile, workspace.session)
+            )
+            if not is_kept:
+                cache.write(workspace.compiled, attempt, codec.dumps((profile, reason)).encode())
+            return profile or cast(Reason, reason)
+
+    def _from_cache(self, launch: Launch, key: str) -> Profile | None:
+        workspace = self.workspace
+        known = (
+            cache.get(workspace.cache, key, launch, workspace.session) if self.use_cache else None
+        )
+        return known and self._with_shown_paths(known)
+
+    def _from_backend(self, file: LaunchFile, rerun: Rerun | None, key: str) -> Profile:
+        launch, workspace = file.launch, self.workspace
         config = f", {label(launch.config)}" if launch.config else ""
         self.announce(f"profiling with {self.backend.name}{config}")
         with workspace.profile_folder(folder_name(self.kernel.name, key)) as folder:
@@ -133,10 +171,7 @@ class Measurer:
             profile = self.backend.profile(request)
             if not self._explains:  # No report points to its files, and there may be thousands.
                 workspace.discard_profile(folder)
-            profile = self._with_shown_paths(profile)
-        if self.use_cache:
-            cache.put(workspace.cache, key, launch, profile)
-        return profile
+            return self._with_shown_paths(profile)
 
     def _locate(self, launch: Launch, file: str, line: int) -> diagnose.SourceLine:
         function = launch.function_at(file, line)

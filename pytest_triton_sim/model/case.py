@@ -120,6 +120,8 @@ class Change:
     #: On a device, a change within this percentage may be noise.
     spread: NonNegative | None = None
     flags: tuple[Flag, ...] = ()
+    #: Whether work has moved to or from the kernel, so that its operator's total is held instead.
+    moved: bool = False
 
 
 @dataclass(frozen=True)

@@ -48,6 +48,9 @@ class Finding:
     gain: NonNegative | None = None
     #: Whether the message does not follow from the figures, as with a hook's finding.
     verbatim: bool = False
+    #: For an operator's finding: the numbers of the steps concerned, and of the tensors to drop.
+    steps: tuple[Count, ...] = ()
+    drops: tuple[Count, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ from msgspec import Meta
 from pytest_triton_sim.model.basics import Count, Evidence, Kernel, NonNegative, Share, Status
 from pytest_triton_sim.model.case import Case
 from pytest_triton_sim.model.findings import Point
+from pytest_triton_sim.model.operator import Operator
 
 SCHEMA = 1
 
@@ -97,6 +98,9 @@ class Conclusion:
     #: The shape at which each kernel was measured, by the kernel's id.
     shapes: dict[str, str] = field(default_factory=dict)
     gain: NonNegative | None = None
+    #: The id of the operator that it is about, and what the next step would win that operator.
+    operator_id: str | None = None
+    operator_gain: NonNegative | None = None
 
 
 @dataclass(frozen=True)
@@ -147,6 +151,8 @@ class Baseline:
     other_model: str | None = None
     #: The kernels that vanished. New kernels that take their place are held to their cycles.
     gone: tuple[BaselineKernel, ...] = ()
+    #: The baseline's operators, without their diagnosis.
+    operators: tuple[Operator, ...] = ()
 
     @functools.cached_property
     def by_id(self) -> dict[str, BaselineKernel]:
@@ -230,6 +236,8 @@ class Report:
     totals: tuple[Total, ...] = ()
     #: Caveats on the whole report.
     notes: tuple[str, ...] = ()
+    #: Each driver's calls of operators. The first with each id is the one that reports show.
+    operators: tuple[Operator, ...] = ()
 
     @functools.cached_property
     def rows(self) -> dict[str, KernelResult]:

@@ -15,7 +15,7 @@ from pytest_triton_sim.discovery.drivers import Candidate
 from pytest_triton_sim.discovery.kernels import find_kernels
 from pytest_triton_sim.gate import renames
 from pytest_triton_sim.gate.obligations import required_cases
-from pytest_triton_sim.model import Baseline, BaselineKernel, Case, DriverKind, Report
+from pytest_triton_sim.model import Baseline, BaselineKernel, Case, DriverKind, Operator, Report
 from pytest_triton_sim.plugin.item_result import BackendInfo
 from pytest_triton_sim.plugin.scope import Scope
 from pytest_triton_sim.plugin.settings import Settings
@@ -50,7 +50,8 @@ class StoredBaseline:
                 kernels.append(replace(kernel, id=id, elsewhere=elsewhere))
         path = relative(self.settings.baseline, self.scope.project.root)
         allowed, other_model = self.settings.max_regression, self.other_model(info)
-        return Baseline(path, allowed, tuple(kernels), other_model, tuple(gone))
+        operators = tuple(map(_only_totals, self.report.operators))
+        return Baseline(path, allowed, tuple(kernels), other_model, tuple(gone), operators)
 
     def other_model(self, info: BackendInfo) -> str | None:
         """The baseline's version of the offline model, if it is not this run's."""
@@ -176,6 +177,14 @@ class StoredBaseline:
             return file in eligible.generated
         # An operator module is among the scripts, and may hold its own tests.
         return file in eligible.scripts or (kind == "test" and file in eligible.tests)
+
+
+def _only_totals(operator: Operator) -> Operator:
+    """Strip an operator to what a comparison needs."""
+    steps = tuple(replace(step, finding=None, tuned_gain=None) for step in operator.steps)
+    return replace(
+        operator, steps=steps, bound=None, findings=(), explained=False, tensors=(), baseline=None
+    )
 
 
 def _without_diagnosis(case: Case) -> Case:

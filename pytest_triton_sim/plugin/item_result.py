@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 
 from pytest_triton_sim.backends import Backends
-from pytest_triton_sim.model import DriverFailure, GeneratedKernel, KernelResult
+from pytest_triton_sim.model import DriverFailure, GeneratedKernel, KernelResult, Operator
 
 #: The attribute of a `pytest.TestReport` that carries the `ItemResult`.
 REPORT_ATTRIBUTE = "triton_sim"
@@ -35,6 +35,8 @@ class ItemResult:
     #: None if the result is `fatal`.
     row: KernelResult | None = None
     info: BackendInfo | None = None
+    #: The operators of its cases' runs, but for those that this worker has sent before.
+    operators: tuple[Operator, ...] = ()
     #: The ids of the drivers that ran.
     drivers: tuple[str, ...] = ()
     failed_drivers: tuple[DriverFailure, ...] = ()

@@ -5,8 +5,8 @@ from __future__ import annotations
 import contextlib
 import functools
 import os
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import pytest
@@ -14,6 +14,7 @@ import pytest
 from pytest_triton_sim import chips
 from pytest_triton_sim.backends import Backends
 from pytest_triton_sim.backends.msprof import slots
+from pytest_triton_sim.diagnosis import rules
 from pytest_triton_sim.diagnosis.cases import table_case
 from pytest_triton_sim.diagnosis.configs import map_configs
 from pytest_triton_sim.discovery import drivers
@@ -31,10 +32,12 @@ from pytest_triton_sim.model import (
     Kernel,
     KernelResult,
     Note,
+    Operator,
 )
 from pytest_triton_sim.plugin.baselines import StoredBaseline
 from pytest_triton_sim.plugin.item_result import BackendInfo, ItemResult
 from pytest_triton_sim.plugin.marker_checks import MarkerChecks
+from pytest_triton_sim.plugin.operators import RunOperators
 from pytest_triton_sim.plugin.scope import Scope
 from pytest_triton_sim.plugin.settings import Settings
 from pytest_triton_sim.recording import reasons, verification
@@ -42,7 +45,9 @@ from pytest_triton_sim.recording.cache import RecordingCache
 from pytest_triton_sim.recording.driver_runs import KernelRuns
 from pytest_triton_sim.recording.hazardous import with_hazardous_launches
 from pytest_triton_sim.recording.job import DriverSetup
+from pytest_triton_sim.recording.operator_runs import OperatorRuns
 from pytest_triton_sim.recording.policy.cases import SearchResult
+from pytest_triton_sim.recording.policy.files import Recording
 from pytest_triton_sim.recording.recordings import Recordings
 from pytest_triton_sim.recording.steps import RequiredCase, StepRun, Want, file_of
 from pytest_triton_sim.recording.supervise import Supervisor
@@ -68,6 +73,8 @@ class Measuring:
     workspace: Workspace
     child_arguments: tuple[str, ...]
     announce: Callable[[str], None]
+    #: The operators that earlier results have carried. Most kernels share theirs with others.
+    _sent: set[object] = field(default_factory=set)
 
     def result(self, kernel: Kernel) -> ItemResult:
         if globs := self.settings.exclusions(kernel.id):
@@ -78,12 +85,12 @@ class Measuring:
             required_cases(terms.by_id.get(kernel.id)) if terms and self._is_comparable else []
         )
         search = recordings.search(kernel, earlier, lambda: self._markers.same_named(kernel))
-        if self._checker and self.settings.verify and search.choices:
-            more = verification.recordings_of_all_tests(recordings, kernel, search)
-            search = with_hazardous_launches(search, recordings.place(kernel), self._checker, more)
-        elif self._checker and not recordings.measures_every_run:
-            search = with_hazardous_launches(search, recordings.place(kernel), self._checker)
-        row = self._measure(kernel, search, earlier)
+        others = verification.recordings_of_all_tests(recordings, kernel, search)
+        tests = list(others) if self.settings.verify and search.choices else []
+        if self._checker and (tests or not recordings.measures_every_run):
+            search = with_hazardous_launches(search, recordings.place(kernel), self._checker, tests)
+        row = self._measure(kernel, search, earlier, tests)
+        operators = self._operators.of(row, search.choices)
         row = verification.without_hazardous_passes(row)
         problems = [*self._markers.problems, *self._markers.unchecked_budgets(kernel, row)]
         cases = (
@@ -94,8 +101,9 @@ class Measuring:
         files = (*search.explored, *search.required)
         runs = {id(run): run for file in files for run in file.runs}.values()
         return ItemResult(
-            _in_order(judge(row, terms, self.settings.fail_on, self.settings.allow)),
+            _in_order(judge(row, terms, self.settings.fail_on, self.settings.allow, operators)),
             self.info,
+            operators=tuple(self._unsent(operators)),
             drivers=tuple(
                 r.step.id for r in runs if r.step.kind != "import" and r.outcome != "skipped"
             ),
@@ -111,23 +119,15 @@ class Measuring:
             budgets_off=tuple(id for off in recordings.survey.switched_off for id in off.budgets),
         )
 
-    def _measure(self, kernel: Kernel, search: SearchResult, earlier: list[Case]) -> KernelResult:
-        root, settings = self.scope.project.root, self.settings
+    def _measure(
+        self, kernel: Kernel, search: SearchResult, earlier: list[Case], tests: list[Recording]
+    ) -> KernelResult:
+        settings, backends = self.settings, self.backends
         if not search.choices:
-            return reasons.explain_search(kernel, search, root)
-        backends = self.backends
-        measurer = Measurer(
-            kernel,
-            root,
-            backends.main,
-            self.workspace,
-            settings.timeout,
-            settings.use_cache,
-            self.announce,
-            checker=self._checker,
-        )
+            return reasons.explain_search(kernel, search, self.scope.project.root)
+        measurer = self._measurer(kernel)
         runs = KernelRuns(self._recordings, kernel, search, earlier, self.scope.digests)
-        verdicts = Verdicts(self._recordings, kernel, search, self._checker)
+        verdicts = Verdicts(self._recordings, kernel, search, tests, self._checker)
         options = RowOptions(
             backends.fallback,
             settings.all_configs,
@@ -135,10 +135,53 @@ class Measuring:
             runs.recorded() if settings.tune else (),
             self._notes_on_chip(),
             shows_each_kind=settings.shapes == "all" or not measurer.estimates,
-            explains_all=any(kind not in FAIL_ON for kind in settings.fail_on),
+            explains_all=any(x not in (*FAIL_ON, *rules.OF_OPERATORS) for x in settings.fail_on),
             verify=verdicts.add if settings.verify else None,
         )
         return measure_kernel(map(runs.largest_first, search.choices), measurer, options)
+
+    def _measurer(self, kernel: Kernel) -> Measurer:
+        return Measurer(
+            kernel,
+            self.scope.project.root,
+            self.backends.main,
+            self.workspace,
+            self.settings.timeout,
+            self.settings.use_cache,
+            self.announce,
+            checker=self._checker,
+        )
+
+    @functools.cached_property
+    def _operators(self) -> RunOperators:
+        terms, selected = self._terms, {kernel.id for kernel in self.selected}
+        root = self.scope.project.root.resolve()
+
+        def earlier(id: str) -> list[Case]:
+            return required_cases(terms.by_id.get(id)) if terms and self._is_comparable else []
+
+        def measurer_for(kernel: Kernel) -> Measurer | str:
+            if self.settings.exclusions(kernel.id):
+                return "it is excluded"
+            # An estimate is quick, but the simulator takes minutes for a kernel not asked for.
+            is_wanted = kernel.id in selected or self.backends.main.evidence == "estimate"
+            return self._measurer(kernel) if is_wanted else "it is not selected"
+
+        return RunOperators(
+            OperatorRuns(self._recordings, self.scope.digests, earlier),
+            self.workspace,
+            self.backends.main,
+            measurer_for,
+            lambda path: relative(path, root),
+            self.settings.all_configs,
+        )
+
+    def _unsent(self, operators: Sequence[Operator]) -> Iterator[Operator]:
+        for each in operators:
+            key = each.driver, each.id, each.number, each.explained, each.cycles
+            if key not in self._sent:
+                self._sent.add(key)
+                yield each
 
     @functools.cached_property
     def _checker(self) -> Checker | None:
@@ -194,6 +237,7 @@ class Measuring:
             outer_tests=tuple(str(folder.resolve()) for folder in scope.project.outer_tests),
             memos=str((workspace.cache if settings.use_cache else workspace.recordings) / "memos"),
             scratch=str(workspace.recordings),
+            checks_models=settings.verify and self.info.device,
             tunes=settings.tune,
             has_sandbox=settings.has_sandbox,
         )

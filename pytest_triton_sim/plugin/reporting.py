@@ -8,9 +8,19 @@ import pytest
 
 from pytest_triton_sim import reports
 from pytest_triton_sim.diagnosis import rules
+from pytest_triton_sim.diagnosis.operators import fullest
 from pytest_triton_sim.errors import UserError
 from pytest_triton_sim.gate import allowances, obligations, verdict
-from pytest_triton_sim.model import SCHEMA, Drivers, Gate, Kernel, KernelResult, Report, Status
+from pytest_triton_sim.model import (
+    SCHEMA,
+    Drivers,
+    Gate,
+    Kernel,
+    KernelResult,
+    Operator,
+    Report,
+    Status,
+)
 from pytest_triton_sim.plugin.baselines import StoredBaseline
 from pytest_triton_sim.plugin.item_result import REPORT_ATTRIBUTE, BackendInfo, ItemResult
 from pytest_triton_sim.plugin.scope import Scope
@@ -37,6 +47,7 @@ class Reporting:
         self._info = info
         self._selected = set(scope.selected)
         self._results: dict[str, ItemResult] = {}
+        self._operators: list[Operator] = []
         #: The status and reason of each item that ended without a result, by kernel id.
         self._unmeasured: dict[str, tuple[Status, str]] = {}
         self._report: Report | None = None
@@ -64,6 +75,7 @@ class Reporting:
         data = getattr(report, REPORT_ATTRIBUTE, None)
         if data is not None:
             self._results[id] = codec.decode(ItemResult, data)
+            self._operators += self._results[id].operators
         elif report.skipped:
             why = report.longrepr[2] if isinstance(report.longrepr, tuple) else "excluded: xfail"
             self._unmeasured[id] = "excluded", why.removeprefix("Skipped: ")
@@ -106,7 +118,8 @@ class Reporting:
             if glob not in used:
                 yield f"--triton-sim-exclude={glob} matches no item id; ids read path.py::name"
         for text in option.triton_sim_allow or ():
-            if not any(allowances.covers(text, kernel.id) for kernel in kernels):
+            ids = [kernel.id for kernel in kernels] + [each.id for each in self._operators]
+            if not any(allowances.covers(text, id) for id in ids):
                 yield f"--triton-sim-allow={text} matches no item id; ids read path.py::name"
         fail_on = self._settings.fail_on
         for kind in ("uncompared", "vanished"):
@@ -161,6 +174,7 @@ class Reporting:
             interrupted=interrupted,
             baseline=self._baseline.terms(info, moved) if self._baseline else None,
             vanished=self._baseline.vanished(moved) if self._baseline else (),
+            operators=fullest(self._operators),
             budgets_off=tuple(sorted({id for result in results for id in result.budgets_off})),
         )
         return verdict.conclude(report)

@@ -170,7 +170,7 @@ class KernelRuns:
             needs_total=needs_total,
             notes=[step.note] if step.note else [],
             # A budget must not come to hold because there is a baseline.
-            baseline_configs=_configs_of(earlier) if budget is None else (),
+            baseline_configs=configs_of(earlier) if budget is None else (),
             baseline_is_from_board={old.evidence for old in earlier} == {"board"},
             baseline_total=old_total,
             is_queued=self.recordings.shapes != "small" and not step.marker,
@@ -231,7 +231,7 @@ def _why_launches_may_be_missing(run: StepRun) -> Note | None:
     return run.ending.deciding_guess
 
 
-def _configs_of(baseline: Sequence[Case]) -> list[BaselineConfig]:
+def configs_of(baseline: Sequence[Case]) -> list[BaselineConfig]:
     """The configs of the launches that the cases show, and then of those that they sum."""
     summed = [each for old in baseline if old.spent for each in old.spent.distinct]
     launches: list[Case | LaunchCost] = [*baseline, *summed]

@@ -51,6 +51,8 @@ class DriverSetup:
     outer_tests: tuple[str, ...] = ()
     #: Whether launches are interpreted and assertions judged. Then nothing is recorded.
     verifies: bool = False
+    #: Whether a `ModelNew` is compared with its `Model` while it is recorded, as on a device.
+    checks_models: bool = False
     #: Whether a grid function is recorded too, by its answers for other tile sizes.
     tunes: bool = False
     #: Whether drivers on the stand-in are kept from changing files.

@@ -139,7 +139,7 @@ class Judge:
         others = [
             ids[each] for each in run.ending.checks.wrong if each != self.place and each in ids
         ]
-        if not others:
+        if not others or self.file.kind == "generated":  # A Model is always held to all of them.
             return run.ending.reason
         names = wording.some([each.rpartition("::")[2] for each in others])
         return word_note(Note("several-suspects", {"failure": run.ending.reason, "others": names}))

@@ -48,6 +48,10 @@ class Step:
     digest: str | None = None
     #: The names of the integer inputs whose values the plugin invented.
     made_up: tuple[str, ...] = ()
+    #: For a `ModelNew`: the shapes of its inputs.
+    input_shapes: tuple[tuple[int, ...], ...] = ()
+    #: Pairs of a size among those and the smaller one that takes its place.
+    resized: tuple[tuple[int, int], ...] = ()
 
     @property
     def budget(self) -> int | None:
@@ -105,6 +109,8 @@ class Want:
     steps: tuple[Step, ...] = ()
     #: With those: whether to run them alone, and not also the test's marked variants as written.
     is_repeat: bool = False
+    #: Asks to trace the `Model` of a generated operator, on the inputs of this step.
+    reference: Step | None = None
 
     @property
     def key(self) -> str:

@@ -18,6 +18,7 @@ from pytest_triton_sim.measure.measurement import Measurement
 from pytest_triton_sim.model import (
     MEASURED,
     Case,
+    Checked,
     Config,
     CoveragePoint,
     Kernel,
@@ -27,6 +28,7 @@ from pytest_triton_sim.model import (
 )
 from pytest_triton_sim.recording.driver_runs import launch_files
 from pytest_triton_sim.recording.judging import Judge, Judged, is_too_costly
+from pytest_triton_sim.recording.model_checks import ModelJudge
 from pytest_triton_sim.recording.policy import files
 from pytest_triton_sim.recording.policy.cases import CaseSource, SearchResult, largest
 from pytest_triton_sim.recording.policy.files import Recording
@@ -52,6 +54,8 @@ class Verdicts:
     recordings: Recordings
     kernel: Kernel
     search: SearchResult
+    #: The recordings of all the tests that lead to it.
+    tests: Sequence[Recording]
     checker: Checker | None
     #: What the steps say under each autotune config that has been asked for.
     _judged: dict[str, list[Judged]] = field(default_factory=dict)
@@ -96,11 +100,25 @@ class Verdicts:
             return alike[0]
         if measurement.checked is None:
             return Judged(first, None, word_note(Note("unknown-coverage")))
-        covered = {x for each in alike for x in self._covered(each, measurement.launch)}
-        needed = *measurement.checked.coverage, *_flags(measurement.launch)
-        if missing := [each for each in needed if each not in covered]:
+        if missing := self._missing(alike, measurement.checked, measurement.launch):
             return Judged(first, None, _word_missing(missing, measurement.launch))
         return max(alike, key=lambda each: len(each.run.ending.checks.coverage[self._place]))
+
+    def _missing(
+        self, passes: Sequence[Judged], checked: Checked, launch: Launch
+    ) -> list[CoveragePoint]:
+        """What a launch does that none of the passes did."""
+        covered = {point for each in passes for point in self._covered(each, launch)}
+        return [each for each in (*checked.coverage, *_flags(launch)) if each not in covered]
+
+    def _covers(self, judged: Sequence[Judged], source: CaseSource) -> bool:
+        """Whether those that passed do all that a run's largest launch does, as far as is known."""
+        passes = [each for each in judged if each.is_right]
+        if not passes or self.checker is None or source.launch is None:
+            return bool(passes)
+        file = launch_files(source, source.launch)[0]
+        checked = self.checker.check(file, source.launch.empties)
+        return checked is None or not self._missing(passes, checked, file.launch)
 
     @functools.cached_property
     def _doubt_of_passes(self) -> Note | None:
@@ -150,8 +168,10 @@ class Verdicts:
     def _judge_driver(self, known: Sequence[CaseSource], experiment: Experiment) -> list[Judged]:
         file = known[0].recording.candidate
         judge = Judge(self.recordings, self._place, file)
-        if self.recordings.setup.device or file.kind == "generated":
+        if self.recordings.setup.device:
             return [judge.read(each.run) for each in known]
+        if file.kind == "generated":
+            return ModelJudge(judge, self.checker, experiment, self._covers).judge_all(known)
         small = [x for x in known if x is known[0] or x.size <= LIMITS.max_verified_elements]
         # A script, or a marked test as it is written, may check something smaller first.
         is_tried = file.kind != "test" or any(each.run.step.marker for each in known)
@@ -179,10 +199,9 @@ class Verdicts:
     def _drivers(self) -> list[list[CaseSource]]:
         """The runs that launched the kernel, by their driver. The smallest come first."""
         own = [choice.recording for choice in self.search.choices]
-        others = recordings_of_all_tests(self.recordings, self.kernel, self.search)
         runs = (
             largest(file, run, self._place)
-            for file in (*own, *others)
+            for file in (*own, *self.tests)
             for run in file.runs
             if run.launches_of(self._place)
         )

@@ -9,8 +9,15 @@ from typing import get_args
 from tabulate import tabulate
 
 from pytest_triton_sim.diagnosis import wording
-from pytest_triton_sim.gate.difference import ChangeKind, Difference, KernelChange, LineChange, Side
-from pytest_triton_sim.reports import table
+from pytest_triton_sim.gate.difference import (
+    ChangeKind,
+    Difference,
+    KernelChange,
+    LineChange,
+    OperatorDifference,
+    Side,
+)
+from pytest_triton_sim.reports import operator_changes, table
 from pytest_triton_sim.reports.limits import LIMITS
 from pytest_triton_sim.reports.text import clip, visible, wrap
 
@@ -27,6 +34,7 @@ def render(difference: Difference) -> list[str]:
         if old.get(tool) != new.get(tool):
             versions = f"{old.get(tool, 'absent')} -> {new.get(tool, 'absent')}"
             lines += wrapped(f"the toolchain changed too: {tool} {versions}")
+    lines += _operators(difference.operators)
     cases = Counter(each.id for each in difference.kernels)
     ordered = sorted(
         difference.kernels, key=lambda each: (_ORDER.index(each.outcome), -abs(each.percent or 0))
@@ -53,6 +61,24 @@ def render(difference: Difference) -> list[str]:
     return [*lines, "", _tally([*ordered, *difference.other_cases]) or "no kernels"]
 
 
+def _operators(changes: Sequence[OperatorDifference]) -> Iterator[str]:
+    """Yields each changed operator's largest call with its steps, and a count of the others."""
+    by_id: dict[str, list[OperatorDifference]] = {}
+    for change in filter(operator_changes.is_more_than_a_kernel, changes):
+        by_id.setdefault(change.id, []).append(change)
+    for first, *others in by_id.values():
+        tilde = "~" if first.evidence in ("estimate", "mixed") else ""
+        name = f"{first.id}, formerly {first.was}" if first.was else first.id
+        yield ""
+        yield from wrapped(f"operator {name}: {operator_changes.headline(first, tilde)}")
+        for line in operator_changes.steps(first, tilde):
+            yield from wrapped(line, "  ")
+        if others:
+            outcomes = Counter(sorted((each.outcome for each in others), key=_ORDER.index))
+            tally = ", ".join(f"{n} {outcome}" for outcome, n in outcomes.items())
+            yield from wrapped(f"that is in {first.driver}; in other variants: {tally}", "  ")
+
+
 def _tally(changes: Sequence[KernelChange]) -> str:
     outcomes = Counter(sorted((each.outcome for each in changes), key=_ORDER.index))
     tally = ", ".join(f"{n} {outcome}" for outcome, n in outcomes.items())
@@ -73,6 +99,8 @@ def _title(change: KernelChange, one_of_several: bool) -> str:
 
 
 def _headline(change: KernelChange) -> str:
+    if change.moved and change.percent is None:
+        return "other steps of its operator do its work"
     sides = [_figure(side) for side in (change.before, change.after) if side]
     figures = " -> ".join(dict.fromkeys(sides))
     if change.percent:
@@ -95,6 +123,8 @@ def _entry(change: KernelChange, title: str) -> Iterator[str]:
         return
     for flag in change.flags:
         yield from wrapped(f"FLAGGED: {flag.message}", "  ")
+    if change.moved:
+        yield f"  {wording.MOVED}"
     if work := _work(before, after):
         yield from wrapped(work, "  ")
     if after.verified:

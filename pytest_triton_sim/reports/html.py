@@ -9,10 +9,27 @@ from importlib import resources
 
 import jinja2
 
-from pytest_triton_sim.diagnosis import cases, configs, points, wording
+from pytest_triton_sim.diagnosis import cases, configs, points, sentences, wording
+from pytest_triton_sim.diagnosis.operators import wins
 from pytest_triton_sim.model import MEASURED, Case, HotLine, KernelResult, Report
-from pytest_triton_sim.reports import charts, ordering, overview, phrases, schedules, table
-from pytest_triton_sim.reports.sections import baseline, conclusions, notes, totals, unmeasured
+from pytest_triton_sim.reports import (
+    charts,
+    flow_chart,
+    operator_changes,
+    ordering,
+    overview,
+    phrases,
+    schedules,
+    table,
+)
+from pytest_triton_sim.reports.sections import (
+    baseline,
+    conclusions,
+    notes,
+    operators,
+    totals,
+    unmeasured,
+)
 from pytest_triton_sim.reports.text import visible
 
 #: Pipes that do the same kind of work share a colour, on every generation of chip.
@@ -43,6 +60,7 @@ class SourceLine:
 
 def render(report: Report) -> str:
     environment = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__, ""),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
@@ -50,7 +68,7 @@ def render(report: Report) -> str:
         finalize=lambda value: visible(value) if type(value) is str else value,
     )
     folder = resources.files(__package__)
-    template = environment.from_string(folder.joinpath("report.html.jinja").read_text("utf-8"))
+    template = environment.get_template("report.html.jinja")
     ids = [row.id for row in report.kernels]
     return template.render(
         report=report,
@@ -67,6 +85,11 @@ def render(report: Report) -> str:
         key={name: label for name, (_, label) in _FAMILIES.items()},
         listings=_listings,
         measured=MEASURED,
+        flow_chart=flow_chart,
+        operator_changes=operator_changes,
+        operators=operators,
+        size=sentences.size,
+        wins=wins,
         overview=overview,
         phrases=phrases,
         schedules=schedules,

@@ -21,6 +21,8 @@ class ReportLimits:
     listed_lines: int = 5
     #: The names in one list, so that it stays within a line or two.
     names: int = 4
+    #: The things to do that are listed for one operator.
+    operator_wins: int = 3
     #: The hot lines of each core in a full diagnosis. The HTML report shows the whole source.
     hot_lines: int = 3
     #: The source lines that `compare` lists for one kernel.

@@ -120,7 +120,9 @@ def _without_diagnosis(case: Case) -> Case:
     """Drops what only a diagnosis needs. A kernel may have hundreds of such cases."""
     kept = (*rules.FAULTS, *rules.WARNINGS, "degenerate-launch")
     findings = tuple(found for found in case.findings if found.rule in kept)
-    return replace(case, explained=False, cube=None, vector=None, hot_lines=(), findings=findings)
+    return replace(
+        case, explained=False, bound=None, cube=None, vector=None, hot_lines=(), findings=findings
+    )
 
 
 def _with_measurement(case: Case, measurement: Measurement) -> Case:
@@ -226,7 +228,7 @@ def _spent(choice: Choice) -> Spent | None:
     """The sum of the driver's launches of the kernel."""
     if not choice.summed:
         return None
-    total, distinct = choice.shown.run.total, tuple(map(_launch_cost, choice.summed))
+    total, distinct = choice.shown.run.total, tuple(map(launch_cost, choice.summed))
     for each in distinct:
         if each.cycles is None:
             return Spent(total, None, each.reason, distinct)
@@ -235,7 +237,7 @@ def _spent(choice: Choice) -> Spent | None:
     return Spent(total, sum(each.count * (each.cycles or 0) for each in distinct), "", distinct)
 
 
-def _launch_cost(chosen: ConfigChoice) -> LaunchCost:
+def launch_cost(chosen: ConfigChoice) -> LaunchCost:
     best, profile = chosen.best, chosen.best.profile
     reason = ""
     if profile is None:

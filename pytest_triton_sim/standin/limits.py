@@ -50,5 +50,9 @@ class StandInLimits:
     #: The work of its inputs and its reference, since nothing is deferred then.
     verifying_work: int = 2**33
 
+    #: The work of a `Model` that is traced for its estimate, nearly all of which is deferred.
+    #: It stops a Python loop after a few seconds.
+    reference_work: int = 2**37
+
 
 LIMITS = StandInLimits()

@@ -12,8 +12,9 @@ from typing import Any
 
 import torch
 
-from pytest_triton_sim.standin import operators, taint
+from pytest_triton_sim.standin import operators, taint, witness
 from pytest_triton_sim.standin.imports import Placeholder
+from pytest_triton_sim.standin.storages import state_of
 
 _ND_FORMAT = 2
 
@@ -167,27 +168,38 @@ class _NoGradient(torch.autograd.Function):  # type: ignore[misc]
     """Ties a result to the inputs, so that a reference's backward pass runs too."""
 
     @staticmethod
-    def forward(context: Any, result: Any, *inputs: Any) -> Any:
+    def forward(context: Any, name: str, result: Any, *inputs: Any) -> Any:
+        context.operator = name
         context.save_for_backward(*inputs)
         return _like(result)
 
     @staticmethod
     def backward(context: Any, gradient: Any) -> Any:
-        return None, *map(_like, context.saved_tensors)
+        with witness.away():
+            gradients = list(map(_like, context.saved_tensors))
+        witness.tell_native(f"the gradient of {context.operator}", gradient, gradients)
+        return None, None, *gradients
 
 
 def _call(name: str, /, *args: Any, **kwargs: Any) -> Any:
-    taint.step.native_operators[f"torch_npu.{name}"] = None
-    try:
-        results = _SHAPES[name](*args, **kwargs)
-    except (_UnknownShape, TypeError):  # It takes more than is known here.
-        return Placeholder(f"this form of torch_npu.{name}")()
-    learning = [x for x in operators.tensors_in((*args, *kwargs.values())) if x.requires_grad]
+    full_name, given = f"torch_npu.{name}", (*args, *kwargs.values())
+    taint.step.native_operators[full_name] = None
+    learning = [each for each in operators.tensors_in(given) if each.requires_grad]
 
     def tied(result: Any) -> Any:
-        return _NoGradient.apply(result, *learning) if result.is_floating_point() else result
+        is_tied = learning and result.is_floating_point()
+        return _NoGradient.apply(full_name, result, *learning) if is_tied else result
 
-    return operators.replaced(results, torch.Tensor, tied) if learning else results
+    with witness.away():
+        try:
+            results = _SHAPES[name](*args, **kwargs)
+        except (_UnknownShape, TypeError):  # It takes more than is known here.
+            return Placeholder(f"this form of {full_name}")()
+        results = operators.replaced(results, torch.Tensor, tied)
+    for result in operators.tensors_in([results]):
+        state_of(result).is_on_device = True
+    witness.tell_native(full_name, given, results)
+    return results
 
 
 def by_name() -> dict[str, Callable[..., Any]]:

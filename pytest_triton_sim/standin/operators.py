@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import re
+import types
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -101,11 +102,15 @@ def _has_kernel(operator: Any, key: Any) -> bool:
 
 
 def is_plain(value: Any) -> bool:
+    """Whether a value is a tensor whose elements lie in its own storage, on the CPU."""
+    return is_dense(value) and value.is_cpu
+
+
+def is_dense(value: Any) -> bool:
     """Whether a value is a tensor whose elements lie in its own storage."""
     if type(value) not in _ORDINARY and (not isinstance(value, torch.Tensor) or wraps(type(value))):
         return False
-    is_dense = value.layout is torch.strided and not value.is_nested
-    return is_dense and value.is_cpu and not _IS_TRANSFORMED(value)
+    return value.layout is torch.strided and not value.is_nested and not _IS_TRANSFORMED(value)
 
 
 def wraps(kind: Any) -> bool:
@@ -120,6 +125,21 @@ def tensors_in(values: Iterable[Any]) -> Iterator[Any]:
             yield value
         elif isinstance(value, list | tuple):
             yield from tensors_in(value)
+
+
+def tensors_within(value: Any, depth: int) -> Iterator[Any]:
+    """The dense tensors that a value is or holds, in containers and attributes up to a depth."""
+    if is_dense(value):
+        yield value
+    elif isinstance(value, torch.nn.Module):
+        yield from filter(is_dense, (*value.parameters(), *value.buffers(), *vars(value).values()))
+    elif depth and not isinstance(value, type | types.ModuleType):
+        if isinstance(value, list | tuple):
+            parts: Iterable[Any] = value
+        else:
+            parts = (value if isinstance(value, dict) else getattr(value, "__dict__", {})).values()
+        for part in parts:
+            yield from tensors_within(part, depth - 1)
 
 
 def written_by(operator: Any, args: Any, kwargs: dict[str, Any]) -> list[Any]:

@@ -11,7 +11,7 @@ from typing import Any
 
 import torch
 
-from pytest_triton_sim.standin import device, operators
+from pytest_triton_sim.standin import device, operators, witness
 from pytest_triton_sim.standin.storages import state_of
 
 
@@ -84,7 +84,9 @@ def _moving_module(function: Callable[..., Any]) -> Callable[..., Any]:
 
 def _moved(tensor: Any, moved: Any, to_device: bool) -> Any:
     if operators.is_plain(tensor) and moved is tensor and is_on_device(tensor) != to_device:
-        moved = tensor.clone()
+        with witness.away():
+            moved = tensor.clone()
+        witness.tell_native("transfer", tensor, moved)
         if tensor.is_leaf and moved.requires_grad:
             moved.retain_grad()  # A test that has not met a device may take it for the leaf.
     _place([moved], to_device)

@@ -23,6 +23,7 @@ from pytest_triton_sim.standin import (
     overrides,
     storages,
     taint,
+    witness,
 )
 from pytest_triton_sim.standin.limits import LIMITS
 
@@ -33,6 +34,8 @@ _GUESSES = {"equal": True, "allclose": True}
 _MISPREDICTED = ("_embedding_bag", "_embedding_bag_forward_only")
 #: The work that torch may still do; see `budget`.
 _allowance = [math.inf]
+#: Whether large work is put off.
+_defers = [False]
 #: torch 2.10 frees a mode that only its stack refers to, and crashes when that is next used.
 _entered: list[Any] = []
 #: Each is told of an operator, the tensors that it was given, and those that it has made.
@@ -49,6 +52,16 @@ def budget(elements: float) -> Iterator[None]:
         _allowance[0] = math.inf
 
 
+@contextlib.contextmanager
+def deferring() -> Iterator[None]:
+    """Puts off large work meanwhile, even in a process that otherwise computes everything."""
+    outer, _defers[0] = _defers[0], True
+    try:
+        yield
+    finally:
+        _defers[0] = outer
+
+
 def install(defers: bool) -> None:
     """Watches this thread from now on, and each that starts."""
     real_start = threading.Thread.start
@@ -56,7 +69,7 @@ def install(defers: bool) -> None:
     @functools.wraps(real_start)
     def start(thread: Any) -> None:
         def run(real: Any = thread.run) -> None:
-            with Watch(defers):
+            with Watch():
                 real()
 
         thread.run = run
@@ -65,15 +78,15 @@ def install(defers: bool) -> None:
     threading.Thread.start = start  # type: ignore[assignment,method-assign]
     if defers:
         backward.install()
-    _entered.append(Watch(defers).__enter__())
+    _defers[0] = defers
+    _entered.append(Watch().__enter__())
 
 
 class Watch(TorchDispatchMode):  # type: ignore[misc]
     """While it is entered, each of torch's operators in this thread goes through the stand-in."""
 
-    def __init__(self, defers: bool) -> None:
+    def __init__(self) -> None:
         super().__init__()
-        self._defers = defers
         self._in_override = False
 
     @classmethod
@@ -102,12 +115,15 @@ class Watch(TorchDispatchMode):  # type: ignore[misc]
         if traits.is_composite:  # Autograd has taken it apart, unless in inference mode.
             with self:
                 return composites.decompose(operator, *args, **kwargs)
-        if traits.is_layout_only:
-            return operator(*args, **kwargs)
         if traits.is_python:
             with self:  # Its own calls of torch are watched in turn.
                 return operator.redispatch(_CPU, *args, **kwargs)
-        return _call(operator, args, kwargs, self._defers)
+        if traits.is_layout_only:
+            result = operator(*args, **kwargs)
+        else:
+            result = _call(operator, args, kwargs, _defers[0])
+        witness.tell_operator(operator, args, kwargs, result)
+        return result
 
 
 def _call(operator: Any, args: Any, kwargs: dict[str, Any], may_defer: bool) -> Any:

@@ -42,6 +42,8 @@ class _CachedProfile:
 
     profile: Profile
     functions: tuple[Function, ...]
+    #: The session that measured it.
+    session: str = ""
 
 
 def key(kernel_id: str, launch: Launch, backend: Backend, explains: bool = True) -> str:
@@ -50,21 +52,25 @@ def key(kernel_id: str, launch: Launch, backend: Backend, explains: bool = True)
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()
 
 
-def get(folder: Path, key: str, launch: Launch) -> Profile | None:
+def get(folder: Path, key: str, launch: Launch, session: str = "") -> Profile | None:
+    """A profile, which counts as `cached` unless this `session` has measured it."""
     body = read(folder, key)
     try:
-        return _moved(codec.loads(_CachedProfile, body), launch) if body else None
+        entry = codec.loads(_CachedProfile, body) if body else None
+        return replace(_moved(entry, launch), cached=entry.session != session) if entry else None
     except ValueError:
         return None
 
 
-def put(folder: Path, key: str, launch: Launch, profile: Profile) -> None:
+def put(folder: Path, key: str, launch: Launch, profile: Profile, session: str = "") -> bool:
+    """Keeps a profile for later sessions, if it holds for those. Says whether it does."""
     if profile.evidence == "board":
-        return  # It takes seconds, and one unlucky time would stand for good.
+        return False  # It takes seconds, and one unlucky time would stand for good.
     incomplete = launch.unbundled or launch.unreplayable or launch.inputs == "unreliable"
     if incomplete and profile.evidence == "simulator":
-        return  # The driver was simulated, so the profile depends on more than the launch holds.
-    write(folder, key, codec.dumps(_CachedProfile(profile, launch.functions)).encode())
+        return False  # The driver was simulated, so the profile depends on more than the launch.
+    write(folder, key, codec.dumps(_CachedProfile(profile, launch.functions, session)).encode())
+    return True
 
 
 def read(folder: Path, key: str) -> bytes | None:

@@ -72,6 +72,10 @@ class Workspace:
         except OSError as error:
             raise unwritable(self.root, error) from None
 
+    def lock(self, name: str) -> FileLock:
+        """A lock that this session's workers share."""
+        return FileLock(self.compiled / f"{name}.lock")
+
     def once(self, name: str, kind: type[T], compute: Callable[[], T]) -> T:
         """The value of `compute`, which only the first worker to ask calls."""
         path = self.recordings / f"{name}.json"

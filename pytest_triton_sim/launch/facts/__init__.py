@@ -74,6 +74,27 @@ class KernelFacts:
         return bool(self._graph.find(*shapes.PRODUCTS))
 
     @functools.cached_property
+    def has_atomics(self) -> bool:
+        return any(node.is_atomic for node in self._graph.nodes)
+
+    @functools.cached_property
+    def is_elementwise(self) -> bool:
+        """Whether no lane's result depends on another lane, another round or an index."""
+        combining = (*shapes.PRODUCTS, *shapes.REDUCTIONS, *shapes.SCANS, *shapes.ALONG_AN_AXIS)
+        # Python's `min` and `max` of two numbers have the same names as the reductions.
+        if any(
+            self._shapes[x]
+            for node in self._graph.find(*combining, "gather")
+            for x in node.arguments[:1]
+        ):
+            return False
+        if any(memory.is_indexed(each, self._shapes) for each in memory.accesses(self._graph)):
+            return False
+        carried = {node for loop in self._graph.loops for node in steps.carried_state(loop)}
+        stored = (graph.origins(memory.written_value(each)) for each in self._graph.find("store"))
+        return not self.has_atomics and not any(carried & origins for origins in stored)
+
+    @functools.cached_property
     def has_one_axis(self) -> bool:
         """Whether none of its tiles has more than one axis."""
         return all(len(shape) <= 1 for shape in self._shapes.values())

@@ -9,12 +9,11 @@ import inspect
 from dataclasses import replace
 from typing import Any
 
-import torch
-
 from pytest_triton_sim.launch.describe import Call
 from pytest_triton_sim.launch.effects import effects
 from pytest_triton_sim.launch.spec import Launch
 from pytest_triton_sim.model import EmptyStorage, View, Writer
+from pytest_triton_sim.recording.limits import LIMITS
 from pytest_triton_sim.standin import execution, guesses, operators, storages, taint
 from pytest_triton_sim.standin.flow import stack
 from pytest_triton_sim.standin.storages import state_of
@@ -40,19 +39,9 @@ def _is_in_an_operator() -> bool:
     for frame in stack.host_frames()[:1]:
         given = inspect.getargvalues(frame)
         names = (*given.args, given.varargs, given.keywords)
-        return any(_holds_tensor(given.locals.get(name)) for name in names if name)
+        arguments = [given.locals.get(name) for name in names if name]
+        return any(True for _ in operators.tensors_within(arguments, LIMITS.nesting))
     return False
-
-
-def _holds_tensor(argument: Any) -> bool:
-    """Whether an argument is a tensor, or has one among its items, attributes or parameters."""
-    if isinstance(argument, torch.nn.Module):
-        parts = [*argument.parameters(), *argument.buffers(), *vars(argument).values()]
-    elif isinstance(argument, dict):
-        parts = [*argument.values()]
-    else:
-        parts = [argument, *getattr(argument, "__dict__", {}).values()]
-    return any(True for _ in operators.tensors_in(parts))
 
 
 def _note_written(tensor: Any) -> None:

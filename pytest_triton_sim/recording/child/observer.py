@@ -11,14 +11,15 @@ import unittest
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import pytest
 
 from pytest_triton_sim.errors import UserError
 from pytest_triton_sim.launch.compat import lacking_feature
 from pytest_triton_sim.launch.describe import Call
-from pytest_triton_sim.model import CauseKind
+from pytest_triton_sim.launch.functions import place
+from pytest_triton_sim.model import CauseKind, Note, OperatorCall
 from pytest_triton_sim.recording.child import suppress_asserts
 from pytest_triton_sim.recording.child.seeds import reseed
 from pytest_triton_sim.recording.job import Job
@@ -30,8 +31,9 @@ from pytest_triton_sim.recording.steps import (
     StepRun,
     Want,
     earlier_run,
+    place_key,
 )
-from pytest_triton_sim.recording.trace import TraceBuilder
+from pytest_triton_sim.recording.trace import LaunchCounter
 from pytest_triton_sim.sandbox import client as sandbox
 from pytest_triton_sim.standin.imports import MissingOperator, UnregisteredOperator
 from pytest_triton_sim.system.files import DISK_FAULTS, relative
@@ -52,13 +54,24 @@ class NeedsNewProcess(BaseException):
     """Ends a job early. The parent starts it again, and it skips the steps that are done."""
 
 
+class ModelVerdict(NamedTuple):
+    """What comparing a `ModelNew` with its `Model` has shown."""
+
+    #: The tensors that were compared. With a mismatch, it is the one that differs.
+    outputs: list[Any]
+    mismatch: Note | None = None
+    #: Why the mismatch, or the lack of one, shows nothing.
+    doubt: Note | None = None
+
+
 class Observer(abc.ABC):
     def __init__(self, job: Job) -> None:
         self.take(job)
         #: The running step's launches.
-        self.trace = TraceBuilder()
+        self.counter = LaunchCounter()
         #: What ended the running step.
         self.error: BaseException | None = None
+        self.model_verdict: ModelVerdict | None = None
 
     def take(self, job: Job) -> None:
         """Makes this the job at hand, and this the process whose launches count."""
@@ -75,6 +88,10 @@ class Observer(abc.ABC):
     def launch(self, call: Call, execute: Execute, alternatives: Alternatives) -> Any:
         """Handles a launch in the driver's stead. Returns the compiled kernel, if there is one."""
 
+    def call_operator(self, model: Any, *inputs: Any) -> Any:
+        """Calls a `ModelNew` or a `Model`."""
+        return model(*inputs)
+
     def run(self, step: Step, body: Callable[[], Ending | None]) -> StepRun:
         """Runs a step, unless an earlier process did. Imports are needed again if they worked."""
         if earlier := earlier_run(self.journal.runs, step):
@@ -85,7 +102,7 @@ class Observer(abc.ABC):
                 self._end_step(step, earlier.ending)
             return earlier
         self._begin_step(step)
-        self.trace, self.error = TraceBuilder(), None
+        self.counter, self.error, self.model_verdict = LaunchCounter(), None, None
         suppress_asserts.take_input_error()
         self.journal.write(started=step)
         reseed()
@@ -97,9 +114,9 @@ class Observer(abc.ABC):
         if (refusal := suppress_asserts.take_input_error()) and ending.outcome == "passed":
             ending = Ending("failed", refusal)
         ending = self._end_step(step, replace(ending, checks=self._checks(step, ending)))
-        self.error = None
+        self.error = self.model_verdict = None
         self.note_kept_files()
-        self.journal.write(ended=replace(ending, trace=self.trace.build()))
+        self.journal.write(ended=replace(ending, trace=self.counter.trace(self._calls(ending))))
         return self.journal.runs[-1]
 
     def _begin_step(self, step: Step) -> None:  # noqa: B027
@@ -108,6 +125,10 @@ class Observer(abc.ABC):
     def _end_step(self, step: Step, ending: Ending) -> Ending:
         """Adds the guesses that the step may have acted on."""
         return ending
+
+    def _calls(self, ending: Ending) -> tuple[OperatorCall, ...]:
+        """The calls of operators that the step has made."""
+        return ()
 
     def note_kept_files(self) -> None:
         if new := [path for path in sandbox.changes() if path not in self.journal.kept_files]:
@@ -160,7 +181,7 @@ class Observer(abc.ABC):
             message = traceback.extract_tb(error.__traceback__)[-1].line or ""
         reason = f"{type(error).__name__}{self._where(error)}: {message}".rstrip(": ")
         is_computed = self.job.setup.device or self.job.setup.verifies
-        if isinstance(error, _VALUE_ERRORS) and self.trace.launches and not is_computed:
+        if isinstance(error, _VALUE_ERRORS) and self.counter.launches and not is_computed:
             reason += " (after a launch, whose results the stand-in may not have computed)"
         cause: CauseKind = "native-code" if isinstance(error, MissingOperator) else "driver-failed"
         return Ending("failed", reason, missing=_missing(error), cause=cause)
@@ -173,6 +194,10 @@ class Observer(abc.ABC):
             if path.is_absolute() and self.job.setup.owns(str(path.resolve())):
                 return f" at {relative(path.resolve(), root)}:{frame.lineno}"
         return ""
+
+
+def place_of(jit: Any) -> str:
+    return place_key(*place(jit.fn))
 
 
 def with_causes(error: BaseException | None) -> Iterator[BaseException]:

@@ -5,9 +5,9 @@ from __future__ import annotations
 import itertools
 import math
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pytest
 
@@ -16,7 +16,7 @@ from pytest_triton_sim.discovery.limits import LIMITS
 from pytest_triton_sim.launch import host_table, spec
 from pytest_triton_sim.launch.describe import Call, describe, is_integral, symbol
 from pytest_triton_sim.launch.effects import effects
-from pytest_triton_sim.model import Note
+from pytest_triton_sim.model import Note, OperatorCall
 from pytest_triton_sim.recording.child import assertions, helpers, signatures, suppress_asserts
 from pytest_triton_sim.recording.child.observer import (
     Alternatives,
@@ -24,8 +24,8 @@ from pytest_triton_sim.recording.child.observer import (
     Execute,
     NeedsNewProcess,
     Observer,
+    place_of,
 )
-from pytest_triton_sim.recording.child.tracing import add_launch, place_of
 from pytest_triton_sim.recording.job import Job
 from pytest_triton_sim.recording.policy import launches as policy
 from pytest_triton_sim.recording.steps import (
@@ -40,6 +40,9 @@ from pytest_triton_sim.recording.steps import (
 )
 from pytest_triton_sim.standin import callers, guesses, lacks, taint
 from pytest_triton_sim.system.files import DISK_FAULTS, unwritable
+
+if TYPE_CHECKING:
+    from pytest_triton_sim.recording.child.calls.log import CallLog
 
 
 class Recorder(Observer):
@@ -61,30 +64,62 @@ class Recorder(Observer):
         self._seen: dict[tuple[str, object], dict[object, int]] = {}
         #: The file that holds the running launch exactly, if one does.
         self._file: str | None = None
+        #: What the running step's operators have done.
+        self.log: CallLog | None = None
         #: The real path of each file of code that has been seen, if it is the project's.
         self._project_files: dict[str, str | None] = {}
 
+    def run(self, step: Step, body: Callable[[], Ending | None]) -> StepRun:
+        from pytest_triton_sim.recording.child.calls import log  # It imports torch.
+
+        def logged() -> Ending | None:
+            with log.logging(self.job) as self.log:
+                return body()
+
+        self.log = None
+        return super().run(step, body if step.kind == "import" else logged)
+
+    def call_operator(self, model: Any, *inputs: Any) -> Any:
+        assert self.log is not None
+        return self.log.whole_call(model, *inputs)
+
     def launch(self, call: Call, execute: Execute, alternatives: Alternatives) -> Any:
-        from pytest_triton_sim.recording.child import empties  # These import torch.
-        from pytest_triton_sim.standin import execution
+        from pytest_triton_sim.recording.child.calls import log
 
         self._file = None
         if 0 not in call.grid and self.job.kind != "survey" and os.getpid() == self.process:
-            suppress_asserts.note_launch()
-            if not self.job.setup.device:
-                execution.fill_steering_inputs(call)
-                if empties.reads_any(call) and not self._is_under_assertions():
-                    empties.forget_placeholders(call)
             recorded = None
             try:
-                recorded = self._record(call, alternatives)
-            except OSError as error:
-                if error.errno not in DISK_FAULTS:
-                    raise
-                self.journal.write(is_unrepeatable=True)
-                raise unwritable(self.journal.folder.parents[2], error) from None
+                with log.paused():
+                    recorded = self._prepare_and_record(call, alternatives)
             finally:
-                add_launch(self.trace, call, recorded)
+                self.counter.add(place_of(call.jit), recorded)
+            if self.log:
+                self.log.note_launch(call, recorded)
+        with log.paused():
+            return self._make(call, execute)
+
+    def _prepare_and_record(self, call: Call, alternatives: Alternatives) -> int | None:
+        from pytest_triton_sim.recording.child import empties  # These import torch.
+        from pytest_triton_sim.standin import execution
+
+        suppress_asserts.note_launch()
+        if not self.job.setup.device:
+            execution.fill_steering_inputs(call)
+            if empties.reads_any(call) and not self._is_under_assertions():
+                empties.forget_placeholders(call)
+        try:
+            return self._record(call, alternatives)
+        except OSError as error:
+            if error.errno not in DISK_FAULTS:
+                raise
+            self.journal.write(is_unrepeatable=True)
+            raise unwritable(self.journal.folder.parents[2], error) from None
+
+    def _make(self, call: Call, execute: Execute) -> Any:
+        from pytest_triton_sim.recording.child import empties
+        from pytest_triton_sim.standin import execution
+
         if self._has_shown_enough():
             limit = LIMITS.long_loop_launches
             raise CutShort(f"the {self.job.kind} was stopped after {limit:,} launches")
@@ -100,9 +135,9 @@ class Recorder(Observer):
     def _has_shown_enough(self) -> bool:
         job, run = self.job, self.journal.running
         if job.kind == "script":
-            return policy.should_stop_script(self.trace.launches, job.goals)
+            return policy.should_stop_script(self.counter.launches, job.goals)
         return run is not None and policy.should_stop_test(
-            run.step, self.trace.launches.total(), job.goals.values(), job.required
+            run.step, self.counter.launches.total(), job.goals.values(), job.required
         )
 
     def _begin_step(self, step: Step) -> None:
@@ -130,6 +165,10 @@ class Recorder(Observer):
             self._may_hold_guess = guess is not None and self._lasting_guess is None
         return replace(ending, guess=guess, deciding_guess=deciding)
 
+    def _calls(self, ending: Ending) -> tuple[OperatorCall, ...]:
+        log, self.log = self.log, None
+        return log.calls(has_failed=ending.outcome != "passed") if log else ()
+
     def _is_under_assertions(self) -> bool:
         """Whether a function of the driver's file that leads to this launch asserts on values."""
         files = set(map(os.path.realpath, self.job.files))
@@ -142,11 +181,16 @@ class Recorder(Observer):
         """On a device, the driver's own result. The stand-in has skipped its launches."""
         if not self.job.setup.device:
             return Checks()
+        if verdict := self.model_verdict:
+            launched = () if verdict.doubt else tuple(sorted(self.counter.launches))
+            if verdict.mismatch:
+                return Checks(wrong=launched, unjudged=verdict.doubt)
+            return Checks(launched, unjudged=verdict.doubt)
         if ending.outcome == "passed":
             return Checks(tuple(sorted(self._asserted)))
         is_assertion = isinstance(self.error, AssertionError | pytest.fail.Exception)
         is_mismatch = is_assertion and ending.outcome == "failed"
-        return Checks(wrong=tuple(sorted(self.trace.launches)) if is_mismatch else ())
+        return Checks(wrong=tuple(sorted(self.counter.launches)) if is_mismatch else ())
 
     def _record(self, call: Call, alternatives: Alternatives) -> int | None:
         """Stores a launch if it is new and the policy wants it.
@@ -181,7 +225,7 @@ class Recorder(Observer):
             name=call.jit.fn.__name__,
             files=(),
             elements=max((tensor.numel() for tensor in call.tensors.values()), default=0),
-            ordinal=self.trace.launches[place] + 1,
+            ordinal=self.counter.launches[place] + 1,
             shadowed=shadowed,
             config=call.config,
             signature=index if first_alike is None else first_alike,

@@ -10,7 +10,6 @@ from typing import NoReturn
 import pytest
 
 from pytest_triton_sim.recording.child import (
-    generated,
     helpers,
     markers,
     reads,
@@ -101,7 +100,9 @@ def _run_job(session: pytest.Session, observer: Observer) -> None:
         if job.kind == "script":
             script.run(file, name, observer)
         elif job.kind == "generated":
-            generated.run(file, name, observer)
+            from pytest_triton_sim.recording.child.generated import running  # It imports torch.
+
+            running.run(file, name, observer)
         elif job.kind == "survey":
             markers.survey(runner.collect(file, name), observer)
         else:

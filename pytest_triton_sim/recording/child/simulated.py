@@ -7,8 +7,7 @@ from typing import Any
 
 from pytest_triton_sim.launch.describe import Call, symbol
 from pytest_triton_sim.recording.child import hooks
-from pytest_triton_sim.recording.child.observer import Alternatives, Execute, Observer
-from pytest_triton_sim.recording.child.tracing import add_launch, place_of
+from pytest_triton_sim.recording.child.observer import Alternatives, Execute, Observer, place_of
 
 
 class Captured(BaseException):
@@ -30,8 +29,8 @@ class SimulatedRun(Observer):
         is_in_step = run is not None and run.step.id == self.job.step.id
         if 0 in call.grid or not is_in_step:
             return execute()
-        add_launch(self.trace, call)
-        if place != target.place or self.trace.launches[place] < target.ordinal:
+        self.counter.add(place)
+        if place != target.place or self.counter.launches[place] < target.ordinal:
             return execute()
         if symbol(call.jit) == target.symbol:
             execute()

@@ -17,9 +17,9 @@ from unittest import mock
 from pytest_triton_sim.launch.describe import Call
 from pytest_triton_sim.launch.functions import unwrap_jit
 from pytest_triton_sim.model import Config
-from pytest_triton_sim.recording.child.observer import Observer
-from pytest_triton_sim.recording.child.tracing import place_of
+from pytest_triton_sim.recording.child.observer import Observer, place_of
 from pytest_triton_sim.recording.job import Job, Mode
+from pytest_triton_sim.standin import witness
 
 _TRIAL_METHODS = ("_bench", "_batch_bench", "_profile")
 
@@ -129,7 +129,7 @@ class AutotunerHook:
             return _call(self._tuned, config)
 
     def _trial(self, method: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-        with mock.patch.multiple(self, in_trial=True):
+        with mock.patch.multiple(self, in_trial=True), witness.away():
             return method(*args, **kwargs)
 
     def _configs(self, tuned: _AutotunerCall) -> list[Any]:

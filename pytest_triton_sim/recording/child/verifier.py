@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
-from pytest_triton_sim.interpreter.memory import WatchedBuffer
+from pytest_triton_sim.interpreter.accesses import GARBAGE
+from pytest_triton_sim.interpreter.memory import Buffer, WatchedBuffer
 from pytest_triton_sim.interpreter.observations import Covered, seen
 from pytest_triton_sim.interpreter.run import Uninterpretable
 from pytest_triton_sim.interpreter.values import TooCostly
@@ -22,14 +23,16 @@ from pytest_triton_sim.recording.child.observer import (
     Alternatives,
     CutShort,
     Execute,
+    ModelVerdict,
     Observer,
+    place_of,
     with_causes,
 )
-from pytest_triton_sim.recording.child.tracing import add_launch, place_of
 from pytest_triton_sim.recording.job import Job
 from pytest_triton_sim.recording.steps import Checks, Ending, Step, StepRun, file_of
 from pytest_triton_sim.standin import taint
 from pytest_triton_sim.standin.limits import LIMITS
+from pytest_triton_sim.standin.storages import state_of
 
 if TYPE_CHECKING:
     from pytest_triton_sim.recording.child.results import Interpreted
@@ -48,6 +51,10 @@ class _Launches:
     doubts: dict[str, Note] = field(default_factory=dict)
     strays: dict[str, str] = field(default_factory=dict)
     configs: dict[str, Config | None] = field(default_factory=dict)
+    #: Signs that the kernels do not fit their inputs' sizes: an access outside a tensor or an empty
+    #: grid, and the storages from `torch.empty` that are still written only in part.
+    has_misfit: bool = False
+    unfinished: set[int] = field(default_factory=set)
 
 
 class Verifier(Observer):
@@ -73,8 +80,9 @@ class Verifier(Observer):
         from pytest_triton_sim.standin import execution
 
         if 0 in call.grid:
+            self._seen.has_misfit = True
             return None
-        add_launch(self.trace, call)
+        self.counter.add(place_of(call.jit))
         self._seen.configs[place_of(call.jit)] = call.config
         run = self.journal.running
         try:
@@ -106,6 +114,8 @@ class Verifier(Observer):
                 so_far.strays.setdefault(place, name)
 
         pairs = list(zip([*call.tensors.values(), *others], buffers, strict=True))
+        if (run := self.journal.running) and run.step.resized:
+            self._note_misfits(pairs)
         if place == self.job.experiment.spoils:
             for tensor, buffer in {id(buffer): (x, buffer) for x, buffer in pairs}.values():
                 if isinstance(buffer, WatchedBuffer):
@@ -120,6 +130,15 @@ class Verifier(Observer):
         if any(map(taint.is_tainted, read)):
             execution.taint_outputs(call)
 
+    def _note_misfits(self, pairs: list[tuple[Any, Buffer]]) -> None:
+        for tensor, buffer in pairs:
+            self._seen.has_misfit |= bool(buffer.strays)
+            if isinstance(buffer, WatchedBuffer) and buffer.is_written:
+                is_whole = len(buffer.written(tensor.element_size())) >= tensor.numel()
+                self._seen.unfinished.discard(state_of(tensor).identity)
+                if not is_whole and bool((tensor == GARBAGE).any()):
+                    self._seen.unfinished.add(state_of(tensor).identity)
+
     def _checks(self, step: Step, ending: Ending) -> Checks:
         so_far = self._seen
         blank = Checks(
@@ -129,6 +148,8 @@ class Verifier(Observer):
             strays=so_far.strays,
             configs=so_far.configs,
         )
+        if self.model_verdict:
+            return self._by_model(blank, self.model_verdict, step, ending)
         if self._reads.has_read_tainted:
             names = ", ".join(taint.step.native_operators)
             why = Note("native-reference" if names else "not-computed", {"names": names})
@@ -136,9 +157,9 @@ class Verifier(Observer):
         if obstacle := so_far.obstacle:
             # A script's first check is its cheapest variant, and a benchmark follows.
             is_past_checks = step.kind == "script" and obstacle.kind == "too-costly"
-            return replace(self._passed(blank) if is_past_checks else blank, unjudged=obstacle)
+            return replace(self._asserted(blank) if is_past_checks else blank, unjudged=obstacle)
         if ending.outcome == "passed":
-            return self._passed(blank)
+            return self._asserted(blank)
         if ending.out_of_memory or any(type(x) is TimeoutError for x in with_causes(self.error)):
             return replace(blank, unjudged=Note("too-costly", {"kernel": "the driver's own code"}))
         if ending.outcome != "failed" or not (assertion := self._failed_by(self.error)):
@@ -149,8 +170,26 @@ class Verifier(Observer):
             return replace(blank, unjudged=why)
         return replace(blank, wrong=self._reads.suspects(assertion))
 
-    def _passed(self, blank: Checks) -> Checks:
-        launches = {output.launch for output in self._reads.checked()}
+    def _by_model(self, blank: Checks, verdict: ModelVerdict, step: Step, ending: Ending) -> Checks:
+        behind = {each.launch for x in verdict.outputs for each in state_of(x).origins}
+        doubt, so_far = verdict.doubt, self._seen
+        if verdict.mismatch and step.made_up:
+            doubt = doubt or Note("model-made-up")
+        if verdict.mismatch and step.resized and (so_far.has_misfit or so_far.unfinished):
+            doubt = Note("model-misfit")
+        if doubt:
+            return replace(
+                blank, unjudged=replace(doubt, figures=doubt.figures | {"failure": ending.reason})
+            )
+        if verdict.mismatch:
+            suspects = {each.place for each in behind} or self.counter.launches
+            return replace(blank, wrong=tuple(sorted(suspects)))
+        return self._passed(blank, behind)
+
+    def _asserted(self, blank: Checks) -> Checks:
+        return self._passed(blank, {output.launch for output in self._reads.checked()})
+
+    def _passed(self, blank: Checks, launches: set[Interpreted]) -> Checks:
         coverage: dict[str, set[Covered]] = {}
         for launch in launches:
             coverage.setdefault(launch.place, set()).update(launch.coverage)

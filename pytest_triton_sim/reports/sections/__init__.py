@@ -12,6 +12,7 @@ from pytest_triton_sim.reports.sections import (
     configs,
     diagnoses,
     notes,
+    operators,
     totals,
     unmeasured,
     verification,
@@ -42,6 +43,7 @@ def sections(report: Report, limit: int | None) -> list[Section]:
     )
     add("Verification", verification.verification(rows, full))
     add("Diagnosis", diagnoses.diagnoses(rows, full or is_lone_capture))
+    add("Operators", operators.operators(report, full))
     add("Time by driver", totals.totals(report, full))
     add("Autotune configs", configs.rankings(rows, full))
     add("Tuning", configs.tuning(rows))

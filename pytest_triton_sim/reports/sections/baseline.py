@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from pytest_triton_sim.diagnosis import wording
+from pytest_triton_sim.diagnosis.operators import leading
 from pytest_triton_sim.gate.verdict import renewal_command
 from pytest_triton_sim.model import Case, Report
-from pytest_triton_sim.reports import phrases
+from pytest_triton_sim.reports import operator_changes, phrases
 from pytest_triton_sim.reports.sections.entries import (
     Detail,
     Entry,
@@ -24,13 +25,14 @@ def changes(rows: NamedRows, report: Report, full: bool) -> Iterator[Entry]:
     if report.baseline and report.baseline.other_model is not None:
         yield from obligations(report, full)
         return
+    yield from _operators(report)
     flagged, changed, uncompared, unchanged = [], [], [], []
     for name, row in rows:
         alarm: Style = "red" if row.failures else "yellow"
         cases = row.cases if full else _most_changed(row.cases)
         for case in cases:
             change = case.baseline
-            if change is None:
+            if change is None or (change.moved and not change.flags):
                 continue
             text = wording.change(case, change)
             head = f"{name} ({wording.shape(case)}): {text}"
@@ -54,6 +56,23 @@ def changes(rows: NamedRows, report: Report, full: bool) -> Iterator[Entry]:
     yield from group(uncompared, full)
     if unchanged:
         yield Entry(f"unchanged: {list_names(unchanged, full)}")
+
+
+def _operators(report: Report) -> Iterator[Entry]:
+    """Lists the call of each operator that has changed most, with its steps."""
+    names = phrases.short_names([each.id for each in leading(report.operators)])
+    changed = [
+        each
+        for each in report.operators
+        if each.baseline and operator_changes.is_more_than_a_kernel(each.baseline)
+    ]
+    changed.sort(key=lambda each: -((each.baseline and each.baseline.percent) or 0))
+    for operator in leading(changed):
+        change, tilde = operator.baseline, wording.operator_tilde(operator)
+        assert change is not None
+        head = f"operator {names[operator.id]}: {operator_changes.headline(change, tilde)}"
+        style: Style = "green" if (change.percent or 0) < 0 else "yellow"
+        yield Entry(head, details(operator_changes.steps(change, tilde)), style)
 
 
 def _most_changed(cases: Sequence[Case]) -> list[Case]:

@@ -18,13 +18,14 @@ from pytest_triton_sim.reports.sections.entries import (
 
 
 def totals(report: Report, full: bool) -> Iterator[Entry]:
-    """Lists the drivers that launch several kernels. Those with most measured kernels go first.
+    """Lists the drivers that launch several kernels outside any operator, the fullest first.
 
     Of a test's variants, only those that show some kernel's diagnosis are listed.
     """
     names = phrases.kernel_names(report)
     shown = {case.run_id for row in report.kernels for case in row.cases if case.explained}
     hidden = {case.run_id for row in report.kernels for case in row.cases} - shown
+    hidden |= {operator.driver for operator in report.operators}
     several = [each for each in report.totals if len(each.parts) > 1 and each.driver not in hidden]
     for total in sorted(several, key=_count_measured, reverse=True):
         if full or _count_measured(total) > 1:

@@ -1,0 +1,72 @@
+"""Gets the operators of the runs that a kernel's cases come from, once for all workers."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+
+from pytest_triton_sim import chips
+from pytest_triton_sim.backends.protocol import Backend
+from pytest_triton_sim.diagnosis.operators import fullest
+from pytest_triton_sim.discovery.limits import LIMITS
+from pytest_triton_sim.estimator.costs import CostModel
+from pytest_triton_sim.measure.measurer import Measurer
+from pytest_triton_sim.model import MEASURED, Case, Kernel, KernelResult, Operator
+from pytest_triton_sim.recording.operator_runs import OperatorRuns
+from pytest_triton_sim.recording.policy.cases import CaseSource
+from pytest_triton_sim.runner.operators import OperatorRunner
+from pytest_triton_sim.workspace.folders import Workspace
+
+
+@dataclass(frozen=True)
+class RunOperators:
+    runs: OperatorRuns
+    workspace: Workspace
+    backend: Backend
+    #: Gives a kernel's measurer, or else the reason why this run leaves it out.
+    measurer_for: Callable[[Kernel], Measurer | str]
+    shown: Callable[[str], str]
+    all_configs: bool
+    #: This worker's results so far, as most kernels share their runs with others.
+    _known: dict[str, list[Operator]] = field(default_factory=dict)
+
+    def of(self, row: KernelResult, sources: Sequence[CaseSource]) -> tuple[Operator, ...]:
+        """The operators of the runs behind a row's cases."""
+        return fullest(each for source in sources for each in self._of_source(row, source))
+
+    def _of_source(self, row: KernelResult, source: CaseSource) -> Iterator[Operator]:
+        cases = [case for case in row.cases if case.run_id == source.run.step.id]
+        if source.run.trace.calls and cases and all(map(self._is_affordable, cases)):
+            origin = cases[0].driver and replace(cases[0].driver, kernels={}, operator=())
+            explains = any(case.explained for case in cases)
+            yield from (replace(each, origin=origin) for each in self._of_run(source, explains))
+
+    def _is_affordable(self, case: Case) -> bool:
+        """Whether the other launches of a case's run are worth measuring."""
+        if case.shrunk or case.status == "timeout":
+            return False
+        has_failed = case.status not in (*MEASURED, "not-triggered")
+        return self.backend.evidence == "estimate" or not has_failed
+
+    def _of_run(self, source: CaseSource, explains: bool) -> list[Operator]:
+        most_elements = None
+        if self.backend.evidence == "simulator" and not source.run.step.marker:
+            most_elements = max(source.size, LIMITS.ideal_elements)
+        identity = repr((source.run_key, explains, most_elements))
+        key = hashlib.sha256(identity.encode(errors="replace")).hexdigest()[:32]
+
+        def build() -> list[Operator]:
+            return OperatorRunner(
+                self.runs.describe(source),
+                self.measurer_for,
+                CostModel(chips.nearest_chip(self.backend.soc)),
+                self.shown,
+                explains,
+                self.all_configs,
+                most_elements,
+            ).operators()
+
+        if key not in self._known:
+            self._known[key] = self.workspace.once(f"operators-{key}", list[Operator], build)
+        return self._known[key]

@@ -1,0 +1,153 @@
+"""Runs a `Model` on the CPU, and says whether its `ModelNew` gave the same results."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import Any
+
+import torch
+
+from pytest_triton_sim.model import Note
+from pytest_triton_sim.recording.child import rounding
+from pytest_triton_sim.recording.child.generated import standard
+from pytest_triton_sim.recording.child.observer import ModelVerdict
+from pytest_triton_sim.recording.child.seeds import reseed
+from pytest_triton_sim.standin import operators, taint
+
+#: A result is as good as its reference if it is at most this many times as far from the exact one.
+_AS_EXACT = 4
+#: A reference that is further than this from the exact result is mostly rounding.
+_MOSTLY_ROUNDING = 0.05
+_WIDER = {torch.float16: torch.float32, torch.bfloat16: torch.float32, torch.float32: torch.float64}
+
+
+class ModelCheck:
+    """Make it before the `ModelNew` runs, as that may change its inputs and its buffers."""
+
+    def __init__(self, build_model: Callable[[], Any], model_new: Any, arguments: Any) -> None:
+        self._build_model = build_model
+        self._state = {name: _copied(tensor) for name, tensor in _state_of(model_new).items()}
+        self._arguments = operators.replaced(list(arguments), torch.Tensor, _copied)
+        self._is_from_floats = any(x.is_floating_point() for x in _tensors_in(self._arguments))
+
+    def judge(self, result: Any, inputs: Any) -> ModelVerdict:
+        outputs = _outputs(result, inputs)
+        try:
+            model = self._build_model()
+            other_state = next(self._unequal_state(model), None)
+            expected = self._run(model)
+        except (MemoryError, TimeoutError):
+            raise
+        except Exception as error:
+            why = " ".join(f"{type(error).__name__}: {error}".split())[:200]
+            return ModelVerdict(outputs, doubt=Note("model-failed", {"why": why}))
+        if cause := taint.first_of([*outputs, *expected]):
+            return ModelVerdict(outputs, doubt=_note_on_uncomputed(cause))
+        if len(outputs) != len(expected):
+            counts = Note("model-outputs", {"own": len(outputs), "theirs": len(expected)})
+            return ModelVerdict(outputs, counts)
+        doubt = Note("model-state-unused", {"name": other_state}) if other_state else None
+        for number, output in enumerate(outputs):
+            mismatch, own_doubt = self._judge_output(output, expected, number)
+            if mismatch and other_state:
+                return ModelVerdict([output], Note("model-state", {"name": other_state}))
+            if mismatch:
+                which = f"output {number + 1}" if len(outputs) > 1 else "the output"
+                named = replace(mismatch, figures=mismatch.figures | {"output": which})
+                return ModelVerdict([output], named, own_doubt)
+            doubt = doubt or own_doubt
+        return ModelVerdict(outputs, doubt=doubt)
+
+    def _judge_output(
+        self, output: Any, every: list[Any], number: int
+    ) -> tuple[Note | None, Note | None]:
+        """How an output fails, if it does, and why that or its pass may mean nothing."""
+        actual, expected = _copied(output), every[number]
+        mismatch = standard.find_mismatch(actual, expected, self._is_from_floats)
+        if mismatch is None:
+            return None, None if expected.is_floating_point() else _if_often_off(actual, expected)
+        again = self._run(self._build_model(), seed=1)[number]
+        if standard.find_mismatch(again, expected, is_from_floats=False):
+            return mismatch, Note("model-random")
+        if mismatch.kind not in standard.NUMERICAL or expected.is_complex():
+            return mismatch, None
+        if mismatch.kind == "model-whole" and not expected.double().any():
+            return mismatch, Note("model-only-rounding")
+        if (exact := self._exact(number)) is not None:
+            error, reference_error = (standard.whole_error(x, exact) for x in (actual, expected))
+            if reference_error > _MOSTLY_ROUNDING and error <= _AS_EXACT * reference_error:
+                return mismatch, Note("model-only-rounding")
+            if standard.find_mismatch(actual, exact.to(expected.dtype), True) is None:
+                return None, None  # It is nearer to the truth than the CPU is.
+            if error <= _AS_EXACT * reference_error:
+                return mismatch, Note("model-rounding")
+        error, explained = rounding.difference(actual, expected)
+        return mismatch, Note("model-rounding") if error <= explained else None
+
+    def _exact(self, number: int) -> Any:
+        """An output of the `Model` in wider floats, unless it cannot run in those."""
+
+        def widened(tensor: Any) -> Any:
+            return tensor.to(_WIDER.get(tensor.dtype, tensor.dtype))
+
+        with contextlib.suppress(Exception):
+            model = self._build_model()
+            model = model._apply(widened) if isinstance(model, torch.nn.Module) else model
+            exact = self._run(model, change=widened)[number]
+            return None if taint.is_tainted(exact) else exact
+        return None
+
+    def _run(self, model: Any, seed: int = 0, change: Callable[[Any], Any] = lambda x: x) -> Any:
+        inputs = operators.replaced(self._arguments, torch.Tensor, lambda x: change(x.clone()))
+        reseed()
+        torch.manual_seed(seed)
+        with torch.no_grad():
+            return [each.cpu() for each in _outputs(model(*inputs), inputs)]
+
+    def _unequal_state(self, model: Any) -> Iterator[str]:
+        """Yields the names of the parameters and buffers that the two models start apart in."""
+        for name, theirs in _state_of(model).items():
+            own = self._state.get(name)
+            if own is None or own.shape != theirs.shape:
+                continue
+            if not torch.equal(own, theirs.cpu().to(own.dtype)):
+                yield name
+
+
+def _if_often_off(actual: Any, expected: Any) -> Note | None:
+    """The standard lets every integer be off by one. An index that always is, is not right."""
+    share = float((actual != expected).double().mean()) if actual.numel() else 0
+    return Note("model-one-off", {"share": share}) if share > standard.MOST_OUTLIERS else None
+
+
+def _note_on_uncomputed(cause: str) -> Note:
+    if cause == "native":
+        return Note("native-reference", {"names": ", ".join(taint.step.native_operators)})
+    return Note("too-costly", {"kernel": "the Model"})
+
+
+def _state_of(model: Any) -> dict[str, Any]:
+    if not isinstance(model, torch.nn.Module):
+        return {}
+    return dict([*model.named_parameters(), *model.named_buffers()])
+
+
+def _outputs(result: Any, inputs: Any) -> list[Any]:
+    """The tensors and numbers that a model has returned. If there are none, it works in place."""
+    return list(_tensors_in(result, with_numbers=True)) or list(_tensors_in(inputs))
+
+
+def _tensors_in(value: Any, with_numbers: bool = False) -> Iterator[Any]:
+    if isinstance(value, torch.Tensor):
+        yield value
+    elif isinstance(value, int | float) and with_numbers:
+        yield torch.tensor(value)
+    elif isinstance(value, list | tuple | dict):
+        for each in value.values() if isinstance(value, dict) else value:
+            yield from _tensors_in(each, with_numbers)
+
+
+def _copied(tensor: Any) -> Any:
+    return tensor.detach().cpu().clone()

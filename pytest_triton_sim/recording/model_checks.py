@@ -1,0 +1,117 @@
+"""Has a `ModelNew` compared with its `Model`: on its listed inputs, or else on smaller ones."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from pytest_triton_sim.diagnosis.notes import word_note
+from pytest_triton_sim.discovery.limits import LIMITS
+from pytest_triton_sim.measure.checker import Checker
+from pytest_triton_sim.model import Note
+from pytest_triton_sim.recording.driver_runs import launch_files
+from pytest_triton_sim.recording.judging import Judge, Judged, is_too_costly
+from pytest_triton_sim.recording.operator_runs import reference_of
+from pytest_triton_sim.recording.policy.cases import CaseSource
+from pytest_triton_sim.recording.policy.shrinking import Sizes, smaller_sizes
+from pytest_triton_sim.recording.steps import Experiment
+from pytest_triton_sim.standin.limits import LIMITS as STAND_IN_LIMITS
+
+
+@dataclass(frozen=True)
+class ModelJudge:
+    """Judges one kernel of a generated operator."""
+
+    judge: Judge
+    checker: Checker | None
+    experiment: Experiment
+    #: Says whether some passes do all that a run's launch of the kernel does.
+    covers: Callable[[Sequence[Judged], CaseSource], bool]
+
+    def judge_all(self, known: Sequence[CaseSource]) -> list[Judged]:
+        """Judges the affordable runs, the smallest first, and shrinks the largest if need be."""
+        excesses = [self._excess(each) for each in known]
+        sums = itertools.accumulate(excess if excess <= 1 else 0 for excess in excesses)
+        steps = [
+            each.run.step
+            for each, excess, so_far in zip(known, excesses, sums, strict=True)
+            if excess <= 1 and so_far - excess <= 1
+        ]
+        found = self.judge.judge_all(steps, self.experiment) if steps else []
+        largest = known[-1]
+        was_judged = any(
+            x.run.step.id == largest.run.step.id and not is_too_costly(x) for x in found
+        )
+        if was_judged or _has_mismatch(found) or self.covers(found, largest):
+            return found
+        return found + self._shrunk(largest, max(excesses[-1], 1), found)
+
+    def _shrunk(self, source: CaseSource, excess: float, earlier: Sequence[Judged]) -> list[Judged]:
+        """Tries sizes until one is a mismatch, or those that pass do all that the run does."""
+        passes: list[Judged] = []
+        unjudged: list[Judged] = []
+        ways = list(self._ways(source, excess))
+        for number, sizes in enumerate(ways):
+            judged = self._at(source, sizes)
+            if judged.is_right is False:
+                return [self._confirmed(judged, source, sizes, ways[:number] + ways[number + 1 :])]
+            (passes if judged.is_right else unjudged).append(judged)
+            if self.covers([*earlier, *passes], source) or _holds_at_any_size(judged):
+                break
+        return passes or sorted(unjudged, key=is_too_costly)[:1]
+
+    def _ways(self, source: CaseSource, excess: float) -> Iterator[Sizes]:
+        """Yields each way to shrink a run: first far, which is quick, and then less far."""
+        shapes = source.run.step.input_shapes
+        far, near = (smaller_sizes(shapes, excess * each) for each in LIMITS.further_shrinking)
+        every = itertools.chain.from_iterable(itertools.zip_longest(far, near))
+        return itertools.islice(filter(None, dict.fromkeys(every)), LIMITS.max_shrunk_runs)
+
+    def _confirmed(
+        self, wrong: Judged, source: CaseSource, sizes: Sizes, others: Sequence[Sizes]
+    ) -> Judged:
+        """A mismatch stands unless other axes pass: the operator may be written for one size."""
+        apart = next((each for each in others if not dict(each).keys() & dict(sizes)), None)
+        if apart and self._at(source, apart).is_right:
+            why = Note("model-sizes-disagree", {"failure": wrong.reason})
+            return Judged(wrong.run, None, word_note(why))
+        return wrong
+
+    def _at(self, source: CaseSource, sizes: Sizes) -> Judged:
+        changes = ", ".join(f"{old} cut to {new}" for old, new in sizes)
+        step = replace(source.run.step, id=f"{source.run.step.id} with {changes}", resized=sizes)
+        return self.judge.judge_all([step], self.experiment)[0]
+
+    def _excess(self, source: CaseSource) -> float:
+        """How many times too large a run is for the interpreter, or its `Model` for the CPU."""
+        run, operations = source.run, 0
+        for launch, times in zip(run.recorded, run.ending.repeats, strict=False):
+            file = launch_files(source, launch)[0]
+            checked = self.checker and self.checker.check(file, launch.empties)
+            operations += times * checked.operations if checked else 0
+        calls = filter(None, (*run.trace.calls, reference_of(self.judge.recordings, source)))
+        actions = [action for call in calls for action in call.actions]
+        return max(
+            operations / LIMITS.max_test_operations,
+            max((x.elements for each in actions for x in each.uses), default=0)
+            / LIMITS.max_model_elements,
+            max((each.macs for each in actions), default=0) / STAND_IN_LIMITS.product_macs,
+        )
+
+
+def _has_mismatch(judged: Sequence[Judged]) -> bool:
+    return any(each.is_right is False for each in judged)
+
+
+def _holds_at_any_size(judged: Judged) -> bool:
+    """Whether other sizes would give no verdict either."""
+    why = judged.run.ending.checks.unjudged
+    kinds = (
+        "no-model",
+        "model-random",
+        "model-state-unused",
+        "native-reference",
+        "uninterpretable",
+    )
+    return why is not None and why.kind in kinds
