@@ -17,7 +17,7 @@ from pytest_triton_sim.discovery.marked_files import find_marked_files
 from pytest_triton_sim.discovery.outline import Definition
 from pytest_triton_sim.discovery.ranking import Ranking
 from pytest_triton_sim.discovery.reach import Reach
-from pytest_triton_sim.discovery.task_files import find_task_file
+from pytest_triton_sim.discovery.task_files import find_model_file, find_task_file
 from pytest_triton_sim.model import DriverKind, Kernel
 from pytest_triton_sim.system.files import relative
 
@@ -38,6 +38,8 @@ class Candidate:
     task_file: str | None = None
     #: The `owners`, without those that only call other methods of a class on the way.
     leading: tuple[str, ...] = ()
+    #: The file that defines a generated operator's `Model`.
+    model_file: str | None = None
 
 
 @dataclass(frozen=True)
@@ -116,8 +118,7 @@ class _Planner:
         }
         return tuple(
             replace(
-                each,
-                task_file=self._task_file(each),
+                self._with_task(each),
                 leading=tuple(name for name in each.owners if (each.file, name) in leading),
             )
             for each in best
@@ -149,8 +150,11 @@ class _Planner:
         found = (file for file in self._eligible.tests if file == home or home in imports(file))
         return [file for file in found if not self._kinds.script_tests(file)]
 
-    def _task_file(self, candidate: Candidate) -> str | None:
+    def _with_task(self, candidate: Candidate) -> Candidate:
         if candidate.kind != "generated":
-            return None
-        path = find_task_file(Path(candidate.file), self._reach, self._helpers)
-        return str(path) if path else None
+            return candidate
+        file = Path(candidate.file)
+        task = find_task_file(file, self._reach, self._helpers)
+        model = find_model_file(file, task, self._reach, self._helpers)
+        task_file, model_file = (str(path) if path else None for path in (task, model))
+        return replace(candidate, task_file=task_file, model_file=model_file)

@@ -16,7 +16,8 @@ from pytest_triton_sim.model import Action, ActionKind, Use
 
 
 class KindCost(NamedTuple):
-    #: How many times longer it takes than memory needs to serve its bytes.
+    #: [fit] How many times longer it takes than L2 needs to serve its bytes. The kinds that stream
+    #: are left at 1: their excess in the tables is a cold cache, which no kernel is charged for.
     slowdown: float
     #: The vector instructions that it applies to each element of its largest tensor.
     passes: int
@@ -24,16 +25,16 @@ class KindCost(NamedTuple):
 
 def _kinds() -> dict[ActionKind, KindCost]:
     return {
-        "copy": KindCost(1.0, 0),
-        "transpose": KindCost(2.0, 0),
-        "cast": KindCost(1.0, 1),
-        "fill": KindCost(1.0, 0),
-        "random": KindCost(1.0, 0),
-        "arithmetic": KindCost(1.0, 1),
-        "reduction": KindCost(1.5, 1),
-        "normalization": KindCost(1.5, 5),
-        "gather": KindCost(2.0, 0),
-        "product": KindCost(1.0, 0),
+        "copy": KindCost(1, 0),
+        "transpose": KindCost(12, 0),
+        "cast": KindCost(1, 1),
+        "fill": KindCost(1, 0),
+        "random": KindCost(1, 0),
+        "arithmetic": KindCost(1, 1),
+        "reduction": KindCost(6, 1),
+        "normalization": KindCost(6, 5),
+        "gather": KindCost(8, 0),
+        "product": KindCost(1, 0),
     }
 
 
@@ -43,12 +44,12 @@ class TorchCosts:
 
     kinds: Mapping[ActionKind, KindCost] = field(default_factory=_kinds)
     #: [fit] Paid once for each operator.
-    launch_cycles: float = 3000
+    launch_cycles: float = 2500
     #: [fit] Paid for each core that it starts, and the bytes that are worth one more core.
-    core_cycles: float = 68
+    core_cycles: float = 110
     bytes_per_core: int = 4096
     #: [fit] The part of Cube's peak rate that a product reaches.
-    cube_share: float = 0.8
+    cube_share: float = 0.75
     #: Random numbers come from a unit of their own: 3,174 us for 2**25 of them, on a 910B3.
     random_cycles: float = 0.17
     #: Any of torch's own operators is taken to cost one launch, if it moves no more than this.
@@ -88,7 +89,8 @@ def price(action: Action, costs: CostModel, own: TorchCosts | None = None) -> To
     cores = min(chip.vector_cores, 1 + (read + written) // own.bytes_per_core)
     start = own.launch_cycles + cores * own.core_cycles
     work = max(
-        kind.slowdown * limits["memory"],
+        limits["memory"],
+        kind.slowdown * (read + written) / (costs.l2_rate * chip.cube_cores),
         limits["cube"] / own.cube_share,
         vector_cycles,
         own.random_cycles * elements if action.kind == "random" else 0,

@@ -108,6 +108,8 @@ class Job:
     only: tuple[str, ...] = ()
     #: The file that has a generated operator's inputs, if that is another one.
     task_file: str | None = None
+    #: The file that has its `Model`.
+    model_file: str | None = None
     #: The only step to run, in place of those that the policy would choose.
     step: Step | None = None
     #: The launch of that step to make under the simulator.

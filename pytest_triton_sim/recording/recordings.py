@@ -117,6 +117,7 @@ class Recordings:
     def job(self, candidate: Candidate) -> Job:
         """The job for a file, as yet without any wants."""
         name = f"{relative(candidate.file, Path(self.setup.root))}-{candidate.kind}"
+        with_task = self._generated.get(candidate.file, candidate)
         return Job(
             self.setup,
             candidate.kind,
@@ -125,7 +126,8 @@ class Recordings:
             goals=self._goals.get((candidate.file, candidate.kind), {}),
             required=self.required.get(Candidate(candidate.file, candidate.kind, None), ()),
             only=self.only.get(candidate.file, ()),
-            task_file=self._task_files.get(candidate.file),
+            task_file=with_task.task_file,
+            model_file=with_task.model_file,
             helpers=self.plan.helpers.get(candidate.file, {}),
         )
 
@@ -170,9 +172,9 @@ class Recordings:
         return files.goals_by_driver(self.plan, {k.id: self.place(k) for k in self.kernels})
 
     @functools.cached_property
-    def _task_files(self) -> dict[str, str]:
+    def _generated(self) -> dict[str, Candidate]:
         candidates = (each for found in self.plan.candidates.values() for each in found)
-        return {each.file: each.task_file for each in candidates if each.task_file}
+        return {each.file: each for each in candidates if each.kind == "generated"}
 
     @functools.cached_property
     def _expected_wants(self) -> dict[tuple[str, DriverKind], dict[str, Want]]:

@@ -32,7 +32,7 @@ def run(file: Path, name: str, observer: Observer) -> None:
     def prepare() -> None:
         # A task may make all its cases at once, and most are not wanted.
         with watch.deferring():
-            task = Task(file, Path(job.task_file or file), name, observer.journal)
+            task = Task(file, name, job, observer.journal)
             for want in job.wants:
                 call = _call_model if want.reference else _call_model_new
                 bodies[want.key] = [
@@ -56,7 +56,7 @@ def _choices(task: Task, want: Want, repeated: Step | None) -> Iterator[Choice]:
 
     if want.reference:
         step = replace(want.reference, id=f"the Model of {want.reference.id}")
-        yield from (Choice(step, x.inputs) for x in again(want.reference) if task.defines("Model"))
+        yield from (Choice(step, x.inputs) for x in again(want.reference) if task.has_model)
     elif want.steps:
         yield from (Choice(step, each.inputs) for step in want.steps for each in again(step))
     else:
@@ -71,7 +71,7 @@ def _call_model_new(task: Task, choice: Choice, observer: Observer) -> Ending | 
         for tensor in operators.tensors_in([arguments]):
             deferred.fill_or_taint(tensor, LIMITS.steering_work)
     model, check = _on_npu(task.build("ModelNew", step.resized)), None
-    if (setup.verifies or setup.checks_models) and task.defines("Model"):
+    if (setup.verifies or setup.checks_models) and task.has_model:
         check = ModelCheck(functools.partial(task.build, "Model", step.resized), model, arguments)
     inputs = _on_npu(arguments)
     reseed()

@@ -19,6 +19,7 @@ from pytest_triton_sim.model import Note
 from pytest_triton_sim.recording.child import script
 from pytest_triton_sim.recording.child.generated.resizing import resized, resizing
 from pytest_triton_sim.recording.child.seeds import reseed
+from pytest_triton_sim.recording.job import Job
 from pytest_triton_sim.recording.journal import Journal
 from pytest_triton_sim.recording.policy.generated import choose_inputs, generated_step
 from pytest_triton_sim.recording.policy.shrinking import Sizes
@@ -49,22 +50,30 @@ class Choice(NamedTuple):
 class Task:
     """A `ModelNew`, with its `Model` and its inputs."""
 
-    def __init__(self, file: Path, task_file: Path, name: str, journal: Journal) -> None:
-        self._name, self._journal = name, journal
+    def __init__(self, file: Path, name: str, job: Job, journal: Journal) -> None:
+        task_file = Path(job.task_file or file)
+        self._name, self._journal, self._model_file = name, journal, job.model_file
         self._listing = _read_listing(task_file)
-        self._operator = script.load(file, "generated_operator")
-        self._task = self._operator
+        self._operator = self._task = script.load(file, "generated_operator")
         if task_file != file:
             self._task = script.load(task_file, "generated_task")
         self._groups = functools.cache(self._make_groups)
 
-    def defines(self, name: str) -> bool:
-        return hasattr(self._task, name) or hasattr(self._operator, name)
+    @property
+    def has_model(self) -> bool:
+        return bool(self._model_file) or hasattr(self._task, "Model")
+
+    @functools.cached_property
+    def _model(self) -> Any:
+        """The class `Model`. A file that has nothing else to give is loaded only for this."""
+        for module in (self._task, self._operator):
+            if self._model_file in (None, module.__file__):
+                return module.Model
+        return script.load(Path(self._model_file or ""), "generated_model").Model
 
     def build(self, name: str, sizes: Sizes = ()) -> Any:
         """A new `ModelNew` or `Model`. Each starts from the same seed, and so the same weights."""
-        homes = (self._operator,) if name == "ModelNew" else (self._task, self._operator)
-        model = next(getattr(home, name) for home in homes if hasattr(home, name))
+        model = self._operator.ModelNew if name == "ModelNew" else self._model
         default = getattr(self._operator, "get_init_inputs", list)
         reseed()
         with resizing(sizes):
