@@ -204,6 +204,7 @@ SENTENCES = {
     "no-model": "there is no Model to compare it with, in its own file or its task's",
     "model-failed": "its Model does not run on the CPU ({why})",
     "model-random": "its Model gives other results with another seed, as with dropout",
+    "model-ties": "it differs from its Model where a sort has ties, which may go either way",
     "model-only-rounding": "its Model's output is zero but for rounding, so it shows nothing",
     "model-rounding": "it misses Huawei's standard, but by no more than rounding, which differs "
     "on a device: {failure}",
@@ -211,6 +212,7 @@ SENTENCES = {
     "{failure}",
     "model-misfit": "it differs from its Model on shrunk inputs, which its kernels do not fit; "
     "list a smaller case",
+    "model-other-path": "at sizes that can be interpreted, ModelNew does not launch this kernel",
     "model-sizes-disagree": "it matches its Model with one axis shrunk, and not with another; list "
     "a smaller case: {failure}",
     "model-one-off": "{share:.0%} of its integers are one off its Model's. Huawei's standard "

@@ -90,6 +90,8 @@ class SearchLimits:
     #: It is first shrunk this many times further than that, which is quicker. The second figure
     #: is for when the first leaves out something that the listed size does.
     further_shrinking: tuple[int, int] = (8, 1)
+    #: If its grid is as large as a device allows, that limit is shrunk too, to so many programs.
+    shrunk_grid_limit: int = 3
     #: The sizes that are tried for one of its cases.
     max_shrunk_runs: int = 8
     #: So many passing variants are run with spoilt results, for one that then fails.

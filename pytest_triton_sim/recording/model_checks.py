@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import ast
 import itertools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from pytest_triton_sim.diagnosis.notes import word_note
+from pytest_triton_sim.diagnosis.rules import MAX_PROGRAMS
 from pytest_triton_sim.discovery.limits import LIMITS
 from pytest_triton_sim.measure.checker import Checker
 from pytest_triton_sim.model import Note
@@ -79,9 +81,16 @@ class ModelJudge:
         return wrong
 
     def _at(self, source: CaseSource, sizes: Sizes) -> Judged:
-        changes = ", ".join(f"{old} cut to {new}" for old, new in sizes)
-        step = replace(source.run.step, id=f"{source.run.step.id} with {changes}", resized=sizes)
-        return self.judge.judge_all([step], self.experiment)[0]
+        limit = LIMITS.shrunk_grid_limit if _fills_the_grid(source) else None
+        changes = [f"{old} cut to {new}" for old, new in sizes]
+        changes += [f"at most {limit} programs"] if limit else []
+        id = f"{source.run.step.id} with {', '.join(changes)}"
+        step = replace(source.run.step, id=id, resized=sizes, grid_limit=limit)
+        judged = self.judge.judge_all([step], self.experiment)[0]
+        is_finished = judged.run.outcome == "passed" and not judged.run.ending.reason
+        if is_finished and self.judge.place not in judged.run.ending.launches:
+            return Judged(judged.run, None, word_note(Note("model-other-path")))
+        return judged
 
     def _excess(self, source: CaseSource) -> float:
         """How many times too large a run is for the interpreter, or its `Model` for the CPU."""
@@ -98,6 +107,14 @@ class ModelJudge:
             / LIMITS.max_model_elements,
             max((each.macs for each in actions), default=0) / STAND_IN_LIMITS.product_macs,
         )
+
+
+def _fills_the_grid(source: CaseSource) -> bool:
+    """Whether host code caps a grid at the device's limit, and no kernel counts on that figure."""
+    launches = [launch_files(source, each)[0].launch for each in source.run.recorded]
+    trees = (ast.parse(function.source) for each in launches for function in each.functions)
+    constants = (x.value for tree in trees for x in ast.walk(tree) if isinstance(x, ast.Constant))
+    return any(MAX_PROGRAMS in each.grid for each in launches) and MAX_PROGRAMS not in constants
 
 
 def _has_mismatch(judged: Sequence[Judged]) -> bool:

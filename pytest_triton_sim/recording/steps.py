@@ -52,6 +52,8 @@ class Step:
     input_shapes: tuple[tuple[int, ...], ...] = ()
     #: Pairs of a size among those and the smaller one that takes its place.
     resized: tuple[tuple[int, int], ...] = ()
+    #: What it is then to take for the most programs that a device can launch.
+    grid_limit: int | None = None
 
     @property
     def budget(self) -> int | None:

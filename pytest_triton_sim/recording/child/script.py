@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 import importlib
 import re
 import sys
@@ -21,7 +22,7 @@ def run(file: Path, name: str, observer: Observer) -> None:
     observer.serve(lambda want: [observer.run(Step(name, "script"), body)])
 
 
-def load(file: Path, name: str) -> types.ModuleType:
+def load(file: Path, name: str, rewriter: ast.NodeTransformer | None = None) -> types.ModuleType:
     """Runs a file of any name as a module, with both its relative and its sibling imports."""
     top = file.parent
     while (top / "__init__.py").is_file() and top != top.parent:
@@ -39,5 +40,5 @@ def load(file: Path, name: str) -> types.ModuleType:
     module = types.ModuleType(name)
     module.__file__, module.__package__ = str(file), package or None
     sys.modules[name] = module
-    exec(compile_driver(str(file)), vars(module))
+    exec(compile_driver(str(file), rewriter), vars(module))
     return module

@@ -144,9 +144,10 @@ def take_input_error() -> str | None:
     return found[0] if found else None
 
 
-def compile_driver(path: str) -> types.CodeType:
+def compile_driver(path: str, rewriter: ast.NodeTransformer | None = None) -> types.CodeType:
     """Compiles a file with its assertions suppressed. Without `install`, it is plain compiling."""
     tree = ast.parse(Path(path).read_bytes(), path)
+    tree = rewriter.visit(tree) if rewriter else tree
     if hasattr(builtins, _HOOK):
         _input_checks.update((path, line) for line in _lines_of_input_checks(tree))
         tree = _WrapChecks().visit(tree)

@@ -26,7 +26,8 @@ def operators(report: Report, full: bool) -> Iterator[Entry]:
 
 
 def worth_showing(report: Report) -> list[Operator]:
-    return [each for each in leading(report.operators) if len(each.steps) > 1 or each.reference]
+    timed = (each for each in leading(report.operators) if each.cycles)
+    return [each for each in timed if len(each.steps) > 1 or each.reference]
 
 
 def headline(operator: Operator) -> str:

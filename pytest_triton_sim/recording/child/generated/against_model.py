@@ -12,6 +12,7 @@ import torch
 from pytest_triton_sim.model import Note
 from pytest_triton_sim.recording.child import rounding
 from pytest_triton_sim.recording.child.generated import standard
+from pytest_triton_sim.recording.child.generated.ties import OrderedTies
 from pytest_triton_sim.recording.child.observer import ModelVerdict
 from pytest_triton_sim.recording.child.seeds import reseed
 from pytest_triton_sim.standin import operators, taint
@@ -20,6 +21,8 @@ from pytest_triton_sim.standin import operators, taint
 _AS_EXACT = 4
 #: A reference that is further than this from the exact result is mostly rounding.
 _MOSTLY_ROUNDING = 0.05
+#: Ties explain this many times the differences that breaking them the other way makes.
+_TIED = 2
 _WIDER = {torch.float16: torch.float32, torch.bfloat16: torch.float32, torch.float32: torch.float64}
 
 
@@ -28,6 +31,7 @@ class ModelCheck:
 
     def __init__(self, build_model: Callable[[], Any], model_new: Any, arguments: Any) -> None:
         self._build_model = build_model
+        self._first_ties = OrderedTies()
         self._state = {name: _copied(tensor) for name, tensor in _state_of(model_new).items()}
         self._arguments = operators.replaced(list(arguments), torch.Tensor, _copied)
         self._is_from_floats = any(x.is_floating_point() for x in _tensors_in(self._arguments))
@@ -48,29 +52,35 @@ class ModelCheck:
         if len(outputs) != len(expected):
             counts = Note("model-outputs", {"own": len(outputs), "theirs": len(expected)})
             return ModelVerdict(outputs, counts)
-        doubt = Note("model-state-unused", {"name": other_state}) if other_state else None
+        verdicts = []
         for number, output in enumerate(outputs):
-            mismatch, own_doubt = self._judge_output(output, expected, number)
+            mismatch, doubt = self._judge_output(output, expected, number)
             if mismatch and other_state:
                 return ModelVerdict([output], Note("model-state", {"name": other_state}))
             if mismatch:
                 which = f"output {number + 1}" if len(outputs) > 1 else "the output"
                 named = replace(mismatch, figures=mismatch.figures | {"output": which})
-                return ModelVerdict([output], named, own_doubt)
-            doubt = doubt or own_doubt
-        return ModelVerdict(outputs, doubt=doubt)
+                verdicts.append(ModelVerdict([output], named, doubt))
+        doubt = Note("model-state-unused", {"name": other_state}) if other_state else None
+        passed = ModelVerdict(outputs, doubt=doubt)
+        return min(verdicts, key=lambda verdict: verdict.doubt is not None, default=passed)
 
     def _judge_output(
         self, output: Any, every: list[Any], number: int
     ) -> tuple[Note | None, Note | None]:
-        """How an output fails, if it does, and why that or its pass may mean nothing."""
+        """How an output differs, if it does, and why that may be no fault."""
         actual, expected = _copied(output), every[number]
         mismatch = standard.find_mismatch(actual, expected, self._is_from_floats)
         if mismatch is None:
-            return None, None if expected.is_floating_point() else _if_often_off(actual, expected)
+            often_off = None if expected.is_floating_point() else _if_often_off(actual, expected)
+            return often_off, often_off
         again = self._run(self._build_model(), seed=1)[number]
         if standard.find_mismatch(again, expected, is_from_floats=False):
             return mismatch, Note("model-random")
+        if self._first_ties.has_sorted and mismatch.kind != "model-shape":
+            other = self._run(self._build_model(), ties=OrderedTies(last_first=True))[number]
+            if 0 < _count_unequal(actual, expected) <= _TIED * _count_unequal(other, expected):
+                return mismatch, Note("model-ties")
         if mismatch.kind not in standard.NUMERICAL or expected.is_complex():
             return mismatch, None
         if mismatch.kind == "model-whole" and not expected.double().any():
@@ -99,11 +109,17 @@ class ModelCheck:
             return None if taint.is_tainted(exact) else exact
         return None
 
-    def _run(self, model: Any, seed: int = 0, change: Callable[[Any], Any] = lambda x: x) -> Any:
+    def _run(
+        self,
+        model: Any,
+        seed: int = 0,
+        change: Callable[[Any], Any] = lambda tensor: tensor,
+        ties: OrderedTies | None = None,
+    ) -> list[Any]:
         inputs = operators.replaced(self._arguments, torch.Tensor, lambda x: change(x.clone()))
         reseed()
         torch.manual_seed(seed)
-        with torch.no_grad():
+        with torch.no_grad(), ties or self._first_ties:
             return [each.cpu() for each in _outputs(model(*inputs), inputs)]
 
     def _unequal_state(self, model: Any) -> Iterator[str]:
@@ -114,6 +130,13 @@ class ModelCheck:
                 continue
             if not torch.equal(own, theirs.cpu().to(own.dtype)):
                 yield name
+
+
+def _count_unequal(one: Any, other: Any) -> int:
+    """The elements that differ by more than any rounding would."""
+    if not other.is_floating_point():
+        return int((one != other).sum())
+    return int((~torch.isclose(one.double(), other.double(), _MOSTLY_ROUNDING, 0, True)).sum())
 
 
 def _if_often_off(actual: Any, expected: Any) -> Note | None:

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import ast
 import contextlib
 from typing import Any
 
 from torch.utils._python_dispatch import TorchDispatchMode
 
+from pytest_triton_sim.diagnosis.rules import MAX_PROGRAMS
 from pytest_triton_sim.recording.policy.shrinking import Sizes
 from pytest_triton_sim.standin import operators
 
@@ -22,6 +24,21 @@ def resizing(sizes: Sizes) -> contextlib.AbstractContextManager[object]:
 def resized(arguments: Any, sizes: Sizes) -> Any:
     """A model's arguments, with the new size in place of each number that is an old one."""
     return _replaced(arguments, {old: new for old, new in sizes if old >= _LEAST_SIZE})
+
+
+class GridLimit(ast.NodeTransformer):
+    """Gives a module another figure for the most programs that a device takes.
+
+    Many operators have a path for inputs that need more. Small inputs then take that path too.
+    """
+
+    def __init__(self, programs: int) -> None:
+        self._programs = programs
+
+    def visit_Constant(self, node: ast.Constant) -> ast.Constant:
+        if type(node.value) is int and node.value == MAX_PROGRAMS:
+            return ast.copy_location(ast.Constant(self._programs), node)
+        return node
 
 
 def _replaced(arguments: Any, sizes: dict[int, int]) -> Any:

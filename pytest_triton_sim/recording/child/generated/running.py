@@ -70,9 +70,9 @@ def _call_model_new(task: Task, choice: Choice, observer: Observer) -> Ending | 
     if setup.verifies or setup.keep_tensor_data:
         for tensor in operators.tensors_in([arguments]):
             deferred.fill_or_taint(tensor, LIMITS.steering_work)
-    model, check = _on_npu(task.build("ModelNew", step.resized)), None
+    model, check = _on_npu(task.model_new(step.resized, step.grid_limit)), None
     if (setup.verifies or setup.checks_models) and task.has_model:
-        check = ModelCheck(functools.partial(task.build, "Model", step.resized), model, arguments)
+        check = ModelCheck(functools.partial(task.model, step.resized), model, arguments)
     inputs = _on_npu(arguments)
     reseed()
     with torch.no_grad(), contextlib.ExitStack() as stack:
@@ -94,7 +94,7 @@ def _call_model_new(task: Task, choice: Choice, observer: Observer) -> Ending | 
 
 def _call_model(task: Task, choice: Choice, observer: Observer) -> None:
     with watch.deferring(), watch.budget(LIMITS.reference_work):
-        model, inputs = _on_npu(task.build("Model")), _on_npu(choice.inputs(()))
+        model, inputs = _on_npu(task.model()), _on_npu(choice.inputs(()))
         with torch.no_grad():
             observer.call_operator(model, *inputs)
 

@@ -17,7 +17,7 @@ from pytest_triton_sim.errors import UserError
 from pytest_triton_sim.launch.describe import is_integral
 from pytest_triton_sim.model import Note
 from pytest_triton_sim.recording.child import script
-from pytest_triton_sim.recording.child.generated.resizing import resized, resizing
+from pytest_triton_sim.recording.child.generated.resizing import GridLimit, resized, resizing
 from pytest_triton_sim.recording.child.seeds import reseed
 from pytest_triton_sim.recording.job import Job
 from pytest_triton_sim.recording.journal import Journal
@@ -53,6 +53,7 @@ class Task:
     def __init__(self, file: Path, name: str, job: Job, journal: Journal) -> None:
         task_file = Path(job.task_file or file)
         self._name, self._journal, self._model_file = name, journal, job.model_file
+        self._file = file
         self._listing = _read_listing(task_file)
         self._operator = self._task = script.load(file, "generated_operator")
         if task_file != file:
@@ -71,9 +72,17 @@ class Task:
                 return module.Model
         return script.load(Path(self._model_file or ""), "generated_model").Model
 
-    def build(self, name: str, sizes: Sizes = ()) -> Any:
-        """A new `ModelNew` or `Model`. Each starts from the same seed, and so the same weights."""
-        model = self._operator.ModelNew if name == "ModelNew" else self._model
+    def model_new(self, sizes: Sizes = (), grid_limit: int | None = None) -> Any:
+        module = self._operator
+        if grid_limit:
+            module = script.load(self._file, "generated_operator_limited", GridLimit(grid_limit))
+        return self._build(module.ModelNew, sizes)
+
+    def model(self, sizes: Sizes = ()) -> Any:
+        return self._build(self._model, sizes)
+
+    def _build(self, model: Any, sizes: Sizes) -> Any:
+        """Each model starts from the same seed, and so with the same weights."""
         default = getattr(self._operator, "get_init_inputs", list)
         reseed()
         with resizing(sizes):
