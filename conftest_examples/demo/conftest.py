@@ -1,1 +1,1 @@
-"""The demo: a kernel with a fault, and beside it the same kernel once it has been fixed."""
+"""The demo: an operator with a slow kernel and a needless round trip, and beside it its fix."""

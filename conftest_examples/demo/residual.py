@@ -1,4 +1,4 @@
-"""Scales each row and adds a residual: first a row at a time, then as the diagnosis advises."""
+"""Adds a residual to scaled rows and applies a ReLU: first in two kernels, then as advised."""
 
 import torch
 import torch_npu  # noqa: F401
@@ -16,19 +16,29 @@ def add_by_row(X, Scale, Residual, Out, rows, WIDTH: tl.constexpr):
 
 
 @triton.jit
-def add_by_tile(X, Scale, Residual, Out, rows, WIDTH: tl.constexpr, ROWS: tl.constexpr):
+def relu(X, Out, count, BLOCK: tl.constexpr):
+    for first in range(tl.program_id(0) * BLOCK, count, tl.num_programs(0) * BLOCK):
+        at = first + tl.arange(0, BLOCK)
+        tl.store(Out + at, tl.maximum(tl.load(X + at), 0.0))
+
+
+def add_relu(x, scale, residual):
+    summed, out = torch.empty_like(x), torch.empty_like(x)
+    add_by_row[(48,)](x, scale, residual, summed, *x.shape)
+    relu[(48,)](summed, out, x.numel(), 4096)
+    return out
+
+
+@triton.jit
+def both_fixed(X, Scale, Residual, Out, rows, WIDTH: tl.constexpr, ROWS: tl.constexpr):
     columns = tl.arange(0, WIDTH)[None, :]
     scale = tl.load(Scale + columns)
     for first in range(tl.program_id(0) * ROWS, rows, tl.num_programs(0) * ROWS):
         at = (first + tl.arange(0, ROWS))[:, None] * WIDTH + columns
-        tl.store(Out + at, tl.load(X + at) * scale + tl.load(Residual + at))
+        tl.store(Out + at, tl.maximum(tl.load(X + at) * scale + tl.load(Residual + at), 0.0))
 
 
-def add(x, scale, residual, rows_at_a_time=1):
-    out, (rows, width) = torch.empty_like(x), x.shape
-    if rows_at_a_time == 1:
-        add_by_row[(48,)](x, scale, residual, out, rows, width)
-    else:
-        assert rows % rows_at_a_time == 0
-        add_by_tile[(48,)](x, scale, residual, out, rows, width, rows_at_a_time)
+def add_relu_fixed(x, scale, residual):
+    out = torch.empty_like(x)
+    both_fixed[(48,)](x, scale, residual, out, *x.shape, 16)
     return out

@@ -1,16 +1,16 @@
 import torch
-from residual import add
+from residual import add_relu, add_relu_fixed
 
 
-def check(rows_at_a_time):
-    x, residual = torch.randn(2, 49152, 128, device="npu")
-    scale = torch.randn(128, device="npu")
-    torch.testing.assert_close(add(x, scale, residual, rows_at_a_time), x * scale + residual)
+def check(operator):
+    x, residual = torch.randn(2, 24576, 256, device="npu")
+    scale = torch.randn(256, device="npu")
+    torch.testing.assert_close(operator(x, scale, residual), torch.relu(x * scale + residual))
 
 
-def test_by_row():
-    check(1)
+def test_add_relu():
+    check(add_relu)
 
 
-def test_by_tile():
-    check(32)
+def test_add_relu_fixed():
+    check(add_relu_fixed)

@@ -55,9 +55,12 @@ def _between_lanes(
 ) -> Iterator[Hazard]:
     tried: set[Op] = set()
     for access, boxes in parts:
-        if access.op.name != "tt.store" or access.op in tried:
+        if access.op.name != "tt.store":
             continue
         rows = overlaps.rows_with_repeats(boxes)
+        if access.op in tried:
+            trials.is_partial |= bool(len(rows))
+            continue
         for index in trials.pick(len(rows)):
             tried.add(access.op)
             touch = Touch(access, int(rows[index]))

@@ -40,7 +40,12 @@ def find(account: Account, unwritten: Mapping[int, Spans], trials: Trials) -> It
         tried: set[Spot] = set()
         for access in own:
             spot = account.kernel.spot(access.op)
-            if spot in tried or not _surely_reads(access, empty, account):
+            if not _surely_reads(access, empty, account):
+                continue
+            if spot in tried:
+                trials.is_partial = trials.is_partial or any(
+                    _suspects(access, fills, empty, account)
+                )
                 continue
             for runs in _suspects(access, fills, empty, account):
                 tried.add(spot)

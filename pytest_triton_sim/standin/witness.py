@@ -15,6 +15,9 @@ class Witness(Protocol):
     def note_native(self, name: str, given: Any, made: Any) -> None:
         """Is told of an operator that only an NPU has, or of a `transfer` to or from the host."""
 
+    def note_check(self) -> None:
+        """Is told of a call of `torch.testing` that is skipped, as it could not hold."""
+
 
 class _Thread(threading.local):
     is_away = False
@@ -51,3 +54,8 @@ def tell_operator(operator: Any, args: Any, kwargs: dict[str, Any], result: Any)
 def tell_native(name: str, given: Any, made: Any) -> None:
     for witness in () if _thread.is_away else _witnesses:
         witness.note_native(name, given, made)
+
+
+def tell_check() -> None:
+    for witness in _witnesses:
+        witness.note_check()

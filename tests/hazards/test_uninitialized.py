@@ -86,3 +86,14 @@ def test_what_an_earlier_launch_has_left_out(bench, elements, empty, writes, fir
     earlier = bench.launch(bench.jit(AT + writes, "X, W"), (4,), empty(256), empty(256))
     history = EmptyStorage(0, "host.py", 1, writers=(Writer(bench.save(earlier).name, 1),))
     assert elements(COPY, history) == first
+
+
+@pytest.mark.parametrize(("rounds", "is_whole"), [(1, True), (2, False)])
+def test_an_unrolled_read_that_is_left_untried_makes_the_search_partial(
+    bench, empty, rounds, is_whole
+):
+    dropped = "tl.store(Y + at, tl.where(at < n, tl.load(W + at), 0))"
+    body = f"{AT}for _ in tl.static_range({rounds}): {dropped}"
+    launch = bench.launch(bench.jit(body, "W, Y, n"), (1,), empty(256), empty(256), 0)
+    checked = bench.check(launch, [UNTOUCHED])
+    assert (checked.hazards, checked.is_whole) == ((), is_whole)

@@ -1,7 +1,4 @@
-"""A run's trace has its launches in order, and each stored launch has its doubts."""
-
-import random
-from collections import Counter
+"""A run's trace counts its launches, and each stored launch has its doubts."""
 
 import pytest
 from support import needs
@@ -17,63 +14,22 @@ from pytest_triton_sim.recording.steps import (
     RecordedLaunch,
     Step,
 )
-from pytest_triton_sim.recording.trace import MAX_ENTRIES, Access, LaunchAction, TraceBuilder
-from pytest_triton_sim.system import codec
-
-COPY = (Access("X", may_read=True, may_write=False), Access("Y", may_read=False, may_write=True))
-FIRST, SECOND = LaunchAction("/ops.py:1", 0, COPY), LaunchAction("/ops.py:9", 1, COPY)
-NOT_STORED = LaunchAction("/ops.py:1", None, COPY)
+from pytest_triton_sim.recording.trace import LaunchCounter
 
 
-def built(launches, **options):
-    builder = TraceBuilder(**options)
-    for action, identities in launches:
-        builder.add(action, identities)
-    return builder.build()
-
-
-def drawn_launches(seed):
-    draw = random.Random(seed)
-    actions = draw.choices([FIRST, SECOND, NOT_STORED], k=40)
-    launches = [(action, (draw.choice("ab"), draw.choice("bc"))) for action in actions]
-    return [(FIRST, ("a", "b")), (SECOND, ("b", "c")), *launches]
-
-
-def test_storages_are_numbered_as_they_appear():
-    trace = built([(FIRST, (70, 30)), (SECOND, (30, 90)), (FIRST, (90, 70))])
-    flows = [(launch.action, launch.reads, launch.writes) for launch in trace.in_order()]
-    assert flows == [(FIRST, {0}, {1}), (SECOND, {1}, {2}), (FIRST, {2}, {0})]
-
-
-@pytest.mark.parametrize("max_entries", [0, 1, 7, 100])
-def test_the_counts_are_exact_and_the_order_is_true_as_far_as_it_goes(max_entries):
-    for launches in map(drawn_launches, range(20)):
-        trace = built(launches, max_entries=max_entries)
-        actions = [action for action, _ in launches]
-        assert trace.launches == Counter(action.place for action in actions)
-        assert trace.repeats == (actions.count(FIRST), actions.count(SECOND))
-        ordered = [(x.action, tuple("abc"[n] for n in x.storages)) for x in trace.in_order()]
-        assert ordered == launches[: len(ordered)]
-        assert trace.is_complete == (ordered == launches) == (max_entries == 100)
-
-
-def test_repeats_on_the_same_storages_take_one_entry():
-    trace = built([(FIRST, (1, 2))] * 50_000)
-    assert (len(trace.entries), trace.is_complete, trace.repeats) == (1, True, (50_000,))
-
-
-def test_a_long_loop_over_new_storages_stays_small():
-    trace = built((FIRST, (n, n + 1)) for n in range(5 * MAX_ENTRIES))
-    assert (trace.is_complete, trace.launches) == (False, {FIRST.place: 5 * MAX_ENTRIES})
-    assert len(codec.dumps(trace)) < 30 * MAX_ENTRIES
-
-
-def test_the_journal_carries_it(tmp_path):
-    trace = built(drawn_launches(0), max_entries=7)
-    Journal(tmp_path).write(started=Step("test", "test"), ended=Ending("passed", trace=trace))
+def test_the_journal_carries_the_counts(tmp_path):
+    counter = LaunchCounter()
+    for place, recorded in (
+        ("/ops.py:1", 0),
+        ("/ops.py:9", 1),
+        ("/ops.py:1", 0),
+        ("/ops.py:1", None),
+    ):
+        counter.add(place, recorded)
+    ending = Ending("passed", trace=counter.trace())
+    Journal(tmp_path).write(started=Step("test", "test"), ended=ending)
     (run,) = Journal(tmp_path).runs
-    assert run.trace == trace
-    assert (run.ending.launches, run.ending.repeats) == (trace.launches, trace.repeats)
+    assert (run.ending.launches, run.ending.repeats) == ({"/ops.py:1": 3, "/ops.py:9": 1}, (2, 1))
 
 
 GUESS = Note("guessed-skipped", {}, "/test_ops.py", 3)
@@ -105,32 +61,41 @@ def pick(Index, X):
 @triton.jit
 def paired(Pair, Y):
     tl.store(Y, tl.load(Pair[0]) + tl.load(Pair[1]))
+
+def chain(x):
+    return second(first(x)[:128]), first(x)
+
+def freed(x, addresses):
+    for _ in range(19):
+        addresses.append(first(x).untyped_storage()._cdata)
+    return first(x)
+
+def in_place(x):
+    for _ in range(30):
+        bump[(1,)](x)
+    bump[(0,)](x)
+    bump[(1,)](x.resize_(2**18))
+
+def with_tuple(x, y):
+    paired[(1,)]((x, first(x)), y)
 """
 TESTS = """
 import ops
 
 def test_chain():
-    x = torch.ones(256).npu()
-    ops.second(ops.first(x)[:128])
-    ops.first(x)
+    ops.chain(torch.ones(256).npu())
 
 def test_freed():
-    x, addresses = torch.ones(256).npu(), []
-    for _ in range(20):
-        addresses.append(ops.first(x).untyped_storage()._cdata)
-    if len(set(addresses)) == 20:
+    addresses = []
+    ops.freed(torch.ones(256).npu(), addresses)
+    if len(set(addresses)) == 19:
         raise RuntimeError("no address was used twice")
 
 def test_in_place():
-    x = torch.ones(2**17).npu()
-    for _ in range(30):
-        ops.bump[(1,)](x)
-    ops.bump[(0,)](x)
-    ops.bump[(1,)](x.resize_(2**18))
+    ops.in_place(torch.ones(2**17).npu())
 
 def test_tuple():
-    x = torch.ones(256).npu()
-    ops.paired[(1,)]((x, ops.first(x)), torch.empty(1).npu())
+    ops.with_tuple(torch.ones(256).npu(), torch.empty(1).npu())
 
 def test_both_doubts():
     y = ops.first(torch.ones(8).npu())
@@ -171,7 +136,15 @@ def recorded(recorder):
 
 def flows(run):
     names = [launch.name for launch in run.recorded]
-    return [(names[x.action.recorded], x.reads, x.writes) for x in run.trace.in_order()]
+    return [
+        (
+            names[action.recorded],
+            {use.storage for use in action.uses if use.reads},
+            {use.storage for use in action.uses if use.writes},
+        )
+        for call in run.trace.calls
+        for action in call.actions
+    ]
 
 
 @needs.compiler
@@ -179,7 +152,6 @@ class TestRecorded:
     def test_a_view_of_an_output_links_two_launches(self, recorded):
         run = recorded.run("chain")
         assert flows(run) == [("_first", {0}, {1}), ("_second", {1}, {2}), ("_first", {0}, {3})]
-        assert run.trace.actions[0].accesses == COPY
         assert (run.ending.repeats, [*run.ending.launches.values()]) == ((2, 1), [2, 1])
 
     def test_a_freed_storages_number_is_never_used_again(self, recorded):
@@ -190,7 +162,6 @@ class TestRecorded:
     def test_a_storage_keeps_its_number_when_updated_or_resized(self, recorded):
         run = recorded.run("in_place")
         assert flows(run) == [("bump", {0}, {0})] * 31
-        assert [entry.times for entry in run.trace.entries] == [30, 1]
 
     def test_the_tensors_of_a_tuple_count(self, recorded):
         assert flows(recorded.run("tuple"))[1] == ("paired", {0, 1}, {2})

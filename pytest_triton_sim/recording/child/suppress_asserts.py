@@ -24,7 +24,7 @@ from pytest_triton_sim.discovery.testnames import is_test_code, is_test_function
 from pytest_triton_sim.launch.syntax import called
 from pytest_triton_sim.recording.job import Job
 from pytest_triton_sim.recording.steps import file_of
-from pytest_triton_sim.standin import callers, guesses, taint
+from pytest_triton_sim.standin import callers, guesses, taint, witness
 from pytest_triton_sim.standin.imports import when_imported
 from pytest_triton_sim.system.files import relative
 
@@ -191,6 +191,7 @@ def _mute_comparisons(testing: Any) -> None:
     """Turns torch's comparisons off: they would fail anyway, and describing that takes long."""
 
     def compare(*args: Any, **kwargs: Any) -> None:
+        witness.tell_check()
         if taint.step.has_launched:
             guesses.note("skipped")  # It matters only if host code would catch the failure.
 

@@ -68,6 +68,8 @@ class Frame:
     gap: str | None = None
     #: Whether it has ended with an exception.
     has_broken: bool = False
+    #: Whether it, or a function that it has called, has used one of torch's checks for tests.
+    has_checked: bool = False
     #: Whether it has returned None.
     returns_nothing: bool = False
     #: The identities of the storages that it has returned, or that have outlasted it.

@@ -28,6 +28,8 @@ from pytest_triton_sim.standin.storages import StorageState, state_of
 
 #: The modules from which Python starts a backward pass.
 _ENGINE = ("torch.autograd", "torch.autograd.graph")
+#: Autograd makes a node before its operator runs, but these after a write into a view.
+_MADE_AFTERWARDS = ("torch::autograd::CopySlices", "AsStridedBackward0")
 _RETURNS = {number for name, number in dis.opmap.items() if name.startswith("RETURN_")}
 
 
@@ -62,8 +64,9 @@ class CallLog:
         self._roots: list[Frame] = []
         self._whole: Frame | None = None
         self._wholes: list[Frame] = []
-        #: What made each node of autograd, by its number, and the backward pass that first ran it.
-        self._makers: dict[int, _Asker] = {}
+        #: By its number: who asked just before and just after each node of autograd was made.
+        self._makers: dict[int, tuple[_Asker | None, _Asker | None]] = {}
+        #: The backward pass that first ran each node.
         self._passes: dict[int, int] = {}
         self._saved: set[int] = set()
         self._last: _Asker | None = None
@@ -101,6 +104,11 @@ class CallLog:
         if real and not asker.is_backward and self._thread.traced is None:
             self._thread.traced, self._thread.earlier_tracer = real[-1], sys.gettrace()
             sys.settrace(_ignore_call)
+
+    def note_check(self) -> None:
+        if asker := self._advance():
+            for frame in asker.frame.outward():
+                frame.has_checked |= frame.has_launched
 
     def note_saved(self, tensors: Any) -> None:
         self._saved.update(state_of(each).identity for each in actions.dense_tensors(tensors))
@@ -159,9 +167,9 @@ class CallLog:
         """Finds who is asking now, and gives it the nodes that autograd has made since."""
         asker, thread = self._find_asker(), self._thread
         first, thread.next_node = thread.next_node, torch.autograd._get_sequence_nr()
-        if asker and len(asker.frame.tree.events) < LIMITS.events:
+        if any(x and len(x.frame.tree.events) < LIMITS.events for x in (asker, self._last)):
             for number in range(first, thread.next_node):
-                self._makers.setdefault(number, asker)
+                self._makers.setdefault(number, (self._last, asker))
         self._leave(asker)
         return asker
 
@@ -182,7 +190,9 @@ class CallLog:
             return None
         node = torch._C._current_autograd_node()
         number = node._sequence_nr() if node is not None else -1
-        maker = self._makers.get(number)
+        before, maker = self._makers.get(number, (None, None))
+        if (before or maker) and node.name() in _MADE_AFTERWARDS:
+            maker = before
         own: list[FrameType] = []
         for frame in callers.stack():
             role = self._roles.of(frame.f_code)

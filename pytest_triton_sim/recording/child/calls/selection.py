@@ -94,13 +94,17 @@ def _is_drivers(
     used = {use.storage for action in forward for use in action.uses}
     written = {use.storage for each in events for use in each.action.uses if use.writes}
     outputs = written - (made - frame.kept)
-    if not outputs and (frame.returns_nothing or has_callees):
+    if frame.has_checked or (not outputs and frame.returns_nothing):
         return True
+    if frame.gap:  # What it does is known only in part.
+        return is_beside_driver
     if used <= made:  # It was given no tensor.
         is_random = any(action.kind == "random" for action in forward)
         return is_random or has_callees or is_beside_driver
     if _checks_a_result(forward):
         return True
+    if not outputs:  # It returns a number, which may be an error that numpy has worked out.
+        return _computes_a_reference(forward, written)
     return is_beside_driver and _computes_a_reference(forward, outputs)
 
 
@@ -148,16 +152,16 @@ def _naming_frame(frame: Frame, steps: Sequence[Event]) -> Frame:
 
 
 def _names(frame: Frame, events: Sequence[Event]) -> Iterator[tuple[int, str]]:
-    """Yields each storage's name in the function that first used it, or else in a caller."""
-    seen: set[int] = set()
-    for event in events:
-        for identity in {*event.made, *(use.storage for use in event.action.uses)} - seen:
-            for each in event.frame.outward():
-                if identity in each.names:
-                    seen.add(identity)
-                    yield identity, each.names[identity]
-                if identity in each.names or each is frame:
-                    break
+    """Yields each storage's name in the outermost function that had it in a variable."""
+    names: dict[int, tuple[int, str]] = {}
+    for own in dict.fromkeys(event.frame for event in events):
+        inward = list(own.outward())[::-1]
+        for depth, each in enumerate(inward[inward.index(frame) :]):
+            for identity, name in each.names.items():
+                names[identity] = min(
+                    names.get(identity, (depth, name)), (depth, name), key=lambda x: x[0]
+                )
+    yield from ((identity, name) for identity, (_, name) in names.items())
 
 
 def _renumbered(action: Action, numbers: dict[int, int]) -> Action:
