@@ -11,7 +11,7 @@ unexport PYTHONDONTWRITEBYTECODE
 .PHONY: demo test lint setup install
 
 demo: setup
-	"$(BIN)/pytest" --triton-sim conftest_examples/demo
+	"$(BIN)/pytest" --triton-sim -q conftest_examples/demo
 
 # A file's tests share runs, so each file stays on one worker. Some tests wait for a timeout, so
 # three workers suit two cores. In xdist's own order, the slowest files would start last.

@@ -23,9 +23,9 @@ def relu(X, Out, count, BLOCK: tl.constexpr):
 
 
 def add_relu(x, scale, residual):
-    summed, out = torch.empty_like(x), torch.empty_like(x)
-    add_by_row[(48,)](x, scale, residual, summed, *x.shape)
-    relu[(48,)](summed, out, x.numel(), 4096)
+    scratch, out = torch.empty_like(x), torch.empty_like(x)
+    add_by_row[(48,)](x, scale, residual, scratch, *x.shape)
+    relu[(48,)](scratch, out, x.numel(), 4096)
     return out
 
 

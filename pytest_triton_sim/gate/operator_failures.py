@@ -9,7 +9,7 @@ from pytest_triton_sim.diagnosis import rules, wording
 from pytest_triton_sim.diagnosis.operators import leading
 from pytest_triton_sim.gate import allowances
 from pytest_triton_sim.gate.operators import Pair, pair_operators
-from pytest_triton_sim.model import Baseline, Operator, OperatorChange, Report
+from pytest_triton_sim.model import Baseline, Operator, Report
 
 
 def against(baseline: Baseline | None, operators: Sequence[Operator]) -> list[Pair]:
@@ -40,7 +40,7 @@ def check_totals(report: Report, baseline: Baseline, pairs: Sequence[Pair]) -> I
                 what = f"its total was not compared in {operator.driver}: {change.note}"
                 failures.setdefault(operator.id, f"{what}; {allowances.advice(operator.id)}")
         elif change.percent > max(baseline.max_regression, change.spread or 0):
-            failures.setdefault(operator.id, _word_slowdown(operator, change, baseline))
+            failures.setdefault(operator.id, _word_slowdown(pair, baseline))
     yield from (f"{id}: {failure}" for id, failure in failures.items())
 
 
@@ -51,12 +51,14 @@ def check_findings(report: Report) -> Iterator[str]:
             yield f"{operator.id}: suspected {rule} in {operator.driver} (fail-on={rule})"
 
 
-def _word_slowdown(operator: Operator, change: OperatorChange, baseline: Baseline) -> str:
+def _word_slowdown(pair: Pair, baseline: Baseline) -> str:
+    (operator, *others), change = leading(pair.new), pair.change
     tilde = wording.operator_tilde(operator)
+    together = f"with those of {wording.some([each.id for each in others])}, " if others else ""
     return (
-        f"its steps' {tilde}{change.now:,} cycles are {tilde}{change.percent or 0:.1f}% over the "
-        f"baseline's {tilde}{change.before:,} ({baseline.max_regression:g}% is allowed) in "
-        f"{operator.driver}"
+        f"{together}its steps' {tilde}{change.now:,} cycles are {tilde}{change.percent or 0:.1f}% "
+        f"over the baseline's {tilde}{change.before:,} ({baseline.max_regression:g}% is allowed) "
+        f"in {operator.driver}"
     )
 
 

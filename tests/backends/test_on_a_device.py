@@ -42,6 +42,20 @@ TEST_RESULTS = """
     def test_silent():
         assert launched(silent).shape == (2**16,)
 """
+GENERATED = """
+    class ModelNew(torch.nn.Module):
+        def forward(self, x):
+            wide = x.float()
+            generated[(2,)](wide, target := torch.empty_like(wide), BLOCK=64)
+            return target
+
+    class Model(torch.nn.Module):
+        def forward(self, x):
+            return x.float() * 3
+
+    def get_inputs():
+        return [torch.ones(128).half()]
+"""
 FALLBACK = "--triton-sim-fallback=board"
 TEST_PLAIN = """
     def test_plain():
@@ -153,3 +167,15 @@ def test_drivers_own_results_verify_and_the_best_schedules_are_timed(ascend_host
     tuned.pytest.assert_outcomes(passed=1)
     assert len([it for it in tuned.launches("right") if it["scalars"]["BLOCK"] > 256]) == 3
     assert tuned.case("right")["tuned"]["evidence"] == "simulator"
+
+
+def test_a_model_new_is_compared_on_the_device_and_its_total_says_that_it_is_mixed(ascend_host):
+    with ascend_host(has_npu=True) as (_, project):
+        project.write("op_generated.py", kernel("generated"), GENERATED)
+        run = project.run("--triton-sim-verify")
+
+    assert "its Model has 3" in run.row("generated")["failures"][0]
+    (operator,) = run.report["operators"]
+    assert [step["evidence"] for step in operator["steps"]] == ["estimate", "simulator"]
+    assert operator["evidence"] == "mixed"
+    assert "estimated cycles of torch's steps to" in " ".join(run.pytest.stdout.str().split())

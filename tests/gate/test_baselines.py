@@ -223,14 +223,21 @@ def test_a_specialization_fails_its_item_unless_it_failed_in_the_baseline_too(ru
 
 @scenario
 def kernels_are_split_in_two(project):
-    wrappers = "def slower(x): {}\ndef faster(x): {}"
-    whole = scale("whole_a", "7"), scale("whole_b", "8", block=16)
-    project.ops(*whole, wrappers.format("whole_a(x)", "whole_b(x)"), name="halves.py")
-    project.tests(driver("slower", "faster", module="halves", size=2**16), name="test_halves.py")
+    """The tests launch the kernels themselves, so no operator's total holds them."""
+
+    def write(slower, faster):
+        tests = ["import halves"]
+        for name, (block, *kernels) in {"slower": slower, "faster": faster}.items():
+            launch = f"[({2**16 // block},)](x, x.clone(), 2**16, {block})"
+            tests += [f"def test_{name}():\n    x = torch.ones(2**16).npu()"]
+            tests[-1] += "".join(f"\n    halves.{each}{launch}" for each in kernels)
+        project.tests(*tests, name="test_halves.py")
+
+    project.ops(scale("whole_a", "7"), scale("whole_b", "8"), name="halves.py")
+    write((128, "_whole_a"), (16, "_whole_b"))
     yield
-    halves = [scale(f"half_{n}", f"1{n}", block=128 if n < 2 else 4096) for n in range(4)]
-    calls = "half_0(half_1(x))", "half_2(half_3(x))"
-    project.ops(*halves, wrappers.format(*calls), name="halves.py")
+    project.ops(*(scale(f"half_{n}", f"1{n}") for n in range(4)), name="halves.py")
+    write((128, "_half_0", "_half_1"), (4096, "_half_2", "_half_3"))
 
 
 def test_new_kernels_are_held_to_the_one_that_they_replace(runs):

@@ -51,6 +51,15 @@ class Scale(torch.autograd.Function):
     def backward(context, gradient):
         return scale(gradient * context.saved_tensors[0])
 
+class Wide(torch.autograd.Function):
+    @staticmethod
+    def forward(context, x):
+        return scale(x)
+
+    @staticmethod
+    def backward(context, gradient):
+        return scale(gradient.float())
+
 def differentiable(x):
     return Scale.apply(x.float()).exp()
 
@@ -134,6 +143,9 @@ def test_backward():
     loss.backward(retain_graph=True)
     loss.backward()
     ops.reference(x).sum().backward()
+
+def test_wide_gradient():
+    ops.Wide.apply(half().requires_grad_()).sum().backward()
 
 def test_host():
     ops.with_host_work(half())
@@ -225,6 +237,12 @@ def test_casts_are_steps_with_their_lines_and_views_are_free(recorder, recorded)
     ]
     assert [(use.parameter, use.storage) for use in launch.uses] == [("X", 1), ("Y", 2)]
     assert (call.given, call.kept, call.names[1]) == ((0,), (3,), "wide")
+
+
+def test_autograds_cast_of_a_gradient_has_the_line_that_made_the_gradient(recorded):
+    *_, launch, cast = only_call(recorded, "wide_gradient").actions
+    assert (cast.kind, cast.file, cast.line) == ("cast", launch.file, launch.line)
+    assert cast.is_backward
 
 
 def test_a_decorators_work_counts_but_its_wrapper_names_nothing(recorded):

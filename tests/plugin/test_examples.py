@@ -74,10 +74,11 @@ def demo(tmp_path_factory):
 
 
 def test_demo(demo):
-    slow, fixed = demo.case("add_by_row"), demo.case("add_by_tile")
+    slow, fixed = demo.report["operators"]
     assert demo.rules("add_by_row") == ["small-transfers"]
-    assert demo.rules("add_by_tile") == ["near-limit"]
-    assert slow["findings"][0]["gain"] == pytest.approx(slow["cycles"] / fixed["cycles"], rel=0.1)
+    assert [found["rule"] for found in slow["findings"]] == ["fusable"]
+    assert [found["rule"] for found in fixed["findings"]] == ["near-limit"]
+    assert fixed["bound"]["cycles"] == pytest.approx(slow["bound"]["cycles"], rel=0.05)
     assert blocks_in_the_readme()[0] in demo.pytest.stdout.str()
 
 
@@ -89,7 +90,7 @@ def blocks_in_the_readme():
 
 def test_the_readme_shows_every_line_of_the_demos_summary(demo):
     printed = re.search(
-        r"= triton-sim =+\n\n(.*?)^=+ 2 passed", demo.pytest.stdout.str(), re.S | re.M
+        r"= triton-sim =+\n\n(.*?)^=+ 3 passed", demo.pytest.stdout.str(), re.S | re.M
     )
     assert "\n".join(blocks_in_the_readme()) == printed[1]
 

@@ -93,4 +93,5 @@ def test_remote_workers_with_no_folder_in_common(project, serial, tmp_path):
     assert (report["gate"]["compared"], len(report["baseline"]["kernels"])) == (4, 7)
     for row in report["kernels"]:
         row["cases"] = [case | {"baseline": None} for case in row["cases"]]
+    report["operators"] = [each | {"baseline": None} for each in report["operators"]]
     assert report | {"baseline": None, "gate": report["gate"] | {"compared": 0}} == serial.report

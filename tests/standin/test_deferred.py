@@ -28,7 +28,7 @@ def own_state():
 
 @pytest.fixture
 def deferring():
-    with watch.Watch(defers=True):
+    with watch.Watch(), watch.deferring():
         yield
 
 
@@ -134,7 +134,7 @@ STEPS = [
 def run_program(seed, defers):
     draw, side = random.Random(seed), math.isqrt(LARGE)
     torch.manual_seed(seed)
-    with watch.Watch(defers):
+    with watch.Watch(), watch.deferring() if defers else contextlib.nullcontext():
         tensors = [torch.rand(side, side), torch.zeros(side, side)]
         for step in draw.choices(STEPS, k=12):
             tensors.append(step(draw.choice(tensors), draw.choice(tensors)))

@@ -146,11 +146,12 @@ def profile(tmp_path):
     """Profiles a launch that has been profiled once, with the given changes to the measurer."""
     function = spec.Function("_k", "ops.py", 1, "def _k(): pass")
     spec.save(spec.Launch((function,), "_k", (1,), (), {}, {}, (), (), "cpu"), tmp_path / "k.json")
-    kernel, workspace = Kernel("ops.py::_k", "_k", "ops.py", 1), folders.Workspace(tmp_path, "run")
-    measurer = Measurer(kernel, tmp_path, Backend(), workspace, 60, True, print)
+    kernel, sessions = Kernel("ops.py::_k", "_k", "ops.py", 1), itertools.count()
 
     def profile(**changes):
-        return replace(measurer, _outcomes={}, **changes).profile(LaunchFile(tmp_path / "k.json"))
+        workspace = folders.Workspace(tmp_path, f"run-{next(sessions)}")
+        measurer = Measurer(kernel, tmp_path, Backend(), workspace, 60, True, print)
+        return replace(measurer, **changes).profile(LaunchFile(tmp_path / "k.json"))
 
     assert not profile().cached
     return profile

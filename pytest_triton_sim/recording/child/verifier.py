@@ -114,26 +114,27 @@ class Verifier(Observer):
                 so_far.strays.setdefault(place, name)
 
         pairs = list(zip([*call.tensors.values(), *others], buffers, strict=True))
+        # What it should have written counts too: a kernel that stores nothing is wrong.
+        meant = [tensor for name, tensor in call.tensors.items() if name in does.writes]
         if (run := self.journal.running) and run.step.resized:
-            self._note_misfits(pairs)
+            self._note_misfits(pairs, meant)
         if place == self.job.experiment.spoils:
             for tensor, buffer in {id(buffer): (x, buffer) for x, buffer in pairs}.values():
                 if isinstance(buffer, WatchedBuffer):
                     spoiling.spoil(tensor, buffer)
         read = [tensor for tensor, buffer in pairs if buffer.is_read]
-        written = [tensor for tensor, buffer in pairs if buffer.is_written]
-        # What it should have written counts too: a kernel that stores nothing is wrong.
-        written += [tensor for name, tensor in call.tensors.items() if name in does.writes]
+        written = [tensor for tensor, buffer in pairs if buffer.is_written] + meant
         coverage = frozenset([*seen.coverage, *_constants(call)])
         so_far.interpreted.append(results.Interpreted(place, coverage))
         results.note_launch(so_far.interpreted[-1], read, written, seen.epsilon)
         if any(map(taint.is_tainted, read)):
             execution.taint_outputs(call)
 
-    def _note_misfits(self, pairs: list[tuple[Any, Buffer]]) -> None:
+    def _note_misfits(self, pairs: list[tuple[Any, Buffer]], meant: list[Any]) -> None:
         for tensor, buffer in pairs:
             self._seen.has_misfit |= bool(buffer.strays)
-            if isinstance(buffer, WatchedBuffer) and buffer.is_written:
+            is_output = buffer.is_written or any(tensor is each for each in meant)
+            if isinstance(buffer, WatchedBuffer) and is_output:
                 is_whole = len(buffer.written(tensor.element_size())) >= tensor.numel()
                 self._seen.unfinished.discard(state_of(tensor).identity)
                 if not is_whole and bool((tensor == GARBAGE).any()):

@@ -40,6 +40,8 @@ class _Asker(NamedTuple):
     file: str | None
     line: int | None
     is_backward: bool = False
+    #: The number of the node of autograd that is running.
+    node: int | None = None
 
 
 @dataclass
@@ -214,7 +216,9 @@ class CallLog:
         )
         if own:
             maker = maker._replace(file=_real(own[0].f_code.co_filename), line=own[0].f_lineno)
-        return maker._replace(is_backward=not is_running)
+        elif self._last and self._last.node == number:  # Autograd casts what a node returns.
+            maker = self._last
+        return maker._replace(is_backward=not is_running, node=number)
 
     def _in_forward(self, own: list[FrameType]) -> _Asker | None:
         """Marks the project's running functions, which come with the innermost first."""
