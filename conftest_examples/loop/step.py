@@ -13,20 +13,23 @@ def output_of(*command):
 def next_step(kept, new):
     options = ["--triton-sim-verify", "--triton-sim-tune", f"--triton-sim-report=json:{new}"]
     output_of("pytest", "--triton-sim", *options)
-    (kernel,) = json.loads(new.read_bytes())["kernels"]
-    case = kernel["cases"][0]
+    report = json.loads(new.read_bytes())
+    (kernel,), (conclusion,) = report["kernels"], report["conclusions"]
+    case, operator = kernel["cases"][0], report["operators"][0]
     if not case["verified"]:
         return f"undo: {case['verification']['reason']:.100}"
     if kept.exists():
-        compared = output_of("pytest_triton_sim", "compare", kept, new, "--json")
-        (change,) = json.loads(compared)["kernels"]
-        if change["flags"] or change["outcome"] == "slower":
-            return f"undo: {[flag['message'] for flag in change['flags']] or 'it is slower'}"
+        compared = json.loads(output_of("pytest_triton_sim", "compare", kept, new, "--json"))
+        flags = [flag["message"] for each in compared["kernels"] for flag in each["flags"]]
+        if flags or compared["operators"][0]["outcome"] == "slower":
+            return f"undo: {flags or 'it is slower'}"
     new.replace(kept)
-    finding, tuned = next(iter(case["findings"]), None), case["tuned"]
-    if finding is None or finding["rule"] == "near-limit":
-        return f"stop: ~{case['cycles']:,} cycles, {case['bound']['fraction']:.0%} of the bound"
-    if tuned["gain"] >= 0.8 * (finding["gain"] or 1):
+    if not conclusion["next_step"]:
+        fraction = operator["bound"]["fraction"]
+        return f"stop: ~{operator['cycles']:,} cycles, {fraction:.0%} of the bound"
+    findings, tuned = [*operator["findings"], *case["findings"]], case["tuned"]
+    finding = next((each for each in findings if each["rule"] == conclusion["rule"]), None)
+    if finding is None or tuned["gain"] >= 0.8 * (conclusion["gain"] or 1):
         return f"set: {tuned['settings']}, grid {tuned['grid']}"
     return f"edit line {finding['line']}: {finding['advice']}"
 

@@ -28,7 +28,7 @@ def for_the_operator(
     around = [x for x in operators if x.driver == case.run_id and conclusion.kernel in x.kernels]
     if not around:
         return conclusion
-    gain = 1 / (1 - win) if conclusion.gain and win < 1 else None
+    gain = 1 / (1 - win) if conclusion.gain and win < 1 and not around[0].partial else None
     summary = conclusion.summary
     if gain and len(around[0].steps) > 1:
         summary += f", which makes {_name(around[0])} ~{wording.times(gain)} faster"
@@ -63,7 +63,7 @@ def _about_finding(
         next_step=finding.advice,
         gain=finding.gain,
         operator_id=operator.id,
-        operator_gain=finding.gain,
+        operator_gain=None if operator.partial else finding.gain,
     )
 
 

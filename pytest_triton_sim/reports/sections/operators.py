@@ -59,7 +59,7 @@ def shares(operator: Operator, full: bool) -> str:
 
 def remarks(operator: Operator) -> Iterator[str]:
     if operator.partial:
-        yield f"the total is partial: {operator.partial}"
+        yield f"the total is partial: {operator.partial}; shares and gains are of the known steps"
     if operator.evidence == "mixed":
         yield operator.notes[-1]
     if reference := operator.reference:
