@@ -58,7 +58,10 @@ def render(difference: Difference) -> list[str]:
         lines.append("")
     for id, own in others.items():
         lines += wrapped(f"{id}, other variants: {_tally(own)}")
-    return [*lines, "", _tally([*ordered, *difference.other_cases]) or "no kernels"]
+    lines += ["", _tally([*ordered, *difference.other_cases]) or "no kernels"]
+    if changed := list(filter(operator_changes.is_more_than_a_kernel, difference.operators)):
+        lines.append(f"operators that changed: {_outcomes(changed)}")
+    return lines
 
 
 def _operators(changes: Sequence[OperatorDifference]) -> Iterator[str]:
@@ -74,14 +77,17 @@ def _operators(changes: Sequence[OperatorDifference]) -> Iterator[str]:
         for line in operator_changes.steps(first, tilde):
             yield from wrapped(line, "  ")
         if others:
-            outcomes = Counter(sorted((each.outcome for each in others), key=_ORDER.index))
-            tally = ", ".join(f"{n} {outcome}" for outcome, n in outcomes.items())
+            tally = _outcomes(others)
             yield from wrapped(f"that is in {first.driver}; in other variants: {tally}", "  ")
 
 
-def _tally(changes: Sequence[KernelChange]) -> str:
+def _outcomes(changes: Sequence[KernelChange | OperatorDifference]) -> str:
     outcomes = Counter(sorted((each.outcome for each in changes), key=_ORDER.index))
-    tally = ", ".join(f"{n} {outcome}" for outcome, n in outcomes.items())
+    return ", ".join(f"{n} {outcome}" for outcome, n in outcomes.items())
+
+
+def _tally(changes: Sequence[KernelChange]) -> str:
+    tally = _outcomes(changes)
     flagged = sum(bool(each.flags) for each in changes)
     return f"{tally}; {flagged} flagged" if flagged else tally
 

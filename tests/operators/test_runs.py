@@ -177,6 +177,7 @@ def test_compare_shows_the_steps_before_and_after(shared, after):
     text = command(shared, "compare", "before.json", "after.json").stdout.str()
     assert "operator to_torch.py::operator: ~" in text
     assert "  torch's mul: new -> ~" in text
+    assert text.splitlines()[-1].startswith("operators that changed: 3 slower, ")
     data = json.loads(
         command(shared, "compare", "before.json", "after.json", "--json").stdout.str()
     )
