@@ -328,7 +328,7 @@ BEFORE = [
 AFTER = [
     "y = y.cos()",
     "y = y[1:] * y[:-1]",
-    "y = y + ops.reference(x.detach().requires_grad_()).sum()",
+    "y = y + ops.reference(x).sum()",
     "y = Own.apply(y)",
     "torch.testing.assert_close(y, y.sin())",
     "y.register_hook(lambda gradient: gradient.sin())",

@@ -42,6 +42,8 @@ class _Asker(NamedTuple):
     is_backward: bool = False
     #: The number of the node of autograd that is running.
     node: int | None = None
+    #: Whether autograd asks by itself, and not from a `backward` of the project's.
+    is_autograd: bool = False
 
 
 @dataclass
@@ -81,6 +83,8 @@ class CallLog:
         if asker is None or traits.is_layout_only or not self._has_room(asker.frame):
             return
         action = actions.of_torch(operator, args, kwargs, result)
+        if asker.is_autograd and _adds_to_callers_gradient(action, asker.frame.tree):
+            return
         is_free = traits.name in operators.UNINITIALIZED or traits.name.startswith("resize")
         if is_free:
             action = action._replace(uses=())
@@ -218,7 +222,7 @@ class CallLog:
             maker = maker._replace(file=_real(own[0].f_code.co_filename), line=own[0].f_lineno)
         elif self._last and self._last.node == number:  # Autograd casts what a node returns.
             maker = self._last
-        return maker._replace(is_backward=not is_running, node=number)
+        return maker._replace(is_backward=not is_running, node=number, is_autograd=not own)
 
     def _in_forward(self, own: list[FrameType]) -> _Asker | None:
         """Marks the project's running functions, which come with the innermost first."""
@@ -295,6 +299,14 @@ def paused() -> Iterator[None]:
             yield
     finally:
         sys.settrace(tracer)
+
+
+def _adds_to_callers_gradient(action: Action, tree: Tree) -> bool:
+    """Whether autograd adds a gradient to one from elsewhere, as the caller uses an input too."""
+    if action.name != "add":
+        return False
+    known = (use.storage for event in tree.events for use in event.action.uses)
+    return action.uses[0].storage not in known
 
 
 def _ignore_call(frame: FrameType, event: str, argument: Any) -> None:
