@@ -21,6 +21,8 @@ _WHICH_INPUTS = {
 }
 _SAMPLED_LOOP = "this long loop was extrapolated from a spread of its rounds"
 _SAMPLED_GRID = "extrapolated from {walked} of {blocks} blocks"
+_AT_LISTED_SIZE = "at its listed size, it"
+_NOT_WHEN_SMALL = "at {place}, which it did in none of the smaller runs that passed"
 _ELEMENTS = (
     "{count:,} of {elements:,} elements of {output}. At {index} it has {own:g}, and its Model "
     "has {theirs:g}"
@@ -215,6 +217,15 @@ SENTENCES = {
     "model-other-path": "at sizes that can be interpreted, ModelNew does not launch this kernel",
     "model-sizes-disagree": "it matches its Model with one axis shrunk, and not with another; list "
     "a smaller case: {failure}",
+    "model-fixed-size": "it differs from its Model only by the factor by which its inputs were "
+    "shrunk, so it may be written for the listed size; list a smaller case",
+    "model-inputs": "its results match, but it leaves other values in its inputs than its Model",
+    "doubt-constant": "it matches its Model only while {name} has its initial zeros or ones. It "
+    "may ignore or copy such a parameter",
+    "only-listed-runs": f"{_AT_LISTED_SIZE} runs torch's {{name}} {_NOT_WHEN_SMALL}",
+    "only-listed-slices": f"{_AT_LISTED_SIZE} uses only a part of a tensor {_NOT_WHEN_SMALL}",
+    "only-listed-reads": f"{_AT_LISTED_SIZE} reads only a part of {{name}} {_NOT_WHEN_SMALL}",
+    "only-listed-writes": f"{_AT_LISTED_SIZE} writes only a part of {{name}} {_NOT_WHEN_SMALL}",
     "model-one-off": "{share:.0%} of its integers are one off its Model's. Huawei's standard "
     "allows that, but it may be a fault",
     "model-state-unused": "its results match, but {name} differs from its Model's, which Huawei's "
@@ -222,7 +233,7 @@ SENTENCES = {
     # How a ModelNew differs from its Model.
     "model-state": "{name} differs from its Model's, though both were built from the same seed: "
     "make the same parameters in the same order",
-    "model-outputs": "it has {own} outputs, and its Model has {theirs}",
+    "model-outputs": "the number of its outputs is {own}, and that of its Model's is {theirs}",
     "model-shape": "{output} has the shape {own}, and its Model's has {theirs}",
     "model-not-finite": f"NaN or infinity is misplaced in {_ELEMENTS}",
     "model-outliers": f"over 1% of the elements are outside the tolerance: {_ELEMENTS}",

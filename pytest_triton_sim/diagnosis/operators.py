@@ -93,7 +93,13 @@ def _with_cases(operator: Operator, cases: dict[tuple[str | None, str], Case]) -
     own = [cases.get((kernel, operator.driver)) for kernel in operator.kernels]
     verdicts = {case.verified if case else None for case in own}
     verified = False if False in verdicts else True if verdicts == {True} else None
-    return replace(operator, steps=tuple(map(tuned, operator.steps)), verified=verified)
+    checked = {case.verification.driver for case in own if case and case.verification}
+    return replace(
+        operator,
+        steps=tuple(map(tuned, operator.steps)),
+        verified=verified,
+        verified_elsewhere=verified is not None and checked != {operator.driver},
+    )
 
 
 def _kernel_wins(operator: Operator) -> Iterator[Win]:

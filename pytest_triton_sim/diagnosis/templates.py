@@ -83,6 +83,9 @@ _CONFIRM = "; confirm that on the simulator or a device"
 #: By rule, and by the `kind` among a finding's figures.
 TEMPLATES = {
     ("fusable", ""): _words(_PASSED_ON, "do the work of {others} in {host}, and drop {tensors}"),
+    ("fusable", "repeated"): _words(
+        _PASSED_ON, "do the work of all those launches in one, and drop {tensors}"
+    ),
     ("fusable", "product"): _words(
         _PASSED_ON, "do the work of {others} in {host}, before its store, and drop {tensors}"
     ),
@@ -92,7 +95,13 @@ TEMPLATES = {
     ),
     ("torch-work", "copy"): _words(
         _IN_TORCH,
-        "let {hosts} read and write the tensors where they lie, by their strides",
+        "let {hosts} read and write the tensors where they lie, by the strides of their rows",
+        points=(points.MERGE_PASSES, points.GATHER),
+    ),
+    ("torch-work", "transpose"): _words(
+        _IN_TORCH,
+        "do that work in {hosts}: move whole runs of memory, and reorder the tiles with tl.trans "
+        "or tl.split, since a stride on a tile's last axis is far slower",
         points=(points.MERGE_PASSES, points.GATHER),
     ),
     ("torch-work", "fill"): _words(

@@ -38,6 +38,18 @@ def _kinds() -> dict[ActionKind, KindCost]:
     }
 
 
+#: The vector instructions that the offline compiler makes of some functions, where that is several.
+_PASSES_IN_A_KERNEL = {
+    **dict.fromkeys(("div", "reciprocal", "where", "masked_fill"), 3),
+    **dict.fromkeys(("rsqrt", "relu", "maximum", "minimum", "clamp", "clamp_min"), 4),
+    **dict.fromkeys(("sigmoid", "silu", "tanh", "softplus", "elu", "sinh", "cosh"), 7),
+    **dict.fromkeys(("erf", "erfc", "gelu", "gelu_backward", "sin", "cos"), 32),
+    **dict.fromkeys(("tan", "atan", "atan2", "asin", "acos", "erfinv", "lgamma"), 90),
+}
+#: As many again for what it makes a scalar loop of: arithmetic in int64, and integer remainders.
+_SCALAR_PASSES = 650
+
+
 @dataclass(frozen=True)
 class TorchCosts:
     """What torch's operators cost, beyond what the chip's own limits set."""
@@ -95,7 +107,20 @@ def price(action: Action, costs: CostModel, own: TorchCosts | None = None) -> To
         vector_cycles,
         own.random_cycles * elements if action.kind == "random" else 0,
     )
-    return TorchPrice(round(start + work), start, limits, vector_cycles)
+    return TorchPrice(round(start + work), start, limits, vector_cycles * _in_a_kernel(action))
+
+
+def _in_a_kernel(action: Action) -> int:
+    """How many times longer than one plain instruction a Triton kernel takes over a step."""
+    if action.kind not in ("arithmetic", "reduction"):
+        return 1
+    types = {use.dtype for use in action.uses if use.reads}
+    is_remainder = action.name in ("remainder", "fmod") and all("int" in each for each in types)
+    return (
+        _SCALAR_PASSES
+        if is_remainder or "int64" in types
+        else _PASSES_IN_A_KERNEL.get(action.name, 1)
+    )
 
 
 def arithmetic_of(action: Action) -> int:

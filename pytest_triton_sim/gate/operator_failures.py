@@ -41,6 +41,11 @@ def check_totals(report: Report, baseline: Baseline, pairs: Sequence[Pair]) -> I
                 failures.setdefault(operator.id, f"{what}; {allowances.advice(operator.id)}")
         elif change.percent > max(baseline.max_regression, change.spread or 0):
             failures.setdefault(operator.id, _word_slowdown(pair, baseline))
+    for old in _turned_into_helpers(report, baseline):
+        failures[old.id] = (
+            f"its total was not compared in {old.driver}: it now checks a result or makes its own "
+            f"inputs, so it is taken for a part of the test; {allowances.advice(old.id)}"
+        )
     yield from (f"{id}: {failure}" for id, failure in failures.items())
 
 
@@ -49,6 +54,17 @@ def check_findings(report: Report) -> Iterator[str]:
         having = [each for each in report.operators if any(x.rule == rule for x in each.findings)]
         for operator in leading(having):
             yield f"{operator.id}: suspected {rule} in {operator.driver} (fail-on={rule})"
+
+
+def _turned_into_helpers(report: Report, baseline: Baseline) -> Iterator[Operator]:
+    """Yields the baseline's operators whose code has changed, and is no operator's any more."""
+    drivers = {x.run_id: x.driver for row in report.kernels for x in row.cases if x.driver}
+    for old in baseline.operators:
+        driver = drivers.get(old.driver)
+        if driver and old.origin and old.id in driver.helpers:
+            is_changed = driver.operator_digest != old.origin.operator_digest
+            if is_changed and not allowances.allows(report.gate.allow, "uncompared", old.id):
+                yield old
 
 
 def _word_slowdown(pair: Pair, baseline: Baseline) -> str:

@@ -6,8 +6,9 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 #: What a step does. A `launch` is a kernel's, and the other kinds are torch's.
-#: A `transpose` is a copy that changes the innermost axis. A `normalization`, such as a softmax,
-#: reduces and then goes over its input again. A `gather` reads or writes by indices.
+#: A `transpose` is a copy that changes the innermost axis, or skips elements along it.
+#: A `normalization`, such as a softmax, reduces and then goes over its input again.
+#: A `gather` reads or writes by indices.
 #: A `transfer` goes to or from the host, and an operator that is `unknown` has no cost model.
 ActionKind = Literal[
     "launch",

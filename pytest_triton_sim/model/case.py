@@ -51,6 +51,8 @@ class Driver:
     operator_digest: str | None = None
     #: A hash of the rest of the code that the driver uses: its own, its fixtures and its constants.
     setup_digest: str | None = None
+    #: The project's functions that launch kernels for it, but act as a test's helpers.
+    helpers: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -56,6 +56,8 @@ class Checked:
     is_whole: bool = True
     #: About how many operations it runs. The interpreter would take no fewer.
     operations: int = 0
+    #: `reads` or `writes`, with each parameter of whose tensor it does only a part.
+    touched_in_part: tuple[tuple[str, str], ...] = ()
 
 
 class View(NamedTuple):

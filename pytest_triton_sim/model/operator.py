@@ -127,6 +127,8 @@ class Operator:
     reference: Reference | None = None
     #: Whether the cases of all its kernels are verified. It is false if any is wrong.
     verified: bool | None = None
+    #: Whether that verdict comes from other inputs than this call's, such as shrunk ones.
+    verified_elsewhere: bool = False
     baseline: OperatorChange | None = None
     #: What a baseline knows the driver by.
     origin: Driver | None = None

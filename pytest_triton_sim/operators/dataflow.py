@@ -22,6 +22,8 @@ class Value:
     overwriter: int | None = None
     #: Whether something needs it after the forward or backward pass that has written it.
     is_output: bool = False
+    #: Whether a later kernel writes over it in part, and other inputs may leave other parts.
+    shows_through: bool = False
 
 
 class Read(NamedTuple):
@@ -85,7 +87,9 @@ class Dataflow:
             self._before[number] |= self._before[value.writer] | 1 << value.writer
         for use in step.writes:
             for value in current[use.storage]:
-                if _covers(use, value.use):
+                if use.parameter in step.may_skip:
+                    value.shows_through |= value.use.overlaps(use)
+                elif _covers(use, value.use):
                     value.overwriter = number
             current[use.storage] = [x for x in current[use.storage] if x.overwriter is None]
         self.reads.append(reads)
@@ -102,7 +106,7 @@ class Dataflow:
             one, other = self.steps[number].action, self.steps[value.writer].action
             return one.is_backward != other.is_backward
 
-        if any(map(is_in_other_pass, value.readers)):
+        if value.shows_through or any(map(is_in_other_pass, value.readers)):
             return True
         if value.overwriter is not None and not is_in_other_pass(value.overwriter):
             return False

@@ -46,9 +46,8 @@ def _torch_work(flow: Dataflow, costs: CostModel) -> Iterator[tuple[list[Group],
     numbers.sort(key=lambda number: -(flow.steps[number].cycles or 0))
     steps = [flow.steps[number] for number in numbers]
     hosts = [host for group in groups if (host := fusion.host_of(flow, group.steps))]
-    counts = Counter(step.name for step in steps)
     figures: Figures = {
-        "steps": _listed(name if n == 1 else f"{name} x{n:,}" for name, n in counts.items()),
+        "steps": _counted(step.name for step in steps),
         "kind": _kind_of_work(steps) if hosts else "alone",
     }
     if hosts:
@@ -59,9 +58,9 @@ def _torch_work(flow: Dataflow, costs: CostModel) -> Iterator[tuple[list[Group],
 def _kind_of_work(steps: Sequence[PricedStep]) -> str:
     """Which advice suits some steps of torch's."""
     kinds = {step.action.kind for step in steps}
-    if kinds <= {"copy", "transpose"}:
-        return "copy"
-    return kinds.pop() if kinds in ({"cast"}, {"fill"}) else ""
+    if "transpose" in kinds:
+        return "transpose"
+    return kinds.pop() if kinds in ({"copy"}, {"cast"}, {"fill"}) else ""
 
 
 def _fusable(flow: Dataflow, costs: CostModel) -> Iterator[tuple[list[Group], Finding]]:
@@ -76,11 +75,13 @@ def _fusable(flow: Dataflow, costs: CostModel) -> Iterator[tuple[list[Group], Fi
         steps = [flow.steps[number] for number in groups[0].steps]
         host = fusion.host_of(flow, groups[0].steps)
         assert host is not None
+        others = _listed(_name(step) for step in steps if step.name != host.name)
+        kind = "product" if host.form is Form.PRODUCT else ""
         figures: Figures = {
-            "steps": _listed(map(_name, steps)),
+            "steps": _counted(map(_name, steps)),
             "host": host.name,
-            "others": _listed(_name(step) for step in steps if step is not host),
-            "kind": "product" if host.form is Form.PRODUCT else "",
+            "others": others,
+            "kind": kind if others else "repeated",
         }
         numbers = tuple(number for group in groups for number in group.steps)
         yield groups, Finding("fusable", figures=figures, steps=numbers)
@@ -94,7 +95,10 @@ def _with_tensors(
     numbers = tuple(dict.fromkeys(value.use.storage for value in dropped))
     figures: Figures = {"bytes": sum(value.use.size for value in dropped)}
     if numbers:
-        figures["tensors"] = _listed(names[number] for number in numbers)
+        needed = {x.use.storage for own in flow.writes for x in own if x.is_output}
+        figures["tensors"] = _listed(
+            f"the interim values of {names[n]}" if n in needed else names[n] for n in numbers
+        )
     return replace(finding, figures=finding.figures | figures, drops=numbers)
 
 
@@ -128,6 +132,10 @@ def _places(places: Sequence[tuple[str | None, int | None]]) -> str:
         is_same_file = number and shown[number - 1][0] == file
         spelt.append(str(line) if is_same_file else f"{PurePath(file or '').name}:{line}")
     return _joined(spelt, len(places) - len(shown))
+
+
+def _counted(names: Iterable[str]) -> str:
+    return _listed(name if n == 1 else f"{name} x{n:,}" for name, n in Counter(names).items())
 
 
 def _listed(names: Iterable[str]) -> str:

@@ -36,7 +36,7 @@ def find_groups(
 ) -> list[Group]:
     """Joins steps along the values that `may_link` their writer to a later step."""
     of_step = {number: Group((number,), 0) for number in range(len(flow.steps))}
-    links = [link for link in _links(flow) if may_link(*link)]
+    links = [link for link in _links(flow) if may_link(*link) and not link[0].shows_through]
     for value, later in sorted(links, key=lambda link: _urgency(flow, *link)):
         one, other = of_step[value.writer], of_step[later]
         joined = tuple(sorted({*one.steps, *other.steps}))

@@ -51,6 +51,8 @@ class PricedStep:
     #: Its multiply-adds and vector elements, if they are known.
     arithmetic: int | None = None
     has_atomics: bool = False
+    #: The parameters of whose elements it may skip some, depending on the values that it loads.
+    may_skip: frozenset[str] = frozenset()
 
     @property
     def is_kernel(self) -> bool:
@@ -112,6 +114,7 @@ def of_launch(
         repeated,
         work.macs + work.vector_elements if work else None,
         facts.has_atomics,
+        facts.written_by_values,
     )
 
 

@@ -24,7 +24,7 @@ from pytest_triton_sim.model import (
     TensorInfo,
 )
 from pytest_triton_sim.recording import reasons
-from pytest_triton_sim.recording.operator_code import split_code
+from pytest_triton_sim.recording.operator_code import operator_id, split_code
 from pytest_triton_sim.recording.policy import cases
 from pytest_triton_sim.recording.policy.cases import CaseSource, SearchResult
 from pytest_triton_sim.recording.policy.launches import are_too_many_to_profile
@@ -194,6 +194,7 @@ class KernelRuns:
             operator=code.operator,
             operator_digest=code.operator_digest,
             setup_digest=code.setup_digest,
+            helpers=tuple(operator_id(*each, self.digests) for each in choice.run.trace.helpers),
         )
 
     def _distinct_launches(self, choice: CaseSource) -> list[DistinctLaunch]:

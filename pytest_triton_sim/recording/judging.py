@@ -126,7 +126,8 @@ class Judge:
             return judged
         # Devices are known to get a sum of booleans wrong. The others they may get right.
         faults = [each for each in doubts if each.kind == "doubt-booleans"]
-        cause = replace((faults or doubts)[0], figures={"failure": judged.reason})
+        cause = (faults or doubts)[0]
+        cause = replace(cause, figures=cause.figures | {"failure": judged.reason})
         return Judged(judged.run, False if faults else None, word_note(cause))
 
     def _again(self, step: Step, experiment: Experiment) -> Judged:

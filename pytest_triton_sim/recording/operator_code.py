@@ -22,6 +22,9 @@ _MAKERS_OF_INPUTS = ("get_inputs", "get_input_groups", "get_init_inputs")
 #: How the names start of the functions that pytest calls without being asked.
 _HOOKS = ("setup_", "setUpModule", "pytest_generate_tests", "pytest_runtest_setup")
 
+#: The methods by which a class is called, so that its own name says enough.
+_CALLS_OF_A_CLASS = ("forward", "__call__")
+
 
 @dataclass(frozen=True)
 class RunCode:
@@ -30,6 +33,16 @@ class RunCode:
     operator: tuple[str, ...]
     operator_digest: str | None
     setup_digest: str
+
+
+def operator_id(function: str, path: str, line: int, digests: CodeDigests) -> str:
+    """The id that reports give a function that starts at a line, if it is an operator."""
+    file = digests.project.spell(Path(path))
+    statements = digests.module(file).statements
+    name = next((each.binds[0] for each in statements if each.binds and each.holds(line)), function)
+    if function not in (name, *_CALLS_OF_A_CLASS):
+        name += f".{function}"
+    return digests.name_of(file, name)
 
 
 def split_code(run: StepRun, candidate: Candidate, digests: CodeDigests) -> RunCode:

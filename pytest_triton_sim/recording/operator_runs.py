@@ -14,14 +14,12 @@ from pytest_triton_sim.recording.driver_runs import (
     configs_of,
     launch_files,
 )
+from pytest_triton_sim.recording.operator_code import operator_id
 from pytest_triton_sim.recording.policy.cases import CaseSource
 from pytest_triton_sim.recording.recordings import Recordings
 from pytest_triton_sim.recording.rerun import Rerun
 from pytest_triton_sim.recording.steps import RecordedLaunch, Want, file_of
 from pytest_triton_sim.system.files import relative
-
-#: The methods by which a class is called, so that its own name says enough.
-_CALLS_OF_A_CLASS = ("forward", "__call__")
 
 
 @dataclass(frozen=True)
@@ -96,13 +94,7 @@ class OperatorRuns:
         return Kernel(id, id.rpartition("::")[2], file, int(launch.place.rpartition(":")[2]))
 
     def _id(self, call: OperatorCall) -> str:
-        file = self.digests.project.spell(Path(call.file))
-        statements = self.digests.module(file).statements
-        around = (each.binds[0] for each in statements if each.binds and each.holds(call.line))
-        name = next(around, call.function)
-        if call.function not in (name, *_CALLS_OF_A_CLASS):
-            name += f".{call.function}"
-        return self.digests.name_of(file, name)
+        return operator_id(call.function, call.file, call.line, self.digests)
 
 
 def reference_of(recordings: Recordings, source: CaseSource) -> OperatorCall | None:

@@ -191,7 +191,8 @@ class Experiment:
     #: The autotune config to use for some kernels, by place. The others use their first.
     pins: dict[str, Config] = field(default_factory=dict)
     order: Order = "forward"
-    #: Whether doubtful operations are computed in the other way that a device might take.
+    #: Whether doubtful operations are computed in the other way that a device might take,
+    #: and a `ModelNew` keeps the parameters that start as zeros or ones.
     takes_other_way: bool = False
     #: Whether the file's earlier tests run first, as they do under pytest.
     follows_earlier_tests: bool = False

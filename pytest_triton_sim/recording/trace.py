@@ -16,6 +16,8 @@ class Trace:
     repeats: tuple[int, ...] = ()
     #: The distinct calls of operators, each with its steps in order.
     calls: tuple[OperatorCall, ...] = ()
+    #: The name, file and line of each function of the project's that acts as a test's helper.
+    helpers: tuple[tuple[str, str, int], ...] = ()
 
 
 class LaunchCounter:
@@ -32,8 +34,8 @@ class LaunchCounter:
         if recorded is not None:
             self._repeats[recorded] += 1
 
-    def trace(self, calls: tuple[OperatorCall, ...] = ()) -> Trace:
+    def trace(self) -> Trace:
         # Copies, since a thread that the driver has left behind may still launch.
         repeats = self._repeats.copy()
         in_order = tuple(repeats[index] for index in range(max(repeats, default=-1) + 1))
-        return Trace(dict(self.launches), in_order, calls)
+        return Trace(dict(self.launches), in_order)

@@ -29,6 +29,7 @@ from pytest_triton_sim.model import (
 from pytest_triton_sim.recording.driver_runs import launch_files
 from pytest_triton_sim.recording.judging import Judge, Judged, is_too_costly
 from pytest_triton_sim.recording.model_checks import ModelJudge
+from pytest_triton_sim.recording.model_coverage import ModelCoverage
 from pytest_triton_sim.recording.policy import files
 from pytest_triton_sim.recording.policy.cases import CaseSource, SearchResult, largest
 from pytest_triton_sim.recording.policy.files import Recording
@@ -102,6 +103,8 @@ class Verdicts:
             return Judged(first, None, word_note(Note("unknown-coverage")))
         if missing := self._missing(alike, measurement.checked, measurement.launch):
             return Judged(first, None, _word_missing(missing, measurement.launch))
+        if gap := self._missing_in_model(alike, case.run_id):
+            return Judged(first, None, word_note(gap))
         return max(alike, key=lambda each: len(each.run.ending.checks.coverage[self._place]))
 
     def _missing(
@@ -111,6 +114,16 @@ class Verdicts:
         covered = {point for each in passes for point in self._covered(each, launch)}
         return [each for each in (*checked.coverage, *_flags(launch)) if each not in covered]
 
+    def _missing_in_model(self, passes: Sequence[Judged], run_id: str) -> Note | None:
+        """What a `ModelNew` does around its kernels in one run, and in none of the passes."""
+        for known in self._drivers:
+            for source in known:
+                if source.run.step.id == run_id and source.run.step.kind == "generated":
+                    steps = [x.run.step for x in passes if x.run.step.kind == "generated"]
+                    coverage = ModelCoverage(self.recordings, self.checker, known)
+                    return coverage.first_missing(source, steps)
+        return None
+
     def _covers(self, judged: Sequence[Judged], source: CaseSource) -> bool:
         """Whether those that passed do all that a run's largest launch does, as far as is known."""
         passes = [each for each in judged if each.is_right]
@@ -118,7 +131,9 @@ class Verdicts:
             return bool(passes)
         file = launch_files(source, source.launch)[0]
         checked = self.checker.check(file, source.launch.empties)
-        return checked is None or not self._missing(passes, checked, file.launch)
+        if checked and self._missing(passes, checked, file.launch):
+            return False
+        return self._missing_in_model(passes, source.run.step.id) is None
 
     @functools.cached_property
     def _doubt_of_passes(self) -> Note | None:

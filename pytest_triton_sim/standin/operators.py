@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import gc
 import re
 import types
 from collections.abc import Callable, Iterable, Iterator
@@ -128,18 +129,24 @@ def tensors_in(values: Iterable[Any]) -> Iterator[Any]:
 
 
 def tensors_within(value: Any, depth: int) -> Iterator[Any]:
-    """The dense tensors that a value is or holds, in containers and attributes up to a depth."""
+    """The dense tensors that a value is or holds, in containers, attributes and closures."""
     if is_dense(value):
         yield value
     elif isinstance(value, torch.nn.Module):
         yield from filter(is_dense, (*value.parameters(), *value.buffers(), *vars(value).values()))
     elif depth and not isinstance(value, type | types.ModuleType):
-        if isinstance(value, list | tuple):
-            parts: Iterable[Any] = value
-        else:
-            parts = (value if isinstance(value, dict) else getattr(value, "__dict__", {})).values()
-        for part in parts:
+        for part in _parts(value):
             yield from tensors_within(part, depth - 1)
+
+
+def _parts(value: Any) -> Iterable[Any]:
+    if isinstance(value, list | tuple | dict):
+        return value.values() if isinstance(value, dict) else value
+    if isinstance(value, types.FunctionType):
+        return gc.get_referents(*value.__closure__ or ())
+    if hasattr(type(value), "__slots__") or isinstance(value, functools.partial):
+        return gc.get_referents(value)
+    return list(getattr(value, "__dict__", {}).values())
 
 
 def written_by(operator: Any, args: Any, kwargs: dict[str, Any]) -> list[Any]:

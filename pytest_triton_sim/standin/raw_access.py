@@ -25,6 +25,7 @@ from pytest_triton_sim.standin import (
     operators,
     storages,
     taint,
+    witness,
 )
 from pytest_triton_sim.standin.flow import stack
 from pytest_triton_sim.standin.flow.special import AddressFlow
@@ -46,6 +47,7 @@ _addressed: weakref.WeakSet[Any] = weakref.WeakSet()
 def install() -> None:
     for name in _READS:
         _watch(torch.Tensor, name, lambda tensors: host_reads.read(tensors[:1]))
+    _watch(torch.Tensor, "tolist", lambda tensors: witness.tell_native("transfer", tensors, None))
     for name in _SHARES:
         _watch(torch.Tensor, name, _share)
     for name in _LENDS:

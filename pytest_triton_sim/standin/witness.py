@@ -15,7 +15,7 @@ class Witness(Protocol):
     def note_native(self, name: str, given: Any, made: Any) -> None:
         """Is told of an operator that only an NPU has, or of a `transfer` to or from the host."""
 
-    def note_check(self) -> None:
+    def note_check(self, compared: Any) -> None:
         """Is told of a call of `torch.testing` that is skipped, as it could not hold."""
 
 
@@ -56,6 +56,6 @@ def tell_native(name: str, given: Any, made: Any) -> None:
         witness.note_native(name, given, made)
 
 
-def tell_check() -> None:
+def tell_check(compared: Any) -> None:
     for witness in _witnesses:
-        witness.note_check()
+        witness.note_check(compared)

@@ -218,3 +218,23 @@ def test_the_axes_that_a_reduction_combines(tile, combined):
 def test_a_sum_of_hundreds_of_terms_is_read():
     terms = " + ".join(["tl.load(X)", *["1"] * 400])
     assert facts(f"tl.store(Y, {terms})").pointers == {"X", "Y"}
+
+
+@pytest.mark.parametrize(
+    ("body", "skipped"),
+    [
+        ("tl.store(Y, tl.load(X), mask=n > 1)", ""),
+        ("x = tl.load(X)\ntl.store(Y, x, mask=x > 0)\ntl.store(W, x)", "Y"),
+        ("if tl.load(X) > 0:\n    tl.store(Y, 1)", "Y"),
+        ("for i in range(tl.load(X)):\n    tl.store(Y + i, 1)", "Y"),
+        ("tl.store(Y + tl.load(X), 1)", "Y"),
+    ],
+)
+def test_values_may_decide_which_elements_are_stored(body, skipped):
+    assert tensors(facts(body).written_by_values) == skipped
+
+
+def test_a_kernel_that_reads_one_tensor_at_two_places_is_not_elementwise():
+    at = "at = tl.arange(0, 8)\n"
+    assert facts(at + "tl.store(Y + at, tl.load(X + at) + tl.load(W + at))").is_elementwise
+    assert not facts(at + "tl.store(Y + at, tl.load(X + at) + tl.load(X + at + n))").is_elementwise

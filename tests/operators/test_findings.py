@@ -3,6 +3,7 @@
 import pytest
 
 from pytest_triton_sim.chips import CHIPS, DEFAULT_SOC
+from pytest_triton_sim.diagnosis.sentences import worded
 from pytest_triton_sim.estimator import torch_costs
 from pytest_triton_sim.estimator.costs import CostModel
 from pytest_triton_sim.model import Action, Use
@@ -127,3 +128,36 @@ def test_a_step_of_unknown_cost_leaves_no_bound_and_joins_nothing():
 def test_a_product_costs_its_arithmetic_and_a_copy_its_bytes():
     assert torch("product", "x", "y", 2**36).cycles > 2**36 / (4096 * 24)
     assert torch("copy", "x", "y").cycles - torch("copy", "A", "B").cycles > 2**25 / (106 * 24)
+
+
+def test_a_fill_that_shows_where_a_kernel_skips_its_store_is_needed():
+    fill = torch("fill", "", "y")
+    assert rules(fill, kernel("f", "x", "y")) == ["torch-work"]
+    assert rules(fill, kernel("f", "x", "y", may_skip=frozenset({""}))) == []
+
+
+@pytest.mark.parametrize(
+    ("name", "dtype", "expected"),
+    [
+        ("mul", "float32", ["torch-work"]),
+        ("sin", "float32", []),
+        ("mul", "int64", []),
+        ("remainder", "int32", []),
+    ],
+)
+def test_work_that_a_kernel_would_do_slower_than_torch_stays_there(name, dtype, expected):
+    typed = tuple(use._replace(dtype=dtype) for use in uses("a", "y"))
+    step = steps.of_torch(Action("arithmetic", name, typed, file="/ops.py", line=7), COSTS)
+    assert rules(kernel("f", "x", "a"), step) == expected
+
+
+def test_a_kernel_that_is_launched_again_in_place_keeps_its_output():
+    (found,) = analyse(kernel("f", "x", "y"), kernel("f", "y", "y"))
+    assert worded(found).advice.startswith(
+        "do the work of all those launches in one, and drop the interim values of y"
+    )
+
+
+def test_a_transpose_is_not_left_to_strides():
+    (found,) = analyse(torch("transpose", "x", "a"), kernel("f", "a", "y"))
+    assert "tl.trans" in worded(found).advice

@@ -63,13 +63,27 @@ class Model(torch.nn.Module):
 def get_inputs():
     return [torch.randn(32, 256).clamp(max=1)]
 """
+#: Saves time: the shrunk inputs have a few rows, and not hundreds.
+SHRINK_FURTHER = """
+from pytest_triton_sim.discovery.limits import LIMITS
+
+object.__setattr__(LIMITS, "max_model_elements", 2**17)
+object.__setattr__(LIMITS, "max_shrunk_runs", 2)
+"""
+ONES = "torch.randn(width)", "torch.ones(width)"
 #: Each operator's rows, and the edits to its `ModelNew` and to its task.
 OPERATORS = {
     "right": (8, {}, {}),
     "huge": (2**18, {}, {}),
     "huge_wrong": (2**18, {"* tl.load(W + columns)": "* tl.load(W + columns) * 1.02"}, {}),
-    "whole_tiles": (2**18, {"y, len(x),": "y, len(x) // 1024 * 1024,"}, {}),
+    "whole_tiles": (2**18, {"y, len(x),": "y, len(x) // 16 * 16,"}, {}),
     "capped_grid": (2**18, {"[(4,)]": "[(min(len(x), 65535),)]"}, {}),
+    "half_done": (2**18, {"y, len(x),": "y, min(len(x), 2**17),"}, {}),
+    "half_summed": (2**18, {"return y": "return y[: 2**17].sum(0)"}, {", 1)": ", 1).sum(0)"}),
+    "other_step": (2**18, {"return y": "return y.neg() if len(y) > 2**17 else y"}, {}),
+    "fixed_size": (2**18, {"return y": "return y * 2.0**-18"}, {", 1)": ", 1) / len(x)"}),
+    "unused_ones": (8, {ONES[0]: ONES[1], " * tl.load(W + columns)": ""}, {ONES[0]: ONES[1]}),
+    "overwrites": (8, {"torch.empty_like(x)": "x"}, {}),
     "other_weights": (8, {"torch.randn(width)": "torch.rand(width)"}, {}),
     "in_torch": (8, {"(x, self.weight, y": "(x * self.weight, torch.ones_like(x[0]), y"}, {}),
     "dropout": (8, {}, {"softmax(x * ": "softmax(torch.dropout(x, 0.5, True) * "}),
@@ -93,6 +107,7 @@ def edited(text, rows, edits):
 @pytest.fixture(scope="module")
 def result(tmp_path_factory):
     project = SharedProject(tmp_path_factory)
+    project.write("conftest.py", SHRINK_FURTHER)
     for name, (rows, of_generated, of_task) in OPERATORS.items():
         project.ops(edited(GENERATED, rows, of_generated), name=f"{name}/{name}_generated.py")
         project.write(f"{name}/{name}_torch.py", edited(TASK, rows, of_task))
@@ -124,6 +139,7 @@ def test_a_size_that_the_kernel_does_not_fit_is_no_mismatch_and_another_is_tried
 def test_large_inputs_are_shrunk_and_the_report_says_how(result):
     assert "ModelNew with 262144 cut to " in verification(result, "huge")["driver"]
     assert verification(result, "capped_grid")["driver"].endswith(", at most 3 programs")
+    assert "verified on smaller inputs" in result.text
     assert operator(result, "huge")["inputs"][0]["shape"] == [2**18, 2048]
 
 
@@ -140,12 +156,18 @@ def test_a_wrong_operator_fails_its_item(result, name, reason):
 @pytest.mark.parametrize(
     ("name", "reason"),
     [
+        ("half_done", "reads only a part of X"),
+        ("half_summed", "uses only a part of a tensor"),
+        ("other_step", "runs torch's neg"),
+        ("fixed_size", "written for the listed size"),
+        ("unused_ones", "only while weight"),
+        ("overwrites", "leaves other values in its inputs"),
         ("dropout", "another seed"),
         ("native", "torch_npu.npu_gelu"),
         ("no_model", "there is no Model"),
     ],
 )
-def test_what_cannot_be_judged_is_not_called_wrong(result, name, reason):
+def test_what_cannot_be_judged_is_called_neither_right_nor_wrong(result, name, reason):
     assert operator(result, name)["verified"] is None
     assert reason in verification(result, name)["reason"]
 

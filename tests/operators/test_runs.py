@@ -52,6 +52,10 @@ CHANGES = {
         (BOTH, "return run(add, run(halve, x, 256))"),
         (BOTH, "return run(add, run(halve, x), 1024)"),
     ),
+    "self_checking": (
+        CHAIN,
+        (BOTH, "y = run(add, run(halve, x)).clone(); torch.testing.assert_close(y, x); return y"),
+    ),
     "deleted": (CHAIN, ({"add": "x + 1"}, "return run(add, x)")),
     "limited": ((BOTH, "y = run(halve, x); return y, run(add, y)"),) * 2,
 }
@@ -171,6 +175,10 @@ def test_a_step_of_unknown_cost_is_listed_and_excuses_nothing(after):
     )
     assert "torch_npu.npu_gelu" in native["partial"]
     assert "its total was not compared" in reasons(after.report, "to_native")
+
+
+def test_an_operator_cannot_escape_by_acting_as_a_tests_helper(after):
+    assert "self_checking.py::operator: its total was not" in reasons(after.report, "self_checking")
 
 
 def test_compare_shows_the_steps_before_and_after(shared, after):

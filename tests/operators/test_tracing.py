@@ -31,6 +31,27 @@ def both(x):
     middle = scale(x)
     return {"middle": [middle], "last": scale(middle)}
 
+class Slots:
+    __slots__ = ("middle", "last")
+
+def in_slots(x):
+    result = Slots()
+    result.middle = scale(x)
+    result.last = scale(result.middle)
+    return result
+
+def in_a_closure(x):
+    middle = scale(x)
+    return scale(middle), lambda: middle
+
+def read_as_item(x):
+    middle = scale(x)
+    return scale(middle), middle[0].item()
+
+def read_as_list(x):
+    middle = scale(x)
+    return scale(middle), middle[:2].tolist()
+
 def chain(x):
     middle = scale(x)
     return scale(middle)
@@ -103,6 +124,16 @@ def check(x):
 def measure_error(x):
     return (ops.staged(x) - x.sin()).abs().max().item()
 
+def relative_error(x):
+    expected = x.sin()
+    return (ops.staged(x) - expected).norm() / expected.norm()
+
+def with_reference(x):
+    return ops.staged(x), x.sin()
+
+def loss(x, target):
+    return (ops.staged(x) - target.log()).pow(2).mean()
+
 def on_random_inputs(size):
     return ops.staged(torch.randn(size, device="npu").sin().half())
 
@@ -123,6 +154,18 @@ def test_guarded():
 
 def test_both():
     ops.both(half())
+
+def test_slots():
+    ops.in_slots(half())
+
+def test_closure():
+    ops.in_a_closure(half())
+
+def test_item():
+    ops.read_as_item(half())
+
+def test_list():
+    ops.read_as_list(half())
 
 def test_chain():
     x = half()
@@ -175,6 +218,15 @@ def test_check():
 
 def test_measure_error():
     helpers.measure_error(half())
+
+def test_relative_error():
+    helpers.relative_error(half())
+
+def test_with_reference():
+    torch.testing.assert_close(*helpers.with_reference(half()))
+
+def test_loss():
+    helpers.loss(half(), half())
 
 def test_random_inputs():
     helpers.on_random_inputs(256)
@@ -245,12 +297,18 @@ def test_autograds_cast_of_a_gradient_has_the_line_that_made_the_gradient(record
     assert cast.is_backward
 
 
+def test_a_loss_against_a_target_is_an_operator(recorded):
+    assert only_call(recorded, "loss").function == "loss"
+
+
 def test_a_decorators_work_counts_but_its_wrapper_names_nothing(recorded):
     call = only_call(recorded, "guarded")
     assert (call.function, [x.kind for x in call.actions]) == ("guarded", ["transpose", "launch"])
 
 
-@pytest.mark.parametrize("test", ["both", "holding", "saved_without_gradient"])
+@pytest.mark.parametrize(
+    "test", ["both", "holding", "saved_without_gradient", "slots", "closure", "item", "list"]
+)
 def test_a_tensor_that_is_returned_held_or_saved_is_kept(recorded, test):
     assert only_call(recorded, test).kept == (1, 2)
 
@@ -297,7 +355,10 @@ def test_too_many_steps_leave_a_gap(recorded):
     assert only_call(recorded, "endless").gap == "too-many-steps"
 
 
-@pytest.mark.parametrize("test", ["check", "measure_error", "random_inputs", "callback"])
+@pytest.mark.parametrize(
+    "test",
+    ["check", "measure_error", "relative_error", "with_reference", "random_inputs", "callback"],
+)
 def test_a_helper_in_the_library_is_known_by_what_it_does(recorded, test):
     call = only_call(recorded, test)
     assert (call.function, names(call)) == ("staged", ["cast", "launch", "cast"])

@@ -59,6 +59,11 @@ class KernelFacts:
         return memory.find_indices(self._graph)
 
     @functools.cached_property
+    def written_by_values(self) -> frozenset[str]:
+        """The pointers for which loaded values decide which elements are written."""
+        return memory.find_written_by_values(self._graph)
+
+    @functools.cached_property
     def sizes(self) -> dict[str, sizes.Size]:
         """How it uses each parameter that sizes a tile, or by which something advances."""
         return sizes.find_sizes(self._graph, self._shapes, self._steps)
@@ -89,6 +94,8 @@ class KernelFacts:
         ):
             return False
         if any(memory.is_indexed(each, self._shapes) for each in memory.accesses(self._graph)):
+            return False
+        if memory.reads_at_several_places(self._graph):
             return False
         carried = {node for loop in self._graph.loops for node in steps.carried_state(loop)}
         stored = (graph.origins(memory.written_value(each)) for each in self._graph.find("store"))

@@ -139,6 +139,22 @@ def _base_candidates(node: Node) -> list[Node]:
     return [first] if first and node.op in _ADDRESSING else []
 
 
+def find_written_by_values(kernel: Graph) -> frozenset[str]:
+    found: set[str] = set()
+    for write in filter(is_write, kernel.nodes):
+        deciding = [each for each in write.arguments if each is not written_value(write)]
+        deciding += [*write.guards, *(loop.stop for loop in write.loops if loop.stop)]
+        if any(each.is_read for node in deciding for each in origins(node)):
+            found |= bases(address(write))
+    return frozenset(found)
+
+
+def reads_at_several_places(kernel: Graph) -> bool:
+    """Whether it has two loads from one tensor, as a stencil does."""
+    loaded = [name for node in kernel.nodes if node.is_read for name in bases(address(node))]
+    return len(set(loaded)) < len(loaded)
+
+
 def find_pointers(kernel: Graph) -> frozenset[str]:
     pointers = [address(access) for access in accesses(kernel)]
     for node in kernel.find(graph.OTHER):

@@ -19,7 +19,7 @@ from pytest_triton_sim.errors import UserError
 from pytest_triton_sim.launch.compat import lacking_feature
 from pytest_triton_sim.launch.describe import Call
 from pytest_triton_sim.launch.functions import place
-from pytest_triton_sim.model import CauseKind, Note, OperatorCall
+from pytest_triton_sim.model import CauseKind, Note
 from pytest_triton_sim.recording.child import suppress_asserts
 from pytest_triton_sim.recording.child.seeds import reseed
 from pytest_triton_sim.recording.job import Job
@@ -33,7 +33,7 @@ from pytest_triton_sim.recording.steps import (
     earlier_run,
     place_key,
 )
-from pytest_triton_sim.recording.trace import LaunchCounter
+from pytest_triton_sim.recording.trace import LaunchCounter, Trace
 from pytest_triton_sim.sandbox import client as sandbox
 from pytest_triton_sim.standin.imports import MissingOperator, UnregisteredOperator
 from pytest_triton_sim.system.files import DISK_FAULTS, relative
@@ -62,6 +62,8 @@ class ModelVerdict(NamedTuple):
     mismatch: Note | None = None
     #: Why the mismatch, or the lack of one, shows nothing.
     doubt: Note | None = None
+    #: The parameters that were given other values than their initial ones.
+    varied: tuple[str, ...] = ()
 
 
 class Observer(abc.ABC):
@@ -116,7 +118,7 @@ class Observer(abc.ABC):
         ending = self._end_step(step, replace(ending, checks=self._checks(step, ending)))
         self.error = self.model_verdict = None
         self.note_kept_files()
-        self.journal.write(ended=replace(ending, trace=self.counter.trace(self._calls(ending))))
+        self.journal.write(ended=replace(ending, trace=self._trace(ending)))
         return self.journal.runs[-1]
 
     def _begin_step(self, step: Step) -> None:  # noqa: B027
@@ -126,9 +128,8 @@ class Observer(abc.ABC):
         """Adds the guesses that the step may have acted on."""
         return ending
 
-    def _calls(self, ending: Ending) -> tuple[OperatorCall, ...]:
-        """The calls of operators that the step has made."""
-        return ()
+    def _trace(self, ending: Ending) -> Trace:
+        return self.counter.trace()
 
     def note_kept_files(self) -> None:
         if new := [path for path in sandbox.changes() if path not in self.journal.kept_files]:

@@ -16,7 +16,7 @@ from pytest_triton_sim.discovery.limits import LIMITS
 from pytest_triton_sim.launch import host_table, spec
 from pytest_triton_sim.launch.describe import Call, describe, is_integral, symbol
 from pytest_triton_sim.launch.effects import effects
-from pytest_triton_sim.model import Note, OperatorCall
+from pytest_triton_sim.model import Note
 from pytest_triton_sim.recording.child import assertions, helpers, signatures, suppress_asserts
 from pytest_triton_sim.recording.child.observer import (
     Alternatives,
@@ -38,6 +38,7 @@ from pytest_triton_sim.recording.steps import (
     StepRun,
     place_key,
 )
+from pytest_triton_sim.recording.trace import Trace
 from pytest_triton_sim.standin import callers, guesses, lacks, taint
 from pytest_triton_sim.system.files import DISK_FAULTS, unwritable
 
@@ -165,9 +166,10 @@ class Recorder(Observer):
             self._may_hold_guess = guess is not None and self._lasting_guess is None
         return replace(ending, guess=guess, deciding_guess=deciding)
 
-    def _calls(self, ending: Ending) -> tuple[OperatorCall, ...]:
+    def _trace(self, ending: Ending) -> Trace:
         log, self.log = self.log, None
-        return log.calls(has_failed=ending.outcome != "passed") if log else ()
+        trace = super()._trace(ending)
+        return log.finish(trace, has_failed=ending.outcome != "passed") if log else trace
 
     def _is_under_assertions(self) -> bool:
         """Whether a function of the driver's file that leads to this launch asserts on values."""

@@ -191,7 +191,7 @@ def _mute_comparisons(testing: Any) -> None:
     """Turns torch's comparisons off: they would fail anyway, and describing that takes long."""
 
     def compare(*args: Any, **kwargs: Any) -> None:
-        witness.tell_check()
+        witness.tell_check(args)
         if taint.step.has_launched:
             guesses.note("skipped")  # It matters only if host code would catch the failure.
 

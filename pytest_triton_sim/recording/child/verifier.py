@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
+from pytest_triton_sim.diagnosis import wording
 from pytest_triton_sim.interpreter.accesses import GARBAGE
 from pytest_triton_sim.interpreter.memory import Buffer, WatchedBuffer
 from pytest_triton_sim.interpreter.observations import Covered, seen
@@ -184,7 +185,9 @@ class Verifier(Observer):
             )
         if verdict.mismatch:
             suspects = {each.place for each in behind} or self.counter.launches
-            return replace(blank, wrong=tuple(sorted(suspects)))
+            varied = [Note("doubt-constant", {"name": wording.some(verdict.varied)})]
+            doubts = (*varied, *blank.doubts) if verdict.varied else blank.doubts
+            return replace(blank, wrong=tuple(sorted(suspects)), doubts=doubts)
         return self._passed(blank, behind)
 
     def _asserted(self, blank: Checks) -> Checks:

@@ -76,7 +76,8 @@ def remarks(operator: Operator) -> Iterator[str]:
             )
             said.append(f"{share} of its arithmetic is left to torch")
         if operator.verified is not None:
-            said.append("verified" if operator.verified else "its results are WRONG")
+            where = " on smaller inputs" if operator.verified_elsewhere else ""
+            said.append(("verified" if operator.verified else "its results are WRONG") + where)
         yield "; ".join(said)
 
 

@@ -145,9 +145,11 @@ def _kind_of_copy(source: Any, target: Any) -> ActionKind:
         return "transfer"
     if source.dtype != target.dtype:
         return "cast"
-    is_same_shape = source.shape == target.shape
-    if is_same_shape and _innermost_axis(source) not in (None, _innermost_axis(target)):
-        return "transpose"
+    axis = _innermost_axis(source)
+    if source.shape == target.shape and axis is not None:
+        has_gaps = source.stride(axis) > 1 or target.stride(axis) > 1
+        if has_gaps or axis != _innermost_axis(target):
+            return "transpose"
     return "copy"
 
 

@@ -70,6 +70,8 @@ class Frame:
     has_broken: bool = False
     #: Whether it, or a function that it has called, has used one of torch's checks for tests.
     has_checked: bool = False
+    #: Whether the driver has held two of its results against each other.
+    is_compared: bool = False
     #: Whether it has returned None.
     returns_nothing: bool = False
     #: The identities of the storages that it has returned, or that have outlasted it.

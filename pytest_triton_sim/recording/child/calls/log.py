@@ -10,7 +10,7 @@ import os
 import sys
 import threading
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from types import FrameType
 from typing import Any, NamedTuple
 
@@ -18,11 +18,12 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from pytest_triton_sim.launch.describe import Call
-from pytest_triton_sim.model import Action, OperatorCall
+from pytest_triton_sim.model import Action
 from pytest_triton_sim.recording.child.calls import actions, selection
 from pytest_triton_sim.recording.child.calls.frames import Event, Frame, Role, Roles, Tree
 from pytest_triton_sim.recording.job import Job
 from pytest_triton_sim.recording.limits import LIMITS
+from pytest_triton_sim.recording.trace import Trace
 from pytest_triton_sim.standin import callers, operators, witness
 from pytest_triton_sim.standin.storages import StorageState, state_of
 
@@ -80,6 +81,8 @@ class CallLog:
 
     def note_operator(self, operator: Any, args: Any, kwargs: dict[str, Any], result: Any) -> None:
         asker, traits = self._advance(), operators.traits(operator)
+        if asker is None and traits.name in selection.COMPARISONS:
+            self._note_comparison(args)
         if asker is None or traits.is_layout_only or not self._has_room(asker.frame):
             return
         action = actions.of_torch(operator, args, kwargs, result)
@@ -111,10 +114,12 @@ class CallLog:
             self._thread.traced, self._thread.earlier_tracer = real[-1], sys.gettrace()
             sys.settrace(_ignore_call)
 
-    def note_check(self) -> None:
+    def note_check(self, compared: Any) -> None:
         if asker := self._advance():
             for frame in asker.frame.outward():
                 frame.has_checked |= frame.has_launched
+        else:
+            self._note_comparison(compared)
 
     def note_saved(self, tensors: Any) -> None:
         self._saved.update(state_of(each).identity for each in actions.dense_tensors(tensors))
@@ -130,17 +135,27 @@ class CallLog:
         finally:
             self._whole = None
 
-    def calls(self, has_failed: bool) -> tuple[OperatorCall, ...]:
-        """The run's calls of operators, once it has ended."""
+    def finish(self, trace: Trace, has_failed: bool) -> Trace:
+        """Adds the calls of operators and the driver's helpers to the trace of a run that ended."""
         if has_failed and self._last and self._last.is_backward:
             for frame in self._last.frame.outward():
                 frame.gap = "backward-stopped"
         self._leave(None)
-        frames = list(self._wholes)
+        frames, helpers = list(self._wholes), list[Frame]()
         for root in self._roots:
-            frames += selection.operators_in(root, root.tree.events, self._roles)
+            for frame, is_operator in selection.sort_out(root, root.tree.events, self._roles):
+                (frames if is_operator else helpers).append(frame)
         found = [selection.to_call(frame, self._saved, self._on_host) for frame in frames]
-        return selection.distinct(each for each in found if each.actions)
+        return replace(
+            trace,
+            calls=selection.distinct(each for each in found if each.actions),
+            helpers=tuple(dict.fromkeys(map(selection.function_of, helpers))),
+        )
+
+    def _note_comparison(self, tensors: Any) -> None:
+        compared = {state_of(each).identity for each in actions.dense_tensors(tensors)}
+        if len(compared) == 2 and self._roots and compared <= self._roots[-1].kept:
+            self._roots[-1].is_compared = True
 
     def _has_room(self, frame: Frame) -> bool:
         if len(frame.tree.events) < LIMITS.events:

@@ -17,22 +17,30 @@ from pytest_triton_sim.recording.child.calls.frames import Event, Frame, Roles
 from pytest_triton_sim.recording.limits import LIMITS
 
 #: torch's operators by which a result is held against a reference.
-_COMPARISONS = ("sub", "eq", "ne", "isclose", "allclose", "equal")
+COMPARISONS = ("sub", "eq", "ne", "isclose", "allclose", "equal")
 #: Those by which host code learns a value.
 _HOST_READS = ("local_scalar_dense", "allclose", "equal", "is_nonzero")
 
 
-def operators_in(frame: Frame, events: Sequence[Event], roles: Roles) -> Iterator[Frame]:
-    """Yields a function that has launched kernels if it is an operator, or else those within it."""
+def sort_out(frame: Frame, events: Sequence[Event], roles: Roles) -> Iterator[tuple[Frame, bool]]:
+    """Yields a function that has launched kernels, with whether it is an operator.
+
+    If it is a driver's helper, the functions within it follow.
+    """
     inner = _by_callee(frame, events)
     is_beside_driver = roles.is_in_drivers_file(frame.code)
     if frame.has_broken and not is_beside_driver:
         return
-    if frame.has_broken or _is_drivers(frame, events, bool(inner), is_beside_driver):
-        for callee, own in inner.items():
-            yield from operators_in(callee, own, roles)
-    else:
-        yield frame
+    is_helper = frame.has_broken or _is_drivers(frame, events, bool(inner), is_beside_driver)
+    yield frame, not is_helper
+    for callee, own in inner.items() if is_helper else ():
+        yield from sort_out(callee, own, roles)
+
+
+def function_of(frame: Frame) -> tuple[str, str, int]:
+    """The name of a frame's function, with the file and the line at which its code starts."""
+    code = frame.code
+    return code.co_name, os.path.realpath(code.co_filename), code.co_firstlineno
 
 
 def to_call(frame: Frame, saved: Collection[int], on_host: Collection[int]) -> OperatorCall:
@@ -49,12 +57,10 @@ def to_call(frame: Frame, saved: Collection[int], on_host: Collection[int]) -> O
     identities = dict.fromkeys(use.storage for each in steps for use in each.action.uses)
     numbers = {identity: number for number, identity in enumerate(identities)}
     made = {identity for each in events for identity in each.made}
-    kept = made & {*frame.kept, *saved}
-    code = _naming_frame(frame, steps).code
+    read_by_host = (use.storage for x in events if not x.is_step for use in x.action.uses)
+    kept = made & {*frame.kept, *saved, *read_by_host}
     return OperatorCall(
-        code.co_name,
-        os.path.realpath(code.co_filename),
-        code.co_firstlineno,
+        *function_of(_naming_frame(frame, steps)),
         tuple(_renumbered(each.action, numbers) for each in steps),
         given=tuple(number for identity, number in numbers.items() if identity not in made),
         kept=tuple(number for identity, number in numbers.items() if identity in kept),
@@ -101,11 +107,11 @@ def _is_drivers(
     if used <= made:  # It was given no tensor.
         is_random = any(action.kind == "random" for action in forward)
         return is_random or has_callees or is_beside_driver
-    if _checks_a_result(forward):
+    if _checks_a_result(forward) or _returns_an_error(forward, outputs):
         return True
     if not outputs:  # It returns a number, which may be an error that numpy has worked out.
         return _computes_a_reference(forward, written)
-    return is_beside_driver and _computes_a_reference(forward, outputs)
+    return (is_beside_driver or frame.is_compared) and _computes_a_reference(forward, outputs)
 
 
 def _checks_a_result(actions: Sequence[Action]) -> bool:
@@ -116,7 +122,7 @@ def _checks_a_result(actions: Sequence[Action]) -> bool:
         reads = [use for use in action.uses if use.reads]
         read = {use.storage for use in reads}
         is_pair = len(reads) == 2 and reads[0].shape == reads[1].shape and reads[0].elements > 1
-        is_difference = action.name in _COMPARISONS and is_pair and len(read & results) == 1
+        is_difference = action.name in COMPARISONS and is_pair and len(read & results) == 1
         if is_difference or read & differences:
             if action.name in _HOST_READS:
                 return True
@@ -124,6 +130,28 @@ def _checks_a_result(actions: Sequence[Action]) -> bool:
                 differences.update(use.storage for use in action.uses if use.writes)
         if action.kind == "launch" or read & results:
             results.update(use.storage for use in action.uses if use.writes)
+    return False
+
+
+def _returns_an_error(actions: Sequence[Action], outputs: set[int]) -> bool:
+    """Whether an output is one number: how far a kernel and torch are apart on the same inputs."""
+    inputs: dict[int, set[int]] = {}
+    of_kernels, computed, errors = set[int](), set[int](), set[int]()
+    for action in actions:
+        read = {use.storage for use in action.uses if use.reads}
+        written = {use.storage for use in action.uses if use.writes}
+        behind = [inputs.get(each, {each}) for each in read]
+        is_pair = len(read & of_kernels) == len(read & computed - of_kernels) == 1
+        is_error = action.name in COMPARISONS and is_pair and bool(set.intersection(*behind))
+        if action.kind != "launch" and (is_error or read & errors):
+            errors |= written
+            if any(use.elements == 1 and use.storage in written & outputs for use in action.uses):
+                return True
+        if action.kind == "launch" or read & of_kernels:
+            of_kernels |= written
+        elif action.kind not in ("copy", "transpose", "cast") or read & computed:
+            computed |= written
+        inputs.update(dict.fromkeys(written, set[int]().union(*behind)))
     return False
 
 

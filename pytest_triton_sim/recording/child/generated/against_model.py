@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
@@ -15,6 +17,7 @@ from pytest_triton_sim.recording.child.generated import standard
 from pytest_triton_sim.recording.child.generated.ties import OrderedTies
 from pytest_triton_sim.recording.child.observer import ModelVerdict
 from pytest_triton_sim.recording.child.seeds import reseed
+from pytest_triton_sim.recording.policy.shrinking import Sizes
 from pytest_triton_sim.standin import operators, taint
 
 #: A result is as good as its reference if it is at most this many times as far from the exact one.
@@ -23,25 +26,42 @@ _AS_EXACT = 4
 _MOSTLY_ROUNDING = 0.05
 #: Ties explain this many times the differences that breaking them the other way makes.
 _TIED = 2
+#: The powers in which a size may enter a result, for so many sizes, and the error that may be left.
+_POWERS, _MOST_SIZES, _AS_SCALED = (0, 1, -1, 0.5, -0.5), 3, 0.01
 _WIDER = {torch.float16: torch.float32, torch.bfloat16: torch.float32, torch.float32: torch.float64}
 
 
 class ModelCheck:
     """Make it before the `ModelNew` runs, as that may change its inputs and its buffers."""
 
-    def __init__(self, build_model: Callable[[], Any], model_new: Any, arguments: Any) -> None:
-        self._build_model = build_model
+    def __init__(
+        self, build_model: Callable[[], Any], model_new: Any, arguments: Any, sizes: Sizes
+    ) -> None:
+        self._build_model, self._sizes = build_model, sizes
+        #: The values that both models get in place of their initial zeros or ones, by name.
+        self.varied: dict[str, Any] = {}
         self._first_ties = OrderedTies()
         self._state = {name: _copied(tensor) for name, tensor in _state_of(model_new).items()}
         self._arguments = operators.replaced(list(arguments), torch.Tensor, _copied)
         self._is_from_floats = any(x.is_floating_point() for x in _tensors_in(self._arguments))
 
+    def vary_constants(self, model_new: Any) -> None:
+        """Changes the parameters that start as zeros or ones, which hide how they are used."""
+        draw = torch.Generator().manual_seed(0)
+        with contextlib.suppress(Exception):  # `judge` will say why the `Model` cannot be built.
+            for name, theirs in _state_of(self._build_model()).items():
+                own = self._state.get(name)
+                if own is not None and _is_constant(own) and torch.equal(own, theirs.cpu()):
+                    change = torch.rand(own.shape, generator=draw, device="cpu") / 2 - 0.25
+                    self.varied[name] = self._state[name] = (own + change).to(own.dtype)
+        self._with_varied(model_new)
+
     def judge(self, result: Any, inputs: Any) -> ModelVerdict:
         outputs = _outputs(result, inputs)
         try:
-            model = self._build_model()
+            model, their_inputs = self._model(), self._inputs()
             other_state = next(self._unequal_state(model), None)
-            expected = self._run(model)
+            expected = self._run(model, their_inputs)
         except (MemoryError, TimeoutError):
             raise
         except Exception as error:
@@ -62,6 +82,8 @@ class ModelCheck:
                 named = replace(mismatch, figures=mismatch.figures | {"output": which})
                 verdicts.append(ModelVerdict([output], named, doubt))
         doubt = Note("model-state-unused", {"name": other_state}) if other_state else None
+        if doubt is None and not verdicts and _differ(inputs, their_inputs):
+            doubt = Note("model-inputs")
         passed = ModelVerdict(outputs, doubt=doubt)
         return min(verdicts, key=lambda verdict: verdict.doubt is not None, default=passed)
 
@@ -74,17 +96,21 @@ class ModelCheck:
         if mismatch is None:
             often_off = None if expected.is_floating_point() else _if_often_off(actual, expected)
             return often_off, often_off
-        again = self._run(self._build_model(), seed=1)[number]
+        again = self._run(self._model(), self._inputs(), seed=1)[number]
         if standard.find_mismatch(again, expected, is_from_floats=False):
             return mismatch, Note("model-random")
         if self._first_ties.has_sorted and mismatch.kind != "model-shape":
-            other = self._run(self._build_model(), ties=OrderedTies(last_first=True))[number]
+            other = self._run(self._model(), self._inputs(), ties=OrderedTies(last_first=True))[
+                number
+            ]
             if 0 < _count_unequal(actual, expected) <= _TIED * _count_unequal(other, expected):
                 return mismatch, Note("model-ties")
         if mismatch.kind not in standard.NUMERICAL or expected.is_complex():
             return mismatch, None
         if mismatch.kind == "model-whole" and not expected.double().any():
             return mismatch, Note("model-only-rounding")
+        if _is_scaled_as_sizes(actual, expected, self._sizes):
+            return mismatch, Note("model-fixed-size")
         if (exact := self._exact(number)) is not None:
             error, reference_error = (standard.whole_error(x, exact) for x in (actual, expected))
             if reference_error > _MOSTLY_ROUNDING and error <= _AS_EXACT * reference_error:
@@ -103,20 +129,26 @@ class ModelCheck:
             return tensor.to(_WIDER.get(tensor.dtype, tensor.dtype))
 
         with contextlib.suppress(Exception):
-            model = self._build_model()
+            model = self._model()
             model = model._apply(widened) if isinstance(model, torch.nn.Module) else model
-            exact = self._run(model, change=widened)[number]
+            exact = self._run(model, self._inputs(widened))[number]
             return None if taint.is_tainted(exact) else exact
         return None
 
+    def _model(self) -> Any:
+        return self._with_varied(self._build_model())
+
+    def _with_varied(self, model: Any) -> Any:
+        for name, values in self.varied.items():
+            _state_of(model)[name].detach().copy_(values)
+        return model
+
+    def _inputs(self, change: Callable[[Any], Any] = lambda tensor: tensor) -> Any:
+        return operators.replaced(self._arguments, torch.Tensor, lambda x: change(x.clone()))
+
     def _run(
-        self,
-        model: Any,
-        seed: int = 0,
-        change: Callable[[Any], Any] = lambda tensor: tensor,
-        ties: OrderedTies | None = None,
+        self, model: Any, inputs: Any, seed: int = 0, ties: OrderedTies | None = None
     ) -> list[Any]:
-        inputs = operators.replaced(self._arguments, torch.Tensor, lambda x: change(x.clone()))
         reseed()
         torch.manual_seed(seed)
         with torch.no_grad(), ties or self._first_ties:
@@ -130,6 +162,28 @@ class ModelCheck:
                 continue
             if not torch.equal(own, theirs.cpu().to(own.dtype)):
                 yield name
+
+
+def _is_constant(tensor: Any) -> bool:
+    return tensor.is_floating_point() and any(bool((tensor == each).all()) for each in (0, 1))
+
+
+def _differ(inputs: Any, their_inputs: Any) -> bool:
+    pairs = zip(map(_copied, _tensors_in(inputs)), _tensors_in(their_inputs), strict=False)
+    return any(
+        not torch.equal(own, theirs) and standard.find_mismatch(own, theirs, is_from_floats=True)
+        for own, theirs in pairs
+    )
+
+
+def _is_scaled_as_sizes(actual: Any, expected: Any, sizes: Sizes) -> bool:
+    """Whether an output is right but for a factor that would be 1 at the listed sizes."""
+    actual, expected = actual.double(), expected.double()
+    for powers in itertools.product(_POWERS, repeat=len(sizes[:_MOST_SIZES])):
+        factor = math.prod((new / old) ** n for (old, new), n in zip(sizes, powers, strict=False))
+        if factor != 1 and standard.whole_error(actual, expected * factor) < _AS_SCALED:
+            return True
+    return False
 
 
 def _count_unequal(one: Any, other: Any) -> int:

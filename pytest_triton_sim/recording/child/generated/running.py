@@ -72,7 +72,10 @@ def _call_model_new(task: Task, choice: Choice, observer: Observer) -> Ending | 
             deferred.fill_or_taint(tensor, LIMITS.steering_work)
     model, check = _on_npu(task.model_new(step.resized, step.grid_limit)), None
     if (setup.verifies or setup.checks_models) and task.has_model:
-        check = ModelCheck(functools.partial(task.model, step.resized), model, arguments)
+        build_model = functools.partial(task.model, step.resized)
+        check = ModelCheck(build_model, model, arguments, step.resized)
+        if setup.verifies and not observer.job.experiment.takes_other_way:
+            check.vary_constants(model)
     inputs = _on_npu(arguments)
     reseed()
     with torch.no_grad(), contextlib.ExitStack() as stack:
@@ -86,7 +89,8 @@ def _call_model_new(task: Task, choice: Choice, observer: Observer) -> Ending | 
         if setup.verifies or setup.checks_models:
             observer.model_verdict = ModelVerdict([], doubt=Note("no-model"))
         return None
-    observer.model_verdict = verdict = check.judge(result, inputs)
+    verdict = check.judge(result, inputs)._replace(varied=tuple(check.varied))
+    observer.model_verdict = verdict
     if verdict.mismatch is None or (setup.device and verdict.doubt):
         return None
     return Ending("failed", word_note(verdict.mismatch))
