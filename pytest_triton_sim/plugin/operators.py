@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import hashlib
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+
+import filelock
 
 from pytest_triton_sim import chips
 from pytest_triton_sim.backends.protocol import Backend
@@ -33,14 +36,19 @@ class RunOperators:
 
     def of(self, row: KernelResult, sources: Sequence[CaseSource]) -> tuple[Operator, ...]:
         """The operators of the runs behind a row's cases."""
-        return fullest(each for source in sources for each in self._of_source(row, source))
+        # Kernels of one module share their runs. So first take those that no other worker is at.
+        for source in sources:
+            with contextlib.suppress(filelock.Timeout):
+                list(self._of_source(row, source, waits=False))
+        return fullest(x for source in sources for x in self._of_source(row, source, waits=True))
 
-    def _of_source(self, row: KernelResult, source: CaseSource) -> Iterator[Operator]:
+    def _of_source(self, row: KernelResult, source: CaseSource, waits: bool) -> Iterator[Operator]:
         cases = [case for case in row.cases if case.run_id == source.run.step.id]
         if source.run.trace.calls and cases and all(map(self._is_affordable, cases)):
             origin = cases[0].driver and replace(cases[0].driver, kernels={}, operator=())
             explains = any(case.explained for case in cases)
-            yield from (replace(each, origin=origin) for each in self._of_run(source, explains))
+            for operator in self._of_run(source, explains, waits):
+                yield replace(operator, origin=origin)
 
     def _is_affordable(self, case: Case) -> bool:
         """Whether the other launches of a case's run are worth measuring."""
@@ -49,7 +57,7 @@ class RunOperators:
         has_failed = case.status not in (*MEASURED, "not-triggered")
         return self.backend.evidence == "estimate" or not has_failed
 
-    def _of_run(self, source: CaseSource, explains: bool) -> list[Operator]:
+    def _of_run(self, source: CaseSource, explains: bool, waits: bool) -> list[Operator]:
         most_elements = None
         if self.backend.evidence == "simulator" and not source.run.step.marker:
             most_elements = max(source.size, LIMITS.ideal_elements)
@@ -68,5 +76,5 @@ class RunOperators:
             ).operators()
 
         if key not in self._known:
-            self._known[key] = self.workspace.once(f"operators-{key}", list[Operator], build)
+            self._known[key] = self.workspace.once(f"operators-{key}", list[Operator], build, waits)
         return self._known[key]

@@ -76,10 +76,13 @@ class Workspace:
         """A lock that this session's workers share."""
         return FileLock(self.compiled / f"{name}.lock")
 
-    def once(self, name: str, kind: type[T], compute: Callable[[], T]) -> T:
-        """The value of `compute`, which only the first worker to ask calls."""
+    def once(self, name: str, kind: type[T], compute: Callable[[], T], waits: bool = True) -> T:
+        """The value of `compute`, which only the first worker to ask calls.
+
+        While that one is at it, another worker that does not wait gets filelock's `Timeout`.
+        """
         path = self.recordings / f"{name}.json"
-        with FileLock(f"{path}.lock"):
+        with FileLock(f"{path}.lock", timeout=-1 if waits else 0):
             if not path.exists():
                 write_atomically(path, codec.dumps(compute()))
         return codec.loads(kind, path.read_bytes())

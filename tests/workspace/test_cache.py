@@ -8,6 +8,7 @@ import sys
 from dataclasses import dataclass, field, replace
 from types import SimpleNamespace
 
+import filelock
 import pytest
 from support import needs
 from support.project import SharedProject, driver, scale
@@ -189,3 +190,16 @@ def test_the_key_follows_the_code_that_makes_profiles(tmp_path):
     keys = list(map(after_editing, files))
     assert len(set(keys)) == len(files)
     assert after_editing("reports/html.py") == keys[-1]
+
+
+def test_a_worker_need_not_wait_for_a_value_that_another_is_computing(tmp_path):
+    workspace = folders.Workspace(tmp_path, "run")
+    workspace.prepare()
+
+    def compute():
+        with pytest.raises(filelock.Timeout):
+            workspace.once("value", int, lambda: 2, waits=False)
+        return 1
+
+    assert workspace.once("value", int, compute) == 1
+    assert workspace.once("value", int, lambda: 2, waits=False) == 1
