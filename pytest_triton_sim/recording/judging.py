@@ -62,6 +62,14 @@ class Judge:
             return Note("too-lenient")
         return Note("spoilt-run-stopped", {"why": spoilt.reason})
 
+    def doubt_values(self, passed: Judged) -> Note | None:
+        """Says if a `ModelNew` has passed only thanks to the values that its task lists."""
+        if self.file.kind != "generated":
+            return None
+        varied = self._again(passed.run.step, replace(passed.experiment, varies=True))
+        is_wrong = bool(varied.run.ending.checks.wrong)
+        return Note("model-varied", {"failure": varied.run.ending.reason}) if is_wrong else None
+
     def read(self, run: StepRun) -> Judged:
         """What a run says by itself."""
         place, ending, checks = self.place, run.ending, run.ending.checks
@@ -126,8 +134,7 @@ class Judge:
             return judged
         # Devices are known to get a sum of booleans wrong. The others they may get right.
         faults = [each for each in doubts if each.kind == "doubt-booleans"]
-        cause = (faults or doubts)[0]
-        cause = replace(cause, figures=cause.figures | {"failure": judged.reason})
+        cause = replace((faults or doubts)[0], figures={"failure": judged.reason})
         return Judged(judged.run, False if faults else None, word_note(cause))
 
     def _again(self, step: Step, experiment: Experiment) -> Judged:

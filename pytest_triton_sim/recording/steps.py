@@ -191,8 +191,7 @@ class Experiment:
     #: The autotune config to use for some kernels, by place. The others use their first.
     pins: dict[str, Config] = field(default_factory=dict)
     order: Order = "forward"
-    #: Whether doubtful operations are computed in the other way that a device might take,
-    #: and a `ModelNew` keeps the parameters that start as zeros or ones.
+    #: Whether doubtful operations are computed in the other way that a device might take.
     takes_other_way: bool = False
     #: Whether the file's earlier tests run first, as they do under pytest.
     follows_earlier_tests: bool = False
@@ -200,6 +199,8 @@ class Experiment:
     sums_in_float32: bool = False
     #: The place of a kernel whose results are made wrong, to see whether an assertion notices.
     spoils: str | None = None
+    #: Whether a `ModelNew` gets other values where the listed ones could hide a fault.
+    varies: bool = False
 
 
 @dataclass(frozen=True)

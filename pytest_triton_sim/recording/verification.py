@@ -148,7 +148,7 @@ class Verdicts:
         for passed in passes[: LIMITS.max_spoilt_variants]:
             judge = Judge(self.recordings, self._place, files[_driver_id(passed.run)])
             if (doubt := judge.doubt_pass(passed)) is None:
-                return None
+                return judge.doubt_values(passed)
             first_doubt = first_doubt or doubt
         return first_doubt
 

@@ -109,6 +109,21 @@ def endless(x):
 def in_place(x, out):
     _scale[(2,)](x.abs(), out, x.numel(), BLOCK=128)
 
+def with_activation(x, activation):
+    return scale(activation(scale(x)))
+
+@triton.jit
+def _square(X, BLOCK: tl.constexpr):
+    at = tl.arange(0, BLOCK)
+    tl.store(X + at, tl.load(X + at) * tl.load(X + at))
+
+def squared(x):
+    _square[(1,)](y := scale(x), len(x))
+    return y
+
+def squared_in_torch(x):
+    return scale(x).square()
+
 def reference(x):
     return x.sin() * 2
 """
@@ -189,6 +204,19 @@ def test_backward():
 
 def test_wide_gradient():
     ops.Wide.apply(half().requires_grad_()).sum().backward()
+
+def test_poisoned(monkeypatch):
+    empty_like = torch.empty_like
+    monkeypatch.setattr(torch, "empty_like", lambda x: empty_like(x).fill_(7))
+    ops.chain(half())
+    ops.Scale.apply(half().requires_grad_()).sum().backward()
+
+def test_activation():
+    ops.with_activation(half().requires_grad_(), lambda x: x.sin())
+
+def test_reference_with_a_kernel():
+    x = half()
+    torch.testing.assert_close(ops.squared(x), ops.squared_in_torch(x.clone()))
 
 def test_host():
     ops.with_host_work(half())
@@ -299,6 +327,23 @@ def test_autograds_cast_of_a_gradient_has_the_line_that_made_the_gradient(record
 
 def test_a_loss_against_a_target_is_an_operator(recorded):
     assert only_call(recorded, "loss").function == "loss"
+
+
+def test_a_tests_patch_of_torch_changes_nothing(recorded):
+    chain, function = recorded.run("poisoned").trace.calls
+    plain = recorded.run("chain").trace.calls[0]
+    assert (chain.actions, chain.given, chain.kept) == (plain.actions, plain.given, plain.kept)
+    assert (names(function), names(function, True)) == (["launch"] * 2, ["mul", "launch"])
+
+
+def test_a_tests_callback_is_no_step_but_needs_its_input(recorded):
+    call = only_call(recorded, "activation")
+    assert [each.kind for each in call.actions] == ["launch", "launch"]
+    assert call.actions[0].uses[1].storage in call.kept
+
+
+def test_a_reference_that_borrows_a_kernel_is_no_operator(recorded):
+    assert only_call(recorded, "reference_with_a_kernel").function == "squared"
 
 
 def test_a_decorators_work_counts_but_its_wrapper_names_nothing(recorded):

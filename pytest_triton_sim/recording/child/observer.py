@@ -62,8 +62,6 @@ class ModelVerdict(NamedTuple):
     mismatch: Note | None = None
     #: Why the mismatch, or the lack of one, shows nothing.
     doubt: Note | None = None
-    #: The parameters that were given other values than their initial ones.
-    varied: tuple[str, ...] = ()
 
 
 class Observer(abc.ABC):

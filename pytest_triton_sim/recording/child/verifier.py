@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
-from pytest_triton_sim.diagnosis import wording
 from pytest_triton_sim.interpreter.accesses import GARBAGE
 from pytest_triton_sim.interpreter.memory import Buffer, WatchedBuffer
 from pytest_triton_sim.interpreter.observations import Covered, seen
@@ -185,9 +184,7 @@ class Verifier(Observer):
             )
         if verdict.mismatch:
             suspects = {each.place for each in behind} or self.counter.launches
-            varied = [Note("doubt-constant", {"name": wording.some(verdict.varied)})]
-            doubts = (*varied, *blank.doubts) if verdict.varied else blank.doubts
-            return replace(blank, wrong=tuple(sorted(suspects)), doubts=doubts)
+            return replace(blank, wrong=tuple(sorted(suspects)))
         return self._passed(blank, behind)
 
     def _asserted(self, blank: Checks) -> Checks:

@@ -45,6 +45,9 @@ class _Asker(NamedTuple):
     node: int | None = None
     #: Whether autograd asks by itself, and not from a `backward` of the project's.
     is_autograd: bool = False
+    #: Whether it has called the driver's code, such as a callback or a patch of `torch.empty`.
+    #: What that does is no step.
+    is_calling_back: bool = False
 
 
 @dataclass
@@ -81,7 +84,7 @@ class CallLog:
 
     def note_operator(self, operator: Any, args: Any, kwargs: dict[str, Any], result: Any) -> None:
         asker, traits = self._advance(), operators.traits(operator)
-        if asker is None and traits.name in selection.COMPARISONS:
+        if (asker is None or asker.is_calling_back) and traits.name in selection.COMPARISONS:
             self._note_comparison(args)
         if asker is None or traits.is_layout_only or not self._has_room(asker.frame):
             return
@@ -99,7 +102,7 @@ class CallLog:
             self._add(asker, actions.of_native(name, [given], [made]), given, made, is_step=True)
 
     def note_launch(self, call: Call, recorded: int | None) -> None:
-        if (asker := self._advance()) is None:
+        if (asker := self._advance()) is None or asker.is_calling_back:
             return
         *_, root = chain = list(asker.frame.outward())
         if not root.has_launched and root is not self._whole and len(self._roots) < LIMITS.calls:
@@ -115,7 +118,7 @@ class CallLog:
             sys.settrace(_ignore_call)
 
     def note_check(self, compared: Any) -> None:
-        if asker := self._advance():
+        if (asker := self._advance()) and not asker.is_calling_back:
             for frame in asker.frame.outward():
                 frame.has_checked |= frame.has_launched
         else:
@@ -148,7 +151,7 @@ class CallLog:
         found = [selection.to_call(frame, self._saved, self._on_host) for frame in frames]
         return replace(
             trace,
-            calls=selection.distinct(each for each in found if each.actions),
+            calls=selection.without_references(selection.distinct(x for x in found if x.actions)),
             helpers=tuple(dict.fromkeys(map(selection.function_of, helpers))),
         )
 
@@ -178,6 +181,8 @@ class CallLog:
             self._unplaced = [*older.values(), *made.values()]
         if action.kind == "transfer":
             is_step = max(use.size for use in action.uses) > LIMITS.small_transfer_bytes
+        if asker.is_calling_back:
+            action, is_step = action._replace(uses=tuple(x for x in action.uses if x.reads)), False
         text = linecache.getline(asker.file or "", asker.line or 0).strip()
         action = action._replace(
             file=asker.file, line=asker.line, text=text, is_backward=asker.is_backward
@@ -189,8 +194,12 @@ class CallLog:
         asker, thread = self._find_asker(), self._thread
         first, thread.next_node = thread.next_node, torch.autograd._get_sequence_nr()
         if any(x and len(x.frame.tree.events) < LIMITS.events for x in (asker, self._last)):
+            # The driver's code makes nodes of its own, unless it runs within a `Function`.
+            makers = [self._last, asker]
+            if torch.is_grad_enabled():
+                makers = [None if x and x.is_calling_back else x for x in makers]
             for number in range(first, thread.next_node):
-                self._makers.setdefault(number, (self._last, asker))
+                self._makers.setdefault(number, (makers[0], makers[1]))
         self._leave(asker)
         return asker
 
@@ -214,18 +223,10 @@ class CallLog:
         before, maker = self._makers.get(number, (None, None))
         if (before or maker) and node.name() in _MADE_AFTERWARDS:
             maker = before
-        own: list[FrameType] = []
-        for frame in callers.stack():
-            role = self._roles.of(frame.f_code)
-            if role is Role.DRIVER or frame.f_code is CallLog.whole_call.__code__:
-                maker = None
-                break
-            if role is not Role.LIBRARY:
-                own.append(frame)
-            elif maker and callers.module_of(frame.f_globals) in _ENGINE:
-                break
-        if maker is None:
-            return self._in_forward(own)
+        own, is_calling_back, is_from_engine = self._waiting_frames(stops_at_engine=bool(maker))
+        if maker is None or not is_from_engine:
+            asker = self._in_forward(own)
+            return asker and asker._replace(is_calling_back=is_calling_back)
         # A graph that is kept may be run again, which is no part of this call.
         this_pass = torch._C._current_graph_task_id()
         if self._passes.setdefault(number, this_pass) != this_pass:
@@ -237,7 +238,31 @@ class CallLog:
             maker = maker._replace(file=_real(own[0].f_code.co_filename), line=own[0].f_lineno)
         elif self._last and self._last.node == number:  # Autograd casts what a node returns.
             maker = self._last
-        return maker._replace(is_backward=not is_running, node=number, is_autograd=not own)
+        return maker._replace(
+            is_backward=not is_running,
+            node=number,
+            is_autograd=not own,
+            is_calling_back=is_calling_back,
+        )
+
+    def _waiting_frames(self, stops_at_engine: bool) -> tuple[list[FrameType], bool, bool]:
+        """The project's running functions, from the innermost out to the driver or to autograd.
+
+        With them comes whether they have called the driver's code, and whether autograd runs them.
+        """
+        own: list[FrameType] = []
+        is_calling_back = False
+        for frame in callers.stack():
+            role = self._roles.of(frame.f_code)
+            if (role is Role.DRIVER and own) or frame.f_code is CallLog.whole_call.__code__:
+                break
+            if role is Role.DRIVER:
+                is_calling_back = True
+            elif role is not Role.LIBRARY:
+                own.append(frame)
+            elif stops_at_engine and callers.module_of(frame.f_globals) in _ENGINE:
+                return own, is_calling_back, True
+        return own, is_calling_back, False
 
     def _in_forward(self, own: list[FrameType]) -> _Asker | None:
         """Marks the project's running functions, which come with the innermost first."""

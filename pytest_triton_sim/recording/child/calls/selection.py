@@ -20,6 +20,8 @@ from pytest_triton_sim.recording.limits import LIMITS
 COMPARISONS = ("sub", "eq", "ne", "isclose", "allclose", "equal")
 #: Those by which host code learns a value.
 _HOST_READS = ("local_scalar_dense", "allclose", "equal", "is_nonzero")
+#: The kinds of torch's steps that do more than move values.
+_COMPUTING = ("arithmetic", "reduction", "normalization", "product")
 
 
 def sort_out(frame: Frame, events: Sequence[Event], roles: Roles) -> Iterator[tuple[Frame, bool]]:
@@ -57,7 +59,8 @@ def to_call(frame: Frame, saved: Collection[int], on_host: Collection[int]) -> O
     identities = dict.fromkeys(use.storage for each in steps for use in each.action.uses)
     numbers = {identity: number for number, identity in enumerate(identities)}
     made = {identity for each in events for identity in each.made}
-    read_by_host = (use.storage for x in events if not x.is_step for use in x.action.uses)
+    others = (use for each in events if not each.is_step for use in each.action.uses)
+    read_by_host = (use.storage for use in others if use.reads)
     kept = made & {*frame.kept, *saved, *read_by_host}
     return OperatorCall(
         *function_of(_naming_frame(frame, steps)),
@@ -80,6 +83,26 @@ def distinct(calls: Iterable[OperatorCall]) -> tuple[OperatorCall, ...]:
         elif len(found) < LIMITS.distinct_calls:
             found[key] = call
     return tuple(found.values())
+
+
+def without_references(calls: Sequence[OperatorCall]) -> tuple[OperatorCall, ...]:
+    """Leaves out a call that borrows some kernels of another, and does that one's rest in torch."""
+
+    def kernels(call: OperatorCall) -> set[str]:
+        return {x.name for x in call.actions if x.kind == "launch" and not x.is_backward}
+
+    def computations(call: OperatorCall) -> int:
+        return sum(action.kind in _COMPUTING and not action.is_backward for action in call.actions)
+
+    def sizes(call: OperatorCall) -> set[int]:
+        uses = (use for action in call.actions if not action.is_backward for use in action.uses)
+        return {use.elements for use in uses if use.storage in call.given}
+
+    def is_reference(call: OperatorCall, other: OperatorCall) -> bool:
+        is_in_torch = kernels(call) < kernels(other) and computations(call) > computations(other)
+        return is_in_torch and sizes(call) == sizes(other)
+
+    return tuple(x for x in calls if not any(is_reference(x, other) for other in calls))
 
 
 def _by_callee(frame: Frame, events: Sequence[Event]) -> dict[Frame, list[Event]]:

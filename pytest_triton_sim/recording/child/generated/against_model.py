@@ -38,28 +38,15 @@ class ModelCheck:
         self, build_model: Callable[[], Any], model_new: Any, arguments: Any, sizes: Sizes
     ) -> None:
         self._build_model, self._sizes = build_model, sizes
-        #: The values that both models get in place of their initial zeros or ones, by name.
-        self.varied: dict[str, Any] = {}
         self._first_ties = OrderedTies()
-        self._state = {name: _copied(tensor) for name, tensor in _state_of(model_new).items()}
+        self._state = {name: _copied(tensor) for name, tensor in state_of(model_new).items()}
         self._arguments = operators.replaced(list(arguments), torch.Tensor, _copied)
-        self._is_from_floats = any(x.is_floating_point() for x in _tensors_in(self._arguments))
-
-    def vary_constants(self, model_new: Any) -> None:
-        """Changes the parameters that start as zeros or ones, which hide how they are used."""
-        draw = torch.Generator().manual_seed(0)
-        with contextlib.suppress(Exception):  # `judge` will say why the `Model` cannot be built.
-            for name, theirs in _state_of(self._build_model()).items():
-                own = self._state.get(name)
-                if own is not None and _is_constant(own) and torch.equal(own, theirs.cpu()):
-                    change = torch.rand(own.shape, generator=draw, device="cpu") / 2 - 0.25
-                    self.varied[name] = self._state[name] = (own + change).to(own.dtype)
-        self._with_varied(model_new)
+        self._is_from_floats = any(x.is_floating_point() for x in tensors_in(self._arguments))
 
     def judge(self, result: Any, inputs: Any) -> ModelVerdict:
         outputs = _outputs(result, inputs)
         try:
-            model, their_inputs = self._model(), self._inputs()
+            model, their_inputs = self._build_model(), self._inputs()
             other_state = next(self._unequal_state(model), None)
             expected = self._run(model, their_inputs)
         except (MemoryError, TimeoutError):
@@ -96,13 +83,13 @@ class ModelCheck:
         if mismatch is None:
             often_off = None if expected.is_floating_point() else _if_often_off(actual, expected)
             return often_off, often_off
-        again = self._run(self._model(), self._inputs(), seed=1)[number]
+        again = self._run(self._build_model(), self._inputs(), seed=1)[number]
         if standard.find_mismatch(again, expected, is_from_floats=False):
             return mismatch, Note("model-random")
         if self._first_ties.has_sorted and mismatch.kind != "model-shape":
-            other = self._run(self._model(), self._inputs(), ties=OrderedTies(last_first=True))[
-                number
-            ]
+            other = self._run(
+                self._build_model(), self._inputs(), ties=OrderedTies(last_first=True)
+            )[number]
             if 0 < _count_unequal(actual, expected) <= _TIED * _count_unequal(other, expected):
                 return mismatch, Note("model-ties")
         if mismatch.kind not in standard.NUMERICAL or expected.is_complex():
@@ -129,19 +116,11 @@ class ModelCheck:
             return tensor.to(_WIDER.get(tensor.dtype, tensor.dtype))
 
         with contextlib.suppress(Exception):
-            model = self._model()
+            model = self._build_model()
             model = model._apply(widened) if isinstance(model, torch.nn.Module) else model
             exact = self._run(model, self._inputs(widened))[number]
             return None if taint.is_tainted(exact) else exact
         return None
-
-    def _model(self) -> Any:
-        return self._with_varied(self._build_model())
-
-    def _with_varied(self, model: Any) -> Any:
-        for name, values in self.varied.items():
-            _state_of(model)[name].detach().copy_(values)
-        return model
 
     def _inputs(self, change: Callable[[Any], Any] = lambda tensor: tensor) -> Any:
         return operators.replaced(self._arguments, torch.Tensor, lambda x: change(x.clone()))
@@ -156,7 +135,7 @@ class ModelCheck:
 
     def _unequal_state(self, model: Any) -> Iterator[str]:
         """Yields the names of the parameters and buffers that the two models start apart in."""
-        for name, theirs in _state_of(model).items():
+        for name, theirs in state_of(model).items():
             own = self._state.get(name)
             if own is None or own.shape != theirs.shape:
                 continue
@@ -164,12 +143,8 @@ class ModelCheck:
                 yield name
 
 
-def _is_constant(tensor: Any) -> bool:
-    return tensor.is_floating_point() and any(bool((tensor == each).all()) for each in (0, 1))
-
-
 def _differ(inputs: Any, their_inputs: Any) -> bool:
-    pairs = zip(map(_copied, _tensors_in(inputs)), _tensors_in(their_inputs), strict=False)
+    pairs = zip(map(_copied, tensors_in(inputs)), tensors_in(their_inputs), strict=False)
     return any(
         not torch.equal(own, theirs) and standard.find_mismatch(own, theirs, is_from_floats=True)
         for own, theirs in pairs
@@ -205,7 +180,7 @@ def _note_on_uncomputed(cause: str) -> Note:
     return Note("too-costly", {"kernel": "the Model"})
 
 
-def _state_of(model: Any) -> dict[str, Any]:
+def state_of(model: Any) -> dict[str, Any]:
     if not isinstance(model, torch.nn.Module):
         return {}
     return dict([*model.named_parameters(), *model.named_buffers()])
@@ -213,17 +188,17 @@ def _state_of(model: Any) -> dict[str, Any]:
 
 def _outputs(result: Any, inputs: Any) -> list[Any]:
     """The tensors and numbers that a model has returned. If there are none, it works in place."""
-    return list(_tensors_in(result, with_numbers=True)) or list(_tensors_in(inputs))
+    return list(tensors_in(result, with_numbers=True)) or list(tensors_in(inputs))
 
 
-def _tensors_in(value: Any, with_numbers: bool = False) -> Iterator[Any]:
+def tensors_in(value: Any, with_numbers: bool = False) -> Iterator[Any]:
     if isinstance(value, torch.Tensor):
         yield value
     elif isinstance(value, int | float) and with_numbers:
         yield torch.tensor(value)
     elif isinstance(value, list | tuple | dict):
         for each in value.values() if isinstance(value, dict) else value:
-            yield from _tensors_in(each, with_numbers)
+            yield from tensors_in(each, with_numbers)
 
 
 def _copied(tensor: Any) -> Any:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -15,6 +15,7 @@ from pytest_triton_sim.diagnosis.notes import word_note
 from pytest_triton_sim.model import Driver, Note
 from pytest_triton_sim.recording.child.generated.against_model import ModelCheck
 from pytest_triton_sim.recording.child.generated.task import Choice, Task, is_integers
+from pytest_triton_sim.recording.child.generated.varying import vary
 from pytest_triton_sim.recording.child.observer import ModelVerdict, Observer
 from pytest_triton_sim.recording.child.seeds import reseed
 from pytest_triton_sim.recording.steps import Ending, RequiredCase, Step, StepRun, Want
@@ -72,10 +73,13 @@ def _call_model_new(task: Task, choice: Choice, observer: Observer) -> Ending | 
             deferred.fill_or_taint(tensor, LIMITS.steering_work)
     model, check = _on_npu(task.model_new(step.resized, step.grid_limit)), None
     if (setup.verifies or setup.checks_models) and task.has_model:
-        build_model = functools.partial(task.model, step.resized)
+        build_model: Callable[[], Any] = functools.partial(task.model, step.resized)
+        if observer.job.experiment.varies:
+            variation = vary(build_model, model, arguments)
+            if variation is None:
+                return Ending("skipped", "there is nothing to vary")
+            build_model, arguments = variation
         check = ModelCheck(build_model, model, arguments, step.resized)
-        if setup.verifies and not observer.job.experiment.takes_other_way:
-            check.vary_constants(model)
     inputs = _on_npu(arguments)
     reseed()
     with torch.no_grad(), contextlib.ExitStack() as stack:
@@ -89,8 +93,7 @@ def _call_model_new(task: Task, choice: Choice, observer: Observer) -> Ending | 
         if setup.verifies or setup.checks_models:
             observer.model_verdict = ModelVerdict([], doubt=Note("no-model"))
         return None
-    verdict = check.judge(result, inputs)._replace(varied=tuple(check.varied))
-    observer.model_verdict = verdict
+    observer.model_verdict = verdict = check.judge(result, inputs)
     if verdict.mismatch is None or (setup.device and verdict.doubt):
         return None
     return Ending("failed", word_note(verdict.mismatch))

@@ -1,0 +1,75 @@
+"""Gives a `ModelNew` and its `Model` other values, where the listed ones could hide a fault.
+
+Inputs from `torch.rand` never take a ReLU's other branch, and a weight of ones changes nothing.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from pytest_triton_sim.recording.child.generated.against_model import state_of, tensors_in
+from pytest_triton_sim.standin import operators
+
+#: The part of the elements that become negative. Sums then keep their sign and most of their size.
+_NEGATED = 0.25
+#: How far a zero or a one is moved, at most. A variance stays positive.
+_MOVED = 0.25
+
+
+def vary(
+    build_model: Callable[[], Any], model_new: Any, arguments: Any
+) -> tuple[Callable[[], Any], Any] | None:
+    """Changes a `ModelNew`'s parameters. Gives a builder of a `Model` to match, and the arguments.
+
+    It gives None if there is nothing to change.
+    """
+    draw = torch.Generator().manual_seed(0)
+    own, values = state_of(model_new), {}
+    for name, theirs in state_of(build_model()).items():
+        if name in own and _is_constant(theirs) and torch.equal(own[name].cpu(), theirs.cpu()):
+            values[name] = theirs.detach().cpu() + _MOVED * (2 * _random(theirs, draw) - 1)
+
+    def with_values(model: Any) -> Any:
+        for name, value in values.items():
+            state_of(model)[name].detach().copy_(value)
+        return model
+
+    def signed(tensor: Any) -> Any:
+        if not _has_no_sign(tensor):
+            return tensor
+        return torch.empty_like(tensor).copy_(
+            tensor.where(_random(tensor, draw) > _NEGATED, -tensor)
+        )
+
+    with_values(model_new)
+    if any(map(_has_no_sign, tensors_in(arguments))):
+        changed = operators.replaced(list(arguments), torch.Tensor, signed)
+        if _is_defined(with_values(build_model()), changed):
+            return lambda: with_values(build_model()), changed
+    return (lambda: with_values(build_model()), arguments) if values else None
+
+
+def _is_defined(model: Any, arguments: Any) -> bool:
+    """Whether a `Model` gives finite results. It may need probabilities, or take a logarithm."""
+    inputs = operators.replaced(arguments, torch.Tensor, lambda x: x.cpu().clone())
+    try:
+        with torch.no_grad():
+            return all(each.isfinite().all() for each in tensors_in(model(*inputs)))
+    except Exception:
+        return False
+
+
+def _is_constant(tensor: Any) -> bool:
+    return tensor.is_floating_point() and any(bool((tensor == each).all()) for each in (0, 1))
+
+
+def _has_no_sign(tensor: Any) -> bool:
+    """Whether a tensor has floats, and none is negative. Whole numbers may be a mask or labels."""
+    return bool(tensor.is_floating_point() and (tensor >= 0).all() and tensor.frac().any())
+
+
+def _random(like: Any, draw: Any) -> Any:
+    return torch.rand(like.shape, generator=draw, device="cpu")
