@@ -21,6 +21,8 @@ from pytest_triton_sim.model import CoveragePoint
 Contents = Callable[[int], Array | None]
 #: `atomic_rmw_op` of an exchange, whose result does not depend on what was there.
 _EXCHANGE = "10"
+#: The programs that were left out may have this many times the rounds of those that were followed.
+_UNTYPICAL = 1.3
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,7 +57,7 @@ class Access:
         volumes = self.boxes.distinct().volumes
         if self.rows.is_whole:
             return int(volumes.sum())
-        return round(int(volumes.max(initial=0)) * len(volumes) * self.rows.weight)
+        return round(int(volumes.max(initial=0)) * len(volumes) * self.rows.weight * _UNTYPICAL)
 
     @property
     def uses_old_value(self) -> bool:

@@ -220,8 +220,8 @@ SENTENCES = {
     "model-fixed-size": "it differs from its Model only by the factor by which its inputs were "
     "shrunk, so it may be written for the listed size; list a smaller case",
     "model-inputs": "its results match, but it leaves other values in its inputs than its Model",
-    "model-varied": "it matches its Model only while no input is negative, or while parameters "
-    "have their initial zeros or ones. Otherwise, {failure}",
+    "model-varied": "it matches its Model only on the listed values: while no input is negative, "
+    "or parameters have their initial zeros or ones. On others, {failure}",
     "only-listed-runs": f"{_AT_LISTED_SIZE} runs torch's {{name}} {_NOT_WHEN_SMALL}",
     "only-listed-slices": f"{_AT_LISTED_SIZE} uses only a part of a tensor {_NOT_WHEN_SMALL}",
     "only-listed-reads": f"{_AT_LISTED_SIZE} reads only a part of {{name}} {_NOT_WHEN_SMALL}",

@@ -166,7 +166,7 @@ def test_a_wrong_operator_fails_its_item(result, name, reason):
         ("other_step", "runs torch's neg"),
         ("fixed_size", "written for the listed size"),
         ("unused_ones", "their initial zeros or ones"),
-        ("unsigned", "only while no input is negative"),
+        ("unsigned", "while no input is negative"),
         ("overwrites", "leaves other values in its inputs"),
         ("dropout", "another seed"),
         ("native", "torch_npu.npu_gelu"),

@@ -13,8 +13,9 @@ import torch
 from pytest_triton_sim.recording.child.generated.against_model import state_of, tensors_in
 from pytest_triton_sim.standin import operators
 
-#: The part of the elements that become negative. Sums then keep their sign and most of their size.
-_NEGATED = 0.25
+#: Each element is multiplied by one plus this much noise. So a third change their sign and some
+#: become large, while sums keep their size.
+_NOISE = 2
 #: How far a zero or a one is moved, at most. A variance stays positive.
 _MOVED = 0.25
 
@@ -30,7 +31,8 @@ def vary(
     own, values = state_of(model_new), {}
     for name, theirs in state_of(build_model()).items():
         if name in own and _is_constant(theirs) and torch.equal(own[name].cpu(), theirs.cpu()):
-            values[name] = theirs.detach().cpu() + _MOVED * (2 * _random(theirs, draw) - 1)
+            evenly = 2 * torch.rand(theirs.shape, generator=draw, device="cpu") - 1
+            values[name] = theirs.detach().cpu() + _MOVED * evenly
 
     def with_values(model: Any) -> Any:
         for name, value in values.items():
@@ -40,9 +42,8 @@ def vary(
     def signed(tensor: Any) -> Any:
         if not _has_no_sign(tensor):
             return tensor
-        return torch.empty_like(tensor).copy_(
-            tensor.where(_random(tensor, draw) > _NEGATED, -tensor)
-        )
+        noise = torch.randn(tensor.shape, generator=draw, device="cpu").to(tensor.device)
+        return torch.empty_like(tensor).copy_(tensor * (1 + _NOISE * noise))
 
     with_values(model_new)
     if any(map(_has_no_sign, tensors_in(arguments))):
@@ -69,7 +70,3 @@ def _is_constant(tensor: Any) -> bool:
 def _has_no_sign(tensor: Any) -> bool:
     """Whether a tensor has floats, and none is negative. Whole numbers may be a mask or labels."""
     return bool(tensor.is_floating_point() and (tensor >= 0).all() and tensor.frac().any())
-
-
-def _random(like: Any, draw: Any) -> Any:
-    return torch.rand(like.shape, generator=draw, device="cpu")
