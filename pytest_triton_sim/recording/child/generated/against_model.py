@@ -43,7 +43,8 @@ class ModelCheck:
         self._arguments = operators.replaced(list(arguments), torch.Tensor, _copied)
         self._is_from_floats = any(x.is_floating_point() for x in tensors_in(self._arguments))
 
-    def judge(self, result: Any, inputs: Any) -> ModelVerdict:
+    def judge(self, result: Any, inputs: Any, least_error: float = 0) -> ModelVerdict:
+        """An output whose error as a whole is below `least_error` passes in any case."""
         outputs = _outputs(result, inputs)
         try:
             model, their_inputs = self._build_model(), self._inputs()
@@ -62,6 +63,10 @@ class ModelCheck:
         verdicts = []
         for number, output in enumerate(outputs):
             mismatch, doubt = self._judge_output(output, expected, number)
+            is_numerical = mismatch is not None and mismatch.kind in standard.NUMERICAL
+            if is_numerical and least_error and not output.is_complex():
+                apart = standard.whole_error(_copied(output), expected[number])
+                mismatch = None if apart < least_error else mismatch
             if mismatch and other_state:
                 return ModelVerdict([output], Note("model-state", {"name": other_state}))
             if mismatch:

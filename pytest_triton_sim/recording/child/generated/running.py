@@ -15,7 +15,7 @@ from pytest_triton_sim.diagnosis.notes import word_note
 from pytest_triton_sim.model import Driver, Note
 from pytest_triton_sim.recording.child.generated.against_model import ModelCheck
 from pytest_triton_sim.recording.child.generated.task import Choice, Task, is_integers
-from pytest_triton_sim.recording.child.generated.varying import vary
+from pytest_triton_sim.recording.child.generated.varying import APPROXIMATION, vary
 from pytest_triton_sim.recording.child.observer import ModelVerdict, Observer
 from pytest_triton_sim.recording.child.seeds import reseed
 from pytest_triton_sim.recording.steps import Ending, RequiredCase, Step, StepRun, Want
@@ -93,7 +93,8 @@ def _call_model_new(task: Task, choice: Choice, observer: Observer) -> Ending | 
         if setup.verifies or setup.checks_models:
             observer.model_verdict = ModelVerdict([], doubt=Note("no-model"))
         return None
-    observer.model_verdict = verdict = check.judge(result, inputs)
+    least_error = APPROXIMATION if observer.job.experiment.varies else 0
+    observer.model_verdict = verdict = check.judge(result, inputs, least_error)
     if verdict.mismatch is None or (setup.device and verdict.doubt):
         return None
     return Ending("failed", word_note(verdict.mismatch))

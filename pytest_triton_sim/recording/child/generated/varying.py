@@ -18,6 +18,8 @@ from pytest_triton_sim.standin import operators
 _NOISE = 2
 #: How far a zero or a one is moved, at most. A variance stays positive.
 _MOVED = 0.25
+#: On values that nobody has listed, an error below this is an approximation, as of GELU by tanh.
+APPROXIMATION = 1e-3
 
 
 def vary(
