@@ -223,21 +223,31 @@ def test_a_specialization_fails_its_item_unless_it_failed_in_the_baseline_too(ru
 
 @scenario
 def kernels_are_split_in_two(project):
-    """The tests launch the kernels themselves, so no operator's total holds them."""
-
-    def write(slower, faster):
-        tests = ["import halves"]
-        for name, (block, *kernels) in {"slower": slower, "faster": faster}.items():
-            launch = f"[({2**16 // block},)](x, x.clone(), 2**16, {block})"
-            tests += [f"def test_{name}():\n    x = torch.ones(2**16).npu()"]
-            tests[-1] += "".join(f"\n    halves.{each}{launch}" for each in kernels)
-        project.tests(*tests, name="test_halves.py")
-
-    project.ops(scale("whole_a", "7"), scale("whole_b", "8"), name="halves.py")
-    write((128, "_whole_a"), (16, "_whole_b"))
+    """The launching functions take no tensor and give none, so no operator's total holds them."""
+    launcher = """
+        def {name}(n):
+            x = torch.ones(n).npu()
+            for kernel in [{kernels}]:
+                kernel[(n // {block},)](x, x.clone(), n, {block})
+    """
+    test = "def test_{0}(): halves.{0}(2**16)"
+    project.tests(
+        "import halves", test.format("slower"), test.format("faster"), name="test_halves.py"
+    )
+    project.ops(
+        scale("whole_a", "7"),
+        scale("whole_b", "8"),
+        launcher.format(name="slower", kernels="_whole_a", block=128),
+        launcher.format(name="faster", kernels="_whole_b", block=16),
+        name="halves.py",
+    )
     yield
-    project.ops(*(scale(f"half_{n}", f"1{n}") for n in range(4)), name="halves.py")
-    write((128, "_half_0", "_half_1"), (4096, "_half_2", "_half_3"))
+    project.ops(
+        *(scale(f"half_{n}", f"1{n}") for n in range(4)),
+        launcher.format(name="slower", kernels="_half_0, _half_1", block=128),
+        launcher.format(name="faster", kernels="_half_2, _half_3", block=4096),
+        name="halves.py",
+    )
 
 
 def test_new_kernels_are_held_to_the_one_that_they_replace(runs):
