@@ -140,25 +140,32 @@ class Measurer:
             try:
                 profile, reason = self._from_backend(file, rerun, key), None
             except NoProfile as failure:
-                profile, reason = (
-                    None,
-                    replace(failure.reason, log=self._shown_if_kept(failure.log)),
-                )
-            is_kept = (
-                profile
-                and self.use_cache
-                and cache.put(workspace.cache, key, launch, profile, workspace.session)
-            )
-            if not is_kept:
+                log = self._shown_if_kept(failure.log)
+                profile, reason = None, replace(failure.reason, log=log)
+            outcome = profile or cast(Reason, reason)
+            if not (self.use_cache and self._keep(launch, key, outcome)):
                 cache.write(workspace.compiled, attempt, codec.dumps((profile, reason)).encode())
-            return profile or cast(Reason, reason)
+            return outcome
 
-    def _from_cache(self, launch: Launch, key: str) -> Profile | None:
+    def _keep(self, launch: Launch, key: str, outcome: Profile | Reason) -> bool:
+        """Puts an outcome in the cache, if later sessions would get the same. Says whether."""
         workspace = self.workspace
-        known = (
-            cache.get(workspace.cache, key, launch, workspace.session) if self.use_cache else None
-        )
-        return known and self._with_shown_paths(known)
+        if isinstance(outcome, Profile):
+            return cache.put(workspace.cache, key, launch, outcome, workspace.session)
+        # Any other failure may pass, and the search for a cure may have run out of time.
+        if outcome.overflow is None or self._explains:
+            return False
+        cache.put_failure(workspace.cache, key, launch, outcome)
+        return True
+
+    def _from_cache(self, launch: Launch, key: str) -> Profile | Reason | None:
+        if not self.use_cache:
+            return None
+        workspace = self.workspace
+        if profile := cache.get(workspace.cache, key, launch, workspace.session):
+            return self._with_shown_paths(profile)
+        reason = cache.get_failure(workspace.cache, key, launch)
+        return reason and replace(reason, log=self._shown_if_kept(reason.log))
 
     def _from_backend(self, file: LaunchFile, rerun: Rerun | None, key: str) -> Profile:
         launch, workspace = file.launch, self.workspace

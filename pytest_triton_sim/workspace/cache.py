@@ -17,7 +17,7 @@ from typing import TypeVar
 
 from pytest_triton_sim.backends.protocol import Backend
 from pytest_triton_sim.launch.spec import Function, Launch
-from pytest_triton_sim.model import Core, Finding, LineCycles, Note, Profile, Row
+from pytest_triton_sim.model import Core, Finding, LineCycles, Note, Profile, Reason, Row
 from pytest_triton_sim.system import codec
 from pytest_triton_sim.system.files import write_atomically
 
@@ -71,6 +71,21 @@ def put(folder: Path, key: str, launch: Launch, profile: Profile, session: str =
         return False  # The driver was simulated, so the profile depends on more than the launch.
     write(folder, key, codec.dumps(_CachedProfile(profile, launch.functions, session)).encode())
     return True
+
+
+def get_failure(folder: Path, key: str, launch: Launch) -> Reason | None:
+    body = read(folder, _failure_key(key, launch))
+    return codec.loads(Reason, body) if body else None
+
+
+def put_failure(folder: Path, key: str, launch: Launch, reason: Reason) -> None:
+    write(folder, _failure_key(key, launch), codec.dumps(reason).encode())
+
+
+def _failure_key(key: str, launch: Launch) -> str:
+    """A failure names lines, so it holds only while the launch's functions stay in place."""
+    places = [(function.file, function.line) for function in launch.functions]
+    return hashlib.sha256(json.dumps([key, places]).encode()).hexdigest()
 
 
 def read(folder: Path, key: str) -> bytes | None:

@@ -13,10 +13,11 @@ import pytest
 from support import needs
 from support.project import SharedProject, driver, scale
 
+from pytest_triton_sim.backends.protocol import NoProfile
 from pytest_triton_sim.launch import spec
 from pytest_triton_sim.measure.measurement import LaunchFile
 from pytest_triton_sim.measure.measurer import Measurer
-from pytest_triton_sim.model import Core, Kernel, Profile
+from pytest_triton_sim.model import Core, Kernel, Overflow, Profile, Reason
 from pytest_triton_sim.workspace import cache, folders
 
 HELPER = "@triton.jit\ndef helper(x):\n    return x + {}\n"
@@ -163,6 +164,44 @@ def test_another_chip_or_toolchain_or_no_cache_profiles_again(profile):
     assert not profile(use_cache=False).cached
     assert not profile(backend=Backend(soc="Ascend910B3")).cached
     assert not profile(backend=Backend(toolchain={"model": "0"})).cached
+
+
+@dataclass
+class Refusing(Backend):
+    reason: Reason | None = None
+    asked: int = 0
+
+    def profile(self, request):
+        self.asked += 1
+        raise NoProfile(self.reason)
+
+
+OVERFLOW = Reason("compiling", file="ops.py", line=1, overflow=Overflow(300_000, 196_608))
+
+
+@pytest.mark.parametrize(
+    ("reason", "changes", "asked"),
+    [
+        (OVERFLOW, {}, 1),
+        (OVERFLOW, {"use_cache": False}, 2),
+        (OVERFLOW, {"explains": True}, 2),
+        (Reason("compiling", "killed by SIGKILL", "tool-limit"), {}, 2),
+        (Reason("compiling", "no result within 60 s", "timeout"), {}, 2),
+    ],
+)
+def test_only_an_overflow_that_needs_no_cure_is_remembered(profile, reason, changes, asked):
+    backend = Refusing("Ascend910B3", reason=reason)
+    outcomes = [profile(**{"backend": backend, "explains": False} | changes) for _ in range(2)]
+    assert (outcomes, backend.asked) == ([reason, reason], asked)
+
+
+def test_a_remembered_overflow_does_not_keep_the_line_that_its_kernel_has_left(profile, tmp_path):
+    profile(backend=Refusing(reason=OVERFLOW), explains=False)
+    launch = spec.load(tmp_path / "k.json")
+    spec.save(
+        replace(launch, functions=(replace(launch.functions[0], line=5),)), tmp_path / "k.json"
+    )
+    assert profile(backend=Refusing(reason=replace(OVERFLOW, line=5)), explains=False).line == 5
 
 
 @pytest.mark.parametrize("damage", DAMAGES)
