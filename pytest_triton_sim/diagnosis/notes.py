@@ -220,6 +220,7 @@ SENTENCES = {
     "model-fixed-size": "it differs from its Model only by the factor by which its inputs were "
     "shrunk, so it may be written for the listed size; list a smaller case",
     "model-inputs": "its results match, but it leaves other values in its inputs than its Model",
+    "model-type": "its values match, but it returns {own} where its Model returns {theirs}",
     "model-varied": "it matches its Model only on the listed values: while no input is negative, "
     "or parameters have their initial zeros or ones. On others, {failure}",
     "only-listed-runs": f"{_AT_LISTED_SIZE} runs torch's {{name}} {_NOT_WHEN_SMALL}",

@@ -128,6 +128,7 @@ def _holds_at_any_size(judged: Judged) -> bool:
         "no-model",
         "model-random",
         "model-state-unused",
+        "model-type",
         "native-reference",
         "uninterpretable",
     )

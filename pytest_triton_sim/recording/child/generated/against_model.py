@@ -76,6 +76,7 @@ class ModelCheck:
         doubt = Note("model-state-unused", {"name": other_state}) if other_state else None
         if doubt is None and not verdicts and _differ(inputs, their_inputs):
             doubt = Note("model-inputs")
+        doubt = doubt or _if_types_differ(outputs, expected)
         passed = ModelVerdict(outputs, doubt=doubt)
         return min(verdicts, key=lambda verdict: verdict.doubt is not None, default=passed)
 
@@ -154,6 +155,15 @@ def _differ(inputs: Any, their_inputs: Any) -> bool:
         not torch.equal(own, theirs) and standard.find_mismatch(own, theirs, is_from_floats=True)
         for own, theirs in pairs
     )
+
+
+def _if_types_differ(outputs: list[Any], expected: list[Any]) -> Note | None:
+    """The standard compares only values, but a caller gets the type too."""
+    for output, reference in zip(outputs, expected, strict=True):
+        own, theirs = (str(each.dtype).removeprefix("torch.") for each in (output, reference))
+        if own != theirs:
+            return Note("model-type", {"own": own, "theirs": theirs})
+    return None
 
 
 def _is_scaled_as_sizes(actual: Any, expected: Any, sizes: Sizes) -> bool:
