@@ -21,7 +21,7 @@ from pytest_triton_sim.model import Core, Finding, LineCycles, Note, Profile, Re
 from pytest_triton_sim.system import codec
 from pytest_triton_sim.system.files import write_atomically
 
-#: A library of 100 kernels takes 135 MiB by default, and more with all shapes.
+#: A library of 100 kernels takes up to 300 MiB by default, and more with all shapes.
 MAX_BYTES = 1024**3
 _PROFILING_CODE = (
     "backends",
