@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Literal
@@ -21,8 +20,6 @@ from pytest_triton_sim.model import CoveragePoint
 Contents = Callable[[int], Array | None]
 #: `atomic_rmw_op` of an exchange, whose result does not depend on what was there.
 _EXCHANGE = "10"
-#: The programs that were left out may have this many times the rounds of those that were followed.
-_UNTYPICAL = 1.3
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,16 +45,6 @@ class Access:
     @property
     def is_atomic(self) -> bool:
         return self.op.name in ATOMICS
-
-    @property
-    def most_bytes(self) -> float:
-        """The most bytes that it touches. A row that was left out counts as the largest."""
-        if self.boxes is None:
-            return math.inf
-        volumes = self.boxes.distinct().volumes
-        if self.rows.is_whole:
-            return int(volumes.sum())
-        return round(int(volumes.max(initial=0)) * len(volumes) * self.rows.weight * _UNTYPICAL)
 
     @property
     def uses_old_value(self) -> bool:
@@ -121,19 +108,6 @@ class Account:
         if len(known) < len(accesses):
             return self.all_of(storage)
         return spans.union(each.spans()[0] for each in known)
-
-    def touched_in_part(self) -> Iterator[tuple[str, str]]:
-        """Yields `reads` or `writes` with each parameter whose tensor outsizes those accesses."""
-        launch = self.kernel.launch
-        for name, tensor in launch.tensors.items() if self.has_ended else ():
-            size = min(tensor.extent, math.prod(tensor.shape) * tensor.itemsize)
-            own = [each for each in self.accesses if each.storage == tensor.storage]
-            for verb in ("writes", "reads"):
-                made = [each for each in own if each.writes == (verb == "writes")]
-                touched = sum(each.most_bytes for each in made)
-                # Indices may pick any part of a table, and a smaller table is sooner used up.
-                if made and touched < size and not launch.facts.indices:
-                    yield verb, name
 
     def may_write(self, storage: int) -> Spans:
         # A row that was left out may reach a store that none of the others does.

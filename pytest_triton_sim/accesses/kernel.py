@@ -145,9 +145,13 @@ class Kernel:
     @functools.cached_property
     def steering(self) -> set[int]:
         """The values that addresses, masks and the control flow are computed from, if knowable."""
+        return self.steering_of({op for op in self.ops if op.name in ACCESSES})
+
+    def steering_of(self, accesses: set[Op]) -> set[int]:
+        """The same, for the addresses and masks of only some accesses."""
         used: list[int] = []
         for op in self.ops:
-            if op.name in ACCESSES:
+            if op in accesses:
                 used += [each for each in (op.operands[0], mask_of(op)) if each is not None]
             elif op.name == "scf.for":
                 used += op.operands[:3]

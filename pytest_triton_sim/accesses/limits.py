@@ -23,6 +23,13 @@ class AccountLimits:
     dependent_rounds: int = 64
     #: Operations in one walk.
     steps: int = 100_000
+    #: A count of one tensor's bytes leaves nothing out. It takes so many rows at a time, or fewer
+    #: if a value would have more numbers than `counting_value`.
+    counting_rows: int = 2**14
+    counting_value: int = 2**17
+    #: Its operations, and the numbers in all its values. Either takes a few seconds.
+    counting_steps: int = 2**18
+    counting_elements: int = 2**28
 
 
 LIMITS = AccountLimits()

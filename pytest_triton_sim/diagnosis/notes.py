@@ -23,6 +23,8 @@ _SAMPLED_LOOP = "this long loop was extrapolated from a spread of its rounds"
 _SAMPLED_GRID = "extrapolated from {walked} of {blocks} blocks"
 _AT_LISTED_SIZE = "at its listed size, it"
 _NOT_WHEN_SMALL = "at {place}, which it did in none of the smaller runs that passed"
+_UNCOUNTED = "it matches its Model on smaller inputs, but it is too much work to count whether it"
+_AT_THIS_SIZE = "at {place} at its listed size; list a smaller case"
 _ELEMENTS = (
     "{count:,} of {elements:,} elements of {output}. At {index} it has {own:g}, and its Model "
     "has {theirs:g}"
@@ -227,6 +229,12 @@ SENTENCES = {
     "only-listed-slices": f"{_AT_LISTED_SIZE} uses only a part of a tensor {_NOT_WHEN_SMALL}",
     "only-listed-reads": f"{_AT_LISTED_SIZE} reads only a part of {{name}} {_NOT_WHEN_SMALL}",
     "only-listed-writes": f"{_AT_LISTED_SIZE} writes only a part of {{name}} {_NOT_WHEN_SMALL}",
+    "uncounted-reads": f"{_UNCOUNTED} reads all of {{name}} {_AT_THIS_SIZE}",
+    "uncounted-writes": f"{_UNCOUNTED} writes all of {{name}} {_AT_THIS_SIZE}",
+    "uncounted-launch": "it matches its Model on smaller inputs, but at its listed size the "
+    "accesses of a launch at {place} are not known; list a smaller case",
+    "model-varied-stopped": "it matches its Model on the listed values, but its run on other "
+    "values gave no verdict: {why}",
     "model-one-off": "{share:.0%} of its integers are one off its Model's. Huawei's standard "
     "allows that, but it may be a fault",
     "model-state-unused": "its results match, but {name} differs from its Model's, which Huawei's "

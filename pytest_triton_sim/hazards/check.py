@@ -30,5 +30,4 @@ def check(account: Account, unwritten: Mapping[int, Spans]) -> Checked:
         tuple(sorted(account.coverage)),
         account.is_whole and is_known and not trials.is_partial,
         account.operations,
-        tuple(account.touched_in_part()),
     )

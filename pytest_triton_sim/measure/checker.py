@@ -8,9 +8,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from pytest_triton_sim.backends.offline.backend import OfflineBackend
-from pytest_triton_sim.backends.offline.child_result import CheckOrder
+from pytest_triton_sim.backends.offline.child_result import CheckOrder, CountOrder
 from pytest_triton_sim.measure.measurement import LaunchFile
-from pytest_triton_sim.model import Checked, EmptyStorage
+from pytest_triton_sim.model import Checked, EmptyStorage, Untouched
 from pytest_triton_sim.system import codec
 from pytest_triton_sim.workspace import cache
 from pytest_triton_sim.workspace.folders import Workspace
@@ -36,7 +36,7 @@ class Checker:
         The earlier launches that its `empties` name lie in `folder`, or else beside it.
         """
         folder, workspace = folder or file.path.parent, self.workspace
-        key = _key(file, empties, folder)
+        key = _key("check", file, _histories(empties, folder))
         store = workspace.entries(self.use_cache)
         if known := cache.read(store, key):
             return codec.loads(Checked, known)
@@ -54,15 +54,33 @@ class Checker:
                 cache.write(store, key, codec.dumps(checked).encode())
         return checked
 
+    def find_untouched(self, file: LaunchFile) -> tuple[Untouched, ...] | None:
+        """The tensors that a launch touches in part, or None if the tools cannot take it."""
+        workspace, key = self.workspace, _key("count", file)
+        store = workspace.entries(self.use_cache)
+        if known := cache.read(store, key):
+            return codec.loads(tuple[Untouched, ...], known)
+        compiled = str(workspace.compiled.absolute())
+        order = CountOrder(str(file.path.absolute()), self.offline.soc, compiled)
+        with workspace.profile_folder(f"count-{key[:16]}") as own:
+            found = self.offline.find_untouched(file.launch, order, own, self.timeout)
+            if found is not None:
+                workspace.discard_profile(own)
+                cache.write(store, key, codec.dumps(found).encode())
+        return found
 
-def _key(file: LaunchFile, empties: Sequence[EmptyStorage], folder: Path) -> str:
-    """Identifies a check by content, whatever its files are called and its lines numbered."""
-    histories = [
+
+def _histories(empties: Sequence[EmptyStorage], folder: Path) -> list[object]:
+    return [
         (
             replace(each, file=None, line=None, writers=()),
             [(LaunchFile(folder / name).launch.digest(), number) for name, number in each.writers],
         )
         for each in empties
     ]
-    parts = ["check", file.launch.digest(), histories, cache.own_code(*_CHECKING_CODE)]
+
+
+def _key(question: str, file: LaunchFile, histories: Sequence[object] = ()) -> str:
+    """Identifies a check by content, whatever its files are called and its lines numbered."""
+    parts = [question, file.launch.digest(), histories, cache.own_code(*_CHECKING_CODE)]
     return hashlib.sha256(codec.dumps(parts, sort_keys=True).encode()).hexdigest()

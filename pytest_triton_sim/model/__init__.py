@@ -57,6 +57,7 @@ from pytest_triton_sim.model.hazards import (
     Hazard,
     Order,
     Spot,
+    Untouched,
     View,
     Writer,
 )
@@ -187,6 +188,7 @@ __all__ = [
     "Total",
     "TotalEvidence",
     "Tuned",
+    "Untouched",
     "Use",
     "Verification",
     "View",

@@ -56,8 +56,16 @@ class Checked:
     is_whole: bool = True
     #: About how many operations it runs. The interpreter would take no fewer.
     operations: int = 0
-    #: `reads` or `writes`, with each parameter of whose tensor it does only a part.
-    touched_in_part: tuple[tuple[str, str], ...] = ()
+
+
+class Untouched(NamedTuple):
+    """A tensor of which a launch touches only a part."""
+
+    #: `reads` or `writes`.
+    verb: str
+    parameter: str
+    #: False if counting its bytes was too much work, so that it only may be so.
+    is_counted: bool
 
 
 class View(NamedTuple):

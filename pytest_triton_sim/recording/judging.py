@@ -67,8 +67,12 @@ class Judge:
         if self.file.kind != "generated":
             return None
         varied = self._again(passed.run.step, replace(passed.experiment, varies=True))
-        is_wrong = bool(varied.run.ending.checks.wrong)
-        return Note("model-varied", {"failure": varied.run.ending.reason}) if is_wrong else None
+        ending = varied.run.ending
+        if varied.is_right or ending.outcome == "skipped":  # There was nothing to vary.
+            return None
+        if ending.checks.wrong:
+            return Note("model-varied", {"failure": ending.reason})
+        return Note("model-varied-stopped", {"why": varied.reason})
 
     def read(self, run: StepRun) -> Judged:
         """What a run says by itself."""

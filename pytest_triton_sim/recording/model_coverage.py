@@ -6,6 +6,7 @@ tensors that only the listed size leaves partly untouched, as a capped grid does
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,6 +18,11 @@ from pytest_triton_sim.recording.driver_runs import launch_files
 from pytest_triton_sim.recording.policy.cases import CaseSource
 from pytest_triton_sim.recording.recordings import Recordings
 from pytest_triton_sim.recording.steps import Step, Want
+
+#: The kinds of note which say that a launch may leave a part of a tensor untouched.
+UNCOUNTED = ("uncounted-reads", "uncounted-writes", "uncounted-launch")
+#: The kind for each that is known to.
+_IF_UNCOUNTED = {"only-listed-reads": "uncounted-reads", "only-listed-writes": "uncounted-writes"}
 
 
 class _Deed(NamedTuple):
@@ -38,15 +44,17 @@ class ModelCoverage:
 
     def first_missing(self, source: CaseSource, passed: Sequence[Step]) -> Note | None:
         """A note on the first thing that a run does, and none of the steps that passed."""
-        missing = list(self._deeds(source))
-        for step in passed:
-            if missing:
-                done = {deed for each in self._runs_of(step) for deed in self._deeds(each)}
-                missing = [deed for deed in missing if deed not in done]
-        if not missing:
-            return None
-        kind, file, line, name = missing[0]
-        return Note(kind, {"name": name, "place": f"{Path(file or '').name}:{line}"})
+
+        @functools.cache
+        def done_in(number: int) -> set[_Deed]:
+            runs = self._runs_of(passed[number])
+            return {x for run in runs for deed in self._deeds(run) for x in _shown_by(deed)}
+
+        for deed in self._deeds(source):
+            if not any(deed in done_in(number) for number in range(len(passed))):
+                place = f"{Path(deed.file or '').name}:{deed.line}"
+                return Note(deed.kind, {"name": deed.name, "place": place})
+        return None
 
     def _runs_of(self, step: Step) -> list[CaseSource]:
         if listed := [each for each in self.known if each.run.step.id == step.id]:
@@ -65,12 +73,25 @@ class ModelCoverage:
                 yield _Deed("only-listed-runs", *place, action.name)
             if any(use.size < sizes[use.storage] for use in action.uses):
                 yield _Deed("only-listed-slices", *place, "")
-            for verb, parameter in self._touched_in_part(source, action):
-                yield _Deed(f"only-listed-{verb}", *place, parameter)
+            if action.kind == "launch":
+                yield from self._untouched(source, action)
 
-    def _touched_in_part(self, source: CaseSource, action: Action) -> Sequence[tuple[str, str]]:
-        if action.recorded is None or self.checker is None:
-            return ()
-        launch = source.run.recorded[action.recorded]
-        checked = self.checker.check(launch_files(source, launch)[0], launch.empties)
-        return checked.touched_in_part if checked else ()
+    def _untouched(self, source: CaseSource, action: Action) -> Iterator[_Deed]:
+        place, found = (action.file, action.line), None
+        if action.recorded is not None and self.checker:
+            launch = source.run.recorded[action.recorded]
+            found = self.checker.find_untouched(launch_files(source, launch)[0])
+        if found is None:
+            yield _Deed("uncounted-launch", *place, "")
+        for each in found or ():
+            kind = "only-listed" if each.is_counted else "uncounted"
+            yield _Deed(f"{kind}-{each.verb}", *place, each.parameter)
+
+
+def _shown_by(deed: _Deed) -> Iterator[_Deed]:
+    """What a listed run may do, now that a smaller one has done this and passed."""
+    if deed.kind not in UNCOUNTED:
+        yield deed
+    if deed.kind in _IF_UNCOUNTED:
+        yield deed._replace(kind=_IF_UNCOUNTED[deed.kind])
+        yield deed._replace(kind="uncounted-launch", name="")

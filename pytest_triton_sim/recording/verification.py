@@ -29,7 +29,7 @@ from pytest_triton_sim.model import (
 from pytest_triton_sim.recording.driver_runs import launch_files
 from pytest_triton_sim.recording.judging import Judge, Judged, is_too_costly
 from pytest_triton_sim.recording.model_checks import ModelJudge
-from pytest_triton_sim.recording.model_coverage import ModelCoverage
+from pytest_triton_sim.recording.model_coverage import UNCOUNTED, ModelCoverage
 from pytest_triton_sim.recording.policy import files
 from pytest_triton_sim.recording.policy.cases import CaseSource, SearchResult, largest
 from pytest_triton_sim.recording.policy.files import Recording
@@ -133,7 +133,9 @@ class Verdicts:
         checked = self.checker.check(file, source.launch.empties)
         if checked and self._missing(passes, checked, file.launch):
             return False
-        return self._missing_in_model(passes, source.run.step.id) is None
+        missing = self._missing_in_model(passes, source.run.step.id)
+        # Another small run would not help to count what the listed one does.
+        return missing is None or missing.kind in UNCOUNTED
 
     @functools.cached_property
     def _doubt_of_passes(self) -> Note | None:

@@ -1,5 +1,6 @@
 """A `ModelNew` is held to its `Model`, and timed against it. These are real runs."""
 
+import random
 import textwrap
 
 import pytest
@@ -78,7 +79,6 @@ OPERATORS = {
     "huge_wrong": (2**18, {"* tl.load(W + columns)": "* tl.load(W + columns) * 1.02"}, {}),
     "whole_tiles": (2**18, {"y, len(x),": "y, len(x) // 16 * 16,"}, {}),
     "capped_grid": (2**18, {"[(4,)]": "[(min(len(x), 65535),)]"}, {}),
-    "half_done": (2**18, {"y, len(x),": "y, min(len(x), 2**17),"}, {}),
     "half_summed": (2**18, {"return y": "return y[: 2**17].sum(0)"}, {", 1)": ", 1).sum(0)"}),
     "other_step": (2**18, {"return y": "return y.neg() if len(y) > 2**17 else y"}, {}),
     "fixed_size": (2**18, {"return y": "return y * 2.0**-18"}, {", 1)": ", 1) / len(x)"}),
@@ -88,6 +88,8 @@ OPERATORS = {
         {"tl.load(X + row * N + columns)": "tl.abs(tl.load(X + row * N + columns))"},
         {},
     ),
+    "stops_on_signs": (8, {"y = torch": "1 / int(x.min() >= 0)\n        y = torch"}, {}),
+    "scrambled": (2**18, {"X + row * N + columns": "X + (row * N + columns) % (rows * N)"}, {}),
     "overwrites": (8, {"torch.empty_like(x)": "x"}, {}),
     "other_type": (8, {}, {", 1)": ", 1).half()"}),
     "other_weights": (8, {"torch.randn(width)": "torch.rand(width)"}, {}),
@@ -100,6 +102,12 @@ OPERATORS = {
         {"        return y": "        return y\n\n" + TASK[TASK.index("def get_inputs") :]},
         {},
     ),
+}
+#: Each of these leaves out some of its listed rows, and none of a smaller input's.
+CUT = {f"cut_{seed}": random.Random(seed).randrange(1, 2 ** (6 * seed + 5)) for seed in range(3)}
+OPERATORS |= {
+    name: (2**18, {"y, len(x),": f"y, min(len(x), {2**18 - left_out}),"}, {})
+    for name, left_out in CUT.items()
 }
 
 
@@ -162,7 +170,8 @@ def test_a_wrong_operator_fails_its_item(result, name, reason):
 @pytest.mark.parametrize(
     ("name", "reason"),
     [
-        ("half_done", "reads only a part of X"),
+        ("stops_on_signs", "on other values"),
+        ("scrambled", "too much work to count"),
         ("half_summed", "uses only a part of a tensor"),
         ("other_step", "runs torch's neg"),
         ("fixed_size", "written for the listed size"),
@@ -178,6 +187,12 @@ def test_a_wrong_operator_fails_its_item(result, name, reason):
 def test_what_cannot_be_judged_is_called_neither_right_nor_wrong(result, name, reason):
     assert operator(result, name)["verified"] is None
     assert reason in verification(result, name)["reason"]
+
+
+@pytest.mark.parametrize("name", CUT)
+def test_verified_means_right_however_few_rows_are_left_out(result, name):
+    assert operator(result, name)["verified"] is None
+    assert "reads only a part of X" in verification(result, name)["reason"]
 
 
 def test_the_model_is_estimated_at_the_listed_size(result):

@@ -67,13 +67,20 @@ class Bench:
         request = Request(launch, path, path.with_suffix(""), timeout, compiled=compiled)
         return self.backend(soc, release).profile(request)
 
+    def checker(self):
+        (workspace := Workspace(self.folder / "work", "session")).prepare()
+        return Checker(self.backend(), workspace, timeout=120, use_cache=False)
+
     def check(self, launch, empties=()):
         """What looking for a launch's hazards gives."""
-        (workspace := Workspace(self.folder / "work", "session")).prepare()
-        checker = Checker(self.backend(), workspace, timeout=120, use_cache=False)
-        checked = checker.check(LaunchFile(self.save(launch)), empties)
-        assert checked, [log.read_text() for log in workspace.root.rglob("*.log")]
+        checked = self.checker().check(LaunchFile(self.save(launch)), empties)
+        assert checked, [log.read_text() for log in self.folder.rglob("*.log")]
         return checked
+
+    def untouched(self, *args, **kwargs):
+        """The tensors that a call of a kernel touches in part."""
+        launch = self.launch(*args, **kwargs)
+        return self.checker().find_untouched(LaunchFile(self.save(launch)))
 
     def compare(self, before, after):
         """The tuner's verdict on whether two launches do the same job."""

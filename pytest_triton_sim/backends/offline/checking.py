@@ -32,17 +32,20 @@ class Accountant:
     #: The session's folder for compiled kernels.
     store: Path
 
-    def account(self, path: Path, for_tuning: bool = False) -> Account:
+    def kernel(self, path: Path) -> Kernel:
         """Raises `Refusal` if Triton's front end does not take the launch."""
         launch = spec.load(path)
         ir = triton_ir_once(launch, self.soc, self.store)
+        return Kernel(read(ir.text), ir.parameters, launch)
+
+    def account(self, path: Path, for_tuning: bool = False) -> Account:
+        kernel = self.kernel(path)
 
         @functools.cache
         def contents(storage: int) -> Array | None:
-            blob = spec.blob_path(path, launch.storages[storage])
+            blob = spec.blob_path(path, kernel.launch.storages[storage])
             return np.fromfile(blob, np.uint8) if blob else None
 
-        kernel = Kernel(read(ir.text), ir.parameters, launch)
         most_rows = LIMITS.storing_rows if for_tuning else LIMITS.programs
         return take_account(kernel, contents, most_rows, for_tuning=for_tuning)
 

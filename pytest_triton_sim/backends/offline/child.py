@@ -11,6 +11,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from pytest_triton_sim import chips
+from pytest_triton_sim.accesses.untouched import find_untouched
 from pytest_triton_sim.backends.offline import child_result
 from pytest_triton_sim.backends.offline.checking import Accountant
 from pytest_triton_sim.backends.offline.child_result import ChildResult
@@ -71,6 +72,16 @@ def look_for_hazards(order: child_result.CheckOrder) -> ChildResult:
     return ChildResult(checked=checked)
 
 
+def count_bytes(order: child_result.CountOrder) -> ChildResult:
+    stage = _enter("counting")
+    try:
+        kernel = Accountant(order.soc, Path(order.compiled)).kernel(Path(order.launch_path))
+        return ChildResult(untouched=tuple(find_untouched(kernel)))
+    except Exception as error:
+        traceback.print_exc()
+        return ChildResult(reason=tool_limit(stage, f"{type(error).__name__}: {error}").reason)
+
+
 def _compile(launch: spec.Launch, order: child_result.Order) -> tuple[frontend.Lowered, Compiled]:
     soc, release = order.soc, releases.RELEASES[order.release]
     try:
@@ -129,6 +140,8 @@ def main() -> None:
         os.environ["TRITON_CACHE_DIR"] = os.environ["TMPDIR"] = tempfile.tempdir = message.folder
         if message.check:
             result = look_for_hazards(message.check)
+        elif message.count:
+            result = count_bytes(message.count)
         else:
             assert message.estimate is not None
             result = profile(message.estimate)

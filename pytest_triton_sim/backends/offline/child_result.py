@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from pytest_triton_sim.model import Checked, EmptyStorage, Profile, Reason
+from pytest_triton_sim.model import Checked, EmptyStorage, Profile, Reason, Untouched
 
 FILE = "outcome.json"
 STAGE = "== stage: "
@@ -36,12 +36,22 @@ class CheckOrder:
 
 
 @dataclass(frozen=True)
+class CountOrder:
+    """One launch whose bytes are to be counted. Its fields are those of a `CheckOrder`."""
+
+    launch_path: str
+    soc: str
+    compiled: str
+
+
+@dataclass(frozen=True)
 class Message:
-    """What a fork is to do, and the folder that it does it in. It has one of the two orders."""
+    """What a fork is to do, and the folder that it does it in. It has one of the orders."""
 
     folder: str
     estimate: Order | None = None
     check: CheckOrder | None = None
+    count: CountOrder | None = None
 
 
 @dataclass(frozen=True)
@@ -54,6 +64,7 @@ class ChildResult:
     #: Why no launch could have one.
     broken_toolchain: str | None = None
     checked: Checked | None = None
+    untouched: tuple[Untouched, ...] | None = None
 
 
 def last_stage(log: str) -> str:

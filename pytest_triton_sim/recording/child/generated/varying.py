@@ -61,6 +61,8 @@ def _is_defined(model: Any, arguments: Any) -> bool:
     try:
         with torch.no_grad():
             return all(each.isfinite().all() for each in tensors_in(model(*inputs)))
+    except (MemoryError, TimeoutError):
+        raise
     except Exception:
         return False
 
