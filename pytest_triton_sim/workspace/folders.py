@@ -142,7 +142,7 @@ def _over_limit(entries: Iterable[Path], limit: int) -> Iterator[Path]:
 
 
 def _oldest_first(entries: Iterable[Path]) -> list[Path]:
-    return sorted(entries, key=_age, reverse=True)
+    return sorted(entries, key=lambda entry: entry.stat().st_mtime)
 
 
 def _age(path: Path) -> float:

@@ -99,6 +99,7 @@ def test_pruning_drops_the_least_recently_used_and_only_what_the_plugin_wrote(
     own = [tmp_path / path.relative_to(runs.project.path) for path in runs.own]
     *older, newest = sorted(set(cache.entries(out / "cache")) - set(own), key=os.path.getmtime)
     assert len(older) >= 2
+    os.utime(newest)  # Two entries may have been written in one tick of the clock.
     monkeypatch.setattr(cache, "MAX_BYTES", newest.stat().st_size)
     monkeypatch.setattr(folders, "MAX_PROFILE_BYTES", 0)
     for number in range(5):
