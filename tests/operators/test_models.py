@@ -71,6 +71,7 @@ from pytest_triton_sim.discovery.limits import LIMITS
 object.__setattr__(LIMITS, "max_model_elements", 2**17)
 object.__setattr__(LIMITS, "max_shrunk_runs", 2)
 """
+AT = "(row * N + columns)"
 ONES = "torch.randn(width)", "torch.ones(width)"
 #: Each operator's rows, and the edits to its `ModelNew` and to its task.
 OPERATORS = {
@@ -89,7 +90,7 @@ OPERATORS = {
         {},
     ),
     "stops_on_signs": (8, {"y = torch": "1 / int(x.min() >= 0)\n        y = torch"}, {}),
-    "scrambled": (2**18, {"X + row * N + columns": "X + (row * N + columns) % (rows * N)"}, {}),
+    "scrambled": (2**18, {"X + row * N + columns": f"X + {AT} // 3 * 3 + {AT} % 3"}, {}),
     "overwrites": (8, {"torch.empty_like(x)": "x"}, {}),
     "other_type": (8, {}, {", 1)": ", 1).half()"}),
     "other_weights": (8, {"torch.randn(width)": "torch.rand(width)"}, {}),

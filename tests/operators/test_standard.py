@@ -70,7 +70,7 @@ def test_integers_may_be_one_off_only_if_they_come_from_floats_and_are_not_small
 
 def test_the_leading_axis_is_shrunk_first_and_all_axes_last():
     first, second, last = smaller_sizes([(4096, 1024), (1024,)], 16)
-    assert (first, second, last) == (((4096, 256),), ((1024, 64),), ((1024, 256), (4096, 1024)))
+    assert (first, second, last) == (((4096, 256),), ((1024, 64),), ((1024, 512), (4096, 512)))
 
 
 def test_a_shrunk_size_is_divided_by_the_same_small_tiles():

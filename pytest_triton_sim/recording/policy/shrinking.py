@@ -20,16 +20,14 @@ def smaller_sizes(shapes: Sequence[Shape], excess: float) -> Iterator[Sizes]:
     """Yields ways to make some inputs `excess` times smaller, the likeliest to be accepted first.
 
     Axes of one size stay of one size. The first way shrinks the leading axis, which is usually a
-    batch, and the last shrinks all axes alike, which keeps room for whole tiles along each.
+    batch, and the last cuts all axes to one length, which keeps room for whole tiles along each.
     """
     largest_first = sorted(shapes, key=math.prod, reverse=True)
     sizes = list(dict.fromkeys(size for shape in largest_first for size in shape if size > _SHORT))
     ways = [
         _in_turn(sizes[n:] + sizes[:n], shapes, excess) for n in range(len(sizes[:_FIRST_AXES]))
     ]
-    long_axes = max((sum(size > _SHORT for size in shape) for shape in shapes), default=0)
-    factor = excess ** (1 / max(long_axes, 1))
-    ways.append(tuple((size, _at_most(size, size / factor)) for size in sizes))
+    ways.append(_levelled(sizes, largest_first[0], excess) if sizes else ())
     changed = (tuple(sorted(pair for pair in way if pair[1] < pair[0])) for way in ways)
     yield from filter(None, dict.fromkeys(changed))
 
@@ -43,6 +41,17 @@ def _in_turn(sizes: Sequence[int], shapes: Sequence[Shape], excess: float) -> Si
             found.append((size, _at_most(size, size / excess ** (1 / axes))))
             excess /= (size / found[-1][1]) ** axes
     return tuple(found)
+
+
+def _levelled(sizes: Sequence[int], largest: Shape, excess: float) -> Sizes:
+    """Cuts the longest axes first, until the largest input is small enough."""
+    most = 1 << max(sizes).bit_length()
+    while True:
+        cut = {size: _at_most(size, most) for size in sizes}
+        elements = math.prod(cut.get(size, size) for size in largest)
+        if elements * excess <= math.prod(largest) or most <= _LEAST:
+            return tuple(cut.items())
+        most //= 2
 
 
 def _at_most(size: int, most: float) -> int:
