@@ -14,6 +14,7 @@ Installing it imports nothing. Each library is adapted if and when user code imp
 from __future__ import annotations
 
 from collections.abc import Iterable
+from typing import Any
 
 from pytest_triton_sim import chips
 from pytest_triton_sim.standin import device, imports, npu, overrides, triton_driver
@@ -31,7 +32,17 @@ def install(soc: str, stubs: Iterable[str]) -> None:
     imports.provide("tbe", lambda module: npu.fill_tbe(module, chip))
     for name in stubs:
         imports.provide(name)
+    imports.when_imported("torch._compile", _spare_dynamo)
     imports.when_imported("torch", device.install)
     imports.when_imported("torch", overrides.install)
     imports.when_imported("torch", lambda torch: npu.install(torch, chip, soc))
     imports.when_imported("triton", lambda triton: triton_driver.install(triton, chip, soc))
+
+
+def _spare_dynamo(module: Any) -> None:
+    """Stops torch from importing dynamo only to turn it off. That takes seconds, and it is off."""
+
+    def unchanged(fn: Any = None, recursive: bool = True) -> Any:
+        return unchanged if fn is None else fn
+
+    module._disable_dynamo = unchanged

@@ -74,3 +74,11 @@ def test_a_module_that_file_after_file_misses_is_named_once_and_stops_the_rest(p
     }
     assert "no_such_runtime stops 5 drivers" in result.text
     assert result.text.count("--triton-sim-stub=no_such_runtime") == 1
+
+
+def test_deferred_work_does_not_import_torchs_compiler(recorder):
+    large = "def test_large(): torch.randn(4096, 4096, device='npu').exp() * 2"
+    size = "(512 if 'torch._dynamo' in __import__('sys').modules else 256)"
+    test = f"def test_scale(): test_large(); ops.scale(torch.ones({size}).npu())"
+    recorder.project.tests("import ops", large, test, name="test_deferred.py")
+    assert recorder.record("test_deferred.py").shape("scale") == [256]

@@ -66,6 +66,9 @@ def main() -> None:
     import torch_npu  # noqa: F401 - torch before 2.5 does not load it by itself
     import triton  # noqa: F401
 
+    if is_warm and setup.verifies:
+        # Its first call imports much more of torch, which takes seconds in each sandboxed fork.
+        torch.testing.assert_close(torch.ones(1), torch.ones(1))
     if not setup.device:
         _protect_files(setup)
         _watch_torch(setup)
