@@ -10,5 +10,5 @@ cost does not depend on the size of a tile, and `limits.py` caps the number of r
 3. `kernel.py` says what can be known from the IR without running it.
 4. `boxes.py` turns addresses and masks into strided boxes, and `spans.py` holds sets of bytes.
 5. `overlaps.py` finds the bytes that programs share, and `trial.py` runs one program on values.
-6. `untouched.py` walks every row, to find the tensors that a launch touches only in part.
+6. `touched.py` walks every row, to count the bytes that a launch touches of each tensor.
 """

@@ -32,6 +32,10 @@ class Spans:
     def __len__(self) -> int:
         return len(self.starts)
 
+    @property
+    def size(self) -> int:
+        return int((self.ends - self.starts).sum())
+
     def same_as(self, other: Spans) -> bool:
         return np.array_equal(self.starts, other.starts) and np.array_equal(self.ends, other.ends)
 

@@ -23,8 +23,6 @@ _SAMPLED_LOOP = "this long loop was extrapolated from a spread of its rounds"
 _SAMPLED_GRID = "extrapolated from {walked} of {blocks} blocks"
 _AT_LISTED_SIZE = "at its listed size, it"
 _NOT_WHEN_SMALL = "at {place}, which it did in none of the smaller runs that passed"
-_UNCOUNTED = "it matches its Model on smaller inputs, but it is too much work to count whether it"
-_AT_THIS_SIZE = "at {place} at its listed size; list a smaller case"
 _ELEMENTS = (
     "{count:,} of {elements:,} elements of {output}. At {index} it has {own:g}, and its Model "
     "has {theirs:g}"
@@ -227,10 +225,18 @@ SENTENCES = {
     "or parameters have their initial zeros or ones. On others, {failure}",
     "only-listed-runs": f"{_AT_LISTED_SIZE} runs torch's {{name}} {_NOT_WHEN_SMALL}",
     "only-listed-slices": f"{_AT_LISTED_SIZE} uses only a part of a tensor {_NOT_WHEN_SMALL}",
-    "only-listed-reads": f"{_AT_LISTED_SIZE} reads only a part of {{name}} {_NOT_WHEN_SMALL}",
-    "only-listed-writes": f"{_AT_LISTED_SIZE} writes only a part of {{name}} {_NOT_WHEN_SMALL}",
-    "uncounted-reads": f"{_UNCOUNTED} reads all of {{name}} {_AT_THIS_SIZE}",
-    "uncounted-writes": f"{_UNCOUNTED} writes all of {{name}} {_AT_THIS_SIZE}",
+    "only-listed-part": f"{_AT_LISTED_SIZE} {{verb}} only a part of {{name}} {_NOT_WHEN_SMALL}",
+    "only-listed-part-in-all": f"{_AT_LISTED_SIZE} {{verb}} only a part of {{name}} in all its "
+    f"launches together, one of them {_NOT_WHEN_SMALL}",
+    "only-listed-part-in-loop": f"{_AT_LISTED_SIZE} {{verb}} only a part of {{name}} in all the "
+    f"launches {_NOT_WHEN_SMALL}",
+    "only-listed-repeats": f"{_AT_LISTED_SIZE} {{verb}} some of {{name}} twice {_NOT_WHEN_SMALL}",
+    "only-listed-unread": f"{_AT_LISTED_SIZE} reads less of {{name}} than it has written "
+    f"{_NOT_WHEN_SMALL}",
+    "uncounted": "it matches its Model on smaller inputs, but it is too much work to count whether "
+    "it {verb} all of {name} at {place} at its listed size; list a smaller case",
+    "model-fixed-number": "it differs from its Model on shrunk inputs, but still computes with "
+    "{number:,}, a listed size, so it may be written for that; list a smaller case",
     "uncounted-launch": "it matches its Model on smaller inputs, but at its listed size the "
     "accesses of a launch at {place} are not known; list a smaller case",
     "model-varied-stopped": "it matches its Model on the listed values, but its run on other "

@@ -10,7 +10,7 @@ from pathlib import Path
 from pytest_triton_sim.backends.offline.backend import OfflineBackend
 from pytest_triton_sim.backends.offline.child_result import CheckOrder, CountOrder
 from pytest_triton_sim.measure.measurement import LaunchFile
-from pytest_triton_sim.model import Checked, EmptyStorage, Untouched
+from pytest_triton_sim.model import Checked, EmptyStorage, Touched
 from pytest_triton_sim.system import codec
 from pytest_triton_sim.workspace import cache
 from pytest_triton_sim.workspace.folders import Workspace
@@ -54,16 +54,16 @@ class Checker:
                 cache.write(store, key, codec.dumps(checked).encode())
         return checked
 
-    def find_untouched(self, file: LaunchFile) -> tuple[Untouched, ...] | None:
-        """The tensors that a launch touches in part, or None if the tools cannot take it."""
+    def count_touched(self, file: LaunchFile) -> tuple[Touched, ...] | None:
+        """What a launch touches of each tensor, or None if the tools cannot take it."""
         workspace, key = self.workspace, _key("count", file)
         store = workspace.entries(self.use_cache)
         if known := cache.read(store, key):
-            return codec.loads(tuple[Untouched, ...], known)
+            return codec.loads(tuple[Touched, ...], known)
         compiled = str(workspace.compiled.absolute())
         order = CountOrder(str(file.path.absolute()), self.offline.soc, compiled)
         with workspace.profile_folder(f"count-{key[:16]}") as own:
-            found = self.offline.find_untouched(file.launch, order, own, self.timeout)
+            found = self.offline.count_touched(file.launch, order, own, self.timeout)
             if found is not None:
                 workspace.discard_profile(own)
                 cache.write(store, key, codec.dumps(found).encode())

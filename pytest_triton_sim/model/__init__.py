@@ -57,7 +57,7 @@ from pytest_triton_sim.model.hazards import (
     Hazard,
     Order,
     Spot,
-    Untouched,
+    Touched,
     View,
     Writer,
 )
@@ -187,8 +187,8 @@ __all__ = [
     "Timing",
     "Total",
     "TotalEvidence",
+    "Touched",
     "Tuned",
-    "Untouched",
     "Use",
     "Verification",
     "View",

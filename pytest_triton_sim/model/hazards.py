@@ -58,14 +58,21 @@ class Checked:
     operations: int = 0
 
 
-class Untouched(NamedTuple):
-    """A tensor of which a launch touches only a part."""
+class Touched(NamedTuple):
+    """What some accesses of a launch touch of one tensor, in all programs and rounds."""
 
     #: `reads` or `writes`.
     verb: str
     parameter: str
-    #: False if counting its bytes was too much work, so that it only may be so.
-    is_counted: bool
+    #: The statement that makes them, or None for all of them together.
+    spot: Spot | None
+    #: The bytes of the tensor's whole storage.
+    storage_size: int
+    #: The bytes that they touch, or None if counting those was too much work.
+    size: int | None = None
+    is_partial: bool = False
+    #: Whether they touch some byte more than once.
+    repeats: bool = False
 
 
 class View(NamedTuple):

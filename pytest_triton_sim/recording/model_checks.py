@@ -10,13 +10,15 @@ from dataclasses import dataclass, replace
 from pytest_triton_sim.diagnosis.notes import word_note
 from pytest_triton_sim.diagnosis.rules import MAX_PROGRAMS
 from pytest_triton_sim.discovery.limits import LIMITS
+from pytest_triton_sim.launch.spec import Launch
 from pytest_triton_sim.measure.checker import Checker
 from pytest_triton_sim.model import Note
 from pytest_triton_sim.recording.driver_runs import launch_files
 from pytest_triton_sim.recording.judging import Judge, Judged, is_too_costly
+from pytest_triton_sim.recording.model_coverage import ModelCoverage
 from pytest_triton_sim.recording.operator_runs import reference_of
 from pytest_triton_sim.recording.policy.cases import CaseSource
-from pytest_triton_sim.recording.policy.shrinking import Sizes, smaller_sizes
+from pytest_triton_sim.recording.policy.shrinking import Sizes, kept_size, smaller_sizes
 from pytest_triton_sim.recording.steps import Experiment
 from pytest_triton_sim.standin.limits import LIMITS as STAND_IN_LIMITS
 
@@ -73,7 +75,12 @@ class ModelJudge:
     def _confirmed(
         self, wrong: Judged, source: CaseSource, sizes: Sizes, others: Sequence[Sizes]
     ) -> Judged:
-        """A mismatch stands unless other axes pass: the operator may be written for one size."""
+        """A mismatch stands unless the operator may be written for the listed size."""
+        runs = ModelCoverage(self.judge.recordings, self.checker, [source]).runs_of(wrong.run.step)
+        launches = [launch_files(x, each)[0].launch for x in runs for each in x.run.recorded]
+        numbers = {number for each in launches for number in _numbers_in(each)}
+        if kept := kept_size(numbers, source.run.step.input_shapes, sizes):
+            return Judged(wrong.run, None, word_note(Note("model-fixed-number", {"number": kept})))
         apart = next((each for each in others if not dict(each).keys() & dict(sizes)), None)
         if apart and self._at(source, apart).is_right:
             why = Note("model-sizes-disagree", {"failure": wrong.reason})
@@ -112,9 +119,22 @@ class ModelJudge:
 def _fills_the_grid(source: CaseSource) -> bool:
     """Whether host code caps a grid at the device's limit, and no kernel counts on that figure."""
     launches = [launch_files(source, each)[0].launch for each in source.run.recorded]
-    trees = (ast.parse(function.source) for each in launches for function in each.functions)
-    constants = (x.value for tree in trees for x in ast.walk(tree) if isinstance(x, ast.Constant))
-    return any(MAX_PROGRAMS in each.grid for each in launches) and MAX_PROGRAMS not in constants
+    is_in_kernel = any(MAX_PROGRAMS in _literals_in(each) for each in launches)
+    return any(MAX_PROGRAMS in each.grid for each in launches) and not is_in_kernel
+
+
+def _literals_in(launch: Launch) -> list[object]:
+    trees = (ast.parse(function.source) for function in launch.functions)
+    return [x.value for tree in trees for x in ast.walk(tree) if isinstance(x, ast.Constant)]
+
+
+def _numbers_in(launch: Launch) -> list[float]:
+    """The numbers that a launch is given or holds, but for the sizes of its tiles."""
+    tiles = launch.facts.sizes
+    values = [value for name, value in launch.scalars.items() if name not in tiles]
+    values += [value for function in launch.functions for value in function.globals.values()]
+    values += [each.get("value") for each in values if isinstance(each, dict)]  # Constexprs.
+    return [each for each in (*values, *_literals_in(launch)) if isinstance(each, int | float)]
 
 
 def _has_mismatch(judged: Sequence[Judged]) -> bool:

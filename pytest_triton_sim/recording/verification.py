@@ -29,9 +29,10 @@ from pytest_triton_sim.model import (
 from pytest_triton_sim.recording.driver_runs import launch_files
 from pytest_triton_sim.recording.judging import Judge, Judged, is_too_costly
 from pytest_triton_sim.recording.model_checks import ModelJudge
-from pytest_triton_sim.recording.model_coverage import UNCOUNTED, ModelCoverage
+from pytest_triton_sim.recording.model_coverage import ModelCoverage
 from pytest_triton_sim.recording.policy import files
 from pytest_triton_sim.recording.policy.cases import CaseSource, SearchResult, largest
+from pytest_triton_sim.recording.policy.deeds import UNCOUNTED
 from pytest_triton_sim.recording.policy.files import Recording
 from pytest_triton_sim.recording.recordings import Recordings
 from pytest_triton_sim.recording.steps import Checks, Ending, Experiment, StepRun, Want

@@ -83,6 +83,11 @@ OPERATORS = {
     "half_summed": (2**18, {"return y": "return y[: 2**17].sum(0)"}, {", 1)": ", 1).sum(0)"}),
     "other_step": (2**18, {"return y": "return y.neg() if len(y) > 2**17 else y"}, {}),
     "fixed_size": (2**18, {"return y": "return y * 2.0**-18"}, {", 1)": ", 1) / len(x)"}),
+    "fixed_number": (
+        2**18,
+        {"tl.sum(e, 0))": "tl.sum(e, 0) + rows / 262144.0)"},
+        {", 1)": ", 1) + 1"},
+    ),
     "unused_ones": (8, {ONES[0]: ONES[1], " * tl.load(W + columns)": ""}, {ONES[0]: ONES[1]}),
     "unsigned": (
         8,
@@ -176,6 +181,7 @@ def test_a_wrong_operator_fails_its_item(result, name, reason):
         ("half_summed", "uses only a part of a tensor"),
         ("other_step", "runs torch's neg"),
         ("fixed_size", "written for the listed size"),
+        ("fixed_number", "still computes with 262,144"),
         ("unused_ones", "their initial zeros or ones"),
         ("unsigned", "while no input is negative"),
         ("overwrites", "leaves other values in its inputs"),

@@ -77,10 +77,10 @@ class Bench:
         assert checked, [log.read_text() for log in self.folder.rglob("*.log")]
         return checked
 
-    def untouched(self, *args, **kwargs):
-        """The tensors that a call of a kernel touches in part."""
+    def touched(self, *args, **kwargs):
+        """What a call of a kernel touches of each tensor."""
         launch = self.launch(*args, **kwargs)
-        return self.checker().find_untouched(LaunchFile(self.save(launch)))
+        return self.checker().count_touched(LaunchFile(self.save(launch)))
 
     def compare(self, before, after):
         """The tuner's verdict on whether two launches do the same job."""

@@ -15,7 +15,7 @@ from pytest_triton_sim.backends.protocol import NoProfile, Request
 from pytest_triton_sim.compiler import gaps, private_env
 from pytest_triton_sim.errors import UserError
 from pytest_triton_sim.launch.spec import Launch
-from pytest_triton_sim.model import Checked, Evidence, Profile, Reason, Untouched
+from pytest_triton_sim.model import Checked, Evidence, Profile, Reason, Touched
 from pytest_triton_sim.system import codec, process
 from pytest_triton_sim.system.warm import WarmTree
 
@@ -71,13 +71,13 @@ class OfflineBackend:
             return None
         return self._ask(Message(str(folder.absolute()), check=order), timeout).checked
 
-    def find_untouched(
+    def count_touched(
         self, launch: Launch, order: child_result.CountOrder, folder: Path, timeout: float
-    ) -> tuple[Untouched, ...] | None:
-        """The tensors that a launch touches in part, or None if the front end cannot take it."""
+    ) -> tuple[Touched, ...] | None:
+        """What a launch touches of each tensor, or None if the front end cannot take it."""
         if gaps.check_values(launch) or launch.unbundled:
             return None
-        return self._ask(Message(str(folder.absolute()), count=order), timeout).untouched
+        return self._ask(Message(str(folder.absolute()), count=order), timeout).touched
 
     def _ask(self, message: Message, timeout: float) -> ChildResult:
         folder = Path(message.folder)

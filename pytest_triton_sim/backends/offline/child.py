@@ -11,7 +11,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from pytest_triton_sim import chips
-from pytest_triton_sim.accesses.untouched import find_untouched
+from pytest_triton_sim.accesses.touched import count_touched
 from pytest_triton_sim.backends.offline import child_result
 from pytest_triton_sim.backends.offline.checking import Accountant
 from pytest_triton_sim.backends.offline.child_result import ChildResult
@@ -76,7 +76,7 @@ def count_bytes(order: child_result.CountOrder) -> ChildResult:
     stage = _enter("counting")
     try:
         kernel = Accountant(order.soc, Path(order.compiled)).kernel(Path(order.launch_path))
-        return ChildResult(untouched=tuple(find_untouched(kernel)))
+        return ChildResult(touched=tuple(count_touched(kernel)))
     except Exception as error:
         traceback.print_exc()
         return ChildResult(reason=tool_limit(stage, f"{type(error).__name__}: {error}").reason)

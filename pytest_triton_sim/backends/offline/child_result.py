@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from pytest_triton_sim.model import Checked, EmptyStorage, Profile, Reason, Untouched
+from pytest_triton_sim.model import Checked, EmptyStorage, Profile, Reason, Touched
 
 FILE = "outcome.json"
 STAGE = "== stage: "
@@ -64,7 +64,7 @@ class ChildResult:
     #: Why no launch could have one.
     broken_toolchain: str | None = None
     checked: Checked | None = None
-    untouched: tuple[Untouched, ...] | None = None
+    touched: tuple[Touched, ...] | None = None
 
 
 def last_stage(log: str) -> str:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 #: Pairs of a size and the size that takes its place.
 Sizes = tuple[tuple[int, int], ...]
@@ -30,6 +30,17 @@ def smaller_sizes(shapes: Sequence[Shape], excess: float) -> Iterator[Sizes]:
     ways.append(_levelled(sizes, largest_first[0], excess) if sizes else ())
     changed = (tuple(sorted(pair for pair in way if pair[1] < pair[0])) for way in ways)
     yield from filter(None, dict.fromkeys(changed))
+
+
+def kept_size(numbers: Collection[float], shapes: Sequence[Shape], sizes: Sizes) -> int | None:
+    """A count of elements that shrinking has changed, if it or its inverse is among `numbers`."""
+    cut = dict(sizes)
+    parts = [x[start:end] for x in shapes for end in range(len(x) + 1) for start in range(end)]
+    shrunk = {math.prod(cut.get(size, size) for size in part) for part in parts}
+    for count in sorted(set(map(math.prod, parts)) - shrunk):
+        if any(each == count or math.isclose(each * count, 1, rel_tol=1e-6) for each in numbers):
+            return count
+    return None
 
 
 def _in_turn(sizes: Sequence[int], shapes: Sequence[Shape], excess: float) -> Sizes:

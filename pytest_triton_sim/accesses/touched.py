@@ -1,4 +1,4 @@
-"""Finds the tensors of which a launch reads or writes only a part.
+"""Counts the bytes that a launch reads and writes of each of its tensors.
 
 An account may leave programs and rounds out. This follows them all, a batch at a time, so that its
 answer is exact. Where that is too much work, it says so.
@@ -6,6 +6,7 @@ answer is exact. Where that is too much work, it says so.
 
 from __future__ import annotations
 
+import contextlib
 import math
 from collections.abc import Iterator, Sequence
 
@@ -23,11 +24,11 @@ from pytest_triton_sim.accesses.walk import Walk
 from pytest_triton_sim.compiler.ir.reader import Op
 from pytest_triton_sim.interpreter.memory import address_of
 from pytest_triton_sim.launch.spec import Tensor
-from pytest_triton_sim.model import Untouched
+from pytest_triton_sim.model import Touched
 
 
-def find_untouched(kernel: Kernel) -> Iterator[Untouched]:
-    """Yields each parameter that is read or written in part, or that could not be counted."""
+def count_touched(kernel: Kernel) -> Iterator[Touched]:
+    """Yields what all reads, and all writes, touch of each parameter, and then each statement's."""
     accesses = [op for op in kernel.ops if op.name in ACCESSES]
     for name, tensor in kernel.launch.tensors.items():
         own = {op for op in accesses if name in kernel.tensors_behind(op.operands[0])}
@@ -35,47 +36,56 @@ def find_untouched(kernel: Kernel) -> Iterator[Untouched]:
         for verb, ops in (("writes", own - loads), ("reads", loads)):
             if not ops:
                 continue
-            try:
-                if _misses_a_byte(kernel, tensor, ops):
-                    yield Untouched(verb, name, is_counted=True)
-            except (TooLong, TooLarge):
-                yield Untouched(verb, name, is_counted=False)
+            blank = Touched(verb, name, None, kernel.launch.storages[tensor.storage].size)
+            yield (together := _counted(blank, kernel, ops))
+            # One whole pass over a tensor would hide another that stops short.
+            spots = sorted(set(map(kernel.spot, ops)))
+            for spot in spots if len(spots) > 1 and together.size is not None else ():
+                at_spot = {op for op in ops if kernel.spot(op) == spot}
+                yield _counted(blank._replace(spot=spot), kernel, at_spot)
 
 
-def _misses_a_byte(kernel: Kernel, tensor: Tensor, ops: set[Op]) -> bool:
-    """Whether some accesses miss a byte of a tensor, whatever the data."""
+def _counted(blank: Touched, kernel: Kernel, ops: set[Op]) -> Touched:
+    """Fills in a count, unless that is too much work."""
     budget = Budget(LIMITS.counting_steps, LIMITS.counting_elements, LIMITS.counting_steps)
-    batch = LIMITS.counting_rows
+    tensor, batch = kernel.launch.tensors[blank.parameter], LIMITS.counting_rows
     while True:
         try:
             walk = _CountingWalk(kernel, ops, _bytes_of(tensor, budget), budget, batch)
-            for programs in _batches(math.prod(kernel.launch.grid), batch):
-                walk.run(programs)
-            walk.strike_out()
-        except _NothingMissed:
-            return False
+            return walk.count(blank)
+        except TooLong:
+            return blank
         except TooLarge as error:
             if batch == 1 or budget.elements < 0:
-                raise
+                return blank
             batch = max(int(batch / max(error.factor, 2)), 1)
-        else:
-            return True
 
 
-class _NothingMissed(Exception):
-    """Every byte has been touched, or data decides which are, as with the rows of a table."""
+class _Settled(Exception):
+    """The rest of the walk could not change its answer."""
 
 
 class _CountingWalk(Walk):
-    """Strikes the bytes that some accesses touch out of those that are `left`."""
+    """Strikes the bytes that some accesses touch out of those of a `whole` tensor."""
 
     def __init__(
-        self, kernel: Kernel, ops: set[Op], left: Spans, budget: Budget, batch: int
+        self, kernel: Kernel, ops: set[Op], whole: Spans, budget: Budget, batch: int
     ) -> None:
         super().__init__(kernel, kernel.steering_of(ops), budget)
-        self._ops, self._left, self._batch = ops, left, batch
+        self._ops, self._whole, self._left, self._batch = ops, whole, whole, batch
+        #: What is yet to be struck out, and the number of its ranges.
         self._touched: list[Spans] = []
         self._touched_count = 0
+        #: The bytes of all the accesses so far, with repeats.
+        self._volume = 0
+
+    def count(self, blank: Touched) -> Touched:
+        with contextlib.suppress(_Settled):
+            for programs in _batches(math.prod(self.kernel.launch.grid), self._batch):
+                self.run(programs)
+            self._strike_out()
+        size = self._whole.size - self._left.size
+        return blank._replace(size=size, is_partial=bool(self._left), repeats=self._volume > size)
 
     def compute(self, op: Op, given: Sequence[Value]) -> list[Value]:
         before = self.budget.elements
@@ -98,24 +108,27 @@ class _CountingWalk(Walk):
         if op not in self._ops:
             return None
         if address is None:
-            raise _NothingMissed
+            # Data decides, as with the rows of a table, so any byte may be touched.
+            self._left, self._volume = Spans.between(0, 0), 0
+            raise _Settled
         # A condition that is unknown may hold, so its lanes count as touched.
         kind = self.kernel.type_of(op.operands[0])
         width = addresses.width_of(kind)
         found = boxes.from_tile(address, mask.conditions, kind.shape, len(scope.rows), width)
+        self._volume += int(found.distinct().volumes.sum())
         for each in _exact_spans(found, self.budget):
             self._touched.append(each)
             self._touched_count += len(each)
         if self._touched_count >= len(self._left):  # Striking out costs as much as is left.
-            self.strike_out()
+            self._strike_out()
         return None
 
-    def strike_out(self) -> None:
+    def _strike_out(self) -> None:
         self.budget.spend(steps=1, elements=len(self._left) + self._touched_count)
         self._left = self._left.without(spans.union(self._touched))
         self._touched, self._touched_count = [], 0
-        if not self._left:
-            raise _NothingMissed
+        if not self._left and self._volume > self._whole.size:
+            raise _Settled
 
 
 def _batches(count: int, size: int) -> Iterator[Integers]:
