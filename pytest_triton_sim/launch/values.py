@@ -20,6 +20,9 @@ from pytest_triton_sim.launch import names
 from pytest_triton_sim.launch.compat import Absent
 from pytest_triton_sim.launch.spec import Value
 
+#: Triton calls these modules' functions on constexprs while it compiles, as in `math.log(2)`.
+_PURE_MODULES = ("math", "cmath", "_operator")
+
 
 def is_triton_name(module: str | None) -> bool:
     return (module or "").partition(".")[0] == "triton"
@@ -45,6 +48,8 @@ def pack(value: Any, other: Callable[[Any], Value]) -> Value:
         return {"kind": type(value).__name__, "items": [pack(item, other) for item in value]}
     if reference := _triton_reference(value):
         return {"kind": "triton", "module": reference[0], "text": reference[1]}
+    if isinstance(value, types.BuiltinFunctionType) and value.__module__ in _PURE_MODULES:
+        return {"kind": "python", "module": value.__module__, "text": value.__name__}
     if isinstance(value, enum.Enum) and isinstance(value, int | str):
         return pack(value.value, other)
     if type(value).__module__ == "numpy" and getattr(value, "ndim", None) == 0:
@@ -79,6 +84,8 @@ def unpack(value: Value, function: Callable[[int], Any]) -> Any:
                 return pkgutil.resolve_name(f"{value['module']}:{value['text']}")
             except (AttributeError, ImportError):  # It matters only if the kernel reaches it.
                 return Absent(value["module"], value["text"])
+        case "python":
+            return pkgutil.resolve_name(f"{value['module']}:{value['text']}")
         case "function":
             return function(value["index"])
         case "module":
