@@ -15,6 +15,8 @@ from pytest_triton_sim.discovery.sources import python_files
 from pytest_triton_sim.errors import UserError
 from pytest_triton_sim.model import Kernel
 
+_KEYS = ("id", "name", "file", "line", "inlined")
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("paths", nargs="+", type=Path, metavar="PATH", help="a .py file or folder")
@@ -26,10 +28,13 @@ def run(arguments: argparse.Namespace) -> int:
         kernels = _find([checked(path) for path in arguments.paths])
         gc.freeze()  # We are about to exit: collecting the outlines would add a tenth to the time.
     if arguments.json:
-        print(json.dumps([vars(kernel) for kernel in kernels], indent=2))
+        print(json.dumps([{key: getattr(k, key) for key in _KEYS} for k in kernels], indent=2))
         return 0
     for kernel in kernels:
-        print(f"{kernel.id}  (line {kernel.line}{', inlined' if kernel.inlined else ''})")
+        remark = ", inlined" if kernel.inlined else ""
+        if kernel.kind == "template":
+            remark = ", writes a kernel at run time"
+        print(f"{kernel.id}  (line {kernel.line}{remark})")
     inlined = sum(kernel.inlined for kernel in kernels)
     print(f"{len(kernels)} jit function{'' if len(kernels) == 1 else 's'}, {inlined} inlined")
     return 0

@@ -38,6 +38,8 @@ def run(arguments: argparse.Namespace) -> int:
         raise UserError(f"{path} has no kernel {name!r}{suggest(name, list(known))}")
     if known[name].inlined:
         raise UserError(f"{name} is a device function: give a kernel that calls it")
+    if known[name].kind == "template":
+        raise UserError(f"{name} writes a kernel at run time: test the operator that uses it")
     print(text.render(choice.scaffold(known[name], file, files, project, arguments.direct)), end="")
     return 0
 

@@ -61,6 +61,9 @@ SENTENCES = {
         f"host code read a time, which means nothing on the CPU stand-in, {_MAY_DECIDE}. "
         "Give the kernel a test that launches it directly"
     ),
+    "generated": (
+        "the kernel was generated as {name} while its driver ran; {file} stands for that text"
+    ),
     "stand-in-lacks": (
         "its driver asked for {names}, which the CPU stand-in lacks, and carried on: what it "
         "assumed instead may have sized this launch"

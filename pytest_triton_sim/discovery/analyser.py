@@ -26,6 +26,7 @@ from pytest_triton_sim.discovery.outline import (
     Reference,
 )
 from pytest_triton_sim.discovery.sources import SourceError, SourceFile, parse
+from pytest_triton_sim.discovery.templates import DECORATOR, find_templates
 
 _CHANGES_PATH = (b"sys.path", b"syspath_prepend", b"addsitedir")
 _IMPORTERS = frozenset({"import_module", "importorskip", "__import__"})
@@ -43,6 +44,12 @@ def analyse(source: SourceFile, with_definitions: bool) -> Outline | SourceError
         outline.definitions += find_definitions(tree, outline, builder.scanned)
     if any(word in source.data for word in _CHANGES_PATH):
         outline.path_parts = set("/".join(names_in(tree.body).strings).split("/"))
+    # Most of the decorators in a file's text are real ones, and the search is slow.
+    decorated = sum(
+        each.name == ("triton", "jit") for scope in outline.scopes for each in scope.decorators
+    )
+    if source.data.count(DECORATOR) > decorated:
+        outline.templates = [(each.name, each.line) for each in find_templates(tree)]
     return outline
 
 
@@ -183,6 +190,7 @@ class _OutlineBuilder:
             signature, body = names_in([*declared, node.returns]), names_in(node.body)
             self.scanned[node] = [head, signature, body]
             scope.variables |= signature.parameters
+            scope.returns_value = _returns_value(node, has_calls=bool(body.calls))
             # Most functions only compute: the order of their statements tells us nothing.
             if not body.declares and not _may_jit_or_import(body):
                 scope.variables |= body.stored
@@ -216,6 +224,16 @@ def _imported_by(call: ast.Call) -> Dotted | None:
         return None
     module = tuple(text.split("."))
     return module if all(part.isidentifier() for part in module) else None
+
+
+def _returns_value(function: ast.FunctionDef | ast.AsyncFunctionDef, has_calls: bool) -> bool:
+    """Whether a function ends by returning a value. None counts if it does nothing else."""
+    endings = function.body[-1:]
+    for last in endings:  # It grows as we go.
+        if isinstance(last, ast.If):
+            endings += [*last.body[-1:], *last.orelse[-1:]]
+    values = [last.value for last in endings if isinstance(last, ast.Return) and last.value]
+    return any(not has_calls or getattr(each, "value", each) is not None for each in values)
 
 
 def _may_jit_or_import(names: Names) -> bool:

@@ -1,4 +1,4 @@
-"""Finds the device functions: those that jit code uses, and host code never names."""
+"""Finds the device functions: those that host code never names, and that only jit code can run."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ _COMMENT_LINE = re.compile(rb"\n[ \t]*#[^\r\n]*")
 def device_functions(
     functions: set[LexicalScope], modules: list[Outline], others: Sequence[Path], resolver: Resolver
 ) -> set[LexicalScope]:
-    """Which of `functions`, defined in `modules`, only jit code uses, there or in `others`."""
+    """Which of `functions`, defined in `modules`, are device functions, there and in `others`."""
     project, usage = resolver.project, _Usage(functions, resolver)
     usage.add(modules)
     searched: set[str] = set()
@@ -32,7 +32,9 @@ def device_functions(
         further = list(map(project.parsed, sorted(found)))
         usage.jitted.update(*(jit_functions(outline, resolver) for outline in further))
         usage.add(further)
-    return usage.unused_by_host & usage.used_by_jit
+    # Any other decorator is handed the function, and may make a kernel of it.
+    helpers = {each for each in functions if each.returns_value and len(each.decorators) < 2}
+    return usage.unused_by_host & (usage.used_by_jit | helpers)
 
 
 class _Usage:

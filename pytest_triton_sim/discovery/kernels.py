@@ -1,4 +1,4 @@
-"""Lists the Triton jit functions in source files."""
+"""Lists the Triton jit functions in source files, and the templates that write more."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import gc
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from pytest_triton_sim.discovery.imports import Project
@@ -74,10 +74,12 @@ def find_kernels(
 def _kernels(
     file: str, module: Outline, jitted: set[LexicalScope], inlined: set[LexicalScope]
 ) -> Iterator[Kernel]:
+    found = [Kernel("", name, file, line, kind="template") for name, line in module.templates]
+    for function in filter(jitted.__contains__, module.scopes):
+        kernel = Kernel("", function.name, file, function.line, function in inlined)
+        found.append(replace(kernel, kind="function") if function.returns_value else kernel)
     counts: Counter[str] = Counter()
-    for function in module.scopes:
-        if function in jitted:
-            name = function.name
-            counts[name] += 1
-            suffix = f"#{counts[name]}" if counts[name] > 1 else ""
-            yield Kernel(f"{file}::{name}{suffix}", name, file, function.line, function in inlined)
+    for kernel in sorted(found, key=lambda each: each.line):
+        counts[kernel.name] += 1
+        suffix = f"#{counts[kernel.name]}" if counts[kernel.name] > 1 else ""
+        yield replace(kernel, id=f"{file}::{kernel.name}{suffix}")

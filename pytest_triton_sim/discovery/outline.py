@@ -81,6 +81,8 @@ class LexicalScope:
     decorator_calls: list[DecoratorCall] = field(default_factory=list)
     #: The scopes inside it, at any depth.
     inner: list[LexicalScope] = field(default_factory=list)
+    #: Whether it is a function that ends by returning a value.
+    returns_value: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -124,6 +126,8 @@ class Outline:
     exported: frozenset[str] | None = None
     #: If it changes `sys.path`, its strings split at slashes: the folders that it may add.
     path_parts: set[str] = field(default_factory=set)
+    #: The name and line of each definition that holds a jit function's source as text.
+    templates: list[tuple[str, int]] = field(default_factory=list)
 
     @property
     def scopes(self) -> list[LexicalScope]:

@@ -196,7 +196,7 @@ class Launch:
         return self.facts.operations_at(*self.locate(file, line))
 
     def specialization(self) -> str:
-        """Identifies what Triton compiles it for: constants, types, alignments and ones."""
+        """Identifies what Triton compiles: the source, constants, types, alignments and ones."""
         generic = self.kernel.jit_options.get("do_not_specialize", ())
 
         def trait(number: int, name: str) -> object:
@@ -213,7 +213,8 @@ class Launch:
             return width, is_special and (value == 1, value % DIVISOR == 0)
 
         traits = [trait(*each) for each in enumerate(self.parameters)]
-        text = codec.dumps([traits, self.options, self.environment], sort_keys=True)
+        parts = [self.kernel.source, traits, self.options, self.environment]
+        text = codec.dumps(parts, sort_keys=True)
         return hashlib.sha256(text.encode()).hexdigest()[:16]
 
     def digest(self) -> str:

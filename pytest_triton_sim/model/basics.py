@@ -53,7 +53,7 @@ def worst(statuses: Iterable[Status]) -> Status:
 
 @dataclass(frozen=True)
 class Kernel:
-    """A jit function in the project's source."""
+    """A jit function in the project's source, or the code that writes one at run time."""
 
     #: The id of its pytest item, such as `ops.py::_softmax`.
     id: str
@@ -61,8 +61,11 @@ class Kernel:
     file: str
     #: The line of its `def`.
     line: int
-    #: Whether other kernels call it, so that it needs no launch of its own.
+    #: Whether only other kernels can run it, so that it needs no launch of its own.
     inlined: bool = False
+    #: A `function` cannot be launched, as it returns a value. Host code may pass it to a kernel,
+    #: or generate one from it. A `template` holds a kernel's source as text.
+    kind: Literal["kernel", "function", "template"] = "kernel"
 
 
 @dataclass(frozen=True)

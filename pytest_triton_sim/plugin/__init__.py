@@ -6,7 +6,7 @@ makes an item of each kernel, `measuring` gives an item its row, and `reporting`
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Generator, Mapping
 from typing import Any
 
 import pytest
@@ -23,12 +23,18 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     options.add(parser)
 
 
-@pytest.hookimpl(tryfirst=True)
-def pytest_load_initial_conftests(early_config: pytest.Config, parser: pytest.Parser) -> None:
-    if early_config.known_args_namespace.triton_sim:
-        from pytest_triton_sim.plugin import startup
+@pytest.hookimpl(wrapper=True, trylast=True)
+def pytest_load_initial_conftests(
+    early_config: pytest.Config, parser: pytest.Parser, args: list[str]
+) -> Generator[None]:
+    if not early_config.known_args_namespace.triton_sim:
+        return (yield)
+    from pytest_triton_sim.plugin import forwarding, startup
 
-        startup.before_conftests(early_config, parser)
+    startup.before_conftests(early_config, parser)
+    yield
+    forwarding.take_project_options(early_config, parser, args)
+    return None
 
 
 def pytest_configure(config: pytest.Config) -> None:

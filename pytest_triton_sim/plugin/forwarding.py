@@ -10,17 +10,21 @@ import argparse
 import contextlib
 import os
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import pytest
 from _pytest.mark.expression import Expression
+
+from pytest_triton_sim.plugin import project_options
+from pytest_triton_sim.plugin.project_options import SplitArguments
 
 _FORWARDED = frozenset(
     {"-p", "-o", "--override-ini", "--import-mode", "--confcutdir", "--noconftest"}
     | {"--asyncio-mode", "--disable-plugin-autoload", "--deselect"}
 )
 _BEFORE_CONFTESTS = pytest.StashKey[frozenset[str]]()
+_BY_CONFTEST = pytest.StashKey[dict[str, tuple[str, ...]]]()
 
 
 def note_options_before_conftests(config: pytest.Config, parser: pytest.Parser) -> None:
@@ -28,7 +32,28 @@ def note_options_before_conftests(config: pytest.Config, parser: pytest.Parser) 
     config.stash[_BEFORE_CONFTESTS] = frozenset(_actions(parser))
 
 
-def child_arguments(config: pytest.Config) -> list[str]:
+def take_project_options(config: pytest.Config, parser: pytest.Parser, words: list[str]) -> None:
+    """Take out of pytest's `words` the options that only conftests further down define."""
+    parted = project_options.split(words, _actions(parser), _project_folder(config))
+    words[:], config.stash[_BY_CONFTEST] = parted.common, parted.by_conftest
+
+
+def driver_arguments(config: pytest.Config, added: Sequence[str]) -> SplitArguments:
+    """All arguments for the child pytest, with those that the user has `added` for it."""
+    parted = project_options.split(added, _actions(config._parser), _project_folder(config))
+    by_conftest = dict(config.stash.get(_BY_CONFTEST, {}))
+    for conftest, words in parted.by_conftest.items():
+        by_conftest[conftest] = (*by_conftest.get(conftest, ()), *words)
+    return SplitArguments([*_forwarded_arguments(config), *parted.common], by_conftest)
+
+
+def _project_folder(config: pytest.Config) -> Path:
+    """The rootdir, or the current folder if that is above it."""
+    here = config.invocation_params.dir
+    return here if config.rootpath.is_relative_to(here) else config.rootpath
+
+
+def _forwarded_arguments(config: pytest.Config) -> list[str]:
     addopts = list(config.getini("addopts"))
     words = [
         *addopts,

@@ -38,10 +38,12 @@ from pytest_triton_sim.plugin.baselines import StoredBaseline
 from pytest_triton_sim.plugin.item_result import BackendInfo, ItemResult
 from pytest_triton_sim.plugin.marker_checks import MarkerChecks
 from pytest_triton_sim.plugin.operators import RunOperators
+from pytest_triton_sim.plugin.project_options import SplitArguments
 from pytest_triton_sim.plugin.scope import Scope
 from pytest_triton_sim.plugin.settings import Settings
 from pytest_triton_sim.recording import reasons, verification
 from pytest_triton_sim.recording.cache import RecordingCache
+from pytest_triton_sim.recording.caught_imports import Ways
 from pytest_triton_sim.recording.driver_runs import KernelRuns
 from pytest_triton_sim.recording.hazardous import with_hazardous_launches
 from pytest_triton_sim.recording.job import DriverSetup
@@ -71,7 +73,7 @@ class Measuring:
     info: BackendInfo
     baseline: StoredBaseline | None
     workspace: Workspace
-    child_arguments: tuple[str, ...]
+    child_arguments: SplitArguments
     announce: Callable[[str], None]
     #: The operators that earlier results have carried. Most kernels share theirs with others.
     _sent: set[object] = field(default_factory=set)
@@ -124,7 +126,7 @@ class Measuring:
     ) -> KernelResult:
         settings, backends = self.settings, self.backends
         if not search.choices:
-            return reasons.explain_search(kernel, search, self.scope.project.root)
+            return reasons.explain_search(kernel, search, self.scope.project.root, self._ways.to)
         measurer = self._measurer(kernel)
         runs = KernelRuns(self._recordings, kernel, search, earlier, self.scope.digests)
         verdicts = Verdicts(self._recordings, kernel, search, tests, self._checker)
@@ -228,7 +230,8 @@ class Measuring:
             soc=backend.soc,
             device=self.info.device,
             stubs=settings.stubs,
-            pytest_arguments=(*self.child_arguments, *settings.driver_arguments),
+            pytest_arguments=tuple(self.child_arguments.common),
+            conftest_arguments=self.child_arguments.by_conftest,
             keep_tensor_data=backend.needs_tensor_data,
             all_configs=settings.all_configs,
             timeout=settings.timeout,
@@ -276,6 +279,10 @@ class Measuring:
         if not self.settings.use_cache or self.info.device or not self.settings.has_sandbox:
             return None
         return RecordingCache(self.workspace.cache / "recordings")
+
+    @functools.cached_property
+    def _ways(self) -> Ways:
+        return Ways(self.scope.files, self.scope.project)
 
     @functools.cached_property
     def _markers(self) -> MarkerChecks:

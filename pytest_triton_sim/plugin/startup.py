@@ -55,7 +55,7 @@ class _Session:
         self._config = config
         self._settings = settings.read(config, config.option)
         self._started = time.time()
-        self._child_arguments = tuple(forwarding.child_arguments(config))
+        self._child_arguments = forwarding.driver_arguments(config, self._settings.driver_arguments)
         # Workers may share no disk with the controller, so they are told what they need.
         shared = getattr(config, "workerinput", {}).get("triton_sim")
         self._is_worker = shared is not None

@@ -57,6 +57,8 @@ class DriverSetup:
     tunes: bool = False
     #: Whether drivers on the stand-in are kept from changing files.
     has_sandbox: bool = True
+    #: More of the user's options, each for the drivers below the conftest that defines it.
+    conftest_arguments: dict[str, tuple[str, ...]] = field(default_factory=dict)
 
     @property
     def project_folders(self) -> tuple[str, ...]:

@@ -4,15 +4,21 @@ from __future__ import annotations
 
 import textwrap
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from pytest_triton_sim.diagnosis.notes import word_note
 from pytest_triton_sim.diagnosis.wording import scaffold_command
 from pytest_triton_sim.model import Cause, CauseKind, Kernel, KernelResult, Status
-from pytest_triton_sim.recording.policy.blame import TriedFile, Unreached, why_not_launched
+from pytest_triton_sim.recording.caught_imports import CaughtImport, Way, cuts
+from pytest_triton_sim.recording.policy.blame import (
+    TriedFile,
+    Unreached,
+    find_whole,
+    why_not_launched,
+)
 from pytest_triton_sim.recording.policy.cases import SearchResult
-from pytest_triton_sim.recording.steps import StepRun
+from pytest_triton_sim.recording.steps import StepRun, place_key
 from pytest_triton_sim.system.files import relative
 
 
@@ -33,12 +39,19 @@ def _word_guess(runs: Iterable[StepRun]) -> str:
     return f" ({word_note(guess)})" if guess else ""
 
 
-def explain_search(kernel: Kernel, search: SearchResult, root: Path) -> KernelResult:
+def explain_search(
+    kernel: Kernel, search: SearchResult, root: Path, way_to: Callable[[Kernel, int], Way]
+) -> KernelResult:
     """The row of a kernel that has no case."""
     if kernel.inlined:
-        reason = "inlined: a device function, measured within the kernels that call it"
+        reason = "inlined: a device function, measured within any kernel that calls it"
         return KernelResult.of(kernel, "inlined", reason)
+    if whole := find_whole(place_key((root / kernel.file).resolve(), kernel.line), search):
+        return KernelResult.of(kernel, "inlined", f"inlined: measured as a part of {whole}")
     why = why_not_launched(kernel.name, search)
+    is_explained = isinstance(why, StepRun) and why.ending.missing
+    if not is_explained and (caught := _find_caught_import(kernel, search, way_to)):
+        return _explain_caught_import(kernel, caught, root.resolve())
     if isinstance(why, StepRun):
         return KernelResult.of(kernel, *explain_run(why), _classify_run(why))
     parts = [_word_file(each, root) for each in why.tried]
@@ -52,12 +65,40 @@ def explain_search(kernel: Kernel, search: SearchResult, root: Path) -> KernelRe
         parts.insert(0, "no test, script or ModelNew in the rootdir reaches it")
     elif why.is_far:
         parts.insert(0, "no test calls it or a wrapper near it")
-    fix = (
-        f'Add a test that launches it, with @pytest.mark.triton_sim("{kernel.name}"); '
-        f"this prints one: {scaffold_command(kernel.id)}"
-    )
-    reason = f"not-triggered: recording: {'; '.join(parts)}. {fix}"
+    reason = f"not-triggered: recording: {'; '.join(parts)}. {_word_fix(kernel)}"
     return KernelResult.of(kernel, "not-triggered", reason, cause)
+
+
+def _word_fix(kernel: Kernel) -> str:
+    marker = f'@pytest.mark.triton_sim("{kernel.name}")'
+    if kernel.kind != "kernel":
+        return f"It is never launched itself: add a test of an operator that uses it, with {marker}"
+    command = scaffold_command(kernel.id)
+    return f"Add a test that launches it, with {marker}; this prints one: {command}"
+
+
+def _find_caught_import(
+    kernel: Kernel, search: SearchResult, way_to: Callable[[Kernel, int], Way]
+) -> CaughtImport | None:
+    for recording in search.explored:
+        failures = [each for run in recording.runs for each in run.ending.failed_imports]
+        if failures:
+            way = way_to(kernel, recording.candidate.distance or 0)
+            if caught := next(filter(None, (cuts(each, way) for each in failures)), None):
+                return caught
+    return None
+
+
+def _explain_caught_import(kernel: Kernel, caught: CaughtImport, root: Path) -> KernelResult:
+    failure = caught.failure
+    file, line = (failure.aborted or failure.importers[:1])[-1]
+    detail = (
+        f"an import failed at {relative(file, root)}:{line} ({failure.error}), and "
+        f"{relative(caught.file, root)}:{caught.line} caught that"
+    )
+    fix = f"Install {failure.missing}" if failure.missing else "Mend that import"
+    reason = f"not-triggered: recording: {detail}, which cut the way to the kernel. {fix}"
+    return KernelResult.of(kernel, "not-triggered", reason, Cause("caught-import", detail))
 
 
 def _classify_run(run: StepRun) -> Cause:

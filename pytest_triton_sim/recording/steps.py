@@ -135,7 +135,7 @@ class ListedTest:
 class RecordedLaunch:
     """A launch that was stored in the job's folder."""
 
-    #: The kernel's file and line; see `place_key`.
+    #: The kernel's file and line; see `place_key`. A generated kernel has that of its origin.
     place: str
     #: The name of the kernel's function.
     name: str
@@ -167,6 +167,8 @@ class RecordedLaunch:
     callers: tuple[str, ...] = ()
     #: The storages from `torch.empty` that it may read. A device's recording has none.
     empties: tuple[EmptyStorage, ...] = ()
+    #: The places of the jit functions that it calls, and of the templates that wrote any of them.
+    parts: tuple[str, ...] = ()
 
     @property
     def guess(self) -> Note | None:
@@ -230,6 +232,20 @@ class Checks:
 
 
 @dataclass(frozen=True)
+class FailedImport:
+    """An import that raised an error, whether or not the project caught it."""
+
+    #: The error's type and message.
+    error: str
+    #: The module that was not found, if that was the error.
+    missing: str | None
+    #: The project's lines that were running, from the importing one outwards, as files and lines.
+    importers: tuple[tuple[str, int], ...]
+    #: The project's lines that the error passed through on its way there, the outermost first.
+    aborted: tuple[tuple[str, int], ...]
+
+
+@dataclass(frozen=True)
 class Ending:
     """How a step ended, and what it had launched by then."""
 
@@ -249,6 +265,8 @@ class Ending:
     guess: Note | None = None
     #: The first guess that may have decided how many launches it made.
     deciding_guess: Note | None = None
+    #: The imports that failed since the step before it.
+    failed_imports: tuple[FailedImport, ...] = ()
 
     @property
     def launches(self) -> dict[str, int]:

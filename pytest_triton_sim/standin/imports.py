@@ -15,6 +15,9 @@ from pytest_triton_sim.standin import lacks
 Action = Callable[[Any], None]
 #: Packages of CANN that operators ask about the chip, and that the stand-in does not play.
 _OF_CANN = ("acl", "te")
+_TORCH_NPU_OPERATORS = ("torch.ops.npu.", "torch.ops.atb.")
+#: The project's native libraries and modules that were asked for, and are not loaded.
+absent_libraries: list[str] = []
 
 
 class MissingOperator(Exception):
@@ -31,6 +34,9 @@ class UnregisteredOperator(AttributeError):
     def __init__(self, message: str, operator: str = "") -> None:
         super().__init__(message)
         self.operator = operator
+        is_of_torch_npu = operator.startswith(_TORCH_NPU_OPERATORS)
+        #: Whether native code that the stand-in goes without could have registered it.
+        self.may_be_native = is_of_torch_npu or bool(absent_libraries)
 
 
 def when_imported(name: str, action: Action) -> None:

@@ -16,7 +16,7 @@ from typing import Any
 from pytest_triton_sim.chips import Chip
 from pytest_triton_sim.launch.compat import add_module
 from pytest_triton_sim.standin import device, guesses, lacks
-from pytest_triton_sim.standin.imports import Placeholder, UnregisteredOperator
+from pytest_triton_sim.standin.imports import Placeholder, UnregisteredOperator, absent_libraries
 
 _TRANSFER = "torch_npu.contrib.transfer_to_npu"
 #: The modules of `torch_npu.npu` that define its members. Here each has them all.
@@ -203,6 +203,7 @@ def _load_if_possible(load: Callable[[str], None], path: str) -> None:
     try:
         load(path)
     except OSError as error:
+        absent_libraries.append(path)
         print(f"the CPU stand-in goes on without {path}: {error}")
 
 

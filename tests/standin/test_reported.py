@@ -41,7 +41,7 @@ def generate(folder):
     path = folder / "made.py"
     path.write_text(
         "import triton, triton.language as tl\\n"
-        "@triton.jit\\ndef made_rank_1(X): tl.store(X, 1.0)\\n"
+        "def made_rank_1(X): tl.store(X, 1.0)\\nmade_rank_1 = triton.jit(made_rank_1)"
     )
     spec = importlib.util.spec_from_file_location("made", path)
     spec.loader.exec_module(module := importlib.util.module_from_spec(spec))
@@ -124,7 +124,7 @@ def test_a_nested_kernel_is_estimated_with_a_note_of_what_the_stand_in_lacked(re
     assert case["notes"][0].startswith("its driver asked for torch.npu.get_core_count,")
 
 
-def test_kernels_generated_at_run_time_are_listed(result):
+def test_a_launched_kernel_that_no_row_accounts_for_is_listed(result):
     assert [each["name"] for each in result.report["generated"]] == ["made_rank_1"]
     assert "made_rank_1" in result.text
 

@@ -312,7 +312,8 @@ def test_an_operator_that_is_not_registered_fails_by_name(project, recorder):
     recorded = recorder.record()
     called = recorded.run("called").ending
     assert called.cause == "native-code"
-    assert "torch.ops.vendor.fused_norm is native code" in called.reason
+    assert called.reason.startswith("torch.ops.vendor.fused_norm at test_ops.py:")
+    assert called.reason.endswith("If it is native code, the CPU stand-in lacks it")
     assert recorded.run("probed").outcome == "passed"
     assert recorded.run("quoted").ending.cause == "driver-failed"
 

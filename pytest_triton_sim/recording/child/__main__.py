@@ -14,6 +14,7 @@ from collections.abc import Callable
 from pytest_triton_sim import standin
 from pytest_triton_sim.backends.msprof import pipeline
 from pytest_triton_sim.recording.child import (
+    failed_imports,
     hooks,
     protection,
     reads,
@@ -66,6 +67,7 @@ def main() -> None:
     import torch_npu  # noqa: F401 - torch before 2.5 does not load it by itself
     import triton  # noqa: F401
 
+    failed_imports.install(setup)
     if is_warm and setup.verifies:
         # Its first call imports much more of torch, which takes seconds in each sandboxed fork.
         torch.testing.assert_close(torch.ones(1), torch.ones(1))

@@ -15,6 +15,7 @@ from typing import Any
 
 from pytest_triton_sim.launch import compat
 from pytest_triton_sim.launch.describe import Call, bind, resolve_grid
+from pytest_triton_sim.recording.child import origins
 from pytest_triton_sim.recording.child.observer import Observer
 from pytest_triton_sim.recording.child.tuning import AutotunerHook
 
@@ -29,6 +30,7 @@ def install(observer: Observer) -> None:
     if not triton.__version__.startswith("3."):
         raise RuntimeError(f"Triton {triton.__version__} is not supported; use triton-ascend 3.x")
     compat.install()
+    origins.install(observer.job.setup)
     tuning = AutotunerHook(observer)
     tuning.install(Autotuner, KernelInterface)
     tuning.follow_heuristics(Heuristics)

@@ -18,9 +18,8 @@ import pytest
 from pytest_triton_sim.errors import UserError
 from pytest_triton_sim.launch.compat import lacking_feature
 from pytest_triton_sim.launch.describe import Call
-from pytest_triton_sim.launch.functions import place
 from pytest_triton_sim.model import CauseKind, Note
-from pytest_triton_sim.recording.child import suppress_asserts
+from pytest_triton_sim.recording.child import failed_imports, suppress_asserts, unregistered
 from pytest_triton_sim.recording.child.seeds import reseed
 from pytest_triton_sim.recording.job import Job
 from pytest_triton_sim.recording.journal import Journal
@@ -31,7 +30,6 @@ from pytest_triton_sim.recording.steps import (
     StepRun,
     Want,
     earlier_run,
-    place_key,
 )
 from pytest_triton_sim.recording.trace import LaunchCounter, Trace
 from pytest_triton_sim.sandbox import client as sandbox
@@ -99,6 +97,7 @@ class Observer(abc.ABC):
                 reseed()
                 self._begin_step(step)
                 body()
+                failed_imports.take()
                 self._end_step(step, earlier.ending)
             return earlier
         self._begin_step(step)
@@ -113,6 +112,7 @@ class Observer(abc.ABC):
             ending = self.explain(error)
         if (refusal := suppress_asserts.take_input_error()) and ending.outcome == "passed":
             ending = Ending("failed", refusal)
+        ending = replace(ending, failed_imports=failed_imports.take())
         ending = self._end_step(step, replace(ending, checks=self._checks(step, ending)))
         self.error = self.model_verdict = None
         self.note_kept_files()
@@ -174,7 +174,7 @@ class Observer(abc.ABC):
             lack = f"the Triton {version} that is installed lacks {feature}"
             return Ending("failed", f"tool limit{self._where(error)}: {lack}", cause="old-triton")
         if isinstance(error, UnregisteredOperator):
-            error = MissingOperator.of(error.operator).with_traceback(error.__traceback__)
+            return self._explain_unregistered(error)
         message = " ".join(str(error).split())[:300]
         if isinstance(error, AssertionError) and not message:
             message = traceback.extract_tb(error.__traceback__)[-1].line or ""
@@ -185,6 +185,19 @@ class Observer(abc.ABC):
         cause: CauseKind = "native-code" if isinstance(error, MissingOperator) else "driver-failed"
         return Ending("failed", reason, missing=_missing(error), cause=cause)
 
+    def _explain_unregistered(self, error: UnregisteredOperator) -> Ending:
+        name, where = error.operator, self._where(error)
+        if found := unregistered.find_registration(name, self.job.setup.root):
+            reason = f"{name}{where} is not registered: {found}"
+            return Ending("failed", reason, cause="unregistered-operator")
+        if error.may_be_native:
+            return self.explain(MissingOperator.of(name).with_traceback(error.__traceback__))
+        reason = (
+            f"{name}{where} is not registered, and none of the project's Python is seen to do so. "
+            "If it is native code, the CPU stand-in lacks it"
+        )
+        return Ending("failed", reason, cause="native-code")
+
     def _where(self, error: BaseException) -> str:
         """Names the error's innermost line in the project's own code, as ` at file:line`."""
         root = Path(self.job.setup.root)
@@ -193,10 +206,6 @@ class Observer(abc.ABC):
             if path.is_absolute() and self.job.setup.owns(str(path.resolve())):
                 return f" at {relative(path.resolve(), root)}:{frame.lineno}"
         return ""
-
-
-def place_of(jit: Any) -> str:
-    return place_key(*place(jit.fn))
 
 
 def with_causes(error: BaseException | None) -> Iterator[BaseException]:

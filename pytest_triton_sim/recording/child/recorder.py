@@ -7,6 +7,7 @@ import math
 import os
 from collections.abc import Callable, Iterable
 from dataclasses import replace
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pytest
@@ -24,8 +25,8 @@ from pytest_triton_sim.recording.child.observer import (
     Execute,
     NeedsNewProcess,
     Observer,
-    place_of,
 )
+from pytest_triton_sim.recording.child.origins import is_generated, parts_of, place_of
 from pytest_triton_sim.recording.job import Job
 from pytest_triton_sim.recording.policy import launches as policy
 from pytest_triton_sim.recording.steps import (
@@ -234,7 +235,8 @@ class Recorder(Observer):
             programs=math.prod(call.grid),
             cores=chips.nearest_chip(self.job.setup.soc).cores_for(launch.multiplies),
             specialization=launch.specialization(),
-            notes=(*helpers.notes(), *_notes_on_lacks()),
+            notes=(*_notes_on_generation(call, launch), *helpers.notes(), *_notes_on_lacks()),
+            parts=parts_of(launch),
         )
         stored = run.launches_of(place)
         if not policy.should_store(run.step, recorded, stored, self.job.required, with_data):
@@ -311,6 +313,12 @@ def _doubts(
         ]
         doubts.append(Note(UNCOMPUTED_INPUTS, {"names": ", ".join(names)}, *guesses.host_line()))
     return tuple(doubts)
+
+
+def _notes_on_generation(call: Call, launch: spec.Launch) -> list[Note]:
+    if not is_generated(call.jit):
+        return []
+    return [Note("generated", {"name": launch.kernel.name, "file": Path(launch.kernel.file).name})]
 
 
 def _notes_on_lacks() -> list[Note]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+from collections.abc import Iterator
 from pathlib import Path
 from typing import NoReturn
 
@@ -19,7 +20,7 @@ from pytest_triton_sim.recording.child import (
     tests,
 )
 from pytest_triton_sim.recording.child.observer import NeedsNewProcess, Observer
-from pytest_triton_sim.recording.job import DriverSetup, load_job
+from pytest_triton_sim.recording.job import DriverSetup, Job, load_job
 from pytest_triton_sim.sandbox import client as sandbox
 from pytest_triton_sim.system import forks
 from pytest_triton_sim.system.files import relative
@@ -39,12 +40,20 @@ def run_session(observer: Observer) -> int:
         *_conftest_limit(job.setup),
         *job.setup.pytest_arguments,
         *job.files,
+        *_conftest_arguments(job),
         *(word for override in overrides for word in ("-o", override)),
         f"--basetemp={scratch / 'tmp'}",
         # Assertions are left to `suppress_asserts`, and output to the parent, which bounds it.
         *("--assert=plain", "--capture=no", "--tb=short", "-p", "no:randomly"),
     ]
     return pytest.main(arguments, plugins=[_JobPlugin(observer)])
+
+
+def _conftest_arguments(job: Job) -> Iterator[str]:
+    """The options that the conftests above the job's files define."""
+    for conftest, words in job.setup.conftest_arguments.items():
+        if any(Path(file).is_relative_to(Path(conftest).parent) for file in job.files):
+            yield from words
 
 
 def _conftest_limit(setup: DriverSetup) -> list[str]:

@@ -14,14 +14,14 @@ _ALIGNMENT = 32
 
 
 def signature(call: Call) -> object:
-    """All of a launch but its values: grid, options, tensor layouts, integers and constants."""
+    """All of a launch but its values: code, grid, options, layouts, integers and constants."""
     floats = _floats(call)
     arguments = tuple(
         _layout(call.tensors[name], value) if name in call.tensors else repr(value)
         for name, value in call.arguments.items()
         if name not in floats
     )
-    return call.grid, repr(call.options), arguments
+    return call.jit.src, call.grid, repr(call.options), arguments
 
 
 def values(call: Call) -> object:

@@ -7,7 +7,8 @@ from typing import Any
 
 from pytest_triton_sim.launch.describe import Call, symbol
 from pytest_triton_sim.recording.child import hooks
-from pytest_triton_sim.recording.child.observer import Alternatives, Execute, Observer, place_of
+from pytest_triton_sim.recording.child.observer import Alternatives, Execute, Observer
+from pytest_triton_sim.recording.child.origins import place_of
 
 
 class Captured(BaseException):

@@ -17,7 +17,8 @@ from unittest import mock
 from pytest_triton_sim.launch.describe import Call
 from pytest_triton_sim.launch.functions import unwrap_jit
 from pytest_triton_sim.model import Config
-from pytest_triton_sim.recording.child.observer import Observer, place_of
+from pytest_triton_sim.recording.child.observer import Observer
+from pytest_triton_sim.recording.child.origins import place_of
 from pytest_triton_sim.recording.job import Job, Mode
 from pytest_triton_sim.standin import witness
 

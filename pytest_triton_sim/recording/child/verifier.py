@@ -25,9 +25,9 @@ from pytest_triton_sim.recording.child.observer import (
     Execute,
     ModelVerdict,
     Observer,
-    place_of,
     with_causes,
 )
+from pytest_triton_sim.recording.child.origins import place_of
 from pytest_triton_sim.recording.job import Job
 from pytest_triton_sim.recording.steps import Checks, Ending, Step, StepRun, file_of
 from pytest_triton_sim.standin import taint

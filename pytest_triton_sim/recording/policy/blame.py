@@ -49,6 +49,12 @@ def why_not_launched(name: str, search: SearchResult) -> StepRun | Unreached:
     return Unreached(tried, search.has_untried_files, files, all(map(_is_far, relevant)))
 
 
+def find_whole(place: str, search: SearchResult) -> str | None:
+    """The name of a launched kernel that the code at a place is a part of."""
+    runs = (run for recording in (*search.explored, *search.required) for run in recording.runs)
+    return next((each.name for run in runs for each in run.recorded if place in each.parts), None)
+
+
 def _find_failure(recordings: list[Recording]) -> StepRun | None:
     """The first run that broke and would probably have launched the kernel otherwise.
 

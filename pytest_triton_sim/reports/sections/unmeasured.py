@@ -48,6 +48,14 @@ _GROUPS: dict[CauseKind, tuple[str, str]] = {
         "install this copy with `pip install -e`, or have the library choose this back end",
     ),
     "missing-module": ("their drivers miss a module", "see Missing modules, above"),
+    "caught-import": (
+        "an import on the way to them failed, and was caught",
+        "install the module that is missing, or mend the import",
+    ),
+    "unregistered-operator": (
+        "their drivers call an operator that is not registered",
+        "have it registered before the tests run",
+    ),
     "native-code": (
         "their drivers call native code before the launch",
         "launch before that call, or add a test without it, as in: {scaffold}",

@@ -15,7 +15,7 @@ import torch
 from pytest_triton_sim.launch.describe import Call
 from pytest_triton_sim.launch.effects import effects
 from pytest_triton_sim.model import Action, ActionKind, Use
-from pytest_triton_sim.recording.child.observer import place_of
+from pytest_triton_sim.recording.child.origins import place_of
 from pytest_triton_sim.standin import operators, storages
 
 #: torch's operators by kind, apart from those that it tags as pointwise. An operator is listed
