@@ -33,9 +33,15 @@ def compile_to_fit(
     launch: Launch, soc: str, release: Release, folder: Path
 ) -> tuple[Lowered, Compiled]:
     """Returns the first lowering that fits, and its IR. Else raises the first one's `Refusal`."""
+    if release.linearizes:
+        try:
+            lowered = frontend.lower(_linearized(launch), soc, release)
+            return lowered, bisheng.run(lowered, launch, soc, folder)
+        except Refusal as refusal:
+            # The option is an early form of the later releases' pass, and fails more often.
+            if refusal.reason.kind != "tool-limit":
+                raise
     lowered = frontend.lower(launch, soc, release)
-    if release.transposes_in_ub:
-        lowered = _lower_transposed(lowered, launch, soc, release) or lowered
     try:
         return lowered, bisheng.run(lowered, launch, soc, folder)
     except Refusal as refusal:
@@ -78,7 +84,7 @@ def _equivalents(
     if not release.guards_nan and _IGNORES_NAN.search(lowered.linalg):
         plain = _IGNORES_NAN.sub(r"arith.\1imumf", lowered.linalg)
         yield "fits-without-nan-guards", replace(lowered, linalg=plain)
-    if not release.transposes_in_ub and (other := _lower_transposed(lowered, launch, soc, release)):
+    if not release.linearizes and (other := _lower_transposed(lowered, launch, soc, release)):
         yield "fits-transposed-in-ub", other
 
 
@@ -88,8 +94,11 @@ def _lower_transposed(
     """The lowering that moves transposed tiles as they lie, if there are any and it succeeds."""
     if not _TRANSPOSED.search(lowered.linalg):
         return None
-    options = {**launch.options, "enable_linearize": True}
     try:
-        return frontend.lower(replace(launch, options=options), soc, release)
+        return frontend.lower(_linearized(launch), soc, release)
     except Refusal:
         return None
+
+
+def _linearized(launch: Launch) -> Launch:
+    return replace(launch, options={**launch.options, "enable_linearize": True})

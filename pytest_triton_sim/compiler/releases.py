@@ -60,23 +60,25 @@ class Release:
     reads_num_stages: bool = False
     #: It keeps a scalar division on the scalar unit.
     divides_scalars: bool = False
-    #: It moves a transposed tile as it lies in memory, and turns it in UB.
-    transposes_in_ub: bool = False
+    #: It turns `//` and `%` by constants in addresses and masks into tiled accesses, and moves a
+    #: transposed tile as it lies in memory. 3.2.0 does so only with `enable_linearize`.
+    linearizes: bool = False
     #: Every compiler that it runs with guards float min and max against NaN.
     guards_nan: bool = False
 
 
-_3_2_1 = Release(_FLAGS_OF_3_2_1, divides_scalars=True, transposes_in_ub=True, guards_nan=True)
+_3_2_1 = Release(_FLAGS_OF_3_2_1, divides_scalars=True, linearizes=True, guards_nan=True)
 RELEASES = {
     "3.2.0": Release(_FLAGS_OF_3_2_0),
     "3.2.1": _3_2_1,
     "3.2.2": replace(_3_2_1, flags=_FLAGS_OF_3_2_2, loops_over_grid=True, reads_num_stages=True),
 }
+NEWEST = "3.2.2"
 
 
 def name_of(version: str) -> str:
-    """The release of an installed version. One that is not listed counts as the latest."""
-    return next((name for name in RELEASES if version.startswith(name)), "3.2.2")
+    """The release of an installed version. One that is not listed counts as the newest."""
+    return next((name for name in RELEASES if version.startswith(name)), NEWEST)
 
 
 def named(version: str) -> Release:

@@ -92,6 +92,16 @@ def installed_triton_ascend() -> str | None:
     return _version("triton-ascend")
 
 
+def own_triton_ascend() -> str | None:
+    """The version of the triton-ascend that the user runs kernels with, if there is one.
+
+    The `offline` extra brings the pinned one with the compiler's wheel, and without `torch_npu`,
+    which a launch on a device needs. Installers keep no reliable record of who asked for it.
+    """
+    is_pinned = all(_version(name) == wanted for name, wanted in private_env.PINNED.items())
+    return None if is_pinned and not _version("torch_npu") else installed_triton_ascend()
+
+
 def program(name: str) -> Path:
     """One of the compiler's programs."""
     return _file("ascendnpu-ir", f"ascendnpuir/bin/{name}")

@@ -113,6 +113,7 @@ SENTENCES = {
     "sampled-uneven-loop": _SAMPLED_LOOP + _MAY_DIFFER,
     "sampled-grid": _SAMPLED_GRID,
     "sampled-uneven-grid": _SAMPLED_GRID + _MAY_DIFFER,
+    "sampled-cores": "extrapolated from {walked} of the {cores} cores that loop over its grid",
     "what-if-too-long": "a what-if took too long and was given up, so a finding may be missing",
     "wait-without-signal": "a wait between Cube and Vector found no signal, and was not timed",
     # A capture's.

@@ -31,6 +31,9 @@ class WalkLimits:
     fewest_inner_samples: int = 6
     #: The fewest along each other axis: both ends and two between. The axes' samples multiply.
     fewest_outer_samples: int = 4
+    #: Where cores loop over the grid, each class of program is walked again for each turn of its
+    #: buffers, if all classes together take no more than this. Longer ones gain little by overlap.
+    rotating_program_steps: int = 50_000
 
     # The distance between two blocks. A distance of d is a ratio of about e^d in their work.
     #: Once every block is this near to a walked one, only the cheap budget is spent on more.

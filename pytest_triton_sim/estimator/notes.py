@@ -32,10 +32,13 @@ def note_walk(machine: IrMachine, places: Places) -> Iterator[Note]:
         yield _note_at(places[op.index], "sampled-uneven-loop" if uneven else "sampled-loop")
 
 
-def note_grid(grid: WalkedGrid) -> Iterator[Note]:
-    if not grid.exact:
-        kind = "sampled-grid" if grid.representative else "sampled-uneven-grid"
-        yield Note(kind, {"walked": grid.walked, "blocks": len(grid.class_of)})
+def note_grid(programs: WalkedGrid, blocks: WalkedGrid) -> Iterator[Note]:
+    """Notes a sample of the programs, or else of the blocks that loop over them."""
+    if not programs.exact:
+        kind = "sampled-grid" if programs.representative else "sampled-uneven-grid"
+        yield Note(kind, {"walked": programs.walked, "blocks": len(programs.class_of)})
+    elif not blocks.exact:
+        yield Note("sampled-cores", {"walked": blocks.walked, "cores": len(blocks.class_of)})
 
 
 def _note_at(place: Place | None, kind: str, **figures: str) -> Note:

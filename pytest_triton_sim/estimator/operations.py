@@ -71,6 +71,8 @@ class TraceLoop(NamedTuple):
     body: InstructionTrace
     #: Whether it signals another core or waits for one, so that its pace depends on that core.
     coupled: bool = False
+    #: Whether it is one program: a round of the loop that the compiler made of the grid.
+    is_program: bool = False
 
 
 #: What one core issues for one block, in order.

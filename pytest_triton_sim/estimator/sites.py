@@ -9,7 +9,7 @@ from pytest_triton_sim.compiler.failures import in_user_code, is_plain_line
 from pytest_triton_sim.compiler.ir import types
 from pytest_triton_sim.compiler.ir.locations import Place
 from pytest_triton_sim.compiler.ir.reader import Module, Op
-from pytest_triton_sim.estimator.walk.dataflow import address_operands
+from pytest_triton_sim.estimator.walk.dataflow import address_operands, is_grid_loop
 from pytest_triton_sim.launch.spec import Launch
 
 #: Starting a program is no op of the IR, and has this site.
@@ -29,13 +29,11 @@ class Sites:
     plain: dict[int, Place] = field(default_factory=dict)
     #: Where the compiler turned a tile into a loop over its elements, that loop for each op in it.
     lowered: dict[int, int] = field(default_factory=dict)
-    #: The loops that the compiler made of the grid.
-    grid_loops: set[int] = field(default_factory=set)
     #: The whole tile of each transfer that a mask may trim.
     tiles: dict[int, types.MemRef] = field(default_factory=dict)
 
 
-def read_sites(module: Module, launch: Launch, loops_over_grid: bool) -> Sites:
+def read_sites(module: Module, launch: Launch) -> Sites:
     sites = Sites()
     sites.plain[START_SITE] = start = Place(*launch.program_id_place)
     ops = list(module.root.inside())
@@ -61,8 +59,6 @@ def read_sites(module: Module, launch: Launch, loops_over_grid: bool) -> Sites:
                 inner = loop
                 if op.name == "scf.for" and is_plain_line(place, launch) and _is_over_elements(op):
                     inner = op.index if loop is None else loop
-                elif op.name == "scf.for" and loops_over_grid and parent.name == "func.func":
-                    sites.grid_loops.add(op.index)
                 visit(op, place, sites.plain[op.index], inner)
 
     visit(module.root, None, start, None)
@@ -75,6 +71,8 @@ def read_sites(module: Module, launch: Launch, loops_over_grid: bool) -> Sites:
 
 def _is_over_elements(loop: Op) -> bool:
     """Whether a loop on a plain line is the compiler's. The user's may get such a line too."""
+    if is_grid_loop(loop):
+        return False
     is_scalar = not any(op.name == "func.call" for op in loop.inside())
     return is_scalar or "ExtractedLoadOrStore" in loop.attributes
 

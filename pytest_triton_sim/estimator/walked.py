@@ -16,6 +16,7 @@ from pytest_triton_sim.estimator import notes, sharing
 from pytest_triton_sim.estimator.limits import DEFAULT_LIMITS, WalkLimits
 from pytest_triton_sim.estimator.operations import Operation, count_operations
 from pytest_triton_sim.estimator.sites import Sites, read_sites
+from pytest_triton_sim.estimator.walk import grid_loop
 from pytest_triton_sim.estimator.walk.addresses import Addresses, walk_addresses
 from pytest_triton_sim.estimator.walk.blocks import argument_lines, entry_points
 from pytest_triton_sim.estimator.walk.grid import WalkedGrid, walk_grid
@@ -51,6 +52,7 @@ class WalkedLaunch:
     launch: Launch
     #: That of the chip that it was walked for.
     architecture: Architecture
+    #: The blocks that start. Each runs several programs if it loops over the grid.
     grid: WalkedGrid
     #: How many blocks the chip runs at once.
     cores: int
@@ -77,6 +79,12 @@ class WalkedLaunch:
     #: The part of UB that the kernel cannot do without.
     ub_needed: float
 
+    @property
+    def programs_per_block(self) -> NDArray[Any]:
+        """How many programs each block runs."""
+        blocks = len(self.grid.class_of)
+        return np.bincount(np.arange(self.work.blocks) % max(blocks, 1))
+
     def statement(self, site: int) -> str:
         """The source of the statement that a site is from."""
         return self.launch.statement_at(*self.sites.plain[site])
@@ -99,14 +107,12 @@ def walk_launch(
     cores = chip.cores_for(multiplies="cube" in entry_points(module))
     machine = IrMachine(module, launch.storages, read_storage, chip, limits)
     given = [*kernel.arguments, *launch.grid]
-    launched = (min(blocks, cores),) if looped else launch.grid
-    grid = walk_grid(machine, given, launched)
+    grid = programs = walk_grid(machine, given, launch.grid)
+    if looped:
+        grid = grid_loop.deal_to_cores(machine, given, programs, cores)
 
     counts = [[count_operations(trace) for trace in traces] for traces in grid.classes]
-    totals: Counter[Operation] = Counter()
-    for block_class, size in tally(grid.class_of):
-        for core in counts[block_class]:
-            totals.update({op: times * size for op, times in core.items()})
+    totals = grid_loop.count_all(programs, cores if looped else blocks)
     traffic = sharing.traffic(totals.items(), reachable_bytes(launch), arch.l2_line_bytes)
 
     runs = totals.items()
@@ -120,7 +126,7 @@ def walk_launch(
         ub_bytes=kernel.ub_bytes,
         ub_capacity=chip.ub_bytes,
         blocks=blocks,
-        blocks_walked=blocks if looped and grid.exact else grid.walked,
+        blocks_walked=programs.walked,
         unknown_ops=tuple(sorted(machine.unknown_ops)),
         footprints={
             name: traffic.footprints[tensor.storage] for name, tensor in launch.tensors.items()
@@ -128,10 +134,10 @@ def walk_launch(
         lowering=kernel.lowering,
     )
 
-    sites = read_sites(module, launch, looped)
+    sites = read_sites(module, launch)
     sizes = [storage.size for storage in launch.storages]
     addresses = walk_addresses(
-        machine.fresh(addresses=True), given, launched, sizes, sites.grid_loops, grid.class_of
+        machine.fresh(addresses=True), given, launch.grid, sizes, programs.class_of
     )
     return WalkedLaunch(
         launch=launch,
@@ -145,8 +151,12 @@ def walk_launch(
         sites=sites,
         addresses=addresses,
         work=work,
-        reliable=notes.is_reliable(machine, grid),
-        notes=(*notes.note_walk(machine, sites.places), *kernel.notes, *notes.note_grid(grid)),
+        reliable=notes.is_reliable(machine, programs) and grid.representative,
+        notes=(
+            *notes.note_walk(machine, sites.places),
+            *kernel.notes,
+            *notes.note_grid(programs, grid),
+        ),
         limits=limits,
         steps=machine.steps,
         loops_over_grid=looped,

@@ -34,9 +34,12 @@ def other_target(report: Report, backend: str, soc: str | None) -> str | None:
 
 
 def check_same_defaults(baseline: Report, toolchain: Mapping[str, str]) -> None:
-    """Refuse a baseline that was compiled with the defaults of another triton-ascend."""
+    """Refuse a baseline that was compiled with the defaults of another triton-ascend.
+
+    No option makes one of another model compare. The gate says how to renew that.
+    """
     theirs, ours = baseline.toolchain.get("defaults"), toolchain.get("defaults")
-    if theirs and theirs != ours:
+    if theirs and theirs != ours and baseline.toolchain.get("model") == toolchain.get("model"):
         raise UserError(
             f"the baseline was estimated with the defaults of triton-ascend {theirs}, and this run "
             f"has those of {ours}. Pass --triton-sim-compiler={theirs}, or make a new baseline."

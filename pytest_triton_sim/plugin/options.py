@@ -39,7 +39,7 @@ OPTIONS = (
     Option(
         "compiler",
         "VERSION",
-        "offline, compile as triton-ascend 3.2.0, 3.2.1 or 3.2.2 would; default: the installed one",
+        "offline, compile as triton-ascend 3.2.0, 3.2.1 or 3.2.2; default: your own, else 3.2.2",
     ),
     Option("modules", "PATH", "a file or folder of operator modules; repeatable", "list"),
     Option("exclude", "GLOB", "leave out kernels whose item id matches; repeatable", "list"),

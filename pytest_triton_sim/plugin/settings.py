@@ -32,7 +32,7 @@ class Settings:
     #: Whether the NPU times what the simulator cannot.
     falls_back: bool
     soc: str | None
-    #: The release of triton-ascend whose defaults to compile with. None means the installed one.
+    #: The triton-ascend whose defaults to compile with. None means the user's own, or the newest.
     compiler: str | None
     modules: tuple[Path, ...]
     #: Globs for the ids of the kernels to leave out.

@@ -63,14 +63,14 @@ def test_a_long_vector_kernel_gets_the_quick_sync_pass_unless_it_chooses(bench, 
 @needs.compiler
 def test_a_minimum_that_overflows_only_for_its_nan_guards(bench, physics, empty):
     launch = bench.launch(physics.running_minimum, (1,), empty(2**20), empty(1), 2**20, 16384)
-    profile = bench.profile(launch)
+    profile = bench.profile(launch, release="3.2.0")
     assert profile.work.ub_bytes <= profile.work.ub_capacity
     assert "propagate_nan" in word_note(profile.notes[0])
     with pytest.raises(NoProfile, match=r"ub-overflow.*ascendnpu-ir 1\.2\.0.*may differ"):
-        bench.profile(launch, release="3.2.2")
+        bench.profile(launch)
     too_large = bench.launch(physics.running_minimum, (1,), empty(2**20), empty(1), 2**20, 65536)
     with pytest.raises(NoProfile, match="ub-overflow"):
-        bench.profile(too_large)
+        bench.profile(too_large, release="3.2.0")
 
 
 @needs.compiler
@@ -81,6 +81,19 @@ def test_a_transposed_load_that_overflows_only_for_its_padding(bench, physics, e
     assert "3.2.0 pads them and needs 331776 bytes" in word_note(old.notes[0])
     assert (new.vector, new.notes) == (old.vector, old.notes[1:])
     assert "VNCHWCONV" in {row.instr for row in new.vector.rows}
+
+
+@needs.compiler
+def test_a_division_in_an_address_is_tiled_from_3_2_1_on(bench, empty):
+    body = """
+        i = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+        tl.store(y + i, tl.load(x + i // 128 * 256 + i % 128))
+    """
+    kernel = bench.jit(body, "x, y, BLOCK: tl.constexpr")
+    launch = bench.launch(kernel, (48,), empty(48 * 8192), empty(48 * 4096), 4096)
+    profiles = [bench.profile(launch, release=each) for each in ("3.2.0", "3.2.1", None)]
+    is_scalar = [any(c.rule == "scalar-lowering" for c in each.causes) for each in profiles]
+    assert is_scalar == [True, False, False]
 
 
 @needs.compiler
@@ -144,7 +157,7 @@ def test_the_option_names_its_defaults_and_holds_a_baseline_to_them(pytester):
     assert main(["merge", "r.json", "other.json"]) == 2
 
     for options, message in [
-        (["--triton-sim-baseline=r.json"], "*Pass --triton-sim-compiler=3.2.2*"),
+        (["--triton-sim-baseline=other.json"], "*Pass --triton-sim-compiler=3.2.0*"),
         (["--triton-sim-compiler=3.3"], "*must be one of 3.2.0, 3.2.1, 3.2.2*"),
     ]:
         result = pytester.runpytest_subprocess("--triton-sim", "op.py", *options)

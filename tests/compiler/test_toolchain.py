@@ -56,8 +56,8 @@ def test_a_whole_installation(create):
     assert backend.toolchain == {
         "triton-ascend": "3.2.0",
         "ascendnpu-ir": "1.2.0",
-        "model": "2",
-        "defaults": "3.2.0",
+        "model": "3",
+        "defaults": "3.2.2",
     }
     assert (backend.name, backend.soc, backend.needs_tensor_data) == (
         "offline",
@@ -69,13 +69,17 @@ def test_a_whole_installation(create):
 @pytest.mark.parametrize(
     ("versions", "is_private", "defaults"),
     [
-        (GOOD, False, "3.2.0"),
-        ({"triton": "3.9.0"}, True, "3.2.0"),
+        (GOOD, False, "3.2.2"),
+        ({**GOOD, "torch_npu": "2.7.1"}, False, "3.2.0"),
+        ({"triton_ascend": "3.2.0"}, True, "3.2.0"),
+        ({"triton": "3.9.0"}, True, "3.2.2"),
+        ({"triton": "3.9.0", "torch_npu": "2.7.1"}, True, "3.2.2"),
+        ({**GOOD, "triton_ascend": "3.2.1"}, True, "3.2.1"),
         ({"triton_ascend": "3.2.1"}, True, "3.2.1"),
         ({"triton_ascend": "3.2.2", "triton": "3.5.0"}, True, "3.2.2"),
     ],
 )
-def test_the_private_compiler_serves_any_other_triton(create, versions, is_private, defaults):
+def test_the_defaults_are_the_users_own_or_the_newest(create, versions, is_private, defaults):
     backend = create(versions, private=True)
     assert backend.environment == (private_env.folder() if is_private else None)
     assert (backend.toolchain["triton-ascend"], backend.toolchain["defaults"]) == (

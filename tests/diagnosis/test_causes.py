@@ -16,7 +16,7 @@ MANUAL = " ".join((needs.CHECKOUT / "docs" / "rules.md").read_text(encoding="utf
 #: For each of the `PAIRS`: what its finding says, and a part of its line.
 EXPECTED = {
     "idle-cores": ("1 program for 48 Vector cores.* over 48 programs", "at = "),
-    "imbalance": ("41.2 times the average", "program_id"),
+    "imbalance": ("41.1 times the average", "program_id"),
     "program-overhead": ("6,144 programs.* launch 48 programs", "program_id"),
     "small-transfers": ("512 bytes.* raise BLOCK from 64 to about 8192", "tl.store"),
     "small-transfers rows": ("take 4 rows at a time", "tl.load"),
@@ -25,7 +25,7 @@ EXPECTED = {
     "scattered-access indexed": ("Y is written in 49,152 separate runs of 4 bytes", "tl.store"),
     "masked-work": ("88% of the 64x128 tile.* lower TILE from 64 to about 8,", "tl.sigmoid"),
     "repeated-loads": ("same bytes of X again: 50%.* merge the passes", "again = "),
-    "scalar-lowering": ("fetches 1,024 elements one by one", "% WIDTH"),
+    "scalar-lowering": ("fetches 1,024 elements one by one", "tl.minimum"),
     "vector-bound": ("in division", "/ scale"),
     "cube-waits-for-vector": ("Cube waits for Vector for .* Vector waits for Cube for", "tl.exp"),
     "compute-bound": ("in fp32", "tl.dot"),
@@ -40,7 +40,8 @@ def rules(case):
 
 @pytest.mark.parametrize("name", EXPECTED)
 def test_a_cause_and_its_cure(bench, causes, name):
-    before, after = (bench(*launch()) for launch in causes.PAIRS[name])
+    release = "3.2.1" if name == "program-overhead" else None  # 3.2.2 makes the loop itself.
+    before, after = (bench(*launch(), release=release) for launch in causes.PAIRS[name])
     first, (said, line) = before.findings[0], EXPECTED[name]
     assert first.rule == name.split()[0]
     assert re.search(said, f"{first.message} {first.advice}")
@@ -103,6 +104,18 @@ def test_the_compilers_loop_over_the_grid_is_not_the_users(bench, kernels, empty
     found = {cause.rule for cause in bench.profile(launch, release="3.2.2").causes}
     assert "small-transfers" in found
     assert not found & {"repeated-loads", "barrier-overhead", "scalar-lowering"}
+
+
+def test_the_tile_of_a_looped_program_is_to_be_raised(bench, causes):
+    first = bench(*causes.tiled(6144, 1024)).findings[0]
+    assert first.message.startswith("each program moves only 8 KiB")
+    assert first.advice.startswith("raise BLOCK from 1024")
+
+
+def test_a_few_looped_programs_that_run_alone_are_named(bench, causes):
+    case = bench(*causes.multiplied(128, 128, 128, 768))
+    (found,) = (each for each in case.findings if each.rule == "imbalance")
+    assert (found.figures["kind"], found.figures["last"]) == ("last-wave", 36 - 24)
 
 
 @pytest.mark.parametrize(

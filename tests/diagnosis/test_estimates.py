@@ -21,7 +21,7 @@ def test_elementwise_bytes_add_up_and_starting_is_not_memory_bound(
     bench, kernels, empty, n, block, dtype
 ):
     x = empty(n, dtype=dtype)
-    case = bench(kernels.add, (-(-n // block),), x, x, x, n, block)
+    case = bench(kernels.add, (-(-n // block),), x, x, x, n, block, release="3.2.1")
     assert rules(case) == (["near-limit"] if n <= 4000 else ["program-overhead"])
     size = n * x.element_size()
     assert (case.work.bytes_read, case.work.bytes_written) == (2 * size, size)
@@ -131,7 +131,8 @@ def test_softmax_has_no_absurd_finding(bench, kernels, empty, rows, programs, n,
 
 def test_a_large_grid_makes_no_loop_of_a_layer_norm(bench, kernels, empty):
     x = empty(20_000, 100)
-    case = bench(kernels.layer_norm, (20_000,), x, empty(100), x, empty(20_000), 100, 1e-5, 128)
+    arguments = x, empty(100), x, empty(20_000), 100, 1e-5, 128
+    case = bench(kernels.layer_norm, (20_000,), *arguments, release="3.2.1")
     assert rules(case) == ["program-overhead"]
     assert "program_id" in Path(kernels.__file__).read_text().split("\n")[case.findings[0].line - 1]
 

@@ -27,8 +27,8 @@ def rows(bench, *args):
 
 def test_many_small_programs_go_at_the_pace_of_their_arguments(bench, physics, empty):
     x = empty(8192, 64)
-    few = bench(physics.copy, (8192,), x, x, 1, 64)
-    many = bench(physics.copy_with_many_arguments, (8192,), x, x, x, x, x, x, 1, 64)
+    few = bench(physics.copy, (8192,), x, x, 1, 64, release="3.2.0")
+    many = bench(physics.copy_with_many_arguments, (8192,), *[x] * 6, 1, 64, release="3.2.0")
     assert few.cycles == pytest.approx(8192 * 67, rel=0.1)  # 307 us at 1,800 MHz.
     assert many.cycles == pytest.approx(2 * few.cycles, rel=0.05)
     assert few.vector.top_pipe == "SCALAR"

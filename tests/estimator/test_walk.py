@@ -108,12 +108,17 @@ def test_uneven_blocks_are_sampled_fairly(bench, kernels, empty):
     assert f"extrapolated from {case.work.blocks_walked} of 20000 blocks" in case.notes
 
 
+def test_a_core_that_loops_over_programs_takes_as_long_as_over_tiles(estimate, causes):
+    looped, by_hand = estimate(*causes.tiled(6144, 1024)), estimate(*causes.doubled(48, 1024))
+    assert looped.cycles == pytest.approx(by_hand.cycles, rel=0.01)
+
+
 def test_blocks_are_dealt_to_the_chips_cores(bench, kernels, empty):
     x = empty(48 * 64)
     launch = bench.launch(kernels.iterate, (48,), x, x, 10_000, 64)
-    on_48 = bench.profile(launch, "Ascend910B1").vector
+    on_48 = bench.profile(launch, "Ascend910B1", release="3.2.1").vector
     for smaller in ("Ascend910B4", "Ascend910B4-1"):
-        on_40 = bench.profile(launch, smaller).vector
+        on_40 = bench.profile(launch, smaller, release="3.2.1").vector
         assert on_40.elapsed == pytest.approx(2 * on_48.elapsed, rel=0.02)
         assert [row.calls for row in on_40.rows] == [row.calls for row in on_48.rows]
 
@@ -154,9 +159,8 @@ def test_arguments_are_specialized_as_at_a_launch(bench, kernels, empty):
 def test_options_reach_the_compiler_or_are_noted(bench, kernels, empty):
     x = empty(4096)
     double = bench(kernels.add_in_a_loop, (1,), x, x, x, 4096, 128)
-    single = bench(
-        kernels.add_in_a_loop, (1,), x, x, x, 4096, 128, multibuffer=False, enable_ubuf_saving=True
-    )
+    options = {"multibuffer": False, "enable_ubuf_saving": True}
+    single = bench(kernels.add_in_a_loop, (1,), x, x, x, 4096, 128, **options, release="3.2.0")
     assert single.work.ub_bytes < double.work.ub_bytes
     assert single.cycles > double.cycles
     assert any("without enable_ubuf_saving" in note for note in single.notes)

@@ -60,8 +60,19 @@ def test_it_compares_with_itself_as_unchanged(capsys, report):
 
 
 @needs.compiler
-def test_the_second_is_a_baseline_that_nothing_has_moved_from(project):
-    run = project.run(f"--triton-sim-baseline={SECOND}", "--triton-sim-fail-on=uncompared")
+def test_the_second_is_a_baseline_to_renew_whatever_its_defaults(project):
+    run = project.run(f"--triton-sim-baseline={SECOND}")
+    assert run.ret == 1
+    assert "is from model 2 of the estimates. Renew it" in " ".join(run.pytest.stdout.str().split())
+
+
+@needs.compiler
+def test_with_its_defaults_nothing_has_moved_from_the_second(project):
+    old = json.loads(SECOND.read_bytes())
+    old["toolchain"]["model"] = offline.MODEL
+    project.write("second.json", json.dumps(old))
+    options = "--triton-sim-compiler=3.2.0", "--triton-sim-fail-on=uncompared"
+    run = project.run("--triton-sim-baseline=second.json", *options)
     changes = [run.case(name)["baseline"]["percent"] for name in ("scale", "tuned", "product")]
     assert (run.ret, changes) == (0, [0, 0, 0])
 
@@ -76,12 +87,12 @@ def test_the_first_is_a_baseline_and_compares_and_merges_with_a_new_report(proje
     )
     cases = [run.case(name) for name in ("scale", "tuned", "product")]
     # If these cycles move, the model has changed, and so must its version.
-    assert (offline.MODEL, [case["cycles"] for case in cases]) == ("2", [3166, 2621, 4149])
+    assert (offline.MODEL, [case["cycles"] for case in cases]) == ("3", [3191, 2640, 4149])
     assert (run.ret, [case["baseline"]["percent"] for case in cases]) == (0, [None] * 3)
     capsys.readouterr()
     assert main(["merge", str(FIRST), str(project.report_path), "--json"]) == 0
     merged = json.loads(capsys.readouterr().out)
-    assert (merged["gate"]["estimated"], merged["toolchain"]["model"]) == (3, "1 and 2")
+    assert (merged["gate"]["estimated"], merged["toolchain"]["model"]) == (3, "1 and 3")
     assert main(["compare", str(FIRST), str(project.report_path), "--json"]) == 0
     outcomes = {kernel["outcome"] for kernel in json.loads(capsys.readouterr().out)["kernels"]}
     assert outcomes.isdisjoint({"slower", "faster"})

@@ -99,10 +99,10 @@ def moments(X, Y, rows, WIDTH: tl.constexpr, BLOCK: tl.constexpr, PASSES: tl.con
 
 
 @triton.jit
-def add_bias(X, Bias, Y, WIDTH: tl.constexpr, BY_REMAINDER: tl.constexpr):
+def add_bias(X, Bias, Y, WIDTH: tl.constexpr, CLAMPS: tl.constexpr):
     columns = tl.arange(0, WIDTH)
     at = tl.program_id(0) * WIDTH + columns
-    bias = tl.load(Bias + (at % WIDTH if BY_REMAINDER else columns))
+    bias = tl.load(Bias + (tl.minimum(columns, WIDTH - 2) if CLAMPS else columns))
     tl.store(Y + at, tl.load(X + at) + bias)
 
 
@@ -298,14 +298,14 @@ PAIRS = {
         1,
     ),
     "scalar-lowering": pair(
-        lambda remainder: (
+        lambda clamps: (
             add_bias,
             (48,),
             empty(48, 1024),
             empty(1024),
             empty(48, 1024),
             1024,
-            remainder,
+            clamps,
         ),
         True,
         False,

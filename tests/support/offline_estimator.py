@@ -14,7 +14,7 @@ from pytest_triton_sim.launch import spec, values
 
 
 class Estimator:
-    """Is called as a `Bench` is, and also takes a chip and limits.
+    """Is called as a `Bench` is, and also takes a chip, limits and a release.
 
     It keeps only the IR of a compile. Use a `Bench` for the compiler's notes and its use of UB.
     """
@@ -23,20 +23,22 @@ class Estimator:
         self._bench = bench
         self._modules = {}
 
-    def __call__(self, *args, soc=DEFAULT_SOC, limits=DEFAULT_LIMITS, **kwargs):
+    def __call__(self, *args, soc=DEFAULT_SOC, limits=DEFAULT_LIMITS, release=None, **kwargs):
         launch, chip = self._bench.launch(*args, **kwargs), CHIPS[soc]
-        kernel = CompiledKernel(self._compile(launch, soc), _passed_arguments(launch))
+        module, loops_over_grid = self._compile(launch, soc, release)
+        kernel = CompiledKernel(module, _passed_arguments(launch), loops_over_grid)
         with _rare_collections():
             walked = walk_launch(kernel, launch, chip, self._read_storage, limits)
             profile, _ = explain(walked, CostModel(chip))
         return self._bench.diagnose(launch, profile)
 
-    def _compile(self, launch, soc):
-        key = launch.kernel.file, launch.kernel.name, launch.specialization, soc
+    def _compile(self, launch, soc, release):
+        key = launch.kernel.file, launch.kernel.name, launch.specialization, soc, release
         if key not in self._modules:
-            profile = self._bench.profile(launch, soc, grid=(0, 1, 1))  # There is nothing to walk.
+            # With an empty grid, there is nothing to walk.
+            profile = self._bench.profile(launch, soc, release=release, grid=(0, 1, 1))
             path = Path(profile.log).with_name("kernel.generic.mlir")
-            self._modules[key] = read(path.read_text(encoding="utf-8"))
+            self._modules[key] = read(path.read_text(encoding="utf-8")), profile.loops_over_grid
         return self._modules[key]
 
     def _read_storage(self, storage):

@@ -105,9 +105,9 @@ class Bench:
 
         return diagnose(Case("case", "estimated"), profile, locate)
 
-    def __call__(self, *args, **kwargs):
+    def __call__(self, *args, release=None, **kwargs):
         launch = self.launch(*args, **kwargs)
-        return self.diagnose(launch, self.profile(launch))
+        return self.diagnose(launch, self.profile(launch, release=release))
 
 
 @pytest.fixture

@@ -12,16 +12,16 @@ from pytest_triton_sim.compiler import private_env, releases, toolchain
 
 #: The version of the estimates. Raise it with any change that moves a healthy launch's cycles:
 #: a baseline from another version is not compared.
-MODEL = "2"
+MODEL = "3"
 
 
 def create(soc: str, release: str | None = None) -> OfflineBackend:
-    """The back end, with the defaults of that release of triton-ascend, or of the installed one."""
+    """The back end, with the defaults of that triton-ascend, or the user's own, or the newest."""
     toolchain.check_chip(soc)
     environment = toolchain.find()
     toolchain.check_drivers()
-    installed = releases.name_of(toolchain.installed_triton_ascend() or "3.2.0")
-    return in_environment(environment, soc, release or installed)
+    own = releases.name_of(toolchain.own_triton_ascend() or releases.NEWEST)
+    return in_environment(environment, soc, release or own)
 
 
 def in_environment(environment: Path | None, soc: str, release: str) -> OfflineBackend:

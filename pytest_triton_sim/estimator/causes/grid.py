@@ -37,11 +37,13 @@ def imbalance(what_if: WhatIf) -> Finding | None:
     value = float(loads.max() / max(loads.mean(), 1))
     if value < LIMITS.uneven_ratio:
         return None
-    programs = len(spans) // len(loads) * len(loads)
-    figures = _figures(what_if) | {"used": len(loads)}
-    if spans.max() < LIMITS.uneven_ratio * spans.mean():
-        figures |= {"kind": "last-wave", "last": len(spans) % cores, "better": programs}
-    cycles = what_if.run_evenly(programs, float(spans.sum()) / programs)
+    figures, total = _figures(what_if) | {"used": len(loads)}, what_if.walked.work.blocks
+    each = spans / what_if.walked.programs_per_block
+    if each.max() < LIMITS.uneven_ratio * each.mean():
+        better = total // len(loads) * len(loads)
+        figures |= {"kind": "last-wave", "last": total % cores, "better": better}
+    blocks = len(spans) // len(loads) * len(loads)
+    cycles = what_if.run_evenly(blocks, float(spans.sum()) / blocks)
     return _finding(what_if, "imbalance", cycles, value, figures)
 
 

@@ -56,7 +56,7 @@ def small_transfers(what_if: WhatIf) -> Finding | None:
 
 def _batched(what_if: WhatIf, moves: list[Operation]) -> Finding | None:
     """What if the rounds of a recurrence that cannot be wider shared their transfers?"""
-    batch = _power_of_two_within(min(_room(what_if, []), what_if.rounds))
+    batch = _power_of_two_within(min(_room(what_if, []), what_if.own_rounds))
     if batch < 2:
         return None
     loads, stores = what_if.costs.load_latency_cycles, what_if.costs.store_latency_cycles
@@ -85,7 +85,7 @@ def growth(what_if: WhatIf) -> int:
 
 def sizes_to_raise(what_if: WhatIf, factor: int) -> Figures:
     """The constexprs that would make the tile so many times as large."""
-    in_loop = what_if.joinable_rounds > 1
+    in_loop = what_if.own_rounds > 1 and not what_if.is_recurrent
     sizes = [s for s in tile_sizes(what_if.walked.launch) if s.can_grow and s.in_loop == in_loop]
     if len(sizes) == 1:
         return {"name": sizes[0].name, "now": sizes[0].value, "then": sizes[0].grown(factor)}
@@ -101,7 +101,7 @@ def _power_of_two_within(room: float) -> int:
 
 
 def _moved(what_if: WhatIf, factor: int) -> Figures:
-    figures: Figures = {"each": "round" if what_if.rounds > 1 else "program"}
+    figures: Figures = {"each": "round" if what_if.own_rounds > 1 else "program"}
     figures |= {"ub": what_if.walked.ub_needed} | sizes_to_raise(what_if, factor)
     if what_if.is_recurrent:
         return figures | {"recurrences": factor}

@@ -100,15 +100,26 @@ class WhatIf:
         """The rounds of the typical block: how often it runs its dearest transfer of a tile."""
         return 1 if self._main_transfer is None else self.runs(self._main_transfer)
 
+    @functools.cached_property
+    def programs(self) -> int:
+        """How many programs the typical block runs: several, if it loops over the grid."""
+        walked = self.walked
+        return int(walked.programs_per_block[walked.grid.examples[self.typical]])
+
+    @property
+    def own_rounds(self) -> int:
+        """The rounds of one of those programs."""
+        return max(1, round(self.rounds / self.programs))
+
     @property
     def joinable_rounds(self) -> int:
-        """How many of those rounds can be joined in one, or dealt out to other programs."""
-        return 1 if self.is_recurrent else self.rounds
+        """How many of the block's rounds can be joined in one, or dealt out to other programs."""
+        return self.programs if self.is_recurrent else self.rounds
 
     @functools.cached_property
     def is_recurrent(self) -> bool:
-        """Whether each of those rounds needs the result of the one before."""
-        if self._main_transfer is None or self.rounds == 1:
+        """Whether each of a program's rounds needs the result of the one before."""
+        if self._main_transfer is None or self.own_rounds == 1:
             return False
         return self.walked.launch.facts.is_recurrent_at(*self._statement(self._main_transfer))
 

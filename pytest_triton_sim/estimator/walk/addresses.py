@@ -9,7 +9,7 @@ import contextlib
 import itertools
 import math
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -23,7 +23,7 @@ from pytest_triton_sim.estimator.values import View
 from pytest_triton_sim.estimator.walk import control, sync
 from pytest_triton_sim.estimator.walk.blocks import Arguments, BlockRunner
 from pytest_triton_sim.estimator.walk.dataflow import address_operands
-from pytest_triton_sim.estimator.walk.machine import IrMachine, OpRunner, RegionRunner
+from pytest_triton_sim.estimator.walk.machine import IrMachine, OpRunner
 from pytest_triton_sim.estimator.walk.program import compile_op
 
 
@@ -63,11 +63,10 @@ def walk_addresses(
     given: Arguments,
     launched: tuple[int, ...],
     storage_bytes: Sequence[int],
-    grid_loops: Collection[int],
     class_of: NDArray[Any],
 ) -> Addresses:
-    """Walks on a fresh `machine`. A round of one of the `grid_loops` is a program of its own."""
-    watcher, limits = _Watcher(storage_bytes, grid_loops), machine.limits
+    """Walks on a fresh `machine`."""
+    watcher, limits = _Watcher(storage_bytes), machine.limits
     machine.block_num = math.prod(launched)
     is_small = machine.block_num <= limits.address_blocks
     budget = limits.small_grid_address_steps if is_small else limits.address_steps
@@ -103,8 +102,8 @@ def _likeliest_first(grid: tuple[int, ...], class_of: NDArray[Any], count: int) 
 class _Watcher:
     """Compiles the ops that addresses need, with a look at each access to global memory."""
 
-    def __init__(self, storage_bytes: Sequence[int], grid_loops: Collection[int]) -> None:
-        self._storage_bytes, self._grid_loops = storage_bytes, grid_loops
+    def __init__(self, storage_bytes: Sequence[int]) -> None:
+        self._storage_bytes = storage_bytes
         self.overruns: dict[int, Overrun] = {}
         #: The site that first loaded each view in this program.
         self._loaded: dict[object, int] = {}
@@ -140,20 +139,11 @@ class _Watcher:
     def _compile_op(self, op: Op, machine: IrMachine) -> OpRunner | None:
         if op.name in control.OPS:
             bodies = [control.compile_region(r, machine, self.compile_ops) for r in op.regions]
-            if op.index in self._grid_loops:
-                bodies = [self._as_program(*bodies)]
             return control.OPS[op.name](op, bodies, machine)
         flow = machine.dataflow
         if op.name.endswith(sync.OPS) or not (flow.makes_needed_value(op) or flow.reads_memory):
             return None
         return compile_op(op, machine)[0]
-
-    def _as_program(self, body: RegionRunner) -> RegionRunner:
-        def run(arguments: Sequence[Any]) -> list[Any]:
-            self.begin_program()
-            return body(arguments)
-
-        return run
 
     def _compile_watch(self, op: Op, machine: IrMachine) -> OpRunner | None:
         if not (operands := address_operands(op, machine.module)):

@@ -69,7 +69,9 @@ class Dataflow:
         self.reads_tiles = "ub" in spaces or bool(read & written)
         #: Whether they come from any memory.
         self.reads_memory = self.reads_tiles or "gm" in spaces
-        reads_index = any(op.name == "hivm.hir.get_block_idx" for op in defining)
+        own = self._control_values([op for op in ops if not is_grid_loop(op)])
+        indices = (op.results[0] for op in ops if op.name == "hivm.hir.get_block_idx")
+        reads_index = not own.isdisjoint(indices)
         #: Whether two blocks may issue different operations.
         self.varies_by_block = self.reads_tiles or reads_index
         flags = (value for op in ops if op.name.endswith(_FLAGS) for value in op.operands)
@@ -169,6 +171,11 @@ def address_operands(op: Op, module: Module) -> tuple[int, ...]:
         case _:
             return ()
     return next((each for each in candidates if "address_space<gm>" in module.types[each[0]]), ())
+
+
+def is_grid_loop(op: Op) -> bool:
+    """Whether it is the compiler's loop over the grid, each round of which is a program."""
+    return op.name == "scf.for" and "autoblockify.subloop" in op.attributes
 
 
 def _is_signal(op: Op) -> bool:

@@ -17,6 +17,7 @@ from pytest_triton_sim.compiler.ir.reader import Op
 from pytest_triton_sim.estimator.values import worst_unknown
 from pytest_triton_sim.estimator.walk import control
 from pytest_triton_sim.estimator.walk.blocks import Arguments, BlockRunner
+from pytest_triton_sim.estimator.walk.dataflow import is_grid_loop
 from pytest_triton_sim.estimator.walk.machine import IrMachine, OpRunner, RegionRunner, StepCounter
 from pytest_triton_sim.estimator.walk.program import compile_op
 
@@ -64,7 +65,8 @@ class _BlockFeatures:
     def _compile_op(self, op: Op, machine: IrMachine) -> OpRunner | None:
         if op.name in control.OPS:
             bodies = [control.compile_region(r, machine, self.compile_ops) for r in op.regions]
-            compile = self._compile_loop if op.name == "scf.for" else control.OPS[op.name]
+            is_users_loop = op.name == "scf.for" and not is_grid_loop(op)
+            compile = self._compile_loop if is_users_loop else control.OPS[op.name]
             return compile(op, bodies, machine)
         return compile_op(op, machine)[0] if machine.dataflow.makes_needed_value(op) else None
 

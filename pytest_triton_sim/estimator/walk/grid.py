@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,11 +11,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pytest_triton_sim.compiler.failures import Refusal
+from pytest_triton_sim.estimator.limits import WalkLimits
 from pytest_triton_sim.estimator.operations import InstructionTrace, scheduling_steps
 from pytest_triton_sim.estimator.walk import program
 from pytest_triton_sim.estimator.walk.blocks import Arguments, BlockRunner
 from pytest_triton_sim.estimator.walk.features import read_features
-from pytest_triton_sim.estimator.walk.machine import IrMachine
+from pytest_triton_sim.estimator.walk.machine import IrMachine, StepCounter
 from pytest_triton_sim.estimator.walk.sampling import sample_runs
 from pytest_triton_sim.model import CoreKind
 from pytest_triton_sim.system.arithmetic import cdiv
@@ -30,6 +32,8 @@ class WalkedGrid:
     classes: list[tuple[InstructionTrace, ...]]
     #: The number of every block's class.
     class_of: NDArray[Any]
+    #: A block of each class.
+    examples: list[int]
     #: How many blocks were walked.
     walked: int
     #: Whether every block's class is known, and none was inferred from a sample.
@@ -39,12 +43,14 @@ class WalkedGrid:
 
 
 def walk_grid(machine: IrMachine, given: Arguments, launched: tuple[int, ...]) -> WalkedGrid:
-    """Walks the blocks that are `launched`. Each may loop over the user's grid."""
-    walker, limits = _GridWalker(machine, given), machine.limits
+    """Walks the programs of a grid, each as a block of its own."""
+    runner, limits = BlockRunner(machine, given, program.compile_ops), machine.limits
+    walker = GridWalker(runner.run, machine, limits)
+    cores = tuple(each.kind for each in runner.programs)
     machine.block_num = total = math.prod(launched)
     if not (total and machine.dataflow.varies_by_block):
         class_of = np.full(total, walker.classify(0) if total else 0, np.int32)
-        return WalkedGrid(walker.cores, list(walker.classes), class_of, len(walker.walked), True)
+        return walker.grid(cores, class_of, True, True)
 
     for block in (0, total // 2, total - 1):
         walker.classify(block)
@@ -66,24 +72,23 @@ def walk_grid(machine: IrMachine, given: Arguments, launched: tuple[int, ...]) -
         class_of = _expand(_sample_axes(walker, axes, 0, samples))
         representative &= not machine.known_reads
     else:
-        class_of, distance = _sample_farthest_first(walker, features)
+        class_of, distance = sample_farthest_first(walker, features)
         representative = distance <= limits.far_distance and not machine.reads_copies
 
-    walked = len(walker.walked)
-    exact = walked == total
-    classes = list(walker.classes)
-    return WalkedGrid(walker.cores, classes, class_of, walked, exact, exact or representative)
+    return walker.grid(cores, class_of, len(walker.walked) == total, representative)
 
 
-class _GridWalker:
+class GridWalker:
     """Walks single blocks within a budget, and numbers their classes as it meets them."""
 
-    def __init__(self, machine: IrMachine, given: Arguments) -> None:
-        self._machine = machine
-        self._runner = BlockRunner(machine, given, program.compile_ops)
-        self.limits = machine.limits
-        self.step_budget = machine.limits.most_grid_steps
-        self.cores = tuple(each.kind for each in self._runner.programs)
+    def __init__(
+        self,
+        run: Callable[[int], tuple[InstructionTrace, ...]],
+        counter: StepCounter,
+        limits: WalkLimits,
+    ) -> None:
+        self._run, self._counter, self.limits = run, counter, limits
+        self.step_budget = limits.most_grid_steps
         #: The number of each class, by its traces.
         self.classes: dict[tuple[InstructionTrace, ...], int] = {}
         #: The class of each block that has been walked.
@@ -93,7 +98,7 @@ class _GridWalker:
     @property
     def steps(self) -> int:
         """The steps taken so far, and those that scheduling the classes will take."""
-        return self._machine.steps + self._steps_to_schedule
+        return self._counter.steps + self._steps_to_schedule
 
     def blocks_within(self, steps: int) -> int:
         """How many blocks like those walked so far fit in that many steps."""
@@ -104,16 +109,24 @@ class _GridWalker:
         if self.steps > self.step_budget:
             block = min(self.walked, key=lambda walked: abs(walked - block))
         if block not in self.walked:
-            traces, new = self._runner.run(block), len(self.classes)
+            traces, new = self._run(block), len(self.classes)
             self.walked[block] = self.classes.setdefault(traces, new)
             if self.walked[block] == new:
                 self._steps_to_schedule += sum(map(scheduling_steps, traces))
         return self.walked[block]
 
+    def grid(
+        self, cores: tuple[CoreKind, ...], class_of: NDArray[Any], exact: bool, representative: bool
+    ) -> WalkedGrid:
+        blocks = {block_class: block for block, block_class in reversed(self.walked.items())}
+        examples = [blocks[each] for each in range(len(self.classes))]
+        classes, walked = list(self.classes), len(self.walked)
+        return WalkedGrid(
+            cores, classes, class_of, examples, walked, exact, exact or representative
+        )
 
-def _sample_farthest_first(
-    walker: _GridWalker, features: NDArray[Any]
-) -> tuple[NDArray[Any], float]:
+
+def sample_farthest_first(walker: GridWalker, features: NDArray[Any]) -> tuple[NDArray[Any], float]:
     """Samples by the blocks' features, always taking the one least like any walked so far.
 
     Returns every block's class, and the largest distance from a block to its nearest sample.
@@ -137,7 +150,7 @@ def _sample_farthest_first(
     return classes[row_of.ravel()], float(distances.max())
 
 
-def _sample_axes(walker: _GridWalker, axes: list[int], first: int, samples: int) -> Any:
+def _sample_axes(walker: GridWalker, axes: list[int], first: int, samples: int) -> Any:
     """Samples the part of the grid that starts at block `first` and has these axes.
 
     Returns a class if no axis is left, and otherwise runs of (length, result) along the first.

@@ -6,14 +6,15 @@ from collections.abc import Callable
 from typing import Any
 
 from pytest_triton_sim.compiler.ir.reader import Op
-from pytest_triton_sim.estimator.operations import InstructionTrace, TraceLoop
+from pytest_triton_sim.estimator.operations import InstructionTrace, Operation, TraceLoop
 from pytest_triton_sim.estimator.values import Unknown, as_unknown, worst_unknown
+from pytest_triton_sim.estimator.walk.dataflow import is_grid_loop
 from pytest_triton_sim.estimator.walk.machine import IrMachine, RegionRunner
 from pytest_triton_sim.estimator.walk.sampling import sample_runs
 
 #: After this many rounds, rotating buffers and flags are back where they were. Rounds that use
 #: them are taken in groups of that size.
-_ROTATION = 4
+ROTATION = 4
 #: The groups that are walked before anything is decided. Two show a trend in the carried values.
 _LEAD_IN = 2
 
@@ -26,12 +27,15 @@ class ForLoop:
         self._facts = facts = machine.dataflow.loop_facts(op)
         # The walk for addresses runs no flags or signals.
         rotates = (facts.rotates_flags or facts.signals_differ) and not machine.dataflow.addresses
-        self._group = _ROTATION if rotates else 1
+        self._group = ROTATION if rotates else 1
         self._short_rounds = machine.limits.short_loop_groups * self._group
+        self._is_over_grid = is_grid_loop(op)
 
     def __call__(self) -> None:
         start, stop, step, *carried = self.machine.operands(self.op)
-        if (why := worst_unknown((start, stop, step))) is not None:
+        if self._is_over_grid:
+            carried = self._run_program(start + self.machine.grid_round * step, carried)
+        elif (why := worst_unknown((start, stop, step))) is not None:
             self.machine.note_guess(self.op, "loop-bound", why)
             carried = [as_unknown(each, why) for each in self.body([start, *carried])]
         else:
@@ -42,6 +46,15 @@ class ForLoop:
             short = not rounds[self._short_rounds :]  # `len` would overflow on a huge range.
             carried = self._walk(rounds, carried) if short else self._summarise(rounds, carried)
         self.machine.assign(self.op, carried)
+
+    def _run_program(self, index: int, carried: list[Any]) -> list[Any]:
+        """Runs one round of the compiler's loop over the grid. `grid_loop.py` joins the rounds."""
+        machine = self.machine
+        outer, machine.trace = machine.trace, []
+        carried = self.body([index, *carried])
+        outer.append(TraceLoop(1, tuple(machine.trace), self._facts.couples_cores, is_program=True))
+        machine.trace = outer
+        return carried
 
     def _walk(self, rounds: range, carried: list[Any]) -> list[Any]:
         for index in rounds:
@@ -78,7 +91,7 @@ class ForLoop:
             else:
                 runs = [(groups, probe(0))]
             for times, trace in runs:
-                self._append_rounds(times, trace)
+                append_rounds(machine.trace, times, trace, self._facts.couples_cores)
             if self._facts.reads_new_data and machine.known_reads > known_reads:
                 machine.unread_loops[self.op] = None
             invalidate()
@@ -99,16 +112,6 @@ class ForLoop:
             budget = 0
         return steps > budget
 
-    def _append_rounds(self, times: int, body: InstructionTrace) -> None:
-        """Lists equal rounds as one loop, with the shortest body and any equal rounds before it."""
-        trace = self.machine.trace
-        while body and body[: len(body) // 2] == body[len(body) // 2 :]:
-            times, body = 2 * times, body[: len(body) // 2]
-        while body and tuple(trace[-len(body) :]) == body:
-            del trace[-len(body) :]
-            times += 1
-        trace.append(TraceLoop(times, body, self._facts.couples_cores))
-
     def _predictor(self, states: list[list[Any]]) -> Callable[[int], list[Any]] | None:
         """Returns a function that predicts the carried values a number of groups later.
 
@@ -126,3 +129,15 @@ class ForLoop:
             else:
                 return None
         return lambda groups: [now + groups * gain if gain else now for now, gain in trends]
+
+
+def append_rounds(
+    trace: list[Operation | TraceLoop], times: int, body: InstructionTrace, coupled: bool
+) -> None:
+    """Lists equal rounds as one loop, with the shortest body and any equal rounds before it."""
+    while body and body[: len(body) // 2] == body[len(body) // 2 :]:
+        times, body = 2 * times, body[: len(body) // 2]
+    while body and tuple(trace[-len(body) :]) == body:
+        del trace[-len(body) :]
+        times += 1
+    trace.append(TraceLoop(times, body, coupled))

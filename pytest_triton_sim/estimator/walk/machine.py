@@ -70,6 +70,8 @@ class IrMachine(StepCounter):
         self.trace: list[Operation | TraceLoop] = []
         #: What the IR's `get_block_idx` and its like return.
         self.block_idx = self.block_num = self.sub_block_idx = self.sub_block_num = 0
+        #: Which round is run of the compiler's loop over the grid, if there is one.
+        self.grid_round = 0
         #: Under a lock, global memory holds whatever the other blocks have left there.
         self.locked = False
         #: Each guess that was made, and why its value was unknown.
