@@ -65,7 +65,7 @@ _LATER_MEMBERS = {
     """),
     "tensor": _words("atomic_load atomic_poll atomic_store item reduce_or"),
 }
-_LATER_MODULES = ("triton.experimental", "triton.knobs", f"{LANGUAGE}.extra.kernels")
+_LATER_MODULES = ("triton.experimental.gluon", "triton.knobs", f"{LANGUAGE}.extra.kernels")
 _LATER_KEYWORDS = {
     "autotune": {"cache_results"},
     "cat": {"dim"},
@@ -92,7 +92,8 @@ _NO_KEYWORD = re.compile(r"(\w+)\(\) got an unexpected keyword argument '(\w+)'"
 def later_name(error: BaseException) -> str | None:
     """The name whose lack raised this error, if later Tritons have it. A misspelt one is none."""
     if isinstance(error, ModuleNotFoundError):
-        return error.name if (error.name or "").startswith(_LATER_MODULES) else None
+        is_later = any(f"{each}.".startswith(f"{error.name}.") for each in _LATER_MODULES)
+        return error.name if is_later and "." in (error.name or "") else None
     for found in filter(None, (pattern.search(str(error)) for pattern in _NO_MEMBER)):
         if found["name"] in _LATER_MEMBERS.get(found["owner"], ()):
             return short(f"{found['owner']}.{found['name']}")

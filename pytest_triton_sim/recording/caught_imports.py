@@ -9,7 +9,7 @@ from __future__ import annotations
 import ast
 import functools
 import itertools
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -25,9 +25,13 @@ from pytest_triton_sim.recording.steps import FailedImport
 @dataclass(frozen=True)
 class CaughtImport:
     failure: FailedImport
-    #: The file and line of the statement that caught it.
-    file: str
+    #: The file that caught it, and the `try` or `with` statement that did.
+    file: Path
+    guard: ast.stmt
+    #: The line within that statement which failed.
     line: int
+    #: Whether that line is in a loop, which the failure has ended.
+    is_in_loop: bool
 
 
 @dataclass(frozen=True)
@@ -39,6 +43,8 @@ class Way:
     name: str
     #: The definitions that lead to it.
     users: Collection[Definition]
+    #: Those of them that use it, or that use those. They choose between it and other code.
+    wrappers: Collection[Definition]
 
     @functools.cached_property
     def files(self) -> set[Path]:
@@ -55,35 +61,51 @@ class Ways:
     def to(self, kernel: Kernel, distance: int) -> Way:
         """The way to a kernel from drivers that are so many names away."""
         home = self._project.spell(self._project.root / kernel.file)
-        levels = itertools.islice(self._reach().users_by_distance(home, kernel.name), distance + 1)
-        return Way(home.resolve(), kernel.name, [each for level in levels for each in level])
+        outwards = self._reach().users_by_distance(home, kernel.name)
+        levels = list(itertools.islice(outwards, distance + 1))
+        users, wrappers = (
+            [each for level in part for each in level] for part in (levels, levels[:2])
+        )
+        return Way(home.resolve(), kernel.name, users, wrappers)
 
 
-def cuts(failure: FailedImport, way: Way) -> CaughtImport | None:
-    """Where a failure was caught, if it was, and if it has cut this way."""
+def find_cut(failures: Iterable[FailedImport], way: Way) -> CaughtImport | None:
+    """The caught import that has kept code on the way from loading."""
+    caught = filter(None, map(_find_catcher, failures))
+    return next((each for each in caught if _skips_code(each, way) or _ends_loop(each, way)), None)
+
+
+def find_flag(failures: Iterable[FailedImport], way: Way) -> tuple[CaughtImport, str] | None:
+    """The caught import that has set a flag which the kernel's wrappers read, with that flag."""
+    for caught in filter(None, map(_find_catcher, failures)):
+        read = {word for each in way.wrappers for word in each.names | each.attributes}
+        if flags := read.intersection(_flags_in(caught.guard)):
+            return caught, min(flags)
+    return None
+
+
+def _find_catcher(failure: FailedImport) -> CaughtImport | None:
     for file, line in failure.importers:
         statements = _statements_around(file, line)
-        guards = [index for index, each in enumerate(statements) if _catches(each, line)]
-        if not guards:
-            continue
-        guard, inner = statements[guards[-1]], statements[guards[-1] + 1 :]
-        is_cut = (
-            any(Path(each) in way.files for each, _ in failure.aborted)
-            or _skips_import(guard, line, way)
-            or _sets_flag(guard, way)
-            or _ends_loop(inner, failure, way)
-        )
-        return CaughtImport(failure, file, guard.lineno) if is_cut else None
+        if guards := [at for at, each in enumerate(statements) if _catches(each, line)]:
+            guard, *inner = statements[guards[-1] :]
+            is_in_loop = any(isinstance(each, ast.For) for each in inner)
+            return CaughtImport(failure, Path(file), guard, line, is_in_loop)
     return None
+
+
+@functools.cache
+def _parse(file: Path) -> ast.Module:
+    try:
+        return sources.parse(file)
+    except sources.SourceError:
+        return ast.Module([], [])
 
 
 @functools.cache
 def _statements_around(file: str, line: int) -> list[ast.stmt]:
     """The statements of the innermost function that span a line, the outermost first."""
-    try:
-        nodes = list(ast.walk(sources.parse(Path(file))))
-    except sources.SourceError:
-        return []
+    nodes = ast.walk(_parse(Path(file)))
     around = [each for each in nodes if isinstance(each, ast.stmt) and _spans(each, line)]
     functions = [index for index, each in enumerate(around) if isinstance(each, DefOrClass)]
     return around[max(functions, default=-1) + 1 :]
@@ -102,38 +124,40 @@ def _catches(statement: ast.stmt, line: int) -> bool:
     return any(not isinstance(each.body[-1], ast.Raise) for each in statement.handlers)
 
 
-def _skips_import(guard: ast.stmt, line: int, way: Way) -> bool:
-    """Whether the failed statement, or one that it made Python skip, names code on the way."""
-    wanted = {way.name, *(each.name for each in way.users if each.kind == "code")}
-    wanted |= {file.parent.name if file.stem == "__init__" else file.stem for file in way.files}
-    blocks = (*getattr(guard, "body", ()), *getattr(guard, "orelse", ()))
-    skipped = (node for each in blocks if (each.end_lineno or 0) >= line for node in ast.walk(each))
-    for node in skipped:
-        if isinstance(node, ast.ImportFrom | ast.Import):
-            module = getattr(node, "module", None) or ""
-            names = [module if each.name == "*" else each.name for each in node.names]
-            if any(name.rpartition(".")[2] in wanted for name in names):
-                return True
-        elif isinstance(node, DefOrClass) and node.name in wanted:
-            return True
-    return False
+def _skips_code(caught: CaughtImport, way: Way) -> bool:
+    """Whether the failure made Python skip the import or the definition of code on the way."""
+    aborted = [(Path(file), line) for file, line in caught.failure.aborted]
+    if any(file in way.files for file, _ in aborted):
+        return True
+    guarded = [*getattr(caught.guard, "body", ()), *getattr(caught.guard, "orelse", ())]
+    blocks = [(guarded, caught.line), *((_parse(file).body, line) for file, line in aborted)]
+    skipped = (each for block, line in blocks for each in block if (each.end_lineno or 0) >= line)
+    names = {name for each in skipped for name in _imported_by(each)}
+    if caught.file in way.files:
+        names |= {each.name for each in guarded if isinstance(each, DefOrClass)}
+    modules = {file.parent.name if file.stem == "__init__" else file.stem for file in way.files}
+    return not names.isdisjoint({way.name, *modules, *(each.name for each in way.users)})
 
 
-def _sets_flag(guard: ast.stmt, way: Way) -> bool:
-    """Whether the statement records its outcome in a variable that code on the way reads."""
-    flags = {
-        target.id
-        for node in ast.walk(guard)
-        if isinstance(node, ast.Assign) and isinstance(node.value, ast.Constant)
-        for target in node.targets
-        if isinstance(target, ast.Name)
-    }
-    return any(not flags.isdisjoint(each.names | each.attributes) for each in way.users)
+def _imported_by(statement: ast.stmt) -> Iterator[str]:
+    """The last part of each name that a statement imports."""
+    if isinstance(statement, ast.ImportFrom | ast.Import):
+        module = getattr(statement, "module", None) or ""
+        for each in statement.names:
+            yield (module if each.name == "*" else each.name).rpartition(".")[2]
 
 
-def _ends_loop(inner: list[ast.stmt], failure: FailedImport, way: Way) -> bool:
+def _ends_loop(caught: CaughtImport, way: Way) -> bool:
     """Whether it ended a loop that imports modules by name, beside some that are on the way."""
-    if not failure.aborted or not any(isinstance(each, ast.For) for each in inner):
+    if not (caught.is_in_loop and caught.failure.aborted):
         return False
-    package = Path(failure.aborted[0][0]).parents[1]
+    package = Path(caught.failure.aborted[0][0]).parents[1]
     return any(file.is_relative_to(package) for file in way.files)
+
+
+def _flags_in(guard: ast.stmt) -> Iterator[str]:
+    """The variables that a statement sets to True, False or None."""
+    for node in ast.walk(guard):
+        match node:
+            case ast.Assign(value=ast.Constant(value=None | True | False)):
+                yield from (each.id for each in node.targets if isinstance(each, ast.Name))

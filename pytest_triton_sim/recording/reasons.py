@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shlex
 import textwrap
 from collections import Counter
 from collections.abc import Callable, Iterable
@@ -10,7 +11,7 @@ from pathlib import Path
 from pytest_triton_sim.diagnosis.notes import word_note
 from pytest_triton_sim.diagnosis.wording import scaffold_command
 from pytest_triton_sim.model import Cause, CauseKind, Kernel, KernelResult, Status
-from pytest_triton_sim.recording.caught_imports import CaughtImport, Way, cuts
+from pytest_triton_sim.recording.caught_imports import CaughtImport, Way, find_cut, find_flag
 from pytest_triton_sim.recording.policy.blame import (
     TriedFile,
     Unreached,
@@ -49,9 +50,8 @@ def explain_search(
     if whole := find_whole(place_key((root / kernel.file).resolve(), kernel.line), search):
         return KernelResult.of(kernel, "inlined", f"inlined: measured as a part of {whole}")
     why = why_not_launched(kernel.name, search)
-    is_explained = isinstance(why, StepRun) and why.ending.missing
-    if not is_explained and (caught := _find_caught_import(kernel, search, way_to)):
-        return _explain_caught_import(kernel, caught, root.resolve())
+    if by_import := _explain_by_import(kernel, search, why, way_to, root.resolve()):
+        return by_import
     if isinstance(why, StepRun):
         return KernelResult.of(kernel, *explain_run(why), _classify_run(why))
     parts = [_word_file(each, root) for each in why.tried]
@@ -77,27 +77,41 @@ def _word_fix(kernel: Kernel) -> str:
     return f"Add a test that launches it, with {marker}; this prints one: {command}"
 
 
-def _find_caught_import(
-    kernel: Kernel, search: SearchResult, way_to: Callable[[Kernel, int], Way]
-) -> CaughtImport | None:
+def _explain_by_import(
+    kernel: Kernel,
+    search: SearchResult,
+    why: StepRun | Unreached,
+    way_to: Callable[[Kernel, int], Way],
+    root: Path,
+) -> KernelResult | None:
+    """The row of a kernel that a caught import has kept from its drivers."""
+    if isinstance(why, StepRun) and why.ending.missing:
+        return None
     for recording in search.explored:
-        failures = [each for run in recording.runs for each in run.ending.failed_imports]
-        if failures:
-            way = way_to(kernel, recording.candidate.distance or 0)
-            if caught := next(filter(None, (cuts(each, way) for each in failures)), None):
-                return caught
+        failures = dict.fromkeys(x for run in recording.runs for x in run.ending.failed_imports)
+        if not failures:
+            continue
+        way = way_to(kernel, recording.candidate.distance or 0)
+        if caught := find_cut(failures, way):
+            return _word_caught(kernel, caught, "so code on the way to it was not loaded", root)
+        if isinstance(why, Unreached) and (found := find_flag(failures, way)):
+            caught, flag = found
+            return _word_caught(kernel, caught, f"and set {flag}, which its wrapper reads", root)
     return None
 
 
-def _explain_caught_import(kernel: Kernel, caught: CaughtImport, root: Path) -> KernelResult:
+def _word_caught(kernel: Kernel, caught: CaughtImport, effect: str, root: Path) -> KernelResult:
     failure = caught.failure
     file, line = (failure.aborted or failure.importers[:1])[-1]
     detail = (
-        f"an import failed at {relative(file, root)}:{line} ({failure.error}), and "
-        f"{relative(caught.file, root)}:{caught.line} caught that"
+        f"an import failed at {relative(file, root)}:{line} ({failure.error}); "
+        f"{relative(caught.file, root)}:{caught.guard.lineno} caught that, {effect}"
     )
-    fix = f"Install {failure.missing}" if failure.missing else "Mend that import"
-    reason = f"not-triggered: recording: {detail}, which cut the way to the kernel. {fix}"
+    fix = "Mend that import"
+    if failure.missing:
+        stub = shlex.quote(f"--triton-sim-stub={failure.missing}")
+        fix = f"Install a package that has it; if no kernel needs it, pass {stub}"
+    reason = f"not-triggered: recording: {detail}. {fix}"
     return KernelResult.of(kernel, "not-triggered", reason, Cause("caught-import", detail))
 
 

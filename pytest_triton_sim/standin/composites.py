@@ -1,6 +1,7 @@
-"""Watches the few operators that torch takes apart by reading an argument's bytes itself.
+"""Sees some operators that torch takes apart before any dispatch mode sees them.
 
-That happens before any dispatch mode sees them. `tests/benchmarks/operator_sweep.py` finds them.
+A library may override one. And a few read an argument's bytes themselves, which
+`tests/benchmarks/operator_sweep.py` finds.
 """
 
 from __future__ import annotations
@@ -10,7 +11,7 @@ from typing import Any
 
 import torch
 
-from pytest_triton_sim.standin import host_reads, operators
+from pytest_triton_sim.standin import host_reads, operators, overrides
 
 #: The arguments that each reads.
 _READ_DIRECTLY = {
@@ -20,16 +21,37 @@ _READ_DIRECTLY = {
     "_pack_padded_sequence_backward": ("batch_sizes",),
     **dict.fromkeys(("gru.data", "lstm.data", "rnn_relu.data", "rnn_tanh.data"), ("batch_sizes",)),
 }
-#: A registration lasts as long as its library.
-_libraries: list[Any] = []
+#: The library of each intercepted operator. A registration lasts as long as its library.
+_libraries: dict[str, Any] = {}
 
 
 def install() -> None:
-    _libraries.append(library := torch.library.Library("aten", "IMPL"))
     for name in _READ_DIRECTLY:
-        packet, _, overload = name.partition(".")
-        operator = getattr(getattr(torch.ops.aten, packet), overload or "default")
-        library.impl(name, functools.partial(decompose, operator), "AutogradCPU")
+        intercept(f"aten::{name}")
+
+
+def intercept(name: str) -> None:
+    """Takes the calls of an operator, if it is one of torch's that has no kernel of its own."""
+    packet, _, overload = name.removeprefix("aten::").partition(".")
+    if name in _libraries or not name.startswith("aten::") or not _is_composite(name):
+        return
+    operator = getattr(getattr(torch.ops.aten, packet), overload or "default")
+    _libraries[name] = library = torch.library.Library("aten", "IMPL")
+    library.impl(operator, functools.partial(_call, operator), "AutogradCPU")
+
+
+def _is_composite(name: str) -> bool:
+    def has(key: str) -> bool:
+        return bool(torch._C._dispatch_has_kernel_for_dispatch_key(name, key))
+
+    is_known = torch._C._dispatch_has_kernel(name)
+    return is_known and has("CompositeImplicitAutograd") and not (has("CPU") or has("Autograd"))
+
+
+def _call(operator: Any, /, *args: Any, **kwargs: Any) -> Any:
+    if override := overrides.find(operator):
+        return override(*args, **kwargs)
+    return decompose(operator, *args, **kwargs)
 
 
 def decompose(operator: Any, /, *args: Any, **kwargs: Any) -> Any:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import threading
 import weakref
 from collections.abc import Callable
 from typing import Any
@@ -12,6 +13,9 @@ _registered: weakref.WeakKeyDictionary[Any, dict[str, Callable[..., Any]]]
 _registered = weakref.WeakKeyDictionary()
 #: All that were ever registered. Looking through the libraries for every call would be slow.
 _names: set[str] = set()
+#: Each is told the name of an operator when that is first registered.
+listeners: list[Callable[[str], None]] = []
+_running = threading.local()
 
 
 def install(torch: Any) -> None:
@@ -25,7 +29,10 @@ def install(torch: Any) -> None:
         name = op_name if isinstance(op_name, str) else op_name.name()
         name = f"{library.ns}::{name.rpartition('::')[2].removesuffix('.default')}"
         _registered.setdefault(library, {})[name] = fn
-        _names.add(name)
+        if name not in _names:
+            _names.add(name)
+            for listener in listeners:
+                listener(name)
         return None
 
     torch.library.Library.impl = impl
@@ -41,5 +48,16 @@ def find(operator: Any) -> Callable[..., Any] | None:
     """The latest registration whose library has not been destroyed."""
     if not _names or (name := operator.name()) not in _names:
         return None
+    # What an override asks of torch itself is computed, so that it has real values.
+    if name.startswith("aten::") and getattr(_running, "now", False):
+        return None
     live = [own[name] for library, own in _registered.items() if name in own and library.m]
-    return live[-1] if live else None
+    return functools.partial(_run, live[-1]) if live else None
+
+
+def _run(override: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    outer, _running.now = getattr(_running, "now", False), True
+    try:
+        return override(*args, **kwargs)
+    finally:
+        _running.now = outer

@@ -76,6 +76,7 @@ def install(defers: bool) -> None:
         real_start(thread)
 
     threading.Thread.start = start  # type: ignore[assignment,method-assign]
+    overrides.listeners.append(composites.intercept)
     if defers:
         backward.install()
     _defers[0] = defers
@@ -85,10 +86,6 @@ def install(defers: bool) -> None:
 class Watch(TorchDispatchMode):  # type: ignore[misc]
     """While it is entered, each of torch's operators in this thread goes through the stand-in."""
 
-    def __init__(self) -> None:
-        super().__init__()
-        self._in_override = False
-
     @classmethod
     def _should_skip_dynamo(cls) -> bool:
         return False  # Else torch imports dynamo, which takes seconds.
@@ -97,14 +94,9 @@ class Watch(TorchDispatchMode):  # type: ignore[misc]
         self, operator: Any, types: Any, args: Any = (), kwargs: Any = None
     ) -> Any:
         kwargs, traits = kwargs or {}, operators.traits(operator)
-        # What an override asks of torch itself is computed, so that it has real values.
-        if not (self._in_override and traits.name) and (override := overrides.find(operator)):
-            outer, self._in_override = self._in_override, True
-            try:
-                with self:
-                    return override(*args, **kwargs)
-            finally:
-                self._in_override = outer
+        if override := overrides.find(operator):
+            with self:
+                return override(*args, **kwargs)
         if _allowance[0] < math.inf:
             elements = sum(each.numel() for each in operators.tensors_in(args))
             _allowance[0] -= max(elements, LIMITS.least_budgeted_call)

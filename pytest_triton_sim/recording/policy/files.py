@@ -102,6 +102,9 @@ def next_file(
         for launch in run.launches_of(place)
         if not run.step.widened
     ]
+    recorded = (launch for each in recordings for run in each.runs for launch in run.recorded)
+    if not found and any(place in launch.parts for launch in recorded):
+        return None  # It is a part of another kernel.
     reliable = [launch for _, launch in found if launch.reliable]
     if shapes == "small" and any(launch.elements == LIMITS.ideal_elements for launch in reliable):
         return None

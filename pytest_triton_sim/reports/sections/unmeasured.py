@@ -50,7 +50,8 @@ _GROUPS: dict[CauseKind, tuple[str, str]] = {
     "missing-module": ("their drivers miss a module", "see Missing modules, above"),
     "caught-import": (
         "an import on the way to them failed, and was caught",
-        "install the module that is missing, or mend the import",
+        "install the missing module, or mend the import; if no kernel needs that module, pass "
+        "--triton-sim-stub=MODULE",
     ),
     "unregistered-operator": (
         "their drivers call an operator that is not registered",
