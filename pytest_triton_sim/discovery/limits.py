@@ -22,9 +22,11 @@ class SearchLimits:
     #: A kernel's first files are likely enough to launch it to be worth several variants of each
     #: test, and widening.
     likely_files: int = 2
-    #: A test that is more names than this away from a kernel is probably about other kernels, so
-    #: its failure is not given as the reason why this one was not launched.
+    #: A test that is more names than this away from a kernel may well be about other kernels, so
+    #: it is named in the reason why this one was not launched only on further evidence.
     max_blamed_distance: int = 4
+    #: Nor is one named that is more than this further away than the nearest.
+    spare_blamed_distance: int = 2
     #: After this many files have failed on one missing module, others that import it are not
     #: started. A single failure may be that file's own fault.
     files_missing_a_module: int = 3

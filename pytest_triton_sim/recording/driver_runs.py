@@ -94,6 +94,8 @@ class DriverRun:
     baseline_total: int | None = None
     #: Whether it is one of a test's queue, so that others may stand in if our tools fail on it.
     is_queued: bool = False
+    #: Whether its test is marked as one that fails.
+    expects_failure: bool = False
 
 
 @dataclass(frozen=True)
@@ -174,6 +176,7 @@ class KernelRuns:
             baseline_is_from_board={old.evidence for old in earlier} == {"board"},
             baseline_total=old_total,
             is_queued=self.recordings.shapes != "small" and not step.marker,
+            expects_failure=step.expects_failure,
         )
 
     def _driver(self, choice: CaseSource) -> Driver:

@@ -47,9 +47,10 @@ def explain_search(
     if kernel.inlined:
         reason = "inlined: a device function, measured within any kernel that calls it"
         return KernelResult.of(kernel, "inlined", reason)
-    if whole := find_whole(place_key((root / kernel.file).resolve(), kernel.line), search):
+    place = place_key((root / kernel.file).resolve(), kernel.line)
+    if whole := find_whole(place, search):
         return KernelResult.of(kernel, "inlined", f"inlined: measured as a part of {whole}")
-    why = why_not_launched(kernel.name, search)
+    why = why_not_launched(kernel.name, place, search)
     if by_import := _explain_by_import(kernel, search, why, way_to, root.resolve()):
         return by_import
     if isinstance(why, StepRun):
@@ -63,8 +64,6 @@ def explain_search(
     cause = Cause(kind, "" if kind == "no-driver" else "\n".join(parts))
     if not why.tried:
         parts.insert(0, "no test, script or ModelNew in the rootdir reaches it")
-    elif why.is_far:
-        parts.insert(0, "no test calls it or a wrapper near it")
     reason = f"not-triggered: recording: {'; '.join(parts)}. {_word_fix(kernel)}"
     return KernelResult.of(kernel, "not-triggered", reason, cause)
 
@@ -125,15 +124,13 @@ def _classify_run(run: StepRun) -> Cause:
 
 def _classify(why: Unreached) -> CauseKind:
     """The kind of reason, by which the report groups kernels. The likeliest file decides it."""
+    if why.same_named_files:
+        return "other-copy"
     if not why.tried:
         return "no-driver"
     outcomes = {run.outcome for run in why.tried[0].runs}
-    if why.same_named_files:
-        return "other-copy"
     if why.tried[0].switched_off:
         return "switched-off"
-    if why.is_far and any(run.ending.launches for each in why.tried for run in each.runs):
-        return "no-driver"
     if "passed" not in outcomes and outcomes & {"failed", "timeout"}:
         return "driver-failed"
     return "skipped" if outcomes and "passed" not in outcomes else "not-launched"
@@ -148,6 +145,8 @@ def _word_file(tried: TriedFile, root: Path) -> str:
         return f"{name}: {tried.switched_off} is switched off by -m, -k, --deselect or a conftest"
     if not tried.runs:
         return f"{name}: no test ran, for want of one that leads to it or of a correct marker"
+    if tried.is_misused:
+        return f"{name}: its tests launched it only where an error is expected"
     counts = Counter(run.outcome for run in tried.runs)
     parts = []
     if counts["passed"]:

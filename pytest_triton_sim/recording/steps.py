@@ -54,6 +54,8 @@ class Step:
     resized: tuple[tuple[int, int], ...] = ()
     #: What it is then to take for the most programs that a device can launch.
     grid_limit: int | None = None
+    #: Whether its test is marked as one that fails.
+    expects_failure: bool = False
 
     @property
     def budget(self) -> int | None:
@@ -267,6 +269,8 @@ class Ending:
     deciding_guess: Note | None = None
     #: The imports that failed since the step before it.
     failed_imports: tuple[FailedImport, ...] = ()
+    #: The places of the kernels that it launched where it expected an error.
+    misused: tuple[str, ...] = ()
 
     @property
     def launches(self) -> dict[str, int]:

@@ -146,7 +146,7 @@ def _may_set_aside(choice: Choice) -> bool:
     """Whether a queued case has no profile, and that says nothing against the kernel."""
     tried = choice.shown
     went_elsewhere = tried.configs is None and tried.run.no_launch[0] == "not-triggered"
-    is_excused = tried.is_beyond_the_tools or went_elsewhere
+    is_excused = tried.is_beyond_the_tools or went_elsewhere or tried.run.expects_failure
     return tried.run.is_queued and not tried.is_measured and is_excused
 
 

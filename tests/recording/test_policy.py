@@ -380,21 +380,26 @@ def test_a_markers_timeout_is_followed_by_its_shape_halved_while_that_changes_it
 
 def test_only_the_likeliest_driver_is_blamed():
     broke, passed = ran(step_in("a"), outcome="failed"), ran(step_in("b"))
-    assert blame.why_not_launched("_k", search({"a": [broke], "b": [passed]})) is broke
+    assert blame.why_not_launched("_k", PLACE, search({"a": [broke], "b": [passed]})) is broke
     further = search({"b": [], "a": [broke]}, [candidate("b"), candidate("a", distance=2)])
-    assert [each.runs for each in blame.why_not_launched("_k", further).tried] == [[], [broke]]
+    assert [each.runs for each in blame.why_not_launched("_k", PLACE, further).tried] == [
+        [],
+        [broke],
+    ]
 
 
 def test_a_file_that_only_imports_the_kernels_module_is_not_blamed():
     broke = ran(Step("a", "import"), outcome="failed")
-    why = blame.why_not_launched("_k", search({"a": [broke]}, [Candidate("a", "test", None)]))
-    assert ([each.runs for each in why.tried], why.is_far) == ([[broke]], True)
+    why = blame.why_not_launched(
+        "_k", PLACE, search({"a": [broke]}, [Candidate("a", "test", None)])
+    )
+    assert why.tried == []
 
 
 def test_a_switched_off_test_and_a_kernel_of_the_same_name_are_named():
     other = ran(replace(step_in("a"), owner="test_other"), launch(8, OTHER), outcome="failed")
     recording = Recording(candidate("a"), [other], switched_off=[SwitchedOffTest("test", ())])
-    why = blame.why_not_launched("_k", cases.SearchResult([], [], [recording]))
+    why = blame.why_not_launched("_k", PLACE, cases.SearchResult([], [], [recording]))
     assert (why.tried[0].switched_off, why.same_named_files) == ("test", {"/other.py"})
 
 

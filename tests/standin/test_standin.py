@@ -231,10 +231,11 @@ def test_an_autotuner_on_either_side_of_libentry_keeps_its_configs(project, reco
 
 def test_operators_registered_with_torch_for_the_npu_are_dispatched_to(project, recorder):
     project.ops(
-        *map(scale, ("builtin", "defined", "custom", "withdrawn")),
+        *map(scale, ("builtin", "composite", "defined", "custom", "withdrawn")),
         """
         aten = torch.library.Library("aten", "IMPL")
         aten.impl("neg", lambda x: builtin(x.neg()), "PrivateUse1")
+        aten.impl("hstack", lambda xs: composite(torch.hstack(xs)), "PrivateUse1")
         ours = torch.library.Library("ours", "DEF")
         ours.define("twice(Tensor x) -> Tensor")
         ours.impl("twice", defined, "PrivateUse1")
@@ -251,9 +252,10 @@ def test_operators_registered_with_torch_for_the_npu_are_dispatched_to(project, 
     project.tests("""
         import ops
 
-        def test_it(): ops.again(torch.ops.ours.twice(-torch.ones(8).abs()))
+        def test_it(): ops.again(torch.ops.ours.twice(-torch.hstack([torch.ones(8).abs()])))
     """)
-    assert by_kernel(recorder.record(), "it").keys() == {"_builtin", "_defined", "_custom"}
+    launched = by_kernel(recorder.record(), "it").keys()
+    assert launched == {"_builtin", "_composite", "_defined", "_custom"}
 
 
 SPREAD = """

@@ -14,6 +14,7 @@ from collections.abc import Callable
 from pytest_triton_sim import standin
 from pytest_triton_sim.backends.msprof import pipeline
 from pytest_triton_sim.recording.child import (
+    expected_errors,
     failed_imports,
     hooks,
     protection,
@@ -68,6 +69,7 @@ def main() -> None:
     import triton  # noqa: F401
 
     failed_imports.install(setup)
+    expected_errors.install(skips_launches=not setup.device)
     if is_warm and setup.verifies:
         # Its first call imports much more of torch, which takes seconds in each sandboxed fork.
         torch.testing.assert_close(torch.ones(1), torch.ones(1))

@@ -18,7 +18,13 @@ from pytest_triton_sim.launch import host_table, spec
 from pytest_triton_sim.launch.describe import Call, describe, is_integral, symbol
 from pytest_triton_sim.launch.effects import effects
 from pytest_triton_sim.model import Note
-from pytest_triton_sim.recording.child import assertions, helpers, signatures, suppress_asserts
+from pytest_triton_sim.recording.child import (
+    assertions,
+    expected_errors,
+    helpers,
+    signatures,
+    suppress_asserts,
+)
 from pytest_triton_sim.recording.child.observer import (
     Alternatives,
     CutShort,
@@ -62,6 +68,8 @@ class Recorder(Observer):
         self._symbols: set[str] = set()
         #: The places of the kernels that the step launched from a test that has assertions.
         self._asserted: set[str] = set()
+        #: Those that it launched where it expected an error. Such launches are not stored.
+        self._misused: set[str] = set()
         #: The index of each of the step's recorded launches, by place and signature, then values.
         self._seen: dict[tuple[str, object], dict[object, int]] = {}
         #: The file that holds the running launch exactly, if one does.
@@ -89,7 +97,10 @@ class Recorder(Observer):
         from pytest_triton_sim.recording.child.calls import log
 
         self._file = None
-        if 0 not in call.grid and self.job.kind != "survey" and os.getpid() == self.process:
+        if expected_errors.is_expected():
+            expected_errors.note_launch()
+            self._misused.add(place_of(call.jit))
+        elif 0 not in call.grid and self.job.kind != "survey" and os.getpid() == self.process:
             recorded = None
             try:
                 with log.paused():
@@ -149,6 +160,7 @@ class Recorder(Observer):
         guesses.start(self._lasting_guess)
         taint.step.reset()
         self._asserted.clear()
+        self._misused.clear()
         # What imports asked for holds for every test after them.
         if self._asked_by_imports is not None:
             del lacks.asked[self._asked_by_imports :]
@@ -165,7 +177,8 @@ class Recorder(Observer):
             self._lasting_guess = guess
         else:
             self._may_hold_guess = guess is not None and self._lasting_guess is None
-        return replace(ending, guess=guess, deciding_guess=deciding)
+        misused = tuple(sorted(self._misused))
+        return replace(ending, guess=guess, deciding_guess=deciding, misused=misused)
 
     def _trace(self, ending: Ending) -> Trace:
         log, self.log = self.log, None

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from pytest_triton_sim.launch.describe import Call, symbol
-from pytest_triton_sim.recording.child import hooks
+from pytest_triton_sim.recording.child import expected_errors, hooks
 from pytest_triton_sim.recording.child.observer import Alternatives, Execute, Observer
 from pytest_triton_sim.recording.child.origins import place_of
 
@@ -28,7 +28,7 @@ class SimulatedRun(Observer):
         if receipt.exists():
             raise Captured
         is_in_step = run is not None and run.step.id == self.job.step.id
-        if 0 in call.grid or not is_in_step:
+        if 0 in call.grid or not is_in_step or expected_errors.is_expected():
             return execute()
         self.counter.add(place)
         if place != target.place or self.counter.launches[place] < target.ordinal:

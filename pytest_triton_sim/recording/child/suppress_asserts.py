@@ -22,6 +22,7 @@ import pytest
 
 from pytest_triton_sim.discovery.testnames import is_test_code, is_test_function
 from pytest_triton_sim.launch.syntax import called
+from pytest_triton_sim.recording.child import expected_errors
 from pytest_triton_sim.recording.job import Job
 from pytest_triton_sim.recording.steps import file_of
 from pytest_triton_sim.standin import callers, guesses, taint, witness
@@ -70,7 +71,7 @@ def install(job: Job) -> None:
         error = sys.exc_info()[1]
         if not isinstance(error, AssertionError | pytest.fail.Exception):
             return False
-        if _is_refusal_by_torch(error):
+        if _is_refusal_by_torch(error) or expected_errors.is_expected():
             return False
         frames = [(frame.f_code, line) for frame, line in traceback.walk_tb(error.__traceback__)]
         if _is_in_operator(frames) or isinstance(error, pytest.xfail.Exception):

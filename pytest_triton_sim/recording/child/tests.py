@@ -18,7 +18,7 @@ import pytest
 
 from pytest_triton_sim.discovery import marker
 from pytest_triton_sim.discovery.limits import LIMITS
-from pytest_triton_sim.recording.child import markers
+from pytest_triton_sim.recording.child import expected_errors, markers
 from pytest_triton_sim.recording.child.markers import Items, id_of_test, id_of_variant
 from pytest_triton_sim.recording.child.observer import Observer
 from pytest_triton_sim.recording.job import is_chosen
@@ -82,7 +82,8 @@ class PytestRunner:
         self._observer.serve(runs_for)
 
     def _run_step(self, step: Step, item: pytest.Function) -> StepRun:
-        step = replace(step, digest=_digest(item.function))
+        expects_failure = expected_errors.is_expected_to_fail(item)
+        step = replace(step, digest=_digest(item.function), expects_failure=expects_failure)
         with _reshaped(item, step.shape), _work_budget(step):
             return self._observer.run(step, lambda: self._execute(item))
 

@@ -18,6 +18,7 @@ from pytest_triton_sim.interpreter.values import TooCostly
 from pytest_triton_sim.launch.describe import Call
 from pytest_triton_sim.launch.effects import effects
 from pytest_triton_sim.model import Config, Note
+from pytest_triton_sim.recording.child import expected_errors
 from pytest_triton_sim.recording.child.assertions import Assertion
 from pytest_triton_sim.recording.child.observer import (
     Alternatives,
@@ -82,6 +83,7 @@ class Verifier(Observer):
         if 0 in call.grid:
             self._seen.has_misfit = True
             return None
+        expected_errors.note_launch()
         self.counter.add(place_of(call.jit))
         self._seen.configs[place_of(call.jit)] = call.config
         run = self.journal.running

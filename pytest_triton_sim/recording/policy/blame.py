@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from pytest_triton_sim.discovery.drivers import Candidate
@@ -16,43 +17,61 @@ class TriedFile:
     """A file that was run for a kernel, and did not launch it."""
 
     candidate: Candidate
-    #: The runs of its tests that lead to the kernel, or all its runs if none of those ran.
+    #: The runs of its tests that lead to the kernel.
     runs: list[StepRun]
     #: If none of those ran because the project deselects them, the name of one.
     switched_off: str | None
+    #: Whether one launched the kernel where it expected an error.
+    is_misused: bool
 
 
 @dataclass(frozen=True)
 class Unreached:
     """The search for a kernel that was not launched, where no single failure explains it."""
 
-    #: The files that were run, likeliest first.
+    #: The files that were run and that lead to it, likeliest first.
     tried: list[TriedFile]
     #: Whether there are less likely files, which were not run.
     has_untried_files: bool
     #: The files of other kernels of the same name that were launched.
     same_named_files: set[str]
-    #: Whether no file is a real test of it. Each only imports its module, or is many names away
-    #: and did not pass.
-    is_far: bool
 
 
-def why_not_launched(name: str, search: SearchResult) -> StepRun | Unreached:
-    """The run whose failure kept the kernel `name` from being launched, or else what was tried."""
-    # A file whose tests only use other methods of a class on the way is not worth a mention.
-    relevant = [r for r in search.explored if r.candidate.leading or r.candidate.distance is None]
-    if failure := _find_failure(relevant):
-        return failure
+def why_not_launched(name: str, place: str, search: SearchResult) -> StepRun | Unreached:
+    """The run whose failure kept a kernel from being launched, or else what was tried."""
     runs = [run for recording in (*search.explored, *search.required) for run in recording.runs]
     files = {file_of(each.place) for run in runs for each in run.recorded if each.name == name}
-    tried = [_summarize(recording) for recording in relevant]
-    return Unreached(tried, search.has_untried_files, files, all(map(_is_far, relevant)))
+    leading = _leading_files(search.explored, {file_of(place), *files})
+    if failure := _find_failure(leading):
+        return failure
+    tried = [_summarize(recording, place) for recording in leading]
+    return Unreached(tried, search.has_untried_files, files)
 
 
 def find_whole(place: str, search: SearchResult) -> str | None:
     """The name of a launched kernel that the code at a place is a part of."""
     runs = (run for recording in (*search.explored, *search.required) for run in recording.runs)
     return next((each.name for run in runs for each in run.recorded if place in each.parts), None)
+
+
+def _leading_files(recordings: Sequence[Recording], homes: set[str]) -> list[Recording]:
+    """The recordings whose tests are tests of a kernel, which is in one of the `homes`.
+
+    A library's table of all its operators makes a chain of names from any test to any kernel. So a
+    long chain counts only if it is among the shortest, and its test launches nothing unrelated.
+    """
+    named = [each for each in recordings if each.candidate.leading]
+    nearest = min((each.candidate.distance or 0 for each in named), default=0)
+
+    def leads(recording: Recording) -> bool:
+        distance = recording.candidate.distance or 0
+        if distance <= LIMITS.max_blamed_distance:
+            return distance <= nearest + LIMITS.spare_blamed_distance
+        runs = _runs_that_may_launch(recording)
+        launched = {file_of(place) for run in runs for place in run.ending.launches}
+        return distance <= nearest + 1 and (not launched or not homes.isdisjoint(launched))
+
+    return list(filter(leads, named))
 
 
 def _find_failure(recordings: list[Recording]) -> StepRun | None:
@@ -62,24 +81,16 @@ def _find_failure(recordings: list[Recording]) -> StepRun | None:
     without the launch, a failure of its other variants or of a later file explains nothing.
     """
     for recording in recordings:
-        distance = recording.candidate.distance
-        if distance is None or distance > (recordings[0].candidate.distance or 0):
+        if (recording.candidate.distance or 0) > (recordings[0].candidate.distance or 0):
             return None
         runs = _runs_that_may_launch(recording)
         passed = {run.step.owner for run in runs if run.outcome == "passed"}
         for run in runs:
-            is_about_others = distance > LIMITS.max_blamed_distance and bool(run.ending.launches)
-            if run.broke and run.step.owner not in passed and not is_about_others:
+            if run.broke and run.step.owner not in passed and not run.step.expects_failure:
                 return run
         if passed:
             return None
     return None
-
-
-def _is_far(recording: Recording) -> bool:
-    distance = recording.candidate.distance
-    has_passed = any(run.outcome == "passed" for run in _runs_that_may_launch(recording))
-    return distance is None or (distance > LIMITS.max_blamed_distance and not has_passed)
 
 
 def _runs_that_may_launch(recording: Recording) -> list[StepRun]:
@@ -95,13 +106,13 @@ def _runs_that_may_launch(recording: Recording) -> list[StepRun]:
     return [run for run in recording.runs if run.step.kind == "import" and run.broke] + own
 
 
-def _summarize(recording: Recording) -> TriedFile:
-    runs = [run for run in recording.runs if run.step.kind != "import" or run.outcome != "passed"]
-    runs = [run for run in runs if not run.step.widened]
-    own = [run for run in runs if run.step.owner in recording.candidate.leading]
-    if own:
-        return TriedFile(recording.candidate, own, None)
-    return TriedFile(recording.candidate, runs, _find_switched_off(recording))
+def _summarize(recording: Recording, place: str) -> TriedFile:
+    skipped = [r for r in recording.runs if r.step.kind == "import" and r.outcome == "skipped"]
+    runs = skipped + _runs_that_may_launch(recording)
+    has_own = any(run.step.kind != "import" for run in runs)
+    is_misused = any(place in run.ending.misused for run in runs)
+    switched_off = None if has_own else _find_switched_off(recording)
+    return TriedFile(recording.candidate, runs, switched_off, is_misused)
 
 
 def _find_switched_off(recording: Recording) -> str | None:

@@ -263,13 +263,14 @@ def _choices_in_files(recordings: Iterable[Recording], place: str) -> list[CaseS
 def _rank(choice: CaseSource, query: KernelQuery) -> tuple[float, ...]:
     """The sort key of a launch, the best first.
 
-    Size counts last: one that is widened, unreliable or too large for the simulator is worse than
-    any that is not.
+    Size counts last: one that is expected to fail, widened, unreliable or too large for the
+    simulator is worse than any that is not.
     """
     launch = choice.launch
     assert launch is not None
     is_oversized = query.prefers_small_grids and launch.programs > launch.cores
-    drawbacks = bool(choice.run.step.widened), not launch.reliable, is_oversized
+    step = choice.run.step
+    drawbacks = step.expects_failure, bool(step.widened), not launch.reliable, is_oversized
     if query.shapes == "small":
         return *drawbacks, distance_from_ideal(launch.elements)
     return *drawbacks, -launch.elements, -launch.programs
