@@ -10,6 +10,7 @@ import contextlib
 import faulthandler
 import mmap
 import os
+import struct
 import traceback
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -26,6 +27,8 @@ from pytest_triton_sim.standin.limits import LIMITS
 
 #: The kernels and grids that could not be interpreted, so that they are not tried again.
 _refused: set[tuple[Any, tuple[int, ...]]] = set()
+#: What a fork writes after the results: the operations that it spent, and that it has finished.
+_OUTCOME = struct.Struct("q?")
 
 
 def fill_steering_inputs(call: Call) -> None:
@@ -46,10 +49,14 @@ def stand_in_for(call: Call) -> None:
         taint.is_tainted(tensor) for name, tensor in tensors.items() if name in does.reads
     )
     computed, taint.step.has_launched = False, True
-    if any(map(is_integral, written)) and (call.jit, call.grid) not in _refused:
-        computed = _has_values(call) and _interpret_in_fork(call, written)
-        if not computed:
+    may_spend = taint.step.interpreted[call.jit] < LIMITS.kernel_operations
+    if any(map(is_integral, written)) and may_spend and (call.jit, call.grid) not in _refused:
+        spent = _interpret_in_fork(call, written) if _has_values(call) else None
+        if spent is None:
             _refused.add((call.jit, call.grid))
+        else:
+            computed = True
+            taint.step.interpreted[call.jit] += spent
     if from_tainted or not computed:
         taint_outputs(call)
 
@@ -109,18 +116,19 @@ def _has_values(call: Call) -> bool:
     )
 
 
-def _interpret_in_fork(call: Call, written: list[Any]) -> bool:
-    """Interprets a launch in a fork, as that patches Triton, and says whether it worked."""
+def _interpret_in_fork(call: Call, written: list[Any]) -> int | None:
+    """Interprets a launch in a fork, as that patches Triton. Returns its operations, or None."""
     memories = [raw_bytes(tensor.untyped_storage()) for tensor in written]
-    with contextlib.suppress(OSError), mmap.mmap(-1, sum(map(len, memories)) + 1) as shared:
+    size = sum(map(len, memories)) + _OUTCOME.size
+    with contextlib.suppress(OSError), mmap.mmap(-1, size) as shared:
         child = os.fork()
         if child == 0:
             faulthandler.disable()  # Its dump would read as if the driver had crashed.
             try:
-                interpret(call, LIMITS.launch_operations)
+                _, spent = interpret(call, LIMITS.launch_operations)
                 for memory in memories:
                     shared.write(memory)
-                shared.write(b"\1")
+                shared.write(_OUTCOME.pack(spent, True))
             except BaseException:
                 print(f"{call.jit.fn.__name__} was not interpreted:", flush=True)
                 traceback.print_exc(limit=-3)
@@ -128,10 +136,11 @@ def _interpret_in_fork(call: Call, written: list[Any]) -> bool:
                 os._exit(0)
         if os.waitpid(child, 0)[1]:
             print(f"{call.jit.fn.__name__} was not interpreted: it crashed", flush=True)
-        if shared[-1]:
+        spent, has_worked = _OUTCOME.unpack(shared[-_OUTCOME.size :])
+        if has_worked:
             for memory in memories:
                 memory[:] = shared.read(len(memory))
             for tensor in written:
                 deferred.overwritten(tensor)
-            return True
-    return False
+            return spent
+    return None

@@ -41,6 +41,8 @@ class StandInLimits:
     # What is interpreted while recording. Beyond each limit the launch is skipped.
     #: The interpreter's operations for one launch, as a driver may make many such launches.
     launch_operations: int = 400_000
+    #: The same for all of one driver's launches of a kernel, as a timing loop repeats them.
+    kernel_operations: int = 1_000_000
     #: The bytes of one launch's tensors, as the results are copied back from a fork.
     launch_bytes: int = 2**28
 

@@ -5,6 +5,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any
@@ -24,11 +25,14 @@ class StepState:
     hides_gradients: bool = False
     #: The operators of torch_npu that it has called.
     native_operators: dict[str, None] = field(default_factory=dict)
+    #: The interpreter's operations that each jit function has taken.
+    interpreted: Counter[Any] = field(default_factory=Counter)
 
     def reset(self) -> None:
         self.number += 1
         self.has_launched = self.hides_gradients = False
         self.native_operators.clear()
+        self.interpreted.clear()
 
 
 step = StepState()

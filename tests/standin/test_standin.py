@@ -345,3 +345,31 @@ def test_native_operators_give_shapes_and_no_values(project, recorder):
     assert recorded.shape("normed") == [5, 128]
     assert recorded.shape("routed", "Experts") == [8, 2]
     assert [doubt.kind for doubt in recorded.last("routed").doubts] == [UNCOMPUTED_INPUTS]
+
+
+def test_a_timing_loop_is_not_interpreted_to_its_end(project, recorder):
+    project.ops("""
+        @triton.jit
+        def _count(Count):
+            tl.store(Count, 7)
+
+        @triton.jit
+        def _use(Count, Y):
+            tl.store(Y, tl.load(Count).to(tl.float32))
+    """)
+    project.tests("""
+        import dataclasses, ops
+        from pytest_triton_sim.standin import execution
+
+        execution.LIMITS = dataclasses.replace(execution.LIMITS, kernel_operations=1)
+
+        def launch(rounds):
+            for _ in range(rounds):
+                ops._count[(1,)](count := torch.zeros(1).int())
+            ops._use[(1,)](count, torch.ones(1))
+
+        def test_repeated(): launch(2)
+        def test_once(): launch(1)
+    """)
+    recorded = recorder.record()
+    assert (recorded.last("repeated").reliable, recorded.last("once").reliable) == (False, True)
