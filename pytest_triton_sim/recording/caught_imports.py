@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from pytest_triton_sim.discovery import sources
-from pytest_triton_sim.discovery.expressions import DefOrClass, callee
+from pytest_triton_sim.discovery.expressions import DefOrClass, callee, names_in
 from pytest_triton_sim.discovery.imports import Project
 from pytest_triton_sim.discovery.outline import Definition
 from pytest_triton_sim.discovery.reach import Reach
@@ -132,7 +132,11 @@ def _skips_code(caught: CaughtImport, way: Way) -> bool:
     guarded = [*getattr(caught.guard, "body", ()), *getattr(caught.guard, "orelse", ())]
     blocks = [(guarded, caught.line), *((_parse(file).body, line) for file, line in aborted)]
     skipped = (each for block, line in blocks for each in block if (each.end_lineno or 0) >= line)
-    names = {name for each in skipped for name in _imported_by(each)}
+    # What was imported before the failure is lost too, if the handler puts something in its place.
+    handlers = getattr(caught.guard, "handlers", ())
+    replaced = {name for handler in handlers for each in handler.body for name in _bound_by(each)}
+    undone = (each for each in guarded if not replaced.isdisjoint(_bound_by(each)))
+    names = {name for each in (*skipped, *undone) for name in _imported_by(each)}
     if caught.file in way.files:
         names |= {each.name for each in guarded if isinstance(each, DefOrClass)}
     modules = {file.parent.name if file.stem == "__init__" else file.stem for file in way.files}
@@ -145,6 +149,12 @@ def _imported_by(statement: ast.stmt) -> Iterator[str]:
         module = getattr(statement, "module", None) or ""
         for each in statement.names:
             yield (module if each.name == "*" else each.name).rpartition(".")[2]
+
+
+def _bound_by(statement: ast.stmt) -> set[str]:
+    if isinstance(statement, ast.ImportFrom | ast.Import):
+        return {each.asname or each.name for each in statement.names}
+    return {statement.name} if isinstance(statement, DefOrClass) else names_in([statement]).stored
 
 
 def _ends_loop(caught: CaughtImport, way: Way) -> bool:

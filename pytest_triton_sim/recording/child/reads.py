@@ -78,6 +78,12 @@ def install(setup: DriverSetup) -> None:
         setattr(environ, name, _after(getattr(environ, name), hear))
 
 
+def note_modules() -> None:
+    """Notes the modules that are loaded, so that each fork need not."""
+    for reader in _readers:
+        reader.sweep_modules()
+
+
 def save(folder: pathlib.Path) -> None:
     """Adds this process's inputs to those of the file's earlier jobs."""
     for reader in _readers:

@@ -76,6 +76,7 @@ class _JobPlugin:
         session.config.hook.pytest_triton_sim_setup.call_historic()
         if forks.is_warm():
             sources.save()
+            reads.note_modules()
             # A conftest may have touched the device in any way.
             if (order := forks.serve(may_fork=not observer.job.setup.device)) is None:
                 return True

@@ -35,7 +35,8 @@ class PytestRunner:
         self._session = session
         self._observer = observer
         self._job = observer.job
-        self._file: Path | None = None
+        #: The file that is being collected and the folders above it, by both their spellings.
+        self._wanted: set[Path] = set()
         self._ending: Ending | None = None
         self._collected: list[pytest.Item] = []
 
@@ -44,7 +45,10 @@ class PytestRunner:
         tests: list[Items] = []
 
         def body() -> Ending | None:
-            self._file, self._ending, self._collected = file.resolve(), None, []
+            self._ending, self._collected = None, []
+            self._wanted = {
+                above for each in (file, file.resolve()) for above in (each, *each.parents)
+            }
             kept = set(items := self._session.perform_collect([_collectable(file)]))
             tests.extend(self._group_variants(items))
             off = self._group_variants(item for item in self._collected if item not in kept)
@@ -115,8 +119,7 @@ class PytestRunner:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_ignore_collect(self, collection_path: Path) -> bool | None:
-        assert self._file is not None
-        return None if self._file.is_relative_to(collection_path.resolve()) else True
+        return None if collection_path in self._wanted else True
 
     def pytest_exception_interact(self, call: pytest.CallInfo[Any]) -> None:
         if call.excinfo is not None:
