@@ -1,9 +1,13 @@
 """The facts about each Ascend chip. `docs/how-it-works.md` says how to add one.
 
-Counts and sizes are from the `npu-arch` notes in hicann/cannbot-skills and the hardware sheets in
-Just-it/AscendOpGenAgent. Clocks are msopprof's (`sim_defs.h`) where it has them, else the sheets'.
-The 910B4's bandwidth is msopprof's, and that of the 64 GiB parts is `npu-arch`'s for the 910B2.
-None was found for the 910_93, which gets that of a 910B with as much memory.
+Cores, clocks and sizes are from `src/platform/platform_config/` in hicann/runtime `681ef7610`.
+Bandwidths are from `data_visualize_const.h` in Ascend/msopprof `d6c29df`, for its default kind of
+memory. With one maker's memory, it gives every 910B between 1,250 and 1,340 GB/s.
+
+- The 910B4 and 910B4-1 have msopprof's 1,650 MHz, where the runtime says 1,500.
+- The 910B4-1 keeps the default 64 GiB, where the runtime says 32.
+- Neither source has the bandwidth of the 910B2C, which gets the 910B2's, or of a 910_93. That gets
+  the 910B4's with 32 GiB, and else the 1,600 GB/s of the `npu-arch` notes in hicann/cannbot-skills.
 """
 
 from __future__ import annotations
@@ -69,7 +73,7 @@ ASCEND_910B = Architecture(
 
 @dataclass(frozen=True)
 class Chip:
-    """One model of NPU. The defaults are those of most 910Bs."""
+    """One model of NPU. The defaults are those of most 910Bs and 910_93s."""
 
     #: Its name, as `SOC_VERSION` and msprof spell it.
     name: str
@@ -93,6 +97,8 @@ class Chip:
     memory_gb_per_s: int = 1600
     #: How its cores work, or None if the estimator has no model of them.
     architecture: Architecture | None = ASCEND_910B
+    #: A chip with the same cores, if the offline compiler does not know this one's name.
+    compiles_as: str | None = None
 
     @property
     def vector_cores(self) -> int:
@@ -122,14 +128,21 @@ _950PR = Chip(
 CHIPS = {
     chip.name: chip
     for chip in (
-        Chip("Ascend910B1", 24, mhz=1850),
-        Chip("Ascend910B2", 24),
-        Chip("Ascend910B2C", 24),
-        Chip("Ascend910B3", 20),
+        Chip("Ascend910B1", 24, mhz=1850, memory_gb_per_s=1800),
+        Chip("Ascend910B2", 24, memory_gb_per_s=1750),
+        Chip("Ascend910B2C", 24, memory_gb_per_s=1750),
+        Chip("Ascend910B3", 20, memory_gb_per_s=1750),
         Chip("Ascend910B4", 20, memory_gib=32, mhz=1650, l2_bytes=96 * MIB, memory_gb_per_s=800),
-        Chip("Ascend910B4-1", 20, mhz=1650),
+        Chip("Ascend910B4-1", 20, mhz=1650, l2_bytes=168 * MIB, memory_gb_per_s=800),
+        Chip("Ascend910_9362", 20, mhz=1500, l2_bytes=168 * MIB),
         Chip(
-            "Ascend910_9362", 20, memory_gib=32, mhz=1500, l2_bytes=168 * MIB, memory_gb_per_s=800
+            "Ascend910_9363",
+            20,
+            memory_gib=32,
+            mhz=1500,
+            l2_bytes=168 * MIB,
+            memory_gb_per_s=800,
+            compiles_as="Ascend910_9362",
         ),
         Chip("Ascend910_9372", 20),
         Chip("Ascend910_9381", 24),
@@ -164,9 +177,16 @@ _SIMULATOR_CLOCKS = (
 
 
 #: A 950's name. Before 2026 the family was `Ascend910_95`.
-_950 = re.compile(r"Ascend(?:950(\w\w)|910)_95(\w)(\w)", re.IGNORECASE)
-#: Its Cube cores, by the third character of its number, as in msopcom's list of chips.
-_CUBE_CORES_OF_950 = {"0": 8, "7": 28, "8": 32, "9": 36, "A": 36}
+_950 = re.compile(r"Ascend(?:950(\w\w)|910)_95(\w)(\wx?)", re.IGNORECASE)
+#: Its Cube cores and clock, by what follows the 95 of its number. The first match counts.
+DESIGNS_OF_950 = {
+    "0Z": (4, 1650),
+    "0": (8, 1650),
+    "7": (28, 1650),
+    "8": (32, 1650),
+    "9": (36, 1800),
+    "A": (36, 1800),
+}
 
 
 def canonical(soc: str) -> str:
@@ -181,13 +201,29 @@ def is_950(soc: str) -> bool:
     return soc.lower().startswith(("ascend950", "ascend910_95"))
 
 
+def streams_events(soc: str) -> bool:
+    """Whether msprof parses this chip's events while it simulates them, and not from files."""
+    return soc.lower().startswith(("ascend910b", "ascend910_93"))
+
+
+def find(soc: str) -> Chip | None:
+    """The chip, if its cores and clock are known. Most 950s get the 950PR_9589's other figures."""
+    if soc not in CHIPS and (found := _950.fullmatch(soc)):
+        number = f"{found[2]}{found[3]}".upper()
+        for start, (cores, mhz) in DESIGNS_OF_950.items():
+            if number.startswith(start):
+                return replace(_950PR, name=soc, cube_cores=cores, mhz=mhz)
+    return CHIPS.get(soc)
+
+
 def nearest_chip(soc: str) -> Chip:
     """The chip of that name, or else one of its family, by which drivers can size their tiles."""
-    if soc in CHIPS or not is_950(soc):
-        return CHIPS.get(soc, CHIPS[DEFAULT_SOC])
-    found = _950.fullmatch(soc)
-    cores = _CUBE_CORES_OF_950.get(found[2].upper()) if found else None
-    return replace(_950PR, name=soc, cube_cores=cores) if cores else _950PR
+    return find(soc) or (_950PR if is_950(soc) else CHIPS[DEFAULT_SOC])
+
+
+def compiler_target(soc: str) -> str:
+    """The name under which the offline compiler knows the chip."""
+    return nearest_chip(soc).compiles_as or soc
 
 
 def is_known(soc: str) -> bool:

@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from pytest_triton_sim import chips
 from pytest_triton_sim.compiler import overflow, toolchain
 from pytest_triton_sim.compiler.allocations import Allocation, most_live_bytes, read_allocations
 from pytest_triton_sim.compiler.failures import Refusal, is_plain_line, rejected
@@ -60,7 +61,8 @@ def run(lowered: Lowered, launch: Launch, soc: str, folder: Path) -> Compiled:
     """
     (folder / _INPUT).write_text(lowered.linalg, encoding="utf-8")
     quick = [f"{_SOLVER}=False"] if _is_too_long_to_solve(lowered) else []
-    arguments = (_INPUT, f"--target={soc}", *lowered.flags, *quick, *_ALWAYS, "-o", "kernel")
+    target = chips.compiler_target(soc)
+    arguments = (_INPUT, f"--target={target}", *lowered.flags, *quick, *_ALWAYS, "-o", "kernel")
     code, output = _run_program("bishengir-compile", arguments, folder)
     allocations = read_allocations(folder)
     if not (folder / _FINAL).exists():

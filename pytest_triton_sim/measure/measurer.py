@@ -10,8 +10,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import cast
 
+from pytest_triton_sim import chips
 from pytest_triton_sim.backends.protocol import Application, Backend, NoProfile, Request
-from pytest_triton_sim.chips import CHIPS
 from pytest_triton_sim.compiler import releases
 from pytest_triton_sim.diagnosis import diagnose, rules
 from pytest_triton_sim.diagnosis.configs import label
@@ -64,7 +64,7 @@ class Measurer:
         if isinstance(outcome, Reason):
             diagnosis = diagnose.analyse_failure(outcome, locate)
         else:
-            chip = CHIPS.get(self.backend.soc)
+            chip = chips.find(self.backend.soc)
             diagnosis = diagnose.analyse(outcome, locate, chip, launch.grid, file.tensors)
         return Measurement(file, outcome, diagnosis, is_doubtful, self._explains)
 
