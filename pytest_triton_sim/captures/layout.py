@@ -54,8 +54,7 @@ class CapturedLaunch:
     @property
     def run(self) -> Path | None:
         """The OPPROF_* folder that it is in."""
-        places = (self.folder, *self.folder.parents[:3])
-        return next((place for place in places if place.name.startswith("OPPROF_")), None)
+        return run_of(self.folder)
 
     @property
     def tool_was_killed(self) -> bool:
@@ -82,7 +81,13 @@ def find_launches(capture: Path) -> list[CapturedLaunch]:
     return sorted(launches, key=lambda launch: natural_key(str(launch.cores[0].instructions)))
 
 
-def find_log(launch: CapturedLaunch, capture: Path, only_run: bool) -> Path | None:
+def run_of(folder: Path) -> Path | None:
+    """The OPPROF_* folder that holds a launch's folder."""
+    places = (folder, *folder.parents[:3])
+    return next((place for place in places if place.name.startswith("OPPROF_")), None)
+
+
+def find_log(run: Path | None, capture: Path, only_run: bool) -> Path | None:
     """Finds the run's output, if someone saved it. The tool itself writes no log file.
 
     A log in or near the capture counts if it names this run's folder. If the capture has only one
@@ -90,7 +95,6 @@ def find_log(launch: CapturedLaunch, capture: Path, only_run: bool) -> Path | No
     """
     capture = capture.resolve()
     inside = list(logs_in(capture)) if capture.is_dir() else []
-    run = launch.run
     if run is not None:
         nearby: list[Path] = []
         for folder in (run, *run.parents[:2]):

@@ -14,6 +14,14 @@ from pathlib import Path
 from pytest_triton_sim.captures.limits import LIMITS
 from pytest_triton_sim.system.text import decode
 
+#: What a device's run prints if it may not profile, and the likely causes.
+CHANNEL_REFUSED = "Profiling channel start failed"
+WHY_CHANNEL_REFUSED = (
+    "The NPU's driver refused to start profiling. A device allows one collection at a time, so end "
+    "another profiler that uses it, or choose a free device with ASCEND_RT_VISIBLE_DEVICES. A "
+    "container may also lack the right to profile."
+)
+
 _KERNEL = re.compile(r"Start profiling on (?:device \d+, )?kernel: *([^\s\[]+)")
 _SKIPPED = re.compile(r"Kernel (\S+) skipped: not selected")
 _SOC = re.compile(r"use simulator (Ascend[\w -]+?) by --soc-version|--soc-version=(Ascend[\w-]+)")
@@ -67,6 +75,8 @@ class Log:
     error: str | None = None
     #: The first line that tells of a launch that was lost on a device.
     device_fault: str | None = None
+    #: Whether the device's driver refused to start profiling.
+    channel_refused: bool = False
 
     @property
     def durations(self) -> dict[str, float]:
@@ -94,6 +104,7 @@ def parse(text: str) -> Log:
         parsed_after_exit=0 <= text.find("Start parse dump file") < text.find(_TABLE),
         error=_find_first(_MODEL_ERROR, text),
         device_fault=_find_first(_DEVICE_FAULT, text),
+        channel_refused=CHANNEL_REFUSED in text,
     )
 
 

@@ -27,7 +27,8 @@ def report_on(capture: Path, root: Path, soc: str | None, log_path: Path | None)
     of_device = [*tables.launches, *tables.summaries]
     launches = [] if of_device and capture.is_file() else layout.find_launches(capture)
     if not launches and of_device:
-        return device.report_on(capture.resolve(), tables, soc, lambda path: _show_path(path, root))
+        show = functools.partial(_show_path, root=root)
+        return device.report_on(capture.resolve(), tables, soc, log_path, show)
     if not launches:
         raise CaptureError(_explain_no_tables(capture))
     runs: dict[Path | None, list[CapturedLaunch]] = {}
@@ -35,8 +36,8 @@ def report_on(capture: Path, root: Path, soc: str | None, log_path: Path | None)
         runs.setdefault(launch.run, []).append(launch)
     cases: dict[str, list[Case]] = {}
     socs = set()
-    for peers in runs.values():
-        found = log_path or layout.find_log(peers[0], capture, only_run=len(runs) == 1)
+    for run, peers in runs.items():
+        found = log_path or layout.find_log(run, capture, only_run=len(runs) == 1)
         logged = log.read(found) if found else log.Log()
         socs.add(soc or logged.soc)
         for launch in peers:

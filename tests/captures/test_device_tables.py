@@ -2,9 +2,10 @@
 
 import re
 
+import pandas as pd
 import pytest
 from support import needs
-from support.synthetic_device import task, write_launch, write_summary
+from support.synthetic_device import task, write_310p_launch, write_launch, write_summary
 
 from pytest_triton_sim.cli import main
 
@@ -187,6 +188,92 @@ def test_several_launches_uneven_blocks_and_more_blocks_than_cores(diagnose, tmp
     mm, rows = diagnose(run)
     assert (mm["kernel"], mm["microseconds"], mm["rules"][0]) == ("mm", 110, "imbalance")
     assert (rows["cycles"], rows["rules"]) == (90_000, ["program-overhead"])
+
+
+@pytest.mark.parametrize("has_times", [True, False])
+@pytest.mark.parametrize(
+    ("duration", "cube_part", "multiplying", "waits"),
+    [(112.1, 0.2, 0.75, False), (112.1, 0.2, 0.1, True), (1.94, 1, 0.41, False)],
+)
+def test_a_pipe_of_a_mixed_kernel_is_a_part_of_its_cores_time(
+    diagnose, tmp_path, duration, cube_part, multiplying, waits, has_times
+):
+    blocks, cube = [duration * 0.98] * 20, {"cube": multiplying}
+    write_launch(tmp_path, "k_mix_aic", duration, blocks, VECTOR, cube, cube_part=cube_part)
+    if not has_times:
+        table = pd.read_csv(path := tmp_path / "PipeUtilization.csv", dtype=str)
+        table.drop(columns=table.filter(regex=r"ai._.+_time").columns).to_csv(path, index=False)
+    (case,) = diagnose(tmp_path)
+    assert case["cube"]["pipes"]["CUBE"]["busy"] == pytest.approx(multiplying, abs=1e-4)
+    assert ("cube-waits-for-vector" in case["rules"]) == waits
+
+
+@pytest.mark.parametrize(
+    ("soc", "mhz", "cores"),
+    [("Ascend950PR_9599", 1800, 72), ("ascend950pr_9579", 1650, 56), ("Ascend910B3", 1800, 40)],
+)
+def test_a_named_chip_gives_the_cores(diagnose, tmp_path, soc, mhz, cores):
+    write_launch(tmp_path, "k", 23, [22.0] * 12, VECTOR, mhz=mhz, rated=mhz)
+    (case,) = diagnose(tmp_path, "--soc", soc)
+    assert case["findings"][0]["figures"] == {"programs": 12, "cores": cores, "unit": "Vector"}
+    assert case["notes"] == []
+
+
+@pytest.mark.parametrize("options", [(), ("--soc", "Ascend950PR_9599")])
+def test_more_blocks_at_once_than_a_910b_has_cores(diagnose, tmp_path, options):
+    launch = write_launch(tmp_path, "k", 50.5, [1.0] * 72 * 50, {"scalar": 0.6})
+    (case,) = diagnose(launch, *options)
+    assert case["findings"][0]["advice"].startswith("launch 72 programs")
+    assert case["vector"]["cycles"] == 50 * 1800
+
+
+def test_a_summary_fits_the_950_that_it_is_from(diagnose, tmp_path):
+    table = write_summary(tmp_path / "op_summary.csv", [task("k", 300, 12, VECTOR, cores=36)])
+    (case,) = diagnose(table, "--soc", "Ascend950PR_9599")
+    assert (case["findings"][0]["figures"]["cores"], case["notes"]) == (72, [])
+
+
+@pytest.mark.parametrize(("busy", "kind"), [(VECTOR, "vector"), ({"cube": 0.7}, "cube")])
+def test_a_310p_has_one_row_for_all_its_blocks(diagnose, tmp_path, busy, kind):
+    (case,) = diagnose(write_310p_launch(tmp_path, 40, 8, busy))
+    assert (case["microseconds"], case["cycles"], case["grid"]) == (40, 40 * 1060, [8, 1, 1])
+    assert (case[kind]["cycles"], case[kind]["pipes"][kind.upper()]["busy"]) == (39 * 1060, 0.7)
+    (tmp_path / "OpBasicInfo.csv").unlink()
+    assert diagnose(tmp_path)[0]["microseconds"] == 39
+
+
+def test_a_table_of_blocks_without_their_numbers_is_refused(refusal, launch):
+    table = pd.read_csv(path := launch / "PipeUtilization.csv", dtype=str)
+    table.drop(columns="block_id").head(1).to_csv(path, index=False)
+    assert "block_id" in refusal(launch)
+
+
+@pytest.mark.parametrize(
+    ("logged", "cause"),
+    [
+        ("[ERROR] <StartFFTSTask> Profiling channel start failed.", "another profiler"),
+        ("[WARN]  Get op basic info [Task Duration] failed.", "AI Core timeout"),
+        ("", "AI Core timeout"),
+    ],
+)
+def test_a_launch_without_a_duration_names_the_cause(refusal, tmp_path, logged, cause):
+    write_launch(tmp_path / "capture", "k", None, [1.0], VECTOR)
+    (tmp_path / "output").write_text(logged, encoding="utf-8")
+    assert cause in refusal(tmp_path / "capture", "--log", tmp_path / "output")
+
+
+def test_a_name_that_the_tool_cut_comes_from_the_log_or_the_folder(diagnose, tmp_path):
+    def names(run, *launched):
+        lines = (f"[INFO] <ProfData> Start profiling on device 0, kernel: {k}\n" for k in launched)
+        (run / "run.log").write_text("".join(lines), encoding="utf-8")
+        return [case["kernel"] for case in diagnose(run)]
+
+    one = write_launch(tmp_path / "OPPROF_1", "d_", 9, [8.0], VECTOR)
+    assert names(one, "k_Z2d_fwd") == ["k_Z2d_fwd"]
+    assert names(one, "other") == names(one, "_Z2d_PhS_") == ["d_"]
+    for name in ("k_Z2d_bwd", "k_Z2d_fwd"):
+        write_launch(tmp_path / "OPPROF_2" / name / "0", "d_", 9, [8.0], VECTOR)
+    assert names(tmp_path / "OPPROF_2") == ["k_Z2d_bwd", "k_Z2d_fwd"]
 
 
 def spreadsheet(text):

@@ -9,6 +9,7 @@ from pytest_triton_sim.captures import log
 
 pytestmark = needs.captures
 TOOL = needs.CAPTURES / "tool-output"
+DEVICE = TOOL / "device"
 
 
 def transfers(case):
@@ -136,3 +137,46 @@ def test_every_log_is_read_for_its_outcome():
     assert logs["prefix_trap"].kernels == ("foo_bwd",)
     assert (logs["no_match"].kernels, logs["no_match"].skipped) == ((), ("bar",))
     assert logs["no_events"].tables == logs["core_id_absent"].tables == ()
+
+
+@pytest.mark.parametrize(
+    ("folder", "multiplying", "rules"),
+    [
+        ("mixed_cube_ends_early", 0.75, ["vector-bound"]),
+        ("mixed_under_2us", 0.41, []),
+        ("mixed_two_waves", 0.82, ["compute-bound"]),
+    ],
+)
+def test_a_mixed_kernel_on_a_device(diagnose, folder, multiplying, rules):
+    (case,) = diagnose(DEVICE / folder, "--soc", "Ascend910B3")
+    assert case["cube"]["pipes"]["CUBE"]["busy"] == pytest.approx(multiplying, abs=5e-3)
+    assert (case["kernel"], case["rules"]) == ("k", rules)
+
+
+def test_a_950_leaves_48_of_its_72_cores_idle(diagnose):
+    (case,) = diagnose(DEVICE / "950_72_cores", "--soc", "Ascend950PR_9599")
+    assert case["findings"][0]["figures"] == {"programs": 24, "cores": 72, "unit": "Vector"}
+    assert case["notes"] == []
+
+
+@pytest.mark.parametrize(
+    ("folder", "kernel", "microseconds", "pipe"),
+    [
+        ("310p", "k", 38.72, "VECTOR"),
+        ("basic_info_only", "k", 2.1, None),
+        ("name_with_z2", "k_Z2d_fwd", 2.1, "VECTOR"),
+    ],
+)
+def test_a_launch_on_a_device(diagnose, folder, kernel, microseconds, pipe):
+    (case,) = diagnose(DEVICE / folder)
+    assert (case["kernel"], case["microseconds"]) == (kernel, microseconds)
+    assert (case["vector"] and case["vector"]["top_pipe"]) == pipe
+
+
+@pytest.mark.parametrize(
+    ("folder", "cause"),
+    [("channel_refused", "another profiler"), ("no_duration", "AI Core timeout")],
+)
+def test_a_launch_that_the_device_did_not_time(refusal, folder, cause):
+    for capture in (DEVICE / folder, *(DEVICE / folder).glob("OPPROF_*")):
+        assert cause in refusal(capture)

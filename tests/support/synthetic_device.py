@@ -6,7 +6,8 @@ import math
 
 CUBE = ("cube", "scalar", "mte1", "mte2", "mte3", "fixpipe")
 VECTOR = ("vec", "scalar", "mte2", "mte3")
-BASIC = "Op Name,Op Type,Task Duration(us),Block Dim,Mix Block Dim,Device Id,Pid,Current Freq,Rated Freq,"  # noqa: E501
+BASIC = ("Op Name", "Op Type", "Task Duration(us)", "Block Dim", "Mix Block Dim", "Device Id")
+BASIC += ("Pid", "Current Freq", "Rated Freq")
 
 
 def _columns(prefix, pipes, time="time(us)"):
@@ -14,29 +15,63 @@ def _columns(prefix, pipes, time="time(us)"):
     return [time if "_" in time else f"{prefix}_{time}", f"{prefix}_total_cycles", *own]
 
 
-def _figures(pipes, busy, microseconds, cycles, digits):
-    own = [x for p in pipes for x in (busy.get(p, 0) * microseconds, busy.get(p, 0))]
+def _figures(pipes, busy, microseconds, cycles, digits, base=None):
+    """A ratio is over `base` microseconds, if they are not the core's own."""
+    scale = microseconds / base if base else 1
+    own = [x for p in pipes for x in (busy.get(p, 0) * microseconds, busy.get(p, 0) * scale)]
     return [f"{microseconds:.{digits}f}", str(round(cycles)), *(f"{x:.{digits}f}" for x in own)]
 
 
-def write_launch(folder, name, duration, blocks, vector=None, cube=None, stamp="", mhz=1800):
-    """One launch of `msprof op`. `blocks` has their microseconds, and the cores their ratios."""
-    folder.mkdir(parents=True, exist_ok=True)
+def _write_rows(path, rows):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text("".join(",".join(map(str, row)) + ",\n" for row in rows), encoding="utf-8")
+
+
+def write_launch(
+    folder,
+    name,
+    duration,
+    blocks,
+    vector=None,
+    cube=None,
+    stamp="",
+    mhz=1800,
+    rated=1800,
+    cube_part=1,
+):
+    """One launch of `msprof op` on a 910B. A `duration` of None is written as NA.
+
+    `blocks` has their microseconds, of which Cube's core runs for `cube_part`. `vector` and `cube`
+    have each pipe's part of its core's time.
+    """
     kind = "mix" if cube and vector else "cube" if cube else "vector"
     mixed = 2 * len(blocks) if kind == "mix" else "NA"
-    basic = f"{name},{kind},{duration:.6f},{len(blocks)},{mixed},0,NA,{mhz},1800,"
-    (folder / f"OpBasicInfo{stamp}.csv").write_text(f"{BASIC}\n{basic}\n", encoding="utf-8")
+    written = "NA" if duration is None else f"{duration:.6f}"
+    basic = [name, kind, written, len(blocks), mixed, 0, "NA", mhz, rated]
+    _write_rows(folder / f"OpBasicInfo{stamp}.csv", [BASIC, basic])
+    # The ratios of a Cube + Vector kernel are over the task's whole microseconds.
+    base = int(duration or 0) if kind == "mix" else None
     on_cube, on_vector = _columns("aic", CUBE), _columns("aiv", VECTOR)
     rows = [["block_id", "sub_block_id", *on_cube, *on_vector]]
     for number, time in enumerate(blocks):
         if cube:
-            figures = _figures(CUBE, cube, time, time * mhz, 6)
-            rows.append([str(number), "cube0", *figures, *["NA"] * len(on_vector)])
+            figures = _figures(CUBE, cube, time * cube_part, time * cube_part * mhz, 6, base)
+            rows.append([number, "cube0", *figures, *["NA"] * len(on_vector)])
         for half in range(bool(vector) + (kind == "mix")):
-            figures = _figures(VECTOR, vector, time, time * mhz, 6)
-            rows.append([str(number), f"vector{half}", *["NA"] * len(on_cube), *figures])
-    text = "".join(",".join(row) + ",\n" for row in rows)
-    (folder / f"PipeUtilization{stamp}.csv").write_text(text, encoding="utf-8")
+            figures = _figures(VECTOR, vector, time, time * mhz, 6, base)
+            rows.append([number, f"vector{half}", *["NA"] * len(on_cube), *figures])
+    _write_rows(folder / f"PipeUtilization{stamp}.csv", rows)
+    return folder
+
+
+def write_310p_launch(folder, duration, programs, busy):
+    """Its one row has the mean time of the blocks, and the sum of their cycles."""
+    names = [column for column in BASIC if column != "Mix Block Dim"]
+    basic = ["k", "AiCore", f"{duration:.6f}", programs, 0, "NA", 1060, 1060]
+    _write_rows(folder / "OpBasicInfo.csv", [names, basic])
+    pipes, time = (*CUBE[:-1], "vec"), duration - 1
+    figures = _figures(pipes, busy, time, time * 1060 * programs, 6)
+    _write_rows(folder / "PipeUtilization.csv", [_columns("aic", pipes), figures])
     return folder
 
 

@@ -80,7 +80,7 @@ def _read_samples(
         if logged.device_fault:
             raise endings.failed("capturing", f"msprof says: {logged.device_fault}")
         try:
-            samples = [opprof.read(table) for table in opprof.find(run.output)]
+            samples = [opprof.read(table, None, logged) for table in opprof.find(run.output)]
         except CaptureError as error:
             raise endings.failed("reading the capture", str(error)) from None
         others = sorted({each.kernel for each in samples if not is_named(each.kernel, symbol)})

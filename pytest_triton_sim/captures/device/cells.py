@@ -65,7 +65,7 @@ def by_pipe(row: TableRow, prefix: str, suffix: str) -> dict[str, float]:
 
 
 def busy(row: TableRow, prefix: str, microseconds: float) -> dict[str, float]:
-    """Each pipe's busy part of the core's time: its ratio, or else its time over the core's."""
+    """Each pipe's busy part of the core's time, in a table whose ratios are over that time."""
     times = by_pipe(row, prefix, "_time(us)")
     parts = {pipe: time / microseconds for pipe, time in times.items()}
     return parts | by_pipe(row, prefix, "_ratio")

@@ -8,6 +8,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
+from pytest_triton_sim import chips
+from pytest_triton_sim.captures import layout, log
 from pytest_triton_sim.captures.device import opprof, summary
 from pytest_triton_sim.captures.device.samples import Sample, profile_of
 from pytest_triton_sim.captures.errors import CaptureError
@@ -31,11 +33,15 @@ def find_tables(capture: Path) -> Tables:
     return Tables(opprof.find(capture), summary.find(capture))
 
 
-def report_on(capture: Path, tables: Tables, soc: str | None, show: Show) -> Report:
+def report_on(
+    capture: Path, tables: Tables, soc: str | None, log_path: Path | None, show: Show
+) -> Report:
     """Diagnoses the tables. Launches share a case if their table, grid and inputs are the same."""
     groups: dict[tuple[str, str, object], list[Sample]] = {}
     others: Counter[str] = Counter()
-    for origin, sample in _read_samples(tables, others):
+    chip = chips.find(soc or "")
+    launches = _read_launches(capture, tables.launches, chip, log_path)
+    for origin, sample in (*launches, *_read_summaries(tables.summaries, chip, others)):
         name = sample.kernel.removesuffix("_mix_aic").removesuffix("_mix_aiv")
         likeness = sample.programs, sample.lead, sample.shapes, sample.dtypes
         groups.setdefault((name, show(origin), likeness), []).append(sample)
@@ -60,13 +66,25 @@ def report_on(capture: Path, tables: Tables, soc: str | None, show: Show) -> Rep
     return replace(report, conclusions=tuple(conclusions), totals=_totals(operator, rows))
 
 
-def _read_samples(tables: Tables, others: Counter[str]) -> Iterator[tuple[Path, Sample]]:
-    """Yields each launch with its run's folder or its table, and adds other tasks to `others`."""
-    for table in tables.launches:
-        runs = (folder for folder in table.parents[:4] if folder.name.startswith("OPPROF_"))
-        yield next(runs, table.parent), opprof.read(table)
-    for table in tables.summaries:
-        found = summary.read(table)
+def _read_launches(
+    capture: Path, tables: list[Path], chip: chips.Chip | None, log_path: Path | None
+) -> Iterator[tuple[Path, Sample]]:
+    """Yields each launch of `msprof op`, with its run's folder."""
+    runs: dict[Path | None, list[Path]] = {}
+    for table in tables:
+        runs.setdefault(layout.run_of(table.parent), []).append(table)
+    for run, own in runs.items():
+        found = log_path or layout.find_log(run, capture, only_run=len(runs) == 1)
+        logged = log.read(found) if found else log.Log()
+        yield from ((run or table.parent, opprof.read(table, chip, logged)) for table in own)
+
+
+def _read_summaries(
+    tables: list[Path], chip: chips.Chip | None, others: Counter[str]
+) -> Iterator[tuple[Path, Sample]]:
+    """Yields each launch with its table, and adds other tasks to `others`."""
+    for table in tables:
+        found = summary.read(table, chip)
         others.update(found.others)
         yield from ((table, sample) for sample in found.samples)
 

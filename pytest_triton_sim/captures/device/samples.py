@@ -6,11 +6,13 @@ import statistics
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
-from pytest_triton_sim.chips import CHIPS
+from pytest_triton_sim import chips
 from pytest_triton_sim.model import CoreKind, Counters, Note, Profile, Spread, Timing
 
-#: The Cube cores and the clock of each known chip.
-DESIGNS = frozenset((chip.cube_cores, chip.mhz) for chip in CHIPS.values())
+
+def designs(chip: chips.Chip | None) -> set[tuple[int, int]]:
+    """The Cube cores and the clock of each listed chip, and of the one that the user named."""
+    return {(each.cube_cores, each.mhz) for each in (*chips.CHIPS.values(), chip) if each}
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,7 +55,7 @@ class Sample:
 
 def profile_of(samples: Sequence[Sample], soc: str | None) -> Profile:
     """Makes a Profile from the medians of launches of one kernel at one shape."""
-    chip = CHIPS.get(soc or "")
+    chip = chips.find(soc or "")
     times = sorted(each.microseconds for each in samples)
     median = statistics.median(times)
     typical = min(samples, key=lambda each: abs(each.microseconds - median))

@@ -12,8 +12,9 @@ from pathlib import Path
 from pytest_triton_sim.captures import headers, layout
 from pytest_triton_sim.captures.csv_table import TableRow
 from pytest_triton_sim.captures.device import cells
-from pytest_triton_sim.captures.device.samples import DESIGNS, Sample
+from pytest_triton_sim.captures.device.samples import Sample, designs
 from pytest_triton_sim.captures.errors import no_rows
+from pytest_triton_sim.chips import Chip
 from pytest_triton_sim.model import UNKNOWN_DTYPE, CoreKind, Counters, TensorInfo
 
 _ON_AI_CORES = re.compile(r"|AI_?CORE|AI_VECTOR_CORE|AIV|MIX_AI[CV]", re.IGNORECASE)
@@ -48,12 +49,12 @@ def find(capture: Path) -> list[Path]:
     return sorted(distinct, key=lambda file: layout.natural_key(str(file)))
 
 
-def read(path: Path) -> Summary:
+def read(path: Path, chip: Chip | None) -> Summary:
     table = cells.open_table(path, _NAME, _DURATION)
     name_column = next(name for name in _NAME if table.header.position(name) is not None)
     samples = []
     others: Counter[str] = Counter()
-    fitting_chips = []
+    candidates, fitting_chips = designs(chip), []
     for row in table.rows():
         kind = cells.text(row, "task type", "accelerator core")
         time = cells.number(row, *_DURATION)
@@ -65,7 +66,7 @@ def read(path: Path) -> Summary:
             sample = _read_sample(row, row.value(name_column, _parse_kernel), time, kind.upper())
             samples.append(sample)
             if sample.programs and sample.lead in sample.counters and sample.is_plausible:
-                fitting_chips.append(list(_designs_that_fit(row, sample)))
+                fitting_chips.append(list(_designs_that_fit(row, sample, candidates)))
     if not samples and not others:
         raise no_rows(path)
     mhz, cores = _vote_on_chip(fitting_chips)
@@ -138,7 +139,9 @@ def _read_sample(row: TableRow, name: str, time: float, kind: str) -> Sample:
     )
 
 
-def _designs_that_fit(row: TableRow, sample: Sample) -> Iterator[tuple[int, int]]:
+def _designs_that_fit(
+    row: TableRow, sample: Sample, candidates: set[tuple[int, int]]
+) -> Iterator[tuple[int, int]]:
     """Yields the Cube cores and the clock of each chip that explains a row's figures.
 
     The table names no chip. But msprof computes a core's time as the mean cycles of a block,
@@ -146,7 +149,7 @@ def _designs_that_fit(row: TableRow, sample: Sample) -> Iterator[tuple[int, int]
     """
     on_cube, programs = sample.lead == "cube", sample.programs or 1
     cycles = cells.number(row, "aic_total_cycles" if on_cube else "aiv_total_cycles") or 0
-    for cores, mhz in DESIGNS:
+    for cores, mhz in candidates:
         waves = math.ceil(programs / (cores if on_cube else 2 * cores))
         time = cycles / programs * waves / mhz
         if math.isclose(time, sample.counters[sample.lead].microseconds, rel_tol=0.003):
