@@ -34,8 +34,9 @@ LIMITS = KeptDataLimits()
 
 #: The formats whose bytes lie as on the host: NCHW, NHWC, ND and NCDHW, by their numbers in ACL.
 _PLAIN_FORMATS = (0, 1, 2, 30)
-#: The environment variables that change what Triton compiles.
+#: The environment variables that change what Triton compiles, or on how many cores it launches.
 _COMPILER_VARIABLES = (
+    "NPU_DEVICE_LIMIT",
     "TRITON_ALL_BLOCKS_PARALLEL",
     "TRITON_ALLOW_NON_CONSTEXPR_GLOBALS",
     "TRITON_DEVICE_PRINT",

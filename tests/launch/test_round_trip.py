@@ -201,3 +201,12 @@ def test_an_object_of_tritons_language_is_found_by_identity(monkeypatch):
     spaces = type("Spaces", (), {"__module__": "triton.language.core"})()
     monkeypatch.setattr(tl.core, "ascend_address_space", spaces, raising=False)
     assert values.unpack(values.pack(spaces, pytest.fail), None) is spaces
+
+
+def test_a_limit_on_the_cores_makes_another_launch(kernels, tmp_path, monkeypatch):
+    import torch
+
+    arguments = kernels.pair, tmp_path, torch.ones(4), torch.ones(4), 1
+    unlimited = stored(*arguments)
+    monkeypatch.setenv("NPU_DEVICE_LIMIT", "14,28")
+    assert stored(*arguments).digest() != unlimited.digest()
