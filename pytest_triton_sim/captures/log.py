@@ -21,9 +21,16 @@ WHY_CHANNEL_REFUSED = (
     "another profiler that uses it, or choose a free device with ASCEND_RT_VISIBLE_DEVICES. A "
     "container may also lack the right to profile."
 )
+WHY_NO_DURATION = (
+    "the device did not report when the task started and ended, as happens after an AI Core "
+    "timeout. Check that the kernel runs to its end without msprof"
+)
+#: What the tool prints as its parser hangs.
+DEADLOCK = "thread pool thread number should greater than 0"
 
 _KERNEL = re.compile(r"Start profiling on (?:device \d+, )?kernel: *([^\s\[]+)")
 _SKIPPED = re.compile(r"Kernel (\S+) skipped: not selected")
+_WHOLE_GRID = re.compile(r"AutoBlockify disabled for kernel '([^']+)'")
 _SOC = re.compile(r"use simulator (Ascend[\w -]+?) by --soc-version|--soc-version=(Ascend[\w-]+)")
 _RUN = re.compile(r"OPPROF_\d{14}_[A-Z]{16}")
 _DURATION = re.compile(
@@ -31,8 +38,9 @@ _DURATION = re.compile(
 )
 _TABLE = "Core operator results run in simulator"
 #: The model's errors have a tick or a source file after the level, and the tool's own have neither.
+#: Triton's banner over a compile error only looks like one.
 _MODEL_ERROR = re.compile(
-    r"\[(?:ERROR|error)\] *(?:\[|\S+\.cc\b).*"
+    r"\[(?:ERROR|error)\] *(?:\[(?!Triton\])|\S+\.cc\b).*"
     r"|\[(?:ERROR|error)\].*(?i:set_flag|wait_flag|deadlock|invalid instr|pem_).*"
 )
 _DEVICE_FAULT = re.compile(
@@ -77,6 +85,10 @@ class Log:
     device_fault: str | None = None
     #: Whether the device's driver refused to start profiling.
     channel_refused: bool = False
+    #: Whether the device gave no start and end for a launch.
+    no_duration: bool = False
+    #: The kernels for which Triton says that it launches the whole grid, instead of a loop.
+    whole_grids: tuple[str, ...] = ()
 
     @property
     def durations(self) -> dict[str, float]:
@@ -99,12 +111,14 @@ def parse(text: str) -> Log:
         stopped=timed_out or "The process is manually stopped" in text,
         timed_out=timed_out,
         crash=_find_crash(text),
-        deadlocked="thread pool thread number should greater than 0" in text,
+        deadlocked=DEADLOCK in text,
         finished="Op profiling finish" in text,
         parsed_after_exit=0 <= text.find("Start parse dump file") < text.find(_TABLE),
         error=_find_first(_MODEL_ERROR, text),
         device_fault=_find_first(_DEVICE_FAULT, text),
         channel_refused=CHANNEL_REFUSED in text,
+        no_duration="Get op basic info [Task Duration]" in text,
+        whole_grids=tuple(_WHOLE_GRID.findall(text)),
     )
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 import pandas as pd
 
 from pytest_triton_sim import chips
-from pytest_triton_sim.captures import tables, trace, user_files
+from pytest_triton_sim.captures import losses, tables, trace, user_files
 from pytest_triton_sim.captures.busy import Busy, busy_pipes
 from pytest_triton_sim.captures.errors import error_at
 from pytest_triton_sim.captures.layout import CapturedLaunch, CoreFiles
@@ -40,6 +40,8 @@ class _CoreTotals:
     busy: dict[str, Busy] | None
     #: The trace that holds it.
     trace: Path | None
+    #: Whether its table has the kernel's last instruction.
+    has_end: bool
 
 
 def read_profile(
@@ -48,16 +50,20 @@ def read_profile(
     soc: str | None = None,
     durations: Mapping[str, float] | None = None,
     user_file: user_files.UserFile = user_files.outside_libraries,
+    expected: losses.Expected | None = None,
 ) -> Profile:
     """Reads a launch, or raises `CaptureError` unless every table is whole.
 
-    `durations` has each core's microseconds from the log, for cores without a trace.
+    `durations` has each core's microseconds from the log, for cores without a trace. A capture that
+    lacks something `expected` gives an unreliable profile.
     """
     notes: list[Note] = []
     every_core = [
         _read_totals(files, path, timeline, (durations or {}).get(files.name))
         for files, path, timeline in _read_timelines(launch, notes)
     ]
+    ends = {kind: [each.has_end for each in every_core if each.kind == kind] for kind in _KINDS}
+    lost = losses.find(expected, ends) if expected else []
     user_file = functools.cache(user_file)
     cores: dict[CoreKind, Core] = {}
     for kind in _KINDS:
@@ -73,7 +79,8 @@ def read_profile(
         "simulator",
         cores.get("cube"),
         cores.get("vector"),
-        notes=tuple(notes),
+        reliable=not lost,
+        notes=(*lost, *notes),
         capture=str(launch.folder),
         microseconds=slowest.microseconds or None,
         timeline=str(slowest.trace) if slowest.trace else None,
@@ -129,6 +136,7 @@ def _read_totals(
         timeline.stacks if timeline else {},
         busy,
         path,
+        bool((columns["instr"] == losses.END).any()),
     )
 
 

@@ -7,7 +7,8 @@ import linecache
 from dataclasses import replace
 from pathlib import Path
 
-from pytest_triton_sim.captures import layout, log, user_files
+from pytest_triton_sim import chips
+from pytest_triton_sim.captures import layout, log, losses, user_files
 from pytest_triton_sim.captures.device import report as device
 from pytest_triton_sim.captures.errors import CaptureError
 from pytest_triton_sim.captures.layout import CapturedLaunch
@@ -65,7 +66,12 @@ def _diagnose_launch(
         status, why = partial
         return replace(case, status=status, reason=f"{status}: {why}, so its data is partial")
     durations = logged.durations if alone and len(logged.kernels) < 2 else {}
-    profile = read_profile(launch, soc=soc, durations=durations)
+    may_be_streamed = not logged.parsed_after_exit and (not soc or chips.streams_events(soc))
+    expected = losses.Expected() if may_be_streamed else None
+    profile = read_profile(launch, soc=soc, durations=durations, expected=expected)
+    has_end = any(row.instr == losses.END for core in profile.cores.values() for row in core.rows)
+    if soc and may_be_streamed and profile.reliable and not has_end:
+        profile = replace(profile, notes=(*profile.notes, Note("no-end")))
     if logged.crash:
         note = Note("crash-after-capture", {"crash": logged.crash})
         profile = replace(profile, notes=(note, *profile.notes))

@@ -6,6 +6,7 @@ import argparse
 import functools
 import os
 import platform
+import re
 import resource
 import shutil
 import sys
@@ -13,12 +14,12 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
-from pytest_triton_sim import __version__, backends
+from pytest_triton_sim import __version__, backends, chips
 from pytest_triton_sim.backends import host
 from pytest_triton_sim.backends.msprof import command, toolchain
 from pytest_triton_sim.backends.offline.backend import OfflineBackend
 from pytest_triton_sim.backends.protocol import NoProfile
-from pytest_triton_sim.backends.simulator import result
+from pytest_triton_sim.backends.simulator import deadlock
 from pytest_triton_sim.cli import tiny_kernel, trials
 from pytest_triton_sim.errors import UserError
 from pytest_triton_sim.system import process
@@ -28,6 +29,12 @@ _DISTRIBUTIONS = (
     *("triton-ascend", "triton", "ascendnpu-ir"),
 )
 _IMPORT_BACK_END = "import triton.backends.ascend.compiler"
+#: Triton prefers a compiler in its own package. 3.2.2 answers with a path and an environment.
+_ASK_COMPILER = """\
+from triton.backends.ascend.utils import _get_npucompiler_path
+found = _get_npucompiler_path()
+print("compiler:", found if isinstance(found, str) else found[0])
+"""
 _IMPORT_SECONDS = 180
 #: The simulator of a 950 opens thousands of files.
 _LEAST_OPEN_FILES = 65_535
@@ -72,9 +79,10 @@ def _check_msprof_parts() -> bool:
     if found_cann := _check("CANN", toolchain.find_cann):
         checks["msprof"] = lambda: " ".join(toolchain.find_msprof(toolchain.find_cann()))
     results = [found_cann, *(_check(name, check) for name, check in checks.items())]
-    for program in ("bisheng", "bishengir-compile", "llvm-objdump"):
+    for program in ("bisheng", "llvm-objdump"):
         _say("info", program, shutil.which(program) or "not on PATH")
-    _say("info", "parser", result.when_parser_hangs())
+    _say("info", "bishengir-compile", _describe_compiler())
+    _say("info" if deadlock.parser_threads() else "warn", "parser", deadlock.when_parser_hangs())
     before, now = resource.getrlimit(resource.RLIMIT_NOFILE)[0], command.allow_open_files()
     advice = f"; to simulate a 950, raise `ulimit -Hn` to {_LEAST_OPEN_FILES:,}"
     limits = f"{before:,}, and {now:,} under msprof"
@@ -97,6 +105,27 @@ def _import_ascend_back_end() -> Path:
     return folder
 
 
+def _describe_compiler() -> str:
+    """The compiler that Triton picks, and its version."""
+    asked = process.run([sys.executable, "-c", _ASK_COMPILER], timeout=_IMPORT_SECONDS)
+    found = re.search(r"^compiler: (.+)", asked.output, re.MULTILINE)
+    if found is None:
+        return f"Triton names none: {asked.last_line or asked.describe()}"
+    try:
+        said = process.run([found[1], "--version"], timeout=_IMPORT_SECONDS)
+    except OSError as error:
+        return f"Triton picks {found[1]}, which cannot be started: {error.strerror}"
+    version = said.output.strip().partition("\n")[0].strip()
+    return f"{found[1]} ({version or said.describe()})"
+
+
+def _warn_of_deadlock(soc: str) -> None:
+    chip = chips.find(soc)
+    if kind := chip and deadlock.fatal_full_grid(chip):
+        hang = f"every {kind} kernel whose grid fills the {soc} will hang msprof's parser"
+        _say("warn", "full grid", f"{hang}: use another host or chip, or the board back end")
+
+
 def _check_whole(name: str, soc: str | None, timeout: float) -> bool:
     try:
         chosen = backends.choose(name, soc)
@@ -110,6 +139,8 @@ def _check_whole(name: str, soc: str | None, timeout: float) -> bool:
         )
     else:
         _say("ok", "chip", backend.soc)
+    if backend.evidence == "simulator":
+        _warn_of_deadlock(backend.soc)
     _say("ok", "toolchain", ", ".join(f"{key} {it}" for key, it in backend.toolchain.items()))
     if isinstance(backend, OfflineBackend):
         _say("ok", "compiler", f"in {backend.environment or 'this environment'}")

@@ -6,7 +6,7 @@ import time
 from pathlib import Path
 
 from pytest_triton_sim.backends.protocol import Backend, NoProfile, Request
-from pytest_triton_sim.backends.simulator import result
+from pytest_triton_sim.backends.simulator import deadlock
 from pytest_triton_sim.diagnosis import wording
 from pytest_triton_sim.diagnosis.diagnose import SourceLine, diagnose
 from pytest_triton_sim.launch import spec
@@ -46,7 +46,7 @@ def tiny_launch(folder: Path) -> spec.Launch:
     source.write_text(_KERNEL, encoding="utf-8")
     language = {"kind": "triton", "module": "triton.language", "text": ""}
     # msprof's parser hangs at one core count, which depends on the host.
-    blocks = 2 if result.parser_threads() == 1 else 1
+    blocks = 2 if deadlock.parser_threads() == 1 else 1
     size = blocks * _ELEMENTS
     return spec.Launch(
         functions=(spec.Function("doctor_double", str(source), 1, _KERNEL, {"tl": language}),),

@@ -12,7 +12,7 @@ from pytest_triton_sim.backends import Backends
 from pytest_triton_sim.backends.msprof import replay
 from pytest_triton_sim.backends.msprof.backend import MsprofBackend
 from pytest_triton_sim.backends.protocol import Mode
-from pytest_triton_sim.backends.simulator.result import parser_threads
+from pytest_triton_sim.backends.simulator.deadlock import parser_threads
 from pytest_triton_sim.diagnosis import wording
 from pytest_triton_sim.errors import UserError
 from pytest_triton_sim.model import MEASURED, KernelResult

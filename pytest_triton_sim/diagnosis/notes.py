@@ -31,6 +31,10 @@ _UNATTRIBUTED = (
     "{share:.0%} of {core}'s cycles are unattributed: the compiler drops the lines of "
     "folded operations, so a line that is not listed may still cost"
 )
+_LOST_EVENTS = (
+    "so its cycles may be too few: msprof drops the events that it has not parsed when a kernel "
+    "ends. Profile again on a less busy host"
+)
 
 SENTENCES = {
     "too-small": (
@@ -135,6 +139,16 @@ SENTENCES = {
     "crash-after-capture": (
         "the application {crash} after this launch had ended; the capture is complete"
     ),
+    "lost-cores": (
+        f"the capture has {{found}} of the {{needed}} {{core}} cores that ran, {_LOST_EVENTS}"
+    ),
+    "lost-ends": (
+        f"the tables of {{cut}} of its {{cores}} cores stop before the kernel's end, {_LOST_EVENTS}"
+    ),
+    "no-end": (
+        "no core's table has the kernel's END, so its cycles may be too few: msprof drops the "
+        "events that it has not parsed when a kernel ends. Profile again with --dump=on"
+    ),
     # The simulator's.
     "unclean-exit": "the application {how} after the launch had returned; the capture is complete",
     "simulator-error": "the simulator logged an error, so this may hang or be wrong: {line}",
@@ -157,6 +171,7 @@ SENTENCES = {
         "only its time was recorded, or the pipes' columns are gone. For busy pipes, profile with "
         "the PipeUtilization metric, which in torch_npu's profiler takes Level1"
     ),
+    "counters-failed": "it has no busy pipes, as the launch that counts them failed ({failure})",
     "corrupt-counters": ("impossible counters were left out, in {count} of {runs} launches"),
     "other-chip": "the table's cycles and clock do not fit {soc}: check the name of the chip",
     "no-basic-info": (

@@ -137,7 +137,7 @@ class Profile:
     cube: Core | None
     vector: Core | None
     work: Work | None = None
-    #: False if the figures rest on values that nobody computed. The notes say which.
+    #: False if the figures rest on values that nobody computed, or on a part of a capture.
     reliable: bool = True
     notes: tuple[Note, ...] = ()
     capture: str | None = None
@@ -219,6 +219,8 @@ class Reason:
     #: The launch's programs and the simulator's cores, if there are more programs than cores.
     programs: int | None = None
     cores: int | None = None
+    #: Whether msprof's parser hung, which depends on the host and not on the launch's size.
+    deadlocked: bool = False
     #: The first error in the simulator's log.
     logged: str | None = None
     refused_grid: RefusedGrid | None = None

@@ -48,6 +48,11 @@ class Try:
     @property
     def is_too_large(self) -> bool:
         """Whether it timed out, or crashed the simulator with more programs than cores."""
+        return self.defeats_simulator and not (self.failure and self.failure.deadlocked)
+
+    @property
+    def defeats_simulator(self) -> bool:
+        """Whether it is too large, or deadlocked msprof's parser. A device may still time it."""
         return self.timed_out or (self.failure is not None and self.failure.cores is not None)
 
     @property
@@ -55,7 +60,7 @@ class Try:
         """Whether it has no figure to trust, through no fault of the kernel."""
         if self.failure:
             is_limit = self.failure.kind == "tool-limit" or self.failure.stage == "estimating"
-            return (is_limit or self.is_too_large) and not (self.best and fault(self.best))
+            return (is_limit or self.defeats_simulator) and not (self.best and fault(self.best))
         return self.best is not None and not self.best.reliable and not fault(self.best)
 
     @property
@@ -116,8 +121,8 @@ def choose(
         run = _next_smaller(runs, tries[-1]) if _wants_smaller(tries, board) else None
     choice = _settle(tries, measurer)
 
-    failure = tries[0] if tries[0].is_too_large else None
-    if choice.shown.configs and not choice.too_large:
+    failure = tries[0] if tries[0].defeats_simulator else None
+    if choice.shown.configs and not failure:
         choice, failure = _add_other_launches(choice, all_configs, can_fall_back=bool(board))
     if board and failure:
         return replace(choose([failure.run], board, None, all_configs), simulator_failure=failure)
@@ -147,7 +152,8 @@ def _measure(
 
 
 def _wants_smaller(tries: Sequence[Try], board: Measurer | None) -> bool:
-    return len(tries) <= LIMITS.retries and board is None and tries[-1].is_too_large
+    is_unsolved = tries[0].is_too_large and tries[-1].defeats_simulator
+    return len(tries) <= LIMITS.retries and board is None and is_unsolved
 
 
 def _next_smaller(runs: Iterator[DriverRun], failed: Try) -> DriverRun | None:
@@ -189,7 +195,7 @@ def _add_other_launches(
     measurer = replace(choice.measurer, explains=all_configs and choice.measurer.explains)
     for launch in others:
         tries.append(_measure(run, launch, measurer, all_configs))
-        if tries[-1].is_too_large:
+        if tries[-1].defeats_simulator:
             too_large = tries[-1]
             if can_fall_back or too_large.timed_out:
                 break  # The rest are no smaller.

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import errno
 import functools
 import json
 import os
@@ -11,6 +12,7 @@ import signal
 import subprocess
 import sys
 import time
+import tty
 import uuid
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -21,6 +23,8 @@ from pytest_triton_sim.system import reaper
 #: A log keeps this many bytes from each end of the output.
 LOG_END_BYTES = 4 * 1024 * 1024
 POLL_SECONDS = 0.05
+#: No text that is looked for in a command's output is longer.
+_LINE_BYTES = 1024
 _ORIGINALS = "TRITON_SIM_ORIGINAL_VARIABLES"
 _OF_THIS_PYTEST = ("PYTEST_ADDOPTS", "PYTEST_CURRENT_TEST", "PYTEST_XDIST_", "COV_CORE_")
 
@@ -74,18 +78,21 @@ def run(
     log: Path | None = None,
     extend: Callable[[], float | None] = lambda: None,
     grace: float = 0.0,
+    stop_at: bytes | None = None,
 ) -> Exit:
     """Runs a command in a session of its own, and ends all that it started before returning.
 
     `extend` is polled; a number from it restarts the clock with that many seconds. With `grace`,
-    a command that runs out of time gets SIGINT, and that long to save its work.
+    a command that runs out of time gets SIGINT, and that long to save its work. With `stop_at`,
+    it is killed as soon as it prints that. It then writes to a terminal, so as not to buffer lines.
     """
-    command, output = Command(argv, cwd, env), Output()
+    command, output = Command(argv, cwd, env, on_terminal=stop_at is not None), Output()
 
     def has_ended() -> bool:
         # The child's exit ends the wait, not its pipe: a grandchild may hold that open for ever.
-        if not output.closed:
-            output.read(command.pipe, POLL_SECONDS)
+        has_read = not output.closed and output.read(command.pipe, POLL_SECONDS)
+        if has_read and stop_at and stop_at in output.recent:
+            return True
         with contextlib.suppress(subprocess.TimeoutExpired):
             command.child.wait(POLL_SECONDS if output.closed else 0)
         return command.child.returncode is not None
@@ -113,23 +120,29 @@ class Command:
         cwd: Path | None,
         env: Mapping[str, str] | None,
         pass_fds: Sequence[int] = (),
+        on_terminal: bool = False,
     ) -> None:
         self.tag = uuid.uuid4().hex
         environment = dict(inherited_environment() if env is None else env)
         environment[reaper.TAG] = f"{os.environ.get(reaper.TAG, '')}:{self.tag}"
         _tell_reaper(f"+{self.tag} 0")
-        self.child = subprocess.Popen(
-            argv,
-            cwd=cwd,
-            env=environment,
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            start_new_session=True,
-            pass_fds=pass_fds,
-        )
-        assert self.child.stdout is not None
-        self._stream, self.pipe = self.child.stdout, self.child.stdout.fileno()
+        self.pipe, write_end = _open_terminal() if on_terminal else os.pipe()
+        try:
+            self.child = subprocess.Popen(
+                argv,
+                cwd=cwd,
+                env=environment,
+                stdin=subprocess.DEVNULL,
+                stdout=write_end,
+                stderr=subprocess.STDOUT,
+                start_new_session=True,
+                pass_fds=pass_fds,
+            )
+        except BaseException:
+            os.close(self.pipe)
+            raise
+        finally:
+            os.close(write_end)
         _tell_reaper(f"+{self.tag} {self.child.pid}")
 
     def end(self, output: Output) -> None:
@@ -138,7 +151,17 @@ class Command:
         self.child.wait()
         _tell_reaper(f"-{self.tag} 0")
         output.drain(self.pipe)
-        self._stream.close()
+        os.close(self.pipe)
+
+
+def _open_terminal() -> tuple[int, int]:
+    """The reading and the writing end of a pseudo-terminal, or of a pipe if the host has none."""
+    try:
+        ours, theirs = os.openpty()
+    except OSError:
+        return os.pipe()
+    tty.setraw(theirs)  # Its line ends stay as they are.
+    return ours, theirs
 
 
 class Output:
@@ -147,12 +170,20 @@ class Output:
     def __init__(self, start: bytes = b"") -> None:
         self.head, self.tail, self.dropped = bytearray(start), bytearray(), 0
         self.closed = False
+        #: The last read, with the end of the one before, where a line may have started.
+        self.recent = b""
 
     def read(self, descriptor: int, wait: float) -> bool:
         if not select.select([descriptor], [], [], wait)[0]:
             return False
-        chunk = os.read(descriptor, 1 << 16)
+        try:
+            chunk = os.read(descriptor, 1 << 16)
+        except OSError as error:
+            if error.errno != errno.EIO:  # A terminal's way to say that its writers are gone.
+                raise
+            chunk = b""
         self.closed = not chunk
+        self.recent = self.recent[-_LINE_BYTES:] + chunk
         (self.head if len(self.head) < LOG_END_BYTES else self.tail).extend(chunk)
         excess = max(0, len(self.tail) - LOG_END_BYTES)
         self.dropped += excess

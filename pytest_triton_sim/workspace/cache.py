@@ -66,6 +66,8 @@ def put(folder: Path, key: str, launch: Launch, profile: Profile, session: str =
     """Keeps a profile for later sessions, if it holds for those. Says whether it does."""
     if profile.evidence == "board":
         return False  # It takes seconds, and one unlucky time would stand for good.
+    if profile.evidence == "simulator" and not profile.reliable:
+        return False  # msprof may have lost events, which it need not do again.
     incomplete = launch.unbundled or launch.unreplayable or launch.inputs == "unreliable"
     if incomplete and profile.evidence == "simulator":
         return False  # The driver was simulated, so the profile depends on more than the launch.

@@ -60,6 +60,10 @@ TROUBLE = """
     def test_wide_marked(rows):
         wide_marked[(rows,)](*tensors(rows * 64), BLOCK=64)
 
+    @pytest.mark.triton_sim("deadlocks", shape={"rows": 6})
+    def test_deadlocks(rows):
+        deadlocks[(rows,)](*tensors(rows * 64), BLOCK=64)
+
     def test_wide():
         wide[(64,)](*tensors(64 * 64), BLOCK=64)
 """
@@ -88,9 +92,10 @@ def write_one_kernel(project):
 def replay_runs(ascend_host):
     """One process compiles both copies of `foo`. A second run then takes some of the kernels."""
     with ascend_host() as (cann, project):
-        cann.act(release="26.0", tool="own-timeout", kernels=FAULTS)
+        cann.act(release="26.0", tool="own-timeout", kernels=FAULTS, cpus=10)
         write_namesakes(project)
-        plain = map(kernel, ["too_big", "unruly", "fragile", "slow", "wide_marked", "wide"])
+        names = ["too_big", "unruly", "fragile", "slow", "wide_marked", "wide", "deadlocks"]
+        plain = map(kernel, names)
         crashes = kernel("crashes", decorator=MANY_CONFIGS.format(32))
         never_fits = kernel("never_fits", decorator=MANY_CONFIGS.format(2**16))
         project.write("test_trouble.py", *plain, crashes, never_fits, TENSORS, TROUBLE)
@@ -165,7 +170,7 @@ def test_an_unchanged_second_run_starts_no_simulator(replay_runs):
 
 
 def test_each_kernel_that_fails_costs_one_row(replayed):
-    replayed.pytest.assert_outcomes(passed=9, xfailed=4)
+    replayed.pytest.assert_outcomes(passed=9, xfailed=5)
 
 
 def test_trouble_after_the_launch_costs_nothing(replayed):
@@ -186,6 +191,7 @@ def test_an_overflow_is_a_finding_on_its_line(replayed):
     assert (overflow["rule"], overflow["value"]) == ("ub-overflow", 65536 * 4)
     assert overflow["text"] == "x = tl.load(source + offsets)"
     assert len(replayed.tool_runs("too_big")) == 1
+    assert "the simulator logged" not in replayed.row("too_big")["reason"]
 
 
 def test_only_a_few_other_configs_are_tried_after_a_compile_error(replayed):
@@ -206,6 +212,11 @@ def test_a_timeout_is_retried_at_a_smaller_shape(replayed):
     case = replayed.case("slow")
     assert (case["shape"], case["shrunk"]) == ({"n": 128}, True)
     assert [(it["status"], it["shape"]) for it in case["attempts"]] == [("timeout", {"n": 256})]
+
+
+def test_a_deadlock_is_not_retried_at_a_smaller_shape(replayed):
+    assert "parser deadlocked" in replayed.case("deadlocks", "timeout")["reason"]
+    assert [launch["blocks"] for launch in replayed.launches("deadlocks")] == [6]
 
 
 def test_a_grid_larger_than_the_chip_that_crashes_is_retried_with_one_that_fits(replayed):

@@ -71,3 +71,29 @@ def test_a_compile_error_does_not_start_the_driver(cann, profile):
     with pytest.raises(NoProfile, match=r"^compiling: "):
         profile(scalars={"BLOCK": "no size"})
     assert len(cann.journal("run")) == 1
+
+
+def test_a_mixed_kernel_needs_the_vector_cores_of_each_cube_core(cann, warm_torch, tmp_path):
+    """Of its six cores, five are left: both Cube cores, and three Vector cores."""
+    launch = tiny_launch(tmp_path)
+    body = "    tile = tl.arange(0, 16)[:, None] * 16 + tl.arange(0, 16)[None, :]\n"
+    body += "    tl.store(target + tile, tl.dot(tl.load(source + tile), tl.load(source + tile)))\n"
+    kernel = replace(launch.kernel, source=launch.kernel.source + body)
+    launch = replace(launch, functions=(kernel,), grid=(2, 1, 1))
+    spec.save(launch, path := tmp_path / "launch.json")
+    cann.act(streamed="cores", dumped="cores")
+    result = simulator.create(None).profile(Request(launch, path, tmp_path, 120))
+    assert not result.reliable
+    assert "3 of the 4 Vector cores" in word_note(result.notes[0])
+
+
+@pytest.mark.parametrize(("is_ruled_out", "cores"), [(False, None), (True, 48)])
+def test_a_kernel_that_rules_out_the_loop_over_its_grid_outnumbers_the_cores(
+    cann, profile, is_ruled_out, cores
+):
+    """For a lock between blocks, triton-ascend 3.2.2 prints nothing."""
+    metadata = {"has_auto_blockify_blacklist_op": is_ruled_out}
+    cann.act(kernels={"doctor_double": "segfault"}, metadata=metadata)
+    with pytest.raises(NoProfile) as raised:
+        profile(grid=(64, 1, 1), environment={"TRITON_ALL_BLOCKS_PARALLEL": "1"})
+    assert raised.value.reason.cores == cores

@@ -7,6 +7,7 @@ import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -31,12 +32,14 @@ SHORT = 3
 def profile(cann, tmp_path_factory):
     """Profiles `symbol` in an application that launches `kernels`."""
 
-    def run(*kernels, symbol="foo", timeout=60, soc="Ascend910B1", slots=1, folder=None):
+    def run(*kernels, symbol="foo", timeout=60, soc="Ascend910B1", slots=1, folder=None, **grid):
         folder = folder or tmp_path_factory.mktemp("attempt")
         function = Function(symbol, "/src/op.py", 1, "def k():\n    pass\n")
-        launch = Launch((function,), symbol, (1, 1, 1), (), {}, {}, (), (), "cpu")
+        programs = grid.get("programs", 2)
+        launch = Launch((function,), symbol, (programs, 1, 1), (), {}, {}, (), (), "cpu")
+        launch = replace(launch, environment=grid.get("environment", {}))
         receipt, arguments = folder / "receipt", ("-m", injection.__name__, *(kernels or [symbol]))
-        environment = {"RECEIPT": str(receipt)}
+        environment = {"RECEIPT": str(receipt), "BLOCKS": str(grid.get("cores", programs))}
         rerun = Application(arguments, environment, folder, symbol, receipt, lambda: None)
         tools = toolchain.Toolchain(cann.home, toolchain.find_msprof(cann.home), {})
         request = Request(launch, folder / "launch.json", folder, timeout, lambda: rerun)
@@ -60,7 +63,7 @@ def test_a_good_run_keeps_its_capture_and_log(cann, profile, release, soc):
     cann.act(release=release)
     result = profile("ZerosLike", "my_foo", "foo_mix_aiv", soc=soc)
     assert (result.vector.elapsed, result.cube, result.notes) == (1000, None, ())
-    assert {(row.file, row.line) for row in result.vector.rows} == {("/src/op.py", 2)}
+    assert {(row.file, row.line) for row in result.vector.rows if row.cycles} == {("/src/op.py", 2)}
     assert (Path(result.capture) / "simulator" / "trace.json").is_file()
     assert "Start profiling on kernel: foo_mix_aiv" in Path(result.log).read_text(encoding="utf-8")
 
@@ -101,7 +104,7 @@ def test_the_strict_release_accepts_a_shared_folder_behind_a_link(cann, profile,
         ("cannot-mkdir", None, "Ascend910B1", "Mkdir.*--triton-sim-dir"),
         ("refuse", None, "Ascend910B1", "a check of a later release failed.*does not know this"),
         ("", None, "Ascend999", "--soc-version is invalid.*--triton-sim-soc"),
-        ("", "tools/msopprof", "Ascend910B1", "Cannot find msopprof.*Install"),
+        ("", "tools/msopprof", "Ascend910B1", "msopprof does not exist.*Install"),
         ("", "tools/simulator", "Ascend910B1", "get simulators.*Install"),
         ("", "tools/simulator/Ascend910B1/lib", "Ascend910B1", "cannot be preloaded.*Install"),
     ],
@@ -112,6 +115,20 @@ def test_a_fault_of_the_environment_is_a_usage_error(cann, profile, tool, remove
         shutil.rmtree(cann.home / removed)
     with pytest.raises(UserError, match=f"(?s){message}"):
         profile(soc=soc)
+
+
+@pytest.mark.parametrize("fault", ["soft link", "is a directory", "no executable permission"])
+def test_a_tool_that_the_wrapper_will_not_start_is_a_usage_error(cann, profile, fault):
+    tool = cann.home / "tools/msopprof/bin/msopprof"
+    moved = tool.rename(tool.with_name("moved"))
+    if fault == "soft link":
+        tool.symlink_to(moved)
+    elif fault == "is a directory":
+        tool.mkdir()
+    else:
+        tool.touch()
+    with pytest.raises(UserError, match=fault):
+        profile()
 
 
 def test_without_the_wrapper_the_tool_itself_is_run(cann, profile):
@@ -159,7 +176,7 @@ def test_a_crash_after_the_launch_is_a_success(cann, profile, release, fault, no
         ({"tool": "exit-0"}, "msprof ended early"),
         ({"tool": "segfault-parsing"}, "msprof died before it had written the whole capture"),
         ({"tool": "no-events"}, "recorded no instructions"),
-        ({"tool": "truncate"}, "core1.veccore0_instr_exe.csv, line 2: the row is cut short"),
+        ({"tool": "truncate"}, "core1.veccore0_instr_exe.csv, line 3: the row is cut short"),
         ({"tool": "lose-core"}, "core1.veccore0 ran, but the capture has no table of it"),
         ({"tool": "rename:k_tiled"}, "captured k_tiled instead of foo"),
     ],
@@ -175,6 +192,49 @@ def test_tables_and_success_lines_prove_nothing(cann, profile, scenario, reason)
 def test_no_match_is_a_failure_though_the_tool_reports_success(cann, profile, release):
     cann.act(release=release)
     assert "captured no kernel named foo; it saw only bar" in str(failure(profile, "bar"))
+
+
+@pytest.mark.parametrize("lost", ["cores", "tails", "all"])
+def test_a_stream_that_lost_events_is_simulated_again_through_files(cann, profile, lost):
+    cann.act(streamed=lost)
+    result = profile(programs=40, soc="Ascend910B3")
+    assert (result.vector.elapsed, len(result.vector.peers)) == (1000, 40)
+    assert (result.reliable, result.notes) == (True, ())
+    assert [run["flags"].get("dump") for run in cann.journal("run")] == [None, "on"]
+    assert not list(Path(result.capture).rglob("*.dump"))
+
+
+@pytest.mark.parametrize(
+    ("streamed", "dumped", "note"),
+    [
+        ("cores", "cores", "5 of the 40 Vector cores"),
+        ("cores", "all", "5 of the 40 Vector cores"),
+        ("tails", "tails", "40 of its 40 cores stop before the kernel's end"),
+    ],
+)
+def test_a_capture_that_stays_partial_is_unreliable(cann, profile, streamed, dumped, note):
+    cann.act(streamed=streamed, dumped=dumped)
+    result = profile(programs=40, soc="Ascend910B3")
+    assert (result.reliable, len(cann.journal("run"))) == (False, 2)
+    assert note in word_note(result.notes[0])
+
+
+@pytest.mark.parametrize(("cores", "environment"), [(40, {}), (28, {"NPU_DEVICE_LIMIT": "14,28"})])
+def test_a_large_grid_needs_only_the_cores_that_there_are(cann, profile, cores, environment):
+    result = profile(programs=500, cores=cores, soc="Ascend910B3", environment=environment)
+    assert (result.reliable, len(cann.journal("run"))) == (True, 1)
+
+
+def test_a_mixed_kernel_needs_its_cube_cores(profile):
+    assert "0 of the 2 Cube cores" in word_note(profile("foo_mix_aic").notes[0])
+
+
+@pytest.mark.parametrize(("faults", "cores"), [("segfault", None), ("whole-grid segfault", 48)])
+def test_a_grid_outnumbers_the_cores_if_triton_says_that_it_made_no_loop(
+    cann, profile, faults, cores
+):
+    cann.act(kernels={"foo": faults})
+    assert failure(profile, programs=64, cores=2).reason.cores == cores
 
 
 def test_a_sibling_matched_by_prefix_never_passes(profile):
@@ -219,17 +279,25 @@ def test_a_hang_after_the_launch_is_a_success(cann, profile):
     assert profile(timeout=SHORT).notes[-1] == Note("unclean-exit", {"how": "hung"})
 
 
-@pytest.mark.parametrize(
-    ("fault", "reason"),
-    [("deadlock", "parser deadlocked"), ("deadlock-silently", "may be its parser's deadlock")],
-)
-def test_the_parser_deadlock_is_named(cann, profile, monkeypatch, fault, reason):
-    cann.act(tool=fault)
+def test_the_parser_deadlock_ends_the_tool_at_once(cann, profile, monkeypatch):
+    cann.act(cpus=80)
     monkeypatch.setattr(os, "cpu_count", lambda: 80)
-    error = failure(profile, timeout=SHORT)
-    assert error.reason.kind == "timeout"
-    assert reason in str(error)
-    assert "number exactly 48" in str(error)
+    error = failure(profile, programs=48, timeout=20)
+    assert (error.reason.kind, error.reason.deadlocked) == ("timeout", True)
+    assert "parser deadlocked. It hangs when the cores of a launch number exactly 48" in str(error)
+    assert b"\r" not in error.log.read_bytes()
+
+
+def test_a_host_without_terminals_still_profiles_and_suspects_the_deadlock(
+    cann, profile, monkeypatch
+):
+    def refuse():
+        raise OSError("out of pty devices")
+
+    monkeypatch.setattr(os, "openpty", refuse)
+    assert profile().vector.elapsed == 1000
+    cann.act(cpus=4)
+    assert "may be its parser's deadlock" in str(failure(profile, timeout=SHORT))
 
 
 @pytest.mark.parametrize("count", [1, 2])
@@ -283,6 +351,11 @@ def test_the_models_own_error_is_quoted_beside_a_profile_and_a_timeout(cann, pro
     assert "already has same set_flag" in word_note(profile().notes[-1])
     cann.act(kernels={"foo": "model-error hang"})
     assert "logged: [ERROR] [0000004711] pem_ccu.cc" in str(failure(profile, timeout=SHORT))
+
+
+def test_tritons_banner_is_no_error_of_the_model(cann, profile):
+    cann.act(kernels={"foo": "triton-banner"})
+    assert profile().notes == ()
 
 
 def test_the_simulator_may_open_as_many_files_as_the_host_allows(cann, profile):

@@ -47,6 +47,14 @@ def test_only_the_strict_release_refuses_a_shared_folder(cann, tool, tmp_path):
     assert "is writable by any other users" in tool(*APPLICATION).stdout
 
 
+def test_it_drops_streamed_events_and_reports_success(cann, tool, tmp_path, monkeypatch):
+    cann.act(streamed="cores")
+    monkeypatch.setenv("BLOCKS", "40")
+    said = tool(*APPLICATION, "foo").stdout
+    assert "All task success" in said
+    assert said.count("veccore0") == len(list(tmp_path.rglob("*instr_exe.csv"))) == 5
+
+
 def test_it_splits_at_spaces_and_matches_by_prefix(tool, tmp_path, diagnose):
     tool("--kernel-name=foo|*bar", "--launch-count=2", *APPLICATION, "bar_x foo_bwd my_bar foo")
     assert [case["kernel"] for case in diagnose(tmp_path)] == ["foo_bwd", "my_bar"]

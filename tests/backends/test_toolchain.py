@@ -10,6 +10,7 @@ from support import fake_cann, needs
 from pytest_triton_sim import backends, chips
 from pytest_triton_sim.backends import host, simulator
 from pytest_triton_sim.backends.msprof import toolchain
+from pytest_triton_sim.backends.simulator import deadlock
 from pytest_triton_sim.cli import main, trials
 from pytest_triton_sim.errors import UserError
 
@@ -179,6 +180,31 @@ def test_doctor_sees_that_upstream_triton_overwrote_the_library(
     assert "--force-reinstall --no-deps triton-ascend==3.2.0" in capsys.readouterr().out
 
 
+@pytest.mark.parametrize("answer", ["{!r}", "({!r}, {{}})"], ids=["3.2.0", "3.2.2"])
+def test_doctor_shows_the_compiler_that_triton_picks(cann, capsys, monkeypatch, tmp_path, answer):
+    (back_end := tmp_path / "triton/backends/ascend").mkdir(parents=True)
+    (tmp_path / "triton/__init__.py").touch()
+    (back_end / "compiler.py").touch()
+    for version, folder in (("1.2.0", back_end), ("0.1.0", cann.home / "bin")):
+        program = folder / "bishengir-compile"
+        program.write_text(f"#!/bin/sh\necho bishengir-compile {version}\n", encoding="utf-8")
+        program.chmod(0o755)
+    picked = answer.format(str(back_end / "bishengir-compile"))
+    (back_end / "utils.py").write_text(f"_get_npucompiler_path = lambda: {picked}", "utf-8")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=":")
+    monkeypatch.setenv("ASCEND_HOME_PATH", str(cann.home / "gone"))
+    main(["doctor"])
+    assert f"{back_end}/bishengir-compile (bishengir-compile 1.2.0)" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("cpus", "kind"), [(80, "Vector"), (40, "Cube"), (120, "Cube + Vector"), (64, None)]
+)
+def test_the_kind_of_kernel_whose_full_grid_deadlocks(monkeypatch, cpus, kind):
+    monkeypatch.setattr("os.cpu_count", lambda: cpus)
+    assert deadlock.fatal_full_grid(chips.CHIPS["Ascend910B1"]) == kind
+
+
 def test_doctor_lists_every_missing_part(cann, capsys, monkeypatch):
     monkeypatch.setattr("sys.path", [p for p in sys.path if p != str(fake_cann.SITE)])
     if importlib.machinery.PathFinder.find_spec("torch_npu"):
@@ -189,11 +215,15 @@ def test_doctor_lists_every_missing_part(cann, capsys, monkeypatch):
     assert failed == ["CANN", "torch_npu"]
 
 
-def test_doctor_shows_the_log_when_torch_npu_is_broken(cann, capsys, monkeypatch, tmp_path):
+def test_doctor_warns_of_a_deadlock_and_shows_the_log_of_a_broken_torch_npu(
+    cann, capsys, monkeypatch, tmp_path
+):
     fake_cann.break_torch_npu(tmp_path, monkeypatch)
     monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    monkeypatch.setattr("os.cpu_count", lambda: 80)
     assert main(["doctor"]) == 1
     printed = capsys.readouterr().out
+    pytest.LineMatcher(printed.splitlines()).fnmatch_lines(["  warn full grid*every Vector*"])
     assert "no kernel can run under msprof" in printed
     assert "ImportError: libhccl.so" in printed
     assert "Running task failed" in printed

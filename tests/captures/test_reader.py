@@ -30,6 +30,7 @@ EXP = Instr(
     "VEXP", "VECTOR", 1800, 1, (LIBRARY, "/ci/ops/op.py:0", "/ci/ops/op.py:9", "/ci/ops/op.py:4")
 )
 ROWS = [LOAD, EXP]
+END = Instr("END", "FLOWCTRL", 0)
 
 
 def lines(case):
@@ -140,7 +141,7 @@ def test_a_clock_that_is_only_assumed_says_so(tmp_path, diagnose):
 
 
 def test_an_unknown_chip_says_which_clock_it_was_given(tmp_path, diagnose):
-    capture = write_launch(tmp_path, {"core0": ROWS})
+    capture = write_launch(tmp_path, {"core0": [*ROWS, END]})
     (known,), (unknown,) = (diagnose(capture, "--soc", f"Ascend{n}") for n in ("910B1", "920A"))
     assert known["notes"] == []
     assert unknown["notes"] == [
@@ -295,6 +296,22 @@ def test_frames_map_to_the_launchs_own_functions(tmp_path):
     assert user_file(str(tmp_path / "link/op.py"), 6) == str(one)
     assert user_file("./b/op.py", 5) == user_file("/build/b/op.py", 5) == str(two)
     assert user_file("op.py", 5) is user_file(str(copy), 5) is user_file(str(one), 7) is None
+
+
+@pytest.mark.parametrize(
+    ("ended", "soc", "reliable", "note"),
+    [
+        (2, "Ascend910B1", True, None),
+        (1, "Ascend910B1", False, "1 of its 2 cores stop before the kernel's end"),
+        (0, "Ascend910B1", True, "no core's table has the kernel's END"),
+        (1, "Ascend950PR_9599", True, None),
+    ],
+)
+def test_a_streamed_table_without_its_end(diagnose, tmp_path, ended, soc, reliable, note):
+    cores = {f"core{n}.veccore0": ROWS + ([END] if n < ended else []) for n in range(2)}
+    (case,) = diagnose(write_launch(tmp_path / RUN, cores), "--soc", soc)
+    assert case["reliable"] == reliable
+    assert [note in each for each in case["notes"]] == ([True] if note else [])
 
 
 @pytest.mark.parametrize(

@@ -201,6 +201,14 @@ def test_the_device_takes_the_whole_run_that_is_too_large_to_simulate(measure, l
     assert "as the simulator gave no profile (timeout: simulating: too slow)" in case.notes[-1]
 
 
+@pytest.mark.parametrize("has_board", [False, True])
+def test_a_deadlock_goes_to_the_device_and_to_no_smaller_launch(measure, launch, has_board):
+    backend, board = simulator(), Backend("board", "board") if has_board else None
+    backend.failures[48] = Reason("parsing", "deadlock", "timeout", deadlocked=True)
+    (case,) = measure([run(launch(48)), run(launch(5))], backend=backend, board=board).cases
+    assert (backend.sizes, case.status) == ([48], "profiled" if has_board else "timeout")
+
+
 def test_a_failure_on_the_device_too_tells_both(measure, launch):
     board = Backend("board", "board")
     (case,) = measure([run(launch(400))], backend=simulator(), board=board).cases

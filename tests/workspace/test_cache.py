@@ -167,6 +167,12 @@ def test_another_chip_or_toolchain_or_no_cache_profiles_again(profile):
     assert not profile(backend=Backend(toolchain={"model": "0"})).cached
 
 
+def test_a_simulation_that_lost_events_is_not_kept(profile, monkeypatch):
+    partial = Profile("simulator", None, Core("vector", (), 7), reliable=False)
+    monkeypatch.setattr(Backend, "profile", lambda backend, request: partial)
+    assert [profile(backend=Backend(name="msprof")).cached for _ in range(2)] == [False, False]
+
+
 @dataclass
 class Refusing(Backend):
     reason: Reason | None = None

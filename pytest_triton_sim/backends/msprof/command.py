@@ -5,6 +5,7 @@ from __future__ import annotations
 import atexit
 import contextlib
 import functools
+import json
 import os
 import re
 import resource
@@ -13,6 +14,7 @@ import tempfile
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from pytest_triton_sim.backends.msprof.toolchain import Toolchain
 from pytest_triton_sim.backends.protocol import Application
@@ -84,9 +86,14 @@ class Msprof:
         self._toolchain = toolchain
 
     def run(
-        self, flags: Sequence[str], application: Application, folder: Path, timeout: float
+        self,
+        flags: Sequence[str],
+        application: Application,
+        folder: Path,
+        timeout: float,
+        stop_at: str | None = None,
     ) -> ToolRun:
-        """Runs the application.
+        """Runs the application, and kills the tool if it prints `stop_at`.
 
         Getting ready, the launch and parsing each have `timeout` seconds.
         """
@@ -118,6 +125,7 @@ class Msprof:
                 log=log,
                 extend=restart_clock,
                 grace=min(GRACE_SECONDS, timeout),
+                stop_at=stop_at.encode() if stop_at else None,
             )
         except OSError as error:
             raise UserError(
@@ -128,6 +136,16 @@ class Msprof:
             restart_clock()
         returned = application.receipt not in awaited
         return ToolRun(ended, returned, output, log)
+
+    def read_metadata(self, symbol: str) -> dict[str, Any]:
+        """What Triton noted when it last compiled this kernel under the tool, if anything."""
+        files = self._triton_cache.glob("*/*.json")
+        for file in sorted(files, key=lambda file: -file.stat().st_mtime_ns):
+            with contextlib.suppress(ValueError):  # The application may have died as it wrote.
+                metadata: dict[str, Any] = json.loads(file.read_bytes())
+                if is_named(metadata.get("kernel_name", ""), symbol):
+                    return metadata
+        return {}
 
     def _environment(self, added: Mapping[str, str]) -> dict[str, str]:
         inherited = process.inherited_environment()
@@ -142,7 +160,8 @@ class Msprof:
             # A cached binary may name another copy of the source, so kernels always compile. The
             # cache spares later runs the launcher's precompiled header, which is slow to build.
             "TRITON_ALWAYS_COMPILE": "1",
-            "TRITON_CACHE_DIR": str(self._scratch_folder / "triton-cache"),
+            "TRITON_CACHE_DIR": str(self._triton_cache),
+            "NO_COLOR": "1",  # The application may write to a terminal.
         }
 
     def _interpreter(self) -> str:
@@ -160,6 +179,10 @@ class Msprof:
                 "Set TMPDIR to a folder without one, or move the Python environment."
             )
         return linked
+
+    @property
+    def _triton_cache(self) -> Path:
+        return self._scratch_folder / "triton-cache"
 
     @functools.cached_property
     def _scratch_folder(self) -> Path:

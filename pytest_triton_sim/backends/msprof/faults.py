@@ -8,10 +8,14 @@ from collections.abc import Iterator
 from pytest_triton_sim.backends.msprof import toolchain
 from pytest_triton_sim.backends.msprof.command import ToolRun
 from pytest_triton_sim.backends.protocol import NoProfile
+from pytest_triton_sim.captures import log
 from pytest_triton_sim.errors import UserError
 
 _REINSTALL = "Install the full CANN toolkit, and source its set_env.sh."
-_NO_COMPILER = "Put CANN's bisheng and bishengir-compile on PATH: source its set_env.sh."
+_NO_COMPILER = (
+    "Triton needs bisheng on PATH, and bishengir-compile there or in its own package. Source "
+    "CANN's set_env.sh; `triton-sim doctor` shows which compiler Triton picks."
+)
 _OTHER_FOLDER = "Set --triton-sim-dir to a folder of your own, on a file system that keeps modes."
 _NO_LAUNCHER = (
     "Triton builds its launcher with the host's C++ compiler, against the headers of Python, "
@@ -20,6 +24,11 @@ _NO_LAUNCHER = (
 #: What the tool or Triton prints, and the fix.
 _FIXES = {
     "Cannot find msopprof": _REINSTALL,
+    "msopprof does not exist or permission denied": _REINSTALL,
+    "msopprof is soft link": "msprof starts no linked tool: put the file itself in its place.",
+    "msopprof is a directory": _REINSTALL,
+    "msopprof has no executable permission": "Give that file its execute bit.",
+    "Execute msopprof failed": _REINSTALL,
     "get simulators from ascend path failed": _REINSTALL,
     "Failed to load simulator so": _REINSTALL,
     "'libruntime_camodel.so' from LD_PRELOAD cannot be preloaded": _REINSTALL,
@@ -32,6 +41,7 @@ _FIXES = {
     "Device profiling is not supported": (
         "This needs an NPU that msprof knows, and its driver's libascend_hal.so on LD_LIBRARY_PATH."
     ),
+    log.CHANNEL_REFUSED: log.WHY_CHANNEL_REFUSED,
     "--soc-version is invalid": "Set --triton-sim-soc to a chip that this CANN simulates.",
     "application to be profiled is not exist": "Check that Python has its owner's execute bit.",
     "soft link is not supported": _OTHER_FOLDER,

@@ -6,17 +6,25 @@ The exit code and "All task success" prove nothing.
 
 from __future__ import annotations
 
-import os
+import math
+import re
 from dataclasses import replace
 
+from pytest_triton_sim import chips
 from pytest_triton_sim.backends.msprof import endings
 from pytest_triton_sim.backends.msprof.command import ToolRun, is_named
 from pytest_triton_sim.backends.msprof.endings import failed, timeout
 from pytest_triton_sim.backends.msprof.replay import ApplicationState
 from pytest_triton_sim.backends.protocol import NoProfile, Request
-from pytest_triton_sim.captures import layout, log, user_files
+from pytest_triton_sim.backends.simulator.deadlock import when_parser_hangs
+from pytest_triton_sim.captures import layout, log, losses, user_files
 from pytest_triton_sim.captures.errors import CaptureError
-from pytest_triton_sim.model import Note, Profile
+from pytest_triton_sim.launch.spec import Launch
+from pytest_triton_sim.model import Note, Profile, Reason
+
+
+class NoEvents(NoProfile):
+    """The tool saw the launch and ran to its end, but wrote no table."""
 
 
 def read_result(
@@ -29,7 +37,8 @@ def read_result(
             _check_it_ended(simulation, logged, state, request)
             profile = _read_capture(simulation, logged, request, symbol, soc)
         except NoProfile as failure:
-            failure.reason = replace(failure.reason, logged=logged.error)
+            if not failure.reason.is_compile_error:
+                failure.reason = replace(failure.reason, logged=logged.error)
             raise
     notes = profile.notes
     if logged.error:
@@ -40,30 +49,16 @@ def read_result(
     return replace(profile, notes=notes, log=str(simulation.log))
 
 
-def parser_threads() -> int:
-    """The size of the tool's parser pool."""
-    return int(0.6 * (os.cpu_count() or 0))
-
-
-def when_parser_hangs() -> str:
-    threads = parser_threads()
-    if not threads:
-        return "It always hangs on a host with one CPU: use a larger host."
-    return (
-        f"It hangs when the cores of a launch number exactly {threads} (0.6 x this host's "
-        f"{os.cpu_count()} CPUs): change the grid, or use a host with another CPU count."
-    )
-
-
 def _check_it_ended(
     simulation: ToolRun, logged: log.Log, state: ApplicationState, request: Request
 ) -> None:
     timed_out, limit = simulation.exit.timed_out, f"{request.timeout:g} s"
     if logged.deadlocked:
-        raise timeout("parsing", f"msprof's parser deadlocked. {when_parser_hangs()}")
+        detail = f"msprof's parser deadlocked. {when_parser_hangs()}"
+        raise NoProfile(Reason("parsing", detail, "timeout", deadlocked=True))
     endings.check_it_returned(simulation, logged, state, request)
     if timed_out and not logged.finished:
-        # The line that names the deadlock is buffered, and dies with the tool.
+        # Without a terminal, the line that names the deadlock is buffered and dies with the tool.
         raise timeout(
             "parsing",
             f"the launch returned, but msprof had not finished {limit} later, "
@@ -84,7 +79,7 @@ def _read_capture(
         if others := sorted(name for name in names if not is_named(name, symbol)):
             raise failed("capturing", f"msprof captured {', '.join(others)} instead of {symbol}")
         if not launches:
-            raise failed("capturing", _why_empty(logged, symbol))
+            raise _explain_empty(logged, symbol)
         if not names or len(launches) > 1:
             raise failed("capturing", f"nothing shows which capture is this launch of {symbol}")
         (launch,) = launches
@@ -93,13 +88,40 @@ def _read_capture(
         if absent := sorted(logged.durations.keys() - {core.name for core in launch.cores}):
             raise failed("parsing", f"{absent[0]} ran, but the capture has no table of it")
         user_file = user_files.within(request.launch.functions)
-        return read_profile(launch, soc=soc, durations=logged.durations, user_file=user_file)
+        expected = None
+        if chips.streams_events(soc):
+            is_mixed = any(name.endswith("_mix_aic") for name in names)
+            expected = _expect(request.launch, soc, launch, is_mixed)
+        return read_profile(
+            launch, soc=soc, durations=logged.durations, user_file=user_file, expected=expected
+        )
     except CaptureError as error:
         raise failed("reading the capture", str(error)) from None
 
 
-def _why_empty(logged: log.Log, symbol: str) -> str:
-    if logged.kernels:
-        outcome = "recorded no instructions" if logged.finished else "ended without writing tables"
-        return f"msprof saw {symbol} start, but {outcome}"
-    return endings.why_unseen(logged, symbol)
+def _expect(
+    launch: Launch, soc: str, captured: layout.CapturedLaunch, is_mixed: bool
+) -> losses.Expected:
+    """A core for each program, as far as the chip has them, and an END in each core's table."""
+    if (chip := chips.find(soc)) is None:
+        return losses.Expected(has_ends=True)
+    # Triton may be told to use fewer cores, as "CUBE,VECTOR".
+    if limit := re.match(r"\s*([0-9]+)\s*,", launch.environment.get("NPU_DEVICE_LIMIT", "")):
+        chip = replace(chip, cube_cores=min(chip.cube_cores, int(limit[1])))
+    units = {core.name.rpartition(".")[2] for core in captured.cores}
+    has_cube = is_mixed or "cubecore0" in units
+    at_once = min(math.prod(launch.grid), chip.cores_for(has_cube))
+    if not has_cube:
+        return losses.Expected({"vector": at_once}, has_ends=True)
+    # Each program also runs on none, one or both of its Cube core's Vector cores.
+    halves = len(units & {"veccore0", "veccore1"})
+    return losses.Expected({"cube": at_once, "vector": halves * at_once}, has_ends=True)
+
+
+def _explain_empty(logged: log.Log, symbol: str) -> NoProfile:
+    if not logged.kernels:
+        return failed("capturing", endings.why_unseen(logged, symbol))
+    started = f"msprof saw {symbol} start, but"
+    if logged.finished:
+        return NoEvents(Reason("capturing", f"{started} recorded no instructions"))
+    return failed("capturing", f"{started} ended without writing tables")

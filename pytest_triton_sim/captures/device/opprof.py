@@ -95,10 +95,7 @@ def _read_basic_info(table: Path, logged: log.Log) -> tuple[TableRow, float]:
         return rows[0], duration
     if logged.channel_refused:
         raise CaptureError(f"{table} has no duration. {log.WHY_CHANNEL_REFUSED}")
-    raise CaptureError(
-        f"{table} has no duration: the device did not report when the task started and ended, as "
-        "happens after an AI Core timeout. Check that the kernel runs to its end without msprof."
-    )
+    raise CaptureError(f"{table} has no duration: {log.WHY_NO_DURATION}.")
 
 
 def _read_name(row: TableRow, table: Path, logged: log.Log) -> str:

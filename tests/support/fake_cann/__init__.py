@@ -25,7 +25,13 @@ _WRAPPER = """\
 trap : INT
 shift
 tool="$ASCEND_TOOLKIT_HOME/tools/msopprof/bin/msopprof"
-if [ -x "$tool" ]; then "$tool" "$@"; else echo "[ERROR] Cannot find msopprof"; fi
+refuse() { echo "[ERROR] $1"; exit 0; }
+[ -n "$ASCEND_TOOLKIT_HOME" ] || refuse "Cannot find msopprof"
+[ -e "$tool" ] || refuse "The file $tool does not exist or permission denied."
+[ ! -L "$tool" ] || refuse "The file $tool is soft link, not support!"
+[ ! -d "$tool" ] || refuse "The file $tool is a directory, please enter the executable file path."
+[ -x "$tool" ] || refuse "The file $tool has no executable permission."
+"$tool" "$@"
 exit 0
 """
 
@@ -42,7 +48,7 @@ class FakeCann:
         its place may stand a dict with those `faults`, and `only_in` (a word in the application's
         command line) or `from_blocks` (the smallest grid that has them). `on_board` is the same for
         a timed launch on the device.
-        `runtime` has the keys of the fake device.
+        `msopprof` and `board` have further keys of the tool, and `runtime` those of the device.
         """
         (self.home / "scenario.json").write_text(json.dumps(scenario), encoding="utf-8")
 

@@ -1,7 +1,7 @@
 """The application's side: reports each launch to the tool, and acts out the faults of a launch.
 
 As a program, it is an application that needs no Triton: it launches the kernels that its arguments
-name, and then creates the file in $RECEIPT.
+name, each on $BLOCKS cores or two, and then creates the file in $RECEIPT.
 """
 
 import atexit
@@ -92,6 +92,8 @@ _FAULTS = {
     "model-error": lambda: os.write(
         1, b"[ERROR] [0000004711] pem_ccu.cc:2270 execute_set_flag already has same set_flag!\n"
     ),
+    "triton-banner": lambda: os.write(1, b"///------------------[ERROR][Triton][BEG]--------\n"),
+    "whole-grid": lambda: os.write(1, b"[WARNING] AutoBlockify disabled for kernel 'foo'. \n"),
     "abort-at-exit": lambda: atexit.register(os.abort),
     "exit-3-at-exit": lambda: atexit.register(os._exit, 3),
     "hang-at-exit": lambda: atexit.register(time.sleep, _FOR_EVER),
@@ -104,7 +106,8 @@ _FAULTS = {
 if __name__ == "__main__":
     where = (os.environ.get("KERNEL_LINE", "/src/op.py:2"),)
     rows = [Instr("MOV_OUT_TO_UB", "MTE2", 900, 1, where), Instr("VADD", "VECTOR", 100, 1, where)]
+    cores = {f"core{n}.veccore0": rows[:1] for n in range(int(os.environ.get("BLOCKS", 2)))}
     for kernel in sys.argv[1:]:
-        launch(kernel, {"core0.veccore0": rows, "core1.veccore0": rows[:1]})
+        launch(kernel, cores | {"core0.veccore0": rows})
     if "RECEIPT" in os.environ:
         Path(os.environ["RECEIPT"]).touch()

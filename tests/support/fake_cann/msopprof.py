@@ -1,9 +1,13 @@
 """The stand-in for `msopprof simulator`. It really runs its application.
 
 The scenario's `tool` may be one of: `refuse-folder`, `cannot-mkdir`, `no-events`, `no-line-info`,
-`truncate`, `lose-core`, `rename:NAME`, `deadlock`, `deadlock-silently`, `own-timeout`, `segfault`,
-`exit-0`, `refuse`, `segfault-parsing`, `slow-parse`, `hang` (with a grandchild), and `unruly`
-(reads stdin, floods stdout and leaves a grandchild).
+`truncate`, `lose-core`, `rename:NAME`, `own-timeout`, `segfault`, `exit-0`, `refuse`,
+`segfault-parsing`, `slow-parse`, `hang` (with a grandchild), and `unruly` (reads stdin, floods
+stdout and leaves a grandchild).
+
+`streamed` says what the parser has not reached when a streamed kernel ends: all `cores` but five,
+the `tails` of all cores, or `all`. The tool drops that, and reports success. `dumped` is the same
+for events that it reads from files. With `cpus`, its parser deadlocks as on a host with so many.
 """
 
 import json
@@ -27,13 +31,13 @@ FAULT = SCENARIO.get("tool", "")
 
 
 def say(level, text):
-    """Buffered, as the real tool's lines are: they are lost if it is killed."""
+    """As the real tool's, these lines are buffered unless they go to a terminal."""
     date = time.strftime("%Y-%m-%d %H:%M:%S ") if OLD else ""
     sys.stdout.write(f"{date}{f'[{level}]':<7} {text}\n")
 
 
 def main():
-    sys.stdout = open(1, "w", buffering=1 << 16, encoding="utf-8")  # noqa: SIM115
+    sys.stdout = open(1, "w", buffering=1 if os.isatty(1) else 1 << 16, encoding="utf-8")  # noqa: SIM115
     try:
         flags, application = arguments.parse(sys.argv[1:], "26.0" if OLD else "26.1")
         if FAULT == "no-device" and sys.argv[1] != "simulator":
@@ -93,7 +97,7 @@ def _profile(flags, application, run):
     streams = soc.startswith(("Ascend910B", "Ascend910_93")) and flags.get("dump") != "on"
     if not streams:
         say("INFO", "Start parse dump file")
-    _parse(run, launches, keep_partial=streams or stopped, soc=soc)
+    _parse(run, launches, streams, keep_partial=streams or stopped, soc=soc)
     if streams:
         say("INFO", "Start parse dump file")
     if launches or OLD:
@@ -177,14 +181,14 @@ def _report_exit(code, stopped):
     return say("WARN", "Running task failed, proceeding to data parsing")
 
 
-def _parse(run, launches, keep_partial, soc):
-    if FAULT.startswith("deadlock"):
+def _parse(run, launches, streams, keep_partial, soc):
+    threads = int(0.6 * SCENARIO.get("cpus", 1000))
+    if any(threads in (0, len(launch["cores"])) for launch in launches):
         say("ERROR", "thread pool thread number should greater than 0")
-        if FAULT == "deadlock":
-            sys.stdout.flush()
         time.sleep(300)
     if FAULT == "slow-parse":
         time.sleep(1.5)
+    lost = SCENARIO.get("streamed" if streams else "dumped")
     seen = Counter()
     for launch in launches:
         name = launch["name"]
@@ -198,10 +202,12 @@ def _parse(run, launches, keep_partial, soc):
         (dump / "pc_start_addr.txt").write_text("0x10000000", encoding="utf-8")
         if launch["ended"]:
             (dump / "object_dump.txt").write_text(f"{dump}\n{name}", encoding="utf-8")
-        if FAULT == "no-events":
+        for core in () if streams else launch["cores"]:
+            (dump / f"{core}.instr_log.dump").touch()
+        if FAULT == "no-events" or lost == "all":
             say("ERROR", "Instr info list is empty")
         elif launch["ended"] or keep_partial:
-            _write_tables(folder, launch, stamp, soc)
+            _write_tables(folder, launch, stamp, soc, lost)
         else:
             say("ERROR", f"Parse kernel data failed, kernel name is {name}, the order is 0")
     if FAULT == "segfault-parsing":
@@ -210,14 +216,14 @@ def _parse(run, launches, keep_partial, soc):
         (run / "device0").rmdir()
 
 
-def _write_tables(folder, launch, stamp, soc):
+def _write_tables(folder, launch, stamp, soc, lost):
     cores = {}
-    for core, raw in launch["cores"].items():
-        rows = [synthetic_capture.Instr(*row) for row in raw]
+    for core, raw in list(launch["cores"].items())[: 5 if lost == "cores" else None]:
+        rows = [synthetic_capture.Instr(*row) for row in (*raw, ("END", "FLOWCTRL", 0))]
         if FAULT == "no-line-info":
             rows = [row._replace(stack=()) for row in rows]
         name = core.partition(".")[0] if "310P" in soc else core
-        cores[name] = rows if launch["ended"] else rows[:1]
+        cores[name] = rows if launch["ended"] and lost != "tails" else rows[:1]
     mhz = {"Ascend910B1": 1850, "Ascend310P3": 1060}.get(soc, 1800)
     if not any(row.stack for rows in cores.values() for row in rows):
         say("WARN", "Failed to parse pc to code, maybe kernel missed debug_line information.")

@@ -97,7 +97,8 @@ def _when_over(wait, then):
     def watch():
         with contextlib.suppress(OSError):
             wait()
-        then()
+        with contextlib.suppress(ProcessLookupError):
+            then()
 
     threading.Thread(target=watch, daemon=True).start()
 

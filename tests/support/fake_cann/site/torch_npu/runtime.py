@@ -4,7 +4,8 @@ The real front end compiles each kernel to Triton IR, so names, errors and sourc
 The "binary" is a list of invented instructions, one per operation.
 
 In the scenario, `launcher` is an error in building one. With `mutates`, each launch adds 1 to its
-tensors, and with `prefers_blocks`, a tuner's winner is the config with most blocks.
+tensors, and with `prefers_blocks`, a tuner's winner is the config with most blocks. `metadata` is
+added to each compiled kernel's.
 """
 
 import importlib
@@ -39,6 +40,7 @@ _INSTRUCTIONS = {
 }
 _DEVICES = "triton.tools.get_ascend_devices"
 _UB_BITS = 192 * 1024 * 8
+_CUBE_CORES = {"Ascend910B3": 20, "Ascend310P3": 4, "Ascend950PR_9599": 36}
 
 
 def chip():
@@ -64,6 +66,7 @@ def _assemble(module, metadata):
     text = str(module)
     name = re.search(r'tt\.func public @"?(\w+)', text)[1]
     metadata.update(name=f"{name} aiv", kernel_name=name, mix_mode="aiv", shared=1, tensor_kinds=[])
+    metadata.update(injection.scenario().get("metadata", {}))
     aliases = dict(re.findall(r"^(#loc\d*) = loc\((.*)\)$", text, re.MULTILINE))
 
     def frames(alias):
@@ -82,6 +85,7 @@ def _assemble(module, metadata):
                 file, _, line = frames(alias)[0].rpartition(":")
                 said = f"ub overflow, requires {bits} bits while {_UB_BITS} bits available!"
                 error = f'loc("{file}":{line}:0): error: {said}\n'.encode()
+                os.write(2, b"///------------------[ERROR][Triton][BEG]------------------\n")
                 raise subprocess.CalledProcessError(1, "bishengir-compile", stderr=error)
             stack = [] if utils._is_debug_line_info_disabled() else frames(alias)
             rows.append([*_INSTRUCTIONS[operation], 1, stack])
@@ -102,10 +106,11 @@ class _Launcher:
         script = injection.scenario()
         milliseconds += 200 / blocks if script.get("prefers_blocks") else 20 * blocks
         mixed = any(row[1] == "CUBE" for row in rows)
-        kinds = ("veccore0", "cubecore0") if mixed else ("veccore0",)
+        kinds = ("cubecore0", "veccore0", "veccore1") if mixed else ("veccore0",)
+        at_once = _CUBE_CORES.get(chip(), 24) * (1 if mixed else 2)
         cores = {
             f"core{block}.{kind}": [row for row in rows if (row[1] == "CUBE") == ("cube" in kind)]
-            for block in range(min(blocks, 3))
+            for block in range(min(blocks, at_once))
             for kind in kinds
         }
         tensors = {name: value for name, value in arguments.items() if torch.is_tensor(value)}
