@@ -16,6 +16,7 @@ from pytest_triton_sim.cli import main
 from pytest_triton_sim.cli.tiny_kernel import tiny_launch
 from pytest_triton_sim.diagnosis.notes import word_note
 from pytest_triton_sim.errors import UserError
+from pytest_triton_sim.launch import spec
 
 pytestmark = needs.compiler
 CHIP, BOARD = "Ascend910B3", "--triton-sim-backend=board"
@@ -47,22 +48,22 @@ def runs(ascend_host):
         reports = ("--triton-sim-report=json:base.json", "--triton-sim-report=html:r.html")
         first = project.run(BOARD, *reports)
         cann.act(times={"foo": [1.15], "slowed": [1.3]}, mutates=True)
-        return first, project.run(BOARD, "--triton-sim-baseline=base.json")
+        return first, project.run(BOARD, "--triton-sim-baseline=base.json", "-k", "not updates")
 
 
 @pytest.fixture
 def drive(cann, tmp_path_factory):
     """Times `foo` in a driver that needs no Triton."""
 
-    def run(launched="foo", timeout=60):
+    def run(launched="foo", timeout=60, symbol="foo"):
         folder, numbers = tmp_path_factory.mktemp("attempt"), itertools.count()
 
         def rerun():
             receipt, arguments = folder / f"receipt-{next(numbers)}", ("-m", injection.__name__)
             added = {"RECEIPT": str(receipt)}
-            return Application((*arguments, launched), added, folder, "foo", receipt)
+            return Application((*arguments, launched), added, folder, symbol, receipt)
 
-        launch = replace(tiny_launch(folder), symbol="foo")
+        launch = replace(tiny_launch(folder), symbol=symbol)
         request = Request(launch, folder / "launch.json", folder, timeout, rerun)
         return board.create(None, CHIP, "driver").profile(request)
 
@@ -80,6 +81,24 @@ def test_a_launch_is_timed_by_the_median_of_its_repeats(runs):
     assert (case["vector"]["top_pipe"], case["findings"][0]["rule"]) == ("MTE2", "memory-bound")
     assert run.tool_runs("foo")[0]["flags"]["warm-up"] == "5"
     assert "78.9 us" in (run.root / "r.html").read_text(encoding="utf-8")
+
+
+def test_only_one_launch_pays_for_counters_and_keeps_its_large_files(runs):
+    _, run = runs
+    assert [it["runs"] for it in run.journal("replay") if it["name"] == "foo"] == [7] * 13 + [17]
+    case = run.case("foo")
+    capture, attempt = run.root / case["capture"], (run.root / case["log"]).parents[1]
+    assert (capture / "PipeUtilization.csv").is_file()
+    kept = {capture / "visualize_data.bin", capture / "dump" / "DeviceProf1.bin"}
+    assert (set(attempt.rglob("*.bin")), case["notes"]) == (kept, [])
+
+
+def test_a_time_stands_if_the_counters_fail(cann, warm_torch, tmp_path):
+    cann.act(tool="counters-fail")
+    spec.save(launch := tiny_launch(tmp_path), path := tmp_path / "launch.json")
+    profile = board.create(None, CHIP).profile(Request(launch, path, tmp_path, 120))
+    assert (profile.timing.spread.runs, profile.timing.counters) == (11, {})
+    assert ["No. 3 time failed" in word_note(note) for note in profile.notes] == [True]
 
 
 def test_a_change_within_the_spread_is_no_regression(runs, capsys):
@@ -100,14 +119,16 @@ def test_a_change_beyond_the_spread_fails(runs):
 def test_a_kernel_that_updates_its_input_gets_the_same_values_each_time(runs):
     run, _ = runs
     launches = run.launches("updates", simulated=False)
-    assert [it["heads"]["source"] for it in launches if it["timed"]] == [[0, 1, 2, 3]] * 13
-    assert run.tool_runs("updates")[0]["flags"]["warm-up"] == "0"
+    assert [it["heads"]["source"] for it in launches if it["timed"]] == [[0, 1, 2, 3]] * 14
+    assert {each["flags"]["warm-up"] for each in run.tool_runs("updates")} == {"0"}
 
 
 def test_a_driver_is_started_for_each_time(cann, drive):
     cann.act(tool="throttled")
     profile = drive()
     assert (profile.timing.spread.runs, len(cann.journal("run"))) == (3, 3)
+    assert sum(it["runs"] for it in cann.journal("replay")) == 7 + 7 + 17
+    assert profile.timing.counters["vector"].busy["MTE2"] == 1
     assert "800 of its 1800 MHz" in word_note(profile.notes[0])
 
 
@@ -119,6 +140,7 @@ def test_a_driver_is_started_for_each_time(cann, drive):
         ({"tool": "hang-parsing"}, "had not finished 3 s later"),
         ({"tool": "lose-launch"}, "msprof wrote 0 of 1 launches"),
         ({"tool": "restore-fails"}, "Replay data restore failed"),
+        ({"tool": "no-duration"}, "as happens after an AI Core timeout"),
         ({"tool": "truncate"}, "PipeUtilization.csv, line 2: the row is cut short"),
         ({"tool": "rename:foo_bwd"}, "captured foo_bwd instead of foo"),
     ],
@@ -134,6 +156,23 @@ def test_each_failure_of_the_tool_is_a_reason(cann, drive, scenario, reason):
 def test_a_kernel_that_the_tool_never_saw(drive):
     with pytest.raises(NoProfile, match="no kernel named foo; it saw only bar"):
         drive("bar")
+
+
+@pytest.mark.parametrize("name", ["k_Z2d_fwd", "_Z2d_fwd"])
+def test_a_name_that_the_tool_takes_for_a_mangled_one(drive, name):
+    assert drive(name, symbol=name).timing.spread.runs == 3
+
+
+def test_a_sibling_with_the_same_cut_name_never_passes(drive):
+    with pytest.raises(NoProfile, match="captured k_Z2d_fwd instead of k_Z2d_"):
+        drive("k_Z2d_fwd", symbol="k_Z2d_")
+
+
+def test_a_refused_profiling_channel_ends_the_run(cann, drive):
+    cann.act(tool="channel-refused")
+    with pytest.raises(UserError, match=r"(?s)channel start failed.*another profiler.*container"):
+        drive()
+    assert len(cann.journal("run")) == 1
 
 
 def test_a_device_that_cannot_be_used_ends_the_run(cann, drive):

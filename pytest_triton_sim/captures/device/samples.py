@@ -53,8 +53,11 @@ class Sample:
         )
 
 
-def profile_of(samples: Sequence[Sample], soc: str | None) -> Profile:
-    """Makes a Profile from the medians of launches of one kernel at one shape."""
+def profile_of(samples: Sequence[Sample], soc: str | None, pipes: Sample | None = None) -> Profile:
+    """Makes a Profile from the medians of launches of one kernel at one shape.
+
+    If the samples have only times, the counters and the capture are those of `pipes`.
+    """
     chip = chips.find(soc or "")
     times = sorted(each.microseconds for each in samples)
     median = statistics.median(times)
@@ -66,10 +69,14 @@ def profile_of(samples: Sequence[Sample], soc: str | None) -> Profile:
         cycles = round(statistics.median(slowest))
     elif mhz:
         cycles = round(median * mhz)
-    counted = [each for each in samples if each.counters and each.is_plausible]
     notes = [note for each in samples for note in each.notes][:1]
-    if corrupt := sum(not each.is_plausible for each in samples):
-        notes.append(Note("corrupt-counters", {"count": corrupt, "runs": len(samples)}))
+    sources = samples
+    if pipes:
+        typical, sources = pipes, [pipes]
+        notes += [note for note in pipes.notes if note.kind != "slow-clock" and note not in notes]
+    counted = [each for each in sources if each.counters and each.is_plausible]
+    if corrupt := sum(not each.is_plausible for each in sources):
+        notes.append(Note("corrupt-counters", {"count": corrupt, "runs": len(sources)}))
     elif not counted:
         notes.append(Note("no-counters"))
     if chip and typical.cube_cores and chip.cube_cores not in typical.cube_cores:

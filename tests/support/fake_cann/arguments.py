@@ -10,6 +10,7 @@ _FLAGS = {"application", "output", "kernel-name", "launch-count", "timeout", "so
 _FLAGS |= {"core-id", "dump", "aic-metrics", "mstx", "mstx-include"}
 _OF_A_DEVICE = _FLAGS - {"timeout", "soc-version", "core-id"} | {"warm-up", "replay-mode", "kill"}
 _METRICS = {"pipeutilization", "resourceconflictratio", "pmsampling"}
+_METRICS_OF_A_DEVICE = {"default", "basicinfo", "pipeutilization", "memory", "memoryub", "l2cache"}
 
 
 class Refusal(Exception):
@@ -30,7 +31,7 @@ def parse(words, release):
         flags[name] = value
     # No shell and no quoting: the words are glued together and cut again.
     application = [word for word in flags.get("application", " ".join(words)).split(" ") if word]
-    _check_values(flags, release)
+    _check_values(flags, release, simulates)
     if simulates:
         _check_chip(flags.get("soc-version"))
     _check_output(Path(flags.get("output", ".")).expanduser().absolute(), release)
@@ -50,7 +51,7 @@ def selects(patterns, name):
     )
 
 
-def _check_values(flags, release):
+def _check_values(flags, release, simulates):
     def within(text, low, high):
         return text.isdecimal() and low <= int(text) <= high
 
@@ -66,7 +67,8 @@ def _check_values(flags, release):
     if not all(within(core, 0, 49) for core in flags.get("core-id", "0").split("|")):
         raise Refusal("--core-id is invalid")
     metrics = _METRICS if release == "26.0" else {*_METRICS, "overhead"}
-    if not metrics.issuperset(flags.get("aic-metrics", "PMSampling").lower().split(",")):
+    metrics = metrics if simulates else _METRICS_OF_A_DEVICE
+    if not metrics.issuperset(flags.get("aic-metrics", "PipeUtilization").lower().split(",")):
         raise Refusal("Unexpected argument in --aic-metrics, maybe in wrong run mode")
     can_dump = flags.get("soc-version", "Ascend910B").startswith(("Ascend910B", "Ascend910_93"))
     if flags.get("dump", "off") not in (("on", "off") if can_dump else ("off",)):
