@@ -15,6 +15,7 @@ from pytest_triton_sim.recording.caught_imports import CaughtImport, Way, find_c
 from pytest_triton_sim.recording.policy.blame import (
     TriedFile,
     Unreached,
+    find_hiding_guess,
     find_whole,
     why_not_launched,
 )
@@ -36,7 +37,7 @@ def explain_run(run: StepRun) -> tuple[Status, str]:
 
 def _word_guess(runs: Iterable[StepRun]) -> str:
     """Names a guess that may have kept a run from launching the kernel."""
-    guess = next(filter(None, (run.ending.guess for run in runs)), None)
+    guess = next(filter(None, map(find_hiding_guess, runs)), None)
     return f" ({word_note(guess)})" if guess else ""
 
 

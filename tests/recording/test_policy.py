@@ -410,3 +410,13 @@ def test_only_a_fallback_test_is_stopped_in_a_long_loop():
     assert not launches.should_stop_test(step, long - 1, [fallback], [])
     assert not launches.should_stop_test(step, long, [replace(fallback, is_first=True)], [])
     assert not launches.should_stop_test(replace(step, marker=Marker()), long, [fallback], [])
+
+
+def test_a_guess_in_a_helper_that_checks_results_hides_no_launch():
+    def guessing(file):
+        run = ran(step_in("a"), replace(launch(8, OTHER), callers=("/other.py:5", "/test.py:1")))
+        run.ending = replace(run.ending, guess=Note("guessed-skipped", {}, file, 7))
+        return run
+
+    assert blame.find_hiding_guess(guessing("/test.py"))
+    assert blame.find_hiding_guess(guessing("/compare.py")) is None

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from pytest_triton_sim.discovery.drivers import Candidate
 from pytest_triton_sim.discovery.limits import LIMITS
+from pytest_triton_sim.model import Note
 from pytest_triton_sim.recording.policy.cases import SearchResult
 from pytest_triton_sim.recording.policy.files import Recording
 from pytest_triton_sim.recording.steps import StepRun, file_of
@@ -52,6 +53,18 @@ def find_whole(place: str, search: SearchResult) -> str | None:
     """The name of a launched kernel that the code at a place is a part of."""
     runs = (run for recording in (*search.explored, *search.required) for run in recording.runs)
     return next((each.name for run in runs for each in run.recorded if place in each.parts), None)
+
+
+def find_hiding_guess(run: StepRun) -> Note | None:
+    """A guess that may have kept a run from launching a kernel.
+
+    One that was read in a file through which none of its launches went is a check of their results.
+    """
+    guess = run.ending.guess
+    if guess is None or not run.recorded:
+        return guess
+    launching = {file_of(place) for each in run.recorded for place in each.callers}
+    return guess if guess.file in launching else None
 
 
 def _leading_files(recordings: Sequence[Recording], homes: set[str]) -> list[Recording]:
