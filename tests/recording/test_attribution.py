@@ -14,7 +14,7 @@ def result(tmp_path_factory):
     project = SharedProject(tmp_path_factory)
     for write in (write_grids, write_repeats, write_made_up, write_assertions, write_dispatcher):
         write(project)
-    return project.run()
+    return project.run("--triton-sim-compiler=3.2.1")  # Its cores do not loop over the grid.
 
 
 def conclusion(result, operator):

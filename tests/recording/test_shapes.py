@@ -53,6 +53,7 @@ def large(tmp_path_factory):
     write_sizes(project, "fine", block=16)
     write_tuned(project, "tuned", FOUR_BLOCKS)
     write_tuned(project, "many", "range(64, 64 * 41, 64)")
+    project.env["TRITON_ALL_BLOCKS_PARALLEL"] = "0"  # Or no grid is too large.
     return run(project, "--triton-sim-driver-memory=1")
 
 

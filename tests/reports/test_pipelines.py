@@ -36,7 +36,7 @@ def project(tmp_path_factory):
     project.env["PYTEST_XDIST_AUTO_NUM_WORKERS"] = "1"
     project.ops(KERNEL.format("columns"), name="bias.py")
     assert project.run("--triton-sim-report=json:main.json").ret == 0
-    project.ops(KERNEL.format("offsets % N"), name="bias.py")
+    project.ops(KERNEL.format("tl.minimum(columns, N - 2)"), name="bias.py")
     project.ops("@triton.jit\ndef untested(X):\n    tl.store(X, 0)", name="new.py")
     return project
 

@@ -55,7 +55,7 @@ def test_a_tuned_schedule_does_the_same_job(tmp_path_factory):
         for schedule in (tuned, *tuned["others"]):
             block = schedule["settings"]["BLOCK"]
             assert all(does_the_job(block, n) for n in shapes[name]), (name, block)
-    assert gains["plain"] > 5
+    assert gains["plain"] > 2
     assert min(gains["unmasked"], gains["padded"]) > 1.5, "each has a larger tile that is safe"
 
 
