@@ -10,15 +10,17 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from pytest_triton_sim.compiler import overflow, toolchain
+from pytest_triton_sim.compiler import overflow, patience, toolchain, unrolling
 from pytest_triton_sim.compiler.allocations import Allocation, most_live_bytes, read_allocations
 from pytest_triton_sim.compiler.failures import Refusal, is_plain_line, rejected
 from pytest_triton_sim.compiler.frontend import Lowered
 from pytest_triton_sim.compiler.ir import locations
+from pytest_triton_sim.compiler.releases import Release
 from pytest_triton_sim.launch.spec import Launch
 from pytest_triton_sim.model import Note, Reason
 
 _INPUT, _FINAL, _GENERIC = "kernel.ttadapter.mlir", "module.hivm.opt.mlir", "kernel.generic.mlir"
+_FAILED = "failed.mlir"
 _ALWAYS = (
     "--enable-hfusion-compile=true",
     "--enable-hivm-compile=true",
@@ -33,8 +35,16 @@ _SOLVER = "--enable-hivm-graph-sync-solver"
 #: The solver is the default. Past this many operations it can take a minute, and the older pass a
 #: second.
 _MOST_SOLVED_OPERATIONS = 600
-_OPERATION = re.compile(r"^\s+(%|\w+\.)", re.MULTILINE)
 _PRODUCT = re.compile(r"linalg\.(batch_)?matmul")
+_RETRY = re.compile(r"(\w+) overflow detected; automatically set ([\w-]+) to false")
+#: No flag keeps the compiler from retrying, and it drops the errors of earlier attempts. With
+#: these, it prints the IR that each attempt failed on.
+_PRINT_FAILURES = (
+    "--mlir-print-ir-after-failure",
+    "--mlir-print-ir-module-scope",
+    "--mlir-print-debuginfo",
+)
+_FAILED_IR = re.compile(r"^// -+// IR Dump After .*\n((?:(?:[ #}]|module).*\n|\n)*)", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -49,19 +59,25 @@ class Compiled:
     ub_live: int
     #: Caveats, such as options that were dropped.
     notes: tuple[Note, ...]
-    #: The other lowering that was used because the usual one overflows UB, if any.
-    lowering: str | None = None
 
 
-def run(lowered: Lowered, launch: Launch, soc: str, folder: Path) -> Compiled:
+def run(lowered: Lowered, launch: Launch, soc: str, release: Release, folder: Path) -> Compiled:
     """Compiles to the final IR, or raises `Refusal`.
 
     `folder` must be new: the compiler always exits with 1, and only its files show success.
     """
     (folder / _INPUT).write_text(lowered.linalg, encoding="utf-8")
     quick = [f"{_SOLVER}=False"] if _is_too_long_to_solve(lowered) else []
-    arguments = (_INPUT, f"--target={soc}", *lowered.flags, *quick, *_ALWAYS, "-o", "kernel")
+    flags = (
+        *lowered.flags,
+        *quick,
+        *_ALWAYS,
+        *(() if release.retries_overflow else _PRINT_FAILURES),
+    )
+    arguments = (_INPUT, f"--target={soc}", *flags, "-o", "kernel")
     code, output = _run_program("bishengir-compile", arguments, folder)
+    if not release.retries_overflow and _RETRY.search(output):
+        raise _first_overflow(output, launch, folder)
     allocations = read_allocations(folder)
     if not (folder / _FINAL).exists():
         overflowed = _explain_overflow(output, allocations, launch)
@@ -84,16 +100,14 @@ def _is_too_long_to_solve(lowered: Lowered) -> bool:
     """Whether a kernel gets the older pass. With a product, the two differ too much in cycles."""
     if _PRODUCT.search(lowered.linalg) or any(_SOLVER in flag for flag in lowered.flags):
         return False
-    return len(_OPERATION.findall(lowered.linalg)) > _MOST_SOLVED_OPERATIONS
+    return unrolling.count_operations(lowered.linalg) > _MOST_SOLVED_OPERATIONS
 
 
 def _read_notes(lowered: Lowered, output: str) -> Iterator[Note]:
     if _is_too_long_to_solve(lowered):
         yield Note("quick-sync")
-    if lowered.dropped_options:
-        yield Note("options-dropped", {"options": ", ".join(lowered.dropped_options)})
-    retries = re.findall(r"(\w+) overflow detected; automatically set ([\w-]+) to false", output)
-    for space, flag in dict.fromkeys(retries):
+    yield from lowered.notes
+    for space, flag in dict.fromkeys(_RETRY.findall(output)):
         buffer, feature = overflow.buffer_name(space), flag.removeprefix("enable-")
         yield Note("feature-turned-off", {"buffer": buffer, "feature": feature})
 
@@ -110,8 +124,19 @@ def _run_program(name: str, arguments: tuple[str, ...], folder: Path) -> tuple[i
         errors="replace",
         check=False,
     )
-    print(done.stdout, end="")
+    print(_FAILED_IR.sub("", done.stdout), end="")
+    patience.check_exit(done.returncode)
     return done.returncode, done.stdout
+
+
+def _first_overflow(output: str, launch: Launch, folder: Path) -> Refusal:
+    """The refusal of a compiler that does not retry. It plans the first attempt's memory again."""
+    (own := folder / "first-attempt").mkdir()
+    (own / _FAILED).write_text(_FAILED_IR.findall(output)[0], encoding="utf-8")
+    planning = ("--hivm-plan-memory=enable-memory-display=true", "--mlir-print-op-on-diagnostic=0")
+    code, errors = _run_program("bishengir-opt", (_FAILED, *planning, "-o", os.devnull), own)
+    overflowed = _explain_overflow(errors, read_allocations(own), launch)
+    return overflowed or rejected("bishengir-opt", code, errors, launch)
 
 
 def _explain_overflow(output: str, allocations: list[Allocation], launch: Launch) -> Refusal | None:

@@ -16,6 +16,9 @@ _LONGEST_DETAIL = 240
 #: Errors that start like this only say that an earlier step failed.
 _SUMMARIES = ("Failed to run", "External hivmc")
 _CRASH = re.compile(r"(LLVM ERROR: |Assertion `|UNREACHABLE|std::bad_alloc).*")
+#: The chip has no instruction for a type. ascendnpu-ir 1.0.0, 1.1.0 and 1.2.0 agree on those.
+_NO_SUCH_TYPE = re.compile(r"should have element type|don't support cast|unsupported datatype")
+TYPES_FIX = "compute in float32, float16 or int32"
 
 
 class Refusal(Exception):
@@ -32,6 +35,11 @@ def tool_limit(
     """A refusal that is no fault of the kernel."""
     file, line = place or (None, None)
     return Refusal(Reason(stage, brief(detail), "tool-limit", file, line, compiler=compiler))
+
+
+def kernel_error(what: str, fix: str, place: Place | None) -> Refusal:
+    """A refusal that the chosen release would make too."""
+    return Refusal(Reason("compiling", f"{brief(what)}; {fix}", "error", *(place or (None, None))))
 
 
 def brief(text: str) -> str:
@@ -54,22 +62,34 @@ def is_plain_line(place: Place | None, launch: Launch) -> bool:
 
 
 def rejected(program: str, code: int, output: str, launch: Launch) -> Refusal:
-    """The refusal for a failed program: a tool limit, as Triton's front end accepted the kernel."""
+    """The refusal for a failed program.
+
+    Unless the chip lacks a type, it is a tool limit: no release has both our adapter and our
+    compiler, and another pair may do better.
+    """
+    detail, place = read_failure(program, code, output, launch)
+    if _NO_SUCH_TYPE.search(detail):
+        return kernel_error(detail, TYPES_FIX, place or Place(*launch.program_id_place))
+    compiler = toolchain.COMPILER if program.startswith("bishengir") else toolchain.FRONT_END
+    return tool_limit("compiling", detail, place, compiler)
+
+
+def read_failure(program: str, code: int, output: str, launch: Launch) -> tuple[str, Place | None]:
+    """What a failed program said, and the line of the user's code that it named."""
     errors = [
         (where, message)
         for where, message in re.findall(r"^(.*?)error: (.+)$", output, re.MULTILINE)
         if not message.startswith(_SUMMARIES)
     ]
-    compiler = toolchain.COMPILER if program.startswith("bishengir") else toolchain.FRONT_END
     if code < 0 or not errors:
         detail = f"{program} {Exit(code, False, '').describe()}"
         if crash := _CRASH.search(output):
             detail += f": {crash[0]}"
         elif errors:
             detail += f": {errors[0][1]}"
-        return tool_limit("compiling", detail, None, compiler)
+        return detail, None
     where, message = errors[0]
     frames = locations.frames(where)
     if plain := re.fullmatch(r"(.+):(\d+):\d+: ", where):
         frames.append(Place(plain[1], int(plain[2])))
-    return tool_limit("compiling", f"{program}: {message}", in_user_code(frames, launch), compiler)
+    return f"{program}: {message}", in_user_code(frames, launch)

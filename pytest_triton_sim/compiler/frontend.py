@@ -6,20 +6,40 @@ they ask the runtime driver for the device.
 
 from __future__ import annotations
 
+import ast
 import functools
 import re
+import signal
 import subprocess
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from pytest_triton_sim.compiler import gaps, releases
-from pytest_triton_sim.compiler.failures import Refusal, brief, rejected, tool_limit
+from pytest_triton_sim.compiler import (
+    divisions,
+    gaps,
+    locks,
+    moved_names,
+    patience,
+    precisions,
+    releases,
+    toolchain,
+)
+from pytest_triton_sim.compiler.failures import (
+    Refusal,
+    brief,
+    in_user_code,
+    kernel_error,
+    read_failure,
+    rejected,
+    tool_limit,
+)
 from pytest_triton_sim.compiler.ir.locations import Place
-from pytest_triton_sim.compiler.triton_ir import TritonIr
+from pytest_triton_sim.compiler.ir.reader import read
+from pytest_triton_sim.compiler.triton_ir import TritonIr, in_generic_form
 from pytest_triton_sim.launch.rebuild import rebuild
 from pytest_triton_sim.launch.spec import Launch
-from pytest_triton_sim.model import Reason
+from pytest_triton_sim.model import Note, Reason
 
 #: 3.2.0's adapter turns a scalar division into a vector one. To prevent that, the division is
 #: disguised as an op that the adapter leaves alone and never makes itself.
@@ -27,6 +47,11 @@ _DIVISION, _DISGUISE = "arith.divf", "math.copysign"
 _SCALAR_DIVISION = re.compile(rf"{_DIVISION}(?= \S+ \S+ : b?f\d)")
 #: How often the adapter is run again after a crash.
 _RETRIES = 3
+#: A call that is left after Triton's own passes. No release's adapter takes one.
+_CALL = gaps.Gap(
+    "a call that cannot be inlined",
+    "give the function one `return`, at its end, as with tl.where or masked loads, and no noinline",
+)
 #: Options that are dropped if they have these values, which only a 950 supports.
 _ONLY_FOR_950 = {"compile_on_910_95": True, "compile_mode": "simt_only", "force_simt_only": True}
 
@@ -41,12 +66,12 @@ class Lowered:
     flags: tuple[str, ...]
     #: What the adapter was given.
     source: TritonIr
-    #: The launch's options that the imitated release does not know.
-    dropped_options: tuple[str, ...]
+    #: Where the release may do otherwise, as with options that were dropped.
+    notes: tuple[Note, ...]
 
 
 @dataclass(frozen=True)
-class _Parsed:
+class Parsed:
     """A launch after Triton's own passes."""
 
     ir: TritonIr
@@ -78,35 +103,48 @@ def import_problem() -> str | None:
     return None
 
 
-def to_triton_ir(launch: Launch, soc: str) -> TritonIr:
-    """Runs Triton's front end on a launch, or raises `Refusal`."""
-    return _parse(launch, soc).ir
-
-
-def lower(launch: Launch, soc: str, release: releases.Release) -> Lowered:
-    """Runs Triton's front end and its adapter on a launch, or raises `Refusal`."""
+def lower(parsed: Parsed, launch: Launch, release: releases.Release, linearizes: bool) -> Lowered:
+    """Runs Triton's adapter, or raises `Refusal`."""
     from triton.backends.ascend import compiler as ascend
 
-    parsed = _parse(launch, soc)
-    ttir, metadata = parsed.ir.text, parsed.metadata
+    ttir, metadata = parsed.ir.text, parsed.metadata | {"enable_linearize": linearizes}
     adapt = functools.partial(
         ascend.ttir_to_linalg, metadata=metadata, opt=parsed.options, named_ops=True
     )
     try:
         linalg = _to_linalg(functools.partial(_retry_after_crash, adapt), ttir, release)
     except subprocess.CalledProcessError as error:
-        output = error.stderr.decode("utf-8", "replace")
-        print(output)
-        raise rejected("triton-adapter-opt", error.returncode, output, launch) from None
+        raise _adapter_error(error, parsed.ir, launch, release) from None
+    flags = releases.flags(release, parsed.given, launch.environment, ttir)
+    may_loop = release.loops_over_grid and releases.BLOCKS_IN_A_LOOP in flags
+    if may_loop and locks.takes_lock(parsed.ir, linalg, linearizes):
+        flags = tuple(flag for flag in flags if flag != releases.BLOCKS_IN_A_LOOP)
     return Lowered(
         ascend._parse_linalg_metadata(linalg, metadata)[0],
-        releases.flags(release, parsed.given, launch.environment, ttir),
+        flags,
         parsed.ir,
-        tuple(sorted(parsed.given.keys() - parsed.known - release.flags.keys())),
+        tuple(_notes(parsed, launch, release, linearizes)),
     )
 
 
-def _parse(launch: Launch, soc: str) -> _Parsed:
+def _notes(
+    parsed: Parsed, launch: Launch, release: releases.Release, linearizes: bool
+) -> Iterator[Note]:
+    known = {*parsed.known, *release.flags, *([divisions.OPTION] if release.linearizes else [])}
+    if dropped := sorted(parsed.given.keys() - known):
+        yield Note("options-dropped", {"options": ", ".join(dropped)})
+    yield from moved_names.note_first(launch, release)
+    if linearizes and release.linearizes:
+        yield from divisions.note_first(parsed.ir, launch)
+
+
+def parse(launch: Launch, soc: str, release: releases.Release) -> Parsed:
+    """Runs Triton's front end on a launch, or raises `Refusal`."""
+    with precisions.as_in(release):
+        return _parse(launch, soc, release)
+
+
+def _parse(launch: Launch, soc: str, release: releases.Release) -> Parsed:
     from triton._C.libtriton import ir
     from triton.backends.ascend import compiler as ascend
     from triton.backends.compiler import GPUTarget
@@ -130,13 +168,13 @@ def _parse(launch: Launch, soc: str) -> _Parsed:
             options, backend.get_codegen_implementation(), backend.get_module_map(), context
         )
     except Exception as error:
-        raise _front_end_error(error, launch) from error
+        raise _front_end_error(error, launch, release) from error
     quiet = backend.parse_options({"debug": False})  # Or each stage is dumped in the home folder.
     try:
         ttir = str(ascend.make_ttir(module, metadata, quiet))
     except RuntimeError as error:
         raise tool_limit("compiling", f"Triton's own passes failed: {error}") from error
-    return _Parsed(TritonIr(ttir, tuple(passed)), given, known, metadata, quiet)
+    return Parsed(TritonIr(ttir, tuple(passed)), given, known, metadata, quiet)
 
 
 def _retry_after_crash(adapt: Callable[[str], str], ttir: str) -> str:
@@ -145,21 +183,35 @@ def _retry_after_crash(adapt: Callable[[str], str], ttir: str) -> str:
         try:
             return adapt(ttir)
         except subprocess.CalledProcessError as error:
+            patience.check_exit(error.returncode)
             if error.returncode > 0:
                 raise
     return adapt(ttir)
 
 
 def _to_linalg(adapt: Callable[[str], str], ttir: str, release: releases.Release) -> str:
-    """Runs the adapter. Scalar divisions stay scalar if the release, or the adapter, needs that."""
-    disguised = _SCALAR_DIVISION.sub(_DISGUISE, ttir)
+    """Runs the adapter. Scalar divisions stay scalar if they do in the release."""
     if not release.divides_scalars:
-        try:
-            return adapt(ttir)
-        except subprocess.CalledProcessError:  # It can fail on a quotient that is in an address.
-            if disguised == ttir:
-                raise
-    return adapt(disguised).replace(_DISGUISE, _DIVISION)
+        return adapt(ttir)
+    return adapt(_SCALAR_DIVISION.sub(_DISGUISE, ttir)).replace(_DISGUISE, _DIVISION)
+
+
+def _adapter_error(
+    error: subprocess.CalledProcessError, ir: TritonIr, launch: Launch, release: releases.Release
+) -> Refusal:
+    patience.check_exit(error.returncode)
+    output = error.stderr.decode("utf-8", "replace")
+    print(output)
+    if "tt.call " in ir.text:
+        module = read(in_generic_form(ir).text)
+        call = next(op for op in module.root.inside() if op.name == "tt.call")
+        return _CALL.refusal(release, in_user_code(module.frames(call), launch))
+    failure = "triton-adapter-opt", error.returncode, output, launch
+    is_its_own = f"triton-ascend {release.name}" == toolchain.FRONT_END
+    if is_its_own and error.returncode != -signal.SIGKILL:
+        detail, place = read_failure(*failure)
+        return kernel_error(detail, "write it another way, or use a later triton-ascend", place)
+    return rejected(*failure)
 
 
 def _specialize(
@@ -187,7 +239,7 @@ def _specialize(
     return ASTSource(kernel, signature, constants, attributes), passed
 
 
-def _front_end_error(error: BaseException, launch: Launch) -> Refusal:
+def _front_end_error(error: BaseException, launch: Launch, release: releases.Release) -> Refusal:
     """The refusal for Triton's nested errors, at the innermost line of the user's code."""
     innermost = error
     place, at, text = None, None, ""
@@ -195,17 +247,18 @@ def _front_end_error(error: BaseException, launch: Launch) -> Refusal:
     while link is not None:
         innermost = link
         source, node = getattr(link, "src", None), getattr(link, "node", None)
+        # For `x += y`, Triton makes a node of its own, and only its operands have a line.
+        nodes = ast.walk(node) if node else ()
+        line = next((each.lineno for each in nodes if hasattr(each, "lineno")), None)
         for function in launch.functions:
-            if source == function.source and hasattr(node, "lineno"):
-                place = Place(function.file, function.line + getattr(node, "lineno", 1) - 1)
+            if source == function.source and line:
+                place = Place(function.file, function.line + line - 1)
                 at, text = node, function.source
         link = link.__cause__
-    if feature := gaps.find_missing_feature(error, at, text, launch):
-        return gaps.refuse_for_lack_of(feature, place)
+    if gap := gaps.find(error, at, text, launch):
+        return gap.refusal(release, place)
     kind, said = type(innermost).__name__, getattr(innermost, "error_message", "")
     message = said or f"{kind}: {innermost}"
     if kind == "CompileTimeAssertionFailure":
         message = f"static_assert failed: {said}".rstrip(": ")
-    if "NotImplemented" in message:  # A gap in this release of Triton, not a fault in the kernel.
-        return tool_limit("compiling", message, place)
     return Refusal(Reason("compiling", brief(message), "error", *(place or (None, None))))

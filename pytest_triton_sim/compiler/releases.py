@@ -52,9 +52,10 @@ _UNSAFE_IN_A_LOOP = re.compile(
 class Release:
     """What one release of triton-ascend does by default."""
 
+    name: str
     #: The compiler's flags for each launch option, with spaces between several.
     flags: Mapping[str, str]
-    #: It loops over the grid, unless the kernel has an operation that makes that unsafe.
+    #: It loops over the grid, unless an operation or a lock between blocks makes that unsafe.
     loops_over_grid: bool = False
     #: `num_stages=1` turns multi-buffering off.
     reads_num_stages: bool = False
@@ -63,16 +64,26 @@ class Release:
     #: It turns `//` and `%` by constants in addresses and masks into tiled accesses, and moves a
     #: transposed tile as it lies in memory. 3.2.0 does so only with `enable_linearize`.
     linearizes: bool = False
-    #: Every compiler that it runs with guards float min and max against NaN.
-    guards_nan: bool = False
+    #: After an overflow, its compiler tries again without code motion, and then without
+    #: multi-buffering. ascendnpu-ir does so from 1.2.0 on. 3.2.0 runs with 1.0.0, 3.2.1 with 1.1.0.
+    retries_overflow: bool = False
+
+    def is_from(self, name: str) -> bool:
+        """Whether it is that release, or a later one."""
+        order = list(RELEASES)
+        return order.index(self.name) >= order.index(name)
 
 
-_3_2_1 = Release(_FLAGS_OF_3_2_1, divides_scalars=True, linearizes=True, guards_nan=True)
-RELEASES = {
-    "3.2.0": Release(_FLAGS_OF_3_2_0),
-    "3.2.1": _3_2_1,
-    "3.2.2": replace(_3_2_1, flags=_FLAGS_OF_3_2_2, loops_over_grid=True, reads_num_stages=True),
-}
+_3_2_1 = Release("3.2.1", _FLAGS_OF_3_2_1, divides_scalars=True, linearizes=True)
+_3_2_2 = replace(
+    _3_2_1,
+    name="3.2.2",
+    flags=_FLAGS_OF_3_2_2,
+    loops_over_grid=True,
+    reads_num_stages=True,
+    retries_overflow=True,
+)
+RELEASES = {each.name: each for each in (Release("3.2.0", _FLAGS_OF_3_2_0), _3_2_1, _3_2_2)}
 NEWEST = "3.2.2"
 
 

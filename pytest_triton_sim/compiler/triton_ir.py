@@ -19,10 +19,14 @@ class TritonIr:
 
 
 def in_generic_form(ir: TritonIr) -> TritonIr:
-    command = [str(toolchain.adapter()), "--mlir-print-op-generic", "--mlir-print-debuginfo"]
-    ended = subprocess.run(
-        command, input=ir.text, capture_output=True, encoding="utf-8", check=False
-    )
+    text = run_adapter(ir.text, "--mlir-print-op-generic", "--mlir-print-debuginfo")
+    return TritonIr(text, ir.parameters)
+
+
+def run_adapter(text: str, *arguments: str) -> str:
+    """What the adapter prints for Triton's IR. Raises `Refusal` if it fails."""
+    command = [str(toolchain.adapter()), *arguments]
+    ended = subprocess.run(command, input=text, capture_output=True, encoding="utf-8", check=False)
     if ended.returncode:
         raise tool_limit("checking", f"Triton's IR cannot be printed: {ended.stderr:.200}")
-    return TritonIr(ended.stdout, ir.parameters)
+    return ended.stdout

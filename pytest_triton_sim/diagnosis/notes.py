@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from pytest_triton_sim.diagnosis import rules
-from pytest_triton_sim.model import Note, Overflow, Reason
+from pytest_triton_sim.model import Note, Overflow, Reason, SlowCompile
 
 _MAY_DIFFER = "; the rest are steered by data too, and may take far longer"
 _UNRELIABLE = "its integer inputs may come from a launch that recording skipped"
@@ -31,6 +31,12 @@ _UNATTRIBUTED = (
     "{share:.0%} of {core}'s cycles are unattributed: the compiler drops the lines of "
     "folded operations, so a line that is not listed may still cost"
 )
+_WHY_NOT_WAITED = {
+    "stopped": "and its compile was stopped after {seconds} s",
+    "starved": "and its compile did not end within the timeout",
+    "too-long": "too many to try in the {seconds} s that a compile gets",
+    "like-another": "and another launch of the kernel has used up the time for its compiles",
+}
 
 SENTENCES = {
     "too-small": (
@@ -84,22 +90,24 @@ SENTENCES = {
     ),
     # The compiler's.
     "options-dropped": (
-        "compiled without {options}, which triton-ascend 3.2.0 does not take for this chip: "
+        "compiled without {options}, which the offline compiler does not take for this chip: "
         "a real launch may refuse it, or use buffers differently"
     ),
-    "feature-turned-off": "to fit {buffer}, the compiler turned off {feature}",
+    "feature-turned-off": (
+        "to fit {buffer}, the compiler turned off {feature}; before triton-ascend 3.2.2, it "
+        "refuses the kernel instead"
+    ),
     "quick-sync": (
         "this kernel is very long, so its pipes were synchronized by the compiler's older, quicker "
         "pass. The cycles may be a few percent off; sync_solver=True asks for the newer one"
     ),
-    "fits-without-nan-guards": (
-        "this fits UB only with plain min and max, as compilers made them before December 2025. "
-        "Later ones guard them against NaN and need {needed} bytes: to be safe, pass "
-        "propagate_nan=tl.PropagateNan.ALL, or shrink the tile"
+    "tiled-division": (
+        "this // or % was compiled as a tiled access. As its tile does not start at a constant, "
+        "triton-ascend may need the launch option optimize_dynamic_offset=True to do the same"
     ),
-    "fits-transposed-in-ub": (
-        "this fits UB only if transposed tiles are turned there, as triton-ascend 3.2.1 and later "
-        "do. 3.2.0 pads them and needs {needed} bytes, unless you pass enable_linearize=True"
+    "moved-name": (
+        "triton-ascend {release} has no {name}, and refuses this kernel unless your library "
+        "adds that: take it from triton.language.extra.cann's extension or libdevice"
     ),
     # The estimator's.
     "unknown-loop-bound": f"a loop bound {_UNKNOWN}; one round was counted",
@@ -172,7 +180,6 @@ SENTENCES = {
     "not-tuned": "not tuned: {why}",
     "no-knobs": "only options were tried: no constexpr sizes a tile that moves, nor the grid",
     "other-job": "faster schedules that may do another job were left out ({count}); in one, {why}",
-    "other-lowering": "like the case, it fits UB only as another toolchain lowers it",
     "by-heuristic": "triton.heuristics sets {names}: change it there, as it overrides a config",
     "not-confirmed": "one of the best estimates was left out, as the real tool gave {why}",
     # Why a driver's assertions cannot tell whether a kernel is right.
@@ -283,6 +290,8 @@ def word_reason(reason: Reason) -> str:
     """The reason on one line that starts with its stage."""
     if reason.refused_grid and (found := rules.blocker_of(reason)):
         return f"{reason.stage}: {found.rule}: {found.message}"
+    if reason.slow_compile:
+        return f"{reason.stage}: {_place(reason)}slow compile: {_word_slow(reason.slow_compile)}"
     limit = "tool limit: " if reason.kind == "tool-limit" else ""
     doubt = (
         f" (by {reason.compiler}; the one that you deploy with may differ)"
@@ -292,6 +301,19 @@ def word_reason(reason: Reason) -> str:
     detail = f"ub-overflow: {word_overflow(reason.overflow)}" if reason.overflow else reason.detail
     before = f"{word_reason(reason.in_replay)}; then in driver mode, " if reason.in_replay else ""
     return f"{before}{reason.stage}: {limit}{_place(reason)}{detail}{doubt}{_hints(reason)}"
+
+
+def _word_slow(slow: SlowCompile) -> str:
+    size = f"{slow.operations:,}" if slow.operations else "too many"
+    if slow.is_unrolled:
+        why = f"this loop unrolls it to {size} operations"
+        fix = "Loop with range in place of tl.static_range, or do more in each step, on whole tiles"
+    else:
+        why, fix = f"it has {size} operations, most from this line", "Shorten or split the kernel"
+    return (
+        f"{why}, {_WHY_NOT_WAITED[slow.kind].format(seconds=slow.seconds)}. {fix}. To wait longer, "
+        "raise --triton-sim-timeout: past 600, a compile gets a twentieth of it"
+    )
 
 
 def _hints(reason: Reason) -> str:

@@ -83,6 +83,8 @@ def overflow_finding(overflow: Overflow, file: str | None, line: int | None) -> 
             "kind": "tile",
             "tile": f"{'x'.join(map(str, overflow.tile))} {overflow.element}",
         }
+    if overflow.fits_single_buffers:
+        figures["option"] = "multibuffer=False"
     if cure := overflow.cure:
         figures["name" if cure.steps else "row_name"] = cure.name
         figures |= {"now": cure.now, "fits" if cure.compiles else "then": cure.then}

@@ -28,13 +28,14 @@ def _words(message: str, *advice: str, points: tuple[Point, ...] | None = None) 
 
 
 _OVERFLOW = "needs {value:.0f} bytes of {buffer}, and {threshold:.0f} are available"
-_TO_FIT = (
+_SMALLER = (
     "set {name} to {fits}, which compiles, in place of {now}",
     "loop over the row in pieces: with {row_name}={fits}, in place of {now}, it compiles",
     "set {name} to about {then}, in place of {now}",
     "loop over the row in pieces, with {row_name} about {then} in place of {now}",
     "shrink the tile to under {part:.0%} of its size, and loop",
 )
+_TO_FIT = (*(f"{each}; or pass {{option}}, with which it compiles" for each in _SMALLER), *_SMALLER)
 _REFUSED = "the grid has {value:,.0f} programs, and a device refuses over {threshold:,.0f}"
 _LOOP_OVER_GRID = "launch one program for each core, and loop over the work in it"
 _STARTS = "starting {programs:,} programs takes ~{value:.0%} of the time"
@@ -119,7 +120,8 @@ TEMPLATES = {
     ("grid-too-large", "ruled-out"): _words(
         _REFUSED,
         f"{_LOOP_OVER_GRID}; the compiler does not loop over the grid of a kernel with atomics, "
-        "inline assembly, volatile loads or cache modifiers",
+        "inline assembly, volatile loads, cache modifiers, or a store that locks other programs "
+        "out because its mask is no range",
     ),
     ("out-of-bounds", ""): _words(
         f"program {{program}} {{verb}} {_ELEMENT}: {{elements:element}} {{where}} of its storage, "
@@ -219,7 +221,8 @@ TEMPLATES = {
     ("small-transfers", ""): _words(
         "each {each} moves only {value:size} and uses {ub:percent} of the on-chip buffer (UB)",
         *_LARGER,
-        "load and store {batch} rounds as one tile, and step through it with tl.extract_slice",
+        "load and store {batch} rounds as one tile, and step through it with tl.extract_slice, "
+        "which from triton-ascend 3.2.1 on is in tl.extra.cann.extension",
         "each round needs the one before, so run {recurrences} of them side by side in one tile",
         "take {rows} rows at a time, as one 2-D tile",
         "handle {factor} of the present tiles at once, along a new axis or as more rows",

@@ -41,8 +41,6 @@ class CompiledKernel:
     notes: tuple[Note, ...] = ()
     #: The most of UB that is in use at once.
     ub_live: int = 0
-    #: The other lowering that was used because the usual one overflows UB, if any.
-    lowering: str | None = None
 
 
 @dataclass(frozen=True)
@@ -131,7 +129,6 @@ def walk_launch(
         footprints={
             name: traffic.footprints[tensor.storage] for name, tensor in launch.tensors.items()
         },
-        lowering=kernel.lowering,
     )
 
     sites = read_sites(module, launch)

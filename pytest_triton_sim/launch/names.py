@@ -38,7 +38,7 @@ ASCEND = {
         custom debug_barrier extract_slice finitef fixpipe flip gather_out_to_ub get_element
         index_put index_select_simd insert_slice int64 isfinited multibuffer parallel
         scatter_ub_to_out scope sort sub_vec_id sub_vec_num sync_block_all sync_block_set
-        sync_block_wait
+        sync_block_wait EVENT_ID SYNC_HINT SyncEventSlot
     """),
     LIBDEVICE: _words("""
         abs acos acosh asin asinh atan atan2 atanh ceil copysign cos cosh cyl_bessel_i0 div_rn

@@ -12,7 +12,7 @@ from typing import cast
 
 from pytest_triton_sim.backends.protocol import Application, Backend, NoProfile, Request
 from pytest_triton_sim.chips import CHIPS
-from pytest_triton_sim.compiler import releases
+from pytest_triton_sim.compiler import patience, releases
 from pytest_triton_sim.diagnosis import diagnose, rules
 from pytest_triton_sim.diagnosis.configs import label
 from pytest_triton_sim.launch.spec import Launch
@@ -153,7 +153,8 @@ class Measurer:
         if isinstance(outcome, Profile):
             return cache.put(workspace.cache, key, launch, outcome, workspace.session)
         # Any other failure may pass, and the search for a cure may have run out of time.
-        if outcome.overflow is None or self._explains:
+        is_slow = outcome.slow_compile and outcome.slow_compile.kind in ("stopped", "too-long")
+        if not is_slow and (outcome.overflow is None or self._explains):
             return False
         cache.put_failure(workspace.cache, key, launch, outcome)
         return True
@@ -165,6 +166,10 @@ class Measurer:
         if profile := cache.get(workspace.cache, key, launch, workspace.session):
             return self._with_shown_paths(profile)
         reason = cache.get_failure(workspace.cache, key, launch)
+        if reason and (slow := reason.slow_compile):
+            if slow.seconds != patience.LIMITS.seconds_within(self.timeout):
+                return None
+            patience.remember(workspace.compiled, launch, slow)
         return reason and replace(reason, log=self._shown_if_kept(reason.log))
 
     def _from_backend(self, file: LaunchFile, rerun: Rerun | None, key: str) -> Profile:

@@ -80,7 +80,7 @@ class Work:
     unknown_ops: tuple[str, ...] = ()
     #: By parameter. Parameters that share a storage share a footprint.
     footprints: dict[str, Footprint] = field(default_factory=dict)
-    #: Names another toolchain's lowering, if the tiles fit UB only in that.
+    #: In estimates of model 2, another toolchain's lowering that the tiles needed to fit UB.
     lowering: str | None = None
 
 
@@ -188,6 +188,26 @@ class Overflow:
     element: str = ""
     #: A size that makes the tiles fit.
     cure: Resize | None = None
+    #: Whether it was seen to compile without multi-buffering.
+    fits_single_buffers: bool = False
+
+
+#: It was `stopped` at its limit, or `starved` of CPU until the timeout. Or it was not tried, as it
+#: is `too-long`, or is `like-another` launch of its kernel that was too slow.
+SlowCompileKind = Literal["stopped", "starved", "too-long", "like-another"]
+
+
+@dataclass(frozen=True)
+class SlowCompile:
+    """A compile that was not waited for."""
+
+    kind: SlowCompileKind
+    #: The seconds of CPU that a compile gets.
+    seconds: int
+    #: Its operations in Triton's IR, or None if even the front end did not end.
+    operations: int | None
+    #: Whether most of them come from an unrolled loop.
+    is_unrolled: bool
 
 
 @dataclass(frozen=True)
@@ -222,6 +242,7 @@ class Reason:
     #: The first error in the simulator's log.
     logged: str | None = None
     refused_grid: RefusedGrid | None = None
+    slow_compile: SlowCompile | None = None
     #: The path of the log.
     log: str | None = None
 

@@ -22,13 +22,6 @@ class Trial:
     point: Point
     launch: Launch
     measurement: Measurement
-    #: Another toolchain's lowering that it may need to fit UB, because the start needs it too.
-    allowed_lowering: str | None = None
-
-    @property
-    def lowering(self) -> str | None:
-        work = self.measurement.work
-        return work.lowering if work else None
 
     @property
     def footprints(self) -> object:
@@ -39,8 +32,6 @@ class Trial:
     def cycles(self) -> float:
         """Infinite unless it compiles, fits, has no hazard and has an estimate to trust."""
         if fault(self.measurement) or why_untrusted(self.measurement):
-            return math.inf
-        if self.lowering not in (None, self.allowed_lowering):
             return math.inf
         return self.measurement.cycles or 0
 
@@ -109,7 +100,7 @@ class Search:
                 break
             if (launch := self.space.launch_at(point)) is None or self._is_known(point, launch):
                 continue
-            trial = Trial(point, launch, self.estimate(launch), self.start.lowering)
+            trial = Trial(point, launch, self.estimate(launch))
             self.trials.append(trial)
             is_clearly_faster = trial.cycles * LIMITS.least_gain < origin.cycles
             sets_new_option = point.keys() != origin.point.keys()

@@ -61,7 +61,6 @@ def tune(
 
     first = own if measurer.estimates else estimator.measure(own.file, is_doubtful=own.is_doubtful)
     start = Trial(space.origin, space.launch, first)
-    start = replace(start, allowed_lowering=start.lowering)
     if hazards(own) or (math.isinf(start.cycles) and not blocker(first)):
         why = why_untrusted(first) or "it has a hazard"
         return Tuning(None, (Note("not-tuned", {"why": why}),))
@@ -168,8 +167,6 @@ def _schedule(space: Space, finalist: _Finalist) -> Schedule:
 
 def _notes_on_winner(space: Space, winner: _Finalist) -> list[Note]:
     notes = []
-    if winner.trial.lowering:
-        notes.append(Note("other-lowering"))
     changed = [name for name, value in space.origin.items() if winner.trial.point[name] != value]
     if names := [name for name in space.table.heuristic if name in changed]:
         notes.append(Note("by-heuristic", {"names": ", ".join(names)}))

@@ -33,7 +33,7 @@ _PROFILING_CODE = (
     "model",
 )
 
-Located = TypeVar("Located", Row, LineCycles, Note, Finding)
+Located = TypeVar("Located", Row, LineCycles, Note, Finding, Reason)
 
 
 @dataclass(frozen=True)
@@ -74,18 +74,18 @@ def put(folder: Path, key: str, launch: Launch, profile: Profile, session: str =
 
 
 def get_failure(folder: Path, key: str, launch: Launch) -> Reason | None:
-    body = read(folder, _failure_key(key, launch))
-    return codec.loads(Reason, body) if body else None
+    if (body := read(folder, _failure_key(key))) is None:
+        return None
+    reason, functions = codec.loads(tuple[Reason, tuple[Function, ...]], body)
+    return _move(reason, functions, launch)
 
 
 def put_failure(folder: Path, key: str, launch: Launch, reason: Reason) -> None:
-    write(folder, _failure_key(key, launch), codec.dumps(reason).encode())
+    write(folder, _failure_key(key), codec.dumps((reason, launch.functions)).encode())
 
 
-def _failure_key(key: str, launch: Launch) -> str:
-    """A failure names lines, so it holds only while the launch's functions stay in place."""
-    places = [(function.file, function.line) for function in launch.functions]
-    return hashlib.sha256(json.dumps([key, places]).encode()).hexdigest()
+def _failure_key(key: str) -> str:
+    return hashlib.sha256(f"failure {key}".encode()).hexdigest()
 
 
 def read(folder: Path, key: str) -> bytes | None:
@@ -138,15 +138,19 @@ def own_code(*parts: str) -> str:
     return digest.hexdigest()
 
 
+def _move(item: Located, functions: tuple[Function, ...], launch: Launch) -> Located:
+    """The item with its line where the launch has it, and no longer where `functions` had it."""
+    for old, new in zip(functions, launch.functions, strict=True):
+        if item.line is not None and old.holds(item.file, item.line):
+            return replace(item, file=new.file, line=item.line + new.line - old.line)
+    return item
+
+
 def _moved(entry: _CachedProfile, launch: Launch) -> Profile:
     """The entry's profile, with its lines where the launch's functions stand now."""
-    pairs = list(zip(entry.functions, launch.functions, strict=True))
 
     def move(item: Located) -> Located:
-        for old, new in pairs:
-            if item.line is not None and old.holds(item.file, item.line):
-                return replace(item, file=new.file, line=item.line + new.line - old.line)
-        return item
+        return _move(item, entry.functions, launch)
 
     def move_core(core: Core | None) -> Core | None:
         return core and replace(

@@ -29,7 +29,8 @@ import numpy as np
 from pytest_triton_sim.backends.offline import child
 from pytest_triton_sim.chips import CHIPS, DEFAULT_SOC
 from pytest_triton_sim.compiler.failures import Refusal
-from pytest_triton_sim.compiler.fitting import compile_to_fit
+from pytest_triton_sim.compiler.fitting import compile_launch
+from pytest_triton_sim.compiler.patience import Patience
 from pytest_triton_sim.compiler.releases import RELEASES
 from pytest_triton_sim.diagnosis.notes import word_reason
 from pytest_triton_sim.diagnosis.rules import ranked
@@ -65,10 +66,27 @@ SAME = 1.05
 TYPICAL_ERROR = 0.1
 #: Launches that take longer to schedule are scored, but left out of the fit to keep it quick.
 MOST_STEPS = 300_000
+#: This gives a compile ten minutes.
+TIMEOUT = 12_000
 PRIOR_WEIGHT, STEP, ITERATIONS = 0.05, 0.1, 3
 
 #: Each measurement with its walk. Workers inherit it.
 LAUNCHES = []
+
+
+def compile_as_timed(row, launch):
+    """Compiles as the row's release, or else as the oldest that takes the launch, since it ran."""
+    *older, last = [row["release"]] if row.get("release") else RELEASES
+
+    def compile_as(name):
+        Path(name).mkdir()
+        patience = Patience(launch, TIMEOUT)
+        return compile_launch(launch, row["soc"], RELEASES[name], Path(name), patience)
+
+    for name in older:
+        with contextlib.suppress(Refusal):
+            return compile_as(name)
+    return compile_as(last)
 
 
 def walk(row, clones, keep):
@@ -82,8 +100,7 @@ def walk(row, clones, keep):
     with Path("log").open("w") as log, contextlib.redirect_stdout(log):
         try:
             launch = spec.load(path)
-            made = compile_to_fit(launch, row["soc"], RELEASES["3.2.0"], Path())
-            walked = child.walk(*made, launch, path, CHIPS[row["soc"]])
+            walked = child.walk(*compile_as_timed(row, launch), launch, path, CHIPS[row["soc"]])
         except Refusal as refusal:
             return word_reason(refusal.reason)
     saved.write_bytes(pickle.dumps(walked))

@@ -1,4 +1,4 @@
-"""Other toolchains are imitated: each release's defaults, and lowerings that need less of UB."""
+"""Other toolchains are imitated: each release's defaults, and what it needs of UB."""
 
 import json
 from pathlib import Path
@@ -61,25 +61,22 @@ def test_a_long_vector_kernel_gets_the_quick_sync_pass_unless_it_chooses(bench, 
 
 
 @needs.compiler
-def test_a_minimum_that_overflows_only_for_its_nan_guards(bench, physics, empty):
+@pytest.mark.parametrize("release", RELEASES)
+def test_a_minimum_that_overflows_only_for_its_nan_guards(bench, physics, empty, release):
     launch = bench.launch(physics.running_minimum, (1,), empty(2**20), empty(1), 2**20, 16384)
-    profile = bench.profile(launch, release="3.2.0")
-    assert profile.work.ub_bytes <= profile.work.ub_capacity
-    assert "propagate_nan" in word_note(profile.notes[0])
     with pytest.raises(NoProfile, match=r"ub-overflow.*ascendnpu-ir 1\.2\.0.*may differ"):
-        bench.profile(launch)
-    too_large = bench.launch(physics.running_minimum, (1,), empty(2**20), empty(1), 2**20, 65536)
-    with pytest.raises(NoProfile, match="ub-overflow"):
-        bench.profile(too_large, release="3.2.0")
+        bench.profile(launch, release=release)
 
 
 @needs.compiler
-def test_a_transposed_load_that_overflows_only_for_its_padding(bench, physics, empty):
+def test_a_transposed_load_overflows_for_its_padding_only_in_3_2_0(bench, physics, empty):
     x = empty(128, 128)
     launch = bench.launch(physics.add_transposed, (1,), x, x, x, 96)
-    old, new = (bench.profile(launch, release=each) for each in ("3.2.0", "3.2.1"))
-    assert "3.2.0 pads them and needs 331776 bytes" in word_note(old.notes[0])
-    assert (new.vector, new.notes) == (old.vector, old.notes[1:])
+    with pytest.raises(NoProfile, match="needs 331776 bytes"):
+        bench.profile(launch, release="3.2.0")
+    asked = bench.profile(launch, release="3.2.0", options={"enable_linearize": True})
+    new = bench.profile(launch, release="3.2.1")
+    assert new.vector == asked.vector
     assert "VNCHWCONV" in {row.instr for row in new.vector.rows}
 
 
@@ -94,14 +91,30 @@ def test_a_division_in_an_address_is_tiled_from_3_2_1_on(bench, empty):
     profiles = [bench.profile(launch, release=each) for each in ("3.2.0", "3.2.1", None)]
     is_scalar = [any(c.rule == "scalar-lowering" for c in each.causes) for each in profiles]
     assert is_scalar == [True, False, False]
+    asked = bench.profile(launch, options={"optimize_dynamic_offset": True})
+    assert "optimize_dynamic_offset=True" in word_note(profiles[2].notes[0])
+    assert profiles[0].notes == asked.notes == ()
 
 
 @needs.compiler
-@pytest.mark.parametrize("release", ["3.2.0", "3.2.1"])
-def test_a_float_quotient_may_be_part_of_an_address(bench, physics, empty, release):
+@pytest.mark.parametrize("offset", ["at % 128", "(i % n)", "i + (i % 128 == 5)"])
+def test_a_division_that_needs_no_option_or_is_not_tiled_has_no_note(bench, empty, offset):
+    body = f"""
+        at = tl.arange(0, 256)
+        i = tl.program_id(0) * 256 + at
+        tl.store(x + i, tl.load(x + {offset}))
+    """
+    launch = bench.launch(bench.jit(body, "x, n"), (2,), empty(1024), 100)
+    assert bench.profile(launch).notes == ()
+
+
+@needs.compiler
+def test_a_float_quotient_may_be_part_of_an_address_from_3_2_1_on(bench, physics, empty):
     x = empty(4096)
     launch = bench.launch(physics.rows_by_float_division, (4,), x, x, 4, 11)
-    profile = bench.profile(launch, release=release)
+    with pytest.raises(NoProfile, match="use a later triton-ascend"):
+        bench.profile(launch, release="3.2.0")
+    profile = bench.profile(launch, release="3.2.1")
     assert profile.reliable
     assert not profile.work.unknown_ops
 

@@ -58,6 +58,7 @@ LINES = {
     "misspelt_extension": ("x += al.sub_vector_id()", None),
     "wrong_keyword": ("x += tl.sum(x, axes=0)", None),
 }
+IN_NO_RELEASE = ("tupled", "later", "keyword", "chained", "indexed")
 
 
 @pytest.fixture(scope="module")
@@ -92,12 +93,14 @@ def test_ascends_extensions(result):
     assert (smooth["grid"], smooth["constexprs"]) == ([1 + 3 + 4 + 5, 1, 1], {"N": 96})
 
 
-def test_what_the_front_end_lacks_is_no_mistake(project, result):
+def test_only_what_the_release_has_is_a_tool_limit(project, result):
     for name, (line, feature) in LINES.items():
         reason, place = result.row(name)["reason"], f"ops.py:{project.line_of(line)}: "
-        if feature:
+        if name in IN_NO_RELEASE:
+            assert f"compiling: {place}triton-ascend 3.2.2 does not take {feature}" in reason
+        elif feature:
             lacks = f"triton-ascend 3.2.0, the offline front end, lacks {feature}"
             assert f"tool limit: {place}{lacks}" in reason
         else:
             assert reason.startswith(f"failed: compiling: {place}")
-    assert "9 kernels, as they met a limit of the offline tools" in result.text
+    assert "4 kernels, as they met a limit of the offline tools" in result.text

@@ -17,7 +17,7 @@ from pytest_triton_sim.backends.protocol import NoProfile
 from pytest_triton_sim.launch import spec
 from pytest_triton_sim.measure.measurement import LaunchFile
 from pytest_triton_sim.measure.measurer import Measurer
-from pytest_triton_sim.model import Core, Kernel, Overflow, Profile, Reason
+from pytest_triton_sim.model import Core, Kernel, Overflow, Profile, Reason, SlowCompile
 from pytest_triton_sim.workspace import cache, folders
 
 HELPER = "@triton.jit\ndef helper(x):\n    return x + {}\n"
@@ -180,6 +180,10 @@ class Refusing(Backend):
 OVERFLOW = Reason("compiling", file="ops.py", line=1, overflow=Overflow(300_000, 196_608))
 
 
+def slow_compile(kind):
+    return Reason("compiling", kind="timeout", slow_compile=SlowCompile(kind, 30, 2000, True))
+
+
 @pytest.mark.parametrize(
     ("reason", "changes", "asked"),
     [
@@ -188,9 +192,13 @@ OVERFLOW = Reason("compiling", file="ops.py", line=1, overflow=Overflow(300_000,
         (OVERFLOW, {"explains": True}, 2),
         (Reason("compiling", "killed by SIGKILL", "tool-limit"), {}, 2),
         (Reason("compiling", "no result within 60 s", "timeout"), {}, 2),
+        (slow_compile("stopped"), {"explains": True}, 1),
+        (slow_compile("stopped"), {"timeout": 6000}, 2),
+        (slow_compile("starved"), {}, 2),
+        (slow_compile("like-another"), {}, 2),
     ],
 )
-def test_only_an_overflow_that_needs_no_cure_is_remembered(profile, reason, changes, asked):
+def test_only_a_failure_that_would_come_again_is_remembered(profile, reason, changes, asked):
     backend = Refusing("Ascend910B3", reason=reason)
     outcomes = [profile(**{"backend": backend, "explains": False} | changes) for _ in range(2)]
     assert (outcomes, backend.asked) == ([reason, reason], asked)

@@ -12,7 +12,7 @@ from pathlib import Path
 from pytest_triton_sim.backends.offline import child_result
 from pytest_triton_sim.backends.offline.child_result import ChildResult, Message
 from pytest_triton_sim.backends.protocol import NoProfile, Request
-from pytest_triton_sim.compiler import gaps, private_env
+from pytest_triton_sim.compiler import gaps, private_env, releases
 from pytest_triton_sim.errors import UserError
 from pytest_triton_sim.launch.spec import Launch
 from pytest_triton_sim.model import Checked, Evidence, Profile, Reason, Touched
@@ -43,21 +43,23 @@ class OfflineBackend:
     _trees: dict[int, WarmTree] = field(default_factory=dict, compare=False, repr=False)
 
     def profile(self, request: Request) -> Profile:
-        if gap := gaps.check_values(request.launch):
-            raise NoProfile(gap.reason)
+        release = self.toolchain["defaults"]
+        if found := gaps.check_values(request.launch):
+            gap, place = found
+            raise NoProfile(gap.refusal(releases.RELEASES[release], place).reason)
         if request.launch.unbundled:
             why = f"the kernel cannot be rebuilt: {request.launch.unbundled}"
             raise NoProfile(Reason("bundling", why))
         order = child_result.Order(
             str(request.launch_path.absolute()),
             self.soc,
-            self.toolchain["defaults"],
+            release,
             self.seeks_cures and request.explains,
             request.explains,
             str(request.compiled.absolute()) if request.compiled else None,
         )
         folder = request.folder.absolute()
-        result = self._ask(Message(str(folder), estimate=order), request.timeout)
+        result = self._ask(Message(str(folder), request.timeout, estimate=order))
         if result.reason:
             raise NoProfile(result.reason, folder / _LOG)
         assert result.profile is not None
@@ -69,7 +71,7 @@ class OfflineBackend:
         """A launch's hazards, or None if the front end cannot take it. It works in `folder`."""
         if gaps.check_values(launch) or launch.unbundled:
             return None
-        return self._ask(Message(str(folder.absolute()), check=order), timeout).checked
+        return self._ask(Message(str(folder.absolute()), timeout, check=order)).checked
 
     def count_touched(
         self, launch: Launch, order: child_result.CountOrder, folder: Path, timeout: float
@@ -77,10 +79,10 @@ class OfflineBackend:
         """What a launch touches of each tensor, or None if the front end cannot take it."""
         if gaps.check_values(launch) or launch.unbundled:
             return None
-        return self._ask(Message(str(folder.absolute()), count=order), timeout).touched
+        return self._ask(Message(str(folder.absolute()), timeout, count=order)).touched
 
-    def _ask(self, message: Message, timeout: float) -> ChildResult:
-        folder = Path(message.folder)
+    def _ask(self, message: Message) -> ChildResult:
+        folder, timeout = Path(message.folder), message.timeout
         folder.mkdir(parents=True, exist_ok=True)
         ended = self._tree().run(codec.encode(message), timeout=timeout, log=folder / _LOG)
         try:

@@ -31,11 +31,13 @@ class Accountant:
     soc: str
     #: The session's folder for compiled kernels.
     store: Path
+    #: The seconds after which this process is ended.
+    timeout: float = 600
 
     def kernel(self, path: Path) -> Kernel:
         """Raises `Refusal` if Triton's front end does not take the launch."""
         launch = spec.load(path)
-        ir = triton_ir_once(launch, self.soc, self.store)
+        ir = triton_ir_once(launch, self.soc, self.store, self.timeout)
         return Kernel(read(ir.text), ir.parameters, launch)
 
     def account(self, path: Path, for_tuning: bool = False) -> Account:

@@ -20,6 +20,7 @@ from pytest_triton_sim.compiler import fitting, frontend, releases
 from pytest_triton_sim.compiler.bisheng import Compiled
 from pytest_triton_sim.compiler.failures import Refusal, tool_limit
 from pytest_triton_sim.compiler.ir.reader import read
+from pytest_triton_sim.compiler.patience import Patience
 from pytest_triton_sim.estimator.costs import CostModel
 from pytest_triton_sim.estimator.explain import check, explain
 from pytest_triton_sim.estimator.walked import CompiledKernel, WalkedLaunch, walk_launch
@@ -29,7 +30,7 @@ from pytest_triton_sim.system import codec, forks
 from pytest_triton_sim.system.files import write_atomically
 
 
-def profile(order: child_result.Order) -> ChildResult:
+def profile(order: child_result.Order, timeout: float) -> ChildResult:
     """Compiles the launch, and estimates it from the IR."""
     stage = _enter("compiling")
     if problem := frontend.import_problem():
@@ -37,7 +38,7 @@ def profile(order: child_result.Order) -> ChildResult:
     try:
         launch_path = Path(order.launch_path)
         launch = spec.load(launch_path)
-        made = _compile(launch, order)
+        made = _compile(launch, order, timeout)
         stage = _enter("estimating")
         chip = chips.CHIPS[order.soc]
         walked = walk(*made, launch, launch_path, chip)
@@ -61,9 +62,9 @@ def profile(order: child_result.Order) -> ChildResult:
         return ChildResult(reason=tool_limit(stage, f"{type(error).__name__}: {error}").reason)
 
 
-def look_for_hazards(order: child_result.CheckOrder) -> ChildResult:
+def look_for_hazards(order: child_result.CheckOrder, timeout: float) -> ChildResult:
     stage = _enter("checking")
-    accountant = Accountant(order.soc, Path(order.compiled))
+    accountant = Accountant(order.soc, Path(order.compiled), timeout)
     try:
         checked = accountant.check(Path(order.launch_path), order.empties, Path(order.recording))
     except Exception as error:
@@ -72,26 +73,32 @@ def look_for_hazards(order: child_result.CheckOrder) -> ChildResult:
     return ChildResult(checked=checked)
 
 
-def count_bytes(order: child_result.CountOrder) -> ChildResult:
+def count_bytes(order: child_result.CountOrder, timeout: float) -> ChildResult:
     stage = _enter("counting")
     try:
-        kernel = Accountant(order.soc, Path(order.compiled)).kernel(Path(order.launch_path))
+        kernel = Accountant(order.soc, Path(order.compiled), timeout).kernel(
+            Path(order.launch_path)
+        )
         return ChildResult(touched=tuple(count_touched(kernel)))
     except Exception as error:
         traceback.print_exc()
         return ChildResult(reason=tool_limit(stage, f"{type(error).__name__}: {error}").reason)
 
 
-def _compile(launch: spec.Launch, order: child_result.Order) -> tuple[frontend.Lowered, Compiled]:
+def _compile(
+    launch: spec.Launch, order: child_result.Order, timeout: float
+) -> tuple[frontend.Lowered, Compiled]:
     soc, release = order.soc, releases.RELEASES[order.release]
+    store = Path(order.compiled) if order.compiled else None
+    patience = Patience(launch, timeout, store)
     try:
-        if order.compiled:
-            return compile_once(launch, soc, release, Path(order.compiled), order.explains)
-        return fitting.compile_to_fit(launch, soc, release, Path())
+        if store:
+            return compile_once(launch, soc, release, store, order.explains, patience)
+        return fitting.compile_launch(launch, soc, release, Path(), patience)
     except Refusal as refusal:
         if not order.seeks_cures:
             raise
-        why = fitting.add_size_that_fits(refusal.reason, launch, soc, release, Path())
+        why = fitting.add_cures(refusal.reason, launch, soc, release, Path(), patience)
         raise Refusal(why) from refusal
 
 
@@ -114,7 +121,6 @@ def walk(
         ub_bytes=compiled.ub_bytes,
         notes=compiled.notes,
         ub_live=compiled.ub_live,
-        lowering=compiled.lowering,
     )
     contents = functools.partial(_read_storage, launch_path)
     return walk_launch(kernel, launch, chip, contents)
@@ -139,12 +145,12 @@ def main() -> None:
         os.chdir(message.folder)
         os.environ["TRITON_CACHE_DIR"] = os.environ["TMPDIR"] = tempfile.tempdir = message.folder
         if message.check:
-            result = look_for_hazards(message.check)
+            result = look_for_hazards(message.check, message.timeout)
         elif message.count:
-            result = count_bytes(message.count)
+            result = count_bytes(message.count, message.timeout)
         else:
             assert message.estimate is not None
-            result = profile(message.estimate)
+            result = profile(message.estimate, message.timeout)
         write_atomically(Path(child_result.FILE), codec.dumps(result))
     os._exit(0)  # Tearing down MLIR is slow, and can crash.
 

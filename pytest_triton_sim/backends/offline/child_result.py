@@ -49,6 +49,8 @@ class Message:
     """What a fork is to do, and the folder that it does it in. It has one of the orders."""
 
     folder: str
+    #: The seconds after which the parent ends it.
+    timeout: float
     estimate: Order | None = None
     check: CheckOrder | None = None
     count: CountOrder | None = None

@@ -16,7 +16,8 @@ from pytest_triton_sim.compiler import fitting, frontend, triton_ir
 from pytest_triton_sim.compiler.bisheng import Compiled
 from pytest_triton_sim.compiler.failures import Refusal
 from pytest_triton_sim.compiler.frontend import Lowered
-from pytest_triton_sim.compiler.releases import Release
+from pytest_triton_sim.compiler.patience import Patience
+from pytest_triton_sim.compiler.releases import NEWEST, RELEASES, Release
 from pytest_triton_sim.compiler.triton_ir import TritonIr
 from pytest_triton_sim.launch.spec import Launch
 from pytest_triton_sim.model import Reason
@@ -49,13 +50,13 @@ class _Tee(io.StringIO):
 
 
 def compile_once(
-    launch: Launch, soc: str, release: Release, store: Path, needs_files: bool
+    launch: Launch, soc: str, release: Release, store: Path, needs_files: bool, patience: Patience
 ) -> tuple[Lowered, Compiled]:
-    """As `fitting.compile_to_fit` in the current folder, unless the `store` has the result.
+    """As `fitting.compile_launch` in the current folder, unless the `store` has the result.
 
     With `needs_files`, the compiler's files end up in the current folder in either case.
     """
-    folder = store / _key(launch, soc, repr(release))
+    folder = store / _key(launch, soc, release.name, patience.seconds)
     if (folder / _ENTRY).exists():
         entry = codec.loads(_Entry, (folder / _ENTRY).read_bytes())
         if needs_files or entry.refusal:
@@ -63,7 +64,7 @@ def compile_once(
             print(entry.log)
             shutil.copytree(folder / _FILES, Path(), dirs_exist_ok=True)
     else:
-        entry = _compile(launch, soc, release)
+        entry = _compile(launch, soc, release, patience)
         _save(entry, folder)
         if entry.made:
             _keep(entry.made[0].source, store / f"{_key(launch, soc)}.json")
@@ -73,12 +74,16 @@ def compile_once(
     return entry.made
 
 
-def triton_ir_once(launch: Launch, soc: str, store: Path) -> TritonIr:
-    """A launch's Triton IR in its generic form, from the `store` if that has it."""
+def triton_ir_once(launch: Launch, soc: str, store: Path, timeout: float) -> TritonIr:
+    """A launch's Triton IR in its generic form, from the `store` if that has it.
+
+    It is the same for every release that takes the kernel, and the newest takes most.
+    """
     path = store / f"{_key(launch, soc)}.json"
     if path.exists():
         return codec.loads(TritonIr, path.read_bytes())
-    ir = triton_ir.in_generic_form(frontend.to_triton_ir(launch, soc))
+    with Patience(launch, timeout, store).compiling():
+        ir = triton_ir.in_generic_form(frontend.parse(launch, soc, RELEASES[NEWEST]).ir)
     with contextlib.suppress(OSError):
         write_atomically(path, codec.dumps(ir))
     return ir
@@ -91,19 +96,19 @@ def _keep(ir: TritonIr, path: Path) -> None:
             write_atomically(path, codec.dumps(triton_ir.in_generic_form(ir)))
 
 
-def _compile(launch: Launch, soc: str, release: Release) -> _Entry:
+def _compile(launch: Launch, soc: str, release: Release, patience: Patience) -> _Entry:
     with contextlib.redirect_stdout(_Tee(sys.stdout)) as log:
         try:
-            made = fitting.compile_to_fit(launch, soc, release, Path())
+            made = fitting.compile_launch(launch, soc, release, Path(), patience)
         except Refusal as refusal:
             traceback.print_exc(file=log)
             return _Entry(refusal=refusal.reason, log=log.getvalue())
     return _Entry(made, log=log.getvalue())
 
 
-def _key(launch: Launch, soc: str, release: str = "") -> str:
+def _key(launch: Launch, *settings: object) -> str:
     """Identifies a compile. The functions' places are part of it, as the IR names them."""
-    parts = [launch.functions, launch.symbol, launch.specialization(), soc, release]
+    parts = [launch.functions, launch.symbol, launch.specialization(), *settings]
     return hashlib.sha256(codec.dumps(parts, sort_keys=True).encode()).hexdigest()
 
 

@@ -1,0 +1,76 @@
+"""A slow compile costs a bounded time once, and is named as such."""
+
+import pytest
+from support import needs
+from support.project import SharedProject
+
+from pytest_triton_sim.backends.protocol import NoProfile
+
+pytestmark = needs.compiler
+
+NETWORK = """
+    at = tl.arange(0, 64)
+    for step in tl.static_range(ROWS):
+        for row in tl.static_range(step % 2, ROWS - 1, 2):
+            a, b = tl.load(X + row * 64 + at), tl.load(X + row * 64 + 64 + at)
+            tl.store(X + row * 64 + at, tl.minimum(a, b))
+            tl.store(X + row * 64 + 64 + at, tl.maximum(a, b))
+"""
+OPERATOR = f"""
+@triton.jit
+def negate(X):
+    tl.store(X + tl.arange(0, 64), -tl.load(X + tl.arange(0, 64)))
+
+@triton.jit
+def sort_rows(X, ROWS: tl.constexpr):{NETWORK}
+def descending(x):
+    negate[(1,)](x)
+    sort_rows[(1,)](x, len(x))
+
+if __name__ == "__main__":
+    descending(torch.ones(48, 64, device="npu"))
+"""
+#: This leaves a compile three seconds, and one of 20 rows takes over twenty.
+TIMEOUT = 4
+
+
+@pytest.fixture
+def network(bench, empty):
+    kernel = bench.jit(NETWORK, "X, ROWS: tl.constexpr")
+    return lambda rows: bench.launch(kernel, (1,), empty(2**16), rows)
+
+
+def refusal(bench, launch, **options):
+    with pytest.raises(NoProfile) as caught:
+        bench.profile(launch, timeout=TIMEOUT, **options)
+    return caught.value, "$ bishengir-compile" in caught.value.log.read_text(encoding="utf-8")
+
+
+def test_one_specialization_runs_out_of_time_for_all_but_the_short(bench, network, tmp_path):
+    store = tmp_path / "compiled"
+    (first, ran), (second, ran_again) = (
+        refusal(bench, network(rows), compiled=store) for rows in (20, 19)
+    )
+    assert (first.reason.kind, ran, ran_again) == ("timeout", True, False)
+    assert first.reason.line == second.reason.line == network(20).kernel.line + 2
+    assert "slow compile: this loop unrolls it to 1,2" in str(first)
+    assert "another launch" in str(second)
+    assert bench.profile(network(2), timeout=TIMEOUT, compiled=store).vector.elapsed
+
+
+def test_a_front_end_that_would_unroll_for_hours_is_stopped(bench, network):
+    error, ran = refusal(bench, network(10**4))
+    assert (error.reason.line, ran) == (network(2).kernel.line + 2, False)
+    assert "slow compile" in str(error)
+
+
+def test_its_operator_and_its_neighbour_do_not_wait_for_a_long_network(tmp_path_factory):
+    project = SharedProject(tmp_path_factory)
+    project.ops(OPERATOR)
+    run = project.run("ops.py")
+    assert run.statuses == {"negate": "estimated", "sort_rows": "timeout"}
+    reason = run.row("sort_rows")["reason"]
+    assert f"ops.py:{project.line_of('for step')}: slow compile: this loop unrolls it" in reason
+    assert "range in place of tl.static_range" in reason
+    logs = project.path.glob(".triton-sim/profiles/sort_rows*/offline.log")
+    assert {"$ bishengir-compile" in log.read_text(encoding="utf-8") for log in logs} == {False}
