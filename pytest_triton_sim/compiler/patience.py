@@ -37,6 +37,8 @@ class CompileLimits:
     #: A launch with more operations is not tried. A sorting network of a third as many takes 30 s,
     #: and a plain sum of half as many again. With other seconds, it goes by their root.
     operations: int = 4000
+    #: With more, a compile may take 20 s, so another kernel's item does not wait for it.
+    long_operations: int = 800
     #: A compile that takes over this part of its seconds is slow, though it ends.
     slow_part: float = 1 / 3
     #: A kernel's slow compiles may together take this many times the seconds of one.

@@ -11,7 +11,7 @@ from pytest_triton_sim.compiler.ir.locations import Place
 from pytest_triton_sim.launch.spec import Function, Launch
 from pytest_triton_sim.launch.syntax import called
 
-_OPERATION = re.compile(r"^\s+(?:%|\w+\.)", re.MULTILINE)
+_OPERATION = re.compile(r"^\s+(?:%|\"?\w+\.)", re.MULTILINE)
 _ALIAS = re.compile(r"^(#loc\d*) = (.*)$", re.MULTILINE)
 _LOCATION = re.compile(r"^\s.* loc\((#loc\d*)\)$", re.MULTILINE)
 
@@ -19,6 +19,10 @@ _LOCATION = re.compile(r"^\s.* loc\((#loc\d*)\)$", re.MULTILINE)
 def count_operations(ir: str) -> int:
     """The operations in the text of any MLIR."""
     return len(_OPERATION.findall(ir))
+
+
+def unrolls(launch: Launch) -> bool:
+    return any(map(_unrolled_loops, launch.functions))
 
 
 def longest_part(launch: Launch, ttir: str | None) -> tuple[Place, bool]:

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from pytest_triton_sim.backends.offline.backend import OfflineBackend
 from pytest_triton_sim.backends.offline.child_result import CheckOrder, CountOrder
+from pytest_triton_sim.compiler import unrolling
 from pytest_triton_sim.measure.measurement import LaunchFile
 from pytest_triton_sim.model import Checked, EmptyStorage, Touched
 from pytest_triton_sim.system import codec
@@ -67,6 +68,22 @@ class Checker:
             if found is not None:
                 workspace.discard_profile(own)
                 cache.write(store, key, codec.dumps(found).encode())
+        return found
+
+    def is_long(self, file: LaunchFile) -> bool:
+        """Whether a launch is unrolled so far that its compile may be slow."""
+        launch, workspace = file.launch, self.workspace
+        if not unrolling.unrolls(launch):
+            return False
+        key, store = _key("length", file), workspace.entries(self.use_cache)
+        if known := cache.read(store, key):
+            return codec.loads(bool, known)
+        compiled = str(workspace.compiled.absolute())
+        order = CountOrder(str(file.path.absolute()), self.offline.soc, compiled)
+        with workspace.profile_folder(f"length-{key[:16]}") as own:
+            found = self.offline.is_long(order, own, self.timeout)
+            workspace.discard_profile(own)
+        cache.write(store, key, codec.dumps(found).encode())
         return found
 
 

@@ -45,8 +45,8 @@ from pytest_triton_sim.recording.cache import RecordingCache
 from pytest_triton_sim.recording.driver_runs import KernelRuns
 from pytest_triton_sim.recording.hazardous import with_hazardous_launches
 from pytest_triton_sim.recording.job import DriverSetup
-from pytest_triton_sim.recording.operator_runs import OperatorRuns
-from pytest_triton_sim.recording.policy.cases import SearchResult
+from pytest_triton_sim.recording.operator_runs import OperatorRuns, TracedLaunch
+from pytest_triton_sim.recording.policy.cases import CaseSource, SearchResult
 from pytest_triton_sim.recording.policy.files import Recording
 from pytest_triton_sim.recording.recordings import Recordings
 from pytest_triton_sim.recording.steps import RequiredCase, StepRun, Want, file_of
@@ -174,7 +174,20 @@ class Measuring:
             measurer_for,
             lambda path: relative(path, root),
             self.settings.all_configs,
+            self._is_left_to_its_item,
         )
+
+    def _is_left_to_its_item(self, traced: TracedLaunch, source: CaseSource) -> bool:
+        # Under a baseline, a kernel's verdict depends on its operator's total.
+        if self._is_comparable or self.backends.main.evidence != "estimate" or not self._checker:
+            return False
+        kernel = next((each for each in self.selected if each.id == traced.kernel.id), None)
+        if kernel is None or self.settings.exclusions(kernel.id):
+            return False
+        if not self._checker.is_long(traced.launch.files[0]):
+            return False
+        search = self._recordings.search(kernel, [], lambda: self._markers.same_named(kernel))
+        return any(each.run_key == source.run_key for each in search.choices)
 
     def _unsent(self, operators: Sequence[Operator]) -> Iterator[Operator]:
         for each in operators:

@@ -30,6 +30,19 @@ def descending(x):
 if __name__ == "__main__":
     descending(torch.ones(48, 64, device="npu"))
 """
+#: It is long, and yet compiles in a second.
+LONG_SUM = """
+    at, total = tl.arange(0, 64), tl.zeros((64,), tl.float32)
+    for step in tl.static_range(6 * ROWS):
+        total += tl.load(X + step * 8 + at)
+    tl.store(X + at, total)
+"""
+NOTE_COMPILED = """
+def pytest_runtest_teardown(item):
+    kept = len(list(item.config.rootpath.glob(".triton-sim/recordings/*/compiled/*/entry.json")))
+    with open(item.config.rootpath / "compiled.txt", "a") as file:
+        print(f"{item.name}: {kept}", file=file)
+"""
 #: This leaves a compile three seconds, and one of 20 rows takes over twenty.
 TIMEOUT = 4
 
@@ -74,3 +87,14 @@ def test_its_operator_and_its_neighbour_do_not_wait_for_a_long_network(tmp_path_
     assert "range in place of tl.static_range" in reason
     logs = project.path.glob(".triton-sim/profiles/sort_rows*/offline.log")
     assert {"$ bishengir-compile" in log.read_text(encoding="utf-8") for log in logs} == {False}
+
+
+def test_a_long_kernel_is_left_to_its_own_item_which_completes_the_operator(tmp_path_factory):
+    project = SharedProject(tmp_path_factory)
+    project.ops(OPERATOR.replace(NETWORK, LONG_SUM))
+    project.write("conftest.py", NOTE_COMPILED)
+    run = project.run("ops.py")
+    compiled = (project.path / "compiled.txt").read_text(encoding="utf-8").splitlines()
+    assert compiled == ["negate: 1", "sort_rows: 2"]
+    (operator,) = run.report["operators"]
+    assert operator["cycles"] == run.case("negate")["cycles"] + run.case("sort_rows")["cycles"]

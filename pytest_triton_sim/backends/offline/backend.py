@@ -12,7 +12,7 @@ from pathlib import Path
 from pytest_triton_sim.backends.offline import child_result
 from pytest_triton_sim.backends.offline.child_result import ChildResult, Message
 from pytest_triton_sim.backends.protocol import NoProfile, Request
-from pytest_triton_sim.compiler import gaps, private_env, releases
+from pytest_triton_sim.compiler import gaps, patience, private_env, releases
 from pytest_triton_sim.errors import UserError
 from pytest_triton_sim.launch.spec import Launch
 from pytest_triton_sim.model import Checked, Evidence, Profile, Reason, Touched
@@ -80,6 +80,13 @@ class OfflineBackend:
         if gaps.check_values(launch) or launch.unbundled:
             return None
         return self._ask(Message(str(folder.absolute()), timeout, count=order)).touched
+
+    def is_long(self, order: child_result.CountOrder, folder: Path, timeout: float) -> bool:
+        """Whether a launch has so many operations that its compile may be slow."""
+        result = self._ask(Message(str(folder.absolute()), timeout, length=order))
+        if result.reason:
+            return result.reason.kind == "timeout"
+        return (result.length or 0) > patience.LIMITS.long_operations
 
     def _ask(self, message: Message) -> ChildResult:
         folder, timeout = Path(message.folder), message.timeout

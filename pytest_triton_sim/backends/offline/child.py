@@ -15,8 +15,8 @@ from pytest_triton_sim.accesses.touched import count_touched
 from pytest_triton_sim.backends.offline import child_result
 from pytest_triton_sim.backends.offline.checking import Accountant
 from pytest_triton_sim.backends.offline.child_result import ChildResult
-from pytest_triton_sim.backends.offline.compile_once import compile_once
-from pytest_triton_sim.compiler import fitting, frontend, releases
+from pytest_triton_sim.backends.offline.compile_once import compile_once, triton_ir_once
+from pytest_triton_sim.compiler import fitting, frontend, releases, unrolling
 from pytest_triton_sim.compiler.bisheng import Compiled
 from pytest_triton_sim.compiler.failures import Refusal, tool_limit
 from pytest_triton_sim.compiler.ir.reader import read
@@ -85,6 +85,16 @@ def count_bytes(order: child_result.CountOrder, timeout: float) -> ChildResult:
         return ChildResult(reason=tool_limit(stage, f"{type(error).__name__}: {error}").reason)
 
 
+def measure_length(order: child_result.CountOrder, timeout: float) -> ChildResult:
+    _enter("compiling")
+    launch = spec.load(Path(order.launch_path))
+    try:
+        ir = triton_ir_once(launch, order.soc, Path(order.compiled), timeout)
+    except Refusal as refusal:
+        return ChildResult(reason=refusal.reason)
+    return ChildResult(length=unrolling.count_operations(ir.text))
+
+
 def _compile(
     launch: spec.Launch, order: child_result.Order, timeout: float
 ) -> tuple[frontend.Lowered, Compiled]:
@@ -148,6 +158,8 @@ def main() -> None:
             result = look_for_hazards(message.check, message.timeout)
         elif message.count:
             result = count_bytes(message.count, message.timeout)
+        elif message.length:
+            result = measure_length(message.length, message.timeout)
         else:
             assert message.estimate is not None
             result = profile(message.estimate, message.timeout)

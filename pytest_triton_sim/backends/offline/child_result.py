@@ -37,7 +37,7 @@ class CheckOrder:
 
 @dataclass(frozen=True)
 class CountOrder:
-    """One launch whose bytes are to be counted. Its fields are those of a `CheckOrder`."""
+    """One launch whose bytes or operations are to be counted. `CheckOrder` has its fields."""
 
     launch_path: str
     soc: str
@@ -54,6 +54,7 @@ class Message:
     estimate: Order | None = None
     check: CheckOrder | None = None
     count: CountOrder | None = None
+    length: CountOrder | None = None
 
 
 @dataclass(frozen=True)
@@ -67,6 +68,8 @@ class ChildResult:
     broken_toolchain: str | None = None
     checked: Checked | None = None
     touched: tuple[Touched, ...] | None = None
+    #: The operations in Triton's IR.
+    length: int | None = None
 
 
 def last_stage(log: str) -> str:
