@@ -6,6 +6,7 @@ import os
 import re
 import shlex
 import subprocess
+import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -62,10 +63,10 @@ class Compiled:
 
 
 def run(lowered: Lowered, launch: Launch, soc: str, release: Release, folder: Path) -> Compiled:
-    """Compiles to the final IR, or raises `Refusal`.
-
-    `folder` must be new: the compiler always exits with 1, and only its files show success.
-    """
+    """Compiles to the final IR, or raises `Refusal`."""
+    # The compiler always exits with 1, and only its files show success.
+    for earlier in (folder / _FINAL, *folder.glob("memory_info_*.json")):
+        earlier.unlink(missing_ok=True)
     (folder / _INPUT).write_text(lowered.linalg, encoding="utf-8")
     quick = [f"{_SOLVER}=False"] if _is_too_long_to_solve(lowered) else []
     flags = (
@@ -131,7 +132,7 @@ def _run_program(name: str, arguments: tuple[str, ...], folder: Path) -> tuple[i
 
 def _first_overflow(output: str, launch: Launch, folder: Path) -> Refusal:
     """The refusal of a compiler that does not retry. It plans the first attempt's memory again."""
-    (own := folder / "first-attempt").mkdir()
+    own = Path(tempfile.mkdtemp(prefix="first-attempt-", dir=folder))
     (own / _FAILED).write_text(_FAILED_IR.findall(output)[0], encoding="utf-8")
     planning = ("--hivm-plan-memory=enable-memory-display=true", "--mlir-print-op-on-diagnostic=0")
     code, errors = _run_program("bishengir-opt", (_FAILED, *planning, "-o", os.devnull), own)

@@ -17,6 +17,7 @@ from pytest_triton_sim.launch.spec import Launch
 from pytest_triton_sim.model import Note
 
 OPTION = "optimize_dynamic_offset"
+NOTE = "tiled-division"
 _OF_TILES = re.compile(r"arith\.(div|rem)si \S+ \S+ : tensor")
 
 
@@ -33,7 +34,7 @@ def note_first(ir: TritonIr, launch: Launch) -> tuple[Note, ...]:
         for op in _moving_divisions(before):
             if tuple(frames := before.frames(op)) not in left:
                 place = in_user_code(frames, launch) or (None, None)
-                return (Note("tiled-division", {}, *place),)
+                return (Note(NOTE, {}, *place),)
     return ()
 
 

@@ -6,7 +6,7 @@ import contextlib
 from dataclasses import replace
 from pathlib import Path
 
-from pytest_triton_sim.compiler import bisheng, frontend
+from pytest_triton_sim.compiler import bisheng, divisions, frontend
 from pytest_triton_sim.compiler.bisheng import Compiled
 from pytest_triton_sim.compiler.failures import Refusal
 from pytest_triton_sim.compiler.frontend import Lowered, Parsed
@@ -61,12 +61,15 @@ def _compile(
     parsed: Parsed, launch: Launch, soc: str, release: Release, folder: Path
 ) -> tuple[Lowered, Compiled]:
     if release.linearizes:
+        # The option is an early form of the later releases' pass. It fails more often, and tiles
+        # some divisions that they leave alone.
+        is_eager = False
         try:
             lowered = frontend.lower(parsed, launch, release, linearizes=True)
+            is_eager = any(note.kind == divisions.NOTE for note in lowered.notes)
             return lowered, bisheng.run(lowered, launch, soc, release, folder)
         except Refusal as refusal:
-            # The option is an early form of the later releases' pass, and fails more often.
-            if refusal.reason.kind != "tool-limit":
+            if refusal.reason.kind != "tool-limit" and not is_eager:
                 raise
     is_asked = not release.linearizes and bool(parsed.given.get("enable_linearize"))
     lowered = frontend.lower(parsed, launch, release, linearizes=is_asked)

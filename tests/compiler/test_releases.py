@@ -109,6 +109,16 @@ def test_a_division_that_needs_no_option_or_is_not_tiled_has_no_note(bench, empt
 
 
 @needs.compiler
+def test_a_tiling_that_the_release_may_not_make_causes_no_overflow(bench, empty):
+    body = """
+        i = tl.program_id(0) * 4096 + tl.arange(0, 4096)
+        tl.store(y + i, tl.load(x + (i + 3) % 2, mask=i < n), mask=i < n)
+    """
+    launch = bench.launch(bench.jit(body, "x, y, n"), (96,), empty(128), empty(2**20), 2**18)
+    assert bench.profile(launch, release="3.2.1").reliable
+
+
+@needs.compiler
 def test_a_float_quotient_may_be_part_of_an_address_from_3_2_1_on(bench, physics, empty):
     x = empty(4096)
     launch = bench.launch(physics.rows_by_float_division, (4,), x, x, 4, 11)
