@@ -37,7 +37,7 @@ class CheckOrder:
 
 @dataclass(frozen=True)
 class CountOrder:
-    """One launch whose bytes are to be counted. Its fields are those of a `CheckOrder`."""
+    """One launch whose bytes or operations are to be counted. `CheckOrder` has its fields."""
 
     launch_path: str
     soc: str
@@ -49,9 +49,12 @@ class Message:
     """What a fork is to do, and the folder that it does it in. It has one of the orders."""
 
     folder: str
+    #: The seconds after which the parent ends it.
+    timeout: float
     estimate: Order | None = None
     check: CheckOrder | None = None
     count: CountOrder | None = None
+    length: CountOrder | None = None
 
 
 @dataclass(frozen=True)
@@ -65,6 +68,8 @@ class ChildResult:
     broken_toolchain: str | None = None
     checked: Checked | None = None
     touched: tuple[Touched, ...] | None = None
+    #: The operations in Triton's IR.
+    length: int | None = None
 
 
 def last_stage(log: str) -> str:
