@@ -108,7 +108,9 @@ def resolve(session: pytest.Session, settings: Settings) -> Scope:
     allowed = frozenset(chosen if restricts_drivers else files)
     only = _test_ids_by_file(for_drivers)
     with_test_ids = set(map(Path, only))
-    scripts = operators.union(*(each.files for each in narrowing)) - with_test_ids
+    # A package's `__init__.py` runs code to set the package up, and is no script.
+    in_folders = {file for each in narrowing for file in each.files if file.name != "__init__.py"}
+    scripts = (operators | in_folders | driver_files) - with_test_ids
     return Scope(
         project=project,
         files=tuple(files),
