@@ -34,8 +34,8 @@ class CompileLimits:
     most_of_timeout: float = 3 / 4
     #: On a busy machine, it is stopped at this part of the timeout by the clock.
     most_by_the_clock: float = 0.9
-    #: A launch with more operations is not tried. A sorting network of a third as many takes 30 s,
-    #: and a plain sum of half as many again. With other seconds, it goes by their root.
+    #: A launch with more operations is not tried. A sorting network of 1,000 takes 20 s, and so
+    #: does a plain sum of 6,000. With other seconds, this goes by their root.
     operations: int = 4000
     #: With more, a compile may take 20 s, so another kernel's item does not wait for it.
     long_operations: int = 800

@@ -5,6 +5,7 @@ from support import needs
 from support.project import SharedProject
 
 from pytest_triton_sim.backends.protocol import NoProfile
+from pytest_triton_sim.compiler import patience
 
 pytestmark = needs.compiler
 
@@ -69,6 +70,15 @@ def test_one_specialization_runs_out_of_time_for_all_but_the_short(bench, networ
     assert "slow compile: this loop unrolls it to 1,2" in str(first)
     assert "another launch" in str(second)
     assert bench.profile(network(2), timeout=TIMEOUT, compiled=store).vector.elapsed
+
+
+def test_compiles_that_end_but_are_slow_add_up(bench, network, tmp_path):
+    store, launch = tmp_path / "compiled", network(12)
+    seconds = patience.LIMITS.seconds_within(TIMEOUT)
+    for _ in range(5):
+        patience._append(patience._journal(store, launch), patience._SlowOne(seconds, seconds, 500))
+    error, ran = refusal(bench, launch, compiled=store)
+    assert (error.reason.slow_compile.kind, ran) == ("like-another", False)
 
 
 def test_a_front_end_that_would_unroll_for_hours_is_stopped(bench, network):
