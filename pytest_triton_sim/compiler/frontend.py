@@ -18,6 +18,7 @@ from typing import Any
 from pytest_triton_sim.compiler import (
     divisions,
     gaps,
+    keywords,
     locks,
     moved_names,
     patience,
@@ -153,6 +154,7 @@ def _parse(launch: Launch, soc: str, release: releases.Release) -> Parsed:
         rebuilt = rebuild(launch)
     except Exception as error:
         raise tool_limit("bundling", f"{type(error).__name__}: {error}") from error
+    keywords.check(launch, ascend.NPUOptions.__dataclass_fields__, release)
     given = {**rebuilt.options, **(rebuilt.kernel.bishengir_option or {})}
     values = {name: given.pop(name, value) for name, value in rebuilt.scalars.items()}
     foreign = {key for key, value in _ONLY_FOR_950.items() if given.get(key) == value}

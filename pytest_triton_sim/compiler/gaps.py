@@ -51,6 +51,10 @@ _DESCRIPTOR = Gap(
     "load through tl.make_block_ptr",
     "3.2.1",
 )
+_EMPTY_LIBDEVICE = Gap(
+    "triton.language.extra.libdevice, whose functions are empty",
+    f"import libdevice from {names.CANN}",
+)
 #: By the type of the node that the front end failed on.
 _SYNTAX: dict[type[ast.AST], Gap] = {
     ast.ListComp: Gap("list comprehensions", "write the members out, or loop with tl.static_range"),
@@ -107,6 +111,8 @@ def find(error: BaseException, node: ast.AST | None, source: str, launch: Launch
     failed = (str(each) for each in chain if isinstance(each, AssertionError))
     if any("constexpr[" in each for each in failed) and _makes_descriptor(source):
         return _DESCRIPTOR
+    if "cannot convert None" in str(chain[-1]) and _uses_empty_libdevice(launch):
+        return _EMPTY_LIBDEVICE
     if "Cannot have `return`" in str(chain[-1]):
         return _RETURN_IN_LOOP
     return _of_syntax(node, source, launch) if node else None
@@ -151,6 +157,8 @@ def _of_syntax(node: ast.AST, source: str, launch: Launch) -> Gap | None:
             return Gap("chains of comparisons", "write (a < b) & (b < c)")
         case ast.Compare(ops=[ast.In() | ast.NotIn()]):
             return Gap("`in`", "compare with == for each member")
+        case ast.BinOp(op=ast.Pow()):
+            return Gap("`**` of tiles", "multiply, or use libdevice.pow")
         case ast.Assign(targets=[_, _, *_]):
             return Gap("chains of assignments", "assign one name at a time")
         case ast.Subscript(ctx=ast.Store()):
@@ -160,6 +168,12 @@ def _of_syntax(node: ast.AST, source: str, launch: Launch) -> Gap | None:
         case ast.For(iter=over) if not isinstance(over, ast.Call):
             return Gap("loops over a list or a tuple", "loop with range or tl.static_range")
     return _SYNTAX.get(type(node))
+
+
+def _uses_empty_libdevice(launch: Launch) -> bool:
+    used = (value for function in launch.functions for value in function.globals.values())
+    module = f"{names.LANGUAGE}.extra.libdevice"
+    return any(isinstance(value, dict) and value.get("module") == module for value in used)
 
 
 def _makes_descriptor(source: str) -> bool:

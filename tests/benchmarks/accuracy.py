@@ -76,7 +76,7 @@ LAUNCHES = []
 
 def compile_as_timed(row, launch):
     """Compiles as the row's release, or else as the oldest that takes the launch, since it ran."""
-    *older, last = [row["release"]] if row.get("release") else RELEASES
+    *older, last = [row["compiler"]] if row.get("compiler") else RELEASES
 
     def compile_as(name):
         Path(name).mkdir()

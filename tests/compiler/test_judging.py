@@ -1,6 +1,7 @@
 """A launch is judged as the chosen release would judge it."""
 
 import random
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -17,6 +18,7 @@ UB_BYTES = 192 * 1024
 HELPERS = """
 import triton.language.extra.cann.extension as al
 import triton.language.extra.cann.libdevice as libdevice
+from triton.language.extra import libdevice as empty
 
 @triton.jit
 def pick(a, n):
@@ -41,6 +43,8 @@ REFUSED = {
     "for i in range(n):\n    x = pick(x, i)": "one `return`",
     "tl.static_assert(n > 1)": "tl.device_assert",
     "al.fixpipe(x, x)": "950",
+    "x = x ** 2": "multiply",
+    "x = empty.tanh(x)": "import libdevice from triton.language.extra.cann",
     "x = (x.to(tl.float64) * 2).to(tl.float32)": "compute in float32",
     "x = (x.to(tl.uint32) // 3).to(tl.float32)": "compute in float32",
 }
@@ -152,3 +156,16 @@ def test_a_store_that_takes_a_lock_rules_out_the_loop(bench, around, offset, mas
     profile = bench.profile(around(store, programs=100))
     assert profile.loops_over_grid is loops
     assert ("blockify" in Path(profile.log).read_text(encoding="utf-8")) is loops
+
+
+@pytest.mark.parametrize(
+    ("keyword", "release", "fix"),
+    [
+        ("num_wraps", "3.2.2", "did you mean num_warps?"),
+        ("enable_mixed_cv", "3.2.0", "or use 3.2.1 or later"),
+        ("enable_mixed_cv", "3.2.2", None),
+    ],
+)
+def test_a_keyword_that_the_release_does_not_know(bench, around, keyword, release, fix):
+    reason = refusal(bench, replace(around(""), options={keyword: True}), release)
+    assert (reason and (reason.kind, reason.detail[-len(fix) :])) == (fix and ("error", fix))
