@@ -45,7 +45,8 @@ class Result(Protocol):
 
 def leading_case(row: KernelResult) -> Case | None:
     """The case that stands for a row: one that cannot work, else the largest, else the worst."""
-    cases = [case for case in row.cases if case.explained] or row.cases
+    counted = [case for case in row.cases if not case.set_aside]
+    cases = [case for case in counted if case.explained] or counted
     reliable = [case for case in cases if case.reliable]
     if blocked := [case for case in cases if fault(case)]:
         return blocked[0]

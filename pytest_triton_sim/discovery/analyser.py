@@ -6,6 +6,7 @@ import ast
 from pathlib import Path
 from typing import Any
 
+from pytest_triton_sim.discovery import registrations
 from pytest_triton_sim.discovery.definitions import find_definitions
 from pytest_triton_sim.discovery.expressions import (
     DefOrClass,
@@ -41,7 +42,8 @@ def analyse(source: SourceFile, with_definitions: bool) -> Outline | SourceError
     builder = _OutlineBuilder(source.path)
     outline = builder.build(tree)
     if with_definitions:
-        outline.definitions += find_definitions(tree, outline, builder.scanned)
+        may_register = any(word in source.data for word in registrations.WORDS)
+        outline.definitions += find_definitions(tree, outline, builder.scanned, may_register)
     if any(word in source.data for word in _CHANGES_PATH):
         outline.path_parts = set("/".join(names_in(tree.body).strings).split("/"))
     # Most of the decorators in a file's text are real ones, and the search is slow.

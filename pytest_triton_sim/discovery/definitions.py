@@ -20,14 +20,16 @@ from pytest_triton_sim.discovery.expressions import (
     parameters,
 )
 from pytest_triton_sim.discovery.outline import SCRIPT, Definition, Outline
+from pytest_triton_sim.discovery.registrations import registered_name
 
 
 def find_definitions(
-    tree: ast.Module, outline: Outline, scanned: dict[ast.AST, list[Names]]
+    tree: ast.Module, outline: Outline, scanned: dict[ast.AST, list[Names]], may_register: bool
 ) -> Iterator[Definition]:
     """The top-level definitions in source order, in whichever branch they stand.
 
-    `scanned` has the names in each function, and in the head of each class.
+    `scanned` has the names in each function, and in the head of each class. A file that
+    `may_register` torch operators also defines their names.
     """
     file = outline.module.file
     modules = {each.module[0] for each in outline.imports if each.member is None}
@@ -37,6 +39,8 @@ def find_definitions(
         node = pending.pop()
         if isinstance(node, DefOrClass):
             yield _describe(node, "code", file, scanned)
+            if may_register:
+                yield from _operators(file, scanned[node], node.name)
         elif isinstance(node, ast.ImportFrom):
             for alias in node.names:
                 if alias.asname:
@@ -47,11 +51,22 @@ def find_definitions(
             head = names_in(outside_blocks(node))
             for name in _assigned(node, modules):
                 yield Definition(file, name, "variable", *_words(head))
+            if may_register:
+                yield from _operators(file, [head], None)
             # Only what top-level code calls is script code: `op = Function.apply` runs nothing.
             deferred = set(names_in(head.lambdas).calls)
             callees += (call.func for call in head.calls if call not in deferred)
             pending += reversed(inside_blocks(node))
     yield Definition(file, SCRIPT, "code", *_words(names_in(callees)))
+
+
+def _operators(file: Path, parts: list[Names], within: str | None) -> Iterator[Definition]:
+    """The torch operators that some code registers, each as a name for that code."""
+    uses, strings = _words(*parts)
+    names = (registered_name(call) for part in parts for call in part.calls)
+    for name in dict.fromkeys(filter(None, names)):
+        if name != within:
+            yield Definition(file, name, "code", uses, strings)
 
 
 def _describe(

@@ -18,6 +18,7 @@ SCHEMA = 1
 CauseKind = Literal[
     "no-driver",
     "not-launched",
+    "unused",
     "skipped",
     "switched-off",
     "other-copy",

@@ -63,15 +63,16 @@ def _forwarded_arguments(config: pytest.Config) -> list[str]:
     actions = _actions(config._parser)
     from_conftests = actions.keys() - config.stash.get(_BEFORE_CONFTESTS, actions.keys())
 
-    arguments = [f"--rootdir={config.rootpath}"]
+    # As arguments, the conftests are loaded in time to add their options again. They come first,
+    # where no option can take one for its value.
+    arguments = [*_loaded_conftests(config), f"--rootdir={config.rootpath}"]
     if config.inipath:
         arguments += ["-c", str(config.inipath)]
     for name, option in _split_options(words, actions):
         if name in _FORWARDED or name in from_conftests:
             arguments += option
     arguments += _select_tests(dict(_split_options(addopts, actions)), config.option.markexpr)
-    # As arguments, the conftests are loaded in time to add their options again.
-    return arguments + _loaded_conftests(config)
+    return arguments
 
 
 def _loaded_conftests(config: pytest.Config) -> list[str]:

@@ -126,7 +126,8 @@ class Measuring:
     ) -> KernelResult:
         settings, backends = self.settings, self.backends
         if not search.choices:
-            return reasons.explain_search(kernel, search, self.scope.project.root, self._ways.to)
+            root, are_chosen = self.scope.project.root, self.scope.restricts_drivers
+            return reasons.explain_search(kernel, search, root, self._ways.to, are_chosen)
         measurer = self._measurer(kernel)
         runs = KernelRuns(self._recordings, kernel, search, earlier, self.scope.digests)
         verdicts = Verdicts(self._recordings, kernel, search, tests, self._checker)

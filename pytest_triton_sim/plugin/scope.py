@@ -46,6 +46,8 @@ class Scope:
     problems: tuple[str, ...]
     #: Whether `modules` are only those that the chosen drivers import.
     follows_drivers: bool
+    #: Whether the arguments name drivers, so that no others run.
+    restricts_drivers: bool
 
     @functools.cached_property
     def digests(self) -> CodeDigests:
@@ -123,6 +125,7 @@ def resolve(session: pytest.Session, settings: Settings) -> Scope:
         only=only,
         problems=(*found.errors, *walker.load_conftests(operators, allowed)),
         follows_drivers=restricts_drivers and not settings.modules and not for_kernels,
+        restricts_drivers=restricts_drivers,
     )
 
 

@@ -1,7 +1,7 @@
 """Tells whether an import that failed and was caught has cut the way to a kernel.
 
 Most caught imports are of optional packages, and explain nothing. One counts if code that leads to
-the kernel was left unloaded by it, or reads a flag that its `try` statement sets.
+the kernel was left unloaded by it, or if a wrapper passes the kernel over for its flag.
 """
 
 from __future__ import annotations
@@ -19,14 +19,16 @@ from pytest_triton_sim.discovery.imports import Project
 from pytest_triton_sim.discovery.outline import Definition
 from pytest_triton_sim.discovery.reach import Reach
 from pytest_triton_sim.model import Kernel
+from pytest_triton_sim.recording.import_flags import find_deciding, flags_after_failure
 from pytest_triton_sim.recording.steps import FailedImport
 
 
 @dataclass(frozen=True)
 class CaughtImport:
     failure: FailedImport
-    #: The file that caught it, and the `try` or `with` statement that did.
+    #: The file and the function that caught it, and the `try` or `with` statement that did.
     file: Path
+    function: str | None
     guard: ast.stmt
     #: The line within that statement which failed.
     line: int
@@ -76,21 +78,26 @@ def find_cut(failures: Iterable[FailedImport], way: Way) -> CaughtImport | None:
 
 
 def find_flag(failures: Iterable[FailedImport], way: Way) -> tuple[CaughtImport, str] | None:
-    """The caught import that has set a flag which the kernel's wrappers read, with that flag."""
+    """The caught import whose flag makes a wrapper pass the kernel over, with that flag."""
+    leading = {way.name, *(each.name for each in way.wrappers)}
     for caught in filter(None, map(_find_catcher, failures)):
-        read = {word for each in way.wrappers for word in each.names | each.attributes}
-        if flags := read.intersection(_flags_in(caught.guard)):
-            return caught, min(flags)
+        flags = flags_after_failure(caught.guard, caught.function)
+        readers = (x for x in way.wrappers if not flags.keys().isdisjoint(x.names | x.attributes))
+        for reader in readers:
+            nodes = ast.walk(_parse(reader.file))
+            for node in (n for n in nodes if isinstance(n, DefOrClass) and n.name == reader.name):
+                if flag := find_deciding(node, flags, leading):
+                    return caught, flag
     return None
 
 
 def _find_catcher(failure: FailedImport) -> CaughtImport | None:
     for file, line in failure.importers:
-        statements = _statements_around(file, line)
+        function, statements = _statements_around(file, line)
         if guards := [at for at, each in enumerate(statements) if _catches(each, line)]:
             guard, *inner = statements[guards[-1] :]
             is_in_loop = any(isinstance(each, ast.For) for each in inner)
-            return CaughtImport(failure, Path(file), guard, line, is_in_loop)
+            return CaughtImport(failure, Path(file), function, guard, line, is_in_loop)
     return None
 
 
@@ -103,12 +110,15 @@ def _parse(file: Path) -> ast.Module:
 
 
 @functools.cache
-def _statements_around(file: str, line: int) -> list[ast.stmt]:
-    """The statements of the innermost function that span a line, the outermost first."""
-    nodes = ast.walk(_parse(Path(file)))
-    around = [each for each in nodes if isinstance(each, ast.stmt) and _spans(each, line)]
-    functions = [index for index, each in enumerate(around) if isinstance(each, DefOrClass)]
-    return around[max(functions, default=-1) + 1 :]
+def _statements_around(file: str, line: int) -> tuple[str | None, list[ast.stmt]]:
+    """The innermost function at a line, and its statements that span it, the outermost first."""
+    function, around = None, list[ast.stmt]()
+    for node in ast.walk(_parse(Path(file))):
+        if isinstance(node, DefOrClass) and _spans(node, line):
+            function, around = node.name, []
+        elif isinstance(node, ast.stmt) and _spans(node, line):
+            around.append(node)
+    return function, around
 
 
 def _spans(statement: ast.stmt, line: int) -> bool:
@@ -163,11 +173,3 @@ def _ends_loop(caught: CaughtImport, way: Way) -> bool:
         return False
     package = Path(caught.failure.aborted[0][0]).parents[1]
     return any(file.is_relative_to(package) for file in way.files)
-
-
-def _flags_in(guard: ast.stmt) -> Iterator[str]:
-    """The variables that a statement sets to True, False or None."""
-    for node in ast.walk(guard):
-        match node:
-            case ast.Assign(value=ast.Constant(value=None | True | False)):
-                yield from (each.id for each in node.targets if isinstance(each, ast.Name))

@@ -42,7 +42,11 @@ def _word_guess(runs: Iterable[StepRun]) -> str:
 
 
 def explain_search(
-    kernel: Kernel, search: SearchResult, root: Path, way_to: Callable[[Kernel, int], Way]
+    kernel: Kernel,
+    search: SearchResult,
+    root: Path,
+    way_to: Callable[[Kernel, int], Way],
+    are_drivers_chosen: bool = False,
 ) -> KernelResult:
     """The row of a kernel that has no case."""
     if kernel.inlined:
@@ -62,9 +66,14 @@ def explain_search(
     if files := [relative(file, root) for file in why.same_named_files]:
         parts.append(f"the {kernel.name} that was launched is the one in {min(files)}")
     kind = _classify(why)
-    cause = Cause(kind, "" if kind == "no-driver" else "\n".join(parts))
+    if kernel.kind != "kernel" and kind in ("no-driver", "not-launched"):
+        kind = "unused"
+    cause = Cause(kind, "\n".join(parts))
+    if are_drivers_chosen and not parts:
+        cause = Cause(kind, "only the drivers that the arguments name were tried")
     if not why.tried:
-        parts.insert(0, "no test, script or ModelNew in the rootdir reaches it")
+        among = "that the arguments name" if are_drivers_chosen else "in the rootdir"
+        parts.insert(0, f"no test, script or ModelNew {among} reaches it")
     reason = f"not-triggered: recording: {'; '.join(parts)}. {_word_fix(kernel)}"
     return KernelResult.of(kernel, "not-triggered", reason, cause)
 
@@ -96,7 +105,7 @@ def _explain_by_import(
             return _word_caught(kernel, caught, "so code on the way to it was not loaded", root)
         if isinstance(why, Unreached) and (found := find_flag(failures, way)):
             caught, flag = found
-            return _word_caught(kernel, caught, f"and set {flag}, which its wrapper reads", root)
+            return _word_caught(kernel, caught, f"so {flag} turns its wrapper away", root)
     return None
 
 
@@ -132,9 +141,9 @@ def _classify(why: Unreached) -> CauseKind:
     outcomes = {run.outcome for run in why.tried[0].runs}
     if why.tried[0].switched_off:
         return "switched-off"
-    if "passed" not in outcomes and outcomes & {"failed", "timeout"}:
+    if "passed" not in outcomes and any(run.broke for run in why.tried[0].runs):
         return "driver-failed"
-    return "skipped" if outcomes and "passed" not in outcomes else "not-launched"
+    return "skipped" if outcomes == {"skipped"} else "not-launched"
 
 
 def _word_file(tried: TriedFile, root: Path) -> str:
@@ -156,7 +165,9 @@ def _word_file(tried: TriedFile, root: Path) -> str:
         if cut_short:
             parts[0] += f" ({cut_short[0].ending.reason})"
     for outcome in sorted(counts.keys() - {"passed"}):
-        first = next(run.ending for run in tried.runs if run.outcome == outcome)
+        given = (run.ending.reason for run in tried.runs if run.outcome == outcome)
         word = "timed out" if outcome == "timeout" else outcome
-        parts.append(f"{counts[outcome]} {word} ({textwrap.shorten(first.reason, 120)})")
+        parts.append(f"{counts[outcome]} {word}")
+        if first := next(filter(None, given), None):
+            parts[-1] += f" ({textwrap.shorten(first, 120)})"
     return f"{name}: {', '.join(parts)}{_word_guess(tried.runs)}"

@@ -302,8 +302,9 @@ class StepRun:
 
     @property
     def broke(self) -> bool:
-        """Whether this run counts as a failed driver. A widened run never does."""
-        return self.outcome in ("failed", "timeout") and not self.step.widened
+        """Whether this run counts as a failed driver. One that is widened or xfail never does."""
+        is_excused = self.step.widened or self.step.expects_failure
+        return self.outcome in ("failed", "timeout") and not is_excused
 
     def launches_of(self, place: str) -> list[RecordedLaunch]:
         return [launch for launch in self.recorded if launch.place == place]

@@ -142,5 +142,5 @@ def _interpret_in_fork(call: Call, written: list[Any]) -> int | None:
                 memory[:] = shared.read(len(memory))
             for tensor in written:
                 deferred.overwritten(tensor)
-            return spent
+            return int(spent)
     return None

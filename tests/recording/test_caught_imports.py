@@ -49,6 +49,8 @@ def write_library(project, chance, name):
         return f"from {name}_kernels import run_{name}\ndef twice(x): return {call}"
 
     flagging = f"IS_THERE = False\n{guarded(needing, 'IS_THERE = True')}"
+    body = textwrap.indent(guarded(needing, "return True"), "    ")
+    probing = f"def is_there():\n{body}\n    return False"
     layouts = [
         (FALLBACK, guarded(needing, fast)),
         (FALLBACK, guarded(f"from {name}_backend import twice")),
@@ -56,6 +58,8 @@ def write_library(project, chance, name):
         (flagging, choosing("IS_THERE")),
         (flagging, choosing("x.dim() > 1")),
         (choosing("x.dim() > 1"), guarded(needing)),
+        (flagging, choosing("not IS_THERE and x.dim() > 1")),
+        (probing, choosing("is_there() and x.dim() == 1")),
     ]
     project.write(f"{name}.py", *layouts[int(name[3:]) % len(layouts)])
     project.tests(driver("twice", module=name), name=f"test_{name}.py")
@@ -67,7 +71,7 @@ def recorder(tmp_path_factory):
         yield recorder
 
 
-@pytest.mark.parametrize("seed", range(18))
+@pytest.mark.parametrize("seed", range(24))
 def test_the_reason_is_true_and_its_fix_works(recorder, seed):
     project, name = recorder.project, f"lib{seed}"
     write_library(project, random.Random(seed), name)

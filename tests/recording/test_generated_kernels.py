@@ -70,6 +70,7 @@ def untested(x):
     return -x
 '''
 FROM_TEXT = """
+import texts
 from loader import load
 
 def write_helper(lines):
@@ -79,6 +80,9 @@ def write_kernel(lines, width):
     lines += ["@triton.jit", "def increment_rows(X):"]
     lines.append(f"    at = tl.program_id(0) * {width} + tl.arange(0, {width})")
     lines.append("    tl.store(X + at, plus_one(tl.load(X + at)))")
+
+def fill(x):
+    load(texts.FILL.format(value=3)).fill_with[(1,)](x)
 
 def increment(x):
     '''Not a template:
@@ -90,6 +94,13 @@ def increment(x):
     write_kernel(lines, x.shape[1])
     load("\\n".join(lines)).increment_rows[(x.shape[0],)](x)
 """
+TEXTS = '''
+FILL = """
+@triton.jit
+def fill_with(Target):
+    tl.store(Target + tl.arange(0, 64), tl.full((64,), {value}, tl.float32))
+"""
+'''
 TESTS = """
 import from_text, ops
 
@@ -97,6 +108,9 @@ def test_square():
     x = torch.randn(4, 1024, device="npu")
     torch.testing.assert_close(ops.square(x), x * x)
     torch.testing.assert_close(ops.square(x, rounds=2), x**4)
+
+def test_fill():
+    from_text.fill(torch.ones(64, device="npu"))
 
 def test_softplus():
     x = torch.randn(4, 8192, device="npu")
@@ -114,6 +128,7 @@ def project(tmp_path_factory):
     project.write("loader.py", LOADER)
     project.ops(POINTWISE)
     project.ops(FROM_TEXT, name="from_text.py")
+    project.write("texts.py", TEXTS)
     project.tests(TESTS)
     return project
 
@@ -144,6 +159,7 @@ def test_a_kernel_that_is_made_of_text_has_the_row_of_the_code_that_writes_it(re
     cases = result.cases("from_text.py::write_kernel")
     assert sorted(case["status"] for case in cases) == ["estimated", "failed"]
     assert "increment" not in result.statuses
+    assert "generated as fill_with" in " ".join(result.case("FILL")["notes"])
 
 
 def test_text_that_only_serves_other_rows_is_not_missed(result):

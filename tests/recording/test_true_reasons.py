@@ -55,7 +55,7 @@ def write_operators(project):
         import os
         if os.getenv("MODE") == "compile":
             @torch.library.custom_op("mine::twice", mutates_args=())
-            def twice(x: torch.Tensor) -> torch.Tensor:
+            def implementation(x: torch.Tensor) -> torch.Tensor:
                 return registered(x)
     """
     project.ops(scale("registered"), registering, name="registering.py")
@@ -121,16 +121,20 @@ def write_options(project):
     conftest = """
         def pytest_addoption(parser):
             parser.addoption("--run-all", action="store_true")
+            parser.addoption("--kinds", nargs="+")
             parser.addoption("--size", type=int, default=0)
     """
     project.write("deep/checks/conftest.py", conftest)
+    project.write("conftest.py", "def pytest_addoption(parser): parser.addoption('-Z', nargs='?')")
     project.ops(scale("optional"), name="optional.py")
     test = """
         import optional
 
         def test_it(pytestconfig):
-            if not pytestconfig.option.run_all:
+            if not pytestconfig.option.run_all or pytestconfig.option.kinds != ["a", "b"]:
                 pytest.skip("pass --run-all")
+            if pytestconfig.option.Z:
+                pytest.skip("-Z has taken a path for its value")
             optional.optional(torch.ones(pytestconfig.option.size).npu())
     """
     project.tests(test, name="deep/checks/test_optional.py")
@@ -149,7 +153,9 @@ def project(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def result(project):
-    return project.run("--size", "384", "--triton-sim-driver-arg=--run-all")
+    return project.run(
+        "--size", "384", "--kinds", "a", "b", "-Z", "--triton-sim-driver-arg=--run-all"
+    )
 
 
 @pytest.mark.parametrize(
@@ -192,6 +198,7 @@ def test_no_test_is_asked_for_a_function_that_cannot_be_launched(result):
 
 def test_an_error_that_a_test_expects_is_held_against_nothing(result):
     assert result.statuses["checked"] == result.statuses["bounded"] == "estimated"
+    assert not result.row("bounded")["failures"] and "Traceback" not in result.text
     assert "launched it only where an error is expected" in result.row("misused")["reason"]
     assert not [each for each in result.report["drivers"]["failed"] if "checking" in each["id"]]
 

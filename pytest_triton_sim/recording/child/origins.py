@@ -30,6 +30,8 @@ from pytest_triton_sim.standin import callers
 
 #: A template that is not running counts only if it accounts for this share of a function's text.
 _LEAST_OVERLAP = 0.5
+#: One in a running file counts for this much more. A back end's is often a near copy of another.
+_RUNNING_WEIGHT = 1.1
 
 
 @dataclass(frozen=True)
@@ -70,7 +72,7 @@ def place_of(jit: Any) -> str:
 
 
 def is_generated(jit: Any) -> bool:
-    return jit.fn in _origins
+    return jit.fn in _origins and place_of(jit) != _places_in(jit)[0]
 
 
 def parts_of(launch: Launch) -> tuple[str, ...]:
@@ -87,18 +89,26 @@ def _places_in(jit: Any) -> list[str]:
 
 def _note_if_generated(function: types.FunctionType, setup: DriverSetup) -> None:
     file = function.__code__.co_filename
-    if is_installed(file) or _is_source(file, setup):
+    is_source = _is_source(file, setup)
+    module = sys.modules.get(function.__module__)
+    # An earlier run may have left the file in the project. It is not imported by name then.
+    if is_installed(file) or (is_source and getattr(module, "__file__", None) == file):
         return
     frames = [each for each in callers.stack() if _is_source(each.f_code.co_filename, setup)]
     held = [jit for frame in frames for jit in _jit_functions_in(frame)]
     held = [jit for jit in held if _is_source(jit.fn.__code__.co_filename, setup)]
+    places = tuple(place_key(*place(jit.fn)) for jit in held)
+    if is_source:
+        if places:
+            _origins[function] = _Origin(places, None)
+        return
     text = inspect.getsource(function)
     if original := next((jit for jit in held if _is_copy(function, text, jit)), None):
         function.__code__ = original.fn.__code__
         return
     template = _find_template(text, {frame.f_code.co_filename for frame in frames}, setup)
     if held or template:
-        _origins[function] = _Origin(tuple(place_key(*place(jit.fn)) for jit in held), template)
+        _origins[function] = _Origin(places, template)
         _move(function, text, setup.root)
     if template:
         _writers[function.__code__.co_filename] = template
@@ -142,22 +152,19 @@ def _is_copy(function: types.FunctionType, text: str, jit: Any) -> bool:
 
 
 def _find_template(text: str, running: set[str], setup: DriverSetup) -> str | None:
-    """The place of the template that has most of a text. Those in the `running` files go first."""
-
-    def best(files: set[str], least: float) -> str | None:
-        found = [
-            (each.overlap(text), place_key(os.path.realpath(file), each.line))
-            for file in files
-            for each in _templates_in(file)
-        ]
-        overlap, where = max(found, default=(0, None))
-        return where if overlap > least else None
-
-    if found := best(running, 0):
-        return found
+    """The place of the template that has most of a text, among the files that are loaded."""
     loaded = (getattr(module, "__dict__", {}).get("__file__") for module in [*sys.modules.values()])
     files = {file for file in loaded if isinstance(file, str) and _is_source(file, setup)}
-    return best(files, _LEAST_OVERLAP * len("".join(map(str.strip, text.splitlines()))))
+    least = _LEAST_OVERLAP * len("".join(map(str.strip, text.splitlines())))
+    found = []
+    for file in files | running:
+        for each in _templates_in(file):
+            overlap, where = each.overlap(text), place_key(os.path.realpath(file), each.line)
+            if file in running:
+                found.append((overlap * _RUNNING_WEIGHT, -len(each.pieces), where))
+            elif overlap > least:
+                found.append((overlap, -len(each.pieces), where))
+    return max(found)[-1] if found else None
 
 
 @functools.cache

@@ -38,8 +38,8 @@ def run_session(observer: Observer) -> int:
     )
     arguments = [
         *_conftest_limit(job.setup),
-        *job.setup.pytest_arguments,
         *job.files,
+        *job.setup.pytest_arguments,
         *_conftest_arguments(job),
         *(word for override in overrides for word in ("-o", override)),
         f"--basetemp={scratch / 'tmp'}",

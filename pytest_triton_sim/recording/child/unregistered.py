@@ -4,19 +4,17 @@ from __future__ import annotations
 
 import ast
 import functools
-import re
 from pathlib import Path
 
 from pytest_triton_sim.discovery import sources
+from pytest_triton_sim.discovery.registrations import registered_name
 from pytest_triton_sim.system.files import relative
 
 
 @functools.cache
 def find_registration(operator: str, root: str) -> str | None:
     """Says which line registers `torch.ops.NAMESPACE.NAME`, and when it does."""
-    namespace, name = operator.split(".")[2:4]
-    # The full name, as `custom_op` takes it, or a schema, as `Library.define` does.
-    spelling = re.compile(rf"{namespace}::{name}(\(.*)?|{name}\(.*\) *->.*", re.DOTALL)
+    name = operator.split(".")[3]
     for source in map(sources.load, sources.python_files([Path(root)])):
         if name.encode() not in source.data:
             continue
@@ -24,9 +22,8 @@ def find_registration(operator: str, root: str) -> str | None:
             nodes = list(ast.walk(sources.parse(source)))
         except sources.SourceError:
             continue
-        for call in (node for node in nodes if isinstance(node, ast.Call) and node.args):
-            first = getattr(call.args[0], "value", None)
-            if isinstance(first, str) and spelling.fullmatch(first):
+        for call in nodes:
+            if isinstance(call, ast.Call) and registered_name(call) == name:
                 where = f"{relative(source.path, Path(root))}:{call.lineno}"
                 return f"{where} registers it, {_condition(nodes, call.lineno)}"
     return None

@@ -99,7 +99,7 @@ def _find_failure(recordings: list[Recording]) -> StepRun | None:
         runs = _runs_that_may_launch(recording)
         passed = {run.step.owner for run in runs if run.outcome == "passed"}
         for run in runs:
-            if run.broke and run.step.owner not in passed and not run.step.expects_failure:
+            if run.broke and run.step.owner not in passed:
                 return run
         if passed:
             return None

@@ -35,6 +35,10 @@ _GROUPS: dict[CauseKind, tuple[str, str]] = {
         "add a test whose arguments lead to each; `triton-sim scaffold` prints one, as in: "
         "{scaffold}",
     ),
+    "unused": (
+        "no driver ran a kernel that is made from them",
+        "add a test of an operator that uses each",
+    ),
     "skipped": (
         "their tests were skipped",
         "meet the condition of the skip, or add a test, as in: {scaffold}",
