@@ -73,9 +73,7 @@ _OBJECTS = {
         "the host's TensorDescriptor", "pass the tensor, and load through tl.make_block_ptr"
     ),
 }
-#: The modules that came with 3.2.1, as a feature's name starts.
-_OF_3_2_1 = ("extension.", "libdevice.", names.BUFFERS, f"{names.LANGUAGE}.extra.kernels")
-#: Their members that came later, and those that only a 950 has.
+#: The members of 3.2.1's modules that came later, and those that only a 950 has.
 _OF_3_2_2 = ("extension.EVENT_ID", "extension.SYNC_HINT", "extension.SyncEventSlot")
 _OF_THE_950 = ("extension.copy", "extension.fixpipe", "extension.Fixpipe", "libdevice.float_as_int")
 #: The functions that take more types from 3.2.1 on: which, and how to do without.
@@ -127,7 +125,7 @@ def _of_name(feature: str) -> Gap:
         return Gap(f"{feature} for this chip", f"only a 950 has it, so {_WITHOUT}")
     if feature.startswith(_OF_3_2_2):
         return Gap(feature, _WITHOUT, "3.2.2")
-    return Gap(feature, _WITHOUT, "3.2.1" if feature.startswith(_OF_3_2_1) else None)
+    return Gap(feature, _WITHOUT, "3.2.1" if feature.startswith(names.OF_3_2_1) else None)
 
 
 def _of_call(call: ast.Call, error: BaseException) -> Gap | None:

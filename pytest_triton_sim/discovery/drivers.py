@@ -15,8 +15,8 @@ from pytest_triton_sim.discovery.limits import LIMITS
 from pytest_triton_sim.discovery.loading import Loading
 from pytest_triton_sim.discovery.marked_files import find_marked_files
 from pytest_triton_sim.discovery.outline import Definition
-from pytest_triton_sim.discovery.ranking import Ranking
-from pytest_triton_sim.discovery.reach import Reach
+from pytest_triton_sim.discovery.ranking import Ranking, is_named_like
+from pytest_triton_sim.discovery.reach import Reach, is_table
 from pytest_triton_sim.discovery.task_files import find_model_file, find_task_file
 from pytest_triton_sim.model import DriverKind, Kernel
 from pytest_triton_sim.system.files import relative
@@ -63,6 +63,9 @@ class Eligible:
     generated: frozenset[Path]
 
 
+_Found = dict[tuple[Path, DriverKind], Candidate]
+
+
 @gc_paused()
 def plan(
     kernels: Sequence[Kernel], files: Sequence[Path], eligible: Eligible, project: Project
@@ -90,6 +93,7 @@ class _Planner:
         self._kinds = DriverKinds(
             eligible.tests, eligible.scripts, eligible.generated, self._reach, self.loading
         )
+        self._behind = functools.cache(lambda table: self._follow_names(table.file, table.name)[0])
         self._importers = functools.cache(self._find_importers)
         self._path_from_root = functools.cache(lambda file: relative(file, project.root))
 
@@ -101,7 +105,10 @@ class _Planner:
     def find_candidates(self, kernel: Kernel) -> tuple[Candidate, ...]:
         """The best candidates. One more than is tried is kept, so that a reason can say so."""
         home = self._project.spell(self._project.root / kernel.file)
-        found, users = self._follow_names(home, kernel.name)
+        found, users = self._follow_names(home, kernel.name, stops_at_tables=True)
+        for table in filter(is_table, users):
+            for key, each in self._through_table(table, users[table] + 1, home).items():
+                found.setdefault(key, each)
         for file in self._importers(home, direct_only=bool(found)):
             found.setdefault((file, "test"), Candidate(str(file), "test", None))
 
@@ -114,25 +121,37 @@ class _Planner:
         owners = {user for user in users if (user.file, user.name) in named}
         leading = {
             (str(user.file), user.name)
-            for user in self._reach.leading(home, kernel.name, users, owners)
+            for user in self._reach.leading(home, kernel.name, set(users), owners)
         }
-        return tuple(
-            replace(
-                self._with_task(each),
-                leading=tuple(name for name in each.owners if (each.file, name) in leading),
+
+        def completed(each: Candidate) -> Candidate:
+            names = each.leading or (name for name in each.owners if (each.file, name) in leading)
+            return replace(self._with_task(each), leading=tuple(names))
+
+        return tuple(map(completed, best))
+
+    def _through_table(self, table: Definition, distance: int, home: Path) -> _Found:
+        """The drivers that use a table. Of many, only those count that are named like `home`."""
+        behind = self._behind(table)
+        return {
+            (file, kind): replace(
+                each, distance=distance + (each.distance or 0), leading=each.owners
             )
-            for each in best
-        )
+            for (file, kind), each in behind.items()
+            if len(behind) <= LIMITS.max_files or is_named_like(file.stem, home.stem)
+            if self.loading.may_load(file, home)
+        }
 
     def _follow_names(
-        self, home: Path, name: str
-    ) -> tuple[dict[tuple[Path, DriverKind], Candidate], set[Definition]]:
-        """The drivers from which names lead to a kernel, and every definition on the way."""
-        found: dict[tuple[Path, DriverKind], Candidate] = {}
-        users: set[Definition] = set()
+        self, home: Path, name: str, stops_at_tables: bool = False
+    ) -> tuple[_Found, dict[Definition, int]]:
+        """The drivers from which names lead to a name, and how far each definition between is."""
+        found: _Found = {}
+        users: dict[Definition, int] = {}
         levels_left = LIMITS.spare_levels
-        for distance, level in enumerate(self._reach.users_by_distance(home, name)):
-            users.update(level)
+        levels = self._reach.users_by_distance(home, name, stops_at_tables)
+        for distance, level in enumerate(levels):
+            users.update(dict.fromkeys(level, distance))
             for user in level:
                 kind = self._kinds.kind_of(user)
                 if kind and self.loading.may_load(user.file, home):

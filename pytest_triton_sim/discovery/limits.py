@@ -16,6 +16,9 @@ class SearchLimits:
     #: The chain of names is followed for this many levels, counted from the one that gives enough
     #: files. A file further out may still rank higher, by its path.
     spare_levels: int = 4
+    #: A variable that mentions more names than this is a table of a library's operators. Nearly
+    #: every test uses such a table, so that says little about which kernel the test launches.
+    table_names: int = 200
     #: If at most this many files lead to a kernel, it is affordable to search them all for the
     #: best size. Where there are more, the first that launches it will do.
     few_files: int = 3

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import difflib
 import functools
 import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import PurePath
 
 from pytest_triton_sim.model import DriverKind, Kernel
 
@@ -23,7 +25,9 @@ class RankWeights:
     #: For a file name whose words are all in the kernel's id. Tests are named after their
     #: operator, and a dispatch layer can put several names between the two.
     similar_name: float = 5
-    #: The same for its folder, which many operators share.
+    #: And on top of that, if it has just the words of the kernel's file.
+    same_name: float = 2
+    #: Like the first, for its folder, which many operators share.
     similar_folder: float = 1
     #: Against a benchmark, whose shapes are large and whose launches are repeated.
     benchmark: float = 2
@@ -31,6 +35,8 @@ class RankWeights:
     common_word_share: float = 0.8
     #: Nor is a word common unless more ids than this have it. A small project may be one operator.
     common_word_ids: int = 20
+    #: Two names are alike if this share of their letters match, as `logsoftmax` and `log_softmax`.
+    alike_share: float = 0.75
 
 
 _WEIGHTS = RankWeights()
@@ -53,10 +59,22 @@ class Ranking:
         score: float = distance or 0
         score -= _WEIGHTS.similar_name * _similarity(name, keywords)
         score -= _WEIGHTS.similar_folder * _similarity(folder, keywords)
+        if _subject(PurePath(name).stem) == PurePath(kernel.file).stem:
+            score -= _WEIGHTS.same_name
         if _BENCHMARK.search(file):
             score += _WEIGHTS.benchmark
         only_imports_it = distance is None
         return only_imports_it, score, len(name), file, _KINDS.index(kind)
+
+
+def is_named_like(driver: str, module: str) -> bool:
+    """Whether a driver's name is a module's, or nearly."""
+    matcher = difflib.SequenceMatcher(None, _subject(driver), module)
+    return matcher.quick_ratio() >= _WEIGHTS.alike_share and matcher.ratio() >= _WEIGHTS.alike_share
+
+
+def _subject(driver: str) -> str:
+    return driver.removeprefix("test_").removesuffix("_test")
 
 
 def _similarity(text: str, keywords: frozenset[str]) -> float:

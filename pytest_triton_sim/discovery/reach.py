@@ -14,6 +14,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from pytest_triton_sim.discovery.imports import Project
+from pytest_triton_sim.discovery.limits import LIMITS
 from pytest_triton_sim.discovery.outline import Definition
 from pytest_triton_sim.discovery.sources import SourceError, as_word, words_in
 from pytest_triton_sim.discovery.testnames import is_test_code, is_test_function
@@ -54,7 +55,9 @@ class Reach:
         """The files whose text may have this name."""
         return self.files_by_word.get(as_word(name), ())
 
-    def users_by_distance(self, file: Path, name: str) -> Iterator[list[Definition]]:
+    def users_by_distance(
+        self, file: Path, name: str, stops_at_tables: bool = False
+    ) -> Iterator[list[Definition]]:
         """The definitions that use a name, then those that use them, and so on outwards."""
         seen: set[Definition] = set()
         # `torch.argsort` may be dispatched to a wrapper of that name, but never to a kernel.
@@ -65,6 +68,8 @@ class Reach:
                 return
             seen.update(level)
             yield [each for each in level if each.kind != "method"]
+            if stops_at_tables:
+                level = [each for each in level if not is_table(each)]
             level = [user for each in level for user in self._users_of(each)]
 
     def leading(
@@ -156,6 +161,13 @@ class Reach:
                 for word in each.names.union(each.attributes, each.parameters):
                     mentions[word].append(each)
         return mentions
+
+
+def is_table(definition: Definition) -> bool:
+    """Whether it is a variable that lists a library's operators."""
+    if definition.kind != "variable":
+        return False
+    return len(definition.names) + len(definition.attributes) > LIMITS.table_names
 
 
 def _route(definition: Definition, words: frozenset[str]) -> _Route | None:

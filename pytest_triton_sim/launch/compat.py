@@ -35,7 +35,7 @@ class Absent:
     def __getattr__(self, member: str) -> Absent:
         if member.startswith("_"):
             raise AttributeError(member)
-        return Absent(self.home, f"{self.path}.{member}")
+        return Absent(self.home, f"{self.path}.{member}".lstrip("."))
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         raise AbsentCalled(str(self))
@@ -72,11 +72,14 @@ def install() -> None:
             _fill(sys.modules[home], home, added)
         add_module(names.OLD_LIBDEVICE)
     libdevice = importlib.import_module(names.OLD_LIBDEVICE)
+    for name in names.BROKEN_IN_OLD_LIBDEVICE:
+        setattr(libdevice, name, Absent(names.LIBDEVICE, name))
     _fill(libdevice, names.LIBDEVICE, names.ASCEND[names.LIBDEVICE], tl.math)
     add_module(names.CANN, __path__=[], libdevice=libdevice)
     sys.modules[names.LIBDEVICE] = libdevice
     extension = add_module(names.EXTENSION)
-    _fill(extension, names.EXTENSION, names.ASCEND[names.EXTENSION] - {"int64"}, tl, libdevice)
+    moved = names.ASCEND[names.EXTENSION] - {"int64"}
+    _fill(extension, names.EXTENSION, moved, tl, libdevice, tl.math)
     _fill(extension, names.EXTENSION, names.ASCEND[names.EXTENSION])
     if is_absent(names.BUFFERS):
         _fill(add_module(names.BUFFERS), names.BUFFERS, names.ASCEND[names.BUFFERS])

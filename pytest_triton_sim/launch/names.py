@@ -12,7 +12,11 @@ CANN = f"{LANGUAGE}.extra.cann"
 EXTENSION, LIBDEVICE = f"{CANN}.extension", f"{CANN}.libdevice"
 #: Where 3.2.0 has its libdevice.
 OLD_LIBDEVICE = f"{LANGUAGE}.extra.ascend.libdevice"
+#: Its functions that compile for no argument.
+BROKEN_IN_OLD_LIBDEVICE = ("atan2", "div_rz", "fmod")
 BUFFERS = "triton.extension.buffer.language"
+#: The modules that came with 3.2.1, as a feature's short name starts.
+OF_3_2_1 = ("extension.", "libdevice.", BUFFERS, f"{LANGUAGE}.extra.kernels")
 
 
 def _words(text: str) -> frozenset[str]:

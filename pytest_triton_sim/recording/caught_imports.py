@@ -146,11 +146,19 @@ def _skips_code(caught: CaughtImport, way: Way) -> bool:
     handlers = getattr(caught.guard, "handlers", ())
     replaced = {name for handler in handlers for each in handler.body for name in _bound_by(each)}
     undone = (each for each in guarded if not replaced.isdisjoint(_bound_by(each)))
-    names = {name for each in (*skipped, *undone) for name in _imported_by(each)}
+    lost = (each for each in (*skipped, *undone) if not _is_from(each, caught.failure.missing))
+    names = {name for each in lost for name in _imported_by(each)}
     if caught.file in way.files:
         names |= {each.name for each in guarded if isinstance(each, DefOrClass)}
     modules = {file.parent.name if file.stem == "__init__" else file.stem for file in way.files}
     return not names.isdisjoint({way.name, *modules, *(each.name for each in way.users)})
+
+
+def _is_from(statement: ast.stmt, package: str | None) -> bool:
+    """Whether it imports from a package, whose names may be the same as the project's."""
+    if not isinstance(statement, ast.ImportFrom) or statement.level:
+        return False
+    return f"{statement.module}.".startswith(f"{package}.")
 
 
 def _imported_by(statement: ast.stmt) -> Iterator[str]:

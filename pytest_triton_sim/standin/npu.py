@@ -15,7 +15,7 @@ from typing import Any
 
 from pytest_triton_sim.chips import Chip
 from pytest_triton_sim.launch.compat import add_module
-from pytest_triton_sim.standin import device, guesses, lacks
+from pytest_triton_sim.standin import device, generator, guesses, lacks
 from pytest_triton_sim.standin.imports import Placeholder, UnregisteredOperator, absent_libraries
 
 _TRANSFER = "torch_npu.contrib.transfer_to_npu"
@@ -134,7 +134,7 @@ def install(torch: Any, chip: Chip, soc: str) -> None:
         **{name: Placeholder(f"torch.npu.{name}") for name in _UNANSWERED.split()},
         **{f"{kind}Tensor": getattr(torch, f"{kind}Tensor") for kind in _TENSOR_TYPES.split()},
         **{name: functools.partial(getattr(torch, name), "cpu") for name in _AUTOCAST.split()},
-        default_generators=(torch.default_generator,),
+        default_generators=(generator.make_default(torch),),
         get_rng_state=lambda device=None: torch.get_rng_state(),
         get_rng_state_all=lambda: [torch.get_rng_state()],
         make_graphed_callables=lambda callables, *args, **kwargs: callables,

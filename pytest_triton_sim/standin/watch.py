@@ -30,6 +30,8 @@ from pytest_triton_sim.standin.limits import LIMITS
 _CPU = torch._C.DispatchKeySet(torch._C.DispatchKey.CPU)
 #: What host code gets in place of an answer that was not computed.
 _GUESSES = {"equal": True, "allclose": True}
+#: For a guess of 0.0. Drivers can divide by it, and it is below any tolerance that they loop on.
+_NEARLY_ZERO = 2.0**-60
 #: The meta device gives these other shapes than the CPU does.
 _MISPREDICTED = ("_embedding_bag", "_embedding_bag_forward_only")
 #: The work that torch may still do; see `budget`.
@@ -151,6 +153,8 @@ def _call(operator: Any, args: Any, kwargs: dict[str, Any], may_defer: bool) -> 
                 _make_resizable(tensor)
         compute = operators.compute_seeded if predicted else operators.compute
         result = compute(operator, args, kwargs)
+        if why and isinstance(result, float) and result == 0:
+            return _NEARLY_ZERO
     made = list(operators.tensors_in((result, written)))
     if why:
         for tensor in made:

@@ -53,6 +53,8 @@ LATER = {
     'with al.scope(core_mode="vector"): x += 1': "3.2.1",
     "x += al.sub_vec_id()": "3.2.1",
     "x = libdevice.fast_expf(x)": "3.2.1",
+    "x = libdevice.atan2(x, x)": "3.2.1",
+    "x = libdevice.fmod(x, x)": "3.2.1",
     'x += x.to(tl.int8, overflow_mode="saturate")': "3.2.1",
     "x += tl.umulhi(x.to(tl.int64), x.to(tl.int64))": "3.2.1",
     "x += tl.make_tensor_descriptor(X, [N], [1], [N]).load([0])": "3.2.1",

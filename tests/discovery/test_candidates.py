@@ -92,3 +92,24 @@ def test_a_name_like_the_kernels_ranks_a_file_up_and_a_benchmark_ranks_down(tmp_
     }
     names = [name for name, _, _ in candidates(tmp_path, sources)]
     assert names == ["test_softmax.py", "test_other.py", "test_a.py"]
+
+
+def test_a_file_named_as_the_kernels_ranks_above_one_named_after_a_part(tmp_path):
+    test = TEST.replace("ops", "log_softmax")
+    sources = {"log_softmax.py": OPS, "test_log.py": test, "test_log_softmax.py": test}
+    assert candidates(tmp_path, sources)[0][0] == "test_log_softmax.py"
+
+
+@pytest.mark.parametrize(("others", "expected"), [(0, 2), (8, 1)])
+def test_a_table_of_all_operators_does_not_make_every_test_a_driver(tmp_path, others, expected):
+    entries = ", ".join(f"op{number}" for number in range(300))
+    test = "import api\ndef test_a(): api.enable()\n"
+    sources = {
+        "cummin.py": OPS,
+        "api.py": f"from cummin import run\nALL = ({entries}, run)\ndef enable(): ALL",
+        "test_cummin.py": test,
+        "test_ge.py": test,
+        **{f"test_other{number}.py": test for number in range(others)},
+    }
+    found = candidates(tmp_path, sources)
+    assert [name for name, _, _ in found] == ["test_cummin.py", "test_ge.py"][:expected]

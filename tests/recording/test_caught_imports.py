@@ -58,6 +58,7 @@ def write_library(project, chance, name):
         (flagging, choosing("IS_THERE")),
         (flagging, choosing("x.dim() > 1")),
         (choosing("x.dim() > 1"), guarded(needing)),
+        (guarded(f"from {name}_absent.ops import twice"), choosing("x.dim() > 1")),
         (flagging, choosing("not IS_THERE and x.dim() > 1")),
         (probing, choosing("is_there() and x.dim() == 1")),
     ]
@@ -71,7 +72,7 @@ def recorder(tmp_path_factory):
         yield recorder
 
 
-@pytest.mark.parametrize("seed", range(24))
+@pytest.mark.parametrize("seed", range(27))
 def test_the_reason_is_true_and_its_fix_works(recorder, seed):
     project, name = recorder.project, f"lib{seed}"
     write_library(project, random.Random(seed), name)

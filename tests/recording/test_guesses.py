@@ -176,3 +176,19 @@ def test_an_extension_of_torch_gets_true_bytes_or_puts_launches_in_doubt(project
     recorded = recorder.record()
     assert (recorded.shape("a"), recorded.last("a").reliable) == ([100], True)
     assert [launch.reliable for launch in recorded.run("b").recorded] == [True, False]
+
+
+def test_a_guessed_float_can_be_divided_by_and_ends_a_loop_on_an_error(project, recorder):
+    project.ops(scale("a"), scale("b"))
+    project.tests("""
+        import ops
+
+        def test_it():
+            total = (ops.a(torch.ones(8)) * 0).sum().item()
+            while total > 1e-9:
+                pass
+            ops.b(torch.ones(8) * (1 / total))
+    """)
+    recorded = recorder.record()
+    assert recorded.failures == {}
+    assert [each.name for each in recorded.run("it").recorded] == ["_a", "_b"]

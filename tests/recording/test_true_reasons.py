@@ -111,6 +111,11 @@ def write_expected_errors(project):
     project.tests(tests, name="test_checking.py")
 
 
+def write_later_triton(project):
+    project.ops("from triton import knobs", scale("later"), name="later.py")
+    project.tests(driver("later", module="later"), name="test_later.py")
+
+
 def write_bystander(project):
     project.ops(scale("called"), scale("uncalled"), name="partly.py")
     test = "import partly\ndef test_other(): partly.called(torch.ones(256).npu())"
@@ -201,6 +206,11 @@ def test_an_error_that_a_test_expects_is_held_against_nothing(result):
     assert not result.row("bounded")["failures"] and "Traceback" not in result.text
     assert "launched it only where an error is expected" in result.row("misused")["reason"]
     assert not [each for each in result.report["drivers"]["failed"] if "checking" in each["id"]]
+
+
+def test_an_import_that_no_release_has_is_no_tool_limit(result):
+    reason = result.row("_later")["reason"]
+    assert "no triton-ascend 3.2 has triton.knobs" in reason and "tool limit" not in reason
 
 
 def test_a_test_that_does_not_lead_to_a_kernel_is_not_named(result):

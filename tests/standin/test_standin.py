@@ -50,6 +50,20 @@ CHECKS = {
         generator = torch.Generator(device="npu").manual_seed(1)
         torch.randn(2, generator=generator, device=torch.device("npu", 0))
     """,
+    "philox": """
+        torch.manual_seed(7)
+        generator = torch.npu.default_generators[0]
+        seed, offset = state = generator.get_state().view(torch.int64)
+        need((seed, offset) == (7, 0))
+        offset += 4
+        generator.set_state(state.view(torch.uint8))
+        need(generator.get_offset() == 4)
+        torch.randn(2, generator=generator, device="npu")
+    """,
+    "unraised": """
+        with pytest.raises(RuntimeError):
+            torch.ones(2).npu()
+    """,
     "autocast": """
         with torch.autocast("npu", torch.bfloat16), torch.npu.device(0):
             need(torch.is_autocast_enabled("npu"))

@@ -69,7 +69,8 @@ def main() -> None:
     import triton  # noqa: F401
 
     failed_imports.install(setup)
-    expected_errors.install(skips_launches=not setup.device)
+    on_the_stand_in: expected_errors.Forgiven = "launching" if setup.verifies else "all"
+    expected_errors.install("none" if setup.device else on_the_stand_in)
     if is_warm and setup.verifies:
         # Its first call imports much more of torch, which takes seconds in each sandboxed fork.
         torch.testing.assert_close(torch.ones(1), torch.ones(1))

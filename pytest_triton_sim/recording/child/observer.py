@@ -16,7 +16,8 @@ from typing import Any, NamedTuple
 import pytest
 
 from pytest_triton_sim.errors import UserError
-from pytest_triton_sim.launch.compat import lacking_feature
+from pytest_triton_sim.launch import names
+from pytest_triton_sim.launch.compat import AbsentCalled, lacking_feature
 from pytest_triton_sim.launch.describe import Call
 from pytest_triton_sim.model import CauseKind, Note
 from pytest_triton_sim.recording.child import failed_imports, suppress_asserts, unregistered
@@ -170,9 +171,7 @@ class Observer(abc.ABC):
             )
             return Ending("failed", reason, out_of_memory=True)
         if feature := lacking_feature(error):
-            version = sys.modules["triton"].__version__
-            lack = f"the Triton {version} that is installed lacks {feature}"
-            return Ending("failed", f"tool limit{self._where(error)}: {lack}", cause="old-triton")
+            return self._explain_lack(feature, error)
         if isinstance(error, UnregisteredOperator):
             return self._explain_unregistered(error)
         message = " ".join(str(error).split())[:300]
@@ -184,6 +183,17 @@ class Observer(abc.ABC):
             reason += " (after a launch, whose results the stand-in may not have computed)"
         cause: CauseKind = "native-code" if isinstance(error, MissingOperator) else "driver-failed"
         return Ending("failed", reason, missing=_missing(error), cause=cause)
+
+    def _explain_lack(self, feature: str, error: BaseException) -> Ending:
+        version, where = sys.modules["triton"].__version__, self._where(error)
+        lack = f"the Triton {version} that is installed lacks {feature}"
+        if feature.startswith(names.OF_3_2_1) or isinstance(error, AbsentCalled):
+            return Ending("failed", f"tool limit{where}: {lack}", cause="old-triton")
+        reason = (
+            f"{type(error).__name__}{where}: no triton-ascend 3.2 has {feature}; do without it, "
+            f"or install the Triton that you deploy with in place of {version}"
+        )
+        return Ending("failed", reason, cause="old-triton")
 
     def _explain_unregistered(self, error: UnregisteredOperator) -> Ending:
         name, where = error.operator, self._where(error)

@@ -98,7 +98,6 @@ class Recorder(Observer):
 
         self._file = None
         if expected_errors.is_expected():
-            expected_errors.note_launch()
             self._misused.add(place_of(call.jit))
         elif 0 not in call.grid and self.job.kind != "survey" and os.getpid() == self.process:
             recorded = None
