@@ -29,7 +29,8 @@ def next_step(kept, new):
         return f"stop: ~{operator['cycles']:,} cycles, {fraction:.0%} of the bound"
     findings, tuned = [*operator["findings"], *case["findings"]], case["tuned"]
     finding = next((each for each in findings if each["rule"] == conclusion["rule"]), None)
-    if finding is None or tuned["gain"] >= 0.8 * (conclusion["gain"] or 1):
+    wins_most = tuned["gain"] - 1 >= 0.8 * ((conclusion["gain"] or 1) - 1)
+    if finding is None or wins_most:
         return f"set: {tuned['settings']}, grid {tuned['grid']}"
     return f"edit line {finding['line']}: {finding['advice']}"
 

@@ -40,11 +40,12 @@ def test_one_stage_turns_multi_buffering_off_only_in_3_2_2(bench, physics, empty
 
 
 @needs.compiler
-def test_an_option_is_dropped_only_by_a_release_that_lacks_it(bench, physics, empty):
+def test_an_option_is_refused_only_by_a_release_that_lacks_it(bench, physics, empty):
     x = empty(4096)
     launch = bench.launch(physics.copy, (1,), x, x, 1, 4096, code_motion=False)
-    kinds = [[n.kind for n in bench.profile(launch, release=r).notes] for r in ("3.2.0", "3.2.2")]
-    assert ["options-dropped" in each for each in kinds] == [True, False]
+    assert "options-dropped" not in [note.kind for note in bench.profile(launch).notes]
+    with pytest.raises(NoProfile, match=r"option code_motion; leave it out, or use 3\.2\.2"):
+        bench.profile(launch, release="3.2.1")
 
 
 @needs.compiler

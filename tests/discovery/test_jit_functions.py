@@ -150,6 +150,7 @@ def test_nested_repeated_and_rebound_names(tmp_path):
         ("a.py::k#2", "k", 9),
         ("a.py::method", "method", 15),
         ("a.py::k#3", "k", 20),
+        ("a.py::TEMPLATE", "TEMPLATE", 22),
     ]
 
 

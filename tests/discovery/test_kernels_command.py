@@ -105,7 +105,8 @@ def test_many_files_give_the_same_on_several_cores(tmp_path):
 
     serial = find_kernels(python_files([tmp_path]), Project(tmp_path)).kernels
     assert [kernel.id for kernel in serial if kernel.inlined] == ["k0.py::k"]
-    assert json.loads(run().stdout) == [vars(kernel) for kernel in serial]
+    keys = ("id", "name", "file", "line", "inlined")
+    assert json.loads(run().stdout) == [{key: vars(each)[key] for key in keys} for each in serial]
     write(tmp_path, {"k7.py": "import triton\ndef ("})
     broken = run()
     assert broken.returncode == 2

@@ -159,11 +159,11 @@ def test_arguments_are_specialized_as_at_a_launch(bench, kernels, empty):
 def test_options_reach_the_compiler_or_are_noted(bench, kernels, empty):
     x = empty(4096)
     double = bench(kernels.add_in_a_loop, (1,), x, x, x, 4096, 128)
-    options = {"multibuffer": False, "enable_ubuf_saving": True}
-    single = bench(kernels.add_in_a_loop, (1,), x, x, x, 4096, 128, **options, release="3.2.0")
+    options = {"multibuffer": False, "enable_flatten": True}
+    single = bench(kernels.add_in_a_loop, (1,), x, x, x, 4096, 128, **options)
     assert single.work.ub_bytes < double.work.ub_bytes
     assert single.cycles > double.cycles
-    assert any("without enable_ubuf_saving" in note for note in single.notes)
+    assert any("without enable_flatten" in note for note in single.notes)
     assert bench(kernels.copy_with_one_buffer, (1,), x, x, 32, 128).work.ub_bytes == TILE
 
 

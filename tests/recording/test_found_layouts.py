@@ -88,7 +88,7 @@ def test_a_task_in_a_tree_of_its_own(result):
 
 def write_undriven(project):
     chain = [f"def step{n + 1}(): step{n}()" for n in range(5)]
-    project.ops(*map(scale, "abcd"), "def step0(): d(None)", *chain)
+    project.ops(*map(scale, "abcde"), "def step0(): d(None)", *chain)
     test = """
         def test_native():
             ops.c(torch.ones(128).npu())
@@ -100,9 +100,9 @@ def write_undriven(project):
 
 def test_like_reasons_share_one_fix(result):
     assert result.row("_a")["reason"].endswith("triton-sim scaffold ops.py::_a")
-    assert result.row("_d")["status"] == "not-triggered"
+    assert "test_native broke before the launch" in result.row("_d")["reason"]
     assert "torch.ops.mine.fused at test_ops.py:" in result.text
-    assert "3 kernels, as no test, script or ModelNew reaches them _a, _b, _d fix:" in result.text
+    assert "3 kernels, as no test, script or ModelNew reaches them _a, _b, _e fix:" in result.text
     assert result.text.count("triton-sim scaffold ops.py::") == 1
 
 
