@@ -127,7 +127,8 @@ class Measuring:
         settings, backends = self.settings, self.backends
         if not search.choices:
             root, are_chosen = self.scope.project.root, self.scope.restricts_drivers
-            return reasons.explain_search(kernel, search, root, self._ways.to, are_chosen)
+            runs_all = settings.shapes == "all"
+            return reasons.explain_search(kernel, search, root, self._ways.to, are_chosen, runs_all)
         measurer = self._measurer(kernel)
         runs = KernelRuns(self._recordings, kernel, search, earlier, self.scope.digests)
         verdicts = Verdicts(self._recordings, kernel, search, tests, self._checker)

@@ -47,6 +47,7 @@ def explain_search(
     root: Path,
     way_to: Callable[[Kernel, int], Way],
     are_drivers_chosen: bool = False,
+    runs_all_variants: bool = False,
 ) -> KernelResult:
     """The row of a kernel that has no case."""
     if kernel.inlined:
@@ -74,7 +75,10 @@ def explain_search(
     if not why.tried:
         among = "that the arguments name" if are_drivers_chosen else "in the rootdir"
         parts.insert(0, f"no test, script or ModelNew {among} reaches it")
-    reason = f"not-triggered: recording: {'; '.join(parts)}. {_word_fix(kernel)}"
+    fix = _word_fix(kernel)
+    if why.tried and why.tried[0].variants_left and not runs_all_variants:
+        fix = f"--triton-sim-shapes=all runs the other variants, and one may launch it. {fix}"
+    reason = f"not-triggered: recording: {'; '.join(parts)}. {fix}"
     return KernelResult.of(kernel, "not-triggered", reason, cause)
 
 
@@ -170,4 +174,6 @@ def _word_file(tried: TriedFile, root: Path) -> str:
         parts.append(f"{counts[outcome]} {word}")
         if first := next(filter(None, given), None):
             parts[-1] += f" ({textwrap.shorten(first, 120)})"
+    if tried.variants_left:
+        parts.append(f"{tried.variants_left:,} not run")
     return f"{name}: {', '.join(parts)}{_word_guess(tried.runs)}"

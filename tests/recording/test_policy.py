@@ -413,10 +413,12 @@ def test_only_a_fallback_test_is_stopped_in_a_long_loop():
 
 
 def test_a_guess_in_a_helper_that_checks_results_hides_no_launch():
-    def guessing(file):
+    def guessing(file, decides=True):
         run = ran(step_in("a"), replace(launch(8, OTHER), callers=("/other.py:5", "/test.py:1")))
-        run.ending = replace(run.ending, guess=Note("guessed-skipped", {}, file, 7))
+        guess = Note("guessed-skipped", {}, file, 7)
+        run.ending = replace(run.ending, guess=guess, deciding_guess=guess if decides else None)
         return run
 
     assert blame.find_hiding_guess(guessing("/test.py"))
     assert blame.find_hiding_guess(guessing("/compare.py")) is None
+    assert blame.find_hiding_guess(guessing("/test.py", decides=False)) is None

@@ -1,5 +1,7 @@
 """The reason why a kernel was not measured is true, and its fix works. One run has them all."""
 
+import re
+
 import pytest
 from support import needs
 from support.project import SharedProject, driver, scale
@@ -122,6 +124,18 @@ def write_bystander(project):
     project.tests(test, name="test_partly.py")
 
 
+def write_rare_variant(project):
+    wrapper = "def choose(x, n): return rare(x) if n == 37 else x"
+    project.ops(scale("rare"), wrapper, name="choosing.py")
+    test = """
+        import choosing
+
+        @pytest.mark.parametrize("n", range(20, 60))
+        def test_it(n): choosing.choose(torch.ones(256).npu(), n)
+    """
+    project.tests(test, name="test_choosing.py")
+
+
 def write_options(project):
     conftest = """
         def pytest_addoption(parser):
@@ -194,6 +208,16 @@ def test_the_fixes_work(project, result):
     mended = project.run(*stubs, "-k", "directly or deeper or flagged or registered")
     for name in ("_directly", "_deeper", "_flagged", "_registered"):
         assert mended.statuses[name] == "estimated"
+
+
+def test_variants_that_were_left_are_counted_and_the_fix_runs_them(project, result):
+    reason = result.row("_rare")["reason"]
+    ran, left = re.search(r"(\d+) ran without launching it, (\d+) not run", reason).groups()
+    assert int(ran) + int(left) == 40
+    assert "--triton-sim-shapes=all" in reason
+    assert "--triton-sim-shapes" not in result.row("_unrelated")["reason"]
+    mended = project.run("--triton-sim-shapes=all", "choosing.py")
+    assert mended.statuses["_rare"] == "estimated"
 
 
 def test_no_test_is_asked_for_a_function_that_cannot_be_launched(result):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -24,6 +25,8 @@ class TriedFile:
     switched_off: str | None
     #: Whether one launched the kernel where it expected an error.
     is_misused: bool
+    #: How many variants of those that pass were not run.
+    variants_left: int
 
 
 @dataclass(frozen=True)
@@ -60,11 +63,11 @@ def find_hiding_guess(run: StepRun) -> Note | None:
 
     One that was read in a file through which none of its launches went is a check of their results.
     """
-    guess = run.ending.guess
-    if guess is None or not run.recorded:
-        return guess
+    if not run.recorded:
+        return run.ending.guess
+    guess = run.ending.deciding_guess
     launching = {file_of(place) for each in run.recorded for place in each.callers}
-    return guess if guess.file in launching else None
+    return guess if guess and guess.file in launching else None
 
 
 def _leading_files(recordings: Sequence[Recording], homes: set[str]) -> list[Recording]:
@@ -125,7 +128,18 @@ def _summarize(recording: Recording, place: str) -> TriedFile:
     has_own = any(run.step.kind != "import" for run in runs)
     is_misused = any(place in run.ending.misused for run in runs)
     switched_off = None if has_own else _find_switched_off(recording)
-    return TriedFile(recording.candidate, runs, switched_off, is_misused)
+    left = _count_variants_left(recording, runs)
+    return TriedFile(recording.candidate, runs, switched_off, is_misused, left)
+
+
+def _count_variants_left(recording: Recording, runs: list[StepRun]) -> int:
+    passing = {run.step.function for run in runs if run.outcome == "passed"}
+    ran = Counter(function for function, _ in {(run.step.function, run.step.test) for run in runs})
+    return sum(
+        max(0, test.variants - ran[test.function])
+        for test in recording.listed
+        if test.function in passing and test.owner in recording.candidate.leading
+    )
 
 
 def _find_switched_off(recording: Recording) -> str | None:

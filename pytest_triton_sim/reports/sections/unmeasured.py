@@ -32,8 +32,8 @@ _GROUPS: dict[CauseKind, tuple[str, str]] = {
     ),
     "not-launched": (
         "their drivers ran without launching them",
-        "add a test whose arguments lead to each; `triton-sim scaffold` prints one, as in: "
-        "{scaffold}",
+        "if variants were not run, pass --triton-sim-shapes=all; or else add a test whose "
+        "arguments lead to each, as in: {scaffold}",
     ),
     "unused": (
         "no driver ran a kernel that is made from them",
