@@ -93,7 +93,7 @@ class Patience:
     """
 
     def __init__(self, launch: Launch, timeout: float, store: Path | None = None) -> None:
-        self._launch, self._store = launch, store
+        self._launch, self._timeout, self._store = launch, timeout, store
         #: The seconds that a compile gets.
         self.seconds = LIMITS.seconds_within(timeout)
         self._by_the_clock = os.times().elapsed + timeout * LIMITS.most_by_the_clock
@@ -153,6 +153,11 @@ class Patience:
 
     def _refuse(self, kind: SlowCompileKind) -> NoReturn:
         (file, line), is_unrolled = unrolling.longest_part(self._launch, self._ttir)
+        is_short = (self._operations or 0) <= LIMITS.short_operations
+        if kind == "starved" and is_short and not is_unrolled:
+            # The machine is busy or the timeout is tight. The kernel's length is not the cause.
+            detail = f"no result within {self._timeout:g} s"
+            raise Refusal(Reason("compiling", detail, "timeout")) from None
         slow = SlowCompile(kind, self.seconds, self._operations, is_unrolled)
         if self._store:
             remember(self._store, self._launch, slow)

@@ -6,6 +6,8 @@ import pytest
 from support import needs
 
 from pytest_triton_sim.backends.protocol import NoProfile
+from pytest_triton_sim.compiler.failures import Refusal
+from pytest_triton_sim.compiler.patience import Patience
 from pytest_triton_sim.errors import UserError
 
 pytestmark = needs.compiler
@@ -106,6 +108,14 @@ def test_a_child_that_runs_out_of_time(bench, add):
     error = refusal(bench, add, timeout=0.01)
     assert error.reason.kind == "timeout"
     assert "no result within 0.01 s" in str(error)
+
+
+def test_a_short_kernel_is_not_blamed_for_a_timeout_by_the_clock(add, tmp_path):
+    with pytest.raises(Refusal) as caught:
+        Patience(add, 0.5, tmp_path)._refuse("starved")
+    reason = caught.value.reason
+    assert (reason.kind, reason.slow_compile) == ("timeout", None)
+    assert not list(tmp_path.glob("*.slow"))
 
 
 def test_a_triton_that_does_not_import_stops_the_run(bench, add, tmp_path, monkeypatch):
