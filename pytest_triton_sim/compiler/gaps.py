@@ -6,8 +6,9 @@ What the chosen release takes is a tool limit. What it refuses too is the kernel
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from typing import Any
 
 from pytest_triton_sim.compiler import toolchain
 from pytest_triton_sim.compiler.failures import TYPES_FIX, Refusal, kernel_error, tool_limit
@@ -114,6 +115,17 @@ def find(error: BaseException, node: ast.AST | None, source: str, launch: Launch
     if "Cannot have `return`" in str(chain[-1]):
         return _RETURN_IN_LOOP
     return _of_syntax(node, source, launch) if node else None
+
+
+def find_annotation(error: BaseException, parameters: Iterable[Any]) -> Gap | None:
+    """The annotation of a kernel's parameter that raised an error, if one did.
+
+    Triton 3.2 takes whatever follows `int` in an annotation for a number of bits.
+    """
+    for each in parameters:
+        if isinstance(error, KeyError) and error.args == (each.annotation_type,):
+            return Gap(f"the annotation `{each.name}: {each.annotation}`", "leave it out")
+    return None
 
 
 def _of_name(feature: str) -> Gap:

@@ -232,5 +232,10 @@ def some(names: Sequence[str], limit: int | None = 3) -> str:
     return ", ".join(names[:limit]) + rest
 
 
+def driver_command(kernel_id: str) -> str:
+    """The command that measures a kernel with a test file of the reader's choice."""
+    return f"pytest --triton-sim {shlex.quote(kernel_id)} TEST_FILE"
+
+
 def scaffold_command(kernel_id: str) -> str:
     return f"triton-sim scaffold {shlex.quote(kernel_id)}"

@@ -43,6 +43,14 @@ class Candidate:
 
 
 @dataclass(frozen=True)
+class LeftOut:
+    """Says that files lead to a kernel which the search will not try."""
+
+    #: The name of the table through which they do, and its file from the root, if there is one.
+    table: tuple[str, str] | None = None
+
+
+@dataclass(frozen=True)
 class Plan:
     """What the source text tells of a project's drivers."""
 
@@ -52,6 +60,8 @@ class Plan:
     marked: tuple[str, ...] = ()
     #: For each driver's file, the files of the modules that may not be on its path, by name.
     helpers: dict[str, dict[str, str]] = field(default_factory=dict)
+    #: For each kernel that more files lead to than are tried, by its id.
+    left_out: dict[str, LeftOut] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -73,9 +83,12 @@ def plan(
     """Ranks the drivers of `kernels` among the project's `files`."""
     planner = _Planner(kernels, files, eligible, project)
     marked = planner.find_marked()
-    candidates = {k.id: planner.find_candidates(k) for k in kernels if not k.inlined}
-    used = sorted({*marked, *(each.file for found in candidates.values() for each in found)})
-    return Plan(candidates, marked, {file: planner.loading.helpers_of(Path(file)) for file in used})
+    planned = {k.id: planner.find_candidates(k) for k in kernels if not k.inlined}
+    candidates = {id: best for id, (best, _) in planned.items()}
+    left_out = {id: rest for id, (_, rest) in planned.items() if rest}
+    used = sorted({*marked, *(each.file for best in candidates.values() for each in best)})
+    helpers = {file: planner.loading.helpers_of(Path(file)) for file in used}
+    return Plan(candidates, marked, helpers, left_out)
 
 
 class _Planner:
@@ -102,11 +115,15 @@ class _Planner:
         marked = find_marked_files(drivers, self._project, self._reach, self.loading)
         return tuple(str(file) for file in marked if self._kinds.has_tests(file))
 
-    def find_candidates(self, kernel: Kernel) -> tuple[Candidate, ...]:
-        """The best candidates. One more than is tried is kept, so that a reason can say so."""
+    def find_candidates(self, kernel: Kernel) -> tuple[tuple[Candidate, ...], LeftOut | None]:
+        """The best candidates, and what is left out.
+
+        One more than is tried is kept, so that a reason can say so.
+        """
         home = self._project.spell(self._project.root / kernel.file)
         found, users = self._follow_names(home, kernel.name, stops_at_tables=True)
-        for table in filter(is_table, users):
+        tables = list(filter(is_table, users))
+        for table in tables:
             for key, each in self._through_table(table, users[table] + 1, home).items():
                 found.setdefault(key, each)
         for file in self._importers(home, direct_only=bool(found)):
@@ -116,19 +133,30 @@ class _Planner:
             path = self._path_from_root(each.file)
             return self._ranking.key(kernel, path, each.kind, each.distance)
 
-        best = sorted(found.values(), key=rank)[: LIMITS.max_files + 1]
-        named = {(Path(each.file), owner) for each in best for owner in each.owners}
+        named = {(file, owner) for (file, _), each in found.items() for owner in each.owners}
         owners = {user for user in users if (user.file, user.name) in named}
         leading = {
             (str(user.file), user.name)
             for user in self._reach.leading(home, kernel.name, set(users), owners)
         }
 
-        def completed(each: Candidate) -> Candidate:
+        def with_leading(each: Candidate) -> Candidate:
             names = each.leading or (name for name in each.owners if (each.file, name) in leading)
-            return replace(self._with_task(each), leading=tuple(names))
+            return replace(each, leading=tuple(names))
 
-        return tuple(map(completed, best))
+        ranked = sorted(map(with_leading, found.values()), key=rank)
+        best = tuple(map(self._with_task, ranked[: LIMITS.max_files + 1]))
+        return best, self._find_left_out(ranked, tables, home)
+
+    def _find_left_out(
+        self, ranked: Sequence[Candidate], tables: Sequence[Definition], home: Path
+    ) -> LeftOut | None:
+        tried = {(Path(each.file), each.kind) for each in ranked[: LIMITS.max_files]}
+        for table in tables:
+            others = (file for file, _ in self._behind(table).keys() - tried)
+            if any(self.loading.may_load(file, home) for file in others):
+                return LeftOut((table.name, self._path_from_root(table.file)))
+        return LeftOut() if any(each.leading for each in ranked[LIMITS.max_files :]) else None
 
     def _through_table(self, table: Definition, distance: int, home: Path) -> _Found:
         """The drivers that use a table. Of many, only those count that are named like `home`."""

@@ -17,6 +17,7 @@ SCHEMA = 1
 
 CauseKind = Literal[
     "no-driver",
+    "search-limit",
     "not-launched",
     "unused",
     "skipped",

@@ -9,7 +9,8 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from pytest_triton_sim.diagnosis.notes import word_note
-from pytest_triton_sim.diagnosis.wording import scaffold_command
+from pytest_triton_sim.diagnosis.wording import driver_command, scaffold_command
+from pytest_triton_sim.discovery.drivers import LeftOut
 from pytest_triton_sim.model import Cause, CauseKind, Kernel, KernelResult, Status
 from pytest_triton_sim.recording.caught_imports import CaughtImport, Way, find_cut, find_flag
 from pytest_triton_sim.recording.policy.blame import (
@@ -61,8 +62,10 @@ def explain_search(
         return by_import
     if isinstance(why, StepRun):
         return KernelResult.of(kernel, *explain_run(why), _classify_run(why))
+    if search.left_out and not why.tried and not why.same_named_files:
+        return _word_left_out(kernel, search.left_out)
     parts = [_word_file(each, root) for each in why.tried]
-    if why.tried and why.has_untried_files:
+    if search.left_out or (why.tried and search.has_untried_files):
         parts.append("less likely files were not run")
     if files := [relative(file, root) for file in why.same_named_files]:
         parts.append(f"the {kernel.name} that was launched is the one in {min(files)}")
@@ -72,14 +75,27 @@ def explain_search(
     cause = Cause(kind, "\n".join(parts))
     if are_drivers_chosen and not parts:
         cause = Cause(kind, "only the drivers that the arguments name were tried")
-    if not why.tried:
-        among = "that the arguments name" if are_drivers_chosen else "in the rootdir"
+    if not why.tried and not search.left_out:
+        among = "among the chosen drivers" if are_drivers_chosen else "in the rootdir"
         parts.insert(0, f"no test, script or ModelNew {among} reaches it")
     fix = _word_fix(kernel)
     if why.tried and why.tried[0].variants_left and not runs_all_variants:
         fix = f"--triton-sim-shapes=all runs the other variants, and one may launch it. {fix}"
     reason = f"not-triggered: recording: {'; '.join(parts)}. {fix}"
     return KernelResult.of(kernel, "not-triggered", reason, cause)
+
+
+def _word_left_out(kernel: Kernel, left_out: LeftOut) -> KernelResult:
+    """The row of a kernel whose search gave up before it came upon a test of its own."""
+    detail = "too many files may lead to it to try each"
+    if left_out.table:
+        name, file = left_out.table
+        detail = f"it is listed in {name} in {file}, which too many files use to try each"
+    reason = (
+        f"not-triggered: recording: {detail}, so some were not run. If no test launches it, add "
+        f"one; if one does, name its file: {driver_command(kernel.id)}"
+    )
+    return KernelResult.of(kernel, "not-triggered", reason, Cause("search-limit", detail))
 
 
 def _word_fix(kernel: Kernel) -> str:

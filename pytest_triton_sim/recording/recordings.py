@@ -80,7 +80,8 @@ class Recordings:
             self.estimates,
         )
         found = carry_out(cases.search(query), lambda order: self.record(*order))
-        return replace(found, unchecked=count_unchecked(query, found) if found.choices else 0)
+        unchecked = count_unchecked(query, found) if found.choices else 0
+        return replace(found, unchecked=unchecked, left_out=self.plan.left_out.get(kernel.id))
 
     def record(self, candidate: Candidate, want: Want) -> Recording:
         """What a file gives for a want.

@@ -136,6 +136,33 @@ def write_rare_variant(project):
     project.tests(test, name="test_choosing.py")
 
 
+def write_table(project):
+    project.ops(scale("listed"), name="listed_kernels.py")
+    others = [f"op{number}" for number in range(300)]
+    table = f"""
+        from listed_kernels import listed
+        {" = ".join(others)} = None
+        ALL = ({", ".join(others)}, listed)
+        def call(x): ALL[-1](x)
+        def enable(): return len(ALL)
+    """
+    project.write("table.py", table)
+    for number in range(5):
+        project.tests("import table\ndef test_it(): table.enable()", name=f"test_use{number}.py")
+    project.tests(driver("call", module="table"), name="test_use5.py")
+
+
+def write_annotation(project):
+    kernel = """
+        @triton.jit
+        def annotated(X, n: int | None):
+            tl.store(X + tl.arange(0, 64), n)
+
+        if __name__ == "__main__": annotated[(1,)](torch.ones(64).npu(), 5)
+    """
+    project.ops(kernel, name="annotating.py")
+
+
 def write_options(project):
     conftest = """
         def pytest_addoption(parser):
@@ -218,6 +245,20 @@ def test_variants_that_were_left_are_counted_and_the_fix_runs_them(project, resu
     assert "--triton-sim-shapes" not in result.row("_unrelated")["reason"]
     mended = project.run("--triton-sim-shapes=all", "choosing.py")
     assert mended.statuses["_rare"] == "estimated"
+
+
+def test_a_search_that_gave_up_says_so_and_the_fix_finds_the_test(project, result):
+    row = result.row("_listed")
+    assert row["cause"]["kind"] == "search-limit"
+    assert "it is listed in ALL in table.py, which too many files use" in row["reason"]
+    _, command = row["reason"].split("pytest --triton-sim ")
+    mended = project.run(*command.replace("TEST_FILE", "test_use5.py").split())
+    assert mended.statuses == {"_listed": "estimated"}
+
+
+def test_an_annotation_that_triton_misreads_is_named(result):
+    reason = result.row("annotated")["reason"]
+    assert "3.2.2 does not take the annotation `n: int | None`; leave it out" in reason
 
 
 def test_no_test_is_asked_for_a_function_that_cannot_be_launched(result):

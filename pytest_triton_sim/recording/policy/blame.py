@@ -35,8 +35,6 @@ class Unreached:
 
     #: The files that were run and that lead to it, likeliest first.
     tried: list[TriedFile]
-    #: Whether there are less likely files, which were not run.
-    has_untried_files: bool
     #: The files of other kernels of the same name that were launched.
     same_named_files: set[str]
 
@@ -49,7 +47,7 @@ def why_not_launched(name: str, place: str, search: SearchResult) -> StepRun | U
     if failure := _find_failure(leading):
         return failure
     tried = [_summarize(recording, place) for recording in leading]
-    return Unreached(tried, search.has_untried_files, files)
+    return Unreached(tried, files)
 
 
 def find_whole(place: str, search: SearchResult) -> str | None:

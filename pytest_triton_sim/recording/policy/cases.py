@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Generator, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from pytest_triton_sim.discovery.drivers import Candidate
+from pytest_triton_sim.discovery.drivers import Candidate, LeftOut
 from pytest_triton_sim.discovery.limits import LIMITS
 from pytest_triton_sim.gate.comparison import total
 from pytest_triton_sim.model import Case, Kernel, Shapes
@@ -84,6 +84,8 @@ class SearchResult:
     has_untried_files: bool = False
     #: How many variants of its drivers no case stands for.
     unchecked: int = 0
+    #: Set if some of the files that were not tried do lead to it, and do not only import it.
+    left_out: LeftOut | None = None
 
     def real_launches(self, place: str) -> list[CaseSource]:
         """The kernel's recorded launches that a device would see too, the smallest first."""

@@ -30,6 +30,10 @@ _GROUPS: dict[CauseKind, tuple[str, str]] = {
         "no test, script or ModelNew reaches them",
         "add a test for each; `triton-sim scaffold` prints one, as in: {scaffold}",
     ),
+    "search-limit": (
+        "too many files may lead to them to try each",
+        "name the test file that launches each, as in: {driver}; or else add a test",
+    ),
     "not-launched": (
         "their drivers ran without launching them",
         "if variants were not run, pass --triton-sim-shapes=all; or else add a test whose "
@@ -152,5 +156,6 @@ def _shared_entry(kind: CauseKind, rows: NamedRows, full: bool) -> Entry:
         lines = phrases.first_lines(lines, LIMITS.listed_lines)
     in_common, fix = _GROUPS[kind]
     _, example = rows[0]
-    lines.append(f"fix: {fix.format(scaffold=wording.scaffold_command(example.id))}")
+    scaffold, driver = wording.scaffold_command(example.id), wording.driver_command(example.id)
+    lines.append(f"fix: {fix.format(scaffold=scaffold, driver=driver)}")
     return Entry(f"{len(rows):,} kernels, as {in_common}", details(lines), "yellow")
