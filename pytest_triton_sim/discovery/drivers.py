@@ -140,13 +140,30 @@ class _Planner:
             for user in self._reach.leading(home, kernel.name, set(users), owners)
         }
 
+        entrances = self._reach.entrances(users)
+
         def with_leading(each: Candidate) -> Candidate:
+            if not each.leading and self._only_shares_a_name(each, entrances, home):
+                return each
             names = each.leading or (name for name in each.owners if (each.file, name) in leading)
             return replace(each, leading=tuple(names))
 
         ranked = sorted(map(with_leading, found.values()), key=rank)
         best = tuple(map(self._with_task, ranked[: LIMITS.max_files + 1]))
         return best, self._find_left_out(ranked, tables, home)
+
+    def _only_shares_a_name(
+        self, candidate: Candidate, entrances: dict[Path, set[Path]], home: Path
+    ) -> bool:
+        """Whether a long chain starts at a name, such as `main`, of a file that is not imported.
+
+        A back end is not imported either, but then its test is near, or is named like it.
+        """
+        file = Path(candidate.file)
+        is_near = (candidate.distance or 0) <= LIMITS.max_blamed_distance
+        if is_near or file == home or is_named_like(file.stem, home.stem):
+            return False
+        return self.loading.loaded_by(file).isdisjoint(entrances.get(file, ()))
 
     def _find_left_out(
         self, ranked: Sequence[Candidate], tables: Sequence[Definition], home: Path

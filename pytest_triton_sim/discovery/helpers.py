@@ -17,22 +17,40 @@ from pytest_triton_sim.discovery.outline import Import
 
 
 class Helpers:
-    """The project's modules by name. `of(file)` gives the helpers that a file needs."""
+    """The project's modules by name, and the helpers that each file needs."""
 
     def __init__(self, files: Sequence[Path], project: Project) -> None:
         self._project = project
         self._named: dict[str, list[Path]] = defaultdict(list)
         for file in files:
             self._named[module_path(file).name].append(file)
-        self.of = functools.cache(self._find)
+        self._matches = functools.cache(self._match)
 
     def nearest_named(self, name: str, file: Path) -> list[Path]:
         """The files of the other modules of a name, the nearest to this file first."""
         others = (each for each in self._named.get(name, ()) if each != file)
         return sorted(others, key=lambda each: (_steps(file, each), each))
 
-    def _find(self, file: Path) -> dict[str, Path]:
-        """The file of each module that a file may be unable to import. The nearest wins."""
+    def of(self, file: Path) -> dict[str, Path]:
+        """The file of each module that a file may be unable to import."""
+        return {name: path for name, path in self._matches(file).items() if path}
+
+    def of_all(self, files: Sequence[Path]) -> dict[str, Path]:
+        """The helpers of files that are loaded together. Of two of a name, the later file's wins.
+
+        A project may patch a library from a subpackage of that library's name. It is no helper, as
+        some file then uses names that it lacks.
+        """
+        found = {name: path for file in files for name, path in self.of(file).items()}
+        unmatched = {name for x in files for name, path in self._matches(x).items() if not path}
+        return {
+            name: path
+            for name, path in found.items()
+            if name not in unmatched or not self._project.is_package(module_path(path).parent)
+        }
+
+    def _match(self, file: Path) -> dict[str, Path | None]:
+        """For each import that a local module is named like, the nearest one that fits, if any."""
         wanted: dict[str, set[str]] = defaultdict(set)
         for module, member in self._members(file):
             if module in self._named and module not in INSTALLED:
@@ -40,8 +58,7 @@ class Helpers:
         found = {}
         for module, members in wanted.items():
             fitting = (x for x in self.nearest_named(module, file) if self._has(x, members))
-            if nearest := next(fitting, None):
-                found[module] = nearest
+            found[module] = next(fitting, None)
         return found
 
     def _members(self, file: Path) -> Iterator[tuple[str, str]]:

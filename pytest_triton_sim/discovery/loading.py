@@ -35,7 +35,7 @@ class Loading:
     def helpers_of(self, driver: Path) -> dict[str, str]:
         """The helpers of all that a driver loads, by name. Of two of a name, its own wins."""
         files = [*sorted(self.loaded_by(driver)), driver]
-        return {name: str(path) for file in files for name, path in self._helpers.of(file).items()}
+        return {name: str(path) for name, path in self._helpers.of_all(files).items()}
 
     def parses(self, file: Path) -> bool:
         return isinstance(self._project.outline(file), Outline)

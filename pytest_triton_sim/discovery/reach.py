@@ -9,7 +9,7 @@ from __future__ import annotations
 import functools
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -103,6 +103,19 @@ class Reach:
                     seen.add(step)
                     pending.append(step)
         return wanted - left
+
+    def entrances(self, found: Iterable[Definition]) -> dict[Path, set[Path]]:
+        """For each file that uses any of these definitions, the files that it must load to do so.
+
+        A subclass that is used through its base needs no file but the user's own.
+        """
+        entrances = defaultdict(set)
+        for used in found:
+            is_named = bool(self._users(used.file, used.name))
+            for user in self._users_of(used):
+                if user.file != used.file:
+                    entrances[user.file].add(used.file if is_named else user.file)
+        return entrances
 
     def _find_users_of(self, used: Definition) -> list[Definition]:
         if used.kind != "method":

@@ -18,6 +18,7 @@ from pytest_triton_sim.recording.policy.blame import (
     Unreached,
     find_hiding_guess,
     find_whole,
+    is_far_from_kernel,
     why_not_launched,
 )
 from pytest_triton_sim.recording.policy.cases import SearchResult
@@ -61,7 +62,10 @@ def explain_search(
     if by_import := _explain_by_import(kernel, search, why, way_to, root.resolve()):
         return by_import
     if isinstance(why, StepRun):
-        return KernelResult.of(kernel, *explain_run(why), _classify_run(why))
+        status, reason = explain_run(why)
+        if is_far_from_kernel(why, search):
+            reason += " (the way from it to the kernel is long, so it may not be a test of it)"
+        return KernelResult.of(kernel, status, reason, _classify_run(why))
     if search.left_out and not why.tried and not why.same_named_files:
         return _word_left_out(kernel, search.left_out)
     parts = [_word_file(each, root) for each in why.tried]

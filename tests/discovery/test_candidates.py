@@ -113,3 +113,44 @@ def test_a_table_of_all_operators_does_not_make_every_test_a_driver(tmp_path, ot
     }
     found = candidates(tmp_path, sources)
     assert [name for name, _, _ in found] == ["test_cummin.py", "test_ge.py"][:expected]
+
+
+def far_from_the_kernel(ending):
+    """A module in which `step5` is six names from the kernel."""
+    steps = "".join(f"def step{number + 1}(): step{number}()\n" for number in range(5))
+    return OPS + "def step0(): run()\n" + steps + ending
+
+
+@pytest.mark.parametrize(("module", "leading"), [("serve", ("test_a",)), ("tokenize_text", ())])
+def test_a_long_chain_leads_only_from_a_test_that_imports_its_start(tmp_path, module, leading):
+    sources = {
+        "ops.py": far_from_the_kernel(""),
+        "serve.py": "from ops import step5\ndef main(): step5()",
+        "tokenize_text.py": "import ops\ndef main(): ...",
+        "test_a.py": f"from {module} import main\ndef test_a(): main()",
+    }
+    ((found,),) = plan_of(tmp_path, sources).candidates.values()
+    assert found.leading == leading
+
+
+def test_a_long_chain_leads_through_a_back_end_that_nothing_imports(tmp_path):
+    sources = {
+        "npu.py": far_from_the_kernel("class Fast(Norm):\n    def forward(self): step5()"),
+        "api.py": "import importlib\nclass Norm: ...",
+        "test_a.py": "from api import Norm\ndef test_a(): Norm()",
+    }
+    ((found,),) = plan_of(tmp_path, sources).candidates.values()
+    assert found.leading == ("test_a",)
+
+
+@pytest.mark.parametrize(("member", "is_helper"), [("masks", True), ("AutoModel", False)])
+def test_a_subpackage_is_not_taken_for_the_library_that_it_patches(tmp_path, member, is_helper):
+    sources = {
+        "ops.py": f"from transformers import {member}\n{OPS}",
+        "lib/__init__.py": "",
+        "lib/transformers/__init__.py": "",
+        "lib/transformers/masks.py": "",
+        "test_ops.py": f"from transformers import masks\n{TEST}",
+    }
+    (helpers,) = plan_of(tmp_path, sources).helpers.values()
+    assert ("transformers" in helpers) == is_helper

@@ -101,6 +101,7 @@ def write_undriven(project):
 def test_like_reasons_share_one_fix(result):
     assert result.row("_a")["reason"].endswith("triton-sim scaffold ops.py::_a")
     assert "test_native broke before the launch" in result.row("_d")["reason"]
+    assert result.row("_d")["reason"].endswith("so it may not be a test of it)")
     assert "torch.ops.mine.fused at test_ops.py:" in result.text
     assert "3 kernels, as no test, script or ModelNew reaches them _a, _b, _e fix:" in result.text
     assert result.text.count("triton-sim scaffold ops.py::") == 1

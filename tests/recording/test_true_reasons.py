@@ -276,6 +276,7 @@ def test_an_error_that_a_test_expects_is_held_against_nothing(result):
 def test_an_import_that_no_release_has_is_no_tool_limit(result):
     reason = result.row("_later")["reason"]
     assert "no triton-ascend 3.2 has triton.knobs" in reason and "tool limit" not in reason
+    assert "may not be a test of it" not in reason
 
 
 def test_a_test_that_does_not_lead_to_a_kernel_is_not_named(result):

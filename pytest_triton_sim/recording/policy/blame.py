@@ -50,6 +50,12 @@ def why_not_launched(name: str, place: str, search: SearchResult) -> StepRun | U
     return Unreached(tried, files)
 
 
+def is_far_from_kernel(run: StepRun, search: SearchResult) -> bool:
+    """Whether only a long chain of names leads from a run's file to the kernel."""
+    own = (each for each in search.explored if any(run is other for other in each.runs))
+    return all((each.candidate.distance or 0) > LIMITS.max_blamed_distance for each in own)
+
+
 def find_whole(place: str, search: SearchResult) -> str | None:
     """The name of a launched kernel that the code at a place is a part of."""
     runs = (run for recording in (*search.explored, *search.required) for run in recording.runs)
