@@ -30,8 +30,9 @@ def install(soc: str, stubs: Iterable[str]) -> None:
     )
     imports.provide("torch_npu", npu.fill_torch_npu)
     imports.provide("tbe", lambda module: npu.fill_tbe(module, chip))
-    imports.absent_libraries += stubs
-    for name in stubs:
+    imports.stubs += stubs
+    imports.absent_libraries += imports.stubs
+    for name in imports.stubs:
         imports.provide(name)
     imports.when_imported("torch._compile", _spare_dynamo)
     imports.when_imported("torch", device.install)

@@ -18,6 +18,8 @@ _OF_CANN = ("acl", "te")
 _TORCH_NPU_OPERATORS = ("torch.ops.npu.", "torch.ops.atb.")
 #: The project's native libraries and modules that were asked for, and are not loaded.
 absent_libraries: list[str] = []
+#: The modules that `--triton-sim-stub` names.
+stubs: list[str] = []
 
 
 class MissingOperator(Exception):
@@ -26,6 +28,10 @@ class MissingOperator(Exception):
     @classmethod
     def of(cls, name: str) -> MissingOperator:
         return cls(f"{name} is native code, which the CPU stand-in lacks")
+
+
+class StubCalled(Exception):
+    """A function was called from a module that the user has asked to be faked."""
 
 
 class UnregisteredOperator(AttributeError):
@@ -55,7 +61,7 @@ def provide(name: str, fill: Action = lambda module: None) -> None:
 
 
 class Placeholder(types.ModuleType):
-    """A module in which every name exists. Calling one raises `MissingOperator`."""
+    """A module in which every name exists. Calling one raises an error that names it."""
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("__"):
@@ -64,6 +70,12 @@ class Placeholder(types.ModuleType):
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         lacks.note(self.__name__)
+        for stub in stubs:
+            if f"{self.__name__}.".startswith(f"{stub}."):
+                raise StubCalled(
+                    f"{self.__name__} was called, but {stub} is only a stub; install it, or "
+                    "launch before that call"
+                )
         raise MissingOperator.of(self.__name__)
 
 

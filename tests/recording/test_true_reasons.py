@@ -163,6 +163,14 @@ def write_annotation(project):
     project.ops(kernel, name="annotating.py")
 
 
+def write_stub_calls(project):
+    project.ops(scale("early"), scale("earlier"), name="hasty.py")
+    calling = "import faked.settings\nfaked.settings.read()"
+    project.tests(calling, driver("early", module="hasty"), name="test_hasty.py")
+    project.write("haste/conftest.py", calling)
+    project.tests(driver("earlier", module="hasty"), name="haste/test_hastier.py")
+
+
 def write_options(project):
     conftest = """
         def pytest_addoption(parser):
@@ -199,9 +207,8 @@ def project(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def result(project):
-    return project.run(
-        "--size", "384", "--kinds", "a", "b", "-Z", "--triton-sim-driver-arg=--run-all"
-    )
+    options = ("--size", "384", "--kinds", "a", "b", "-Z", "--triton-sim-driver-arg=--run-all")
+    return project.run(*options, "--triton-sim-stub=faked")
 
 
 @pytest.mark.parametrize(
@@ -259,6 +266,13 @@ def test_a_search_that_gave_up_says_so_and_the_fix_finds_the_test(project, resul
 def test_an_annotation_that_triton_misreads_is_named(result):
     reason = result.row("annotated")["reason"]
     assert "3.2.2 does not take the annotation `n: int | None`; leave it out" in reason
+
+
+@pytest.mark.parametrize("name", ["_early", "_earlier"])
+def test_a_call_of_a_stub_is_named_as_that_in_a_test_and_in_a_conftest(result, name):
+    row = result.row(name)
+    assert "faked.settings.read was called, but faked is only a stub" in row["reason"]
+    assert row["cause"]["kind"] == "driver-failed"
 
 
 def test_no_test_is_asked_for_a_function_that_cannot_be_launched(result):
