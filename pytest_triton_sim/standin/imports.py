@@ -5,9 +5,11 @@ from __future__ import annotations
 import importlib.abc
 import importlib.machinery
 import importlib.util
+import os
 import sys
 import types
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 from pytest_triton_sim.standin import lacks
@@ -65,7 +67,7 @@ class Placeholder(types.ModuleType):
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("__"):
-            raise AttributeError(name)
+            raise AttributeError(f"the CPU stand-in fakes {self.__name__}, which has no {name}")
         return Placeholder(f"{self.__name__}.{name}")
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
@@ -112,6 +114,8 @@ class _ImportHook(importlib.abc.MetaPathFinder, importlib.abc.Loader):
         return known if isinstance(known, types.ModuleType) else Placeholder(spec.name)
 
     def exec_module(self, module: types.ModuleType) -> None:
+        # Builders of extensions ask where torch_npu is. Nothing can be read or written here.
+        module.__file__ = str(Path(os.devnull, module.__name__, "__init__.py"))
         if fill := self._fill_for(module.__name__):
             fill(module)
 

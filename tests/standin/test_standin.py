@@ -313,6 +313,24 @@ def test_questions_about_the_device(project, recorder):
     }
 
 
+def test_a_builder_of_extensions_can_ask_where_torch_npu_is(project, recorder):
+    project.tests("""
+        import os, torch_npu
+
+        def test_located():
+            if os.path.exists(os.path.dirname(torch_npu.__file__)):
+                raise RuntimeError("it would build against that folder")
+
+        def test_other():
+            torch_npu._C.__version__
+    """)
+    recorded = recorder.record()
+    assert recorded.run("located").outcome == "passed"
+    assert recorded.run("other").ending.reason.endswith(
+        "fakes torch_npu._C, which has no __version__"
+    )
+
+
 def test_an_operator_that_is_not_registered_fails_by_name(project, recorder):
     project.tests("""
         def test_called():
