@@ -100,6 +100,8 @@ def check_values(launch: Launch) -> tuple[Gap, Place] | None:
 
 def find(error: BaseException, node: ast.AST | None, source: str, launch: Launch) -> Gap | None:
     """What raised an error at this node of a function's source, if that is known."""
+    if node and (parameter := _find_annotated(node, source)):
+        return _of_annotation(parameter)
     chain = list(_error_chain(error))
     for link in chain:
         if feature := lacking_feature(link):
@@ -124,7 +126,22 @@ def find_annotation(error: BaseException, parameters: Iterable[Any]) -> Gap | No
     """
     for each in parameters:
         if isinstance(error, KeyError) and error.args == (each.annotation_type,):
-            return Gap(f"the annotation `{each.name}: {each.annotation}`", "leave it out")
+            return _of_annotation(each.name)
+    return None
+
+
+def _of_annotation(parameter: str) -> Gap:
+    return Gap(f"the annotation of {parameter}", "leave it out")
+
+
+def _find_annotated(node: ast.AST, source: str) -> str | None:
+    """The parameter whose annotation a node of a function's source is part of."""
+    start = getattr(node, "lineno", 0), getattr(node, "col_offset", 0)
+    parameters = (each for each in ast.walk(ast.parse(source)) if isinstance(each, ast.arg))
+    for each in parameters:
+        end = each.end_lineno or 0, each.end_col_offset or 0
+        if each.annotation and (each.lineno, each.col_offset) <= start < end:
+            return each.arg
     return None
 
 

@@ -153,17 +153,21 @@ class _Planner:
         return best, self._find_left_out(ranked, tables, home)
 
     def _only_shares_a_name(
-        self, candidate: Candidate, entrances: dict[Path, set[Path]], home: Path
+        self, candidate: Candidate, entrances: dict[Path, set[Definition]], home: Path
     ) -> bool:
-        """Whether a long chain starts at a name, such as `main`, of a file that is not imported.
+        """Whether a long chain starts at a name, such as `main`, that the file has from elsewhere.
 
-        A back end is not imported either, but then its test is near, or is named like it.
+        A back end has the names of what it replaces, but then its test is near, or named like it.
         """
         file = Path(candidate.file)
         is_near = (candidate.distance or 0) <= LIMITS.max_blamed_distance
         if is_near or file == home or is_named_like(file.stem, home.stem):
             return False
-        return self.loading.loaded_by(file).isdisjoint(entrances.get(file, ()))
+        loaded = self.loading.loaded_by(file)
+        return all(
+            used.file not in loaded and self._reach.is_defined_in(used.name, loaded)
+            for used in entrances.get(file, ())
+        )
 
     def _find_left_out(
         self, ranked: Sequence[Candidate], tables: Sequence[Definition], home: Path

@@ -9,7 +9,7 @@ from __future__ import annotations
 import functools
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -104,18 +104,20 @@ class Reach:
                     pending.append(step)
         return wanted - left
 
-    def entrances(self, found: Iterable[Definition]) -> dict[Path, set[Path]]:
-        """For each file that uses any of these definitions, the files that it must load to do so.
-
-        A subclass that is used through its base needs no file but the user's own.
-        """
+    def entrances(self, found: Iterable[Definition]) -> dict[Path, set[Definition]]:
+        """For each file, those of these definitions that it uses of other files."""
         entrances = defaultdict(set)
         for used in found:
-            is_named = bool(self._users(used.file, used.name))
             for user in self._users_of(used):
                 if user.file != used.file:
-                    entrances[user.file].add(used.file if is_named else user.file)
+                    entrances[user.file].add(used)
         return entrances
+
+    def is_defined_in(self, name: str, files: Container[Path]) -> bool:
+        """Whether one of these files has a function, class, variable or method of a name."""
+        holders = (file for file in self.files_with(name) if file in files)
+        definitions = (each for file in holders for each in self.definitions(file))
+        return any(each.name == name for top in definitions for each in (top, *top.methods))
 
     def _find_users_of(self, used: Definition) -> list[Definition]:
         if used.kind != "method":

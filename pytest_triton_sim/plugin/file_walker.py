@@ -70,7 +70,7 @@ class FileWalker:
             )
         except pytest.skip.Exception:
             pass
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             self._problems[f"a conftest does not load: {error}"] = None
 
     def _conftest_mentions(self, folder: Path, words: tuple[bytes, ...]) -> bool:

@@ -83,6 +83,8 @@ def explain_search(
         among = "among the chosen drivers" if are_drivers_chosen else "in the rootdir"
         parts.insert(0, f"no test, script or ModelNew {among} reaches it")
     fix = _word_fix(kernel)
+    if search.left_out:
+        fix = f"If one of those launches it, name it: {driver_command(kernel.id)}. {fix}"
     if why.tried and why.tried[0].variants_left and not runs_all_variants:
         fix = f"--triton-sim-shapes=all runs the other variants, and one may launch it. {fix}"
     reason = f"not-triggered: recording: {'; '.join(parts)}. {fix}"

@@ -25,11 +25,11 @@ from pytest_triton_sim.system.warm import STARTUP_SECONDS, WarmTree
 
 CHILD_ARGUMENTS = ("-m", "pytest_triton_sim.recording.child")
 _ERROR_LINE = re.compile(
-    r"(?m)^(?:E +|\S+[:>] |.*?: (?=error))?([\w.]*(?:Error|Exception|error|ERROR): .*)"
+    r"(?m)^(?:E +|\S+[:>] |.*?: (?=error))?([\w.]*(?:Error|Exception|Skipped|error|ERROR): .*)"
 )
 _BROKEN_CONFTEST = re.compile(r"while loading conftest '.*?([^/']+/conftest\.py)'")
 #: How pytest shows the exception of a conftest, whatever its class is called.
-_RAISED = re.compile(r"(?m)^E   (?:\w+\.)*(\w+(?:: .*)?)$")
+_RAISED = re.compile(r"(?m)^E   (?:[\w<>]+\.)*(\w+(?:: .*)?)$")
 _NO_SANDBOX = (
     "no driver was run, as this host does not let the plugin keep drivers from changing your files "
     "({why}). It needs ptrace and seccomp, which a debugger, strace or an emulator may take away. "
@@ -205,7 +205,10 @@ def _ending(ended: process.Exit, seconds: float, *, quote: bool = False) -> Endi
     if ended.timed_out:
         return Ending("timeout", f"did not finish in {seconds:g} s")
     conftest = _BROKEN_CONFTEST.search(ended.output) if quote else None
-    errors = (_RAISED if conftest else _ERROR_LINE).findall(ended.output)[-1:] if quote else []
+    if conftest:
+        errors = _RAISED.findall(ended.output, conftest.end())[:1]
+    else:
+        errors = _ERROR_LINE.findall(ended.output)[-1:] if quote else []
     how = f"{conftest[1]} does not load" if conftest else f"its process {ended.describe()}"
     reason = ": ".join([how, *errors])[:400]
     return Ending("failed", reason, missing=tuple(_NO_MODULE.findall("".join(errors))[:1]))

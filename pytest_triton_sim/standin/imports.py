@@ -32,8 +32,8 @@ class MissingOperator(Exception):
         return cls(f"{name} is native code, which the CPU stand-in lacks")
 
 
-class StubCalled(Exception):
-    """A function was called from a module that the user has asked to be faked."""
+class StubError(Exception):
+    """Something was used of a module that the user has asked to be faked."""
 
 
 class UnregisteredOperator(AttributeError):
@@ -70,13 +70,16 @@ class Placeholder(types.ModuleType):
             raise AttributeError(f"the CPU stand-in fakes {self.__name__}, which has no {name}")
         return Placeholder(f"{self.__name__}.{name}")
 
+    def __mro_entries__(self, bases: object) -> Any:
+        return self()  # To derive a class from it fails as a call does.
+
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         lacks.note(self.__name__)
         for stub in stubs:
             if f"{self.__name__}.".startswith(f"{stub}."):
-                raise StubCalled(
-                    f"{self.__name__} was called, but {stub} is only a stub; install it, or "
-                    "launch before that call"
+                raise StubError(
+                    f"{self.__name__} was used, but {stub} is only a stub; install it, or "
+                    "launch before that"
                 )
         raise MissingOperator.of(self.__name__)
 

@@ -133,6 +133,15 @@ def test_a_long_chain_leads_only_from_a_test_that_imports_its_start(tmp_path, mo
     assert found.leading == leading
 
 
+def test_a_long_chain_leads_from_a_name_that_means_nothing_else(tmp_path):
+    sources = {
+        "ops.py": far_from_the_kernel(""),
+        "test_a.py": "import importlib\ndef test_a(): importlib.import_module('ops').step5()",
+    }
+    ((found,),) = plan_of(tmp_path, sources).candidates.values()
+    assert found.leading == ("test_a",)
+
+
 def test_a_long_chain_leads_through_a_back_end_that_nothing_imports(tmp_path):
     sources = {
         "npu.py": far_from_the_kernel("class Fast(Norm):\n    def forward(self): step5()"),

@@ -61,6 +61,7 @@ def test_a_test_that_launches_the_kernel_is_tried_or_the_reason_says_that_files_
     tried, row = search(tmp_path, tmp_path.glob("test_*"))
     if launching not in tried:
         assert "reaches it" not in row.reason and "were not run" in row.reason
+        assert "pytest --triton-sim cummin.py::k TEST_FILE" in row.reason
         assert search(tmp_path, [launching])[0] == [launching]
 
 

@@ -158,17 +158,48 @@ def write_annotation(project):
         def annotated(X, n: int | None):
             tl.store(X + tl.arange(0, 64), n)
 
-        if __name__ == "__main__": annotated[(1,)](torch.ones(64).npu(), 5)
+        @triton.jit
+        def hinted(X, value: Optional[float]):
+            tl.store(X + tl.arange(0, 64), value)
+
+        if __name__ == "__main__":
+            annotated[(1,)](torch.ones(64).npu(), 5)
+            hinted[(1,)](torch.ones(64).npu(), 5.0)
     """
-    project.ops(kernel, name="annotating.py")
+    project.ops("from typing import Optional", kernel, name="annotating.py")
 
 
-def write_stub_calls(project):
-    project.ops(scale("early"), scale("earlier"), name="hasty.py")
-    calling = "import faked.settings\nfaked.settings.read()"
-    project.tests(calling, driver("early", module="hasty"), name="test_hasty.py")
-    project.write("haste/conftest.py", calling)
-    project.tests(driver("earlier", module="hasty"), name="haste/test_hastier.py")
+STUB_CALL = "import faked.settings\nfaked.settings.read()"
+IS_A_STUB = "faked.settings.read was used, but faked is only a stub"
+#: For each kernel: a file beside its test, that file's text, and what the reason then says.
+OBSTACLES = {
+    "calling": ("first.py", STUB_CALL, IS_A_STUB),
+    "deriving": ("first.py", "import faked\nclass Own(faked.settings.read): ...", IS_A_STUB),
+    "early": ("conftest.py", STUB_CALL, IS_A_STUB),
+    "hooked": (
+        "conftest.py",
+        "import faked\ndef pytest_sessionstart(): faked.settings.read()",
+        IS_A_STUB,
+    ),
+    "exiting": ("conftest.py", "raise SystemExit('no GPU')", "no GPU"),
+    "skipping": ("conftest.py", "import pytest\npytest.importorskip('absent_five')", "absent_five"),
+    "wordy": ("conftest.py", "raise OSError('no NPU\\nhint: buy one')", "OSError: no NPU"),
+    "patching": (
+        "first.py",
+        "from absent_six.layers import Dropout",
+        "absent_six is not installed, so patches/absent_six was imported in its place",
+    ),
+}
+
+
+def write_obstacles(project):
+    for name, (file, text, _) in OBSTACLES.items():
+        project.write(f"{name}/{file}", text)
+        project.ops(scale(name), name=f"{name}/{name}_ops.py")
+        first = "import first" if file == "first.py" else ""
+        project.tests(first, driver(name, module=f"{name}_ops"), name=f"{name}/test_{name}.py")
+    for file in ("__init__.py", "absent_six/__init__.py", "absent_six/layers.py"):
+        project.write(f"patches/{file}", "")
 
 
 def write_options(project):
@@ -263,16 +294,17 @@ def test_a_search_that_gave_up_says_so_and_the_fix_finds_the_test(project, resul
     assert mended.statuses == {"_listed": "estimated"}
 
 
-def test_an_annotation_that_triton_misreads_is_named(result):
-    reason = result.row("annotated")["reason"]
-    assert "3.2.2 does not take the annotation `n: int | None`; leave it out" in reason
+@pytest.mark.parametrize(("name", "parameter"), [("annotated", "n"), ("hinted", "value")])
+def test_an_annotation_that_triton_cannot_read_is_named(result, name, parameter):
+    reason = result.row(name)["reason"]
+    assert f"3.2.2 does not take the annotation of {parameter}; leave it out" in reason
 
 
-@pytest.mark.parametrize("name", ["_early", "_earlier"])
-def test_a_call_of_a_stub_is_named_as_that_in_a_test_and_in_a_conftest(result, name):
-    row = result.row(name)
-    assert "faked.settings.read was called, but faked is only a stub" in row["reason"]
-    assert row["cause"]["kind"] == "driver-failed"
+@pytest.mark.parametrize("name", OBSTACLES)
+def test_what_keeps_a_test_from_loading_is_named(result, name):
+    row = result.row(f"_{name}")
+    assert OBSTACLES[name][2] in row["reason"]
+    assert row["cause"]["kind"] != "native-code"
 
 
 def test_no_test_is_asked_for_a_function_that_cannot_be_launched(result):

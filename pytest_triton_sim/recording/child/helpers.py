@@ -15,6 +15,7 @@ from pytest_triton_sim.system.files import relative
 
 _IMPORT_SYSTEM = ("importlib", callers.PLUGIN)
 _notes: list[Note] = []
+_suspects: dict[str, str] = {}
 
 
 class _LastResort:
@@ -30,6 +31,8 @@ class _LastResort:
             _notes.append(Note("helper-from-elsewhere", {"module": name, "path": shown}))
             folder = module_path(Path(file)).parent
             self._folders.add(folder)
+            if (folder / "__init__.py").is_file():
+                _suspects[name] = str(module_path(Path(shown)))
         elif path is None:
             folder = _importing_folder()
             if folder not in self._folders:
@@ -51,3 +54,11 @@ def install(job: Job) -> None:
 
 def notes() -> list[Note]:
     return _notes
+
+
+def word_suspects() -> str:
+    """Names the helpers that are part of a package, and so may only be named after a library."""
+    return "".join(
+        f" ({name} is not installed, so {path} was imported in its place)"
+        for name, path in _suspects.items()
+    )

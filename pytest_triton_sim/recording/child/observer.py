@@ -20,7 +20,12 @@ from pytest_triton_sim.launch import names
 from pytest_triton_sim.launch.compat import AbsentCalled, lacking_feature
 from pytest_triton_sim.launch.describe import Call
 from pytest_triton_sim.model import CauseKind, Note
-from pytest_triton_sim.recording.child import failed_imports, suppress_asserts, unregistered
+from pytest_triton_sim.recording.child import (
+    failed_imports,
+    helpers,
+    suppress_asserts,
+    unregistered,
+)
 from pytest_triton_sim.recording.child.seeds import reseed
 from pytest_triton_sim.recording.job import Job
 from pytest_triton_sim.recording.journal import Journal
@@ -178,6 +183,7 @@ class Observer(abc.ABC):
         if isinstance(error, AssertionError) and not message:
             message = traceback.extract_tb(error.__traceback__)[-1].line or ""
         reason = f"{type(error).__name__}{self._where(error)}: {message}".rstrip(": ")
+        reason += helpers.word_suspects()
         is_computed = self.job.setup.device or self.job.setup.verifies
         if isinstance(error, _VALUE_ERRORS) and self.counter.launches and not is_computed:
             reason += " (after a launch, whose results the stand-in may not have computed)"

@@ -46,7 +46,11 @@ def run_session(observer: Observer) -> int:
         # Assertions are left to `suppress_asserts`, and output to the parent, which bounds it.
         *("--assert=plain", "--capture=no", "--tb=short", "-p", "no:randomly"),
     ]
-    return pytest.main(arguments, plugins=[_JobPlugin(observer)])
+    try:
+        return pytest.main(arguments, plugins=[_JobPlugin(observer)])
+    except SystemExit as error:
+        print(f"ERROR: a conftest exited with {error.code!r}")
+        return 1
 
 
 def _conftest_arguments(job: Job) -> Iterator[str]:

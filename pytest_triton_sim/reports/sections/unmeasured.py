@@ -36,8 +36,9 @@ _GROUPS: dict[CauseKind, tuple[str, str]] = {
     ),
     "not-launched": (
         "their drivers ran without launching them",
-        "if variants were not run, pass --triton-sim-shapes=all; or else add a test whose "
-        "arguments lead to each, as in: {scaffold}",
+        "if variants were not run, pass --triton-sim-shapes=all; if another test launches one, "
+        "name its file, as in `{driver}`; or else add a test whose arguments lead to each, as in: "
+        "{scaffold}",
     ),
     "unused": (
         "no driver ran a kernel that is made from them",
