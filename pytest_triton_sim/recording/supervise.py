@@ -206,7 +206,9 @@ def _ending(ended: process.Exit, seconds: float, *, quote: bool = False) -> Endi
         return Ending("timeout", f"did not finish in {seconds:g} s")
     conftest = _BROKEN_CONFTEST.search(ended.output) if quote else None
     if conftest:
-        errors = _RAISED.findall(ended.output, conftest.end())[:1]
+        # A message may begin on a line of its own.
+        shown = ended.output[conftest.end() :].replace(":\nE   ", ": ")
+        errors = _RAISED.findall(shown)[:1]
     else:
         errors = _ERROR_LINE.findall(ended.output)[-1:] if quote else []
     how = f"{conftest[1]} does not load" if conftest else f"its process {ended.describe()}"

@@ -70,6 +70,11 @@ class Placeholder(types.ModuleType):
             raise AttributeError(f"the CPU stand-in fakes {self.__name__}, which has no {name}")
         return Placeholder(f"{self.__name__}.{name}")
 
+    def __or__(self, other: object) -> Placeholder:
+        return self  # As in the annotation `Handle | None`.
+
+    __ror__ = __or__
+
     def __mro_entries__(self, bases: object) -> Any:
         return self()  # To derive a class from it fails as a call does.
 

@@ -175,6 +175,7 @@ IS_A_STUB = "faked.settings.read was used, but faked is only a stub"
 OBSTACLES = {
     "calling": ("first.py", STUB_CALL, IS_A_STUB),
     "deriving": ("first.py", "import faked\nclass Own(faked.settings.read): ...", IS_A_STUB),
+    "hinting": ("first.py", "import faked\ndef f(x: faked.Handle | None): ...\n1 / 0", "by zero"),
     "early": ("conftest.py", STUB_CALL, IS_A_STUB),
     "hooked": (
         "conftest.py",
@@ -183,7 +184,7 @@ OBSTACLES = {
     ),
     "exiting": ("conftest.py", "raise SystemExit('no GPU')", "no GPU"),
     "skipping": ("conftest.py", "import pytest\npytest.importorskip('absent_five')", "absent_five"),
-    "wordy": ("conftest.py", "raise OSError('no NPU\\nhint: buy one')", "OSError: no NPU"),
+    "wordy": ("conftest.py", "raise OSError('\\nno NPU\\nhint: buy one')", "OSError: no NPU"),
     "patching": (
         "first.py",
         "from absent_six.layers import Dropout",
