@@ -170,7 +170,7 @@ def _parse(launch: Launch, soc: str, release: releases.Release) -> Parsed:
             options, backend.get_codegen_implementation(), backend.get_module_map(), context
         )
     except Exception as error:
-        if gap := gaps.find_annotation(error, rebuilt.kernel.params):
+        if gap := gaps.find_misread_annotation(error, rebuilt.kernel.params):
             raise gap.refusal(release, Place(launch.kernel.file, launch.kernel.line)) from error
         raise _front_end_error(error, launch, release) from error
     quiet = backend.parse_options({"debug": False})  # Or each stage is dumped in the home folder.

@@ -119,7 +119,7 @@ def find(error: BaseException, node: ast.AST | None, source: str, launch: Launch
     return _of_syntax(node, source, launch) if node else None
 
 
-def find_annotation(error: BaseException, parameters: Iterable[Any]) -> Gap | None:
+def find_misread_annotation(error: BaseException, parameters: Iterable[Any]) -> Gap | None:
     """The annotation of a kernel's parameter that raised an error, if one did.
 
     Triton 3.2 takes whatever follows `int` in an annotation for a number of bits.

@@ -71,7 +71,8 @@ class Placeholder(types.ModuleType):
         return Placeholder(f"{self.__name__}.{name}")
 
     def __or__(self, other: object) -> Placeholder:
-        return self  # As in the annotation `Handle | None`.
+        # An annotation such as `Handle | None` is harmless. Flags must not be made up.
+        return self if other is None or isinstance(other, type) else NotImplemented
 
     __ror__ = __or__
 
