@@ -7,10 +7,13 @@ from collections.abc import Iterable
 from pathlib import Path
 
 import pytest
+from _pytest.config import ConftestImportFailure
 
 from pytest_triton_sim.discovery.imports import Project
 from pytest_triton_sim.discovery.sources import python_files
 from pytest_triton_sim.errors import UserError
+from pytest_triton_sim.plugin.conftest_errors import describe_error
+from pytest_triton_sim.system.files import relative
 from pytest_triton_sim.workspace.folders import Workspace
 
 _OUR_HOOKS = (b"pytest_triton_sim_findings", b"pytest_triton_sim_report")
@@ -70,8 +73,11 @@ class FileWalker:
             )
         except pytest.skip.Exception:
             pass
+        except ConftestImportFailure as error:
+            name = relative(error.path, config.rootpath)
+            self._problems[f"{name} does not load: {describe_error(error.cause)}"] = None
         except (Exception, SystemExit) as error:
-            self._problems[f"a conftest does not load: {error}"] = None
+            self._problems[f"a conftest does not load: {describe_error(error)}"] = None
 
     def _conftest_mentions(self, folder: Path, words: tuple[bytes, ...]) -> bool:
         return any(word in self._project.source(folder / "conftest.py").data for word in words)

@@ -35,6 +35,7 @@ from pytest_triton_sim.model import (
     Operator,
 )
 from pytest_triton_sim.plugin.baselines import StoredBaseline
+from pytest_triton_sim.plugin.conftest_errors import describe_error
 from pytest_triton_sim.plugin.item_result import BackendInfo, ItemResult
 from pytest_triton_sim.plugin.marker_checks import MarkerChecks
 from pytest_triton_sim.plugin.operators import RunOperators
@@ -351,7 +352,7 @@ class Measuring:
                 for finding in ([result] if isinstance(result, dict) else result)
             ]
         except Exception as error:
-            problems.append(f"pytest_triton_sim_findings failed: {type(error).__name__}: {error}")
+            problems.append(f"pytest_triton_sim_findings failed: {describe_error(error)}")
             return case
         return replace(case, findings=(*case.findings, *extra))
 

@@ -22,6 +22,7 @@ from pytest_triton_sim.model import (
     Status,
 )
 from pytest_triton_sim.plugin.baselines import StoredBaseline
+from pytest_triton_sim.plugin.conftest_errors import describe_error
 from pytest_triton_sim.plugin.item_result import REPORT_ATTRIBUTE, BackendInfo, ItemResult
 from pytest_triton_sim.plugin.scope import Scope
 from pytest_triton_sim.plugin.settings import Settings
@@ -144,7 +145,7 @@ class Reporting:
         try:
             self._config.hook.pytest_triton_sim_report(report=store.report_data(report))
         except Exception as error:
-            self._errors.append(f"pytest_triton_sim_report failed: {type(error).__name__}: {error}")
+            self._errors.append(f"pytest_triton_sim_report failed: {describe_error(error)}")
 
     def _build_report(self, interrupted: bool) -> Report:
         kernels = self._scope.kernels

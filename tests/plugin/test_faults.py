@@ -1,5 +1,6 @@
 """A bad day costs one row."""
 
+import json
 import os
 import signal
 import subprocess
@@ -226,3 +227,18 @@ def test_awkward_files_and_paths_give_the_clean_result(project, monkeypatch, tmp
     assert result.ret == 0
     assert any("读取" in text for _, text in essence("clean")[1])
     assert all(essence(name) == essence("clean") for name in forms)
+
+
+def test_a_failed_assertion_of_a_conftest_is_quoted_without_its_values(project, monkeypatch):
+    monkeypatch.setenv("TOKEN", "hunter2")
+    check = "assert os.environ['TOKEN'].startswith('key')"
+    hooks = [f"def pytest_triton_sim_{name}():\n    {check}" for name in ("findings", "report")]
+    project.write("conftest.py", "import os", *hooks)
+    project.write("other/conftest.py", "import os", check)
+    project.ops(scale("other"), name="other/more.py")
+    project.ops(scale())
+    project.tests(driver("scale"))
+    result = project.run()
+    assert "hunter2" not in json.dumps(result.report) + result.text
+    for failure in ("findings failed", "report failed", "other/conftest.py does not load"):
+        assert f"{failure}: AssertionError: {check}" in result.text
