@@ -28,8 +28,8 @@ _ERROR_LINE = re.compile(
     r"(?m)^(?:E +|\S+[:>] |.*?: (?=error))?([\w.]*(?:Error|Exception|Skipped|error|ERROR): .*)"
 )
 _BROKEN_CONFTEST = re.compile(r"while loading conftest '.*?([^/']+/conftest\.py)'")
-#: How pytest shows the exception of a conftest, whatever its class is called.
-_RAISED = re.compile(r"(?m)^E   (?:[\w<>]+\.)*(\w+(?:: .*)?)$")
+#: How pytest shows a conftest's exception: its class, and a message that may start on a new line.
+_RAISED = re.compile(r"(?m)^E   (?:[\w<>]+\.)*(\w+)(?::(?: |\nE   )(.*))?$")
 _NO_SANDBOX = (
     "no driver was run, as this host does not let the plugin keep drivers from changing your files "
     "({why}). It needs ptrace and seccomp, which a debugger, strace or an emulator may take away. "
@@ -206,9 +206,8 @@ def _ending(ended: process.Exit, seconds: float, *, quote: bool = False) -> Endi
         return Ending("timeout", f"did not finish in {seconds:g} s")
     conftest = _BROKEN_CONFTEST.search(ended.output) if quote else None
     if conftest:
-        # A message may begin on a line of its own.
-        shown = ended.output[conftest.end() :].replace(":\nE   ", ": ")
-        errors = _RAISED.findall(shown)[:1]
+        raised = _RAISED.search(ended.output, conftest.end())
+        errors = [": ".join(filter(None, raised.groups()))] if raised else []
     else:
         errors = _ERROR_LINE.findall(ended.output)[-1:] if quote else []
     how = f"{conftest[1]} does not load" if conftest else f"its process {ended.describe()}"

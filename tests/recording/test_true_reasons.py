@@ -185,6 +185,7 @@ OBSTACLES = {
     "exiting": ("conftest.py", "raise SystemExit('no GPU')", "no GPU"),
     "skipping": ("conftest.py", "import pytest\npytest.importorskip('absent_five')", "absent_five"),
     "wordy": ("conftest.py", "raise OSError('\\nno NPU\\nhint: buy one')", "OSError: no NPU"),
+    "looping": ("conftest.py", "for each in 3:\n    pass", "load: TypeError: 'int' object is not"),
     "patching": (
         "first.py",
         "from absent_six.layers import Dropout",
