@@ -41,6 +41,11 @@ class Candidate:
     #: The file that defines a generated operator's `Model`.
     model_file: str | None = None
 
+    @property
+    def is_far(self) -> bool:
+        """Whether its chain of names is so long that it may lead to the kernel by chance."""
+        return (self.distance or 0) > LIMITS.max_blamed_distance
+
 
 @dataclass(frozen=True)
 class LeftOut:
@@ -160,8 +165,7 @@ class _Planner:
         A back end has the names of what it replaces, but then its test is near, or named like it.
         """
         file = Path(candidate.file)
-        is_near = (candidate.distance or 0) <= LIMITS.max_blamed_distance
-        if is_near or file == home or is_named_like(file.stem, home.stem):
+        if not candidate.is_far or file == home or is_named_like(file.stem, home.stem):
             return False
         loaded = self.loading.loaded_by(file)
         return all(

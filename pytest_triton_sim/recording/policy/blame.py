@@ -53,7 +53,7 @@ def why_not_launched(name: str, place: str, search: SearchResult) -> StepRun | U
 def is_far_from_kernel(run: StepRun, search: SearchResult) -> bool:
     """Whether only a long chain of names leads from a run's file to the kernel."""
     own = (each for each in search.explored if any(run is other for other in each.runs))
-    return all((each.candidate.distance or 0) > LIMITS.max_blamed_distance for each in own)
+    return all(each.candidate.is_far for each in own)
 
 
 def find_whole(place: str, search: SearchResult) -> str | None:
@@ -85,7 +85,7 @@ def _leading_files(recordings: Sequence[Recording], homes: set[str]) -> list[Rec
 
     def leads(recording: Recording) -> bool:
         distance = recording.candidate.distance or 0
-        if distance <= LIMITS.max_blamed_distance:
+        if not recording.candidate.is_far:
             return distance <= nearest + LIMITS.spare_blamed_distance
         runs = _runs_that_may_launch(recording)
         launched = {file_of(place) for run in runs for place in run.ending.launches}
