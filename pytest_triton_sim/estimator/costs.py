@@ -46,6 +46,8 @@ class CostModel:
     """What each kind of work costs on one chip. Rates are in bytes per cycle."""
 
     chip: Chip
+    #: Whether L2 starts with what an earlier run of the launch left there, as in a benchmark.
+    is_warm: bool = True
 
     # Starting.
     #: [fit] Paid once for a launch.

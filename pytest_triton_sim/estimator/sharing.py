@@ -106,14 +106,19 @@ def _line_requests(op: Operation, line_bytes: int) -> int:
     return max(op.calls, op.size // line_bytes) if op.kind == "transfer" else 0
 
 
-def memory_cycles(traffic: Traffic, costs: CostModel) -> float:
-    """The least time in which memory can serve a launch.
+def missed_part(traffic: Traffic, costs: CostModel) -> float:
+    """The part of a launch's footprint that L2 does not hold when it is first touched.
 
-    L2 is taken to be warm, as in a benchmark's loop: a footprint that fits is never fetched, and
-    one of twice the size is fetched whole.
+    If L2 is warm, a footprint that fits is never fetched. One of twice the size is fetched whole.
     """
-    missed = np.clip((traffic.read + traffic.written) / costs.chip.l2_bytes - 1, 0, 1)
-    fetched = float(missed) * (traffic.read + costs.write_weight * traffic.written)
+    if not costs.is_warm:
+        return 1
+    return float(np.clip((traffic.read + traffic.written) / costs.chip.l2_bytes - 1, 0, 1))
+
+
+def memory_cycles(traffic: Traffic, costs: CostModel) -> float:
+    """The least time in which memory can serve a launch."""
+    fetched = missed_part(traffic, costs) * (traffic.read + costs.write_weight * traffic.written)
     return max(
         fetched / costs.memory_rate,
         traffic.total / (costs.l2_rate * costs.chip.cube_cores),
