@@ -41,8 +41,10 @@ class Architecture:
     l0_parts: int
     #: A line of the L2 cache.
     l2_line_bytes: int
-    #: A line of the scalar unit's cache, through which a kernel reads its arguments.
-    argument_line_bytes: int
+    #: A line of the scalar unit's cache, through which it reads arguments and global memory.
+    scalar_line_bytes: int
+    #: That cache. No source gives its size: this is the largest that the measured gathers miss.
+    scalar_cache_bytes: int
     #: The size of a pointer among a kernel's arguments.
     pointer_bytes: int
     #: The least room that any other argument takes.
@@ -65,7 +67,8 @@ ASCEND_910B = Architecture(
     fractal_depth_bytes=32,
     l0_parts=2,
     l2_line_bytes=512,
-    argument_line_bytes=64,
+    scalar_line_bytes=64,
+    scalar_cache_bytes=16 * KIB,
     pointer_bytes=8,
     word_bytes=4,
 )

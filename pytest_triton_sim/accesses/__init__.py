@@ -11,4 +11,5 @@ cost does not depend on the size of a tile, and `limits.py` caps the number of r
 4. `boxes.py` turns addresses and masks into strided boxes, and `spans.py` holds sets of bytes.
 5. `overlaps.py` finds the bytes that programs share, and `trial.py` runs one program on values.
 6. `touched.py` walks every row, to count the bytes that a launch touches of each tensor.
+7. `lines.py` says how the accesses fall on cache lines, for the estimator.
 """

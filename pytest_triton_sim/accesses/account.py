@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
-from pytest_triton_sim.accesses import spans
+from pytest_triton_sim.accesses import addresses, boxes, spans
 from pytest_triton_sim.accesses.boxes import Boxes
 from pytest_triton_sim.accesses.kernel import ATOMICS, Kernel
 from pytest_triton_sim.accesses.limits import LIMITS
 from pytest_triton_sim.accesses.scopes import Rows
 from pytest_triton_sim.accesses.spans import Spans
-from pytest_triton_sim.accesses.tiles import Array, Integers
+from pytest_triton_sim.accesses.tiles import Array, Integers, Tile
 from pytest_triton_sim.compiler.ir.reader import Op
+from pytest_triton_sim.interpreter.memory import address_of
 from pytest_triton_sim.model import CoveragePoint
 
 #: Gives the recorded bytes of a storage, by its number, if they were kept.
@@ -37,6 +39,8 @@ class Access:
     is_certain: bool = False
     #: In each row, a hash of the single integers from memory that a stored value depends on.
     choices: Integers | None = None
+    #: The address of every lane, masked or not. Only an account for an estimate keeps it.
+    address: Tile | None = None
 
     @property
     def writes(self) -> bool:
@@ -89,6 +93,20 @@ class Account:
         for access in self.accesses:
             if access.is_certain and access.boxes:
                 yield access, access.boxes
+
+    def tile_bytes(self, access: Access) -> int:
+        """The bytes of all of an access's lanes in one row."""
+        kind = self.kernel.type_of(access.op.operands[0])
+        return math.prod(kind.shape) * addresses.width_of(kind)
+
+    def unmasked_boxes(self, access: Access) -> Boxes | None:
+        """What an access would touch without its mask, if its address was kept."""
+        if access.address is None:
+            return None
+        kind = self.kernel.type_of(access.op.operands[0])
+        width = addresses.width_of(kind)
+        found = boxes.from_tile(access.address, (), kind.shape, len(access.rows), width)
+        return replace(found, starts=found.starts - address_of(access.storage, 0))
 
     def watched_storages(self) -> set[int]:
         """The storages of the locks and flags that programs wait on."""

@@ -28,15 +28,16 @@ def take_account(
     most_rows: int = LIMITS.programs,
     widens: bool = False,
     for_tuning: bool = False,
+    keeps_addresses: bool = False,
 ) -> Account:
     """The account of a launch, in as many rows as its addresses allow.
 
     If it `widens`, int32 arithmetic does not wrap. `for_tuning`, it follows the loops that store
-    further, and gives their `choices`.
+    further, and gives their `choices`. If it `keeps_addresses`, each access has its `address`.
     """
     while True:
         account = Account(kernel, contents, most_rows=most_rows)
-        walk = _AccountWalk(account, widens, for_tuning)
+        walk = _AccountWalk(account, widens, for_tuning, keeps_addresses)
         try:
             walk.run(walk.choose_programs())
             account.has_ended = True
@@ -54,14 +55,16 @@ def take_account(
 class _AccountWalk(Walk):
     """Fills in an account."""
 
-    def __init__(self, account: Account, widens: bool, for_tuning: bool) -> None:
+    def __init__(
+        self, account: Account, widens: bool, for_tuning: bool, keeps_addresses: bool
+    ) -> None:
         kernel = account.kernel
         stores = [op for op in kernel.ops if op.name in ("tt.store", *ATOMICS) and for_tuning]
         self._choices = {op: _single_integers(op, kernel) for op in stores}
         chosen = kernel.knowable(v for values in self._choices.values() for v in values)
         super().__init__(kernel, kernel.steering | chosen, Budget(), widens)
         self.peak_rows = 1
-        self._account = account
+        self._account, self._keeps_addresses = account, keeps_addresses
         self._entered: set[Block] = set()
 
     def choose_programs(self) -> Integers:
@@ -136,6 +139,8 @@ class _AccountWalk(Walk):
             if own is not None:
                 own = replace(own, starts=own.starts - address_of(storage, 0))
             made = Access(op, storage, scope.rows, self._order, own, is_certain and bool(own))
+            if self._keeps_addresses and own is not None:
+                made = replace(made, address=address)
             self._account.accesses.append(replace(made, choices=self._hash_choices(op, scope)))
         if op.name == "tt.load" and self.is_needed(op.results[0]):
             return addresses.load(op, scope.get, self.kernel, address, mask, self._read)

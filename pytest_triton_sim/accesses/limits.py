@@ -30,6 +30,11 @@ class AccountLimits:
     #: Its operations, and the numbers in all its values. Either takes a few seconds.
     counting_steps: int = 2**18
     counting_elements: int = 2**28
+    #: The earliest runs of a storage's accesses, which show where cores meet. Later ones are
+    #: taken to be like them.
+    requests: int = 2**15
+    #: The lanes that are put through a core's cache, which are many times what it holds.
+    cached_lanes: int = 2**13
 
 
 LIMITS = AccountLimits()

@@ -109,6 +109,8 @@ def lower(parsed: Parsed, launch: Launch, release: releases.Release, linearizes:
     from triton.backends.ascend import compiler as ascend
 
     ttir, metadata = parsed.ir.text, parsed.metadata | {"enable_linearize": linearizes}
+    if release.slices_selects:
+        metadata["enable_select_analysis"] = parsed.given.get("enable_select_analysis", True)
     adapt = functools.partial(
         ascend.ttir_to_linalg, metadata=metadata, opt=parsed.options, named_ops=True
     )

@@ -64,6 +64,8 @@ class Release:
     #: It turns `//` and `%` by constants in addresses and masks into tiled accesses, and moves a
     #: transposed tile as it lies in memory. 3.2.0 does so only with `enable_linearize`.
     linearizes: bool = False
+    #: It turns a `tl.where` on a range of lanes into a copy of that range, and makes no mask.
+    slices_selects: bool = False
     #: After an overflow, its compiler tries again without code motion, and then without
     #: multi-buffering. ascendnpu-ir does so from 1.2.0 on. 3.2.0 runs with 1.0.0, 3.2.1 with 1.1.0.
     retries_overflow: bool = False
@@ -74,7 +76,9 @@ class Release:
         return order.index(self.name) >= order.index(name)
 
 
-_3_2_1 = Release("3.2.1", _FLAGS_OF_3_2_1, divides_scalars=True, linearizes=True)
+_3_2_1 = Release(
+    "3.2.1", _FLAGS_OF_3_2_1, divides_scalars=True, linearizes=True, slices_selects=True
+)
 _3_2_2 = replace(
     _3_2_1,
     name="3.2.2",

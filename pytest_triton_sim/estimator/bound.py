@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from dataclasses import replace
 
 from pytest_triton_sim.compiler.ir.types import bits
 from pytest_triton_sim.estimator import sharing
 from pytest_triton_sim.estimator.costs import CostModel
 from pytest_triton_sim.estimator.operations import Operation
 from pytest_triton_sim.estimator.sites import tile_elements
-from pytest_triton_sim.estimator.walked import WalkedLaunch, reachable_bytes
+from pytest_triton_sim.estimator.walked import WalkedLaunch
 from pytest_triton_sim.model import Bound, Limit
 
 
@@ -27,7 +26,7 @@ def bound(walked: WalkedLaunch, costs: CostModel, cycles: int) -> Bound:
         peak[op.pipe] += times * unmasked * peak_cycles(op, costs)
     latency = costs.load_latency_cycles + costs.store_latency_cycles
     launch = costs.launch_cycles + costs.start_cycles + latency
-    fetch = walked.argument_lines * costs.argument_line_cycles
+    fetch = walked.argument_lines * costs.line_cycles
     limits: dict[Limit, float] = {
         "memory": sharing.memory_cycles(footprint, costs),
         "cube": peak["CUBE"] / chip.cube_cores,
@@ -92,5 +91,5 @@ def _least_traffic(walked: WalkedLaunch) -> sharing.Traffic:
         (op, times * (1 - reloads[op.site].part) if op.site in reloads else times)
         for op, times in walked.totals.items()
     ]
-    once = sharing.traffic(fresh, reachable_bytes(walked.launch), walked.traffic.line_bytes)
-    return replace(once, total=once.read + once.written)
+    once = sharing.traffic(fresh, walked.localities, walked.traffic.line_bytes)
+    return sharing.Traffic.of_bytes(once.read, once.written)

@@ -9,6 +9,10 @@
 [fit]   Fitted to times and pipe ratios that were measured on 910B devices and published, by
         `tests/benchmarks/accuracy.py`. `docs/accuracy.md` credits them.
 [1673]  triton-lang/triton-ascend issue 1673, timed on a 910B2.
+[int8]  flagos-ai/FlagGems-vllm pull 80, which packs bytes with `tl.split`, timed on a 910B.
+[rows]  triton-ascend's `index_select` tutorial, which copies row by row. With the whole latency,
+        its estimates were up to 4.1 times the device's time.
+[512]   Ascend C's example `05_mata_address_conflict`, in cannmirror/asc-devkit 31f3ab3.
 [ours]  No figure was found, so a neighbour's stands in.
 """
 
@@ -33,10 +37,11 @@ def _cycles_per_repeat() -> dict[str, int]:
         **dict.fromkeys(("VDIV", "VBS32"), 4),
         **dict.fromkeys(("VCADD", "VCMAX"), 7),
         "VMS4V2": 6,
-        "VREDUCEV2": 14,
-        # [ours] As the figures above for two operands, for one, and for a selection by mask.
+        # [int8] It takes every other element in under 5, so not in the 14 of [model].
+        "VREDUCEV2": 2,
+        # [ours] As the figures above for two operands and for one, and [model]'s selection by mask.
         **dict.fromkeys(("VAND", "VOR", "VREC", "VRSQRT"), 2),
-        **dict.fromkeys(("VNOT", "VSHL", "VSHR", "VBRCB"), 1),
+        **dict.fromkeys(("VNOT", "VSHL", "VSHR", "VBRCB", "MOVEMASK"), 1),
         "VGATHER": 14,
     }
 
@@ -54,16 +59,18 @@ class CostModel:
     launch_cycles: float = 1180
     #: [fit] Paid on the scalar unit for each program.
     start_cycles: float = 213
-    #: [fit] Each core of a program fetches the arguments. The chip serves one line at a time.
-    argument_line_cycles: float = 68
 
     # What all cores share.
     #: [fit] Memory is read at its rated bandwidth. A write takes as long as this many reads.
     write_weight: float = 1.68
     #: [model] L2's rate for each Cube core and its two Vector cores: twice the 910B4's 87 GB/s.
     l2_rate: float = 106
-    #: [fit] The chip passes on one signal between Cube and Vector at a time. [ours] A line of
-    #: memory serves one request at a time at the same pace.
+    #: [fit] A write to L2 takes as long as this many reads.
+    l2_write_weight: float = 2.8
+    #: [512] A line of memory serves one request at a time. [fit] Each takes this long, whether it
+    #: is for data or for a program's arguments.
+    line_cycles: float = 68
+    #: [fit] The chip passes on one signal between Cube and Vector at a time.
     signal_cycles: float = 36
     #: [ours] How sharply the slowest of a block's own pace and the shared limits takes over.
     sharpness: float = 6
@@ -72,6 +79,8 @@ class CostModel:
     #: [fit] Global memory to UB.
     load_rate: float = 53
     load_latency_cycles: float = 266
+    #: [rows] The part of that latency that a barrier between two loads waits for.
+    load_barrier_cycles: float = 65
     #: [sim] UB to global memory: 262 for 4 KiB, 294 for 8 KiB. [ours] From L1 too.
     store_rate: float = 128
     store_latency_cycles: float = 230
@@ -84,14 +93,17 @@ class CostModel:
     #: [sim] Out of L0C: 376 for 16 KiB. [ours] Split at the rate of a store.
     fixpipe_rate: float = 128
     fixpipe_latency_cycles: float = 248
-    #: [fit] The least time for a burst, and the rate of its last line if a load must pad it.
+    #: [fit] The least time for a burst, and what a load takes on top to pad one to whole blocks.
     burst_cycles: float = 6.7
-    padded_rate: float = 9.3
+    padding_cycles: float = 45
+    pad_small: float = 30
     #: [ours] The least time for a row that goes into Cube's layout or out of it: a line of L2 at
     #: Cube's rate.
     cube_burst_cycles: float = 4
     #: [1673] A burst that writes part of a 32-byte block: 4,701 us more for 87,381 on each core.
     partial_write_cycles: float = 97
+    #: [fit] The same where the burst before it is in another line, and need not be waited for.
+    lone_partial_write_cycles: float = 8
 
     #: [model] A step of Cube, and one in fp32.
     mmad_step_cycles: float = 1
@@ -116,9 +128,9 @@ class CostModel:
     #: [sim] A load from UB. [950] A store to it.
     scalar_load_cycles: float = 5
     scalar_store_cycles: float = 12
-    #: [fit] A load from global memory, on average over hits and misses.
-    global_load_cycles: float = 96
-    #: [sim] One that misses, and a store.
+    #: [fit] A load from global memory that misses the core's cache. [sim] A hit is as one from UB.
+    missed_load_cycles: float = 96
+    #: [sim] One that goes past the cache, and a store.
     uncached_load_cycles: float = 362
     global_store_cycles: float = 37
 
@@ -164,6 +176,8 @@ def _price(costs: CostModel, op: Operation) -> tuple[float, float]:
             return op.elements * (costs.scalar_load_cycles + costs.scalar_store_cycles), 0
         case "signal" | "signal_self":  # It is a write to an address of the relay.
             return 0, costs.store_latency_cycles
+        case "barrier" if op.pipe == "MTE2":  # This much of the last load's latency stays hidden.
+            return 0, max(costs.load_latency_cycles - costs.load_barrier_cycles, 0)
     return 0, 0
 
 
@@ -181,18 +195,21 @@ def _price_transfer(costs: CostModel, op: Operation) -> tuple[float, float]:
     }[op.route]
     length = op.size / op.bursts
     least = costs.burst_cycles if "ub" in op.route else costs.cube_burst_cycles
-    has_partial_block = length % costs.architecture.ub_block_bytes != 0
-    if has_partial_block and op.writes_global:
-        least += costs.partial_write_cycles
-    elif has_partial_block:
-        least += min(length, costs.architecture.l2_line_bytes) / costs.padded_rate
+    block, line = costs.architecture.ub_block_bytes, costs.architecture.l2_line_bytes
+    if op.writes_global and (length % block or op.pitch % block):
+        in_same_line = min(max(1 - (op.pitch - length) / line, 0), 1) if length % block else 0
+        least += in_same_line * costs.partial_write_cycles
+        least += (1 - in_same_line) * costs.lone_partial_write_cycles
+    elif length % block:
+        least += costs.padding_cycles if length > block else costs.pad_small
     # What the last burst takes beyond its bytes is part of the latency.
     return (op.bursts - 1) * max(length / rate, least) + length / rate, latency
 
 
 def _price_scalar_access(costs: CostModel, op: Operation) -> float:
+    extra = costs.missed_load_cycles - costs.scalar_load_cycles
     return {
-        "gm_to_scalar": costs.global_load_cycles,
+        "gm_to_scalar": costs.scalar_load_cycles + op.missed * extra,
         "uncached_to_scalar": costs.uncached_load_cycles,
         "scalar_to_gm": costs.global_store_cycles,
     }.get(op.route, costs.scalar_load_cycles if op.kind == "load" else costs.scalar_store_cycles)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Callable
 from typing import Any, Literal, NamedTuple
 
 #: The flag by which MMAD hands one part of L0A and L0B back to MTE1.
@@ -52,6 +53,10 @@ class Operation(NamedTuple):
     padded: bool = False
     #: The rows, depth and columns of a multiply.
     shape: tuple[int, ...] = ()
+    #: The bytes in global memory from the start of one burst to that of the next.
+    pitch: int = 0
+    #: The part of a scalar load's runs that miss the core's cache.
+    missed: float = 1
 
     @property
     def reads_global(self) -> bool:
@@ -77,6 +82,8 @@ class TraceLoop(NamedTuple):
 
 #: What one core issues for one block, in order.
 InstructionTrace = tuple["Operation | TraceLoop", ...]
+#: Gives another operation in the place of one, or None to leave it out.
+Rewrite = Callable[[Operation], Operation | None]
 
 
 def scalar_load(site: int, space: str, times: int = 1) -> Operation:
@@ -123,6 +130,26 @@ def count_operations(trace: InstructionTrace) -> Counter[Operation]:
             for operation, inner in count_operations(item.body).items():
                 counts[operation] += inner * item.times * occurrences
     return counts
+
+
+def rewrite_trace(trace: InstructionTrace, rewrite: Rewrite) -> InstructionTrace:
+    rewritten: list[Operation | TraceLoop] = []
+    for item in trace:
+        if isinstance(item, TraceLoop):
+            body = rewrite_trace(item.body, rewrite)
+            signals = (e.coupled if isinstance(e, TraceLoop) else "signal" in e.kind for e in body)
+            rewritten.append(item._replace(body=body, coupled=item.coupled and any(signals)))
+        elif new := rewrite(item):
+            rewritten.append(new)
+    return tuple(rewritten)
+
+
+def rewrite_counts(counts: Counter[Operation], rewrite: Rewrite) -> Counter[Operation]:
+    rewritten: Counter[Operation] = Counter()
+    for op, times in counts.items():
+        if new := rewrite(op):
+            rewritten[new] += times
+    return rewritten
 
 
 def scheduling_steps(trace: InstructionTrace) -> int:

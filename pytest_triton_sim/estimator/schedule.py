@@ -157,7 +157,7 @@ class _CoreScheduler:
                 if times := raised[op.flag]:
                     free[pipe] = max(free[pipe], times.popleft())
             elif kind == "barrier":
-                self._barrier(op)
+                self._barrier(op, early=latency)
             elif kind == "wait_signal":
                 if not self._wait_signal(op):
                     run.position = position
@@ -178,11 +178,12 @@ class _CoreScheduler:
             return max(*self.free.values(), *self.done.values())
         return max(self.done[pipe], self.free[pipe], self.free["SCALAR"])
 
-    def _barrier(self, op: Operation) -> None:
-        free, drained = self.free, self.drained(op.pipe)
+    def _barrier(self, op: Operation, early: int) -> None:
+        """Holds a pipe until that many cycles before all that it has started has landed."""
+        free, drained = self.free, self.drained(op.pipe) - early
         if op.pipe == "ALL":
             free.update(dict.fromkeys(free, drained))
-        elif lost := drained - max(free["SCALAR"], free[op.pipe]):
+        elif (lost := drained - max(free["SCALAR"], free[op.pipe])) > 0:
             # The latency that the next instruction would have hidden is the barrier's cost.
             last, charged = self.latest[op.pipe]
             self.spent[last] -= min(lost, charged)

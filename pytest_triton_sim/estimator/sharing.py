@@ -16,6 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pytest_triton_sim.estimator.costs import CostModel
+from pytest_triton_sim.estimator.locality import Locality, line_requests
 from pytest_triton_sim.estimator.operations import Operation
 from pytest_triton_sim.estimator.schedule import CoreSchedule
 from pytest_triton_sim.model import Footprint
@@ -31,18 +32,27 @@ class Traffic:
 
     #: All of them. A byte that is moved twice counts twice.
     total: float
-    #: The bytes of its storages that it reads. A byte counts once.
+    #: Those of them that it stores.
+    stored: float
+    #: The bytes of its storages that it reads, and that it writes. A byte counts once.
     read: float
-    #: The bytes of its storages that it writes. A byte counts once.
     written: float
-    #: Those two figures for each storage, in whole bytes.
-    footprints: tuple[Footprint, ...]
-    #: The storage whose cache lines are each asked for most often.
-    hottest: int | None
-    #: The number of lines of that storage.
-    lines: int
-    #: The size of such a line.
-    line_bytes: int
+    #: The size of the lines of L2 that hold those.
+    read_lines: float
+    written_lines: float
+    #: The bytes that it reads and writes of each storage.
+    footprints: tuple[Footprint, ...] = ()
+    #: The storage with the longest queue for its lines.
+    hottest: int | None = None
+    #: The part of the requests for that storage that wait for each other.
+    queued: float = 0
+    #: The size of a line.
+    line_bytes: int = 1
+
+    @classmethod
+    def of_bytes(cls, read: float, written: float, again: float = 0) -> Traffic:
+        """The traffic of moving some dense bytes once, and of reading some of them `again`."""
+        return cls(read + written + again, written, read, written, read, written)
 
 
 @dataclass(frozen=True)
@@ -58,33 +68,38 @@ class CoreTime:
 
 
 def traffic(
-    totals: Iterable[tuple[Operation, float]], storage_bytes: Sequence[int], line_bytes: int
+    totals: Iterable[tuple[Operation, float]], localities: Sequence[Locality], line_bytes: int
 ) -> Traffic:
     """Adds up the traffic of operations, each given with how often the launch runs it."""
-    moved: defaultdict[int | None, float] = defaultdict(float)
-    written: defaultdict[int | None, float] = defaultdict(float)
+    loaded: defaultdict[int | None, float] = defaultdict(float)
+    stored: defaultdict[int | None, float] = defaultdict(float)
     requests: defaultdict[int | None, float] = defaultdict(float)
     for op, times in totals:
         if size := global_bytes(op):
-            moved[op.storage] += size * times
-            requests[op.storage] += _line_requests(op, line_bytes) * times
-            if op.writes_global:
-                written[op.storage] += size * times
-    total = sum(moved.values())
-    sizes = dict(enumerate(storage_bytes))
-    read_once = [min(moved[n] - written[n], size) for n, size in sizes.items()]
-    written_once = [min(written[n], size) for n, size in sizes.items()]
-    lines = {n: cdiv(size, line_bytes) for n, size in sizes.items() if size and moved[n]}
-    hottest = max(lines, key=lambda n: requests[n] / lines[n], default=None)
+            (stored if op.writes_global else loaded)[op.storage] += size * times
+            requests[op.storage] += line_requests(op, line_bytes) * times
+    footprints, queued = [], {}
+    read_lines = written_lines = 0
+    for storage, own in enumerate(localities):
+        read = int(min(loaded[storage], own.size, own.read_lines or own.size))
+        written = int(min(stored[storage], own.size, own.written_lines or own.size))
+        footprints.append(Footprint(own.size, read, written))
+        read_lines += own.read_lines or read
+        written_lines += own.written_lines or written
+        if own.size and requests[storage]:
+            evenly = 1 / cdiv(own.size, line_bytes)
+            queued[storage] = evenly if own.queued is None else own.queued
+    hottest = max(queued, key=lambda storage: requests[storage] * queued[storage], default=None)
     return Traffic(
-        total=total,
-        read=sum(read_once[n] for n in lines),
-        written=sum(written_once[n] for n in lines),
-        footprints=tuple(
-            Footprint(size, int(read_once[n]), int(written_once[n])) for n, size in sizes.items()
-        ),
+        total=sum(loaded.values()) + sum(stored.values()),
+        stored=sum(stored.values()),
+        read=sum(each.read for each in footprints),
+        written=sum(each.written for each in footprints),
+        read_lines=read_lines,
+        written_lines=written_lines,
+        footprints=tuple(footprints),
         hottest=hottest,
-        lines=1 if hottest is None else lines[hottest],
+        queued=0 if hottest is None else queued[hottest],
         line_bytes=line_bytes,
     )
 
@@ -98,12 +113,7 @@ def hot_requests(op: Operation, traffic: Traffic) -> int:
     """How many lines of the hottest storage an operation asks for."""
     if op.storage is None or op.storage != traffic.hottest:
         return 0
-    return _line_requests(op, traffic.line_bytes)
-
-
-def _line_requests(op: Operation, line_bytes: int) -> int:
-    """How many lines a transfer asks for, at least. Scalar accesses go through a cache."""
-    return max(op.calls, op.size // line_bytes) if op.kind == "transfer" else 0
+    return line_requests(op, traffic.line_bytes)
 
 
 def missed_part(traffic: Traffic, costs: CostModel) -> float:
@@ -113,15 +123,17 @@ def missed_part(traffic: Traffic, costs: CostModel) -> float:
     """
     if not costs.is_warm:
         return 1
-    return float(np.clip((traffic.read + traffic.written) / costs.chip.l2_bytes - 1, 0, 1))
+    held = traffic.read_lines + traffic.written_lines
+    return float(np.clip(held / costs.chip.l2_bytes - 1, 0, 1))
 
 
 def memory_cycles(traffic: Traffic, costs: CostModel) -> float:
     """The least time in which memory can serve a launch."""
-    fetched = missed_part(traffic, costs) * (traffic.read + costs.write_weight * traffic.written)
+    lines = traffic.read_lines + costs.write_weight * traffic.written_lines
+    through_l2 = traffic.total + (costs.l2_write_weight - 1) * traffic.stored
     return max(
-        fetched / costs.memory_rate,
-        traffic.total / (costs.l2_rate * costs.chip.cube_cores),
+        missed_part(traffic, costs) * lines / costs.memory_rate,
+        through_l2 / (costs.l2_rate * costs.chip.cube_cores),
     )
 
 
@@ -136,7 +148,7 @@ def demands(
     part = sum(global_bytes(op) * n for op, n in ops) / max(traffic.total, 1)
     return (
         part * memory_cycles(traffic, costs),
-        costs.signal_cycles * sum(hot_requests(op, traffic) * n for op, n in ops) / traffic.lines,
+        costs.line_cycles * traffic.queued * sum(hot_requests(op, traffic) * n for op, n in ops),
         costs.signal_cycles * sum(n for op, n in ops if op.kind in ("signal", "signal_self")),
         sum(n for core in schedules for op, n in core.spent.items() if op.kind == "unlock"),
     )
@@ -159,19 +171,21 @@ def run_grid(
     limits = np.minimum(needs.sum(axis=1, keepdims=True), needs * rivals)
     # After the first wave, one block's start is hidden behind the transfers of others.
     own[1:] += costs.start_cycles * present[1:]
-    # A block takes a smooth maximum of its own time and each limit. `scale` prevents overflow.
-    scale = np.maximum(np.maximum(own, limits.max(axis=2)), 1)
-    weights = (limits / scale[..., None]) ** costs.sharpness
-    powers = (own / scale) ** costs.sharpness + weights.sum(axis=2)
-    taken = scale * powers ** (1 / costs.sharpness)
-    lost = (taken - own)[..., None] * weights / np.maximum(weights.sum(2, keepdims=True), 1e-300)
-    queueing = lost.sum(axis=0)
+    taken, lost = _with_queues(own, limits, costs.sharpness)
 
     # A core ends no sooner than any of its blocks gets its arguments, plus all its work from then.
+    fetch = argument_lines * costs.line_cycles
     turn = np.arange(1, waves * cores + 1).reshape(waves, cores)
-    fetched = (costs.start_cycles + turn * argument_lines * costs.argument_line_cycles) * present
+    fetched = (costs.start_cycles + turn * fetch) * present
     fetched[1:] -= costs.start_cycles * present[1:]
-    finish = (fetched + taken[::-1].cumsum(axis=0)[::-1]).max(axis=0)
+    # While that block waited for them, those before it in its wave were being served.
+    left = np.maximum(limits - fetch * np.arange(cores)[:, None], 0)
+    taken_if_late, _ = _with_queues(own, left, costs.sharpness)
+    later = taken[::-1].cumsum(axis=0)[::-1] - taken
+    finish = (fetched + taken_if_late + later).max(axis=0)
+    # What is in both queues at once counts as queueing, as it would stay if starts were free.
+    queueing = lost.sum(axis=0)
+    queueing *= np.clip((finish - alone) / np.maximum(queueing.sum(axis=1), 1e-9), 0, 1)[:, None]
     starting = finish - alone - queueing.sum(axis=1)
     return [
         CoreTime(costs.launch_cycles + end, start, dict(zip(LIMITS, queued, strict=True)))
@@ -179,6 +193,17 @@ def run_grid(
             finish.tolist(), starting.tolist(), queueing.tolist(), strict=True
         )
     ]
+
+
+def _with_queues(
+    own: NDArray[Any], limits: NDArray[Any], sharpness: float
+) -> tuple[NDArray[Any], NDArray[Any]]:
+    """The smooth maximum of each block's own time and its limits, and what it loses to each."""
+    scale = np.maximum(np.maximum(own, limits.max(axis=2)), 1)  # It prevents overflow.
+    weights = (limits / scale[..., None]) ** sharpness
+    taken = scale * ((own / scale) ** sharpness + weights.sum(axis=2)) ** (1 / sharpness)
+    lost = (taken - own)[..., None] * weights / np.maximum(weights.sum(2, keepdims=True), 1e-300)
+    return taken, lost
 
 
 def busiest(times: Sequence[CoreTime]) -> tuple[int, CoreTime]:

@@ -143,8 +143,7 @@ def moved_bytes(uses: Iterable[Use]) -> tuple[int, int]:
 
 def memory_cycles(read: float, written: float, costs: CostModel, again: float = 0) -> float:
     """The least time to move some bytes once, and some of them `again`, as in a kernel's bound."""
-    traffic = sharing.Traffic(read + written + again, read, written, (), None, 1, 1)
-    return sharing.memory_cycles(traffic, costs)
+    return sharing.memory_cycles(sharing.Traffic.of_bytes(read, written, again), costs)
 
 
 def _cube_cycles(action: Action, costs: CostModel) -> float:

@@ -2,19 +2,27 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from pytest_triton_sim.accesses.account import Account
 from pytest_triton_sim.chips import Architecture, Chip
 from pytest_triton_sim.compiler.ir.reader import Module
 from pytest_triton_sim.estimator import notes, sharing
 from pytest_triton_sim.estimator.limits import DEFAULT_LIMITS, WalkLimits
-from pytest_triton_sim.estimator.operations import Operation, count_operations
+from pytest_triton_sim.estimator.locality import Locality, read_localities, scalar_misses
+from pytest_triton_sim.estimator.operations import (
+    Operation,
+    count_operations,
+    rewrite_counts,
+    rewrite_trace,
+)
 from pytest_triton_sim.estimator.sites import Sites, read_sites
 from pytest_triton_sim.estimator.walk import grid_loop
 from pytest_triton_sim.estimator.walk.addresses import Addresses, walk_addresses
@@ -58,6 +66,8 @@ class WalkedLaunch:
     counts: list[list[Counter[Operation]]]
     #: How often each operation runs in the whole launch.
     totals: Counter[Operation]
+    #: How the accesses lie in each storage.
+    localities: tuple[Locality, ...]
     traffic: sharing.Traffic
     #: The cache lines of arguments that all the cores of one block fetch.
     argument_lines: int
@@ -98,8 +108,12 @@ def walk_launch(
     chip: Chip,
     read_storage: ReadStorage,
     limits: WalkLimits = DEFAULT_LIMITS,
+    account: Account | None = None,
 ) -> WalkedLaunch:
-    """Lists the operations of a launch. They depend on no cost, so any model can price them."""
+    """Lists the operations of a launch. They depend on no cost, so any model can price them.
+
+    Without an `account` of its accesses, they are taken to spread evenly over their tensors.
+    """
     module, looped, blocks = kernel.module, kernel.loops_over_grid, math.prod(launch.grid)
     arch = chip.require_architecture()
     cores = chip.cores_for(multiplies="cube" in entry_points(module))
@@ -109,9 +123,13 @@ def walk_launch(
     if looped:
         grid = grid_loop.deal_to_cores(machine, given, programs, cores)
 
-    counts = [[count_operations(trace) for trace in traces] for traces in grid.classes]
     totals = grid_loop.count_all(programs, cores if looped else blocks)
-    traffic = sharing.traffic(totals.items(), reachable_bytes(launch), arch.l2_line_bytes)
+    sites = read_sites(module, launch)
+    if account and (misses := scalar_misses(account, totals, sites, arch)):
+        grid, totals = _with_misses(grid, totals, misses)
+    counts = [[count_operations(trace) for trace in traces] for traces in grid.classes]
+    localities = read_localities(launch, account, totals, cores, arch)
+    traffic = sharing.traffic(totals.items(), localities, arch.l2_line_bytes)
 
     runs = totals.items()
     work = Work(
@@ -131,7 +149,6 @@ def walk_launch(
         },
     )
 
-    sites = read_sites(module, launch)
     sizes = [storage.size for storage in launch.storages]
     addresses = walk_addresses(
         machine.fresh(addresses=True), given, launch.grid, sizes, programs.class_of
@@ -143,6 +160,7 @@ def walk_launch(
         cores=cores,
         counts=counts,
         totals=totals,
+        localities=localities,
         traffic=traffic,
         argument_lines=argument_lines(module, arch) * len(grid.cores),
         sites=sites,
@@ -161,12 +179,18 @@ def walk_launch(
     )
 
 
-def reachable_bytes(launch: Launch) -> list[int]:
-    """How much of each storage the launch's tensors span. They may be views of a large pool."""
-    spans = [0] * len(launch.storages)
-    for tensor in set(launch.tensors.values()):
-        spans[tensor.storage] += tensor.extent
-    return [min(span, each.size) for span, each in zip(spans, launch.storages, strict=True)]
+def _with_misses(
+    grid: WalkedGrid, totals: Counter[Operation], misses: dict[int, float]
+) -> tuple[WalkedGrid, Counter[Operation]]:
+    """Gives each scalar load from global memory the part that misses at its site."""
+
+    @functools.cache
+    def rewrite(op: Operation) -> Operation:
+        is_load = op.kind == "load" and op.reads_global
+        return op._replace(missed=misses.get(op.site, 1)) if is_load else op
+
+    classes = [tuple(rewrite_trace(trace, rewrite) for trace in each) for each in grid.classes]
+    return replace(grid, classes=classes), rewrite_counts(totals, rewrite)
 
 
 def tally(classes: NDArray[Any]) -> list[tuple[int, int]]:

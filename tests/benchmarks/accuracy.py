@@ -1,9 +1,11 @@
 """Scores the estimates against times from devices, and fits the cost model to them.
 
-    python tests/benchmarks/accuracy.py TABLE CLONES... [--fit] [--advice] [--keep FOLDER]
+    python tests/benchmarks/accuracy.py CLONES... [--table CSV] [--fit] [--advice] [--keep FOLDER]
+    python tests/benchmarks/accuracy.py CLONES... --set-aside
 
-CLONES are folders that hold OWNER+NAME for each repository in the table. `--fit` fits the constants
-in FITTED, and then scores each kernel under a fit that left it out. `--advice` lists what each
+CLONES are folders that hold OWNER+NAME for each repository in the table. `--set-aside` scores only
+the kernels that the table sets aside, which every other run leaves out. `--fit` fits the constants
+in FITTED. `--advice` lists what each
 sweep's author changed, and its slowest launch's first finding. `--keep` saves the walks there, to
 be used again until the walk's code changes.
 """
@@ -27,11 +29,13 @@ import measured_launches
 import numpy as np
 
 from pytest_triton_sim.backends.offline import child
+from pytest_triton_sim.backends.offline.checking import account_for_estimate
 from pytest_triton_sim.chips import CHIPS, DEFAULT_SOC
 from pytest_triton_sim.compiler.failures import Refusal
 from pytest_triton_sim.compiler.fitting import compile_launch
 from pytest_triton_sim.compiler.patience import Patience
 from pytest_triton_sim.compiler.releases import RELEASES
+from pytest_triton_sim.compiler.triton_ir import in_generic_form
 from pytest_triton_sim.diagnosis.notes import word_reason
 from pytest_triton_sim.diagnosis.rules import ranked
 from pytest_triton_sim.diagnosis.sentences import worded
@@ -46,29 +50,36 @@ from pytest_triton_sim.launch import spec
 FITTED = {
     "launch_cycles": 1000,
     "start_cycles": 362,
-    "argument_line_cycles": 64,
+    "line_cycles": 64,
     "write_weight": 1,
+    "l2_write_weight": 1,
     "signal_cycles": 64,
     "load_rate": 102,
     "load_latency_cycles": 390,
     "burst_cycles": 8,
-    "padded_rate": 32,
+    "padding_cycles": 64,
+    "pad_small": 8,
+    "lone_partial_write_cycles": 8,
+    "cube_burst_cycles": 4,
     "transpose_cycles": 2,
     "call_cycles": 16,
     "tiled_call_cycles": 32,
-    "global_load_cycles": 100,
+    "missed_load_cycles": 100,
 }
 #: These do not affect the schedule of a block, so it is not made again when they change.
-CHIP_WIDE = list(FITTED)[:5]
+CHIP_WIDE = list(FITTED)[:6]
 #: Two times, or two ratios, that are nearer than this count as equal.
 SAME = 1.05
 #: An error of this much in a log time, or in a pipe's ratio, starts to count as an outlier.
 TYPICAL_ERROR = 0.1
 #: Launches that take longer to schedule are scored, but left out of the fit to keep it quick.
-MOST_STEPS = 300_000
+MOST_STEPS = 100_000
 #: This gives a compile ten minutes.
 TIMEOUT = 12_000
-PRIOR_WEIGHT, STEP, ITERATIONS = 0.05, 0.1, 3
+#: How hard each constant is pulled to its figure in FITTED, and against a long step.
+PRIOR_WEIGHT, DAMPING = 0.05, 0.01
+#: The change in a constant's log from which slopes are taken, and the steps of a fit.
+STEP, ITERATIONS = 0.1, 4
 
 #: Each measurement with its walk. Workers inherit it.
 LAUNCHES = []
@@ -100,7 +111,9 @@ def walk(row, clones, keep):
     with Path("log").open("w") as log, contextlib.redirect_stdout(log):
         try:
             launch = spec.load(path)
-            walked = child.walk(*compile_as_timed(row, launch), launch, path, CHIPS[row["soc"]])
+            lowered, compiled = compile_as_timed(row, launch)
+            account = account_for_estimate(in_generic_form(lowered.source), launch, path)
+            walked = child.walk(lowered, compiled, launch, path, CHIPS[row["soc"]], account)
         except Refusal as refusal:
             return word_reason(refusal.reason)
     saved.write_bytes(pickle.dumps(walked))
@@ -140,34 +153,59 @@ def errors(measured, cycles, busy):
     return of_time + [(busy.get(pipe, 0) - ratio) / share for pipe, ratio in measured.busy.items()]
 
 
-def linearize(constants):
-    """Every error, its slope in the log of each constant, and the kernel that it belongs to."""
+def tabulate(settings):
+    """Every error under each of the settings, and its weight in the fit.
+
+    A kernel weighs as the root of its number of errors, so that a long sweep does not decide all.
+    """
     quick = [
         number
         for number, (_, walked) in enumerate(LAUNCHES)
         if sum(map(scheduling_steps, itertools.chain(*walked.grid.classes))) <= MOST_STEPS
     ]
-    settings = [constants, *(constants | {k: v * math.exp(STEP)} for k, v in constants.items())]
     rows, kernels = [], []
     for number, results in zip(quick, predict_all([(n, settings) for n in quick]), strict=True):
         measured = LAUNCHES[number][0]
         rows.append(np.array([errors(measured, *result) for result in results]).T)
         kernels += [measured.kernel] * len(rows[-1])
-    table = np.concatenate(rows)
-    return table[:, 0], (table[:, 1:] - table[:, :1]) / STEP, np.array(kernels)
+    counts = Counter(kernels)
+    return np.concatenate(rows), np.array([counts[kernel] ** -0.5 for kernel in kernels])
 
 
-def solve(constants, error, slopes, kernels, without=None):
-    """The constants with least robust error. A kernel weighs as the root of its number of rows."""
-    rows = Counter(kernels)
-    weight = np.array([(kernel != without) / math.sqrt(rows[kernel]) for kernel in kernels])
-    now = np.log(list(constants.values()))
-    to_prior, step = np.log([FITTED[name] for name in constants]) - now, np.zeros(len(now))
-    pull = (PRIOR_WEIGHT * TYPICAL_ERROR**2) * np.eye(len(now))
+def from_prior(constants):
+    return np.log([value / FITTED[name] for name, value in constants.items()])
+
+
+def loss(constants, error, weight):
+    robust = weight @ np.log1p((error / TYPICAL_ERROR) ** 2)
+    return robust + PRIOR_WEIGHT * (from_prior(constants) ** 2).sum()
+
+
+def solve(constants, error, slopes, weight):
+    """The step in the logs of the constants that gives least loss, if errors were linear."""
+    step, pull = np.zeros(len(constants)), PRIOR_WEIGHT * TYPICAL_ERROR**2
     for _ in range(50):
         weighted = slopes.T * weight / (1 + ((error + slopes @ step) / TYPICAL_ERROR) ** 2)
-        step = np.linalg.solve(weighted @ slopes + pull, pull @ to_prior - weighted @ error)
-    return dict(zip(constants, np.exp(now + step).tolist(), strict=True))
+        curvature = weighted @ slopes + (pull + DAMPING) * np.eye(len(step))
+        step = np.linalg.solve(curvature, -pull * from_prior(constants) - weighted @ error)
+    return step
+
+
+def moved(constants, step):
+    values = np.array(list(constants.values())) * np.exp(step)
+    return dict(zip(constants, values.tolist(), strict=True))
+
+
+def improve(constants):
+    """One step of the fit. The model has kinks, so shorter steps are tried too."""
+    nudged = [moved(constants, step) for step in STEP * np.eye(len(constants))]
+    table, weight = tabulate([constants, *nudged])
+    step = solve(constants, table[:, 0], (table[:, 1:] - table[:, :1]) / STEP, weight)
+    trials = [moved(constants, part * step) for part in (0, 0.3, 1)]
+    table, weight = tabulate(trials)
+    losses = [loss(trial, error, weight) for trial, error in zip(trials, table.T, strict=True)]
+    print(f"loss: {losses[0]:.1f} -> {min(losses):.1f}", flush=True)
+    return trials[np.argmin(losses)]
 
 
 def score(title, results, verbose=False):
@@ -214,26 +252,24 @@ def advise():
 def fit():
     constants = {name: getattr(CostModel(CHIPS[DEFAULT_SOC]), name) for name in FITTED}
     for _ in range(ITERATIONS):
-        problem = constants, *linearize(constants)
-        constants = solve(*problem)
+        constants = improve(constants)
     print("fitted:", ", ".join(f"{name}={value:.3g}" for name, value in constants.items()))
-    # Each refit is solved on the last linear model, and its kernel then estimated in full.
-    without = functools.cache(functools.partial(solve, *problem))
-    jobs = [(number, [without(measured.kernel)]) for number, (measured, _) in enumerate(LAUNCHES)]
-    score("each kernel left out of its own fit", predict_all(jobs))
+    score("with those", predict_all([(number, [constants]) for number in range(len(LAUNCHES))]))
 
 
 def main():
     parser = argparse.ArgumentParser(usage=__doc__)
-    parser.add_argument("table")
     parser.add_argument("clones", nargs="+", type=os.path.abspath)
-    parser.add_argument("--fit", action="store_true")
+    parser.add_argument("--table", default=measured_launches.TABLE)
+    choice = parser.add_mutually_exclusive_group()
+    choice.add_argument("--set-aside", action="store_true")
+    choice.add_argument("--fit", action="store_true")
     parser.add_argument("--advice", action="store_true")
     parser.add_argument("--keep", type=os.path.abspath)
     given = parser.parse_args()
     gc.set_threshold(100_000)
     os.environ["TRITON_DISABLE_LINE_INFO"] = "0"  # As in the back end.
-    table = measured_launches.read_table(given.table)
+    table = measured_launches.read_table(given.table, given.set_aside)
     with tempfile.TemporaryDirectory() as scratch:
         each = functools.partial(walk, clones=given.clones, keep=Path(given.keep or scratch))
         with multiprocessing.get_context("fork").Pool(maxtasksperchild=1) as pool:

@@ -20,6 +20,7 @@ import triton.language as tl
 from pytest_triton_sim.launch import compat, spec
 from pytest_triton_sim.launch.describe import bind, describe
 
+TABLE = Path(__file__).with_name("launches.csv")
 VECTOR_PIPES = {"aiv_vec": "VECTOR", "aiv_scalar": "SCALAR", "aiv_mte2": "MTE2", "aiv_mte3": "MTE3"}
 CUBE_PIPES = {"aic_mac": "CUBE", "aic_scalar": "SCALAR", "aic_mte2": "MTE2", "aic_fixpipe": "FIXP"}
 
@@ -40,9 +41,10 @@ class Measurement:
     busy: dict[tuple[str, str], float]
 
 
-def read_table(path):
-    with Path(path).open(newline="", encoding="utf-8") as file:
-        return list(csv.DictReader(file))
+def read_table(path=TABLE, set_aside=False):
+    """The rows that may shape the model, or else those that are set aside to test it."""
+    with Path(path).open(newline="", encoding="utf-8-sig") as file:
+        return [row for row in csv.DictReader(file) if bool(row.get("set_aside")) == set_aside]
 
 
 def measurement(row):
@@ -88,7 +90,8 @@ def _fetch(clones, repository, commit, path):
 
 
 def _only_kernels(source):
-    kept = []
+    # Some files get these two through another module.
+    kept = ast.parse("import triton, triton.language as tl").body
     for node in ast.parse(source).body:
         if isinstance(node, ast.Import | ast.ImportFrom):
             if ast.unparse(node).split()[1].partition(".language")[0] == "triton":

@@ -1,6 +1,6 @@
 """Tunes each sweep of a table of device times from its slowest config, and scores the search.
 
-    python tests/benchmarks/tuning.py TABLE CLONES... [--only PREFIX]
+    python tests/benchmarks/tuning.py CLONES... [--table CSV] [--only PREFIX]
 
 The table and CLONES are those of `accuracy.py`. A sweep is a group of timed launches of one kernel
 on the same arguments. The search sees only the slowest, with its grid as plain numbers.
@@ -77,8 +77,8 @@ def score(clones, rows):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("table")
     parser.add_argument("clones", nargs="+")
+    parser.add_argument("--table", default=measured_launches.TABLE)
     parser.add_argument("--only", default="")
     given = parser.parse_args()
     rows = [r for r in measured_launches.read_table(given.table) if r["id"].startswith(given.only)]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -10,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from pytest_triton_sim.accesses import spans
-from pytest_triton_sim.accesses.account import Account
+from pytest_triton_sim.accesses.account import Account, Contents
 from pytest_triton_sim.accesses.accounting import take_account
 from pytest_triton_sim.accesses.kernel import Kernel
 from pytest_triton_sim.accesses.limits import LIMITS
@@ -19,9 +20,27 @@ from pytest_triton_sim.accesses.tiles import Array
 from pytest_triton_sim.backends.offline.compile_once import triton_ir_once
 from pytest_triton_sim.compiler.failures import Refusal
 from pytest_triton_sim.compiler.ir.reader import read
+from pytest_triton_sim.compiler.triton_ir import TritonIr
 from pytest_triton_sim.hazards import check, uninitialized
 from pytest_triton_sim.launch import spec
 from pytest_triton_sim.model import Checked, EmptyStorage, Writer
+
+
+def account_for_estimate(ir: TritonIr, launch: spec.Launch, path: Path) -> Account | None:
+    """The account of the launch stored at `path`, given its IR in generic form, if it runs at all."""
+    if not math.prod(launch.grid):
+        return None
+    kernel = Kernel(read(ir.text), ir.parameters, launch)
+    return take_account(kernel, _contents(launch, path), keeps_addresses=True)
+
+
+def _contents(launch: spec.Launch, path: Path) -> Contents:
+    @functools.cache
+    def contents(storage: int) -> Array | None:
+        blob = spec.blob_path(path, launch.storages[storage])
+        return np.fromfile(blob, np.uint8) if blob else None
+
+    return contents
 
 
 @dataclass(frozen=True)
@@ -42,12 +61,7 @@ class Accountant:
 
     def account(self, path: Path, for_tuning: bool = False) -> Account:
         kernel = self.kernel(path)
-
-        @functools.cache
-        def contents(storage: int) -> Array | None:
-            blob = spec.blob_path(path, kernel.launch.storages[storage])
-            return np.fromfile(blob, np.uint8) if blob else None
-
+        contents = _contents(kernel.launch, path)
         most_rows = LIMITS.storing_rows if for_tuning else LIMITS.programs
         return take_account(kernel, contents, most_rows, for_tuning=for_tuning)
 

@@ -11,12 +11,13 @@ from dataclasses import replace
 from pathlib import Path
 
 from pytest_triton_sim import chips
+from pytest_triton_sim.accesses.account import Account
 from pytest_triton_sim.accesses.touched import count_touched
 from pytest_triton_sim.backends.offline import child_result
-from pytest_triton_sim.backends.offline.checking import Accountant
+from pytest_triton_sim.backends.offline.checking import Accountant, account_for_estimate
 from pytest_triton_sim.backends.offline.child_result import ChildResult
 from pytest_triton_sim.backends.offline.compile_once import compile_once, triton_ir_once
-from pytest_triton_sim.compiler import fitting, frontend, releases, unrolling
+from pytest_triton_sim.compiler import fitting, frontend, releases, triton_ir, unrolling
 from pytest_triton_sim.compiler.bisheng import Compiled
 from pytest_triton_sim.compiler.failures import Refusal, tool_limit
 from pytest_triton_sim.compiler.ir.reader import read
@@ -41,7 +42,9 @@ def profile(order: child_result.Order, timeout: float) -> ChildResult:
         made = _compile(launch, order, timeout)
         stage = _enter("estimating")
         chip = chips.CHIPS[order.soc]
-        walked = walk(*made, launch, launch_path, chip)
+        walked = walk(
+            *made, launch, launch_path, chip, _take_account(made[0], launch, order, timeout)
+        )
         if not order.explains:
             return ChildResult(check(walked, CostModel(chip)))
         result, trace = explain(walked, CostModel(chip))
@@ -112,12 +115,23 @@ def _compile(
         raise Refusal(why) from refusal
 
 
+def _take_account(
+    lowered: frontend.Lowered, launch: spec.Launch, order: child_result.Order, timeout: float
+) -> Account | None:
+    if order.compiled:
+        ir = triton_ir_once(launch, order.soc, Path(order.compiled), timeout)
+    else:
+        ir = triton_ir.in_generic_form(lowered.source)
+    return account_for_estimate(ir, launch, Path(order.launch_path))
+
+
 def walk(
     lowered: frontend.Lowered,
     compiled: Compiled,
     launch: spec.Launch,
     launch_path: Path,
     chip: chips.Chip,
+    account: Account | None,
 ) -> WalkedLaunch:
     """Reads a launch's final IR, and lists its operations."""
     arguments = (
@@ -133,7 +147,7 @@ def walk(
         ub_live=compiled.ub_live,
     )
     contents = functools.partial(_read_storage, launch_path)
-    return walk_launch(kernel, launch, chip, contents)
+    return walk_launch(kernel, launch, chip, contents, account=account)
 
 
 def _read_storage(launch_path: Path, storage: spec.Storage) -> bytes | None:

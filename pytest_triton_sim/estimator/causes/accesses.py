@@ -14,7 +14,7 @@ from pytest_triton_sim.estimator.causes.what_if import (
     tensor_name,
 )
 from pytest_triton_sim.estimator.operations import Operation
-from pytest_triton_sim.estimator.walked import WalkedLaunch, reachable_bytes
+from pytest_triton_sim.estimator.walked import WalkedLaunch
 from pytest_triton_sim.model import Figures, Finding
 from pytest_triton_sim.system.arithmetic import cdiv
 
@@ -151,7 +151,7 @@ def _contended(what_if: WhatIf) -> Finding | None:
     if traffic.hottest is None:
         return None
     hot = sum(op.size * n for op, n in walked.totals.items() if op.storage == traffic.hottest)
-    is_shared = hot > 2 * reachable_bytes(walked.launch)[traffic.hottest]
+    is_shared = hot > 2 * walked.localities[traffic.hottest].size
     least = max(queueing["memory"], what_if.cycles * LIMITS.contended_share)
     if not is_shared or queueing["line"] <= least:
         return None

@@ -10,12 +10,11 @@ from pytest_triton_sim.estimator.bound import peak_cycles
 from pytest_triton_sim.estimator.causes.limits import LIMITS
 from pytest_triton_sim.estimator.causes.what_if import (
     Blocks,
-    Rewrite,
     WhatIf,
     is_tile_transfer,
     scaled,
 )
-from pytest_triton_sim.estimator.operations import Operation
+from pytest_triton_sim.estimator.operations import Operation, Rewrite
 from pytest_triton_sim.launch.tiles import TileSize, tile_sizes
 from pytest_triton_sim.model import Figures, Finding
 

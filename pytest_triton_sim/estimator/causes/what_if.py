@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import math
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -18,18 +18,16 @@ from pytest_triton_sim.estimator.causes.limits import LIMITS
 from pytest_triton_sim.estimator.costs import CostModel
 from pytest_triton_sim.estimator.estimate import Schedules, spans_and_needs
 from pytest_triton_sim.estimator.operations import (
-    InstructionTrace,
     Operation,
-    TraceLoop,
+    Rewrite,
+    rewrite_counts,
+    rewrite_trace,
     scheduling_steps,
 )
 from pytest_triton_sim.estimator.schedule import CoreSchedule, schedule_block
 from pytest_triton_sim.estimator.walk.machine import StepCounter
-from pytest_triton_sim.estimator.walked import WalkedLaunch, reachable_bytes, tally
+from pytest_triton_sim.estimator.walked import WalkedLaunch, tally
 from pytest_triton_sim.model import Bound, CoreKind, Figures, Finding
-
-#: Gives what an operation would be without a cause, or None if it would not be there.
-Rewrite = Callable[[Operation], Operation | None]
 
 
 class Blocks(NamedTuple):
@@ -148,11 +146,11 @@ class WhatIf:
         """Every block under a rewrite. With `per`, a rewritten block stands for so many."""
         walked, rewrite = self.walked, functools.cache(rewrite)
         totals = ((new, n / per) for op, n in walked.totals.items() if (new := rewrite(op)))
-        traffic = sharing.traffic(totals, reachable_bytes(walked.launch), walked.traffic.line_bytes)
+        traffic = sharing.traffic(totals, walked.localities, walked.traffic.line_bytes)
         spans, needs = [], []
         for block_class in self._rescheduled:
             cores = self.schedule(block_class, rewrite)
-            counts = [_recounted(core, rewrite) for core in walked.counts[block_class]]
+            counts = [rewrite_counts(core, rewrite) for core in walked.counts[block_class]]
             spans.append(max(core.elapsed for core in cores) / per)
             needs.append(np.array(sharing.demands(counts, cores, traffic, self.costs)) / per)
         # Each other class changes by the same factor as the one whose span is nearest to its own.
@@ -167,9 +165,7 @@ class WhatIf:
 
     def schedule(self, block_class: int, rewrite: Rewrite) -> list[CoreSchedule]:
         """The schedules of the cores of one class of blocks, under a rewrite."""
-        traces = [
-            tuple(_rewritten(each, rewrite)) for each in self.walked.grid.classes[block_class]
-        ]
+        traces = [rewrite_trace(each, rewrite) for each in self.walked.grid.classes[block_class]]
         steps = StepCounter(most_steps=LIMITS.most_steps)
         return schedule_block(traces, self.costs, steps.count_steps, self.walked.limits)
 
@@ -269,21 +265,3 @@ def tensor_name(walked: WalkedLaunch, storage: int | None) -> str:
     tensors, used = walked.launch.tensors, walked.launch.facts.used_parameters
     names = (name for name, each in tensors.items() if each.storage == storage and name in used)
     return next(names, "memory")
-
-
-def _rewritten(trace: InstructionTrace, rewrite: Rewrite) -> Iterator[Operation | TraceLoop]:
-    for item in trace:
-        if isinstance(item, TraceLoop):
-            body = tuple(_rewritten(item.body, rewrite))
-            signals = (e.coupled if isinstance(e, TraceLoop) else "signal" in e.kind for e in body)
-            yield TraceLoop(item.times, body, item.coupled and any(signals))
-        elif new := rewrite(item):
-            yield new
-
-
-def _recounted(counts: Counter[Operation], rewrite: Rewrite) -> Counter[Operation]:
-    recounted: Counter[Operation] = Counter()
-    for op, times in counts.items():
-        if new := rewrite(op):
-            recounted[new] += times
-    return recounted

@@ -101,7 +101,7 @@ _CALLS = {
     "vrec_": _map("VREC", 1, np.reciprocal),
     "vrelu_": _map("VRELU", 1, lambda a: np.maximum(a, 0)),
     **{f"{instr.lower()}_": _vector(instr) for instr in ("VEXP", "VLN", "VSQRT", "VRSQRT")},
-    "vsel_": _vector("VSEL", 3, effects.select),
+    "vsel_": LibraryCall(vector.select, effects.select, 3),
     "vcast_": _vector("VCONV"),
     "arange_": _vector("VADDS", 0, effects.arange),
     "copy_ubuf_to_ubuf_": _vector("VCOPY", 1, effects.copy),

@@ -38,7 +38,10 @@ def move(
     if not view.elements:
         return [operations.call(site, 1)]
     rows = view.elements // view.sizes[-1] if "gm" in route and view.sizes else 1
-    return [operations.call(site, 2), _transfer(site, route, view.nbytes, rows, view)]
+    moved = _transfer(site, route, view.nbytes, rows, view)
+    if rows > 1:
+        moved = moved._replace(pitch=_in_bytes(view.strides[-2], view))
+    return [operations.call(site, 2), moved]
 
 
 def load(arch: Architecture, site: int, args: Sequence[Any]) -> list[Operation]:
@@ -63,14 +66,45 @@ def store(arch: Architecture, site: int, args: Sequence[Any]) -> list[Operation]
     source, target, atomic = args[:3]
     if not target.elements:
         return [operations.call(site, 1)]
-    transposes = _needs_transpose(target, source, _elements_per_block(arch, source))
-    if not (transposes or source.misalignment(arch.ub_block_bytes)):
+    listed, row = [], _row(target)
+    if by_scalar := _stored_by_scalar(arch, source, target):
+        head = _with_row(target, by_scalar)
+        loop = scalar_copy(site, head.elements, "ub", "gm")
+        moved = operations.global_bytes(loop[1], head.nbytes, target.buffer.storage)
+        listed += [*hand_over(site, "MTE3", "SCALAR"), *loop, moved]
+    if by_scalar < row:
         # The atomic mode is a setting of the whole pipe, which is drained to change it.
         fence = [operations.barrier(site, "MTE3")] if atomic != 0 else []
-        return [*fence, *_between_gm_and_ub(site, "ub_to_gm", target, source), *fence]
-    loop = scalar_copy(site, target.elements, "ub", "gm")
-    moved = operations.global_bytes(loop[1], target.nbytes, target.buffer.storage)
-    return [*hand_over(site, "MTE3", "SCALAR"), *loop, moved]
+        rest = (_with_row(each, row - by_scalar) for each in (target, source))
+        listed += [*fence, *_between_gm_and_ub(site, "ub_to_gm", *rest), *fence]
+    return listed
+
+
+def _stored_by_scalar(arch: Architecture, source: View, target: View) -> int:
+    """How many elements at the start of each row the scalar unit stores."""
+    per_block, row = _elements_per_block(arch, source), _row(target)
+    is_dense = all(view.strides[-2:] == (row, 1) for view in (source, target))
+    if _needs_transpose(target, source, per_block):
+        return row
+    if _has_unaligned_rows(source, per_block) and not is_dense:
+        return row
+    if not (past_block := source.misalignment(arch.ub_block_bytes)):
+        return 0
+    if source.strides[-1:] != (1,):
+        return row
+    return min(row, per_block - 8 * past_block // bits(source.element))
+
+
+def _row(view: View) -> int:
+    return view.sizes[-1] if view.sizes else 1
+
+
+def _with_row(view: View, length: int) -> View:
+    return view._replace(sizes=(*view.sizes[:-1], length)) if view.sizes else view
+
+
+def _in_bytes(elements: int, view: View) -> int:
+    return abs(elements) * bits(view.element) // 8
 
 
 def scalar_copy(site: int, elements: int, source: str, target: str) -> list[Operation]:
@@ -146,6 +180,8 @@ def _between_gm_and_ub(site: int, route: str, in_global: View, in_ub: View) -> l
     calls = bursts // max((size for size, *strides in axes if min(strides) >= run), default=1)
     moved = _transfer(site, route, in_global.nbytes, bursts, in_global)
     moved = moved._replace(calls=calls, elements=in_global.elements, padded=padded)
+    if axes:
+        moved = moved._replace(pitch=_in_bytes(axes[-1][1], in_global))
     return [operations.call(site, len(in_global.sizes))._replace(calls=calls), moved]
 
 

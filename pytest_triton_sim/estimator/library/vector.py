@@ -16,6 +16,8 @@ from pytest_triton_sim.system.arithmetic import cdiv
 
 #: A sort works on pairs of a 32-bit value and its 32-bit index.
 _PAIR_BYTES = 8
+#: Storing a mask's address in UB takes as long as this many scalar instructions.
+_MASK_ADDRESS_INSTRUCTIONS = 12
 
 
 class _Step(NamedTuple):
@@ -47,6 +49,17 @@ def elementwise(
         columns = [each for each in tiles if each.sizes[-1] == 1]
         steps[:0] = [_Step("VBRCB", _repeats(arch, each, element)) for each in columns]
     return _chain(site, len(tile.sizes), element, *steps)
+
+
+def select(arch: Architecture, site: int, args: Sequence[Any]) -> list[Operation]:
+    """A select. The scalar unit waits for Vector to drain, and gives it the mask's address."""
+    listed = elementwise(["VSEL"], 3, arch, site, args)
+    if not listed or listed[-1].instr != "VSEL":
+        return listed
+    call, *steps = listed
+    address = Operation("arithmetic", site, "ALU", "SCALAR", repeats=_MASK_ADDRESS_INSTRUCTIONS)
+    set_mask = Operation("chained_vector", site, "MOVEMASK", "VECTOR", element="i32")
+    return [call, *hand_over(site, "VECTOR", "SCALAR"), address, set_mask, *steps]
 
 
 def reduce(

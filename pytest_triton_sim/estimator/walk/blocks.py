@@ -47,7 +47,7 @@ def argument_lines(module: Module, arch: Architecture) -> int:
         else:
             width = max(types.bits(kind) // 8, arch.word_bytes)
         size = cdiv(size, width) * width + width  # Each is aligned to its own width.
-    return cdiv(size, arch.argument_line_bytes)
+    return cdiv(size, arch.scalar_line_bytes)
 
 
 class CoreProgram(NamedTuple):
