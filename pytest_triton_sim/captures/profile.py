@@ -14,7 +14,8 @@ from pytest_triton_sim.captures import losses, tables, trace, user_files
 from pytest_triton_sim.captures.busy import Busy, busy_pipes
 from pytest_triton_sim.captures.errors import error_at
 from pytest_triton_sim.captures.layout import CapturedLaunch, CoreFiles
-from pytest_triton_sim.model import Core, CoreKind, LineCycles, Note, Profile, Row
+from pytest_triton_sim.model import Core, CoreKind, LineCycles, Note, Profile, Row, TimeAxis
+from pytest_triton_sim.system.activity import TICKS
 
 _KINDS: tuple[CoreKind, ...] = ("cube", "vector")
 _CUBE_PIPES = ("CUBE", "MTE1", "FIXP")
@@ -185,6 +186,7 @@ def _read_core(
     elapsed = round(totals.microseconds * mhz)
     pipes = totals.busy or {}
     times = [round(peer.microseconds * mhz) for peer in peers if peer.microseconds is not None]
+    ticks = tuple(round(totals.microseconds * n / (TICKS - 1), 3) for n in range(TICKS))
     return Core(
         totals.files.name,
         rows,
@@ -193,6 +195,7 @@ def _read_core(
         busy={pipe: round(busy.part * elapsed) for pipe, busy in pipes.items()} or None,
         activity={pipe: busy.activity for pipe, busy in pipes.items()},
         peers=tuple(times) if len(times) == len(peers) else (),
+        axis=TimeAxis(ticks) if pipes else None,
     )
 
 

@@ -27,6 +27,8 @@ class Allocation:
     location: str
     #: Its shape and type, if they could be read.
     tile: types.MemRef | None
+    #: Whether it is working room for a library call.
+    is_scratch: bool = False
 
     @property
     def end(self) -> int:
@@ -54,6 +56,7 @@ def read_allocations(folder: Path) -> list[Allocation]:
                     life=tuple(entry["life_time_in_ir"]),
                     location=entry["source_location"],
                     tile=types.memref(entry["buffer"].rpartition(" : ")[2]),
+                    is_scratch=entry.get("is_tmpbuf", False),
                 )
                 found.append(allocation)
     return found

@@ -61,6 +61,8 @@ class Compiled:
     ub_live: int
     #: Caveats, such as options that were dropped.
     notes: tuple[Note, ...]
+    #: The tiles in UB.
+    in_ub: tuple[Allocation, ...]
 
 
 def run(lowered: Lowered, launch: Launch, soc: str, release: Release, folder: Path) -> Compiled:
@@ -95,6 +97,7 @@ def run(lowered: Lowered, launch: Launch, soc: str, release: Release, folder: Pa
         max((each.end for each in in_ub), default=None),
         most_live_bytes(in_ub),
         tuple(_read_notes(lowered, output)),
+        tuple(in_ub),
     )
 
 

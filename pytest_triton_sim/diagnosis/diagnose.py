@@ -15,7 +15,14 @@ from pytest_triton_sim.diagnosis import board, measured, rules
 from pytest_triton_sim.diagnosis.cases import hottest_line, is_too_small
 from pytest_triton_sim.diagnosis.notes import word_note
 from pytest_triton_sim.diagnosis.sentences import worded
-from pytest_triton_sim.diagnosis.tally import Tally, lines_of, share, summarize, tally
+from pytest_triton_sim.diagnosis.tally import (
+    Tally,
+    lines_of,
+    pipes_by_line,
+    share,
+    summarize,
+    tally,
+)
 from pytest_triton_sim.model import (
     Bound,
     Case,
@@ -28,6 +35,8 @@ from pytest_triton_sim.model import (
     Reason,
     TensorInfo,
     Timing,
+    UbBuffer,
+    UbMap,
 )
 
 
@@ -58,6 +67,7 @@ class Diagnosis:
     vector: CoreSummary | None = None
     hot_lines: tuple[HotLine, ...] = ()
     bound: Bound | None = None
+    ub_map: UbMap | None = None
     #: The most pressing first. They have their lines, but no message or advice yet.
     findings: tuple[Finding, ...] = ()
     notes: tuple[Note, ...] = ()
@@ -82,20 +92,22 @@ def analyse(
         return _analyse_timing(profile, profile.timing)
     is_simulated = profile.evidence == "simulator"
     cores = {kind: tally(core, queued=is_simulated) for kind, core in profile.cores.items()}
-    places = dict(_hot_lines(cores, locate))
+    placed = list(_hot_lines(cores, locate))
+    lines = [line for line, _ in placed]
     elapsed = [core.elapsed for core in profile.cores.values() if core.elapsed is not None]
     figures = Diagnosis(
         cycles=max(elapsed, default=None),
         microseconds=profile.microseconds and round(profile.microseconds, 3),
         cube=summarize(cores["cube"]) if "cube" in cores else None,
         vector=summarize(cores["vector"]) if "vector" in cores else None,
-        hot_lines=tuple(sorted(places, key=lambda hot: (-hot.summed_cycles, hot.file, hot.line))),
+        hot_lines=tuple(sorted(lines, key=lambda hot: (-hot.summed_cycles, hot.file, hot.line))),
+        ub_map=_with_shown_paths(profile.ub_map, locate) if profile.ub_map else None,
     )
     notes = profile.notes
     if not any(row.pipe.startswith(_USEFUL_PIPES) for core in cores.values() for row in core.work):
         findings, bound = [Finding("degenerate-launch")], None
     elif is_simulated:
-        heads = {place for line, place in places.items() if line.is_head}
+        heads = {place for line, place in placed if line.is_head}
         capture = measured.Capture(cores, figures.cycles, heads, chip, grid, tensors)
         findings, bound = measured.find(capture), measured.bound(capture)
         notes += _note_if_too_small(figures)
@@ -137,6 +149,9 @@ def with_figures(case: Case, outcome: Profile | Reason, diagnosis: Diagnosis) ->
         capture=outcome.capture,
         log=outcome.log,
         timeline=outcome.timeline,
+        throughput=outcome.throughput,
+        cold_cycles=outcome.cold_cycles,
+        ub_map=diagnosis.ub_map,
     )
 
 
@@ -146,6 +161,15 @@ def located(finding: Finding, locate: Locate) -> Finding:
         return finding
     source = locate(finding.file, finding.line)
     return replace(finding, file=source.file, text=source.text)
+
+
+def _with_shown_paths(ub_map: UbMap, locate: Locate) -> UbMap:
+    def shown(buffer: UbBuffer) -> UbBuffer:
+        if buffer.file is None or buffer.line is None:
+            return buffer
+        return replace(buffer, file=locate(buffer.file, buffer.line).file)
+
+    return replace(ub_map, buffers=tuple(map(shown, ub_map.buffers)))
 
 
 def _analyse_timing(profile: Profile, timing: Timing) -> Diagnosis:
@@ -179,6 +203,7 @@ def _hot_lines(
     """Each line that has cycles, with its place as the profile spells it."""
     for kind, core in cores.items():
         lines, inclusive = lines_of(core)
+        pipes = pipes_by_line(core.rows)
         calls = Counter[tuple[str | None, int | None]]()
         for row in core.rows:
             calls[row.file, row.line] += row.calls
@@ -194,5 +219,6 @@ def _hot_lines(
                 text=source.text,
                 calls=None if inclusive else calls[file, line],
                 is_head=source.is_head,
+                pipes=pipes.get((file, line), {}),
             )
             yield hot, (file, line)

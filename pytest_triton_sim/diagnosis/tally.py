@@ -7,7 +7,7 @@ follows from its instruction and never from its pipe: the tool books flag waits 
 from __future__ import annotations
 
 import functools
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
@@ -86,6 +86,15 @@ def by_line(rows: Iterable[Row]) -> Counter[tuple[str, int]]:
     return lines
 
 
+def pipes_by_line(rows: Iterable[Row]) -> dict[tuple[str, int], dict[str, int]]:
+    """Each line's cycles on each pipe, the most first."""
+    lines: defaultdict[tuple[str, int], Counter[str]] = defaultdict(Counter)
+    for row in rows:
+        if row.file and row.line and row.cycles:
+            lines[row.file, row.line][row.pipe] += row.cycles
+    return {place: dict(pipes.most_common()) for place, pipes in lines.items()}
+
+
 def lines_of(core: Tally) -> tuple[Counter[tuple[str, int]], bool]:
     """Cycles per line, and whether they are inclusive."""
     if innermost := by_line(core.rows):
@@ -119,6 +128,7 @@ def summarize(core: Tally) -> CoreSummary:
         # Inclusive lines overlap, so with them this is a lower bound.
         unattributed_share=share(max(0, core.total - attributed), core.total),
         peers=core.core.peers,
+        axis=core.core.axis,
     )
 
 

@@ -13,7 +13,7 @@ Read the modules in this order:
 6. `sharing` runs the whole grid, whose blocks queue for what the cores share.
 7. `estimate` makes the Profile, with its `rows` and `notes`.
 8. `explain` adds the `bound`, the `causes/` of the time beyond it, and a `timeline`, which
-   `chrome_trace` exports.
+   `chrome_trace` exports. It also adds the `throughput` and the `ub_map`.
 
 Some words that they share:
 

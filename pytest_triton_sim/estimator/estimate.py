@@ -49,6 +49,11 @@ def estimate(walked: WalkedLaunch, costs: CostModel, schedules: Schedules | None
     )
 
 
+def elapsed_cycles(profile: Profile) -> int:
+    """The cycles of an estimated launch."""
+    return max(core.elapsed or 0 for core in profile.cores.values())
+
+
 def _describe_busiest_cores(
     walked: WalkedLaunch, schedules: Schedules, times: list[sharing.CoreTime], costs: CostModel
 ) -> dict[CoreKind, Core]:

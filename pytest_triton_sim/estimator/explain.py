@@ -1,10 +1,12 @@
-"""Estimates a walked launch, and adds its bound, its causes and its timeline."""
+"""Estimates a walked launch, and adds its bound, its rates, its causes and its timeline."""
 
 from __future__ import annotations
 
 from dataclasses import replace
 from typing import Any
 
+from pytest_triton_sim.compiler.bisheng import Compiled
+from pytest_triton_sim.compiler.ir.reader import read
 from pytest_triton_sim.estimator import sharing, timeline
 from pytest_triton_sim.estimator.bound import bound
 from pytest_triton_sim.estimator.causes import find_causes
@@ -12,26 +14,42 @@ from pytest_triton_sim.estimator.causes.accesses import masked_reads
 from pytest_triton_sim.estimator.causes.what_if import WhatIf
 from pytest_triton_sim.estimator.chrome_trace import chrome_trace
 from pytest_triton_sim.estimator.costs import CostModel
-from pytest_triton_sim.estimator.estimate import core_name, estimate, schedule_launch, share_chip
+from pytest_triton_sim.estimator.estimate import (
+    Schedules,
+    core_name,
+    elapsed_cycles,
+    estimate,
+    schedule_launch,
+    share_chip,
+)
+from pytest_triton_sim.estimator.throughput import cold_cycles, throughput
+from pytest_triton_sim.estimator.ub_map import map_ub
 from pytest_triton_sim.estimator.walked import WalkedLaunch
 from pytest_triton_sim.model import Core, Note, Profile
 
 
 def check(walked: WalkedLaunch, costs: CostModel) -> Profile:
     """The launch's Profile with its bound and its masked reads, but without causes of slowness."""
-    profile = replace(estimate(walked, costs), causes=tuple(masked_reads(walked)))
-    return (
-        replace(profile, bound=bound(walked, costs, _cycles(profile))) if walked.totals else profile
-    )
+    schedules = schedule_launch(walked, costs)
+    profile = replace(estimate(walked, costs, schedules), causes=tuple(masked_reads(walked)))
+    if not walked.totals:
+        return profile
+    least = bound(walked, costs, elapsed_cycles(profile))
+    return replace(_with_rates(profile, walked, costs, schedules), bound=least)
 
 
-def explain(walked: WalkedLaunch, costs: CostModel) -> tuple[Profile, dict[str, Any] | None]:
-    """The launch's Profile, and its timeline in the Chrome trace format if it does anything."""
+def explain(
+    walked: WalkedLaunch, costs: CostModel, compiled: Compiled | None = None
+) -> tuple[Profile, dict[str, Any] | None]:
+    """The launch's Profile, and its timeline in the Chrome trace format if it does anything.
+
+    Given what it was `compiled` to, the Profile has a map of UB.
+    """
     schedules = schedule_launch(walked, costs)
     profile = estimate(walked, costs, schedules)
     if not walked.totals:
         return profile, None
-    cycles = _cycles(profile)
+    cycles = elapsed_cycles(profile)
     least = bound(walked, costs, cycles)
     number, time = sharing.busiest(share_chip(walked, schedules, costs))
     line = timeline.make_timeline(walked, schedules, number, time)
@@ -41,19 +59,29 @@ def explain(walked: WalkedLaunch, costs: CostModel) -> tuple[Profile, dict[str, 
     def with_activity(core: Core | None) -> Core | None:
         if core is None:
             return None
-        return replace(core, activity=timeline.draw_activity(line, names.index(core.name)))
+        activity = timeline.draw_activity(line, names.index(core.name))
+        return replace(core, activity=activity, axis=timeline.time_axis(line, costs.chip.mhz))
 
     causes, is_whole = find_causes(WhatIf(walked, costs, schedules, time, cycles, least))
     explained = replace(
-        profile,
+        _with_rates(profile, walked, costs, schedules),
         cube=with_activity(profile.cube),
         vector=with_activity(profile.vector),
         bound=least,
         causes=causes,
+        ub_map=map_ub(walked, read(compiled.ir), compiled.in_ub) if compiled else None,
         notes=profile.notes + (() if is_whole else (Note("what-if-too-long"),)),
     )
     return explained, chrome_trace(line, walked, names, costs.chip.mhz)
 
 
-def _cycles(profile: Profile) -> int:
-    return max(core.elapsed or 0 for core in profile.cores.values())
+def _with_rates(
+    profile: Profile, walked: WalkedLaunch, costs: CostModel, schedules: Schedules
+) -> Profile:
+    """Adds the launch's throughput, and its time with a cold L2."""
+    cycles = elapsed_cycles(profile)
+    return replace(
+        profile,
+        throughput=throughput(walked, costs, cycles),
+        cold_cycles=max(cycles, cold_cycles(walked, costs, schedules)),
+    )

@@ -86,6 +86,9 @@ class WalkLimits:
     #: The instructions that it shows, which keeps its file small.
     timeline_slices: int = 4000
 
+    #: The tiles that the map of UB lists. An unrolled loop may have hundreds.
+    ub_buffers: int = 32
+
     def for_addresses(self) -> WalkLimits:
         """The limits under which the second walk runs."""
         return replace(

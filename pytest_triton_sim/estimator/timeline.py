@@ -13,7 +13,8 @@ from pytest_triton_sim.estimator.estimate import Schedules
 from pytest_triton_sim.estimator.sharing import CoreTime
 from pytest_triton_sim.estimator.sites import START_SITE
 from pytest_triton_sim.estimator.walked import WalkedLaunch
-from pytest_triton_sim.system.activity import SLICES, covered, digits
+from pytest_triton_sim.model import TimeAxis
+from pytest_triton_sim.system.activity import SLICES, TICKS, covered, digits
 
 #: The part of the picture that all the marks for skipped rounds may take together.
 _ALL_MARKS = 0.2
@@ -48,6 +49,11 @@ class Timeline:
 
     slices: list[Slice]
     cuts: list[Cut]
+
+    @property
+    def end(self) -> float:
+        """Where the picture ends."""
+        return max([0, *(each.end for each in self.slices), *(cut.end for cut in self.cuts)])
 
 
 def make_timeline(
@@ -102,7 +108,7 @@ def _shorten(slices: list[Slice], skipped: list[tuple[float, float]], whole: flo
 
 def draw_activity(line: Timeline, member: int) -> dict[str, str]:
     """Draws how busy each pipe of one core is over time, as `Core.activity` holds it."""
-    end = max([0, *(each.end for each in line.slices), *(cut.end for cut in line.cuts)])
+    end = line.end
     own = [each for each in line.slices if each.member == member]
     if not end:
         return {}
@@ -113,3 +119,17 @@ def draw_activity(line: Timeline, member: int) -> dict[str, str]:
         busy = covered([each[:2] for each in own if each.pipe == pipe], edges) * SLICES / end
         drawn[pipe] = "".join(np.where(left_out, "-", list(digits(busy))))
     return drawn
+
+
+def time_axis(line: Timeline, mhz: int) -> TimeAxis:
+    """Gives the true time at evenly spaced points of the picture. It runs faster inside a mark."""
+    drawn, true = [0.0], [0.0]
+    saved = 0.0
+    for cut in line.cuts:
+        drawn += [cut.start, cut.end]
+        true += [cut.start + saved, cut.start + saved + cut.cycles]
+        saved += cut.cycles - (cut.end - cut.start)
+    points = np.linspace(0, line.end, TICKS)
+    cycles = np.interp(points, [*drawn, line.end], [*true, line.end + saved])
+    left_out = sum(cut.cycles for cut in line.cuts)
+    return TimeAxis(tuple((cycles / mhz).round(3).tolist()), round(left_out / mhz, 3))

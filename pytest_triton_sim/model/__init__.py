@@ -49,6 +49,7 @@ from pytest_triton_sim.model.findings import (
     Limit,
     PipeShare,
     Point,
+    TimeAxis,
 )
 from pytest_triton_sim.model.hazards import (
     Checked,
@@ -106,6 +107,7 @@ from pytest_triton_sim.model.report import (
     Source,
     Total,
 )
+from pytest_triton_sim.model.resources import USUAL_ELEMENTS, Throughput, UbBuffer, UbMap
 
 __all__ = [
     "DIVISOR",
@@ -113,6 +115,7 @@ __all__ = [
     "OUTSIDE_TOTAL",
     "SCHEMA",
     "UNKNOWN_DTYPE",
+    "USUAL_ELEMENTS",
     "WORST_FIRST",
     "Action",
     "ActionKind",
@@ -188,11 +191,15 @@ __all__ = [
     "StepTotal",
     "TensorInfo",
     "TensorRole",
+    "Throughput",
+    "TimeAxis",
     "Timing",
     "Total",
     "TotalEvidence",
     "Touched",
     "Tuned",
+    "UbBuffer",
+    "UbMap",
     "Use",
     "Verification",
     "View",

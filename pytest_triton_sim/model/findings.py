@@ -83,6 +83,16 @@ class PipeShare:
 
 
 @dataclass(frozen=True)
+class TimeAxis:
+    """The time that a core's `activity` spans."""
+
+    #: The time at evenly spaced points of the picture, from its start to its end.
+    microseconds: tuple[NonNegative, ...] = ()
+    #: The microseconds of that time which are left out, and only marked.
+    left_out: NonNegative = 0.0
+
+
+@dataclass(frozen=True)
 class CoreSummary:
     """The pipes of the slowest core of one kind."""
 
@@ -97,6 +107,7 @@ class CoreSummary:
     unattributed_share: Share = 0.0
     #: The working cycles of every core of this kind, this one too.
     peers: tuple[Count, ...] = ()
+    axis: TimeAxis | None = None
 
 
 @dataclass(frozen=True)
@@ -115,3 +126,5 @@ class HotLine:
     calls: Count | None = None
     #: Whether it is a `def` or a loop's head. Those are charged for what has no line of its own.
     is_head: bool = False
+    #: Its summed cycles on each pipe, the most first. An inclusive line has none.
+    pipes: dict[str, Count] = field(default_factory=dict)

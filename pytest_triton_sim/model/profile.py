@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from pytest_triton_sim.model.basics import CoreKind, Count, Evidence, NonNegative, Note
-from pytest_triton_sim.model.findings import Bound, Finding
+from pytest_triton_sim.model.findings import Bound, Finding, TimeAxis
+from pytest_triton_sim.model.resources import Throughput, UbMap
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,8 @@ class Core:
     activity: dict[str, str] = field(default_factory=dict)
     #: The working cycles of every core of this kind, this one too.
     peers: tuple[int, ...] = ()
+    #: The time that the `activity` spans.
+    axis: TimeAxis | None = None
 
 
 @dataclass(frozen=True)
@@ -152,6 +155,10 @@ class Profile:
     timing: Timing | None = None
     #: Whether it was read from the cache.
     cached: bool = False
+    #: Only an estimate has these. `Case` says what they are.
+    throughput: Throughput | None = None
+    cold_cycles: int | None = None
+    ub_map: UbMap | None = None
 
     @property
     def status(self) -> Literal["estimated", "profiled"]:

@@ -205,5 +205,8 @@ def _without_diagnosis(case: Case) -> Case:
         log=None,
         timeline=None,
         bound=None,
+        throughput=None,
+        cold_cycles=None,
+        ub_map=None,
         is_other=False,
     )

@@ -120,8 +120,17 @@ def _without_diagnosis(case: Case) -> Case:
     """Drops what only a diagnosis needs. A kernel may have hundreds of such cases."""
     kept = (*rules.FAULTS, *rules.WARNINGS, "degenerate-launch")
     findings = tuple(found for found in case.findings if found.rule in kept)
+    rates = replace(case.throughput, peaks={}) if case.throughput else None
     return replace(
-        case, explained=False, bound=None, cube=None, vector=None, hot_lines=(), findings=findings
+        case,
+        explained=False,
+        bound=None,
+        cube=None,
+        vector=None,
+        hot_lines=(),
+        ub_map=None,
+        throughput=rates,
+        findings=findings,
     )
 
 

@@ -9,6 +9,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 SLICES = 160
+#: The points of a time axis, both ends included.
+TICKS = 9
 
 
 def covered(intervals: Sequence[ArrayLike], edges: NDArray[Any]) -> NDArray[Any]:

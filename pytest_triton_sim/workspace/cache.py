@@ -17,7 +17,7 @@ from typing import TypeVar
 
 from pytest_triton_sim.backends.protocol import Backend
 from pytest_triton_sim.launch.spec import Function, Launch
-from pytest_triton_sim.model import Core, Finding, LineCycles, Note, Profile, Reason, Row
+from pytest_triton_sim.model import Core, Finding, LineCycles, Note, Profile, Reason, Row, UbBuffer
 from pytest_triton_sim.system import codec
 from pytest_triton_sim.system.files import write_atomically
 
@@ -33,7 +33,7 @@ _PROFILING_CODE = (
     "model",
 )
 
-Located = TypeVar("Located", Row, LineCycles, Note, Finding, Reason)
+Located = TypeVar("Located", Row, LineCycles, Note, Finding, Reason, UbBuffer)
 
 
 @dataclass(frozen=True)
@@ -161,11 +161,12 @@ def _moved(entry: _CachedProfile, launch: Launch) -> Profile:
             inclusive_lines=tuple(map(move, core.inclusive_lines)),
         )
 
-    profile = entry.profile
+    profile, ub_map = entry.profile, entry.profile.ub_map
     return replace(
         profile,
         cube=move_core(profile.cube),
         vector=move_core(profile.vector),
         notes=tuple(map(move, profile.notes)),
         causes=tuple(map(move, profile.causes)),
+        ub_map=ub_map and replace(ub_map, buffers=tuple(map(move, ub_map.buffers))),
     )

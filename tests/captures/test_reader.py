@@ -57,6 +57,15 @@ def test_rows_get_their_innermost_line_in_the_users_code(tmp_path, diagnose, add
     assert (case["cycles"], case["notes"]) == (6000, [])
 
 
+def test_a_capture_has_a_time_axis_and_its_lines_pipes_but_no_rates(tmp_path, diagnose):
+    rows = [LOAD, EXP._replace(stack=LOAD.stack)]
+    write_launch(tmp_path, {CORE: rows}, elapsed={CORE: 7400})
+    (case,) = diagnose(tmp_path)
+    assert case["hot_lines"][0]["pipes"] == {"MTE2": 5600, "VECTOR": 1800}
+    assert case["vector"]["axis"] == {"microseconds": [n / 2 for n in range(9)], "left_out": 0}
+    assert (case["throughput"], case["cold_cycles"], case["ub_map"]) == (None, None, None)
+
+
 @pytest.mark.parametrize("core", [None, CORE], ids=["own trace", "merged trace"])
 def test_a_pipe_is_busy_without_its_waits_and_overlaps(tmp_path, diagnose, core):
     rows = [Instr("WAIT_FLAG", "VECTOR", 1), EXP, EXP._replace(name="VADD"), LOAD]

@@ -82,6 +82,8 @@ def test_a_cached_profile_moves_with_its_kernel(runs):
     before, after = (each.case("_same")["hot_lines"] for each in (runs.first, runs.edited))
     assert before
     assert after == [old | {"line": old["line"] + 2} for old in before]
+    before, after = (each.case("_same")["ub_map"]["buffers"] for each in (runs.first, runs.edited))
+    assert after == [old | {"line": old["line"] + 2} for old in before]
 
 
 @needs.compiler

@@ -44,7 +44,7 @@ def profile(order: child_result.Order, timeout: float) -> ChildResult:
         walked = walk(*made, launch, launch_path, chip)
         if not order.explains:
             return ChildResult(check(walked, CostModel(chip)))
-        result, trace = explain(walked, CostModel(chip))
+        result, trace = explain(walked, CostModel(chip), compiled=made[1])
         if trace is None:
             return ChildResult(result)
         path = Path("timeline.json").absolute()
