@@ -16,6 +16,9 @@ from pytest_triton_sim.model import (
     Status,
 )
 
+#: A cold L2 matters to a launch that it makes this many times slower.
+_SLOWER_WHEN_COLD = 1.05
+
 
 class Profiled(Protocol):
     """What a `Diagnosis` and a `Case` share."""
@@ -149,6 +152,13 @@ def hazards(case: Result) -> list[Finding]:
 def is_too_small(case: Profiled) -> bool:
     """Whether start-up outweighs the work, so that its time says little of the kernel."""
     return case.cycles is not None and case.cycles < LEAST_CYCLES
+
+
+def needs_warm_l2(case: Case) -> bool:
+    """Whether a case's time holds only if L2 starts with its data."""
+    if case.cycles is None or case.cold_cycles is None:
+        return False
+    return case.cold_cycles > _SLOWER_WHEN_COLD * case.cycles
 
 
 def hottest_line(case: Profiled) -> HotLine | None:

@@ -14,6 +14,7 @@ from pytest_triton_sim.diagnosis.cases import (
     is_too_small,
     leading_case,
     microseconds_in_all,
+    needs_warm_l2,
     weight,
 )
 from pytest_triton_sim.diagnosis.operator_conclusions import for_the_operator
@@ -110,6 +111,8 @@ def _word_finding(case: Case, finding: Finding | None, operator: str) -> str:
         return wording.no_finding(case)
     seen = wording.verdict(case, finding)
     if finding.rule == "near-limit":
+        if needs_warm_l2(case):
+            seen += " with a warm L2"
         if is_too_small(case):
             return f"{seen}, so there is no next step, at a shape that is too small to judge"
         return f"{seen}, so there is no next step"

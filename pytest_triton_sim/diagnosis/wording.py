@@ -10,7 +10,7 @@ import shlex
 from collections.abc import Mapping, Sequence
 
 from pytest_triton_sim.diagnosis import sentences
-from pytest_triton_sim.diagnosis.cases import is_too_small
+from pytest_triton_sim.diagnosis.cases import is_too_small, needs_warm_l2
 from pytest_triton_sim.diagnosis.points import cite
 from pytest_triton_sim.diagnosis.rules import FAULTS, WARNINGS
 from pytest_triton_sim.model import Case, Change, Finding, Operator, TensorInfo, Work
@@ -73,7 +73,10 @@ def message(case: Case, finding: Finding) -> str:
     """A finding's message, with a `~` on estimated shares. A hook's own words stay as they are."""
     if not is_estimate(case) or finding.verbatim:
         return finding.message
-    return sentences.message(finding, "~") or finding.message
+    text = sentences.message(finding, "~") or finding.message
+    if finding.rule == "near-limit" and needs_warm_l2(case):
+        return f"with a warm L2, {text}"
+    return text
 
 
 def advice(finding: Finding) -> str:

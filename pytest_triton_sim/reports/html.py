@@ -19,8 +19,11 @@ from pytest_triton_sim.reports import (
     ordering,
     overview,
     phrases,
+    rates,
+    roofline,
     schedules,
     table,
+    ub_chart,
 )
 from pytest_triton_sim.reports.sections import (
     baseline,
@@ -52,10 +55,14 @@ class SourceLine:
     text: str
     #: Its cycles on each kind of core.
     hot: dict[str, HotLine]
-    #: From 0 for no cycles to 1 for the hottest line of its core.
-    heat: float
+    #: For each of those cores, from 0 for no cycles to 1 for its hottest line.
+    heats: dict[str, float]
     #: Whether a finding points at it.
     flagged: bool
+
+    @property
+    def heat(self) -> float:
+        return max(self.heats.values(), default=0)
 
 
 def render(report: Report) -> str:
@@ -92,8 +99,11 @@ def render(report: Report) -> str:
         wins=wins,
         overview=overview,
         phrases=phrases,
+        rates=rates,
+        roofline=roofline,
         schedules=schedules,
         table=table,
+        ub_chart=ub_chart,
         case_notes=notes.case_notes,
         conclusions=conclusions.conclusions,
         missing_modules=unmeasured.missing_modules,
@@ -135,8 +145,8 @@ def _listings(row: KernelResult, case: Case) -> list[tuple[str, list[SourceLine]
 
     def line(file: str, number: int, text: str) -> SourceLine:
         cores = hot.get((file, number), {})
-        heat = max((each.summed_cycles / peaks[each.core] for each in cores.values()), default=0)
-        return SourceLine(number, text, cores, heat, (file, number) in flagged)
+        heats = {kind: each.summed_cycles / peaks[kind] for kind, each in cores.items()}
+        return SourceLine(number, text, cores, heats, (file, number) in flagged)
 
     listings = []
     for source in row.sources:

@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
 from pytest_triton_sim.diagnosis import wording
-from pytest_triton_sim.model import Case, CoreSummary, Evidence, Report
+from pytest_triton_sim.model import Case, CoreSummary, Evidence, HotLine, Report
 from pytest_triton_sim.reports.limits import LIMITS
 
 
@@ -82,6 +82,31 @@ def busy_pipes(case: Case, core: CoreSummary) -> str:
     """Each pipe's part of the core's time, busiest first. It is empty where that is not known."""
     busy = Counter({name: pipe.busy or 0 for name, pipe in core.pipes.items()})
     return pipe_shares(case, dict(busy.most_common()))
+
+
+def line_pipes(case: Case, hot: HotLine) -> str:
+    """Each pipe's part of a line's cycles. It is empty where that is not known."""
+    whole = max(sum(hot.pipes.values()), 1)
+    return pipe_shares(case, {name: cycles / whole for name, cycles in hot.pipes.items()})
+
+
+def timeline(case: Case, core: CoreSummary) -> str:
+    """Says how to read a core's pipes over time, and which time they do not show."""
+    text, axis, mark = "time runs to the right", core.axis, wording.tilde(case)
+    skipped = "rounds and programs that are left out"
+    if axis and axis.left_out:
+        text += (
+            f", and jumps in the grey: that stands for {mark}{axis.left_out:,.1f} us of {skipped}"
+        )
+    elif any("-" in pipe.activity for pipe in core.pipes.values()):
+        text += f"; grey stands for {skipped}"
+    if axis and axis.microseconds and case.microseconds and wording.is_estimate(case):
+        rest = max(case.microseconds - axis.microseconds[-1], 0)
+        text += (
+            "; each program is drawn as if alone, and launching and sharing the chip "
+            f"adds {mark}{rest:,.1f} us"
+        )
+    return text
 
 
 def pipe_shares(case: Case, shares: Mapping[str, float]) -> str:

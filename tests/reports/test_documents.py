@@ -59,7 +59,7 @@ def from_html(whole):
 
 def saying(text):
     """The report of everything, with `text` in each string that a user or a tool supplies."""
-    fixed = ("status", "evidence", "core", "inputs", "rule", "top_pipe")
+    fixed = ("status", "evidence", "core", "inputs", "rule", "top_pipe", "memory", "unit")
 
     def add(data, key=""):
         if isinstance(data, dict):

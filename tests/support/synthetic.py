@@ -25,6 +25,9 @@ from pytest_triton_sim.model import (
     Row,
     Source,
     TensorInfo,
+    Throughput,
+    UbBuffer,
+    UbMap,
     Work,
     worst,
 )
@@ -37,6 +40,26 @@ def kernel(x_ptr, w_ptr, out_ptr, BLOCK: tl.constexpr):
     x = tl.load(x_ptr + offsets)
     y = tl.dot(x, tl.load(w_ptr))
     tl.store(out_ptr + offsets, tl.exp(y))"""
+
+WORK = Work(65536, 32768, 0, 8192, 0, 0, 4096, 196608, 64, 64)
+THROUGHPUT = Throughput(
+    2350,
+    0.57,
+    "l2",
+    1,
+    2350,
+    "vector",
+    "f32",
+    {"l2": 4700, "hbm": 1800, "cube": 364, "vector": 5.7},
+)
+UB_MAP = UbMap(
+    (
+        UbBuffer((0, 2048), 1024, (256,), "f32", FILE, 12),
+        UbBuffer((1024,), 1024, (256,), "f32", FILE, 13, shared=True),
+        UbBuffer((1024,), 512, (256,), "f16", FILE, 14, shared=True),
+        UbBuffer((3072,), 1024, (256,), "f32", FILE, 14, scratch=True),
+    )
+)
 
 # For each rule, the Cube and Vector rows that fire it: instruction, pipe, calls, cycles, line.
 _ROWS = {
@@ -147,10 +170,10 @@ def terms(baseline, max_regression=5):
 def everything():
     """One of each thing that a report can hold."""
     attention, matmul = "ops/attention.py", "ops/matmul.py"
-    work = Work(65536, 32768, 0, 8192, 0, 0, 4096, 196608, 64, 64)
+    rates = {"microseconds": 1.3, "throughput": THROUGHPUT, "cold_cycles": 4800}
     slow = Attempt("timeout", "timeout: profiling took over 600 s", {"M": 128})
     rows = [
-        row("_fwd", case(2400, work=work, launches=2, config="BLOCK=128")),
+        row("_fwd", case(2400, work=WORK, ub_map=UB_MAP, launches=2, config="BLOCK=128", **rates)),
         row("_bwd", case(900, "scalar-lowering", notes=("a loop's bound came from a tensor",))),
         row("_same", case(500, None)),
         row("_reshaped", case(250, shape={"M": 32})),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterator
 
 from pytest_triton_sim.diagnosis import wording
@@ -12,29 +13,54 @@ from pytest_triton_sim.model import (
     Case,
     Finding,
     HotLine,
+    KernelResult,
 )
-from pytest_triton_sim.reports import phrases
+from pytest_triton_sim.reports import phrases, rates
 from pytest_triton_sim.reports.limits import LIMITS
 from pytest_triton_sim.reports.sections.entries import (
     Detail,
     Entry,
     NamedRows,
+    case_label,
     case_name,
 )
 
 
 def diagnoses(rows: NamedRows, full: bool) -> Iterator[Entry]:
-    """Lists each kernel's cases. Unless `full`, cases with the same rules are shown once."""
+    """Lists each kernel's cases. Unless `full`, those with the same rules and memory share one."""
     for name, row in rows:
         leading = table_case(row)
-        shown = set()
+        alike: defaultdict[object, list[Case]] = defaultdict(list)
         for case in sorted(row.cases, key=lambda case: case is not leading):
-            rules = tuple(finding.rule for finding in case.findings)
-            is_diagnosed = case.explained and case.status in MEASURED
-            if (is_diagnosed or fault(case)) and (full or rules not in shown):
-                shown.add(rules)
-                lines = _describe_fully(case) if full else _describe_briefly(case)
-                yield Entry(case_name(name, row, case), tuple(lines), "bold")
+            if not ((case.explained and case.status in MEASURED) or fault(case)):
+                continue
+            if full:
+                yield Entry(case_name(name, row, case), tuple(_describe_fully(case)), "bold")
+            else:
+                rules = tuple(finding.rule for finding in case.findings)
+                memory = case.throughput.memory if case.throughput else None
+                alike[rules, memory].append(case)
+        for first, *others in alike.values():
+            lines = (*_describe_briefly(first), *_describe_others(row, others))
+            yield Entry(case_name(name, row, first), lines, "bold")
+
+
+def _describe_others(row: KernelResult, cases: list[Case]) -> Iterator[Detail]:
+    """Gives the speed of cases whose findings another case has shown."""
+    lines = [
+        f"likewise {case_label(row, case)}: {rates.in_brief(case)}"
+        for case in cases
+        if case.explained and case.throughput
+    ]
+    yield from map(Detail, phrases.first_lines(lines, LIMITS.listed_lines))
+
+
+def _describe_speed(case: Case) -> Iterator[Detail]:
+    if case.microseconds is not None:
+        parts = [wording.timing(case), *(rate.text for rate in rates.rates(case))]
+        yield Detail(f"time: {', '.join(parts)}")
+    if cache := rates.cache(case):
+        yield Detail(f"cache: {cache}")
 
 
 def _describe_briefly(case: Case) -> Iterator[Detail]:
@@ -46,8 +72,7 @@ def _describe_briefly(case: Case) -> Iterator[Detail]:
         text = _verdict(case, finding) if finding.gain else _summary(case, finding)
         place = phrases.place(finding.file, finding.line, short=True)
         yield Detail(f"also {text}, at {place}" if place else f"also {text}")
-    if case.spread:
-        yield Detail(f"time: {wording.timing(case)}")
+    yield from _describe_speed(case)
     if case.hot_lines and not case.findings:
         yield _describe_hot_line(case, case.hot_lines[0], with_counts=False)
 
@@ -62,8 +87,7 @@ def _describe_fully(case: Case) -> Iterator[Detail]:
     yield from _describe_pipes(case)
     if work := wording.work(case):
         yield Detail(f"work: {work}")
-    if case.microseconds is not None:
-        yield Detail(f"time: {wording.timing(case)}")
+    yield from _describe_speed(case)
     if case.bound:
         yield Detail(f"bound: {phrases.bound(case)}")
     if case.timeline:
@@ -117,6 +141,7 @@ def _describe_hot_line(case: Case, hot: HotLine, with_counts: bool) -> Detail:
     if hot.inclusive:
         remarks.append("inclusive")
     share = f"{phrases.percent(case, hot.share)} of {hot.core.title()}"
+    pipes = phrases.line_pipes(case, hot) if with_counts else ""
     if remarks:
-        share += f" ({', '.join(remarks)})"
+        share += f" ({', '.join(remarks)}{'; ' + pipes if pipes else ''})"
     return Detail(f"{share} at {phrases.place(hot.file, hot.line, short=True)}", hot.text)

@@ -71,7 +71,13 @@ def group(
 
 
 def case_name(name: str, row: KernelResult, case: Case) -> str:
-    """A kernel's name with a case's shape, and with its driver if another case has that shape."""
+    """A kernel's name with what tells a case from its others."""
+    label = case_label(row, case)
+    return f"{name} ({label})" if label else name
+
+
+def case_label(row: KernelResult, case: Case) -> str:
+    """A case's shape, with its driver if another case has that shape."""
     shape = wording.shape(case)
     about = []
     if case.shape or case.tensors:
@@ -79,4 +85,4 @@ def case_name(name: str, row: KernelResult, case: Case) -> str:
     if [wording.shape(each) for each in row.cases].count(shape) != 1:
         about.append(case.id)
     about += phrases.flags(case)
-    return f"{name} ({'; '.join(about)})" if about else name
+    return "; ".join(about)
