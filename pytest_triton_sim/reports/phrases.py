@@ -86,6 +86,8 @@ def busy_pipes(case: Case, core: CoreSummary) -> str:
 
 def line_pipes(case: Case, hot: HotLine) -> str:
     """Each pipe's part of a line's cycles. It is empty where that is not known."""
+    if len(hot.pipes) == 1:
+        return f"on {next(iter(hot.pipes))}"
     whole = max(sum(hot.pipes.values()), 1)
     return pipe_shares(case, {name: cycles / whole for name, cycles in hot.pipes.items()})
 

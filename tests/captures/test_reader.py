@@ -105,8 +105,8 @@ def test_verbose_gives_three_lines_of_each_core_with_cycles_and_calls(tmp_path, 
     mmad = Instr("MMAD", "CUBE", 30, 2, ("/ci/op.py:9",))
     main(["diagnose", "-v", str(write_launch(tmp_path, {CORE: rows, "core0.cubecore0": [mmad]}))])
     assert re.findall(r"of (\w+) \((.*)\) at op.py:(\d)", capsys.readouterr().out) == [
-        ("Cube", "30 cycles, 2 calls", "9"),
-        *(("Vector", f"{n},000 cycles, {n} calls", str(n)) for n in (5, 4, 3)),
+        ("Cube", "30 cycles, 2 calls; on CUBE", "9"),
+        *(("Vector", f"{n},000 cycles, {n} calls; on VECTOR", str(n)) for n in (5, 4, 3)),
     ]
 
 
