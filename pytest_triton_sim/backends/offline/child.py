@@ -47,7 +47,7 @@ def profile(order: child_result.Order, timeout: float) -> ChildResult:
         )
         if not order.explains:
             return ChildResult(check(walked, CostModel(chip)))
-        result, trace = explain(walked, CostModel(chip))
+        result, trace = explain(walked, CostModel(chip), compiled=made[1])
         if trace is None:
             return ChildResult(result)
         path = Path("timeline.json").absolute()
