@@ -69,7 +69,7 @@ class Kernel:
 
     def __init__(self, module: Module, parameters: Sequence[str], launch: Launch) -> None:
         self.launch = launch
-        self._module = module
+        self.module = module
         #: The number of every value.
         self.values = range(len(module.types))
         self.ops = list(module.root.inside())
@@ -88,7 +88,7 @@ class Kernel:
             self._link(op)
 
     def type_of(self, value: int) -> Type:
-        return _read_type(self._module.types[value])
+        return _read_type(self.module.types[value])
 
     def callee(self, call: Op) -> Op | None:
         return self._functions.get(call.word("callee"))
@@ -96,7 +96,7 @@ class Kernel:
     def spots(self, op: Op) -> tuple[Spot, ...]:
         """The statement of the user's that an operation is from, and then those that call it."""
         if op.location not in self._spots:
-            found = (self.launch.spot(*frame) for frame in self._module.frames(op))
+            found = (self.launch.spot(*frame) for frame in self.module.frames(op))
             self._spots[op.location] = tuple(filter(None, found))
         return self._spots[op.location]
 

@@ -91,6 +91,10 @@ class Backend(Protocol):
     @property
     def needs_tensor_data(self) -> bool: ...
 
+    @property
+    def seeks_cures(self) -> bool:
+        """Whether it compiles other forms of a launch, to name one that fits or is faster."""
+
     def profile(self, request: Request) -> Profile:
         """Profiles a launch. Raises `NoProfile`, or `UserError` for a fault that all would meet.
 

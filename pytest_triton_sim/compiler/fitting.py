@@ -27,7 +27,7 @@ def compile_launch(
     with patience.compiling():
         parsed = frontend.parse(launch, soc, release)
         patience.admit(parsed.ir.text)
-        return _compile(parsed, launch, soc, release, folder)
+        return compile_parsed(parsed, launch, soc, release, folder)
 
 
 def add_cures(
@@ -40,7 +40,7 @@ def add_cures(
     def compiles(name: str, other: Launch) -> bool:
         (folder / name).mkdir()
         with contextlib.suppress(Refusal, OutOfTime), patience.limited():
-            _compile(frontend.parse(other, soc, release), other, soc, release, folder / name)
+            compile_parsed(frontend.parse(other, soc, release), other, soc, release, folder / name)
             return True
         return False
 
@@ -57,9 +57,10 @@ def add_cures(
     return replace(reason, overflow=overflow)
 
 
-def _compile(
+def compile_parsed(
     parsed: Parsed, launch: Launch, soc: str, release: Release, folder: Path
 ) -> tuple[Lowered, Compiled]:
+    """Compiles a launch from its Triton IR on."""
     if release.linearizes:
         # The option is an early form of the later releases' pass. It fails more often, and tiles
         # some divisions that they leave alone.

@@ -144,6 +144,11 @@ def fault(case: Result) -> Finding | None:
     return next((found for found in case.findings if found.rule in FAULTS), None)
 
 
+def is_end(finding: Finding) -> bool:
+    """Whether a finding leaves nothing to try: the launch is near its limit, or has no cure."""
+    return not (finding.advice or finding.points or finding.gain or finding.verbatim)
+
+
 def hazards(case: Result) -> list[Finding]:
     """The findings of a launch that runs and does harm."""
     return [found for found in case.findings if found.rule in HAZARDS]

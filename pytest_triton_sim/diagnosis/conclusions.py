@@ -10,6 +10,7 @@ from pytest_triton_sim.diagnosis.cases import (
     cost_key,
     fault,
     hottest_line,
+    is_end,
     is_from_tables,
     is_too_small,
     leading_case,
@@ -120,6 +121,8 @@ def _word_finding(case: Case, finding: Finding | None, operator: str) -> str:
         seen += f" at line {finding.line}"
         if finding.file != operator:
             seen += f" of {finding.file}"
+    if is_end(finding):
+        return f"{seen}, which has no cure that the rules know, so there is no next step"
     return seen + wording.gain(case, finding)
 
 

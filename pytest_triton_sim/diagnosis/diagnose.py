@@ -29,6 +29,7 @@ from pytest_triton_sim.model import (
     CoreKind,
     CoreSummary,
     Finding,
+    HandOff,
     HotLine,
     Note,
     Profile,
@@ -68,6 +69,7 @@ class Diagnosis:
     hot_lines: tuple[HotLine, ...] = ()
     bound: Bound | None = None
     ub_map: UbMap | None = None
+    hand_offs: tuple[HandOff, ...] = ()
     #: The most pressing first. They have their lines, but no message or advice yet.
     findings: tuple[Finding, ...] = ()
     notes: tuple[Note, ...] = ()
@@ -102,6 +104,7 @@ def analyse(
         vector=summarize(cores["vector"]) if "vector" in cores else None,
         hot_lines=tuple(sorted(lines, key=lambda hot: (-hot.summed_cycles, hot.file, hot.line))),
         ub_map=_with_shown_paths(profile.ub_map, locate) if profile.ub_map else None,
+        hand_offs=tuple(_located_hand_off(each, locate) for each in profile.hand_offs),
     )
     notes = profile.notes
     if not any(row.pipe.startswith(_USEFUL_PIPES) for core in cores.values() for row in core.work):
@@ -152,6 +155,7 @@ def with_figures(case: Case, outcome: Profile | Reason, diagnosis: Diagnosis) ->
         throughput=outcome.throughput,
         cold_cycles=outcome.cold_cycles,
         ub_map=diagnosis.ub_map,
+        hand_offs=diagnosis.hand_offs,
     )
 
 
@@ -161,6 +165,12 @@ def located(finding: Finding, locate: Locate) -> Finding:
         return finding
     source = locate(finding.file, finding.line)
     return replace(finding, file=source.file, text=source.text)
+
+
+def _located_hand_off(hand_off: HandOff, locate: Locate) -> HandOff:
+    if hand_off.to_file and hand_off.to_line:
+        hand_off = replace(hand_off, to_file=locate(hand_off.to_file, hand_off.to_line).file)
+    return replace(hand_off, file=locate(hand_off.file, hand_off.line).file)
 
 
 def _with_shown_paths(ub_map: UbMap, locate: Locate) -> UbMap:

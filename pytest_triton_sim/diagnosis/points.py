@@ -40,7 +40,7 @@ OF_RULE = {
     "scattered-access": (SCATTERED, GATHER),
     "masked-work": (TILE, DROP_BOUNDARY),
     "repeated-loads": (HOIST, MERGE_PASSES),
-    "vector-bound": (LIBDEVICE, HOIST),
+    "vector-bound": (HOIST, LIBDEVICE),
     "cube-waits-for-vector": (DECOUPLE_STAGES, WORKSPACE),
     "scalar-lowering": (AVOID_SCALAR, VECTORIZE, DROP_BOUNDARY),
     "fusable": (MERGE_PASSES,),

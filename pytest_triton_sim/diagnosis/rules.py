@@ -51,19 +51,29 @@ LEAST_GAIN = 1.1
 LEAST_OPERATOR_GAIN = 1.03
 #: In fewer cycles than this, the launch and the first and last transfer outweigh all else.
 LEAST_CYCLES = 5000
+#: A gain that is capped at the bound may pass it by this much.
+_ROUNDING = 1e-6
 
 
 def ranked(causes: Iterable[Finding], bound: Bound | None) -> list[Finding]:
-    """An estimate's findings: `near-limit` or else the causes by their gain, then warnings."""
+    """An estimate's findings: `near-limit` or else the causes by their gain, then warnings.
+
+    Causes that have no cure come last, and only where no cure of their rule is given.
+    """
     causes = list(causes)
     warnings = [found for found in causes if found.rule in WARNINGS]
+    steps = [found for found in causes if (found.gain or 0) >= LEAST_GAIN]
     if bound and bound.fraction * NEAR >= 1:
-        in_fp32 = bound.by == "cube" and any(found.rule == "compute-bound" for found in causes)
-        figures: Figures = {"kind": "fp32" if in_fp32 else bound.by}
-        near = Finding("near-limit", 1 / bound.fraction, NEAR, figures=figures)
-        return [near, *warnings]
-    worthwhile = [found for found in causes if (found.gain or 0) >= LEAST_GAIN]
-    return sorted(worthwhile, key=lambda found: -(found.gain or 0)) + warnings
+        # Only a cure that does less work can beat the bound.
+        steps = [found for found in steps if (found.gain or 0) * bound.fraction > 1 + _ROUNDING]
+        if not steps:
+            in_fp32 = bound.by == "cube" and any(x.rule == "compute-bound" for x in causes)
+            figures: Figures = {"kind": "fp32" if in_fp32 else bound.by}
+            return [Finding("near-limit", 1 / bound.fraction, NEAR, figures=figures), *warnings]
+    steps.sort(key=lambda found: -(found.gain or 0))
+    told = {found.rule for found in (*steps, *warnings)}
+    uncured = [found for found in causes if found.gain is None and found.rule not in told]
+    return steps + warnings + uncured
 
 
 def blocker_of(reason: Reason) -> Finding | None:

@@ -18,11 +18,12 @@ _OPERATIONS = {
     "square roots": "VSQRT VRSQRT",
     "multiplies": "VMUL VMULS",
     "adds": "VADD VADDS",
+    "absolute values": "VABS",
     "subtractions": "VSUB",
-    "min and max": "VMAX VMIN VMAXS VMINS",
+    "min and max": "VMAX VMIN VMAXS VMINS VRELU",
     "reductions": "VCADD VCMAX",
     "comparisons": "VCMPV",
-    "tl.where": "VSEL",
+    "tl.where": "VSEL MOVEMASK",
     "type conversions": "VCONV",
     "broadcasts": "VBRCB VCOPY MOVEV",
     "transposes": "VNCHWCONV",
@@ -30,6 +31,7 @@ _OPERATIONS = {
     "sorting": "VBS32 VMS4V2",
     "bit operations": "VAND VOR VNOT VSHL VSHR",
 }
+_TYPES = {"f16": "fp16", "bf16": "bf16"}
 _NAMES = {instr: name for name, instrs in _OPERATIONS.items() for instr in instrs.split()}
 
 
@@ -42,7 +44,9 @@ class _Formatter(string.Formatter):
                 return size(value)
             case "percent":
                 return percent(value)
-            case "element" | "program":
+            case "type":
+                return _TYPES[value]
+            case "element" | "program" | "other line":
                 return f"1 {format_spec}" if value == 1 else f"{value:,} {format_spec}s"
             case "names":
                 return " and ".join(dict.fromkeys(_NAMES.get(x, x) for x in value.split(",")))
@@ -70,6 +74,8 @@ def worded(finding: Finding) -> Finding:
     """One of our own findings, with its message, its advice and its points."""
     words = TEMPLATES[finding.rule, str(finding.figures.get("kind", ""))]
     suggested = finding.points or words.points or points.OF_RULE.get(finding.rule, ())
+    if not words.advice:
+        suggested = ()
     advice = next(filter(None, (_filled(each, finding) for each in words.advice)), "")
     if advice and suggested:
         advice += f" ({points.cite(suggested[0])})"
@@ -79,7 +85,10 @@ def worded(finding: Finding) -> Finding:
 def message(finding: Finding, tilde: str = "") -> str | None:
     """A finding's message, with `tilde` before each estimate. None if its figures give none."""
     words = TEMPLATES.get((finding.rule, str(finding.figures.get("kind", ""))))
-    return words and _filled(words.message.replace("~", tilde), finding)
+    if words is None:
+        return None
+    seen = _filled(words.message.replace("~", tilde), finding)
+    return seen and seen + (_filled(words.remark.replace("~", tilde), finding) or "")
 
 
 def _filled(template: str, finding: Finding) -> str | None:

@@ -21,10 +21,24 @@ class Words(NamedTuple):
     advice: tuple[str, ...]
     #: Optimization points to cite in place of the rule's own.
     points: tuple[Point, ...] | None = None
+    #: An end for the message, if the finding can fill its blanks.
+    remark: str = ""
 
 
-def _words(message: str, *advice: str, points: tuple[Point, ...] | None = None) -> Words:
-    return Words(message, advice, points)
+def _words(
+    message: str, *advice: str, points: tuple[Point, ...] | None = None, remark: str = ""
+) -> Words:
+    return Words(message, advice, points, remark)
+
+
+def _and_likewise(advice: str) -> tuple[str, str]:
+    return f"{advice}; likewise on {{others:other line}}", advice
+
+
+def _compiled(*changes: str) -> tuple[str, ...]:
+    """Advice for sizes that were compiled, with the grid if that changes too."""
+    ends = (", which compiles, with a grid of {grid}", ", which compiles")
+    return tuple(change + end for change in changes for end in ends)
 
 
 _OVERFLOW = "needs {value:.0f} bytes of {buffer}, and {threshold:.0f} are available"
@@ -47,18 +61,22 @@ _MORE_A_TRANSFER = "move more in each transfer, with a larger tile"
 _COMPUTES = (
     "Vector computes for ~{value:.0%} of the time, ~{share:.0%} of that in {operations:names}"
 )
-_DEAR = (
-    "hoist or precompute some of it, or use a cheaper formula; if all of it is needed, "
-    "this has no cure"
-)
 _WAITS = (
     "Cube waits for Vector for ~{value:.0%} of its cycles and multiplies for ~{mmad_share:percent}"
 )
-_HAND_OVER = "take two or more tiles a round, with all their tl.dots ahead of the Vector work"
-_LARGER = (
-    "raise {name} from {now} to about {then}",
-    "make the tile (now {sizes}) about {factor} times as large",
+_SEE_OFFLINE = "estimate it offline, which lists its hand-offs and tries their cures"
+_FEWER_HAND_OFFS = (
+    "compute nothing on a loaded tile before its tl.dot, and use larger tiles for fewer rounds; "
+    + _SEE_OFFLINE
 )
+_SEE_OFFLINE_TOO = "estimate it offline, which tries the cheaper forms of its operations"
+_THROUGH_VECTOR = "sends {size:size} through Vector on the way to tl.dot"
+_IN_FP32 = ", and makes the product fp32 where it could be {element:type}"
+_SET = "set {settings}"
+_LARGER = _compiled("raise {name} from {now} to {then}", _SET)
+_QUEUE = "cores queue for the same 512 bytes of {tensor} for ~{value:.0%} of the time"
+_CHAIN = "short Vector instructions wait for the one before for ~{value:.0%} of the time"
+_NO_CURE = "; no cure that the rules know would win 10%"
 _MULTIPLIES = "tl.dot multiplies {m}x{k} by {k}x{n}, and Cube reaches ~{peak:percent} of its peak"
 _ONE_BY_ONE = f"each program works through {{elements:element}} one by one, {_SCALAR}"
 _FETCHES = f"each program fetches {{elements:element}} one by one, {_SCALAR}"
@@ -227,27 +245,23 @@ TEMPLATES = {
         "take {rows} rows at a time, as one 2-D tile",
         "handle {factor} of the present tiles at once, along a new axis or as more rows",
     ),
-    ("small-transfers", "cube"): _words(
-        f"the tile is too small: {_MULTIPLIES}",
-        "enlarge the tile (now {sizes}) toward {side} on each side",
-        "enlarge the tile toward {side} on each side",
-        "enlarge the tile (now {sizes}) until a round does about {factor} times the work",
-    ),
+    ("small-transfers", "cube"): _words(f"the tile is too small: {_MULTIPLIES}", *_LARGER),
     ("small-transfers", "mixed"): _words(
-        f"hand-overs and latency outweigh the work of a round: {_MULTIPLIES}",
-        "do {factor} tiles in each round, such as heads or chunks, with their tl.dots first",
+        f"hand-offs and latency outweigh the work of a round, so take fewer rounds: {_MULTIPLIES}",
+        *_LARGER,
     ),
     ("small-transfers", "measured"): _words(
         "its tensors make only {value:size} for each of a core's {transfers:,} transfers",
         _MORE_A_TRANSFER,
     ),
-    ("scattered-access", "indexed"): _words(
-        _IN_RUNS + ", one transfer for each computed address",
-        "{verb:act} a contiguous range, and put it in order in UB; or sort the data beforehand",
+    ("scattered-access", "by-data"): _words(
+        _IN_RUNS + ", one transfer for each address that the data gives; only data in order, or "
+        "longer rows, would take fewer"
     ),
     ("scattered-access", "atomic"): _words(
         _IN_RUNS + ", one atomic for each element",
-        "add up in a tile of the program's own, and make one atomic of that tile",
+        "compare the indices with a tl.arange of all the bins, add up with tl.sum, and make one "
+        "atomic of that tile",
     ),
     ("scattered-access", "computed"): _words(
         _IN_RUNS + ", as the compiler cannot see how the addresses lie", _PLAINER
@@ -263,7 +277,7 @@ TEMPLATES = {
     ),
     ("masked-work", ""): _words(
         "{value:.0%} of the {tile} tile is masked off, and Vector computes on all of it",
-        "lower {name} from {now} to about {then}, so that the tile fits the data",
+        *_compiled("lower {name} from {now} to {then}", _SET),
         "size the tile to the data",
     ),
     ("repeated-loads", ""): _words(
@@ -274,13 +288,25 @@ TEMPLATES = {
     ("repeated-loads", "loop"): _words(
         _AGAIN, "load it once before the loop, or use it for more rows at a time"
     ),
-    ("vector-bound", ""): _words(_COMPUTES, _DEAR),
-    ("vector-bound", "layout"): _words(
-        _COMPUTES,
-        "lay the tensors out as they are used, so that nothing is rearranged; else it has no cure",
-        points=(points.GATHER, points.TILE),
+    ("vector-bound", ""): _words(_COMPUTES, _SEE_OFFLINE_TOO),
+    ("vector-bound", "board"): _words(
+        "Vector computes for {value:.0%} of the time", _SEE_OFFLINE_TOO
     ),
-    ("vector-bound", "board"): _words("Vector computes for {value:.0%} of the time", _DEAR),
+    ("vector-bound", "needed"): _words(_COMPUTES + _NO_CURE),
+    ("vector-bound", "rearranged"): _words(
+        _COMPUTES + "; only tensors that lie as they are used would save that"
+    ),
+    ("vector-bound", "nan"): _words(
+        "~{share:.0%} of Vector's arithmetic is the checks for NaN that come with tl.maximum, "
+        "tl.minimum and tl.clamp",
+        *_and_likewise("pass propagate_nan=tl.PropagateNan.ALL, if a NaN may spread to the result"),
+        points=(points.DROP_BOUNDARY,),
+    ),
+    ("vector-bound", "reciprocal"): _words(
+        "~{share:.0%} of Vector's arithmetic divides many elements by the same number",
+        *_and_likewise("multiply by its reciprocal, as in x * (1 / d), before d is broadcast"),
+        points=(points.HOIST,),
+    ),
     ("scalar-lowering", ""): _words(
         "scalar instructions take {value:.0%} of Vector's cycles, mostly in loops", _NO_LOOPS
     ),
@@ -288,7 +314,23 @@ TEMPLATES = {
         "Vector's scalar unit is busy for {value:.0%} of the time", _NO_LOOPS
     ),
     ("scalar-lowering", "gather"): _words(
-        _FETCHES, "load whole rows or a contiguous range, and pick from that with tl.gather"
+        _FETCHES, "load the whole table as a tile, and pick from that with tl.gather"
+    ),
+    ("scalar-lowering", "uncured-gather"): _words(
+        _FETCHES + "; the table is too large for UB, so only whole rows would be faster"
+    ),
+    ("scalar-lowering", "uncured-scalars"): _words(
+        f"each program reads {{elements:,}} indices in its loop, {_SCALAR}{_NO_CURE}"
+    ),
+    ("scalar-lowering", "element-loop"): _words(
+        "the kernel's own loop takes {elements:element} one at a time",
+        "load and store them as one tile, with tl.arange in the place of the loop",
+        points=(points.VECTORIZE,),
+    ),
+    ("scalar-lowering", "one-each"): _words(
+        "each program handles single elements",
+        "give each program a tile of about {elements:element}, with tl.arange, and launch fewer",
+        points=(points.VECTORIZE, points.FIT_GRID),
     ),
     ("scalar-lowering", "addresses"): _words(_FETCHES, _PLAINER),
     ("scalar-lowering", "int64"): _words(
@@ -312,12 +354,25 @@ TEMPLATES = {
         points=(points.VECTORIZE, points.AVOID_SCALAR, points.DROP_BOUNDARY),
     ),
     ("cube-waits-for-vector", ""): _words(
-        _WAITS + "; Vector waits for Cube for ~{vector_waits:.0%} of its own", _HAND_OVER
+        _WAITS + "; Vector waits for Cube for ~{vector_waits:.0%} of its own" + _NO_CURE
     ),
-    ("cube-waits-for-vector", "measured"): _words(_WAITS, _HAND_OVER),
+    ("cube-waits-for-vector", "scale"): _words(
+        f"scaling an operand {_THROUGH_VECTOR}",
+        *_and_likewise("give tl.dot its operands as they were loaded, and scale the product"),
+        remark=_IN_FP32,
+    ),
+    ("cube-waits-for-vector", "cast"): _words(
+        f"converting an operand {_THROUGH_VECTOR}",
+        *_and_likewise(
+            "give tl.dot this operand as it was loaded, and the other in {element:type} too"
+        ),
+        *_and_likewise("give tl.dot its operands as they were loaded"),
+        remark=_IN_FP32,
+    ),
+    ("cube-waits-for-vector", "measured"): _words(_WAITS, _FEWER_HAND_OFFS),
     ("cube-waits-for-vector", "board"): _words(
         "Cube multiplies for {mmad_share:percent} of the time, and Vector is busy for {value:.0%}",
-        f"shorten Vector's work first; then {_HAND_OVER}",
+        f"shorten Vector's work first; then {_FEWER_HAND_OFFS}",
     ),
     ("compute-bound", ""): _words(
         "matrix multiplies take {value:.0%} of Cube's cycles",
@@ -334,23 +389,32 @@ TEMPLATES = {
     ("memory-bound", "reread"): _words(
         "its programs read {footprint:size} {reads:.1f} times over, using ~{value:.0%} of the "
         "bandwidth",
+        *_LARGER,
         "let each program cover more of the output, so that fewer of them need the same input",
     ),
     ("memory-bound", "contended"): _words(
-        "all cores queue for the same few bytes of {tensor}, for ~{value:.0%} of the time",
+        _QUEUE,
         "touch it once in each of fewer programs, outside their loop",
         points=(points.HOIST, points.FIT_GRID),
+    ),
+    ("memory-bound", "same-index"): _words(
+        _QUEUE + ", as many lanes have the same index; the compiler reads masked lanes too",
+        "give masked or padded lanes indices of their own, such as their tl.arange, and not 0",
+        points=(points.SCATTERED,),
+    ),
+    ("memory-bound", "tiny-stores"): _words(
+        _QUEUE + ", each to store a few of them",
+        "collect results in a tile and store that once, in as many programs as there are cores",
+        points=(points.AGGREGATE, points.FIT_GRID),
     ),
     ("barrier-overhead", ""): _words(
         "barriers in loops are {value:.0%} of {core}'s work and barriers",
         "a larger tile, so that each barrier guards more work",
     ),
     ("barrier-overhead", "chain"): _words(
-        "short Vector instructions wait for the one before for ~{value:.0%} of the time",
-        *_LARGER,
-        "work on a tile {factor} times as large",
-        "shorten the chain, or interleave it with an independent one",
+        _CHAIN, *_LARGER, "work on a tile {factor} times as large"
     ),
+    ("barrier-overhead", "short-chain"): _words(_CHAIN + ", and the tile cannot be larger"),
     ("barrier-overhead", "lock"): _words(
         "programs queue for a lock around this access for ~{value:.0%} of the time",
         "use a plain tl.store of a range that is the program's own, or tl.atomic_add",

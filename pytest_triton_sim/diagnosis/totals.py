@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 
-from pytest_triton_sim.diagnosis.cases import cost_key, weight, why_unusable
+from pytest_triton_sim.diagnosis.cases import cost_key, is_end, weight, why_unusable
 from pytest_triton_sim.diagnosis.rules import LEAST_GAIN
 from pytest_triton_sim.model import (
     MEASURED,
@@ -102,7 +102,7 @@ def _win(case: Case) -> float:
         return 1 - 1 / gain
     if first is None and case.evidence == "board":
         return _UNSEEN_WIN
-    if first is None or first.rule in ("near-limit", "degenerate-launch"):
+    if first is None or first.rule == "degenerate-launch" or is_end(first):
         return 0
     return 1 - 1 / first.gain if first.gain else _UNKNOWN_WIN
 

@@ -56,29 +56,29 @@ class CostModel:
 
     # Starting.
     #: [fit] Paid once for a launch.
-    launch_cycles: float = 1180
+    launch_cycles: float = 1380
     #: [fit] Paid on the scalar unit for each program.
-    start_cycles: float = 213
+    start_cycles: float = 577
 
     # What all cores share.
     #: [fit] Memory is read at its rated bandwidth. A write takes as long as this many reads.
-    write_weight: float = 1.68
+    write_weight: float = 1.66
     #: [model] L2's rate for each Cube core and its two Vector cores: twice the 910B4's 87 GB/s.
     l2_rate: float = 106
     #: [fit] A write to L2 takes as long as this many reads.
-    l2_write_weight: float = 2.8
+    l2_write_weight: float = 2.89
     #: [512] A line of memory serves one request at a time. [fit] Each takes this long, whether it
     #: is for data or for a program's arguments.
-    line_cycles: float = 68
+    line_cycles: float = 66.6
     #: [fit] The chip passes on one signal between Cube and Vector at a time.
-    signal_cycles: float = 36
+    signal_cycles: float = 35.5
     #: [ours] How sharply the slowest of a block's own pace and the shared limits takes over.
     sharpness: float = 6
 
     # One core's transfers.
     #: [fit] Global memory to UB.
-    load_rate: float = 53
-    load_latency_cycles: float = 266
+    load_rate: float = 45.1
+    load_latency_cycles: float = 263
     #: [rows] The part of that latency that a barrier between two loads waits for.
     load_barrier_cycles: float = 65
     #: [sim] UB to global memory: 262 for 4 KiB, 294 for 8 KiB. [ours] From L1 too.
@@ -94,16 +94,14 @@ class CostModel:
     fixpipe_rate: float = 128
     fixpipe_latency_cycles: float = 248
     #: [fit] The least time for a burst, and what a load takes on top to pad one to whole blocks.
-    burst_cycles: float = 6.7
-    padding_cycles: float = 45
-    pad_small: float = 30
-    #: [ours] The least time for a row that goes into Cube's layout or out of it: a line of L2 at
-    #: Cube's rate.
-    cube_burst_cycles: float = 4
+    burst_cycles: float = 6.2
+    padding_cycles: float = 62
+    #: [fit] The least time for a row that goes into Cube's layout or out of it.
+    cube_burst_cycles: float = 6.3
     #: [1673] A burst that writes part of a 32-byte block: 4,701 us more for 87,381 on each core.
     partial_write_cycles: float = 97
     #: [fit] The same where the burst before it is in another line, and need not be waited for.
-    lone_partial_write_cycles: float = 8
+    lone_partial_write_cycles: float = 11
 
     #: [model] A step of Cube, and one in fp32.
     mmad_step_cycles: float = 1
@@ -112,8 +110,9 @@ class CostModel:
     mmad_latency_cycles: float = 21
 
     cycles_per_repeat: Mapping[str, int] = field(default_factory=_cycles_per_repeat)
-    #: [fit] A repeat of VNCHWCONV, which transposes.
-    transpose_cycles: float = 11.1
+    #: A repeat of VNCHWCONV, which transposes: Vector's measured time in a kernel that does only
+    #: that (`ug_bothtrans`). A fit would let it stand in for errors elsewhere.
+    transpose_cycles: float = 9
     #: [model] These take twice as long for each repeat of 16-bit elements.
     slower_in_16_bits: tuple[str, ...] = ("VEXP", "VDIV")
     #: [sim] VADD takes 54 for 16 repeats and 88 for 32.
@@ -123,13 +122,13 @@ class CostModel:
     scalar_add_cycles: float = 1
     scalar_multiply_cycles: float = 3
     #: [fit] The scalar code of a template for one axis, and for more.
-    call_cycles: float = 6.2
-    tiled_call_cycles: float = 10.6
+    call_cycles: float = 9.6
+    tiled_call_cycles: float = 18.6
     #: [sim] A load from UB. [950] A store to it.
     scalar_load_cycles: float = 5
     scalar_store_cycles: float = 12
     #: [fit] A load from global memory that misses the core's cache. [sim] A hit is as one from UB.
-    missed_load_cycles: float = 96
+    missed_load_cycles: float = 64
     #: [sim] One that goes past the cache, and a store.
     uncached_load_cycles: float = 362
     global_store_cycles: float = 37
@@ -201,7 +200,7 @@ def _price_transfer(costs: CostModel, op: Operation) -> tuple[float, float]:
         least += in_same_line * costs.partial_write_cycles
         least += (1 - in_same_line) * costs.lone_partial_write_cycles
     elif length % block:
-        least += costs.padding_cycles if length > block else costs.pad_small
+        least += costs.padding_cycles
     # What the last burst takes beyond its bytes is part of the latency.
     return (op.bursts - 1) * max(length / rate, least) + length / rate, latency
 

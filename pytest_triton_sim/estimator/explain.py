@@ -11,7 +11,8 @@ from pytest_triton_sim.estimator import sharing, timeline
 from pytest_triton_sim.estimator.bound import bound
 from pytest_triton_sim.estimator.causes import find_causes
 from pytest_triton_sim.estimator.causes.accesses import masked_reads
-from pytest_triton_sim.estimator.causes.what_if import WhatIf
+from pytest_triton_sim.estimator.causes.hand_offs import find_crossings
+from pytest_triton_sim.estimator.causes.what_if import Trials, WhatIf
 from pytest_triton_sim.estimator.chrome_trace import chrome_trace
 from pytest_triton_sim.estimator.costs import CostModel
 from pytest_triton_sim.estimator.estimate import (
@@ -39,11 +40,14 @@ def check(walked: WalkedLaunch, costs: CostModel) -> Profile:
 
 
 def explain(
-    walked: WalkedLaunch, costs: CostModel, compiled: Compiled | None = None
+    walked: WalkedLaunch,
+    costs: CostModel,
+    compiled: Compiled | None = None,
+    trials: Trials | None = None,
 ) -> tuple[Profile, dict[str, Any] | None]:
     """The launch's Profile, and its timeline in the Chrome trace format if it does anything.
 
-    Given what it was `compiled` to, the Profile has a map of UB.
+    Given what it was `compiled` to, the Profile has a map of UB. Cures are compiled on `trials`.
     """
     schedules = schedule_launch(walked, costs)
     profile = estimate(walked, costs, schedules)
@@ -62,13 +66,15 @@ def explain(
         activity = timeline.draw_activity(line, names.index(core.name))
         return replace(core, activity=activity, axis=timeline.time_axis(line, costs.chip.mhz))
 
-    causes, is_whole = find_causes(WhatIf(walked, costs, schedules, time, cycles, least))
+    what_if = WhatIf(walked, costs, schedules, time, cycles, least, trials)
+    causes, is_whole = find_causes(what_if)
     explained = replace(
         _with_rates(profile, walked, costs, schedules),
         cube=with_activity(profile.cube),
         vector=with_activity(profile.vector),
         bound=least,
         causes=causes,
+        hand_offs=tuple(each.hand_off for each in find_crossings(what_if)),
         ub_map=map_ub(walked, read(compiled.ir), compiled.in_ub) if compiled else None,
         notes=profile.notes + (() if is_whole else (Note("what-if-too-long"),)),
     )

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pytest_triton_sim.accesses.account import Account
+from pytest_triton_sim.accesses.kernel import Kernel
 from pytest_triton_sim.chips import Architecture, Chip
 from pytest_triton_sim.compiler.ir.reader import Module
 from pytest_triton_sim.estimator import notes, sharing
@@ -86,6 +87,8 @@ class WalkedLaunch:
     loops_over_grid: bool
     #: The part of UB that the kernel cannot do without.
     ub_needed: float
+    #: The kernel in Triton's IR, if there was an account.
+    source: Kernel | None = None
 
     @property
     def programs_per_block(self) -> NDArray[Any]:
@@ -176,6 +179,7 @@ def walk_launch(
         steps=machine.steps,
         loops_over_grid=looped,
         ub_needed=min(kernel.ub_live, kernel.ub_bytes or 0) / chip.ub_bytes,
+        source=account.kernel if account else None,
     )
 
 

@@ -8,7 +8,7 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from pytest_triton_sim.launch.spec import Launch
 from pytest_triton_sim.launch.tiles import constant_sizes, is_dimension, tile_sizes
@@ -154,6 +154,15 @@ def grid_for(launch: Launch, found: Knobs, sizes: Mapping[str, int]) -> tuple[in
         cdiv(size * pieces(shares, sizes), pieces(shares, launch.scalars))
         for size, shares in zip(launch.grid, found.shares, strict=True)
     )
+
+
+def resized(launch: Launch, sizes: Mapping[str, int]) -> Launch:
+    """The launch with other sizes, and with the counts of rounds and the grid that follow."""
+    found, own = knobs(launch), launch.scalars
+    scalars = own | dict(sizes)
+    for tile, trips in found.trips.items():
+        scalars[trips] = cdiv(own[trips] * own[tile], scalars[tile])
+    return replace(launch, scalars=scalars, grid=grid_for(launch, found, scalars))
 
 
 def even_sizes(length: int, programs: int) -> list[int]:

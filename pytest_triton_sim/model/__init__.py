@@ -107,7 +107,14 @@ from pytest_triton_sim.model.report import (
     Source,
     Total,
 )
-from pytest_triton_sim.model.resources import USUAL_ELEMENTS, Throughput, UbBuffer, UbMap
+from pytest_triton_sim.model.resources import (
+    USUAL_ELEMENTS,
+    Avoidable,
+    HandOff,
+    Throughput,
+    UbBuffer,
+    UbMap,
+)
 
 __all__ = [
     "DIVISOR",
@@ -121,6 +128,7 @@ __all__ = [
     "ActionKind",
     "Attempt",
     "Autotuning",
+    "Avoidable",
     "Baseline",
     "BaselineKernel",
     "Bound",
@@ -149,6 +157,7 @@ __all__ = [
     "Footprint",
     "Gate",
     "GeneratedKernel",
+    "HandOff",
     "Hazard",
     "HazardSearch",
     "HotLine",

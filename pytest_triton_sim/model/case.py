@@ -20,7 +20,7 @@ from pytest_triton_sim.model.basics import (
 )
 from pytest_triton_sim.model.findings import Bound, CoreSummary, Finding, HotLine
 from pytest_triton_sim.model.profile import Spread, Work
-from pytest_triton_sim.model.resources import Throughput, UbMap
+from pytest_triton_sim.model.resources import HandOff, Throughput, UbMap
 
 DriverKind = Literal["test", "script", "generated"]
 #: How much of a launch was compared, to see that another schedule gives the same results.
@@ -245,6 +245,8 @@ class Case:
     #: Its cycles if none of its data is in L2 when it starts.
     cold_cycles: Count | None = None
     ub_map: UbMap | None = None
+    #: The tiles that pass between Cube and Vector, from the one that takes most time.
+    hand_offs: tuple[HandOff, ...] = ()
     #: When all configs were profiled, this case is the best one, and these are the rest.
     #: The JSON report lists the configs side by side instead, under one id.
     other_configs: tuple[Case, ...] = ()

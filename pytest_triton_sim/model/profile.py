@@ -7,7 +7,7 @@ from typing import Literal
 
 from pytest_triton_sim.model.basics import CoreKind, Count, Evidence, NonNegative, Note
 from pytest_triton_sim.model.findings import Bound, Finding, TimeAxis
-from pytest_triton_sim.model.resources import Throughput, UbMap
+from pytest_triton_sim.model.resources import HandOff, Throughput, UbMap
 
 
 @dataclass(frozen=True)
@@ -159,6 +159,8 @@ class Profile:
     throughput: Throughput | None = None
     cold_cycles: int | None = None
     ub_map: UbMap | None = None
+    #: The tiles that pass between Cube and Vector, from the one that takes most time.
+    hand_offs: tuple[HandOff, ...] = ()
 
     @property
     def status(self) -> Literal["estimated", "profiled"]:

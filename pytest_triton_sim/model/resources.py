@@ -1,4 +1,4 @@
-"""What a launch uses of its chip: bandwidth, arithmetic and UB."""
+"""What a launch uses of its chip: bandwidth, arithmetic, UB, and the way between its cores."""
 
 from __future__ import annotations
 
@@ -8,6 +8,8 @@ from typing import Literal
 from pytest_triton_sim.model.basics import CoreKind, Count, NonNegative, Share
 
 Memory = Literal["l2", "hbm"]
+#: What sends an operand of a product through Vector, if the kernel could do without it.
+Avoidable = Literal["", "scale", "cast"]
 #: The type that a unit's peak is given for, unless a `Throughput` names another.
 USUAL_ELEMENTS: dict[CoreKind, str] = {"cube": "f16", "vector": "f32"}
 
@@ -62,3 +64,22 @@ class UbMap:
     buffers: tuple[UbBuffer, ...] = ()
     #: How many smaller ones are not listed.
     smaller: Count = 0
+
+
+@dataclass(frozen=True)
+class HandOff:
+    """A tile that one kind of core passes to the other, through global memory."""
+
+    #: The core that it comes from, and the line that makes it.
+    source: CoreKind
+    file: str
+    line: Count
+    #: Its bytes.
+    size: Count = 0
+    #: The cycles from its store to the end of its load, and how often a program passes it.
+    cycles: Count = 0
+    times: Count = 1
+    #: The line that uses it, where that is known.
+    to_file: str | None = None
+    to_line: Count | None = None
+    avoidable: Avoidable = ""

@@ -208,5 +208,6 @@ def _without_diagnosis(case: Case) -> Case:
         throughput=None,
         cold_cycles=None,
         ub_map=None,
+        hand_offs=(),
         is_other=False,
     )

@@ -6,7 +6,8 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
 from pytest_triton_sim.diagnosis import wording
-from pytest_triton_sim.model import Case, CoreSummary, Evidence, HotLine, Report
+from pytest_triton_sim.diagnosis.sentences import size
+from pytest_triton_sim.model import Case, CoreSummary, Evidence, HandOff, HotLine, Report
 from pytest_triton_sim.reports.limits import LIMITS
 
 
@@ -131,3 +132,17 @@ def place(file: str | None, line: int | None, short: bool = False) -> str:
         return ""
     name = file.rpartition("/")[2] if short else file
     return f"{name}:{line}" if line else name
+
+
+def hand_off(each: HandOff) -> str:
+    """Which line's tile goes where, what that costs a program, and whether it need not."""
+    source, target = ("Cube", "Vector") if each.source == "cube" else ("Vector", "Cube")
+    text = (
+        f"{size(each.size)} from {source} at {place(each.file, each.line, short=True)} to {target}"
+    )
+    if each.to_line and each.to_file == each.file:
+        text += f" at line {each.to_line}"
+    elif each.to_line:
+        text += f" at {place(each.to_file, each.to_line, short=True)}"
+    text += f", ~{each.cycles:,} cycles" + (f" x {each.times:,}" if each.times > 1 else "")
+    return f"{text}; avoidable, as it is only a {each.avoidable}" if each.avoidable else text

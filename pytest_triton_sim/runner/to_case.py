@@ -129,6 +129,7 @@ def _without_diagnosis(case: Case) -> Case:
         vector=None,
         hot_lines=(),
         ub_map=None,
+        hand_offs=(),
         throughput=rates,
         findings=findings,
     )

@@ -17,13 +17,24 @@ from typing import TypeVar
 
 from pytest_triton_sim.backends.protocol import Backend
 from pytest_triton_sim.launch.spec import Function, Launch
-from pytest_triton_sim.model import Core, Finding, LineCycles, Note, Profile, Reason, Row, UbBuffer
+from pytest_triton_sim.model import (
+    Core,
+    Finding,
+    HandOff,
+    LineCycles,
+    Note,
+    Profile,
+    Reason,
+    Row,
+    UbBuffer,
+)
 from pytest_triton_sim.system import codec
 from pytest_triton_sim.system.files import write_atomically
 
 #: A library of 100 kernels takes up to 300 MiB by default, and more with all shapes.
 MAX_BYTES = 1024**3
 _PROFILING_CODE = (
+    "accesses",
     "backends",
     "captures",
     "compiler",
@@ -33,7 +44,7 @@ _PROFILING_CODE = (
     "model",
 )
 
-Located = TypeVar("Located", Row, LineCycles, Note, Finding, Reason, UbBuffer)
+Located = TypeVar("Located", Row, LineCycles, Note, Finding, Reason, UbBuffer, HandOff)
 
 
 @dataclass(frozen=True)
@@ -48,7 +59,7 @@ class _CachedProfile:
 
 def key(kernel_id: str, launch: Launch, backend: Backend, explains: bool = True) -> str:
     tools = backend.name, backend.soc, backend.toolchain, own_code(*_PROFILING_CODE)
-    parts = [kernel_id, launch.digest(), explains, *tools]
+    parts = [kernel_id, launch.digest(), explains, explains and backend.seeks_cures, *tools]
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()
 
 
@@ -161,6 +172,10 @@ def _moved(entry: _CachedProfile, launch: Launch) -> Profile:
             inclusive_lines=tuple(map(move, core.inclusive_lines)),
         )
 
+    def move_hand_off(each: HandOff) -> HandOff:
+        target = move(Note("", file=each.to_file, line=each.to_line))
+        return replace(move(each), to_file=target.file, to_line=target.line)
+
     profile, ub_map = entry.profile, entry.profile.ub_map
     return replace(
         profile,
@@ -168,5 +183,6 @@ def _moved(entry: _CachedProfile, launch: Launch) -> Profile:
         vector=move_core(profile.vector),
         notes=tuple(map(move, profile.notes)),
         causes=tuple(map(move, profile.causes)),
+        hand_offs=tuple(map(move_hand_off, profile.hand_offs)),
         ub_map=ub_map and replace(ub_map, buffers=tuple(map(move, ub_map.buffers))),
     )

@@ -28,7 +28,7 @@ from pathlib import Path
 import measured_launches
 import numpy as np
 
-from pytest_triton_sim.backends.offline import child
+from pytest_triton_sim.backends.offline import walking
 from pytest_triton_sim.backends.offline.checking import account_for_estimate
 from pytest_triton_sim.chips import CHIPS, DEFAULT_SOC
 from pytest_triton_sim.compiler.failures import Refusal
@@ -58,10 +58,8 @@ FITTED = {
     "load_latency_cycles": 390,
     "burst_cycles": 8,
     "padding_cycles": 64,
-    "pad_small": 8,
     "lone_partial_write_cycles": 8,
     "cube_burst_cycles": 4,
-    "transpose_cycles": 2,
     "call_cycles": 16,
     "tiled_call_cycles": 32,
     "missed_load_cycles": 100,
@@ -113,7 +111,7 @@ def walk(row, clones, keep):
             launch = spec.load(path)
             lowered, compiled = compile_as_timed(row, launch)
             account = account_for_estimate(in_generic_form(lowered.source), launch, path)
-            walked = child.walk(lowered, compiled, launch, path, CHIPS[row["soc"]], account)
+            walked = walking.walk(lowered, compiled, launch, path, CHIPS[row["soc"]], account)
         except Refusal as refusal:
             return word_reason(refusal.reason)
     saved.write_bytes(pickle.dumps(walked))

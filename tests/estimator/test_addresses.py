@@ -26,10 +26,9 @@ def test_masked_rows_of_a_gather_meet_at_one_line(bench, empty, integers):
     spread, padded = (bench(kernel, (16,), x, index, out, 40) for index in (apart, met))
     assert padded.cycles > 3 * spread.cycles
     assert padded.vector.top_pipe == "MTE2"
-    assert (padded.findings[0].figures["kind"], padded.findings[0].figures["tensor"]) == (
-        "contended",
-        "x",
-    )
+    first = padded.findings[0]
+    assert first.figures == {"kind": "same-index", "tensor": "x"}
+    assert first.gain == pytest.approx(padded.cycles / spread.cycles, rel=0.1)
 
 
 def test_tiny_stores_of_many_cores_queue_at_their_line(bench, empty):
@@ -73,7 +72,7 @@ def test_a_gather_costs_what_its_indices_spread_over(bench, empty, integers):
     kernel, table, out = bench.jit(body, "table, index, out"), empty(2**20), empty(4096)
     scrambled = integers([n * 40_503 for n in range(4096)])
     near, far = (bench(kernel, (2,), table, scrambled % n, out) for n in (256, 2**20))
-    assert far.cycles > 3 * near.cycles
+    assert far.cycles > 2 * near.cycles
 
 
 @pytest.mark.parametrize(("release", "is_scalar"), [("3.2.0", True), ("3.2.1", False)])

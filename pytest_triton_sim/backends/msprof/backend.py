@@ -30,6 +30,7 @@ class MsprofBackend:
         self.toolchain = {**versions, "mode": mode}
         # Driver mode reads no tensor data, but the data tells its cached profiles apart.
         self.needs_tensor_data = True
+        self.seeks_cures = False
         self.evidence = profiler.evidence
         self._mode = mode
         self._replay, self._drive = profiler.replay, profiler.drive

@@ -12,7 +12,7 @@ from pytest_triton_sim.compiler import private_env, releases, toolchain
 
 #: The version of the estimates. Raise it with any change that moves a healthy launch's cycles:
 #: a baseline from another version is not compared.
-MODEL = "3"
+MODEL = "4"
 
 
 def create(soc: str, release: str | None = None) -> OfflineBackend:

@@ -37,7 +37,7 @@ class OfflineBackend:
     evidence: Evidence = "estimate"
     #: The small tensors that every recording keeps are enough for an estimate.
     needs_tensor_data: bool = False
-    #: Whether to spend a few more compiles after an overflow, to name a size that fits.
+    #: Whether to spend a few more compiles on cures: a size that fits, or one that is faster.
     seeks_cures: bool = True
     #: The warm process of each thread.
     _trees: dict[int, WarmTree] = field(default_factory=dict, compare=False, repr=False)

@@ -27,7 +27,7 @@ from pytest_triton_sim.model import Checked, EmptyStorage, Writer
 
 
 def account_for_estimate(ir: TritonIr, launch: spec.Launch, path: Path) -> Account | None:
-    """The account of the launch stored at `path`, given its IR in generic form, if it runs at all."""
+    """The account of the launch stored at `path`, from its generic IR, if it has programs."""
     if not math.prod(launch.grid):
         return None
     kernel = Kernel(read(ir.text), ir.parameters, launch)

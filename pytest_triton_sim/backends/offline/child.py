@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import gc
 import os
 import tempfile
@@ -17,15 +16,15 @@ from pytest_triton_sim.backends.offline import child_result
 from pytest_triton_sim.backends.offline.checking import Accountant, account_for_estimate
 from pytest_triton_sim.backends.offline.child_result import ChildResult
 from pytest_triton_sim.backends.offline.compile_once import compile_once, triton_ir_once
+from pytest_triton_sim.backends.offline.trials import CompiledTrials
+from pytest_triton_sim.backends.offline.walking import walk
 from pytest_triton_sim.compiler import fitting, frontend, releases, triton_ir, unrolling
 from pytest_triton_sim.compiler.bisheng import Compiled
 from pytest_triton_sim.compiler.failures import Refusal, tool_limit
-from pytest_triton_sim.compiler.ir.reader import read
 from pytest_triton_sim.compiler.patience import Patience
 from pytest_triton_sim.estimator.costs import CostModel
 from pytest_triton_sim.estimator.explain import check, explain
-from pytest_triton_sim.estimator.walked import CompiledKernel, WalkedLaunch, walk_launch
-from pytest_triton_sim.launch import spec, values
+from pytest_triton_sim.launch import spec
 from pytest_triton_sim.model import Reason
 from pytest_triton_sim.system import codec, forks
 from pytest_triton_sim.system.files import write_atomically
@@ -39,7 +38,8 @@ def profile(order: child_result.Order, timeout: float) -> ChildResult:
     try:
         launch_path = Path(order.launch_path)
         launch = spec.load(launch_path)
-        made = _compile(launch, order, timeout)
+        patience = Patience(launch, timeout, Path(order.compiled) if order.compiled else None)
+        made = _compile(launch, order, patience)
         stage = _enter("estimating")
         chip = chips.CHIPS[order.soc]
         walked = walk(
@@ -47,7 +47,10 @@ def profile(order: child_result.Order, timeout: float) -> ChildResult:
         )
         if not order.explains:
             return ChildResult(check(walked, CostModel(chip)))
-        result, trace = explain(walked, CostModel(chip), compiled=made[1])
+        trials = CompiledTrials(launch_path, order.soc, releases.RELEASES[order.release], patience)
+        result, trace = explain(
+            walked, CostModel(chip), made[1], trials if order.seeks_cures else None
+        )
         if trace is None:
             return ChildResult(result)
         path = Path("timeline.json").absolute()
@@ -99,11 +102,10 @@ def measure_length(order: child_result.CountOrder, timeout: float) -> ChildResul
 
 
 def _compile(
-    launch: spec.Launch, order: child_result.Order, timeout: float
+    launch: spec.Launch, order: child_result.Order, patience: Patience
 ) -> tuple[frontend.Lowered, Compiled]:
     soc, release = order.soc, releases.RELEASES[order.release]
     store = Path(order.compiled) if order.compiled else None
-    patience = Patience(launch, timeout, store)
     try:
         if store:
             return compile_once(launch, soc, release, store, order.explains, patience)
@@ -123,36 +125,6 @@ def _take_account(
     else:
         ir = triton_ir.in_generic_form(lowered.source)
     return account_for_estimate(ir, launch, Path(order.launch_path))
-
-
-def walk(
-    lowered: frontend.Lowered,
-    compiled: Compiled,
-    launch: spec.Launch,
-    launch_path: Path,
-    chip: chips.Chip,
-    account: Account | None,
-) -> WalkedLaunch:
-    """Reads a launch's final IR, and lists its operations."""
-    arguments = (
-        launch.tensors.get(name) or values.unpack(launch.scalars[name], lambda _: None)
-        for name in lowered.source.parameters
-    )
-    kernel = CompiledKernel(
-        module=read(compiled.ir),
-        arguments=tuple(arguments),
-        loops_over_grid=releases.BLOCKS_IN_A_LOOP in lowered.flags,
-        ub_bytes=compiled.ub_bytes,
-        notes=compiled.notes,
-        ub_live=compiled.ub_live,
-    )
-    contents = functools.partial(_read_storage, launch_path)
-    return walk_launch(kernel, launch, chip, contents, account=account)
-
-
-def _read_storage(launch_path: Path, storage: spec.Storage) -> bytes | None:
-    blob = spec.blob_path(launch_path, storage)
-    return blob.read_bytes() if blob else None
 
 
 def _enter(stage: str) -> str:

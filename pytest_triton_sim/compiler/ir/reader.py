@@ -55,6 +55,8 @@ class Op:
     location: str = ""
     #: Its regions, each a list of blocks.
     regions: list[list[Block]] = field(default_factory=list)
+    #: The index of its first line in the module's text.
+    line: int = 0
 
     def attribute(self, name: str) -> str | None:
         """The text of an attribute's value, without its type."""
@@ -101,6 +103,9 @@ class Module:
     types: list[str]
     #: The text that each alias, such as `#loc3` or `#map`, stands for.
     aliases: dict[str, str]
+    #: The name of each value in the text, by its number, and that text.
+    names: list[str] = field(default_factory=list)
+    lines: list[str] = field(default_factory=list)
 
     def functions(self) -> list[Op]:
         return [op for op in self.root.inside() if op.name == "func.func" and any(op.blocks())]
@@ -110,15 +115,16 @@ class Module:
 
 
 def read(text: str) -> Module:
-    reader = _IrReader()
-    for number, line in enumerate(text.split("\n"), 1):
+    reader, lines = _IrReader(), text.split("\n")
+    for number, line in enumerate(lines, 1):
         try:
+            reader.line = number - 1
             reader.read_line(line.strip())
         except (ValueError, LookupError) as error:
             raise ReadError(f"cannot read line {number} of the IR: {line.strip():.80}") from error
     if len(reader.open) != 1 or not reader.top.ops:
         raise ReadError("the IR is cut short")
-    return Module(reader.top.ops[0], reader.types, reader.aliases)
+    return Module(reader.top.ops[0], reader.types, reader.aliases, reader.names, lines)
 
 
 class _IrReader:
@@ -128,7 +134,8 @@ class _IrReader:
         self.types: list[str] = []
         self.aliases: dict[str, str] = {}
         self.values: dict[str, int] = {}
-        self.count = 0
+        self.names: list[str] = []
+        self.count = self.line = 0
 
     def read_line(self, line: str) -> None:
         if not line or line.startswith("//"):
@@ -167,7 +174,9 @@ class _IrReader:
             results += [
                 self._define(f"{value}#{i}" if i else value) for i in range(int(count or 1))
             ]
-        op = Op(self.count, name, operands, tuple(results), tuple(_split(successors)))
+        op = Op(
+            self.count, name, operands, tuple(results), tuple(_split(successors)), line=self.line
+        )
         self.count += 1
         region = self.open[-1].regions[-1]
         if not region:
@@ -192,6 +201,7 @@ class _IrReader:
     def _define(self, name: str, kind: str = "") -> int:
         self.values[name] = len(self.types)
         self.types.append(kind)
+        self.names.append(name)
         return self.values[name]
 
 

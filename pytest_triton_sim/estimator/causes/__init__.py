@@ -1,14 +1,24 @@
 """Finds what a launch loses time to, by asking of each cause what the time would be without it.
 
-Such a question is a what-if: the launch is scheduled again with some operations rewritten.
-`what_if.py` answers it. Each other module has the causes of one kind, and gives a finding with
-figures and a gain. `diagnosis` decides which findings are worth telling, and words them.
+Such a question is a what-if: the launch is scheduled again with some operations rewritten, or its
+cure is compiled. `what_if.py` answers it, and `settings.py` tries sizes. Each other module has the
+causes of one kind, and gives a finding with figures and, if there is a cure, a gain. `diagnosis`
+decides which findings are worth telling, and words them.
 """
 
 from __future__ import annotations
 
 from pytest_triton_sim.compiler.failures import Refusal
-from pytest_triton_sim.estimator.causes import accesses, arithmetic, grid, tiles, waits
+from pytest_triton_sim.estimator.causes import (
+    accesses,
+    arithmetic,
+    elements,
+    grid,
+    hand_offs,
+    tiles,
+    vector,
+    waits,
+)
 from pytest_triton_sim.estimator.causes.what_if import WhatIf
 from pytest_triton_sim.model import Finding
 
@@ -16,7 +26,9 @@ from pytest_triton_sim.model import Finding
 _CAUSES = (
     grid.idle_cores,
     grid.imbalance,
+    elements.element_loop,
     arithmetic.scalar_lowering,
+    hand_offs.avoidable_hand_off,
     accesses.scattered_access,
     arithmetic.masked_work,
     grid.program_overhead,
@@ -26,7 +38,7 @@ _CAUSES = (
     waits.barrier_overhead,
     arithmetic.compute_bound,
     accesses.memory_bound,
-    arithmetic.vector_bound,
+    vector.vector_bound,
 )
 
 

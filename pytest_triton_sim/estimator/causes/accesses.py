@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from pytest_triton_sim.estimator import sharing
 from pytest_triton_sim.estimator.causes.limits import LIMITS
+from pytest_triton_sim.estimator.causes.tiles import with_larger_tile
 from pytest_triton_sim.estimator.causes.what_if import (
     Blocks,
     WhatIf,
@@ -79,9 +80,31 @@ def scattered_access(what_if: WhatIf) -> Finding | None:
         "verb": "written" if worst.route.endswith("gm") else "read",
         "bursts": sum(op.size // runs[op] * walked.totals[op] for op in runs if op.site == site),
     }
-    cycles = what_if.run(what_if.rewritten(contiguous))
     there = [op for op in ops if op.site == site]
+    if (ordering := _ordering_cycles(what_if, str(figures["kind"]), worst)) is None:
+        figures["kind"] = "by-data"
+        if what_if.share(there) < LIMITS.busy_share:
+            return None
+        return what_if.finding("scattered-access", None, runs[worst], there, figures)
+    spans, needs = what_if.rewritten(contiguous)
+    cycles = what_if.run(Blocks(spans + ordering / len(spans), needs))
     return what_if.finding("scattered-access", cycles, runs[worst], there, figures)
+
+
+def _ordering_cycles(what_if: WhatIf, kind: str, access: Operation) -> float | None:
+    """What all blocks would spend to put contiguous data in order, or None if they cannot."""
+    walked, costs = what_if.walked, what_if.costs
+    if kind == "indexed":  # Vector has no scatter, and the rows of a gather are its fastest form.
+        return None
+    if kind != "atomic":
+        return 0
+    assert access.storage is not None
+    bins = walked.localities[access.storage].size // access.size
+    if bins > LIMITS.most_bins:
+        return None
+    # A compare, a select and a sum of each element for each bin, and one atomic.
+    comparing = 3 * bins * walked.totals[access] / LIMITS.elements_in_a_cycle
+    return comparing + walked.work.blocks * costs.store_latency_cycles
 
 
 def _kind_of_scatter(what_if: WhatIf, site: int, run_bytes: int) -> str:
@@ -146,19 +169,28 @@ def memory_bound(what_if: WhatIf) -> Finding | None:
 
 
 def _contended(what_if: WhatIf) -> Finding | None:
-    """What if the cores did not queue for the same few bytes?"""
+    """What if the cores asked less often for the same few bytes?"""
     walked, traffic, queueing = what_if.walked, what_if.walked.traffic, what_if.time.queueing
-    if traffic.hottest is None:
-        return None
-    hot = sum(op.size * n for op, n in walked.totals.items() if op.storage == traffic.hottest)
-    is_shared = hot > 2 * walked.localities[traffic.hottest].size
     least = max(queueing["memory"], what_if.cycles * LIMITS.contended_share)
-    if not is_shared or queueing["line"] <= least:
+    if traffic.hottest is None or queueing["line"] <= least:
         return None
-    spans, needs = what_if.blocks
-    cycles = what_if.run(Blocks(spans, needs * [each != "line" for each in sharing.LIMITS]))
     asks = {op: sharing.hot_requests(op, traffic) * n for op, n in walked.totals.items()}
-    figures: Figures = {"kind": "contended", "tensor": tensor_name(walked, traffic.hottest)}
+    worst = max(asks, key=lambda op: asks[op])
+    if worst.site in walked.sites.lowered and what_if.gathers(worst.site):
+        kind, left = "same-index", 0.0
+    else:
+        # Each core still asks once.
+        kind = (
+            "tiny-stores"
+            if worst.writes_global and worst.size < traffic.line_bytes
+            else "contended"
+        )
+        left = min(1, what_if.used_cores / walked.totals[worst])
+    spans, needs = what_if.blocks
+    cycles = what_if.run(
+        Blocks(spans, needs * [left if x == "line" else 1 for x in sharing.LIMITS])
+    )
+    figures: Figures = {"kind": kind, "tensor": tensor_name(walked, traffic.hottest)}
     return what_if.finding("memory-bound", cycles, queueing["line"] / what_if.cycles, asks, figures)
 
 
@@ -177,4 +209,5 @@ def _reread(what_if: WhatIf) -> Finding | None:
     fewer = max(1 / reads, 1 / 2)
     cycles = what_if.run(what_if.rewritten(lambda op: scaled(op, fewer) if op in sizes else op))
     figures: Figures = {"kind": "reread", "reads": reads, "footprint": traffic.read}
-    return what_if.finding("memory-bound", cycles, in_use, loads, figures)
+    found = what_if.finding("memory-bound", cycles, in_use, loads, figures)
+    return with_larger_tile(what_if, found, factor=4) if walked.launch.multiplies else found

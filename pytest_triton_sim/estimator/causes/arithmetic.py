@@ -1,4 +1,4 @@
-"""Causes in what a kernel computes: on the scalar unit, on masked lanes, or by dear operations."""
+"""Causes in what a kernel computes: on the scalar unit, on masked lanes, or in fp32."""
 
 from __future__ import annotations
 
@@ -6,10 +6,12 @@ import math
 from collections import Counter
 from collections.abc import Collection
 
-from pytest_triton_sim.estimator.bound import filled_parts, peak_cycles
+from pytest_triton_sim.diagnosis.rules import LEAST_GAIN
+from pytest_triton_sim.estimator.bound import filled_parts
+from pytest_triton_sim.estimator.causes.elements import per_element_operations
 from pytest_triton_sim.estimator.causes.limits import LIMITS
-from pytest_triton_sim.estimator.causes.what_if import WhatIf, scaled
-from pytest_triton_sim.estimator.costs import price
+from pytest_triton_sim.estimator.causes.settings import confirm
+from pytest_triton_sim.estimator.causes.what_if import Blocks, WhatIf, scaled
 from pytest_triton_sim.estimator.operations import Operation
 from pytest_triton_sim.estimator.sites import tile_elements
 from pytest_triton_sim.launch.facts.shapes import SCANS
@@ -17,12 +19,9 @@ from pytest_triton_sim.launch.spec import Launch
 from pytest_triton_sim.launch.tiles import TileSize, axis_lengths, tile_sizes
 from pytest_triton_sim.model import Figures, Finding
 
-#: Vector's instructions that only rearrange data.
-_SHUFFLES = ("VNCHWCONV", "VGATHER", "VREDUCEV2")
-
 
 def scalar_lowering(what_if: WhatIf) -> Finding | None:
-    """What if no loop over elements ran on the scalar unit? Vector would do it almost for free."""
+    """What if no loop over elements ran on the scalar unit? Transfers and Vector take over."""
     walked, lowered = what_if.walked, what_if.walked.sites.lowered
     programs = walked.work.blocks
     # Loops of transfers and the templates' loops over memory are scattered accesses.
@@ -43,15 +42,41 @@ def scalar_lowering(what_if: WhatIf) -> Finding | None:
         if (op.site in sites and op.kind in ("load", "store"))
         or (op.kind == "arithmetic" and walked.sites.plain[op.site] in lines)
     }
-    if not sites or not what_if.matter(ops):
+    if not sites or not what_if.matter(ops) or per_element_operations(what_if):
         return None
     worst = what_if.dearest(op for op in ops if op.kind != "arithmetic")
     line = walked.sites.plain[worst.site]
     there = [op for op in ops if walked.sites.plain[op.site] == line]
     kind = _kind_of_loop(what_if, worst, there)
     figures: Figures = {"kind": kind, "elements": max(1, elements[worst.site] // programs)}
-    cycles = what_if.run(what_if.rewritten(lambda op: None if op in ops else op))
+    if (instead := _cycles_in_tiles(what_if, kind, worst, elements)) is None:
+        figures["kind"] = f"uncured-{kind}"
+        return what_if.finding("scalar-lowering", None, what_if.share(ops), there, figures)
+    spans, needs = what_if.without(ops)
+    cycles = what_if.run(Blocks(spans + instead / len(spans), needs))
     return what_if.finding("scalar-lowering", cycles, what_if.share(ops), there, figures)
+
+
+def _cycles_in_tiles(
+    what_if: WhatIf, kind: str, worst: Operation, elements: Counter[int]
+) -> float | None:
+    """What all blocks would spend in the place of their loops, or None if nothing can take that."""
+    walked, costs = what_if.walked, what_if.costs
+    read = [op for op in walked.totals if op.kind == "global_bytes" and op.site == worst.site]
+    computing = elements.total() / LIMITS.elements_in_a_cycle
+    if not read or read[0].storage is None:
+        return computing
+    if kind == "scalars" and what_if.reads_indices(read[0]):
+        return None
+    loading = walked.work.blocks * costs.load_latency_cycles
+    if kind != "gather":
+        return computing + loading + read[0].size * elements[worst.site] / costs.load_rate
+    table = walked.localities[read[0].storage].size
+    if table > LIMITS.table_share * costs.chip.ub_bytes:
+        return None
+    repeats = elements[worst.site] * read[0].size / costs.architecture.repeat_bytes
+    gathering = repeats * costs.cycles_per_repeat["VGATHER"]
+    return computing + loading + walked.work.blocks * table / costs.load_rate + gathering
 
 
 def _kind_of_loop(what_if: WhatIf, worst: Operation, on_its_line: list[Operation]) -> str:
@@ -76,7 +101,7 @@ def masked_work(what_if: WhatIf) -> Finding | None:
     walked, filled = what_if.walked, filled_parts(what_if.walked)
     ops = {
         op: filled[op.elements]
-        for op in _on_vector(what_if)
+        for op in what_if.on_vector
         if filled.get(op.elements, 1) < LIMITS.full_share
     }
     if not what_if.matter(ops):
@@ -85,9 +110,10 @@ def masked_work(what_if: WhatIf) -> Finding | None:
     worst = max(wasted, key=lambda op: wasted[op])
     tile = next(t for t in walked.sites.tiles.values() if tile_elements(t) == worst.elements)
     figures: Figures = {"tile": "x".join(map(str, tile.shape))}
+    candidates = []
     if size := _masked_size(walked.launch, tile.shape, ops[worst]):
         then = max(1, math.ceil(size.value * ops[worst] - 1e-6))
-        figures |= {"name": size.name, "now": size.value, "then": then}
+        candidates = [{size.name: n} for n in dict.fromkeys((then, 1 << (then - 1).bit_length()))]
 
     def trimmed(op: Operation) -> Operation | None:
         # A tile that fits needs no filling, for which its load has to wait.
@@ -96,7 +122,10 @@ def masked_work(what_if: WhatIf) -> Finding | None:
         return scaled(op, ops[op]) if op in ops else op
 
     cycles = what_if.run(what_if.rewritten(trimmed))
-    return what_if.finding("masked-work", cycles, 1 - ops[worst], wasted, figures)
+    found = what_if.finding("masked-work", cycles, 1 - ops[worst], wasted, figures)
+    if candidates and (found.gain or 0) >= LEAST_GAIN:
+        return confirm(what_if, found, candidates)
+    return found
 
 
 def _masked_size(launch: Launch, tile: Collection[int | None], filled: float) -> TileSize | None:
@@ -106,36 +135,6 @@ def _masked_size(launch: Launch, tile: Collection[int | None], filled: float) ->
     sizes = [size for size in sizes if size.value not in axes] or sizes
     sizes = [size for size in sizes if round(size.value * filled) in axes] or sizes
     return sizes[0] if len(sizes) == 1 and not sizes[0].changes_results else None
-
-
-def vector_bound(what_if: WhatIf) -> Finding | None:
-    """What if the instructions that lose most against the peak rate ran at that rate?"""
-    costs, totals = what_if.costs, what_if.walked.totals
-    cycles = {op: price(costs, op)[0] for op in _on_vector(what_if)}
-    busy = sum(each * totals[op] for op, each in cycles.items())
-    vector_cores = what_if.walked.grid.cores.count("vector") * what_if.used_cores
-    value = busy / max(what_if.cycles * vector_cores, 1)
-    if value < LIMITS.busy_share:
-        return None
-    lost = {op: (each - peak_cycles(op, costs)) * totals[op] for op, each in cycles.items()}
-    instrs = {op.instr for op in lost}
-    by_loss = sorted(instrs, key=lambda i: (-sum(n for op, n in lost.items() if op.instr == i), i))
-    named = by_loss[: LIMITS.named_instructions]
-
-    def at_peak(op: Operation) -> Operation:
-        if op in cycles and op.instr in named:
-            return op._replace(
-                instr="VCOPY", repeats=math.ceil(peak_cycles(op, costs)) or 1, calls=1
-            )
-        return op
-
-    share = sum(n * totals[op] for op, n in cycles.items() if op.instr in named) / busy
-    figures: Figures = {"operations": ",".join(named), "share": share}
-    if named[0] in _SHUFFLES:
-        figures["kind"] = "layout"
-    dear = {op: n for op, n in lost.items() if op.instr in named}
-    after = what_if.run(what_if.rewritten(at_peak))
-    return what_if.finding("vector-bound", after, min(1.0, float(value)), dear, figures)
 
 
 def compute_bound(what_if: WhatIf) -> Finding | None:
@@ -153,7 +152,3 @@ def compute_bound(what_if: WhatIf) -> Finding | None:
 
     cycles = what_if.run(what_if.rewritten(narrow))
     return what_if.finding("compute-bound", cycles, value, wide, {"kind": "fp32"})
-
-
-def _on_vector(what_if: WhatIf) -> list[Operation]:
-    return [op for op in what_if.walked.totals if op.kind in ("vector", "chained_vector")]

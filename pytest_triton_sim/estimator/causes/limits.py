@@ -15,6 +15,12 @@ class CauseLimits:
     most_steps: int = 3_000_000
     #: Operations that take under this part of the time, and of the traffic, get no what-if.
     negligible_share: float = 0.05
+    #: The sizes that are compiled for one cause. The first that wins this part of what the
+    #: what-if foretold ends the search, as finding the best is the tuner's job.
+    compiled_settings: int = 4
+    enough_of_a_gain: float = 0.8
+    #: Another size does the same work if it writes as much, to within this part.
+    same_work: float = 0.02
 
     # The grid
     #: A core's work is uneven from this many times the mean.
@@ -51,18 +57,30 @@ class CauseLimits:
     full_share: float = 0.8
     #: A finding names so many of Vector's dearest instructions.
     named_instructions: int = 2
+    #: The elements of a tile that fits in UB with most formulas, and those that one of Vector's
+    #: instructions gets through in a cycle.
+    usual_tile_elements: int = 4096
+    elements_in_a_cycle: int = 32
+    #: A table of up to this part of UB can stay there for a gather.
+    table_share: float = 1 / 3
+    #: A histogram of up to so many bins can be made by comparing each element with all of them.
+    most_bins: int = 256
 
     # Tiles
     #: Beyond this side of a multiply, Cube's latencies no longer count.
     full_side: int = 128
-    #: A multiply with Vector work beside it seldom has room for a longer side than this.
-    usual_side: int = 64
+    #: No buffer of Cube's holds a product with a longer side.
+    longest_side: int = 256
     #: The bytes that a Vector core needs for each element of a product: half of it, in 8 buffers.
     bytes_per_product_element: int = 16
 
     # Waits
     #: Cube's waits for Vector count from this part of its time.
     waiting_share: float = 0.2
+    #: A hand-off is a part of the main loop if it is made this often, beside the most frequent.
+    frequent_share: float = 0.5
+    #: A value that goes to Cube is looked for so many operations before a product.
+    operations_to_a_product: int = 8
     #: Barriers and locks count from this part of the time.
     barrier_share: float = 0.25
     #: A barrier that a program passes less often than this is not in a loop.

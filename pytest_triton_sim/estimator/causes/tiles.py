@@ -6,8 +6,11 @@ import math
 from collections import Counter
 from dataclasses import replace
 
+from pytest_triton_sim.diagnosis.rules import LEAST_GAIN
 from pytest_triton_sim.estimator.bound import peak_cycles
+from pytest_triton_sim.estimator.causes.elements import per_element_operations
 from pytest_triton_sim.estimator.causes.limits import LIMITS
+from pytest_triton_sim.estimator.causes.settings import confirm, larger_sizes
 from pytest_triton_sim.estimator.causes.what_if import (
     Blocks,
     WhatIf,
@@ -15,7 +18,7 @@ from pytest_triton_sim.estimator.causes.what_if import (
     scaled,
 )
 from pytest_triton_sim.estimator.operations import Operation, Rewrite
-from pytest_triton_sim.launch.tiles import TileSize, tile_sizes
+from pytest_triton_sim.launch.tiles import tile_sizes
 from pytest_triton_sim.model import Figures, Finding
 
 
@@ -24,9 +27,11 @@ def small_transfers(what_if: WhatIf) -> Finding | None:
     walked, blocks = what_if.walked, len(what_if.blocks.spans)
     moves = [op for op in walked.totals if is_tile_transfer(op, walked)]
     multiplies = [op for op in walked.totals if op.kind == "mmad"]
-    if not moves:
+    if not moves or per_element_operations(what_if):
         return None
     factor = growth(what_if)
+    if multiplies and what_if.trials and what_if.joinable_rounds * blocks > walked.cores:
+        factor = max(factor, 2)  # The room for a product is a guess, and the compiler knows it.
     if factor < 2:
         return _batched(what_if, moves) if what_if.is_recurrent and not multiplies else None
     larger = _larger(what_if, factor)
@@ -48,9 +53,28 @@ def small_transfers(what_if: WhatIf) -> Finding | None:
         cycles = what_if.run(Blocks(spans, needs))
     figures = _multiplied(what_if, multiplies) if multiplies else _moved(what_if, factor)
     figures["factor"] = factor
-    return what_if.finding(
+    found = what_if.finding(
         "small-transfers", cycles, _round_bytes(what_if), multiplies or moves, figures
     )
+    return with_larger_tile(what_if, found, factor)
+
+
+def with_larger_tile(what_if: WhatIf, finding: Finding, factor: int) -> Finding | None:
+    """Gives a finding the sizes that make its tile larger, and the gain that they really have.
+
+    Where no size can, the kernel must take several rows at once. That is no cure for a product.
+    """
+    launch = what_if.walked.launch
+    if (finding.gain or 0) < LEAST_GAIN:
+        return None
+    sizes = [size for size in tile_sizes(launch) if size.can_grow]
+    if launch.multiplies:
+        candidates = larger_sizes(launch, [x.name for x in sizes], factor, LIMITS.longest_side)
+        return confirm(what_if, finding, candidates) if sizes else None
+    in_loop = what_if.own_rounds > 1 and not what_if.is_recurrent
+    if names := [size.name for size in sizes if size.in_loop == in_loop]:
+        return confirm(what_if, finding, larger_sizes(launch, names, factor, math.inf))
+    return finding
 
 
 def _batched(what_if: WhatIf, moves: list[Operation]) -> Finding | None:
@@ -82,26 +106,13 @@ def growth(what_if: WhatIf) -> int:
     return _power_of_two_within(min(_room(what_if, multiplies), what_if.joinable_rounds * waves))
 
 
-def sizes_to_raise(what_if: WhatIf, factor: int) -> Figures:
-    """The constexprs that would make the tile so many times as large."""
-    in_loop = what_if.own_rounds > 1 and not what_if.is_recurrent
-    sizes = [s for s in tile_sizes(what_if.walked.launch) if s.can_grow and s.in_loop == in_loop]
-    if len(sizes) == 1:
-        return {"name": sizes[0].name, "now": sizes[0].value, "then": sizes[0].grown(factor)}
-    return _listed(sizes)
-
-
-def _listed(sizes: list[TileSize]) -> Figures:
-    return {"sizes": ", ".join(f"{size.name}={size.value}" for size in sizes)} if sizes else {}
-
-
 def _power_of_two_within(room: float) -> int:
     return 1 << int(math.log2(max(1, room)))
 
 
 def _moved(what_if: WhatIf, factor: int) -> Figures:
     figures: Figures = {"each": "round" if what_if.own_rounds > 1 else "program"}
-    figures |= {"ub": what_if.walked.ub_needed} | sizes_to_raise(what_if, factor)
+    figures["ub"] = what_if.walked.ub_needed
     if what_if.is_recurrent:
         return figures | {"recurrences": factor}
     if what_if.walked.launch.facts.has_one_axis:
@@ -115,13 +126,7 @@ def _multiplied(what_if: WhatIf, multiplies: list[Operation]) -> Figures:
     peak = sum(peak_cycles(op, what_if.costs) * walked.totals[op] for op in multiplies)
     figures: Figures = {"kind": "cube", "m": m, "k": k, "n": n}
     figures["peak"] = peak / walked.cores / what_if.cycles
-    sizes = [size for size in tile_sizes(walked.launch) if size.can_grow]
-    if "vector" not in walked.grid.cores:
-        short = [size for size in sizes if size.value < LIMITS.full_side]
-        return figures | {"side": LIMITS.full_side} | _listed(short)
-    # A deeper multiply hands over to Vector no less often.
-    sides = [size for size in sizes if size.value in (m, n) and size.value < LIMITS.usual_side]
-    return figures | (_listed(sides) or {"kind": "mixed"})
+    return figures | ({"kind": "mixed"} if "vector" in walked.grid.cores else {})
 
 
 def _whole(multiplies: list[Operation]) -> list[Operation]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from pytest_triton_sim.estimator.causes.limits import LIMITS
-from pytest_triton_sim.estimator.causes.tiles import growth, sizes_to_raise
+from pytest_triton_sim.estimator.causes.tiles import growth, with_larger_tile
 from pytest_triton_sim.estimator.causes.what_if import WhatIf
 from pytest_triton_sim.estimator.operations import Operation
 from pytest_triton_sim.estimator.schedule import CoreSchedule
@@ -14,7 +14,7 @@ from pytest_triton_sim.model import Figures, Finding
 
 
 def cube_waits_for_vector(what_if: WhatIf) -> Finding | None:
-    """What if Cube and Vector each went at its own pace, with no signals between them?"""
+    """Says so if hand-offs set the pace. Its cures are fewer of them, and are other causes."""
     cube, *vectors = what_if.schedules[what_if.typical]
     if not vectors:
         return None
@@ -27,15 +27,12 @@ def cube_waits_for_vector(what_if: WhatIf) -> Finding | None:
         return relay + (1 - relay) * waited / span
 
     waits, in_return = waiting(cube), waiting(vector)
-    work = {op: cycles for op, cycles in vector.spent.items() if "signal" not in op.kind}
-    if waits < LIMITS.waiting_share or not work:
+    handed = [op for op in vector.spent if op.kind == "transfer" and op.storage is None]
+    if min(waits, in_return) < LIMITS.waiting_share or not handed:
         return None
-    cycles = what_if.run(what_if.rewritten(lambda op: None if "signal" in op.kind else op))
     multiplies = sum(cycles for op, cycles in cube.spent.items() if op.kind == "mmad")
     figures: Figures = {"mmad_share": (1 - relay) * multiplies / span, "vector_waits": in_return}
-    # The line to change is the one that keeps Vector busy, not the one that waits for it.
-    work = {op: cycles for op, cycles in work.items() if op.pipe == "VECTOR"} or work
-    found = what_if.finding("cube-waits-for-vector", cycles, waits, work, figures)
+    found = what_if.finding("cube-waits-for-vector", None, waits, handed, figures)
     return replace(found, core="cube")
 
 
@@ -45,7 +42,7 @@ def barrier_overhead(what_if: WhatIf) -> Finding | None:
     queued = what_if.time.queueing["lock"] / what_if.cycles
     if queued > LIMITS.barrier_share:
         locks = [op for op in walked.totals if op.kind in ("lock", "unlock")]
-        cycles = what_if.run(what_if.rewritten(lambda op: None if op in locks else op))
+        cycles = what_if.run(what_if.without(locks))
         return what_if.finding("barrier-overhead", cycles, queued, locks, {"kind": "lock"})
     passes = LIMITS.barrier_loop_passes * walked.work.blocks / len(what_if.blocks.spans)
 
@@ -57,12 +54,15 @@ def barrier_overhead(what_if: WhatIf) -> Finding | None:
     value = what_if.share(ops)
     if value < LIMITS.barrier_share:
         return None
-    cycles = what_if.run(what_if.rewritten(lambda op: None if op in ops else op))
-    figures: Figures = {"kind": "chain"}
-    factor = growth(what_if)
+    cycles = what_if.run(what_if.without(ops))
+    value, factor = max(value, 1 - cycles / what_if.cycles), growth(what_if)
     # "A larger tile" can mean only one thing where tiles have one axis.
     is_pinned = any(size.changes_results for size in tile_sizes(walked.launch))
-    if factor > 1 and not (is_pinned and walked.launch.facts.has_one_axis):
-        figures |= {"factor": factor} | sizes_to_raise(what_if, factor)
-    value = max(value, 1 - cycles / what_if.cycles)
-    return what_if.finding("barrier-overhead", cycles, value, ops, figures)
+    if factor < 2 or (is_pinned and walked.launch.facts.has_one_axis):
+        return what_if.finding("barrier-overhead", None, value, ops, {"kind": "short-chain"})
+    # As many barriers are left, each with more work between them.
+    cycles += (what_if.cycles - cycles) / factor
+    figures: Figures = {"kind": "chain", "factor": factor}
+    return with_larger_tile(
+        what_if, what_if.finding("barrier-overhead", cycles, value, ops, figures), factor
+    )

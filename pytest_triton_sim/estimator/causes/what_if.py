@@ -5,18 +5,26 @@ from __future__ import annotations
 import functools
 import math
 from collections import Counter
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from collections.abc import Container, Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
+from pytest_triton_sim.compiler.failures import Refusal
+from pytest_triton_sim.compiler.ir.editor import Editor
 from pytest_triton_sim.compiler.ir.locations import Place
+from pytest_triton_sim.diagnosis.rules import NEAR
 from pytest_triton_sim.estimator import sharing
 from pytest_triton_sim.estimator.causes.limits import LIMITS
 from pytest_triton_sim.estimator.costs import CostModel
-from pytest_triton_sim.estimator.estimate import Schedules, spans_and_needs
+from pytest_triton_sim.estimator.estimate import (
+    Schedules,
+    elapsed_cycles,
+    estimate,
+    spans_and_needs,
+)
 from pytest_triton_sim.estimator.operations import (
     Operation,
     Rewrite,
@@ -27,6 +35,7 @@ from pytest_triton_sim.estimator.operations import (
 from pytest_triton_sim.estimator.schedule import CoreSchedule, schedule_block
 from pytest_triton_sim.estimator.walk.machine import StepCounter
 from pytest_triton_sim.estimator.walked import WalkedLaunch, tally
+from pytest_triton_sim.launch.spec import Launch
 from pytest_triton_sim.model import Bound, CoreKind, Figures, Finding
 
 
@@ -35,6 +44,23 @@ class Blocks(NamedTuple):
     spans: NDArray[Any]
     #: For each block, its demand on each of the resources that cores share.
     needs: NDArray[Any]
+
+
+class Trials(Protocol):
+    """The compiler, on which cures are tried."""
+
+    def walk(self, launch: Launch, edited_ir: str | None = None) -> WalkedLaunch | None:
+        """Compiles and walks a launch, or an edit of its Triton IR. None if that is refused.
+
+        Raises `Refusal` if there is no time left.
+        """
+
+
+class Trial(NamedTuple):
+    """A cure that was compiled and estimated."""
+
+    walked: WalkedLaunch
+    cycles: int
 
 
 @dataclass(frozen=True)
@@ -51,6 +77,39 @@ class WhatIf:
     cycles: int
     #: The least that it could take. No what-if is credited with less.
     bound: Bound
+    #: Without it, no cure is compiled.
+    trials: Trials | None = None
+    #: The trials so far, as several causes may ask for the same sizes.
+    _tried: dict[str, Trial | None] = field(default_factory=dict)
+
+    @property
+    def is_near_limit(self) -> bool:
+        return self.bound.fraction * NEAR >= 1
+
+    def try_launch(self, launch: Launch) -> Trial | None:
+        """Another launch of the kernel, unless the compiler refuses it."""
+        if (key := launch.digest()) not in self._tried:
+            self._tried[key] = self._try(launch, None)
+        return self._tried[key]
+
+    def try_edit(self, editor: Editor) -> Trial | None:
+        """The launch with an edit of its Triton IR. An edit may do less, and so beat the bound."""
+        if self.is_near_limit and self.bound.by in ("memory", "launch"):
+            return None
+        return self._try(self.walked.launch, editor.text())
+
+    def _try(self, launch: Launch, edited_ir: str | None) -> Trial | None:
+        walked = self.trials.walk(launch, edited_ir) if self.trials else None
+        if walked is None or not walked.totals:
+            return None
+        try:
+            return Trial(walked, elapsed_cycles(estimate(walked, self.costs)))
+        except Refusal:
+            return None
+
+    @property
+    def on_vector(self) -> list[Operation]:
+        return [op for op in self.walked.totals if op.kind in ("vector", "chained_vector")]
 
     @functools.cached_property
     def blocks(self) -> Blocks:
@@ -119,11 +178,20 @@ class WhatIf:
         """Whether each of a program's rounds needs the result of the one before."""
         if self._main_transfer is None or self.own_rounds == 1:
             return False
-        return self.walked.launch.facts.is_recurrent_at(*self._statement(self._main_transfer))
+        return self.is_recurrent_at(self._main_transfer)
+
+    def is_recurrent_at(self, site: int) -> bool:
+        return self.walked.launch.facts.is_recurrent_at(*self._statement(site))
 
     def gathers(self, site: int) -> bool:
         """Whether the addresses at a site come from data, and not from the kernel's arithmetic."""
         return self.walked.launch.facts.gathers_at(*self._statement(site))
+
+    def reads_indices(self, access: Operation) -> bool:
+        """Whether the kernel takes addresses or bounds from the storage of an access."""
+        launch = self.walked.launch
+        names = launch.facts.indices & launch.tensors.keys()
+        return any(launch.tensors[name].storage == access.storage for name in names)
 
     def _statement(self, site: int) -> tuple[int, int]:
         return self.walked.launch.locate(*self.walked.sites.plain[site])
@@ -163,6 +231,9 @@ class WhatIf:
         class_of = walked.grid.class_of
         return Blocks((old.spans * slower)[class_of], (old.needs * more)[class_of])
 
+    def without(self, ops: Container[Operation]) -> Blocks:
+        return self.rewritten(lambda op: None if op in ops else op)
+
     def schedule(self, block_class: int, rewrite: Rewrite) -> list[CoreSchedule]:
         """The schedules of the cores of one class of blocks, under a rewrite."""
         traces = [rewrite_trace(each, rewrite) for each in self.walked.grid.classes[block_class]]
@@ -183,14 +254,14 @@ class WhatIf:
     def finding(
         self,
         rule: str,
-        cycles: float,
+        cycles: float | Trial | None,
         value: float,
         ops: Iterable[Operation] | Mapping[Operation, float],
         figures: Figures,
     ) -> Finding:
         """A finding whose cure gives so many `cycles`, on the line where `ops` take most.
 
-        A mapping gives each operation's own weight.
+        Without `cycles` it has no cure. A mapping gives each operation's own weight.
         """
         weights = ops if isinstance(ops, Mapping) else {op: self.spent[op] for op in ops}
         lines: dict[Place, float] = {}
@@ -199,7 +270,11 @@ class WhatIf:
             lines[place] = lines.get(place, 0) + weight
         place = max(sorted(lines), key=lambda place: lines[place])
         there = [op for op in weights if self.walked.sites.plain[op.site] == place]
-        gain, core = self.cycles / max(cycles, self.bound.cycles), self._core(self.dearest(there))
+        gain, core = None, self._core(self.dearest(there))
+        if isinstance(cycles, Trial):
+            gain = self.cycles / cycles.cycles
+        elif cycles is not None:
+            gain = self.cycles / max(cycles, self.bound.cycles)
         return Finding(rule, value, None, *place, core=core, figures=figures, gain=gain)
 
     def _core(self, op: Operation) -> CoreKind:

@@ -72,6 +72,8 @@ def _describe_briefly(case: Case) -> Iterator[Detail]:
         text = _verdict(case, finding) if finding.gain else _summary(case, finding)
         place = phrases.place(finding.file, finding.line, short=True)
         yield Detail(f"also {text}, at {place}" if place else f"also {text}")
+    if any(finding.rule == "cube-waits-for-vector" for finding in case.findings):
+        yield from map(Detail, phrases.first_lines(_hand_offs(case), LIMITS.listed_lines))
     yield from _describe_speed(case)
     if case.hot_lines and not case.findings:
         yield _describe_hot_line(case, case.hot_lines[0], with_counts=False)
@@ -84,6 +86,7 @@ def _describe_fully(case: Case) -> Iterator[Detail]:
             yield Detail(f"then: {cite(point)}")
     if not case.findings:
         yield Detail(wording.no_finding(case))
+    yield from map(Detail, _hand_offs(case))
     yield from _describe_pipes(case)
     if work := wording.work(case):
         yield Detail(f"work: {work}")
@@ -96,6 +99,10 @@ def _describe_fully(case: Case) -> Iterator[Detail]:
         own = [hot for hot in case.hot_lines if hot.core == core]
         for hot in own[: LIMITS.hot_lines]:
             yield _describe_hot_line(case, hot, with_counts=True)
+
+
+def _hand_offs(case: Case) -> list[str]:
+    return [f"hand-off: {phrases.hand_off(each)}" for each in case.hand_offs]
 
 
 def _verdict(case: Case, finding: Finding) -> str:
