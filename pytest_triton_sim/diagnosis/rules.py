@@ -58,7 +58,7 @@ _ROUNDING = 1e-6
 def ranked(causes: Iterable[Finding], bound: Bound | None) -> list[Finding]:
     """An estimate's findings: `near-limit` or else the causes by their gain, then warnings.
 
-    Causes that have no cure come last, and only where no cure of their rule is given.
+    Where nothing wins enough, causes that have no cure come last, to say where the time goes.
     """
     causes = list(causes)
     warnings = [found for found in causes if found.rule in WARNINGS]
@@ -71,9 +71,8 @@ def ranked(causes: Iterable[Finding], bound: Bound | None) -> list[Finding]:
             figures: Figures = {"kind": "fp32" if in_fp32 else bound.by}
             return [Finding("near-limit", 1 / bound.fraction, NEAR, figures=figures), *warnings]
     steps.sort(key=lambda found: -(found.gain or 0))
-    told = {found.rule for found in (*steps, *warnings)}
-    uncured = [found for found in causes if found.gain is None and found.rule not in told]
-    return steps + warnings + uncured
+    uncured = [found for found in causes if found.gain is None and found.rule not in WARNINGS]
+    return steps + warnings + ([] if steps else uncured)
 
 
 def blocker_of(reason: Reason) -> Finding | None:

@@ -35,6 +35,12 @@ def _and_likewise(advice: str) -> tuple[str, str]:
     return f"{advice}; likewise on {{others:other line}}", advice
 
 
+def _with_settings(advice: str) -> tuple[str, ...]:
+    """Advice for the avoidable hand-offs of a loop, with any size that has to change too."""
+    advice += ", at each avoidable hand-off of the loop"
+    return (*_compiled(advice + "; and set {settings}"), advice)
+
+
 def _compiled(*changes: str) -> tuple[str, ...]:
     """Advice for sizes that were compiled, with the grid if that changes too."""
     ends = (", which compiles, with a grid of {grid}", ", which compiles")
@@ -358,15 +364,13 @@ TEMPLATES = {
     ),
     ("cube-waits-for-vector", "scale"): _words(
         f"scaling an operand {_THROUGH_VECTOR}",
-        *_and_likewise("give tl.dot its operands as they were loaded, and scale the product"),
+        *_with_settings("give tl.dot both operands as they were loaded, and scale the product"),
         remark=_IN_FP32,
     ),
     ("cube-waits-for-vector", "cast"): _words(
         f"converting an operand {_THROUGH_VECTOR}",
-        *_and_likewise(
-            "give tl.dot this operand as it was loaded, and the other in {element:type} too"
-        ),
-        *_and_likewise("give tl.dot its operands as they were loaded"),
+        *_with_settings("give tl.dot its operands in {element:type}, as this one was loaded"),
+        *_with_settings("give tl.dot its operands as they were loaded"),
         remark=_IN_FP32,
     ),
     ("cube-waits-for-vector", "measured"): _words(_WAITS, _FEWER_HAND_OFFS),

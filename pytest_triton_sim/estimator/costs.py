@@ -65,8 +65,8 @@ class CostModel:
     write_weight: float = 1.66
     #: [model] L2's rate for each Cube core and its two Vector cores: twice the 910B4's 87 GB/s.
     l2_rate: float = 106
-    #: [fit] A write to L2 takes as long as this many reads.
-    l2_write_weight: float = 2.89
+    #: [fit] A byte that Cube and Vector store for each other takes L2 as long as this many others.
+    hand_off_weight: float = 2.89
     #: [512] A line of memory serves one request at a time. [fit] Each takes this long, whether it
     #: is for data or for a program's arguments.
     line_cycles: float = 66.6

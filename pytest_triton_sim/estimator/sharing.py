@@ -32,8 +32,8 @@ class Traffic:
 
     #: All of them. A byte that is moved twice counts twice.
     total: float
-    #: Those of them that it stores.
-    stored: float
+    #: Those of them that one kind of core stores for the other.
+    handed: float
     #: The bytes of its storages that it reads, and that it writes. A byte counts once.
     read: float
     written: float
@@ -52,7 +52,7 @@ class Traffic:
     @classmethod
     def of_bytes(cls, read: float, written: float, again: float = 0) -> Traffic:
         """The traffic of moving some dense bytes once, and of reading some of them `again`."""
-        return cls(read + written + again, written, read, written, read, written)
+        return cls(read + written + again, 0, read, written, read, written)
 
 
 @dataclass(frozen=True)
@@ -92,7 +92,7 @@ def traffic(
     hottest = max(queued, key=lambda storage: requests[storage] * queued[storage], default=None)
     return Traffic(
         total=sum(loaded.values()) + sum(stored.values()),
-        stored=sum(stored.values()),
+        handed=stored[None],
         read=sum(each.read for each in footprints),
         written=sum(each.written for each in footprints),
         read_lines=read_lines,
@@ -130,7 +130,7 @@ def missed_part(traffic: Traffic, costs: CostModel) -> float:
 def memory_cycles(traffic: Traffic, costs: CostModel) -> float:
     """The least time in which memory can serve a launch."""
     lines = traffic.read_lines + costs.write_weight * traffic.written_lines
-    through_l2 = traffic.total + (costs.l2_write_weight - 1) * traffic.stored
+    through_l2 = traffic.total + (costs.hand_off_weight - 1) * traffic.handed
     return max(
         missed_part(traffic, costs) * lines / costs.memory_rate,
         through_l2 / (costs.l2_rate * costs.chip.cube_cores),

@@ -52,7 +52,7 @@ FITTED = {
     "start_cycles": 362,
     "line_cycles": 64,
     "write_weight": 1,
-    "l2_write_weight": 1,
+    "hand_off_weight": 1,
     "signal_cycles": 64,
     "load_rate": 102,
     "load_latency_cycles": 390,

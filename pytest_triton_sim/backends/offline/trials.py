@@ -9,14 +9,18 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from pytest_triton_sim.accesses.kernel import Kernel
 from pytest_triton_sim.backends.offline.checking import account_for_estimate
 from pytest_triton_sim.backends.offline.walking import walk
 from pytest_triton_sim.chips import CHIPS
 from pytest_triton_sim.compiler import fitting, frontend, triton_ir
 from pytest_triton_sim.compiler.failures import Refusal
 from pytest_triton_sim.compiler.frontend import Parsed
+from pytest_triton_sim.compiler.ir.editor import Editor
+from pytest_triton_sim.compiler.ir.reader import read
 from pytest_triton_sim.compiler.patience import OutOfTime, Patience
 from pytest_triton_sim.compiler.releases import Release
+from pytest_triton_sim.estimator.causes.what_if import Edit
 from pytest_triton_sim.estimator.walked import WalkedLaunch
 from pytest_triton_sim.launch.spec import Launch
 from pytest_triton_sim.model import Reason
@@ -31,11 +35,12 @@ class CompiledTrials:
     release: Release
     patience: Patience
 
-    def walk(self, launch: Launch, edited_ir: str | None = None) -> WalkedLaunch | None:
+    def walk(self, launch: Launch, edit: Edit | None = None) -> WalkedLaunch | None:
         try:
             with _quiet_folder() as folder:
                 with self.patience.limited():
-                    parsed = self._parse(launch, edited_ir)
+                    parsed = frontend.parse(launch, self.soc, self.release)
+                    parsed = _edited(parsed, launch, edit) if edit else parsed
                     made = fitting.compile_parsed(parsed, launch, self.soc, self.release, folder)
                 ir = triton_ir.in_generic_form(parsed.ir)
                 account = account_for_estimate(ir, launch, self.launch_path)
@@ -45,12 +50,13 @@ class CompiledTrials:
         except OutOfTime:
             raise Refusal(Reason("compiling", kind="timeout")) from None
 
-    def _parse(self, launch: Launch, edited_ir: str | None) -> Parsed:
-        parsed = frontend.parse(launch, self.soc, self.release)
-        if edited_ir is None:
-            return parsed
-        text = triton_ir.run_adapter(edited_ir, "--mlir-print-debuginfo")
-        return replace(parsed, ir=replace(parsed.ir, text=text))
+
+def _edited(parsed: Parsed, launch: Launch, edit: Edit) -> Parsed:
+    module = read(triton_ir.in_generic_form(parsed.ir).text)
+    editor = Editor(module)
+    edit(Kernel(module, parsed.ir.parameters, launch), editor)
+    text = triton_ir.run_adapter(editor.text(), "--mlir-print-debuginfo")
+    return replace(parsed, ir=replace(parsed.ir, text=text))
 
 
 @contextlib.contextmanager

@@ -83,7 +83,7 @@ def scattered_access(what_if: WhatIf) -> Finding | None:
     there = [op for op in ops if op.site == site]
     if (ordering := _ordering_cycles(what_if, str(figures["kind"]), worst)) is None:
         figures["kind"] = "by-data"
-        if what_if.share(there) < LIMITS.busy_share:
+        if what_if.share({*there, *looped}) < LIMITS.busy_share:
             return None
         return what_if.finding("scattered-access", None, runs[worst], there, figures)
     spans, needs = what_if.rewritten(contiguous)

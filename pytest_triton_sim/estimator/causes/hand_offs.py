@@ -6,6 +6,7 @@ IR says which do, and Triton's IR says where they go and what they are made of.
 
 from __future__ import annotations
 
+import itertools
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -14,11 +15,16 @@ from pytest_triton_sim.accesses.kernel import Kernel
 from pytest_triton_sim.compiler.ir.editor import Editor
 from pytest_triton_sim.compiler.ir.locations import Place
 from pytest_triton_sim.compiler.ir.reader import Op
+from pytest_triton_sim.compiler.ir.types import bits
+from pytest_triton_sim.diagnosis.rules import LEAST_GAIN
 from pytest_triton_sim.estimator.causes.limits import LIMITS
-from pytest_triton_sim.estimator.causes.what_if import WhatIf
+from pytest_triton_sim.estimator.causes.settings import changes, does_the_same_work
+from pytest_triton_sim.estimator.causes.what_if import Trial, WhatIf
 from pytest_triton_sim.estimator.costs import price
 from pytest_triton_sim.estimator.edits import operands
 from pytest_triton_sim.estimator.operations import Operation
+from pytest_triton_sim.launch.knobs import resized
+from pytest_triton_sim.launch.tiles import tile_sizes
 from pytest_triton_sim.model import Avoidable, CoreKind, Figures, Finding, HandOff, Spot
 
 #: The routes of a hand-off on Cube and on Vector, by the core that it comes from.
@@ -56,32 +62,46 @@ def avoidable_hand_off(what_if: WhatIf) -> Finding | None:
     ]
     if kernel is None or not frequent:
         return None
-    uses = [use for each in frequent for use in each.uses]
-    plans: dict[Op, operands.Plan] = {}
-    for product, position in uses:
-        sides = [side for other, side in uses if other is product]
-        if plan := operands.plan_for(kernel, product, position, also=sides):
-            plans.setdefault(product, plan)
-    editor = Editor(kernel.module)
-    for plan in plans.values():
-        operands.apply(plan, kernel, editor)
-    if (trial := what_if.try_edit(editor)) is None:
+    uses = {(kernel.spot(product), side) for each in frequent for product, side in each.uses}
+    if (trial := _try(what_if, uses)) is None:
         return None
     # A cast often only follows from a scale, which is then the thing to change.
     worst = min(frequent, key=lambda each: each.hand_off.avoidable != "scale").hand_off
     figures: Figures = {"kind": worst.avoidable, "size": worst.size}
-    if len(frequent) > 1:
-        figures["others"] = len(frequent) - 1
-    widened = [
-        p for p in plans.values() if kernel.type_of(p.product.operands[0]).element != p.element
-    ]
-    if widened and widened[0].element != "f32":
-        figures["element"] = widened[0].element
-    place, gain = (worst.file, worst.line), what_if.cycles / trial.cycles
-    share = min(1, worst.cycles * worst.times * _programs_of_a_core(what_if) / what_if.cycles)
-    return Finding(
-        "cube-waits-for-vector", share, None, *place, (), "vector", figures=figures, gain=gain
-    )
+    if trial.walked.launch != what_if.walked.launch:
+        figures |= changes(what_if.walked.launch, trial.walked.launch)
+    for plan in _plans(kernel, uses):
+        if bits(plan.element) < kernel.type_of(plan.product.operands[0]).bits:
+            figures["element"] = plan.element
+    share = worst.cycles * worst.times * _programs_of_a_core(what_if) / what_if.cycles
+    found = Finding("cube-waits-for-vector", min(1, share), None, worst.file, worst.line)
+    return replace(found, core="vector", figures=figures, gain=what_if.cycles / trial.cycles)
+
+
+def _try(what_if: WhatIf, uses: set[tuple[Spot, int]]) -> Trial | None:
+    """Compiles the edit. It moves work to the product's tile, which may then have to be smaller."""
+
+    def edit(kernel: Kernel, editor: Editor) -> None:
+        for plan in _plans(kernel, uses):
+            operands.apply(plan, kernel, editor)
+
+    def wins(trial: Trial | None) -> bool:
+        is_same = trial is not None and does_the_same_work(trial.walked, what_if.walked)
+        return trial is not None and is_same and trial.cycles * LEAST_GAIN <= what_if.cycles
+
+    launch = what_if.walked.launch
+    sizes = [size for size in tile_sizes(launch) if size.steps and size.value >= LIMITS.full_side]
+    largest = sorted(sizes, key=lambda size: -size.value)[:1]
+    smaller = [resized(launch, {size.name: size.value // 2}) for size in largest]
+    return next(filter(wins, (what_if.try_edit(edit, each) for each in (launch, *smaller))), None)
+
+
+def _plans(kernel: Kernel, uses: set[tuple[Spot, int]]) -> Iterator[operands.Plan]:
+    """A plan for each product of which `uses` names an operand, by its statement and its side."""
+    for product in (op for op in kernel.ops if op.name == "tt.dot"):
+        sides = [side for side in (0, 1) if (kernel.spot(product), side) in uses]
+        plans = (operands.plan_for(kernel, product, side, also=sides) for side in sides)
+        yield from itertools.islice(filter(None, plans), 1)
 
 
 def _hand_offs(what_if: WhatIf) -> Iterator[HandOff]:
@@ -120,28 +140,38 @@ def _with_target(hand_off: HandOff, kernel: Kernel | None) -> Crossing:
     if kernel is None or spot is None:
         return Crossing(hand_off)
     products = [op for op in kernel.ops if op.name == "tt.dot"]
-    uses: tuple[_Use, ...] = ()
     if hand_off.source == "cube":
-        results = {op.results[0] for op in products if kernel.spot(op) == spot}
-        targets = _first_users(kernel, results)
-    else:
-        uses = _nearest_uses(kernel, products, spot)
-        targets = [product for product, _ in uses]
-    if targets:
-        file, line = kernel.launch.place_of(kernel.spot(targets[0]))
-        hand_off = replace(hand_off, to_file=file, to_line=line)
-    return Crossing(replace(hand_off, avoidable=_why_avoidable(kernel, uses)), uses)
+        return Crossing(_between(hand_off, kernel, _product_and_user(kernel, products, spot)))
+    uses = _nearest_uses(kernel, products, spot)
+    hand_off = replace(hand_off, avoidable=_why_avoidable(kernel, uses))
+    ends = (spot, kernel.spot(uses[0][0])) if uses else None
+    return Crossing(_between(hand_off, kernel, ends), uses)
 
 
-def _first_users(kernel: Kernel, values: set[int]) -> list[Op]:
-    """The operations that compute on some values, which loops and branches may pass on first."""
-    passing = ("scf.", "cf.", "tt.dot")
+def _between(hand_off: HandOff, kernel: Kernel, ends: tuple[Spot, Spot] | None) -> HandOff:
+    if ends is None:
+        return hand_off
+    (file, line), (to_file, to_line) = map(kernel.launch.place_of, ends)
+    return replace(hand_off, file=file, line=line, to_file=to_file, to_line=to_line)
 
-    def is_passed(value: int) -> bool:
+
+def _product_and_user(kernel: Kernel, products: list[Op], spot: Spot) -> tuple[Spot, Spot] | None:
+    """The statements of a product and of what computes on it, given either.
+
+    A sum of products leaves Cube only after its loop, and then has the line of its user.
+    """
+
+    def is_passed_on(value: int) -> bool:
         return value not in kernel.makers or kernel.makers[value].name.startswith("scf.")
 
-    users = (op for op in kernel.ops if not op.name.startswith(passing))
-    return [op for op in users if values & kernel.feeding(op.operands, is_passed)]
+    results = {op.results[0]: kernel.spot(op) for op in products}
+    pairs = [
+        (results[value], kernel.spot(op))
+        for op in kernel.ops
+        if not op.name.startswith(("scf.", "cf.", "tt.dot"))
+        for value in sorted(results.keys() & kernel.feeding(op.operands, is_passed_on))
+    ]
+    return next((pair for end in (0, 1) for pair in pairs if pair[end] == spot), None)
 
 
 def _nearest_uses(kernel: Kernel, products: list[Op], spot: Spot) -> tuple[_Use, ...]:

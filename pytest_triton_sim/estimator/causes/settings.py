@@ -31,7 +31,7 @@ def confirm(what_if: WhatIf, finding: Finding, candidates: Iterable[Sizes]) -> F
     for _, sizes in zip(range(LIMITS.compiled_settings), candidates, strict=False):
         launch = resized(what_if.walked.launch, sizes)
         trial = what_if.try_launch(launch)
-        if trial is None or not _does_the_same_work(trial.walked, what_if.walked):
+        if trial is None or not does_the_same_work(trial.walked, what_if.walked):
             continue
         gain = what_if.cycles / trial.cycles
         if best and gain < best_gain:
@@ -42,7 +42,7 @@ def confirm(what_if: WhatIf, finding: Finding, candidates: Iterable[Sizes]) -> F
                 break
     if best is None:
         return None
-    figures = finding.figures | _changes(what_if.walked.launch, best)
+    figures = finding.figures | changes(what_if.walked.launch, best)
     return replace(finding, gain=best_gain, figures=figures)
 
 
@@ -71,7 +71,7 @@ def larger_sizes(launch: Launch, names: Iterable[str], factor: int, most: float)
     yield from ({name: value} for name, value in growable({})[1:])
 
 
-def _does_the_same_work(trial: WalkedLaunch, own: WalkedLaunch) -> bool:
+def does_the_same_work(trial: WalkedLaunch, own: WalkedLaunch) -> bool:
     """Whether a trial covers the tensors as the launch does. Else its grid did not follow."""
     if trial.addresses.overruns and not own.addresses.overruns:
         return False
@@ -81,7 +81,8 @@ def _does_the_same_work(trial: WalkedLaunch, own: WalkedLaunch) -> bool:
     )
 
 
-def _changes(before: Launch, after: Launch) -> Figures:
+def changes(before: Launch, after: Launch) -> Figures:
+    """The figures that say what to set."""
     changed = {name: x for name, x in after.scalars.items() if x != before.scalars[name]}
     figures: Figures = {"settings": ", ".join(f"{name}={x}" for name, x in changed.items())}
     if len(changed) == 1:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections import Counter
 
-from pytest_triton_sim.compiler.ir.editor import Editor
 from pytest_triton_sim.diagnosis.rules import LEAST_GAIN
 from pytest_triton_sim.estimator.causes.limits import LIMITS
 from pytest_triton_sim.estimator.causes.what_if import WhatIf
@@ -47,8 +46,7 @@ def _try(cure: Cure, what_if: WhatIf, cycles: dict[Operation, int], busy: float)
     walked, kernel = what_if.walked, what_if.walked.source
     if kernel is None:
         return None
-    ops = [op for op in kernel.ops if cure.applies(kernel, op)]
-    spots = {kernel.spot(op) for op in ops}
+    spots = {kernel.spot(op) for op in kernel.ops if cure.applies(kernel, op)}
     saved = {
         op: spent
         for op, spent in cycles.items()
@@ -56,10 +54,7 @@ def _try(cure: Cure, what_if: WhatIf, cycles: dict[Operation, int], busy: float)
     }
     if not saved or what_if.run(what_if.without(saved)) * LEAST_GAIN > what_if.cycles:
         return None
-    editor = Editor(kernel.module)
-    for op in ops:
-        cure.apply(kernel, op, editor)
-    trial = what_if.try_edit(editor)
+    trial = what_if.try_edit(cure.edit)
     if trial is None or trial.cycles * LEAST_GAIN > what_if.cycles:
         return None
     figures: Figures = {"kind": cure.kind, "share": sum(saved.values()) / sum(cycles.values())}

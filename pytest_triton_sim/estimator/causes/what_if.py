@@ -5,13 +5,14 @@ from __future__ import annotations
 import functools
 import math
 from collections import Counter
-from collections.abc import Container, Iterable, Mapping
+from collections.abc import Callable, Container, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
+from pytest_triton_sim.accesses.kernel import Kernel
 from pytest_triton_sim.compiler.failures import Refusal
 from pytest_triton_sim.compiler.ir.editor import Editor
 from pytest_triton_sim.compiler.ir.locations import Place
@@ -46,11 +47,15 @@ class Blocks(NamedTuple):
     needs: NDArray[Any]
 
 
+#: Makes a cure in a kernel's Triton IR.
+Edit = Callable[[Kernel, Editor], None]
+
+
 class Trials(Protocol):
     """The compiler, on which cures are tried."""
 
-    def walk(self, launch: Launch, edited_ir: str | None = None) -> WalkedLaunch | None:
-        """Compiles and walks a launch, or an edit of its Triton IR. None if that is refused.
+    def walk(self, launch: Launch, edit: Edit | None = None) -> WalkedLaunch | None:
+        """Compiles and walks a launch, with any edit. Gives None if that is refused.
 
         Raises `Refusal` if there is no time left.
         """
@@ -92,14 +97,14 @@ class WhatIf:
             self._tried[key] = self._try(launch, None)
         return self._tried[key]
 
-    def try_edit(self, editor: Editor) -> Trial | None:
-        """The launch with an edit of its Triton IR. An edit may do less, and so beat the bound."""
+    def try_edit(self, edit: Edit, launch: Launch | None = None) -> Trial | None:
+        """This launch or another, with an edit. An edit may do less, and so beat the bound."""
         if self.is_near_limit and self.bound.by in ("memory", "launch"):
             return None
-        return self._try(self.walked.launch, editor.text())
+        return self._try(launch or self.walked.launch, edit)
 
-    def _try(self, launch: Launch, edited_ir: str | None) -> Trial | None:
-        walked = self.trials.walk(launch, edited_ir) if self.trials else None
+    def _try(self, launch: Launch, edit: Edit | None) -> Trial | None:
+        walked = self.trials.walk(launch, edit) if self.trials else None
         if walked is None or not walked.totals:
             return None
         try:

@@ -22,7 +22,12 @@ class Cure(NamedTuple):
     #: The instructions of Vector's that it saves.
     saves: tuple[str, ...]
     applies: Callable[[Kernel, Op], bool]
-    apply: Callable[[Kernel, Op, Editor], None]
+    replaces: Callable[[Kernel, Op, Editor], None]
+
+    def edit(self, kernel: Kernel, editor: Editor) -> None:
+        for op in kernel.ops:
+            if self.applies(kernel, op):
+                self.replaces(kernel, op, editor)
 
 
 def _skips_nan(kernel: Kernel, op: Op) -> bool:

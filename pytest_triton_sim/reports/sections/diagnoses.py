@@ -72,7 +72,7 @@ def _describe_briefly(case: Case) -> Iterator[Detail]:
         text = _verdict(case, finding) if finding.gain else _summary(case, finding)
         place = phrases.place(finding.file, finding.line, short=True)
         yield Detail(f"also {text}, at {place}" if place else f"also {text}")
-    if any(finding.rule == "cube-waits-for-vector" for finding in case.findings):
+    if case.findings and case.findings[0].rule in ("cube-waits-for-vector", "small-transfers"):
         yield from map(Detail, phrases.first_lines(_hand_offs(case), LIMITS.listed_lines))
     yield from _describe_speed(case)
     if case.hot_lines and not case.findings:
