@@ -51,6 +51,8 @@ LEAST_GAIN = 1.1
 LEAST_OPERATOR_GAIN = 1.03
 #: In fewer cycles than this, the launch and the first and last transfer outweigh all else.
 LEAST_CYCLES = 5000
+#: The rules of which a gather or a scatter is a cause.
+_BY_ADDRESSES = ("scattered-access", "scalar-lowering")
 #: A gain that is capped at the bound may pass it by this much.
 _ROUNDING = 1e-6
 
@@ -58,7 +60,8 @@ _ROUNDING = 1e-6
 def ranked(causes: Iterable[Finding], bound: Bound | None) -> list[Finding]:
     """An estimate's findings: `near-limit` or else the causes by their gain, then warnings.
 
-    Where nothing wins enough, causes that have no cure come last, to say where the time goes.
+    Causes that have no cure come last, to say where the time goes. That a unit is merely busy, or
+    waits, is said only if nothing wins enough.
     """
     causes = list(causes)
     warnings = [found for found in causes if found.rule in WARNINGS]
@@ -72,7 +75,9 @@ def ranked(causes: Iterable[Finding], bound: Bound | None) -> list[Finding]:
             return [Finding("near-limit", 1 / bound.fraction, NEAR, figures=figures), *warnings]
     steps.sort(key=lambda found: -(found.gain or 0))
     uncured = [found for found in causes if found.gain is None and found.rule not in WARNINGS]
-    return steps + warnings + ([] if steps else uncured)
+    if steps:
+        uncured = [found for found in uncured if found.rule in _BY_ADDRESSES]
+    return steps + warnings + uncured
 
 
 def blocker_of(reason: Reason) -> Finding | None:

@@ -23,7 +23,7 @@ _OPERATIONS = {
     "min and max": "VMAX VMIN VMAXS VMINS VRELU",
     "reductions": "VCADD VCMAX",
     "comparisons": "VCMPV",
-    "tl.where": "VSEL MOVEMASK",
+    "selects": "VSEL MOVEMASK",
     "type conversions": "VCONV",
     "broadcasts": "VBRCB VCOPY MOVEV",
     "transposes": "VNCHWCONV",

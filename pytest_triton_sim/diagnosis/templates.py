@@ -36,9 +36,9 @@ def _and_likewise(advice: str) -> tuple[str, str]:
 
 
 def _with_settings(advice: str) -> tuple[str, ...]:
-    """Advice for the avoidable hand-offs of a loop, with any size that has to change too."""
-    advice += ", at each avoidable hand-off of the loop"
-    return (*_compiled(advice + "; and set {settings}"), advice)
+    """Advice with any other lines that it holds for, and any size that has to change too."""
+    forms = _and_likewise(advice)
+    return (*_compiled(*(each + "; and set {settings}" for each in forms)), *forms)
 
 
 def _compiled(*changes: str) -> tuple[str, ...]:
@@ -70,6 +70,7 @@ _COMPUTES = (
 _WAITS = (
     "Cube waits for Vector for ~{value:.0%} of its cycles and multiplies for ~{mmad_share:percent}"
 )
+_BOTH_WAIT = _WAITS + "; Vector waits for Cube for ~{vector_waits:.0%} of its own"
 _SEE_OFFLINE = "estimate it offline, which lists its hand-offs and tries their cures"
 _FEWER_HAND_OFFS = (
     "compute nothing on a loaded tile before its tl.dot, and use larger tiles for fewer rounds; "
@@ -80,6 +81,7 @@ _THROUGH_VECTOR = "sends {size:size} through Vector on the way to tl.dot"
 _IN_FP32 = ", and makes the product fp32 where it could be {element:type}"
 _SET = "set {settings}"
 _LARGER = _compiled("raise {name} from {now} to {then}", _SET)
+_SPREAD = (*_compiled(_SET), "split the work over {grid} programs")
 _QUEUE = "cores queue for the same 512 bytes of {tensor} for ~{value:.0%} of the time"
 _CHAIN = "short Vector instructions wait for the one before for ~{value:.0%} of the time"
 _NO_CURE = "; no cure that the rules know would win 10%"
@@ -211,6 +213,7 @@ TEMPLATES = {
     ),
     ("idle-cores", ""): _words(
         "the grid has {programs:program} for {cores} {unit} cores, so the others stay idle",
+        *_SPREAD,
         "split the work over {better} programs",
         "split the work over {cores} programs, if your real shape leaves cores idle too",
     ),
@@ -224,7 +227,8 @@ TEMPLATES = {
     ),
     ("imbalance", "last-wave"): _words(
         "{programs:,} programs on {cores} {unit} cores leave {last} to run alone at the end",
-        "size the tile so that the grid has {better:,} programs, the same for every core",
+        *_SPREAD,
+        "size the tile so that every core gets as many programs",
     ),
     ("program-overhead", ""): _words(
         _STARTS, "launch {better} programs, and let each loop over its share of the work"
@@ -351,16 +355,21 @@ TEMPLATES = {
     ),
     ("scalar-lowering", "template"): _words(
         _ONE_BY_ONE,
-        "use a larger tile: the compiler falls back to a loop where its parts do not start on "
-        "32-byte blocks, and for each row of an argmax",
+        "pad this line's tiles to a multiple of 16 along each axis, with a mask: the compiler "
+        "loops where a row, or one Vector core's half of a tile, does not start on 32 bytes",
+    ),
+    ("scalar-lowering", "uncured-argmax"): _words(
+        f"the scalar unit reads the index of each row's winner, {_SCALAR}{_NO_CURE}"
     ),
     ("scalar-lowering", "scalars"): _words(
         f"each program handles {{elements:,}} single values in its loop, {_SCALAR}",
         "handle them as one tile, outside the loop",
         points=(points.VECTORIZE, points.AVOID_SCALAR, points.DROP_BOUNDARY),
     ),
-    ("cube-waits-for-vector", ""): _words(
-        _WAITS + "; Vector waits for Cube for ~{vector_waits:.0%} of its own" + _NO_CURE
+    ("cube-waits-for-vector", ""): _words(_BOTH_WAIT, _FEWER_HAND_OFFS),
+    ("cube-waits-for-vector", "needed"): _words(
+        _BOTH_WAIT + _NO_CURE,
+        remark=". Their signals queue on the chip for ~{relay:.0%} of the time",
     ),
     ("cube-waits-for-vector", "scale"): _words(
         f"scaling an operand {_THROUGH_VECTOR}",
@@ -369,7 +378,10 @@ TEMPLATES = {
     ),
     ("cube-waits-for-vector", "cast"): _words(
         f"converting an operand {_THROUGH_VECTOR}",
-        *_with_settings("give tl.dot its operands in {element:type}, as this one was loaded"),
+        *_with_settings(
+            "give tl.dot this operand as it was loaded, and cast the other to {element:type} if "
+            "that is precise enough"
+        ),
         *_with_settings("give tl.dot its operands as they were loaded"),
         remark=_IN_FP32,
     ),

@@ -38,7 +38,7 @@ def bound(walked: WalkedLaunch, costs: CostModel, cycles: int) -> Bound:
         rate = chip.vectors_per_cube * costs.load_rate + costs.l1_rate
     one_core = max(max(limits["cube"], limits["vector"]) * walked.cores, footprint.read / rate)
     least = launch + min(
-        cores * fetch + max(limits["memory"], one_core / cores)
+        max(fetch + limits["memory"], cores * fetch + one_core / cores)
         for cores in range(1, walked.cores + 1)
     )
     least = min(round(least), cycles)

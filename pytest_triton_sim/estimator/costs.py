@@ -56,9 +56,9 @@ class CostModel:
 
     # Starting.
     #: [fit] Paid once for a launch.
-    launch_cycles: float = 1380
+    launch_cycles: float = 1280
     #: [fit] Paid on the scalar unit for each program.
-    start_cycles: float = 577
+    start_cycles: float = 613
 
     # What all cores share.
     #: [fit] Memory is read at its rated bandwidth. A write takes as long as this many reads.
@@ -66,19 +66,19 @@ class CostModel:
     #: [model] L2's rate for each Cube core and its two Vector cores: twice the 910B4's 87 GB/s.
     l2_rate: float = 106
     #: [fit] A byte that Cube and Vector store for each other takes L2 as long as this many others.
-    hand_off_weight: float = 2.89
+    hand_off_weight: float = 2.85
     #: [512] A line of memory serves one request at a time. [fit] Each takes this long, whether it
     #: is for data or for a program's arguments.
-    line_cycles: float = 66.6
+    line_cycles: float = 66.7
     #: [fit] The chip passes on one signal between Cube and Vector at a time.
-    signal_cycles: float = 35.5
+    signal_cycles: float = 35.3
     #: [ours] How sharply the slowest of a block's own pace and the shared limits takes over.
     sharpness: float = 6
 
     # One core's transfers.
     #: [fit] Global memory to UB.
     load_rate: float = 45.1
-    load_latency_cycles: float = 263
+    load_latency_cycles: float = 261
     #: [rows] The part of that latency that a barrier between two loads waits for.
     load_barrier_cycles: float = 65
     #: [sim] UB to global memory: 262 for 4 KiB, 294 for 8 KiB. [ours] From L1 too.
@@ -94,14 +94,15 @@ class CostModel:
     fixpipe_rate: float = 128
     fixpipe_latency_cycles: float = 248
     #: [fit] The least time for a burst, and what a load takes on top to pad one to whole blocks.
-    burst_cycles: float = 6.2
+    burst_cycles: float = 6.22
     padding_cycles: float = 62
-    #: [fit] The least time for a row that goes into Cube's layout or out of it.
-    cube_burst_cycles: float = 6.3
+    #: [fit] The least time for a row that goes into Cube's layout, and out of it.
+    l1_burst_cycles: float = 1.98
+    fixpipe_burst_cycles: float = 16.6
     #: [1673] A burst that writes part of a 32-byte block: 4,701 us more for 87,381 on each core.
     partial_write_cycles: float = 97
     #: [fit] The same where the burst before it is in another line, and need not be waited for.
-    lone_partial_write_cycles: float = 11
+    lone_partial_write_cycles: float = 11.8
 
     #: [model] A step of Cube, and one in fp32.
     mmad_step_cycles: float = 1
@@ -122,8 +123,8 @@ class CostModel:
     scalar_add_cycles: float = 1
     scalar_multiply_cycles: float = 3
     #: [fit] The scalar code of a template for one axis, and for more.
-    call_cycles: float = 9.6
-    tiled_call_cycles: float = 18.6
+    call_cycles: float = 9.24
+    tiled_call_cycles: float = 18.2
     #: [sim] A load from UB. [950] A store to it.
     scalar_load_cycles: float = 5
     scalar_store_cycles: float = 12
@@ -193,7 +194,9 @@ def _price_transfer(costs: CostModel, op: Operation) -> tuple[float, float]:
         "l0c_to_chip": (costs.fixpipe_rate, costs.fixpipe_latency_cycles),
     }[op.route]
     length = op.size / op.bursts
-    least = costs.burst_cycles if "ub" in op.route else costs.cube_burst_cycles
+    least = {"gm_to_l1": costs.l1_burst_cycles, "l0c_to_gm": costs.fixpipe_burst_cycles}.get(
+        op.route, costs.burst_cycles
+    )
     block, line = costs.architecture.ub_block_bytes, costs.architecture.l2_line_bytes
     if op.writes_global and (length % block or op.pitch % block):
         in_same_line = min(max(1 - (op.pitch - length) / line, 0), 1) if length % block else 0

@@ -53,11 +53,9 @@ def core_rows(
             in_block[key] += op.calls * times
             asks["memory"][key] += global_bytes(op) * runs
             asks["line"][key] += hot_requests(op, traffic) * runs
-            # A core that sends a signal holds its scalar unit, but one that waits for it is idle.
+            # A device counts the wait for the relay as time of the sender's scalar unit.
             if op.kind in ("signal", "signal_self"):
                 asks["signals"][op.site, "WAIT_RELAY", "SCALAR"] += runs
-            elif op.kind == "wait_signal":
-                asks["signals"][key] += runs
             if op.route == "uncached_to_scalar":
                 asks["lock"][key] += runs
         calls |= in_block

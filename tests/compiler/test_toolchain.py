@@ -56,7 +56,7 @@ def test_a_whole_installation(create):
     assert backend.toolchain == {
         "triton-ascend": "3.2.0",
         "ascendnpu-ir": "1.2.0",
-        "model": "3",
+        "model": "4",
         "defaults": "3.2.2",
     }
     assert (backend.name, backend.soc, backend.needs_tensor_data) == (

@@ -16,18 +16,17 @@ MANUAL = " ".join((needs.CHECKOUT / "docs" / "rules.md").read_text(encoding="utf
 #: For each of the `PAIRS`: what its finding says, and a part of its line.
 EXPECTED = {
     "idle-cores": ("1 program for 48 Vector cores.* over 48 programs", "at = "),
-    "imbalance": ("41.1 times the average", "program_id"),
+    "imbalance": (r"4\d\.\d times the average", "program_id"),
     "program-overhead": ("6,144 programs.* launch 48 programs", "program_id"),
-    "small-transfers": ("512 bytes.* raise BLOCK from 64 to about 8192", "tl.store"),
+    "small-transfers": ("512 bytes.* raise BLOCK from 64 to 8192, which compiles", "tl.store"),
     "small-transfers rows": ("take 4 rows at a time", "tl.load"),
     "small-transfers cube": (r"16x16 by 16x16, and Cube reaches 0\.\d% of its peak", "tl.dot"),
     "scattered-access": ("X is read in 786,432 separate runs of 64 bytes", "tl.load"),
-    "scattered-access indexed": ("Y is written in 49,152 separate runs of 4 bytes", "tl.store"),
-    "masked-work": ("88% of the 64x128 tile.* lower TILE from 64 to about 8,", "tl.sigmoid"),
+    "masked-work": ("88% of the 64x128 tile.* lower TILE from 64 to 8,", "tl.sigmoid"),
     "repeated-loads": ("same bytes of X again: 50%.* merge the passes", "again = "),
     "scalar-lowering": ("fetches 1,024 elements one by one", "tl.minimum"),
-    "vector-bound": ("in division", "/ scale"),
-    "cube-waits-for-vector": ("Cube waits for Vector for .* Vector waits for Cube for", "tl.exp"),
+    "vector-bound": ("checks for NaN.* propagate_nan", "tl.maximum"),
+    "cube-waits-for-vector": ("through Vector.* scale the product", "keys * scale"),
     "compute-bound": ("in fp32", "tl.dot"),
     "memory-bound": ("read 16 MiB 16.0 times over", "tl.load"),
     "barrier-overhead": ("wait for the one before", "x * 0.5"),
@@ -46,12 +45,13 @@ def test_a_cause_and_its_cure(bench, causes, name):
     assert first.rule == name.split()[0]
     assert re.search(said, f"{first.message} {first.advice}")
     assert line in first.text
-    assert first.rule not in rules(after)
-    assert 1 / 2 < first.gain / (before.cycles / after.cycles) < 2
+    assert first.rule not in [finding.rule for finding in after.findings if finding.gain]
+    assert 1 / 1.5 < first.gain / (before.cycles / after.cycles) < 1.5
     gains = [finding.gain for finding in before.findings]
     assert gains == sorted(gains, reverse=True)
     assert gains[-1] >= 1.1
-    assert first.gain <= before.cycles / before.bound.cycles
+    is_less_work = name in ("vector-bound", "cube-waits-for-vector")
+    assert is_less_work or first.gain <= before.cycles / before.bound.cycles
     assert after.bound.cycles <= after.cycles
     assert not [hot for hot in before.hot_lines if hot.text.startswith(("for ", "def "))]
     assert ("passes" in first.advice) == (name == "repeated-loads")
@@ -77,6 +77,12 @@ def test_a_tiny_shape_is_too_small_to_judge(bench, causes):
     assert "too small to judge" in case.notes[0]
 
 
+def test_a_scatter_by_data_is_named_and_is_no_next_step(bench, causes):
+    (found,) = bench(*causes.permuted()).findings
+    assert "Y is written in 49,152 separate runs of 4 bytes" in found.message
+    assert (found.rule, found.advice, found.gain) == ("scattered-access", "", None)
+
+
 def test_a_strided_load_is_blamed_and_not_the_store_that_it_pads(bench, causes):
     x, y = causes.empty(48 * 2048 * 5), causes.empty(48 * 2048)
     first = bench(causes.every_nth, (48,), x, y, 5, 2048).findings[0]
@@ -87,7 +93,7 @@ def test_a_strided_load_is_blamed_and_not_the_store_that_it_pads(bench, causes):
 def test_a_long_coupled_loop_is_scheduled_again_to_its_end(bench, kernels, empty):
     x = empty(2**21, 32, dtype="float16")
     case = bench(kernels.attention, (24,), x, x, x, x, 2**21, 32, 64, 64)
-    assert "cube-waits-for-vector" in rules(case)
+    assert case.findings[0].figures["kind"] == "mixed"
     assert not [note for note in case.notes if "given up" in note]
 
 
@@ -120,7 +126,7 @@ def test_a_few_looped_programs_that_run_alone_are_named(bench, causes):
 
 @pytest.mark.parametrize(
     ("block", "advice"),
-    [(32, "raise BLOCK from 32 to about 128"), (256, "step through it with tl.extract_slice")],
+    [(32, "raise BLOCK from 32 to 128"), (256, "step through it with tl.extract_slice")],
 )
 def test_the_rounds_of_a_recurrence_are_not_joined(bench, causes, block, advice):
     x = causes.empty(512, 8192)

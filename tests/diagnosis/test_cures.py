@@ -172,6 +172,34 @@ def test_a_gather_is_cured_only_if_its_table_fits_in_ub(bench, empty):
     assert (huge.findings[0].rule, steps(huge)) == ("scalar-lowering", [])
 
 
+def test_rows_that_an_index_places_are_not_to_be_joined(bench, empty):
+    body = """
+    at, row = tl.arange(0, 512), tl.program_id(0)
+    tl.store(Y + {} * 512 + at, tl.load(X + row * 512 + at))
+    """
+    x, y, index = empty(4096, 512), empty(4096, 512), torch.arange(4096, dtype=torch.int32).flip(0)
+    in_order, placed = (
+        bench(bench.jit(body.format(row), "X, Index, Y"), (4096,), x, index, y)
+        for row in ("row", "tl.load(Index + row)")
+    )
+    assert "2-D tile" in in_order.findings[0].advice
+    assert not steps(placed)
+
+
+def test_programs_that_take_tiles_in_turn_are_not_told_to(bench, causes):
+    case = bench(*causes.doubled(48, 8192, n=8192 * (48 * 2 + 4)))
+    assert "imbalance" not in [finding.rule for finding in case.findings]
+
+
+def test_idle_cores_get_the_size_that_fills_them(bench, causes):
+    before = bench(*causes.multiplied(128, 128, 128, n=256, dtype=torch.float32))
+    (found,) = (each for each in before.findings if each.rule == "idle-cores")
+    sizes = {"BM": 128, "BN": 128, found.figures["name"]: found.figures["then"]}
+    kernel, _, *arguments = causes.multiplied(*sizes.values(), 128, n=256, dtype=torch.float32)
+    grid = tuple(map(int, found.figures["grid"].split("x")))
+    assert_kept(found, before, bench(kernel, grid, *arguments), within=1.001)
+
+
 @pytest.mark.parametrize("seed", range(4))
 def test_a_setting_that_is_promised_compiles_and_wins_its_gain(bench, empty, seed):
     """The kernels keep many tiles alive, in ways that the size of one tile does not foretell."""

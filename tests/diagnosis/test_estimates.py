@@ -72,10 +72,13 @@ def test_i64_arithmetic_is_scalar_lowering_and_fp32_is_not(
         (1024, 64, 64, "float32"),
     ],
 )
-def test_attention_waits_for_vector(bench, kernels, empty, n, depth, tile, dtype):
+def test_attention_hands_three_tiles_over_in_each_round(
+    bench, kernels, empty, n, depth, tile, dtype
+):
     x = empty(n, depth, dtype=dtype)
     case = bench(kernels.attention, (n // tile,), x, x, x, x, n, depth, tile, tile)
-    assert "cube-waits-for-vector" in rules(case)
+    ends = [(each.source, each.times, each.avoidable) for each in case.hand_offs]
+    assert sorted(ends) == [(source, n // tile, "") for source in ("cube", "cube", "vector")]
     assert case.work.macs == 2 * n * n * depth
     assert case.work.waits > 0
     assert not [note for note in case.notes if "no signal" in note]
@@ -116,7 +119,7 @@ def test_a_loop_of_tiny_vector_ops_has_barrier_overhead(bench, kernels, empty, l
     tiny = bench(kernels.iterate, (1,), empty(128), empty(128), 200, 128)
     assert [(f.rule, f.line) for f in tiny.findings] == [("barrier-overhead", line_of("iterate"))]
     large = bench(kernels.iterate, (1,), empty(8192), empty(8192), 200, 8192)
-    assert rules(large) == ["idle-cores", "vector-bound"]
+    assert rules(large) == ["idle-cores"]
 
 
 @pytest.mark.parametrize(

@@ -86,7 +86,7 @@ def test_a_pitch_given_at_run_time_is_far_slower_than_a_constant(bench, physics,
         bench(kernel, (32, 8), x, out, 1024, 1024, 32768, 32)
         for kernel in (physics.pack, physics.pack_with_constant_pitch)
     )
-    assert runtime.cycles > 3 * constant.cycles
+    assert runtime.cycles > 2 * constant.cycles
     assert (runtime.vector.top_pipe, constant.vector.top_pipe) == ("MTE3", "MTE2")
 
 

@@ -44,7 +44,9 @@ def test_one_walk_serves_any_cost_model(attention):
     profile, walked = attention
     slow = estimate(walked, replace(COSTS, load_rate=10))
     usual = estimate(walked, COSTS)
-    assert usual.cores == {k: replace(core, activity={}) for k, core in profile.cores.items()}
+    assert usual.cores == {
+        k: replace(core, activity={}, axis=None) for k, core in profile.cores.items()
+    }
     assert slow.vector.elapsed > usual.vector.elapsed
     assert slow.work == usual.work
     pairs = zip(slow.vector.rows, usual.vector.rows, strict=True)

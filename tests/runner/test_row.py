@@ -21,7 +21,7 @@ TOOL_LIMIT = Reason("compiling", "an old front end", "tool-limit")
 class Backend:
     """A program costs a cycle, times the config's `cost`. A config may also name a failure."""
 
-    soc = "Ascend910B1"
+    soc, seeks_cures = "Ascend910B1", False
 
     def __init__(self, name="offline", evidence="estimate", too_slow=100):
         self.name, self.evidence, self.too_slow = name, evidence, too_slow

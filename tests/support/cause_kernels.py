@@ -107,12 +107,11 @@ def add_bias(X, Bias, Y, WIDTH: tl.constexpr, CLAMPS: tl.constexpr):
 
 
 @triton.jit
-def divide_often(X, Scale, Y, n, BLOCK: tl.constexpr, INVERTED: tl.constexpr):
-    scale = tl.load(Scale + tl.arange(0, BLOCK))
+def clip_often(X, Y, n, BLOCK: tl.constexpr, NAN: tl.constexpr):
     for start in range(tl.program_id(0) * BLOCK, n, BLOCK * 48):
         x = tl.load(X + start + tl.arange(0, BLOCK))
         for _ in tl.static_range(3):
-            x = (x + 1) * scale if INVERTED else (x + 1) / scale
+            x = tl.maximum(x * x - 1, 0.0, propagate_nan=NAN)
         tl.store(Y + start + tl.arange(0, BLOCK), x)
 
 
@@ -126,19 +125,18 @@ def decay(X, Y, steps, BLOCK: tl.constexpr):
 
 
 @triton.jit
-def dot_exp_dot(A, B, C, tiles, IN_PAIRS: tl.constexpr):
-    at = tl.arange(0, 128)[:, None] * 128 + tl.arange(0, 128)[None, :]
-    first, b = tl.program_id(0) * tiles, tl.load(B + at)
-    for tile in range(first, first + tiles, 1 + IN_PAIRS):
-        scores = tl.dot(tl.load(A + tile * 16384 + at), b)
-        if IN_PAIRS:
-            ahead = tl.dot(tl.load(A + (tile + 1) * 16384 + at), b)
-        weights = tl.exp(scores).to(tl.float16)
-        if IN_PAIRS:
-            more = tl.exp(ahead).to(tl.float16)
-        tl.store(C + tile * 16384 + at, tl.dot(weights, b).to(tl.float16))
-        if IN_PAIRS:
-            tl.store(C + (tile + 1) * 16384 + at, tl.dot(more, b).to(tl.float16))
+def score(Q, K, Scale, Out, jobs, SCALES_FIRST: tl.constexpr):
+    n, d = tl.arange(0, 128), tl.arange(0, 128)
+    q = tl.load(Q + tl.arange(0, 64)[:, None] * 128 + d[None, :])
+    for job in range(tl.program_id(0), jobs, tl.num_programs(0)):
+        keys = tl.load(K + (job * 128 + n[:, None]) * 128 + d[None, :])
+        scale = tl.load(Scale + job * 128 + n)
+        if SCALES_FIRST:
+            keys = keys * scale[:, None]
+            hits = tl.dot(q.to(keys.dtype), tl.trans(keys))
+        else:
+            hits = tl.dot(q, tl.trans(keys)) * scale[None, :]
+        tl.store(Out + job * 128 + n, tl.sum(hits, 0))
 
 
 @triton.jit
@@ -255,9 +253,9 @@ def permuted():
     return scatter, (48,), empty(49152), order, empty(49152), 1024
 
 
-def staged(in_pairs):
-    a, b, c = (empty(rows, 128, dtype=torch.float16) for rows in (98304, 128, 98304))
-    return dot_exp_dot, (24,), a, b, c, 32, in_pairs
+def scored(scales_first, jobs=24 * 64):
+    q, k = (empty(rows, 128, dtype=torch.bfloat16) for rows in (64, jobs * 128))
+    return score, (24,), q, k, empty(jobs * 128), empty(jobs * 128), jobs, scales_first
 
 
 def pair(launch, before, after):
@@ -285,8 +283,6 @@ PAIRS = {
         (512, 16),
         (32, 256),
     ),
-    # The cure takes data that was sorted beforehand.
-    "scattered-access indexed": (permuted, lambda: tiled(48, 1024)),
     "masked-work": pair(
         lambda tile: (silu_heads, (48,), empty(4096, 8, 128), empty(4096, 8, 128), 4096, 8, tile),
         64,
@@ -311,20 +307,9 @@ PAIRS = {
         False,
     ),
     "vector-bound": pair(
-        lambda inverted: (
-            divide_often,
-            (48,),
-            empty(48 * 2**17),
-            empty(4096),
-            empty(48 * 2**17),
-            48 * 2**17,
-            4096,
-            inverted,
-        ),
-        False,
-        True,
+        lambda nan: (*doubled(48, 8192, clip_often), nan), tl.PropagateNan.NONE, tl.PropagateNan.ALL
     ),
-    "cube-waits-for-vector": pair(staged, 0, 1),
+    "cube-waits-for-vector": pair(scored, True, False),
     "compute-bound": pair(
         lambda dtype: multiplied(128, 128, 128, 768, dtype), torch.float32, torch.float16
     ),

@@ -141,6 +141,7 @@ class Backend:
     name: str = "offline"
     evidence: str = "estimate"
     toolchain: dict = field(default_factory=dict)
+    seeks_cures: bool = True
 
     def profile(self, request):
         return Profile("estimate", None, Core("vector", (), 77))

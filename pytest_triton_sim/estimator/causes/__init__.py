@@ -19,6 +19,7 @@ from pytest_triton_sim.estimator.causes import (
     vector,
     waits,
 )
+from pytest_triton_sim.estimator.causes.settings import without_repeats
 from pytest_triton_sim.estimator.causes.what_if import WhatIf
 from pytest_triton_sim.model import Finding
 
@@ -51,4 +52,4 @@ def find_causes(what_if: WhatIf) -> tuple[tuple[Finding, ...], bool]:
                 found.append(finding)
         except Refusal:
             is_whole = False
-    return tuple(found), is_whole
+    return tuple(without_repeats(found)), is_whole

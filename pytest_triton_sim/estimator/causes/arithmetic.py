@@ -6,7 +6,6 @@ import math
 from collections import Counter
 from collections.abc import Collection
 
-from pytest_triton_sim.diagnosis.rules import LEAST_GAIN
 from pytest_triton_sim.estimator.bound import filled_parts
 from pytest_triton_sim.estimator.causes.elements import per_element_operations
 from pytest_triton_sim.estimator.causes.limits import LIMITS
@@ -15,6 +14,7 @@ from pytest_triton_sim.estimator.causes.what_if import Blocks, WhatIf, scaled
 from pytest_triton_sim.estimator.operations import Operation
 from pytest_triton_sim.estimator.sites import tile_elements
 from pytest_triton_sim.launch.facts.shapes import SCANS
+from pytest_triton_sim.launch.knobs import resized
 from pytest_triton_sim.launch.spec import Launch
 from pytest_triton_sim.launch.tiles import TileSize, axis_lengths, tile_sizes
 from pytest_triton_sim.model import Figures, Finding
@@ -50,6 +50,8 @@ def scalar_lowering(what_if: WhatIf) -> Finding | None:
     kind = _kind_of_loop(what_if, worst, there)
     figures: Figures = {"kind": kind, "elements": max(1, elements[worst.site] // programs)}
     if (instead := _cycles_in_tiles(what_if, kind, worst, elements)) is None:
+        if what_if.share(ops) < LIMITS.busy_share:
+            return None
         figures["kind"] = f"uncured-{kind}"
         return what_if.finding("scalar-lowering", None, what_if.share(ops), there, figures)
     spans, needs = what_if.without(ops)
@@ -64,6 +66,8 @@ def _cycles_in_tiles(
     walked, costs = what_if.walked, what_if.costs
     read = [op for op in walked.totals if op.kind == "global_bytes" and op.site == worst.site]
     computing = elements.total() / LIMITS.elements_in_a_cycle
+    if kind == "argmax":
+        return None
     if not read or read[0].storage is None:
         return computing
     if kind == "scalars" and what_if.reads_indices(read[0]):
@@ -90,7 +94,8 @@ def _kind_of_loop(what_if: WhatIf, worst: Operation, on_its_line: list[Operation
     if applied.intersection(SCANS):
         return "scan"
     if not is_lowered:
-        return "template"
+        is_search = any(op.site == worst.site and op.instr == "VCMAX" for op in what_if.on_vector)
+        return "argmax" if is_search else "template"
     if "%" not in applied and any(op.element == "i64" for op in on_its_line):
         return "int64"
     return "integers"
@@ -113,7 +118,8 @@ def masked_work(what_if: WhatIf) -> Finding | None:
     candidates = []
     if size := _masked_size(walked.launch, tile.shape, ops[worst]):
         then = max(1, math.ceil(size.value * ops[worst] - 1e-6))
-        candidates = [{size.name: n} for n in dict.fromkeys((then, 1 << (then - 1).bit_length()))]
+        values = dict.fromkeys((then, 1 << (then - 1).bit_length()))
+        candidates = [resized(walked.launch, {size.name: n}) for n in values if n < size.value]
 
     def trimmed(op: Operation) -> Operation | None:
         # A tile that fits needs no filling, for which its load has to wait.
@@ -123,9 +129,7 @@ def masked_work(what_if: WhatIf) -> Finding | None:
 
     cycles = what_if.run(what_if.rewritten(trimmed))
     found = what_if.finding("masked-work", cycles, 1 - ops[worst], wasted, figures)
-    if candidates and (found.gain or 0) >= LEAST_GAIN:
-        return confirm(what_if, found, candidates)
-    return found
+    return confirm(what_if, found, candidates) if candidates else found
 
 
 def _masked_size(launch: Launch, tile: Collection[int | None], filled: float) -> TileSize | None:

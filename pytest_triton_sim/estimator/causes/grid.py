@@ -4,10 +4,13 @@ from __future__ import annotations
 
 from collections import Counter
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from pytest_triton_sim.estimator.causes.limits import LIMITS
+from pytest_triton_sim.estimator.causes.settings import confirm, spread_over
 from pytest_triton_sim.estimator.causes.what_if import WhatIf, scaled
 from pytest_triton_sim.estimator.sites import START_SITE
 from pytest_triton_sim.model import Figures, Finding
@@ -27,7 +30,9 @@ def idle_cores(what_if: WhatIf) -> Finding | None:
 
     best, least = _best({n: cycles(n) for n in _grids(cores) if n > len(spans)})
     figures = _figures(what_if) | {"better": best}
-    return _finding(what_if, "idle-cores", least, len(spans) / cores, figures)
+    found = _finding(what_if, "idle-cores", least, len(spans) / cores, figures)
+    candidates = spread_over(what_if.walked.launch, best)
+    return confirm(what_if, found, candidates) if candidates else found
 
 
 def imbalance(what_if: WhatIf) -> Finding | None:
@@ -38,13 +43,25 @@ def imbalance(what_if: WhatIf) -> Finding | None:
     if value < LIMITS.uneven_ratio:
         return None
     figures, total = _figures(what_if) | {"used": len(loads)}, what_if.walked.work.blocks
+    candidates = None
     each = spans / what_if.walked.programs_per_block
     if each.max() < LIMITS.uneven_ratio * each.mean():
         better = total // len(loads) * len(loads)
-        figures |= {"kind": "last-wave", "last": total % cores, "better": better}
+        figures |= {"kind": "last-wave", "last": total % cores}
+        candidates = spread_over(what_if.walked.launch, better)
+    elif _differ_by_one_tile(loads):
+        return None
     blocks = len(spans) // len(loads) * len(loads)
     cycles = what_if.run_evenly(blocks, float(spans.sum()) / blocks)
-    return _finding(what_if, "imbalance", cycles, value, figures)
+    found = _finding(what_if, "imbalance", cycles, value, figures)
+    return found if candidates is None else confirm(what_if, found, candidates)
+
+
+def _differ_by_one_tile(loads: NDArray[Any]) -> bool:
+    """Whether each core has one of two loads, as when they take whole tiles in turn already."""
+    step = loads.max() - loads.min()
+    is_between = np.minimum(loads - loads.min(), loads.max() - loads) > step / 4
+    return bool(step <= loads.min() * LIMITS.uneven_ratio and not is_between.any())
 
 
 def program_overhead(what_if: WhatIf) -> Finding | None:

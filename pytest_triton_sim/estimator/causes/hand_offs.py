@@ -68,6 +68,8 @@ def avoidable_hand_off(what_if: WhatIf) -> Finding | None:
     # A cast often only follows from a scale, which is then the thing to change.
     worst = min(frequent, key=lambda each: each.hand_off.avoidable != "scale").hand_off
     figures: Figures = {"kind": worst.avoidable, "size": worst.size}
+    if others := {each.hand_off.line for each in frequent} - {worst.line}:
+        figures["others"] = len(others)
     if trial.walked.launch != what_if.walked.launch:
         figures |= changes(what_if.walked.launch, trial.walked.launch)
     for plan in _plans(kernel, uses):

@@ -6,11 +6,10 @@ import math
 from collections import Counter
 from dataclasses import replace
 
-from pytest_triton_sim.diagnosis.rules import LEAST_GAIN
 from pytest_triton_sim.estimator.bound import peak_cycles
 from pytest_triton_sim.estimator.causes.elements import per_element_operations
 from pytest_triton_sim.estimator.causes.limits import LIMITS
-from pytest_triton_sim.estimator.causes.settings import confirm, larger_sizes
+from pytest_triton_sim.estimator.causes.settings import confirm, larger_tiles
 from pytest_triton_sim.estimator.causes.what_if import (
     Blocks,
     WhatIf,
@@ -65,16 +64,25 @@ def with_larger_tile(what_if: WhatIf, finding: Finding, factor: int) -> Finding 
     Where no size can, the kernel must take several rows at once. That is no cure for a product.
     """
     launch = what_if.walked.launch
-    if (finding.gain or 0) < LEAST_GAIN:
-        return None
     sizes = [size for size in tile_sizes(launch) if size.can_grow]
     if launch.multiplies:
-        candidates = larger_sizes(launch, [x.name for x in sizes], factor, LIMITS.longest_side)
+        candidates = larger_tiles(launch, [x.name for x in sizes], factor, LIMITS.longest_side)
         return confirm(what_if, finding, candidates) if sizes else None
     in_loop = what_if.own_rounds > 1 and not what_if.is_recurrent
     if names := [size.name for size in sizes if size.in_loop == in_loop]:
-        return confirm(what_if, finding, larger_sizes(launch, names, factor, math.inf))
-    return finding
+        return confirm(what_if, finding, larger_tiles(launch, names, factor, math.inf))
+    return None if _takes_an_index_each_round(what_if) else finding
+
+
+def _takes_an_index_each_round(what_if: WhatIf) -> bool:
+    """Whether each round loads an index. Several rounds in one tile would then be a gather."""
+    walked = what_if.walked
+    rounds = what_if.own_rounds * walked.work.blocks
+    return any(
+        op.reads_global and what_if.reads_indices(op) and times >= LIMITS.frequent_share * rounds
+        for op, times in walked.totals.items()
+        if op.kind == "global_bytes"
+    )
 
 
 def _batched(what_if: WhatIf, moves: list[Operation]) -> Finding | None:
@@ -126,7 +134,9 @@ def _multiplied(what_if: WhatIf, multiplies: list[Operation]) -> Figures:
     peak = sum(peak_cycles(op, what_if.costs) * walked.totals[op] for op in multiplies)
     figures: Figures = {"kind": "cube", "m": m, "k": k, "n": n}
     figures["peak"] = peak / walked.cores / what_if.cycles
-    return figures | ({"kind": "mixed"} if "vector" in walked.grid.cores else {})
+    cube = walked.counts[what_if.typical][0]
+    signals = sum(times for op, times in cube.items() if op.kind == "signal")
+    return figures | ({"kind": "mixed"} if signals >= what_if.rounds else {})
 
 
 def _whole(multiplies: list[Operation]) -> list[Operation]:

@@ -32,6 +32,9 @@ def cube_waits_for_vector(what_if: WhatIf) -> Finding | None:
         return None
     multiplies = sum(cycles for op, cycles in cube.spent.items() if op.kind == "mmad")
     figures: Figures = {"mmad_share": (1 - relay) * multiplies / span, "vector_waits": in_return}
+    figures["kind"] = "needed"
+    if relay >= LIMITS.waiting_share:
+        figures["relay"] = relay
     found = what_if.finding("cube-waits-for-vector", None, waits, handed, figures)
     return replace(found, core="cube")
 
