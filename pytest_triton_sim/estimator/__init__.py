@@ -4,7 +4,7 @@ A launch's work is listed first and priced afterwards, so one walk can be priced
 Read the modules in this order:
 
 1. `walked` lists the work as unpriced `operations`. `sites` finds their source lines.
-   `limits` says how much effort that may take.
+   `locality` says how their addresses lie, and `limits` how much effort all that may take.
 2. `walk/` runs the IR's scalar code to make that list. It computes with `values`.
 3. `library/` gives the operations behind each call to the compiler's library.
 4. `costs` gives the cycles of one operation.
@@ -13,7 +13,8 @@ Read the modules in this order:
 6. `sharing` runs the whole grid, whose blocks queue for what the cores share.
 7. `estimate` makes the Profile, with its `rows` and `notes`.
 8. `explain` adds the `bound`, the `causes/` of the time beyond it, and a `timeline`, which
-   `chrome_trace` exports. It also adds the `throughput` and the `ub_map`.
+   `chrome_trace` exports. It also adds the `throughput` and the `ub_map`. `edits/` makes the
+   cures that are compiled.
 
 Some words that they share:
 

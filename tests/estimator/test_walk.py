@@ -184,8 +184,9 @@ def test_a_moved_kernel_gives_the_same_profile(bench, kernels, empty, monkeypatc
 def test_a_scatter_is_said_to_move_single_elements(bench, kernels, empty, line_of):
     x = empty(1000)
     case = bench(kernels.scatter, (4,), x, empty(1000, dtype="int32"), x, 1000, 256)
-    assert "separate runs of 4 bytes" in case.findings[0].message
-    assert case.findings[0].line == line_of("scatter")
+    (found,) = (each for each in case.findings if each.rule == "scattered-access")
+    assert "separate runs of 4 bytes" in found.message
+    assert found.line == line_of("scatter")
 
 
 def test_a_long_loop_that_carries_pointers_and_a_count(bench, kernels, empty):
