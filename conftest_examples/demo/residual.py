@@ -19,7 +19,7 @@ def add_by_row(X, Scale, Residual, Out, rows, WIDTH: tl.constexpr):
 def relu(X, Out, count, BLOCK: tl.constexpr):
     for first in range(tl.program_id(0) * BLOCK, count, tl.num_programs(0) * BLOCK):
         at = first + tl.arange(0, BLOCK)
-        tl.store(Out + at, tl.maximum(tl.load(X + at), 0.0))
+        tl.store(Out + at, tl.maximum(tl.load(X + at), 0.0, tl.PropagateNan.ALL))
 
 
 def add_relu(x, scale, residual):
@@ -35,7 +35,8 @@ def both_fixed(X, Scale, Residual, Out, rows, WIDTH: tl.constexpr, ROWS: tl.cons
     scale = tl.load(Scale + columns)
     for first in range(tl.program_id(0) * ROWS, rows, tl.num_programs(0) * ROWS):
         at = (first + tl.arange(0, ROWS))[:, None] * WIDTH + columns
-        tl.store(Out + at, tl.maximum(tl.load(X + at) * scale + tl.load(Residual + at), 0.0))
+        total = tl.load(X + at) * scale + tl.load(Residual + at)
+        tl.store(Out + at, tl.maximum(total, 0.0, tl.PropagateNan.ALL))
 
 
 def add_relu_fixed(x, scale, residual):

@@ -65,6 +65,15 @@ def missed_part(access: Access, cache_bytes: int, line_bytes: int) -> float:
     return float(1 + np.count_nonzero(np.diff(by_slot))) / len(lines)
 
 
+def widest_reach(access: Access) -> int | None:
+    """The most bytes from the first that one row of an access touches to its last, if known."""
+    if not (boxes := access.boxes):
+        return None
+    lowest = np.full(len(access.rows), np.iinfo(np.int64).max)
+    np.minimum.at(lowest, boxes.rows, boxes.starts)
+    return int((boxes.ends - lowest[boxes.rows]).max())
+
+
 def _each_once(boxes: Boxes) -> Boxes:
     """Leaves out each box that is the same as the one before it, in the order of their starts."""
     boxes = boxes.take(np.argsort(boxes.starts))

@@ -81,8 +81,9 @@ _THROUGH_VECTOR = "sends {size:size} through Vector on the way to tl.dot"
 _IN_FP32 = ", and makes the product fp32 where it could be {element:type}"
 _SET = "set {settings}"
 _LARGER = _compiled("raise {name} from {now} to {then}", _SET)
+_IDLE = "the grid has {programs:program} for {cores} {unit} cores, so the others stay idle"
 _SPREAD = (*_compiled(_SET), "split the work over {grid} programs")
-_QUEUE = "cores queue for the same 512 bytes of {tensor} for ~{value:.0%} of the time"
+_QUEUE = "cores queue for one 512-byte line of {tensor} for ~{value:.0%} of the time"
 _CHAIN = "short Vector instructions wait for the one before for ~{value:.0%} of the time"
 _NO_CURE = "; no cure that the rules know would win 10%"
 _MULTIPLIES = "tl.dot multiplies {m}x{k} by {k}x{n}, and Cube reaches ~{peak:percent} of its peak"
@@ -212,11 +213,12 @@ TEMPLATES = {
         "Cube multiplies for {busy:.0%} of the time, which is near the hardware limit"
     ),
     ("idle-cores", ""): _words(
-        "the grid has {programs:program} for {cores} {unit} cores, so the others stay idle",
+        _IDLE,
         *_SPREAD,
         "split the work over {better} programs",
         "split the work over {cores} programs, if your real shape leaves cores idle too",
     ),
+    ("idle-cores", "no-setting"): _words(_IDLE + "; the settings that fill them do not win 10%"),
     ("idle-cores", "chip-unknown"): _words(
         "the grid has {programs:program} for {cores} or more {unit} cores, so the others stay idle",
         "split the work over all cores, if your real shape leaves them idle too",
@@ -276,7 +278,7 @@ TEMPLATES = {
     ("scattered-access", "computed"): _words(
         _IN_RUNS + ", as the compiler cannot see how the addresses lie", _PLAINER
     ),
-    ("scattered-access", "strided"): _words(_IN_RUNS, _LONGER),
+    ("scattered-access", "strided"): _words(_IN_RUNS, *_and_likewise(_LONGER)),
     ("scattered-access", "unaligned"): _words(
         _IN_RUNS + ", which end inside a 32-byte block",
         "make the tile's rows a multiple of 32 bytes, or merge its axes where they are contiguous",
@@ -303,9 +305,6 @@ TEMPLATES = {
         "Vector computes for {value:.0%} of the time", _SEE_OFFLINE_TOO
     ),
     ("vector-bound", "needed"): _words(_COMPUTES + _NO_CURE),
-    ("vector-bound", "rearranged"): _words(
-        _COMPUTES + "; only tensors that lie as they are used would save that"
-    ),
     ("vector-bound", "nan"): _words(
         "~{share:.0%} of Vector's arithmetic is the checks for NaN that come with tl.maximum, "
         "tl.minimum and tl.clamp",
@@ -324,10 +323,11 @@ TEMPLATES = {
         "Vector's scalar unit is busy for {value:.0%} of the time", _NO_LOOPS
     ),
     ("scalar-lowering", "gather"): _words(
-        _FETCHES, "load the whole table as a tile, and pick from that with tl.gather"
+        _FETCHES,
+        "load the table, or the row that they lie in, as a tile, and pick from it with tl.gather",
     ),
     ("scalar-lowering", "uncured-gather"): _words(
-        _FETCHES + "; the table is too large for UB, so only whole rows would be faster"
+        _FETCHES + "; they lie farther apart than UB can hold, so tl.gather is no cure"
     ),
     ("scalar-lowering", "uncured-scalars"): _words(
         f"each program reads {{elements:,}} indices in its loop, {_SCALAR}{_NO_CURE}"
@@ -369,7 +369,7 @@ TEMPLATES = {
     ("cube-waits-for-vector", ""): _words(_BOTH_WAIT, _FEWER_HAND_OFFS),
     ("cube-waits-for-vector", "needed"): _words(
         _BOTH_WAIT + _NO_CURE,
-        remark=". Their signals queue on the chip for ~{relay:.0%} of the time",
+        remark=". All cores' hand-offs are signalled one at a time, which takes ~{relay:.0%}",
     ),
     ("cube-waits-for-vector", "scale"): _words(
         f"scaling an operand {_THROUGH_VECTOR}",
@@ -430,7 +430,7 @@ TEMPLATES = {
     ("barrier-overhead", "chain"): _words(
         _CHAIN, *_LARGER, "work on a tile {factor} times as large"
     ),
-    ("barrier-overhead", "short-chain"): _words(_CHAIN + ", and the tile cannot be larger"),
+    ("barrier-overhead", "short-chain"): _words(_CHAIN + _NO_CURE),
     ("barrier-overhead", "lock"): _words(
         "programs queue for a lock around this access for ~{value:.0%} of the time",
         "use a plain tl.store of a range that is the program's own, or tl.atomic_add",

@@ -7,6 +7,7 @@ compiler drops a mask, or has both Vector cores make one load. The walk's bytes 
 from __future__ import annotations
 
 import contextlib
+import math
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -31,6 +32,19 @@ class Locality:
     written_lines: int | None = None
     #: The part of its transfers' requests that wait for each other at a line.
     queued: float | None = None
+    #: The size of the lines that its source asks to read, which leaves out masked lanes.
+    asked_lines: int | None = None
+
+
+@dataclass(frozen=True)
+class ScalarLoads:
+    """How the loads lie that one site makes with the scalar unit."""
+
+    #: The part that misses the core's cache.
+    missed: float
+    #: The lanes of the source's access, and the bytes from the lowest to the highest, if known.
+    lanes: int = 1
+    reach: int | None = None
 
 
 def read_localities(
@@ -48,18 +62,16 @@ def read_localities(
             localities.append(Locality(size))
             continue
         accesses = [each for each in account.accesses if each.storage == storage]
-        reads = _as_compiled(
-            [each for each in accesses if not each.writes],
-            sum(op.size * times for op, times in ops.items() if op.reads_global),
-            account,
-        )
-        writes = [each for each in accesses if each.writes]
+        asked, writes = ([x for x in accesses if x.writes == each] for each in (False, True))
+        moved = sum(op.size * times for op, times in ops.items() if op.reads_global)
+        reads, asked_lines = _as_compiled(asked, moved, account), _bytes_in_lines(asked, arch)
         localities.append(
             Locality(
                 size,
-                _bytes_in_lines(reads, arch),
-                _bytes_in_lines(writes, arch),
-                _queued_part([*reads, *writes], ops, cores, arch),
+                read_lines=asked_lines if reads is asked else _bytes_in_lines(reads, arch),
+                written_lines=_bytes_in_lines(writes, arch),
+                queued=_queued_part([*reads, *writes], ops, cores, arch),
+                asked_lines=asked_lines,
             )
         )
     return tuple(localities)
@@ -70,20 +82,21 @@ def line_requests(op: Operation, line_bytes: int) -> int:
     return max(op.calls, op.size // line_bytes) if op.kind == "transfer" else 0
 
 
-def scalar_misses(
+def read_scalar_loads(
     account: Account, ops: Iterable[Operation], sites: Sites, arch: Architecture
-) -> dict[int, float]:
-    """For each site of scalar loads from global memory, the part that misses the core's cache."""
-    misses, kernel = {}, account.kernel
+) -> dict[int, ScalarLoads]:
+    """Describes each site of scalar loads from global memory."""
+    found, kernel = {}, account.kernel
     for op in ops:
-        if op.kind != "global_bytes" or not op.reads_global or op.site in misses:
+        if op.kind != "global_bytes" or not op.reads_global or op.site in found:
             continue
         loads = [x for x in account.accesses if x.storage == op.storage and not x.writes]
         spot = kernel.launch.spot(*sites.plain[op.site])
         if own := [each for each in loads if kernel.spot(each.op) == spot] or loads:
-            sizes = arch.scalar_cache_bytes, arch.scalar_line_bytes
-            misses[op.site] = lines.missed_part(own[0], *sizes)
-    return misses
+            missed = lines.missed_part(own[0], arch.scalar_cache_bytes, arch.scalar_line_bytes)
+            lanes = math.prod(kernel.type_of(own[0].op.operands[0]).shape)
+            found[op.site] = ScalarLoads(missed, lanes, lines.widest_reach(own[0]))
+    return found
 
 
 def _reachable_bytes(launch: Launch) -> list[int]:

@@ -81,7 +81,7 @@ def traffic(
     footprints, queued = [], {}
     read_lines = written_lines = 0
     for storage, own in enumerate(localities):
-        read = int(min(loaded[storage], own.size, own.read_lines or own.size))
+        read = int(min(loaded[storage], own.size, own.asked_lines or own.size))
         written = int(min(stored[storage], own.size, own.written_lines or own.size))
         footprints.append(Footprint(own.size, read, written))
         read_lines += own.read_lines or read

@@ -17,7 +17,12 @@ from pytest_triton_sim.chips import Architecture, Chip
 from pytest_triton_sim.compiler.ir.reader import Module
 from pytest_triton_sim.estimator import notes, sharing
 from pytest_triton_sim.estimator.limits import DEFAULT_LIMITS, WalkLimits
-from pytest_triton_sim.estimator.locality import Locality, read_localities, scalar_misses
+from pytest_triton_sim.estimator.locality import (
+    Locality,
+    ScalarLoads,
+    read_localities,
+    read_scalar_loads,
+)
 from pytest_triton_sim.estimator.operations import (
     Operation,
     count_operations,
@@ -69,6 +74,8 @@ class WalkedLaunch:
     totals: Counter[Operation]
     #: How the accesses lie in each storage.
     localities: tuple[Locality, ...]
+    #: How the scalar unit's loads from global memory lie, by site.
+    scalar_loads: dict[int, ScalarLoads]
     traffic: sharing.Traffic
     #: The cache lines of arguments that all the cores of one block fetch.
     argument_lines: int
@@ -128,8 +135,9 @@ def walk_launch(
 
     totals = grid_loop.count_all(programs, cores if looped else blocks)
     sites = read_sites(module, launch)
-    if account and (misses := scalar_misses(account, totals, sites, arch)):
-        grid, totals = _with_misses(grid, totals, misses)
+    scalar_loads = read_scalar_loads(account, totals, sites, arch) if account else {}
+    if scalar_loads:
+        grid, totals = _with_misses(grid, totals, scalar_loads)
     counts = [[count_operations(trace) for trace in traces] for traces in grid.classes]
     localities = read_localities(launch, account, totals, cores, arch)
     traffic = sharing.traffic(totals.items(), localities, arch.l2_line_bytes)
@@ -164,6 +172,7 @@ def walk_launch(
         counts=counts,
         totals=totals,
         localities=localities,
+        scalar_loads=scalar_loads,
         traffic=traffic,
         argument_lines=argument_lines(module, arch) * len(grid.cores),
         sites=sites,
@@ -184,14 +193,14 @@ def walk_launch(
 
 
 def _with_misses(
-    grid: WalkedGrid, totals: Counter[Operation], misses: dict[int, float]
+    grid: WalkedGrid, totals: Counter[Operation], loads: dict[int, ScalarLoads]
 ) -> tuple[WalkedGrid, Counter[Operation]]:
     """Gives each scalar load from global memory the part that misses at its site."""
 
     @functools.cache
     def rewrite(op: Operation) -> Operation:
-        is_load = op.kind == "load" and op.reads_global
-        return op._replace(missed=misses.get(op.site, 1)) if is_load else op
+        is_load = op.kind == "load" and op.reads_global and op.site in loads
+        return op._replace(missed=loads[op.site].missed) if is_load else op
 
     classes = [tuple(rewrite_trace(trace, rewrite) for trace in each) for each in grid.classes]
     return replace(grid, classes=classes), rewrite_counts(totals, rewrite)

@@ -54,7 +54,7 @@ class Core:
 class Footprint:
     """How many bytes of one tensor a launch reads and writes.
 
-    The addresses of all programs are not known, so these are its traffic, capped at the size.
+    These are its traffic, capped at the size, and at that of the lines that it asks for.
     """
 
     size: Count

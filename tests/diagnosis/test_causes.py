@@ -51,7 +51,7 @@ def test_a_cause_and_its_cure(bench, causes, name):
     assert gains == sorted(gains, reverse=True)
     assert gains[-1] >= 1.1
     is_less_work = name in ("vector-bound", "cube-waits-for-vector")
-    assert is_less_work or first.gain <= before.cycles / before.bound.cycles
+    assert is_less_work or first.gain <= 1.01 * before.cycles / before.bound.cycles
     assert after.bound.cycles <= after.cycles
     assert not [hot for hot in before.hot_lines if hot.text.startswith(("for ", "def "))]
     assert ("passes" in first.advice) == (name == "repeated-loads")

@@ -172,6 +172,44 @@ def test_a_gather_is_cured_only_if_its_table_fits_in_ub(bench, empty):
     assert (huge.findings[0].rule, steps(huge)) == ("scalar-lowering", [])
 
 
+def test_a_gather_within_a_row_needs_room_only_for_that_row(bench, empty):
+    body = """
+    row, at = X + tl.program_id(0) * 4096, tl.arange(0, 4096)
+    tl.store(Y + tl.program_id(0) * 4096 + at, {})
+    """
+    x, y, index = empty(96, 4096), empty(96, 4096), torch.arange(4096, dtype=torch.int32) * 7 % 4096
+    values = (
+        "tl.load(row + tl.load(Index + at))",
+        "tl.gather(tl.load(row + at), tl.load(Index + at), 0)",
+    )
+    before, after = (
+        bench(bench.jit(body.format(value), "X, Index, Y"), (96,), x, index, y) for value in values
+    )
+    assert "tl.gather" in before.findings[0].advice
+    assert_kept(before.findings[0], before, after, within=1.3)
+
+
+def test_a_small_index_does_not_make_a_huge_table_fit(bench, empty):
+    body = "at = tl.arange(0, 4096)\ntl.store(Y + at, tl.load(X + tl.load(Index + at)))"
+    index = torch.arange(4096, dtype=torch.int32) % 2 * (2**22 - 1)
+    case = bench(bench.jit(body, "X, Index, Y"), (1,), empty(2**22), index, empty(4096))
+    assert "tl.gather" not in " ".join(finding.advice for finding in case.findings)
+
+
+def test_repeated_loads_name_every_tensor_that_the_gain_counts(bench, empty):
+    body = """
+    for row in range(tl.program_id(0), 48 * 256, 48):
+        at = tl.arange(0, 2048)
+        x = tl.load(X + row * 2048 + at)
+        tl.store(X + row * 2048 + at, x * tl.load(W + at) + tl.load(B + at))
+    """
+    launch = bench.launch(
+        bench.jit(body, "X, W, B"), (48,), empty(48 * 256, 2048), empty(2048), empty(2048)
+    )
+    (found,) = (each for each in bench.profile(launch).causes if each.rule == "repeated-loads")
+    assert set(found.figures["tensor"].split(" and ")) == {"W", "B"}
+
+
 def test_rows_that_an_index_places_are_not_to_be_joined(bench, empty):
     body = """
     at, row = tl.arange(0, 512), tl.program_id(0)

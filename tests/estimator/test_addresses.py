@@ -31,6 +31,15 @@ def test_masked_rows_of_a_gather_meet_at_one_line(bench, empty, integers):
     assert first.gain == pytest.approx(padded.cycles / spread.cycles, rel=0.1)
 
 
+def test_masked_lanes_are_no_part_of_a_footprint(bench, empty, integers):
+    """Else an edit after which the compiler reads none would seem to leave work out."""
+    index = integers([[64 * program + row for row in range(64)] for program in range(16)])
+    kernel = bench.jit(GATHER_ROWS, "x, index, out, live")
+    work = bench(kernel, (16,), empty(4096, 512), index, empty(16 * 64), 40).work
+    assert work.bytes_read > 16 * 64 * 512 * 4
+    assert work.footprints["x"].read == 16 * 40 * 512 * 4
+
+
 def test_tiny_stores_of_many_cores_queue_at_their_line(bench, empty):
     body = "for n in range(8):\n    tl.store(out + tl.program_id(0) * pitch + n, n)"
     kernel, out = bench.jit(body, "out, pitch"), empty(480 * 256, dtype="int16")

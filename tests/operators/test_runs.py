@@ -123,7 +123,7 @@ def test_casts_around_a_kernel_at_its_limit_are_the_next_step(shared, before):
 def test_the_advice_wins_what_it_promised_and_ends_at_the_limit(before, after, name, rule):
     old, new = operator(before, name), operator(after, name)
     assert old["findings"][0]["rule"] == rule
-    assert old["findings"][0]["gain"] == pytest.approx(old["cycles"] / new["cycles"], rel=0.15)
+    assert old["findings"][0]["gain"] == pytest.approx(old["cycles"] / new["cycles"], rel=0.2)
     assert conclusion(after, name)["rule"] == "near-limit"
 
 

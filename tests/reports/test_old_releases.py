@@ -67,14 +67,18 @@ def test_the_second_is_a_baseline_to_renew_whatever_its_defaults(project):
 
 
 @needs.compiler
-def test_with_its_defaults_nothing_has_moved_from_the_second(project):
+def test_with_its_defaults_every_case_of_the_second_is_compared(project):
     old = json.loads(SECOND.read_bytes())
     old["toolchain"]["model"] = offline.MODEL
     project.write("second.json", json.dumps(old))
     options = "--triton-sim-compiler=3.2.0", "--triton-sim-fail-on=uncompared"
     run = project.run("--triton-sim-baseline=second.json", *options)
-    changes = [run.case(name)["baseline"]["percent"] for name in ("scale", "tuned", "product")]
-    assert (run.ret, changes) == (0, [0, 0, 0])
+    changes = [run.case(name)["baseline"] for name in ("scale", "tuned", "product")]
+    assert [change["cycles"] for change in changes] == [
+        next(row for row in old["kernels"] if row["name"] == name)["cases"][0]["cycles"]
+        for name in ("scale", "tuned", "product")
+    ]
+    assert None not in [change["percent"] for change in changes]
 
 
 @needs.compiler
@@ -87,12 +91,12 @@ def test_the_first_is_a_baseline_and_compares_and_merges_with_a_new_report(proje
     )
     cases = [run.case(name) for name in ("scale", "tuned", "product")]
     # If these cycles move, the model has changed, and so must its version.
-    assert (offline.MODEL, [case["cycles"] for case in cases]) == ("3", [3191, 2640, 4149])
+    assert (offline.MODEL, [case["cycles"] for case in cases]) == ("4", [3681, 3141, 5211])
     assert (run.ret, [case["baseline"]["percent"] for case in cases]) == (0, [None] * 3)
     capsys.readouterr()
     assert main(["merge", str(FIRST), str(project.report_path), "--json"]) == 0
     merged = json.loads(capsys.readouterr().out)
-    assert (merged["gate"]["estimated"], merged["toolchain"]["model"]) == (3, "1 and 3")
+    assert (merged["gate"]["estimated"], merged["toolchain"]["model"]) == (3, "1 and 4")
     assert main(["compare", str(FIRST), str(project.report_path), "--json"]) == 0
     outcomes = {kernel["outcome"] for kernel in json.loads(capsys.readouterr().out)["kernels"]}
     assert outcomes.isdisjoint({"slower", "faster"})

@@ -81,6 +81,8 @@ def scattered_access(what_if: WhatIf) -> Finding | None:
         "bursts": sum(op.size // runs[op] * walked.totals[op] for op in runs if op.site == site),
     }
     there = [op for op in ops if op.site == site]
+    if others := {walked.sites.plain[each] for each in strided} - {walked.sites.plain[site]}:
+        figures["others"] = len(others)
     if (ordering := _ordering_cycles(what_if, str(figures["kind"]), worst)) is None:
         figures["kind"] = "by-data"
         if what_if.share({*there, *looped}) < LIMITS.busy_share:
@@ -154,7 +156,9 @@ def repeated_loads(what_if: WhatIf) -> Finding | None:
     again = {op: part * op.size * walked.totals[op] for op, part in parts.items()}
     worst = what_if.dearest(parts)
     first, own = (walked.sites.plain[site] for site in (reloads[worst.site].first, worst.site))
-    figures: Figures = {"tensor": tensor_name(walked, worst.storage)}
+    most_first = sorted(again, key=lambda op: (op.site != worst.site, -again[op], op.site))
+    names = dict.fromkeys(tensor_name(walked, op.storage) for op in most_first)
+    figures: Figures = {"tensor": " and ".join(names)}
     if first == own:
         figures["kind"] = "loop"
     value = min(1.0, sum(again.values()) / walked.work.bytes_read)

@@ -49,7 +49,7 @@ def scalar_lowering(what_if: WhatIf) -> Finding | None:
     there = [op for op in ops if walked.sites.plain[op.site] == line]
     kind = _kind_of_loop(what_if, worst, there)
     figures: Figures = {"kind": kind, "elements": max(1, elements[worst.site] // programs)}
-    if (instead := _cycles_in_tiles(what_if, kind, worst, elements)) is None:
+    if (instead := _cycles_in_tiles(what_if, kind, elements, sites)) is None:
         if what_if.share(ops) < LIMITS.busy_share:
             return None
         figures["kind"] = f"uncured-{kind}"
@@ -60,27 +60,40 @@ def scalar_lowering(what_if: WhatIf) -> Finding | None:
 
 
 def _cycles_in_tiles(
-    what_if: WhatIf, kind: str, worst: Operation, elements: Counter[int]
+    what_if: WhatIf, kind: str, elements: Counter[int], sites: set[int]
 ) -> float | None:
     """What all blocks would spend in the place of their loops, or None if nothing can take that."""
     walked, costs = what_if.walked, what_if.costs
-    read = [op for op in walked.totals if op.kind == "global_bytes" and op.site == worst.site]
-    computing = elements.total() / LIMITS.elements_in_a_cycle
-    if kind == "argmax":
+    reads = [op for op in walked.totals if op.kind == "global_bytes" and op.reads_global]
+    reads = [op for op in reads if op.site in sites and op.storage is not None]
+    if kind == "argmax" or (kind == "scalars" and any(map(what_if.reads_indices, reads))):
         return None
-    if not read or read[0].storage is None:
-        return computing
-    if kind == "scalars" and what_if.reads_indices(read[0]):
+    cycles = elements.total() / LIMITS.elements_in_a_cycle
+    for op in reads:
+        if kind == "gather" and not what_if.reads_indices(op):
+            if (gathering := _cycles_to_gather(what_if, op)) is None:
+                return None
+            cycles += gathering
+        else:
+            cycles += op.size * walked.totals[op] / costs.load_rate
+    return cycles + (walked.work.blocks * costs.load_latency_cycles if reads else 0)
+
+
+def _cycles_to_gather(what_if: WhatIf, read: Operation) -> float | None:
+    """The time to load a table and pick from it, or None if it is too large for UB.
+
+    The table is the whole tensor, loaded once, or else the part that each gather reaches over.
+    """
+    walked, costs = what_if.walked, what_if.costs
+    assert read.storage is not None
+    room, loads = LIMITS.table_share * costs.chip.ub_bytes, walked.scalar_loads.get(read.site)
+    table, tables = walked.localities[read.storage].size, float(walked.work.blocks)
+    if table > room and loads and loads.reach:
+        table, tables = loads.reach, walked.totals[read] / loads.lanes
+    if table > room:
         return None
-    loading = walked.work.blocks * costs.load_latency_cycles
-    if kind != "gather":
-        return computing + loading + read[0].size * elements[worst.site] / costs.load_rate
-    table = walked.localities[read[0].storage].size
-    if table > LIMITS.table_share * costs.chip.ub_bytes:
-        return None
-    repeats = elements[worst.site] * read[0].size / costs.architecture.repeat_bytes
-    gathering = repeats * costs.cycles_per_repeat["VGATHER"]
-    return computing + loading + walked.work.blocks * table / costs.load_rate + gathering
+    repeats = walked.totals[read] * read.size / costs.architecture.repeat_bytes
+    return tables * table / costs.load_rate + repeats * costs.cycles_per_repeat["VGATHER"]
 
 
 def _kind_of_loop(what_if: WhatIf, worst: Operation, on_its_line: list[Operation]) -> str:

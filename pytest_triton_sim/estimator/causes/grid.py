@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from pytest_triton_sim.diagnosis.rules import LEAST_GAIN
 from pytest_triton_sim.estimator.causes.limits import LIMITS
 from pytest_triton_sim.estimator.causes.settings import confirm, spread_over
 from pytest_triton_sim.estimator.causes.what_if import WhatIf, scaled
@@ -32,7 +33,10 @@ def idle_cores(what_if: WhatIf) -> Finding | None:
     figures = _figures(what_if) | {"better": best}
     found = _finding(what_if, "idle-cores", least, len(spans) / cores, figures)
     candidates = spread_over(what_if.walked.launch, best)
-    return confirm(what_if, found, candidates) if candidates else found
+    if not candidates or (found.gain or 0) < LEAST_GAIN:
+        return found
+    uncured = replace(found, gain=None, figures=_figures(what_if) | {"kind": "no-setting"})
+    return confirm(what_if, found, candidates) or uncured
 
 
 def imbalance(what_if: WhatIf) -> Finding | None:

@@ -94,9 +94,16 @@ def spread_over(launch: Launch, programs: int) -> list[Launch]:
     for shares in found.shares:
         for name, length in shares.items():
             others = max(1, now // cdiv(length, launch.scalars[name]))
-            sizes = even_sizes(length, programs // others)[:2] if others <= programs else []
+            sizes = _sizes_for(length, programs // others) if others <= programs else []
             launches += [resized(launch, {name: size}) for size in sizes]
     return [each for each in launches if each.grid != launch.grid]
+
+
+def _sizes_for(length: int, pieces: int) -> list[int]:
+    """Sizes that cut a length into about so many pieces. Without a mask, it takes a divisor."""
+    aligned, exact = even_sizes(length, pieces)[0], cdiv(length, pieces)
+    divisors = (size for size in range(exact, 2 * exact + 1) if length % size == 0)
+    return list(dict.fromkeys([aligned, *itertools.islice(divisors, 1)]))
 
 
 def does_the_same_work(trial: WalkedLaunch, own: WalkedLaunch) -> bool:

@@ -29,8 +29,9 @@ def small_transfers(what_if: WhatIf) -> Finding | None:
     if not moves or per_element_operations(what_if):
         return None
     factor = growth(what_if)
-    if multiplies and what_if.trials and what_if.joinable_rounds * blocks > walked.cores:
-        factor = max(factor, 2)  # The room for a product is a guess, and the compiler knows it.
+    has_rounds_to_join = what_if.joinable_rounds > 1 or blocks > walked.cores
+    if what_if.trials and has_rounds_to_join and _sizes_to_raise(what_if):
+        factor = max(factor, 2)  # The room is a guess, and the compiler knows it.
     if factor < 2:
         return _batched(what_if, moves) if what_if.is_recurrent and not multiplies else None
     larger = _larger(what_if, factor)
@@ -55,7 +56,10 @@ def small_transfers(what_if: WhatIf) -> Finding | None:
     found = what_if.finding(
         "small-transfers", cycles, _round_bytes(what_if), multiplies or moves, figures
     )
-    return with_larger_tile(what_if, found, factor)
+    larger_tile = with_larger_tile(what_if, found, factor)
+    if larger_tile is None and what_if.is_recurrent and not multiplies:
+        return _batched(what_if, moves)
+    return larger_tile
 
 
 def with_larger_tile(what_if: WhatIf, finding: Finding, factor: int) -> Finding | None:
@@ -64,14 +68,18 @@ def with_larger_tile(what_if: WhatIf, finding: Finding, factor: int) -> Finding 
     Where no size can, the kernel must take several rows at once. That is no cure for a product.
     """
     launch = what_if.walked.launch
-    sizes = [size for size in tile_sizes(launch) if size.can_grow]
-    if launch.multiplies:
-        candidates = larger_tiles(launch, [x.name for x in sizes], factor, LIMITS.longest_side)
-        return confirm(what_if, finding, candidates) if sizes else None
+    if names := _sizes_to_raise(what_if):
+        most = LIMITS.longest_side if launch.multiplies else math.inf
+        return confirm(what_if, finding, larger_tiles(launch, names, factor, most))
+    return None if launch.multiplies or _takes_an_index_each_round(what_if) else finding
+
+
+def _sizes_to_raise(what_if: WhatIf) -> list[str]:
+    """The constexprs that would join rounds, or else programs. Any of a product's may grow."""
+    launch = what_if.walked.launch
     in_loop = what_if.own_rounds > 1 and not what_if.is_recurrent
-    if names := [size.name for size in sizes if size.in_loop == in_loop]:
-        return confirm(what_if, finding, larger_tiles(launch, names, factor, math.inf))
-    return None if _takes_an_index_each_round(what_if) else finding
+    sizes = [size for size in tile_sizes(launch) if size.can_grow]
+    return [size.name for size in sizes if launch.multiplies or size.in_loop == in_loop]
 
 
 def _takes_an_index_each_round(what_if: WhatIf) -> bool:

@@ -12,9 +12,6 @@ from pytest_triton_sim.estimator.edits.arithmetic import CURES, Cure
 from pytest_triton_sim.estimator.operations import Operation
 from pytest_triton_sim.model import Figures, Finding
 
-#: Vector's instructions that only rearrange data.
-_SHUFFLES = ("VNCHWCONV", "VGATHER", "VREDUCEV2")
-
 
 def vector_bound(what_if: WhatIf) -> Finding | None:
     """What if Vector's operations had their cheaper forms? Without one, it says what they are."""
@@ -34,7 +31,7 @@ def vector_bound(what_if: WhatIf) -> Finding | None:
     named = named[: LIMITS.named_instructions]
     dear = {op: spent for op, spent in cycles.items() if op.instr in named}
     figures: Figures = {
-        "kind": "rearranged" if named[0] in _SHUFFLES else "needed",
+        "kind": "needed",
         "operations": ",".join(named),
         "share": sum(dear.values()) / by_instr.total(),
     }
