@@ -119,7 +119,7 @@ def test_a_loop_of_tiny_vector_ops_has_barrier_overhead(bench, kernels, empty, l
     tiny = bench(kernels.iterate, (1,), empty(128), empty(128), 200, 128)
     assert [(f.rule, f.line) for f in tiny.findings] == [("barrier-overhead", line_of("iterate"))]
     large = bench(kernels.iterate, (1,), empty(8192), empty(8192), 200, 8192)
-    assert rules(large) == ["idle-cores"]
+    assert rules(large) == ["idle-cores", "vector-bound"]
 
 
 @pytest.mark.parametrize(
