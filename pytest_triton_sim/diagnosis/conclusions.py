@@ -122,7 +122,7 @@ def _word_finding(case: Case, finding: Finding | None, operator: str) -> str:
         if finding.file != operator:
             seen += f" of {finding.file}"
     if is_end(finding):
-        return f"{seen}, which has no cure that the rules know, so there is no next step"
+        return f"{seen}, which no known cure makes 10% faster, so there is no next step"
     return seen + wording.gain(case, finding)
 
 

@@ -45,6 +45,8 @@ class ScalarLoads:
     #: The lanes of the source's access, and the bytes from the lowest to the highest, if known.
     lanes: int = 1
     reach: int | None = None
+    #: How many requests would wait for each other at a line, if transfers made the loads.
+    queued: float = 0
 
 
 def read_localities(
@@ -83,7 +85,7 @@ def line_requests(op: Operation, line_bytes: int) -> int:
 
 
 def read_scalar_loads(
-    account: Account, ops: Iterable[Operation], sites: Sites, arch: Architecture
+    account: Account, ops: Iterable[Operation], sites: Sites, cores: int, arch: Architecture
 ) -> dict[int, ScalarLoads]:
     """Describes each site of scalar loads from global memory."""
     found, kernel = {}, account.kernel
@@ -95,7 +97,9 @@ def read_scalar_loads(
         if own := [each for each in loads if kernel.spot(each.op) == spot] or loads:
             missed = lines.missed_part(own[0], arch.scalar_cache_bytes, arch.scalar_line_bytes)
             lanes = math.prod(kernel.type_of(own[0].op.operands[0]).shape)
-            found[op.site] = ScalarLoads(missed, lanes, lines.widest_reach(own[0]))
+            is_tile = lanes > 1 and own[0].boxes
+            queued = lines.queued_requests(own[:1], cores, arch.l2_line_bytes) if is_tile else 0
+            found[op.site] = ScalarLoads(missed, lanes, lines.widest_reach(own[0]), queued)
     return found
 
 

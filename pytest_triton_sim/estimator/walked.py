@@ -135,7 +135,7 @@ def walk_launch(
 
     totals = grid_loop.count_all(programs, cores if looped else blocks)
     sites = read_sites(module, launch)
-    scalar_loads = read_scalar_loads(account, totals, sites, arch) if account else {}
+    scalar_loads = read_scalar_loads(account, totals, sites, cores, arch) if account else {}
     if scalar_loads:
         grid, totals = _with_misses(grid, totals, scalar_loads)
     counts = [[count_operations(trace) for trace in traces] for traces in grid.classes]

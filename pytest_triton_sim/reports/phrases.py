@@ -118,6 +118,8 @@ def pipe_shares(case: Case, shares: Mapping[str, float]) -> str:
 
 
 def percent(case: Case, share: float) -> str:
+    if 0 < share < 0.0005:
+        return f"under {wording.tilde(case)}0.1%"
     return wording.tilde(case) + (f"{share:.1%}" if 0 < share < 0.005 else f"{share:.0%}")
 
 

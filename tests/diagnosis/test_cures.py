@@ -262,3 +262,21 @@ def test_a_setting_that_is_promised_compiles_and_wins_its_gain(bench, empty, see
     assert promised
     for finding in promised:
         assert_kept(finding, before, run(finding.figures["then"]), within=1.001)
+
+
+SHARED_ROW = """
+columns = tl.arange(0, 512)
+for row in range(tl.program_id(0), 48 * 256, 48):
+    at = row * 512 + columns
+    tl.store(Y + at, tl.load(X + at) * tl.load(W + {index}))
+"""
+
+
+def test_plain_addresses_are_promised_no_more_than_the_queue_at_their_line_leaves(bench, empty):
+    def run(index):
+        kernel = bench.jit(SHARED_ROW.format(index=index), "X, W, Y, N")
+        return bench(kernel, (48,), empty(48 * 256, 512), empty(512), empty(48 * 256, 512), 512)
+
+    before = run("at % N")
+    assert before.findings[0].rule == "scalar-lowering"
+    assert_kept(before.findings[0], before, run("columns"), within=1.5)

@@ -6,6 +6,9 @@ import math
 from collections import Counter
 from collections.abc import Collection
 
+import numpy as np
+
+from pytest_triton_sim.estimator import sharing
 from pytest_triton_sim.estimator.bound import filled_parts
 from pytest_triton_sim.estimator.causes.elements import per_element_operations
 from pytest_triton_sim.estimator.causes.limits import LIMITS
@@ -55,6 +58,11 @@ def scalar_lowering(what_if: WhatIf) -> Finding | None:
         figures["kind"] = f"uncured-{kind}"
         return what_if.finding("scalar-lowering", None, what_if.share(ops), there, figures)
     spans, needs = what_if.without(ops)
+    if kind == "addresses":  # The core's cache kept the loads from the line. Transfers queue there.
+        loads = [each for site, each in walked.scalar_loads.items() if site in sites]
+        queue = what_if.costs.line_cycles * max((each.queued for each in loads), default=0)
+        line_needs = needs[:, sharing.LIMITS.index("line")]
+        line_needs[:] = np.maximum(line_needs, queue / len(spans))
     cycles = what_if.run(Blocks(spans + instead / len(spans), needs))
     return what_if.finding("scalar-lowering", cycles, what_if.share(ops), there, figures)
 
