@@ -5,6 +5,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+CURED_BY_SIZES = ("small-transfers", "idle-cores", "program-overhead", "barrier-overhead")
+
 
 def output_of(*command):
     return subprocess.run([sys.executable, "-m", *command], capture_output=True, check=False).stdout
@@ -28,11 +30,11 @@ def next_step(kept, new):
         fraction = operator["bound"]["fraction"]
         return f"stop: ~{operator['cycles']:,} cycles, {fraction:.0%} of the bound"
     findings, tuned = [*operator["findings"], *case["findings"]], case["tuned"]
-    finding = next((each for each in findings if each["rule"] == conclusion["rule"]), None)
-    wins_most = tuned["gain"] - 1 >= 0.8 * ((conclusion["gain"] or 1) - 1)
-    if finding is None or wins_most:
-        return f"set: {tuned['settings']}, grid {tuned['grid']}"
-    return f"edit line {finding['line']}: {finding['advice']}"
+    finding = next((each for each in findings if each["advice"]), None)
+    # The best sizes depend on the source, so its faults are mended first.
+    if finding and (finding["rule"] not in CURED_BY_SIZES or tuned["gain"] < 1.1):
+        return f"edit line {finding['line']}: {finding['advice']}"
+    return f"set: {tuned['settings']}, grid {tuned['grid']}"
 
 
 if __name__ == "__main__":

@@ -65,13 +65,14 @@ def missed_part(access: Access, cache_bytes: int, line_bytes: int) -> float:
     return float(1 + np.count_nonzero(np.diff(by_slot))) / len(lines)
 
 
-def widest_reach(access: Access) -> int | None:
-    """The most bytes from the first that one row of an access touches to its last, if known."""
-    if not (boxes := access.boxes):
-        return None
-    lowest = np.full(len(access.rows), np.iinfo(np.int64).max)
-    np.minimum.at(lowest, boxes.rows, boxes.starts)
-    return int((boxes.ends - lowest[boxes.rows]).max())
+def as_one_run_a_row(access: Access) -> Access:
+    """The access as if each of its rows moved all from its first byte to its last."""
+    assert access.boxes is not None
+    boxes = access.boxes.take(np.argsort(access.boxes.rows, kind="stable"))
+    rows, firsts = np.unique(boxes.rows, return_index=True)
+    starts = np.minimum.reduceat(boxes.starts, firsts)
+    ends = np.maximum.reduceat(boxes.ends, firsts)
+    return replace(access, boxes=Boxes(rows, starts, ends - starts))
 
 
 def _each_once(boxes: Boxes) -> Boxes:

@@ -97,10 +97,18 @@ def read_scalar_loads(
         if own := [each for each in loads if kernel.spot(each.op) == spot] or loads:
             missed = lines.missed_part(own[0], arch.scalar_cache_bytes, arch.scalar_line_bytes)
             lanes = math.prod(kernel.type_of(own[0].op.operands[0]).shape)
-            is_tile = lanes > 1 and own[0].boxes
-            queued = lines.queued_requests(own[:1], cores, arch.l2_line_bytes) if is_tile else 0
-            found[op.site] = ScalarLoads(missed, lanes, lines.widest_reach(own[0]), queued)
+            found[op.site] = ScalarLoads(missed, lanes, *_as_transfers(own[0], cores, arch))
     return found
+
+
+def _as_transfers(load: Access, cores: int, arch: Architecture) -> tuple[int | None, float]:
+    """The longest transfer and the queued requests, if one transfer made each row of a load."""
+    if not load.boxes:
+        return None, 0
+    joined = lines.as_one_run_a_row(load)
+    assert joined.boxes is not None
+    queued = lines.queued_requests([joined], cores, arch.l2_line_bytes)
+    return int(joined.boxes.lengths.max()), queued
 
 
 def _reachable_bytes(launch: Launch) -> list[int]:
