@@ -5,9 +5,8 @@
 
 CLONES are folders that hold OWNER+NAME for each repository in the table. `--set-aside` scores only
 the kernels that the table sets aside, which every other run leaves out. `--fit` fits the constants
-in FITTED. `--advice` lists what each
-sweep's author changed, and its slowest launch's first finding. `--keep` saves the walks there, to
-be used again until the walk's code changes.
+in FITTED. `--advice` lists what each sweep's author changed, and its slowest launch's first
+finding. `--keep` saves the walks there, to be used again until the walk's code changes.
 """
 
 import argparse
@@ -30,6 +29,7 @@ import numpy as np
 
 from pytest_triton_sim.backends.offline import walking
 from pytest_triton_sim.backends.offline.checking import account_for_estimate
+from pytest_triton_sim.backends.offline.trials import CompiledTrials
 from pytest_triton_sim.chips import CHIPS, DEFAULT_SOC
 from pytest_triton_sim.compiler.failures import Refusal
 from pytest_triton_sim.compiler.fitting import compile_launch
@@ -82,16 +82,21 @@ STEP, ITERATIONS = 0.1, 4
 
 #: Each measurement with its walk. Workers inherit it.
 LAUNCHES = []
+#: By a row's id, its stored launch's path and its release.
+SOURCES = {}
 
 
 def compile_as_timed(row, launch):
-    """Compiles as the row's release, or else as the oldest that takes the launch, since it ran."""
+    """Compiles as the row's release, or else as the oldest that takes the launch, since it ran.
+
+    Returns the release's name, and what `compile_launch` does.
+    """
     *older, last = [row["compiler"]] if row.get("compiler") else RELEASES
 
     def compile_as(name):
         Path(name).mkdir()
         patience = Patience(launch, TIMEOUT)
-        return compile_launch(launch, row["soc"], RELEASES[name], Path(name), patience)
+        return name, *compile_launch(launch, row["soc"], RELEASES[name], Path(name), patience)
 
     for name in older:
         with contextlib.suppress(Refusal):
@@ -100,7 +105,7 @@ def compile_as_timed(row, launch):
 
 
 def walk(row, clones, keep):
-    """A row's walked launch, or why there is none."""
+    """A row's walked launch with its stored launch's path and its release, or why there is none."""
     folder = keep / row["id"]
     if (saved := folder / "walk.pickle").exists():
         return pickle.loads(saved.read_bytes())
@@ -110,13 +115,13 @@ def walk(row, clones, keep):
     with Path("log").open("w") as log, contextlib.redirect_stdout(log):
         try:
             launch = spec.load(path)
-            lowered, compiled = compile_as_timed(row, launch)
+            release, lowered, compiled = compile_as_timed(row, launch)
             account = account_for_estimate(in_generic_form(lowered.source), launch, path)
             walked = walking.walk(lowered, compiled, launch, path, CHIPS[row["soc"]], account)
         except Refusal as refusal:
             return word_reason(refusal.reason)
-    saved.write_bytes(pickle.dumps(walked))
-    return walked
+    saved.write_bytes(pickle.dumps((walked, path, release)))
+    return walked, path, release
 
 
 def predict(number, settings):
@@ -242,7 +247,9 @@ def advise():
         changed = [f"{k} {v} -> {after[k]}" for k, v in before.items() if after.get(k, v) != v]
         if not changed:
             continue
-        profile, _ = explain(worst, CostModel(CHIPS[slow.soc]))
+        path, release = SOURCES[slow.id]
+        trials = CompiledTrials(path, slow.soc, RELEASES[release], Patience(worst.launch, TIMEOUT))
+        profile, _ = explain(worst, CostModel(CHIPS[slow.soc]), trials=trials)
         print(f"{group}: {slow.cycles / fast.cycles:.2f}x on the device by {', '.join(changed)}")
         for found in map(worded, ranked(profile.causes, profile.bound)[:1]):
             print(f"    {found.rule} {found.gain or 1:.2f}x: {found.message}; {found.advice}")
@@ -254,6 +261,18 @@ def fit():
         constants = improve(constants)
     print("fitted:", ", ".join(f"{name}={value:.3g}" for name, value in constants.items()))
     score("with those", predict_all([(number, [constants]) for number in range(len(LAUNCHES))]))
+
+
+def walk_all(table, clones, keep):
+    """Fills LAUNCHES and SOURCES, and prints why each other row has no walk."""
+    with multiprocessing.get_context("fork").Pool(maxtasksperchild=1) as pool:
+        results = pool.map(functools.partial(walk, clones=clones, keep=keep), table, chunksize=1)
+    for row, result in zip(table, results, strict=True):
+        if isinstance(result, str):
+            print(f"{row['id']}: {result}")
+        else:
+            walked, *SOURCES[row["id"]] = result
+            LAUNCHES.append((measured_launches.measurement(row), walked))
 
 
 def main():
@@ -270,24 +289,14 @@ def main():
     os.environ["TRITON_DISABLE_LINE_INFO"] = "0"  # As in the back end.
     table = measured_launches.read_table(given.table, given.set_aside)
     with tempfile.TemporaryDirectory() as scratch:
-        each = functools.partial(walk, clones=given.clones, keep=Path(given.keep or scratch))
-        with multiprocessing.get_context("fork").Pool(maxtasksperchild=1) as pool:
-            walks = pool.map(each, table, chunksize=1)
-    for row, walked in zip(table, walks, strict=True):
-        if isinstance(walked, str):
-            print(f"{row['id']}: {walked}")
-        else:
-            LAUNCHES.append((measured_launches.measurement(row), walked))
-    if not LAUNCHES:
-        parser.exit(1, "no launch could be estimated\n")
-    print(f"estimated: {len(LAUNCHES)} of {len(table)}")
-    score(
-        "with the constants in costs.py",
-        predict_all([(n, [{}]) for n in range(len(LAUNCHES))]),
-        verbose=True,
-    )
-    if given.advice:
-        advise()
+        walk_all(table, given.clones, Path(given.keep or scratch))
+        if not LAUNCHES:
+            parser.exit(1, "no launch could be estimated\n")
+        print(f"estimated: {len(LAUNCHES)} of {len(table)}")
+        results = predict_all([(number, [{}]) for number in range(len(LAUNCHES))])
+        score("with the constants in costs.py", results, verbose=True)
+        if given.advice:
+            advise()
     if given.fit:
         fit()
 

@@ -50,10 +50,10 @@ def test_the_loop_goes_from_a_first_finding_to_the_limit(project):
         assert f"\n{line}\n" in PAGE
         return line
 
-    assert step() == "set: {'ROWS': 16}, grid [48, 1, 1]"
-    project.edit("rms_norm.py", '"ROWS": 1', '"ROWS": 16')
-    assert step().startswith("edit line 17: ")
+    assert step().startswith("edit line 17: load it once")
     load = "    weight = tl.load(Weight + columns)\n"
     project.edit("rms_norm.py", f"    {load}", "")
     project.edit("rms_norm.py", "    for start in", f"{load}    for start in")
+    assert step() == "set: {'ROWS': 16}, grid [48, 1, 1]"
+    project.edit("rms_norm.py", '"ROWS": 1', '"ROWS": 16')
     assert step().startswith("stop: ")
