@@ -233,10 +233,12 @@ TEMPLATES = {
         "size the tile so that every core gets as many programs",
     ),
     ("program-overhead", ""): _words(
-        _STARTS, "launch {better} programs, and let each loop over its share of the work"
+        _STARTS, *_LARGER, "launch {better} programs, and let each loop over its share of the work"
     ),
     ("program-overhead", "small"): _words(
-        _STARTS, "at this small a shape, launch {better:program} and give each more of the work"
+        _STARTS,
+        *_LARGER,
+        "at this small a shape, launch {better:program} and give each more of the work",
     ),
     ("program-overhead", "measured"): _words(
         "scalar code that runs once for each of {programs:,} programs is {value:.0%} of the work",

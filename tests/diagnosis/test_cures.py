@@ -1,10 +1,19 @@
 """A gain is that of the cure that is named, and a cause without a cure is no next step."""
 
 import random
+from dataclasses import replace
 
 import pytest
 import torch
 from support import needs
+
+from pytest_triton_sim.backends.offline.trials import CompiledTrials
+from pytest_triton_sim.chips import CHIPS, DEFAULT_SOC
+from pytest_triton_sim.compiler.patience import Patience
+from pytest_triton_sim.compiler.releases import RELEASES
+from pytest_triton_sim.estimator.causes import what_if
+from pytest_triton_sim.estimator.costs import CostModel
+from pytest_triton_sim.estimator.explain import explain
 
 pytestmark = needs.compiler
 
@@ -280,3 +289,60 @@ def test_plain_addresses_are_promised_no_more_than_the_queue_at_their_line_leave
     before = run("at % N")
     assert before.findings[0].rule == "scalar-lowering"
     assert_kept(before.findings[0], before, run("columns"), within=1.5)
+
+
+LEAST_OF_ALL = """
+x = tl.load(X + tl.program_id(0) * BLOCK + tl.arange(0, BLOCK))
+tl.atomic_min(Y, tl.min(x))
+"""
+
+
+def test_a_larger_tile_is_tried_where_two_causes_hide_each_other(bench, empty):
+    """Fewer programs start sooner and queue less. Neither alone wins anything."""
+    kernel = bench.jit(LEAST_OF_ALL, "X, Y, BLOCK: tl.constexpr")
+
+    def run(block):
+        return bench(kernel, (2**16 // block,), empty(2**16), empty(1), block, release="3.2.0")
+
+    before = run(512)
+    first = steps(before)[0]
+    assert (first.rule, "which compiles" in first.advice) == ("program-overhead", True)
+    assert_kept(first, before, run(first.figures["then"]), within=1.001)
+
+
+def test_a_larger_tile_is_tried_though_its_what_if_was_given_up(bench, causes, monkeypatch):
+    launch = bench.launch(*causes.multiplied(32, 32, 32))
+    trials = CompiledTrials(
+        bench.save(launch), DEFAULT_SOC, RELEASES["3.2.2"], Patience(launch, 120)
+    )
+    walked = trials.walk(launch)
+    monkeypatch.setattr(what_if, "LIMITS", replace(what_if.LIMITS, most_steps=1))
+    profile, _ = explain(walked, CostModel(CHIPS[DEFAULT_SOC]), trials=trials)
+    assert [each.rule for each in profile.causes if "settings" in each.figures] == [
+        "small-transfers"
+    ]
+
+
+LONG_PRODUCT = """
+rows, columns = tl.program_id(0) * 64 + tl.arange(0, 64), tl.arange(0, 64)
+at, peak = Sum + rows[:, None] * 64 + columns[None, :], tl.zeros((64,), tl.float32)
+for start in range(0, n, BLOCK):
+    inner = start + tl.arange(0, BLOCK)
+    a = tl.load(A + rows[:, None] * n + inner[None, :])
+    b = tl.load(B + inner[:, None] * 64 + columns[None, :])
+    total = tl.load(at) + tl.dot(a, b)
+    peak = tl.maximum(peak, tl.max(total, 1))
+    tl.store(at, total + 0 * peak[:, None])
+"""
+
+
+def test_a_product_that_stores_its_sum_in_each_round_gets_fewer_rounds(bench, empty):
+    kernel = bench.jit(LONG_PRODUCT, "A, B, Sum, n, BLOCK: tl.constexpr")
+    a, b = empty(24 * 64, 2048, dtype="float16"), empty(2048, 64, dtype="float16")
+
+    def run(block):
+        return bench(kernel, (24,), a, b, empty(24 * 64, 64), 2048, block)
+
+    before = run(32)
+    (found,) = (each for each in steps(before) if each.rule == "small-transfers")
+    assert_kept(found, before, run(found.figures["then"]), within=1.001)

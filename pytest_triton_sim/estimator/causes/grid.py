@@ -11,10 +11,12 @@ from numpy.typing import NDArray
 
 from pytest_triton_sim.diagnosis.rules import LEAST_GAIN
 from pytest_triton_sim.estimator.causes.limits import LIMITS
-from pytest_triton_sim.estimator.causes.settings import confirm, spread_over
+from pytest_triton_sim.estimator.causes.settings import confirm, larger_tiles, spread_over
 from pytest_triton_sim.estimator.causes.what_if import WhatIf, scaled
 from pytest_triton_sim.estimator.sites import START_SITE
+from pytest_triton_sim.launch.tiles import tile_sizes
 from pytest_triton_sim.model import Figures, Finding
+from pytest_triton_sim.system.arithmetic import cdiv
 
 
 def idle_cores(what_if: WhatIf) -> Finding | None:
@@ -87,7 +89,14 @@ def program_overhead(what_if: WhatIf) -> Finding | None:
         figures["kind"] = "small"
     if len(spans) <= cores:  # Evening out its programs is not this cure.
         least *= what_if.cycles / what_if.run_evenly(len(spans), float(spans.mean()))
-    return _finding(what_if, "program-overhead", least, value, figures)
+    found = _finding(what_if, "program-overhead", least, value, figures)
+    if (found.gain or 0) >= LEAST_GAIN or not what_if.trials:
+        return found
+    # A loop still pays each tile's latency and requests. Fewer and larger tiles do not.
+    launch = what_if.walked.launch
+    names = [size.name for size in tile_sizes(launch) if not size.in_loop]
+    candidates = larger_tiles(launch, names, cdiv(len(spans), best))
+    return confirm(what_if, replace(found, gain=LEAST_GAIN), candidates)
 
 
 def _finding(what_if: WhatIf, rule: str, cycles: float, value: float, figures: Figures) -> Finding:

@@ -55,14 +55,13 @@ def without_repeats(findings: Sequence[Finding]) -> list[Finding]:
     return [found for found in findings if found not in confirmed or found in kept.values()]
 
 
-def larger_tiles(
-    launch: Launch, names: Iterable[str], factor: int, most: float
-) -> Iterator[Launch]:
+def larger_tiles(launch: Launch, names: Iterable[str], factor: int) -> Iterator[Launch]:
     """The launch with some sizes raised, from `factor` times the tile down to twice.
 
-    The smallest size is doubled each time, up to `most`. Last, each other size is doubled alone.
+    The smallest size is doubled each time. Last, each other size is doubled alone.
     """
     names, steps = set(names), list[Sizes]()
+    most = LIMITS.longest_side if launch.multiplies else math.inf
 
     def growable(sizes: Sizes) -> list[tuple[str, int]]:
         grown = replace(launch, scalars=launch.scalars | sizes)

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 from collections import Counter
 from dataclasses import replace
 
+from pytest_triton_sim.compiler.failures import Refusal
+from pytest_triton_sim.diagnosis.rules import LEAST_GAIN
 from pytest_triton_sim.estimator.bound import peak_cycles
 from pytest_triton_sim.estimator.causes.elements import per_element_operations
 from pytest_triton_sim.estimator.causes.limits import LIMITS
@@ -23,43 +26,58 @@ from pytest_triton_sim.model import Figures, Finding
 
 def small_transfers(what_if: WhatIf) -> Finding | None:
     """What if as many rounds were joined as there is room for? After rounds, programs join."""
-    walked, blocks = what_if.walked, len(what_if.blocks.spans)
+    walked = what_if.walked
     moves = [op for op in walked.totals if is_tile_transfer(op, walked)]
     multiplies = [op for op in walked.totals if op.kind == "mmad"]
     if not moves or per_element_operations(what_if):
         return None
     factor = growth(what_if)
-    has_rounds_to_join = what_if.joinable_rounds > 1 or blocks > walked.cores
-    if what_if.trials and has_rounds_to_join and _sizes_to_raise(what_if):
-        factor = max(factor, 2)  # The room is a guess, and the compiler knows it.
-    if factor < 2:
-        return _batched(what_if, moves) if what_if.is_recurrent and not multiplies else None
+    cycles: float | None = None
+    if what_if.trials and _has_work_to_join(what_if) and _sizes_to_raise(what_if):
+        # The room and the what-if are guesses, and the compiler knows. So a size is always tried.
+        factor, cycles = max(factor, 2), math.floor(what_if.cycles / LEAST_GAIN)
+        with contextlib.suppress(Refusal):
+            cycles = min(cycles, _cycles_when_joined(what_if, factor))
+    elif factor >= 2:
+        cycles = _cycles_when_joined(what_if, factor)
+    if cycles is not None:
+        figures = _multiplied(what_if, multiplies) if multiplies else _moved(what_if, factor)
+        figures["factor"] = factor
+        found = what_if.finding(
+            "small-transfers", cycles, _round_bytes(what_if), multiplies or moves, figures
+        )
+        if larger_tile := with_larger_tile(what_if, found, factor):
+            return larger_tile
+    return _batched(what_if, moves) if what_if.is_recurrent and not multiplies else None
+
+
+def _has_work_to_join(what_if: WhatIf) -> bool:
+    """Whether a larger tile would leave fewer rounds, or fewer waves that are not mostly starts."""
+    rounds = what_if.rounds if what_if.walked.launch.multiplies else what_if.joinable_rounds
+    has_waves = len(what_if.blocks.spans) > what_if.walked.cores
+    return rounds > 1 or (has_waves and not _starts_count(what_if))
+
+
+def _starts_count(what_if: WhatIf) -> bool:
+    return what_if.time.starting >= LIMITS.starting_share * what_if.cycles
+
+
+def _cycles_when_joined(what_if: WhatIf, factor: int) -> float:
+    """The launch's cycles with a tile of `factor` times the size."""
+    walked, blocks = what_if.walked, len(what_if.blocks.spans)
     larger = _larger(what_if, factor)
     spans, needs = what_if.rewritten(larger, per=factor)
     joined = max(1, factor / what_if.joinable_rounds)
-    if multiplies:  # Its tile grows along two axes of the grid, and only the third is its loop's.
+    if any(op.kind == "mmad" for op in walked.totals):
+        # A product's tile grows along two axes of the grid, and only the third is its loop's.
         joined = max(joined, factor ** (2 / 3))
     rounds_left = max(1, what_if.rounds * joined / factor)
     spans = spans + _unshared(what_if, larger, factor, rounds_left) * what_if.blocks.spans
     # Where starts count, they are a cause of their own.
-    if (
-        joined > 1
-        and blocks >= 2 * walked.cores
-        and what_if.time.starting < LIMITS.starting_share * what_if.cycles
-    ):
+    if joined > 1 and blocks >= 2 * walked.cores and not _starts_count(what_if):
         programs = max(1, int(blocks / joined / walked.cores)) * walked.cores
-        cycles = what_if.run_evenly(programs, spans.sum() / programs, Blocks(spans, needs))
-    else:
-        cycles = what_if.run(Blocks(spans, needs))
-    figures = _multiplied(what_if, multiplies) if multiplies else _moved(what_if, factor)
-    figures["factor"] = factor
-    found = what_if.finding(
-        "small-transfers", cycles, _round_bytes(what_if), multiplies or moves, figures
-    )
-    larger_tile = with_larger_tile(what_if, found, factor)
-    if larger_tile is None and what_if.is_recurrent and not multiplies:
-        return _batched(what_if, moves)
-    return larger_tile
+        return what_if.run_evenly(programs, spans.sum() / programs, Blocks(spans, needs))
+    return what_if.run(Blocks(spans, needs))
 
 
 def with_larger_tile(what_if: WhatIf, finding: Finding, factor: int) -> Finding | None:
@@ -69,8 +87,7 @@ def with_larger_tile(what_if: WhatIf, finding: Finding, factor: int) -> Finding 
     """
     launch = what_if.walked.launch
     if names := _sizes_to_raise(what_if):
-        most = LIMITS.longest_side if launch.multiplies else math.inf
-        return confirm(what_if, finding, larger_tiles(launch, names, factor, most))
+        return confirm(what_if, finding, larger_tiles(launch, names, factor))
     return None if launch.multiplies or _takes_an_index_each_round(what_if) else finding
 
 
