@@ -30,10 +30,11 @@ def next_step(kept, new):
         fraction = operator["bound"]["fraction"]
         return f"stop: ~{operator['cycles']:,} cycles, {fraction:.0%} of the bound"
     findings, tuned = [*operator["findings"], *case["findings"]], case["tuned"]
-    finding = next((each for each in findings if each["advice"]), None)
-    # The best sizes depend on the source, so its faults are mended first.
-    if finding and (finding["rule"] not in CURED_BY_SIZES or tuned["gain"] < 1.1):
-        return f"edit line {finding['line']}: {finding['advice']}"
+    edits = [each for each in findings if each["advice"]]
+    if tuned["gain"] >= 1.1:  # The best sizes depend on the source, so its faults are mended first.
+        edits = [each for each in edits if each["rule"] not in CURED_BY_SIZES]
+    if edits:
+        return f"edit line {edits[0]['line']}: {edits[0]['advice']}"
     return f"set: {tuned['settings']}, grid {tuned['grid']}"
 
 
