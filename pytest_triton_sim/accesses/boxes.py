@@ -69,6 +69,13 @@ class Boxes:
         parts = inner.take(boxes[owners])
         return replace(parts, starts=parts.starts + (first[owners] + steps) * stride)
 
+    def runs(self) -> Boxes:
+        """Cuts each box along all its axes, so that each part is one run."""
+        runs = self
+        while runs.axes:
+            runs = runs.split()
+        return runs
+
     def within(self, windows: Spans) -> Boxes:
         """The runs of these boxes, trimmed to some windows."""
         runs = self.distinct()

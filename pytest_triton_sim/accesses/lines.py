@@ -23,7 +23,7 @@ def bytes_in_lines(many: Sequence[Boxes], line_bytes: int) -> int | None:
         runs = _without_gaps_in_lines(_each_once(boxes.distinct()), line_bytes)
         if _count_runs(runs).sum() > LIMITS.elements:
             return None
-        runs = _split_into_runs(runs)
+        runs = runs.runs()
         lines.append(Spans.of(runs.starts // line_bytes, -(-runs.ends // line_bytes)))
     return spans.union(lines).size * line_bytes
 
@@ -98,12 +98,6 @@ def _count_runs(boxes: Boxes) -> Integers:
     return boxes.volumes // boxes.lengths
 
 
-def _split_into_runs(boxes: Boxes) -> Boxes:
-    while boxes.axes and len(boxes):
-        boxes = boxes.split()
-    return boxes
-
-
 def _moments(access: Access, cores: int) -> Integers:
     """Numbers an access's rows by when they run: by their wave, and then by their rounds."""
     moments = access.rows.programs // cores
@@ -126,7 +120,7 @@ def _earliest(
 
 def _requests(boxes: Boxes, line_bytes: int) -> tuple[Integers, Integers]:
     """The row and the line of each request. Of a long run, only the two ends can meet others."""
-    runs = _split_into_runs(boxes)
+    runs = boxes.runs()
     first, last = runs.starts // line_bytes, (runs.ends - 1) // line_bytes
     owners, is_last = tiles.counting(1 + (last > first))
     return runs.rows[owners], np.where(is_last, last[owners], first[owners])

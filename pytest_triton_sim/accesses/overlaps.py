@@ -110,9 +110,7 @@ def rows_with_repeats(boxes: Boxes) -> Integers:
     if _are_plainly_apart(boxes):
         return boxes.rows[:0]
     axes = tuple((stride, n if stride else np.minimum(n, 2)) for stride, n in boxes.axes)
-    runs = replace(boxes, axes=axes)
-    while runs.axes:
-        runs = runs.split()
+    runs = replace(boxes, axes=axes).runs()
     order = np.lexsort((runs.starts, runs.rows))
     rows, starts, ends = runs.rows[order], runs.starts[order], runs.ends[order]
     return np.unique(rows[1:][(rows[1:] == rows[:-1]) & (starts[1:] < ends[:-1])])

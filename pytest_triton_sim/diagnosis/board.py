@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 
-from pytest_triton_sim.diagnosis.rules import LEAST_CYCLES, NEAR
+from pytest_triton_sim.diagnosis.rules import LEAST_CYCLES, NEAR, is_near
 from pytest_triton_sim.diagnosis.tally import share
 from pytest_triton_sim.diagnosis.thresholds import THRESHOLDS
 from pytest_triton_sim.model import (
@@ -54,7 +54,7 @@ def find(timing: Timing) -> list[Finding]:
     """A launch's findings, most pressing first."""
     if timing.cycles is not None and timing.cycles < LEAST_CYCLES:
         return []
-    if (least := bound(timing)) and least.fraction * NEAR >= 1:
+    if (least := bound(timing)) and is_near(least):
         figures: Figures = {"kind": "measured", "busy": least.fraction}
         return [Finding("near-limit", 1 / least.fraction, NEAR, core="cube", figures=figures)]
     return [

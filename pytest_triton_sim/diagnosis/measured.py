@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 
 from pytest_triton_sim.chips import Chip
 from pytest_triton_sim.diagnosis import points
-from pytest_triton_sim.diagnosis.rules import LEAST_CYCLES, NEAR
+from pytest_triton_sim.diagnosis.rules import LEAST_CYCLES, NEAR, is_near
 from pytest_triton_sim.diagnosis.tally import Tally, by_line, cycles, lines_of, share
 from pytest_triton_sim.diagnosis.thresholds import THRESHOLDS
 from pytest_triton_sim.model import Bound, CoreKind, Figures, Finding, Row, TensorInfo
@@ -63,7 +63,7 @@ def find(capture: Capture) -> list[Finding]:
     if capture.cycles is not None and capture.cycles < LEAST_CYCLES:
         # These go by what the compiler made of the kernel, which a larger shape leaves as it is.
         return [*lowering, *_compute_bound(capture), *_barrier_overhead(capture)]
-    if (least := bound(capture)) and least.fraction * NEAR >= 1:
+    if (least := bound(capture)) and is_near(least):
         figures: Figures = {"kind": "measured", "busy": least.fraction}
         near = Finding("near-limit", 1 / least.fraction, NEAR, core="cube", figures=figures)
         return [near, *_compute_bound(capture)]

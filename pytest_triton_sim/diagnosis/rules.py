@@ -57,6 +57,11 @@ _BY_ADDRESSES = ("scattered-access", "scalar-lowering")
 _ROUNDING = 1e-6
 
 
+def is_near(bound: Bound) -> bool:
+    """Whether a launch or an operator takes at most `NEAR` times its bound."""
+    return bound.fraction * NEAR >= 1
+
+
 def ranked(causes: Iterable[Finding], bound: Bound | None) -> list[Finding]:
     """An estimate's findings: `near-limit` or else the causes by their gain, then warnings.
 
@@ -66,7 +71,7 @@ def ranked(causes: Iterable[Finding], bound: Bound | None) -> list[Finding]:
     causes = list(causes)
     warnings = [found for found in causes if found.rule in WARNINGS]
     steps = [found for found in causes if (found.gain or 0) >= LEAST_GAIN]
-    if bound and bound.fraction * NEAR >= 1:
+    if bound and is_near(bound):
         # Only a cure that does less work can beat the bound.
         steps = [found for found in steps if (found.gain or 0) * bound.fraction > 1 + _ROUNDING]
         if not steps:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import string
 from dataclasses import replace
 from typing import Any
@@ -31,7 +32,6 @@ _OPERATIONS = {
     "sorting": "VBS32 VMS4V2",
     "bit operations": "VAND VOR VNOT VSHL VSHR",
 }
-_TYPES = {"f16": "fp16", "bf16": "bf16"}
 _NAMES = {instr: name for name, instrs in _OPERATIONS.items() for instr in instrs.split()}
 
 
@@ -45,7 +45,7 @@ class _Formatter(string.Formatter):
             case "percent":
                 return percent(value)
             case "type":
-                return _TYPES[value]
+                return type_name(value)
             case "element" | "program" | "other line":
                 return f"1 {format_spec}" if value == 1 else f"{value:,} {format_spec}s"
             case "names":
@@ -53,6 +53,11 @@ class _Formatter(string.Formatter):
             case "act":
                 return "write" if value == "written" else "read"
         return format(value, format_spec)
+
+
+def type_name(element: str) -> str:
+    """Triton's name for one of the compiler's types: `fp32` for `f32`, and `int8` for `i8`."""
+    return re.sub(r"^i(?=\d)", "int", re.sub(r"^f(?=\d)", "fp", element))
 
 
 def percent(share: float) -> str:

@@ -156,12 +156,16 @@ def grid_for(launch: Launch, found: Knobs, sizes: Mapping[str, int]) -> tuple[in
     )
 
 
+def trips_for(launch: Launch, found: Knobs, sizes: Mapping[str, int]) -> dict[str, int]:
+    """The counts of rounds that cover as much with other sizes as the launch's own do."""
+    own = launch.scalars
+    return {trips: cdiv(own[trips] * own[tile], sizes[tile]) for tile, trips in found.trips.items()}
+
+
 def resized(launch: Launch, sizes: Mapping[str, int]) -> Launch:
     """The launch with other sizes, and with the counts of rounds and the grid that follow."""
-    found, own = knobs(launch), launch.scalars
-    scalars = own | dict(sizes)
-    for tile, trips in found.trips.items():
-        scalars[trips] = cdiv(own[trips] * own[tile], scalars[tile])
+    found, scalars = knobs(launch), launch.scalars | dict(sizes)
+    scalars |= trips_for(launch, found, scalars)
     return replace(launch, scalars=scalars, grid=grid_for(launch, found, scalars))
 
 

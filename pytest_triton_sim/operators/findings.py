@@ -23,7 +23,7 @@ def find(
     flow: Dataflow, bound: Bound | None, tensors: Sequence[str], costs: CostModel
 ) -> list[Finding]:
     """`near-limit`, or else the findings by their gain. `tensors` has each storage's name."""
-    if bound and bound.fraction * rules.NEAR >= 1:
+    if bound and rules.is_near(bound):
         return [Finding("near-limit", 1 / bound.fraction, rules.NEAR, figures={"kind": "operator"})]
     total = sum(step.cycles or 0 for step in flow.steps)
     found = []

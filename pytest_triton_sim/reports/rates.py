@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import math
-import re
 from dataclasses import dataclass
 
 from pytest_triton_sim.diagnosis import wording
 from pytest_triton_sim.diagnosis.cases import needs_warm_l2
+from pytest_triton_sim.diagnosis.sentences import type_name
 from pytest_triton_sim.model import Case, Throughput
 from pytest_triton_sim.reports import phrases
 
@@ -88,11 +88,6 @@ def figure(value: float) -> str:
         return "0"
     decimals = max(0, 1 - math.floor(math.log10(value)))
     return f"{value:,.{decimals}f}"
-
-
-def type_name(element: str) -> str:
-    """Triton's name for one of the compiler's types: `fp32` for `f32`, and `int8` for `i8`."""
-    return re.sub(r"^i(?=\d)", "int", re.sub(r"^f(?=\d)", "fp", element))
 
 
 def arithmetic_unit(element: str) -> str:

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from pytest_triton_sim.diagnosis.cases import leading_case
+from pytest_triton_sim.diagnosis.sentences import type_name
 from pytest_triton_sim.model import USUAL_ELEMENTS, Case, KernelResult, Throughput
 from pytest_triton_sim.reports import rates
 
@@ -156,7 +157,7 @@ def _roofs(speeds: Sequence[Throughput], axes: _Axes) -> list[Roof]:
         level = math.log10(peak)
         start = axes.at(level - _slope(max(memories.values())), level)
         rate = f"{rates.figure(peak)} {rates.arithmetic_unit(element)}"
-        label = f"{part.title()} in {rates.type_name(element)}, {rate}"
+        label = f"{part.title()} in {type_name(element)}, {rate}"
         roofs.append(Roof(part, label, start, axes.at(axes.right, level)))
     return roofs
 

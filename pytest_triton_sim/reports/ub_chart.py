@@ -5,8 +5,9 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass
 
+from pytest_triton_sim.diagnosis.sentences import type_name
 from pytest_triton_sim.model import Case, KernelResult, UbBuffer
-from pytest_triton_sim.reports import phrases, rates
+from pytest_triton_sim.reports import phrases
 
 #: A tile that takes less than this part of the used room is only counted.
 _VISIBLE = 0.005
@@ -55,7 +56,7 @@ def chart(row: KernelResult, case: Case) -> UbChart | None:
     def tile_row(buffer: UbBuffer) -> TileRow:
         copies = [Bar(100 * start / used, 100 * buffer.size / used) for start in buffer.offsets]
         shape = "x".join(map(str, buffer.shape))
-        tile = f"{rates.type_name(buffer.element)}[{shape}]" if buffer.element else ""
+        tile = f"{type_name(buffer.element)}[{shape}]" if buffer.element else ""
         place = phrases.place(buffer.file, buffer.line, short=True)
         if buffer.file == row.file:
             place = str(buffer.line or "")

@@ -9,11 +9,10 @@ from typing import Any
 
 from pytest_triton_sim.launch import host_table, spec
 from pytest_triton_sim.launch.host_table import Answer, HostTable
-from pytest_triton_sim.launch.knobs import Knobs, grid_for, knobs
+from pytest_triton_sim.launch.knobs import Knobs, grid_for, knobs, trips_for
 from pytest_triton_sim.launch.spec import Launch
 from pytest_triton_sim.launch.values import display
 from pytest_triton_sim.measure.measurement import LaunchFile
-from pytest_triton_sim.system.arithmetic import cdiv
 
 #: Sizes and options by name, and the sizes of open grid axes by number.
 Point = Mapping[str | int, Any]
@@ -60,10 +59,8 @@ class Space:
 
     def changed(self, point: Point) -> dict[str, Any]:
         """The sizes, the constexprs that follow from them, and the options."""
-        own = self.launch.scalars
         found = {name: value for name, value in point.items() if isinstance(name, str)}
-        for tile, trips in self.knobs.trips.items():
-            found[trips] = cdiv(own[trips] * own[tile], found[tile])
+        found |= trips_for(self.launch, self.knobs, found)
         counts = ((self.knobs.open_axes[axis], point[axis]) for axis in self.open_axes)
         return found | {name: size for name, size in counts if name}
 

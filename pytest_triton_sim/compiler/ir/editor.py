@@ -50,6 +50,12 @@ class Editor:
         self._lines.setdefault(at, []).append(f"{line} loc({at.location})")
         return made
 
+    def constant(self, at: Op, number: float, shape: Sequence[int], element: str) -> Named:
+        """Adds a float, or a tile that is filled with it."""
+        kind = tensor_type(shape, element)
+        value = f"dense<{number}>" if shape else f"{number}"
+        return self.add(at, "arith.constant", [], kind, f"value = {value} : {kind}")
+
     def text(self) -> str:
         """The edited module, without the operations that nothing needs any more."""
         lines = list(self._module.lines)

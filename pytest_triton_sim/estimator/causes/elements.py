@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 
 from pytest_triton_sim.estimator.causes.limits import LIMITS
-from pytest_triton_sim.estimator.causes.what_if import Blocks, WhatIf
+from pytest_triton_sim.estimator.causes.what_if import WhatIf
 from pytest_triton_sim.estimator.operations import Operation
 from pytest_triton_sim.estimator.sharing import global_bytes
 from pytest_triton_sim.model import Figures, Finding
@@ -30,7 +30,7 @@ def element_loop(what_if: WhatIf) -> Finding | None:
     computing = passes * (each / LIMITS.elements_in_a_cycle + tiles * costs.vector_latency_cycles)
     rest = what_if.without(ops)
     span = float(rest.spans.sum()) / programs + tiles * latency + moving + computing
-    cycles = what_if.run_evenly(programs, span, Blocks(rest.spans, rest.needs))
+    cycles = what_if.run_evenly(programs, span, rest)
 
     figures: Figures = {"kind": "one-each" if is_over_grid else "element-loop"}
     figures["elements"] = round(each if is_over_grid else elements / walked.work.blocks)

@@ -7,7 +7,7 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
-from pytest_triton_sim.diagnosis.rules import LEAST_GAIN
+from pytest_triton_sim.diagnosis.rules import LEAST_GAIN, is_near
 from pytest_triton_sim.estimator.causes.limits import LIMITS
 from pytest_triton_sim.estimator.causes.what_if import WhatIf
 from pytest_triton_sim.estimator.walked import WalkedLaunch
@@ -27,7 +27,7 @@ def confirm(what_if: WhatIf, finding: Finding, candidates: Iterable[Launch]) -> 
     """
     if what_if.trials is None:
         return finding
-    if what_if.is_near_limit or (finding.gain or 0) < LEAST_GAIN:
+    if is_near(what_if.bound) or (finding.gain or 0) < LEAST_GAIN:
         return None
     best, best_gain = None, LEAST_GAIN
     for launch in itertools.islice(candidates, LIMITS.compiled_settings):

@@ -16,7 +16,7 @@ from pytest_triton_sim.accesses.kernel import Kernel
 from pytest_triton_sim.compiler.failures import Refusal
 from pytest_triton_sim.compiler.ir.editor import Editor
 from pytest_triton_sim.compiler.ir.locations import Place
-from pytest_triton_sim.diagnosis.rules import NEAR
+from pytest_triton_sim.diagnosis.rules import is_near
 from pytest_triton_sim.estimator import sharing
 from pytest_triton_sim.estimator.causes.limits import LIMITS
 from pytest_triton_sim.estimator.costs import CostModel
@@ -87,10 +87,6 @@ class WhatIf:
     #: The trials so far, as several causes may ask for the same sizes.
     _tried: dict[str, Trial | None] = field(default_factory=dict)
 
-    @property
-    def is_near_limit(self) -> bool:
-        return self.bound.fraction * NEAR >= 1
-
     def try_launch(self, launch: Launch) -> Trial | None:
         """Another launch of the kernel, unless the compiler refuses it."""
         if (key := launch.digest()) not in self._tried:
@@ -99,7 +95,7 @@ class WhatIf:
 
     def try_edit(self, edit: Edit, launch: Launch | None = None) -> Trial | None:
         """This launch or another, with an edit. An edit may do less, and so beat the bound."""
-        if self.is_near_limit and self.bound.by in ("memory", "launch"):
+        if is_near(self.bound) and self.bound.by in ("memory", "launch"):
             return None
         return self._try(launch or self.walked.launch, edit)
 

@@ -3,5 +3,6 @@
 The user's kernel is never touched, and the copy is only timed.
 
 - `operands` lets tiles go to a product as they were loaded.
-- `arithmetic` replaces dear operations with cheaper ones that give the same numbers.
+- `arithmetic` replaces dear operations with cheaper ones, which differ only for a NaN or in
+  the last bit.
 """

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from pytest_triton_sim.accesses.kernel import Kernel
-from pytest_triton_sim.compiler.ir.editor import Editor, Named, tensor_type
+from pytest_triton_sim.compiler.ir.editor import Editor
 from pytest_triton_sim.compiler.ir.reader import Op
 
 #: Triton's maximum and minimum skip a NaN, which takes two compares and two selects. Vector's own
@@ -52,21 +52,13 @@ def _multiply_by_reciprocal(kernel: Kernel, op: Op, editor: Editor) -> None:
     tile, divisor = editor.use(op.operands[0]), kernel.makers[op.operands[1]]
     if divisor.name in _SPREADS:
         few = editor.use(divisor.operands[0])
-        one = _constant(kernel, op, divisor.operands[0], editor)
+        shape, element, _ = kernel.type_of(divisor.operands[0])
+        one = editor.constant(op, 1.0, shape, element)
         inverse = editor.add(op, "arith.divf", [one, few], few.type)
         factor = editor.add(op, divisor.name, [inverse], tile.type)
     else:  # Any constant takes as long.
         factor = editor.use(op.operands[1])
     editor.add(op, "arith.mulf", [tile, factor], tile.type)
-
-
-def _constant(kernel: Kernel, at: Op, like: int, editor: Editor) -> Named:
-    """The number 1, of the type of a value."""
-    shape, element, _ = kernel.type_of(like)
-    kind = tensor_type(shape, element)
-    return editor.add(
-        at, "arith.constant", [], kind, f"value = {'dense<1.0>' if shape else 1.0} : {kind}"
-    )
 
 
 CURES = (

@@ -78,7 +78,7 @@ def apply(plan: Plan, kernel: Kernel, editor: Editor) -> None:
     if not scales:
         editor.add(product, "tt.dot", [left, right, start], kind)
         return
-    zero = editor.add(product, "arith.constant", [], kind, f"value = dense<0.0> : {kind}")
+    zero = editor.constant(product, 0.0, result.shape, result.element)
     value = editor.add(product, "tt.dot", [left, right, zero], kind)
     for side, scale in scales:
         factor = _spread(product, side, scale, kernel, editor)
@@ -141,7 +141,7 @@ def _spread(product: Op, side: int, scale: int | None, kernel: Kernel, editor: E
     shape, element, _ = kernel.type_of(product.results[0])
     kind = tensor_type(shape, element)
     if scale is None:  # Any number takes as long.
-        return editor.add(product, "arith.constant", [], kind, f"value = dense<3.0> : {kind}")
+        return editor.constant(product, 3.0, shape, element)
     value, own = editor.use(scale), kernel.type_of(scale)
     if own.element != element:
         cast = "arith.extf" if own.bits < bits(element) else "arith.truncf"
