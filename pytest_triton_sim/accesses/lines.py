@@ -67,7 +67,8 @@ def missed_part(access: Access, cache_bytes: int, line_bytes: int) -> float:
 
 def as_one_run_a_row(access: Access) -> Access:
     """The access as if each of its rows moved all from its first byte to its last."""
-    assert access.boxes is not None
+    if not access.boxes:
+        return access
     boxes = access.boxes.take(np.argsort(access.boxes.rows, kind="stable"))
     rows, firsts = np.unique(boxes.rows, return_index=True)
     starts = np.minimum.reduceat(boxes.starts, firsts)

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from pytest_triton_sim.compiler.bisheng import Compiled
-from pytest_triton_sim.compiler.ir.reader import read
+from pytest_triton_sim.compiler.allocations import Allocation
 from pytest_triton_sim.estimator import sharing, timeline
 from pytest_triton_sim.estimator.bound import bound
 from pytest_triton_sim.estimator.causes import find_causes
@@ -42,12 +42,12 @@ def check(walked: WalkedLaunch, costs: CostModel) -> Profile:
 def explain(
     walked: WalkedLaunch,
     costs: CostModel,
-    compiled: Compiled | None = None,
+    in_ub: Sequence[Allocation] = (),
     trials: Trials | None = None,
 ) -> tuple[Profile, dict[str, Any] | None]:
     """The launch's Profile, and its timeline in the Chrome trace format if it does anything.
 
-    Given what it was `compiled` to, the Profile has a map of UB. Cures are compiled on `trials`.
+    Given its tiles `in_ub`, the Profile has a map of UB. Cures are compiled on `trials`.
     """
     schedules = schedule_launch(walked, costs)
     profile = estimate(walked, costs, schedules)
@@ -75,7 +75,7 @@ def explain(
         bound=least,
         causes=causes,
         hand_offs=tuple(each.hand_off for each in find_crossings(what_if)),
-        ub_map=map_ub(walked, read(compiled.ir), compiled.in_ub) if compiled else None,
+        ub_map=map_ub(walked, in_ub) if in_ub else None,
         notes=profile.notes + (() if is_whole else (Note("what-if-too-long"),)),
     )
     return explained, chrome_trace(line, walked, names, costs.chip.mhz)

@@ -42,11 +42,19 @@ class ScalarLoads:
 
     #: The part that misses the core's cache.
     missed: float
-    #: The lanes of the source's access, and the bytes from the lowest to the highest, if known.
-    lanes: int = 1
-    reach: int | None = None
-    #: How many requests would wait for each other at a line, if transfers made the loads.
-    queued: float = 0
+    #: The source's access, and its lanes.
+    access: Access
+    lanes: int
+
+    def reach(self) -> int | None:
+        """The most bytes from a row's lowest lane to its highest, if their addresses are known."""
+        boxes = lines.as_one_run_a_row(self.access).boxes
+        return int(boxes.lengths.max()) if boxes else None
+
+    def queued(self, cores: int, line_bytes: int) -> float:
+        """How many requests would wait for each other at a line, if transfers made the loads."""
+        joined = lines.as_one_run_a_row(self.access)
+        return lines.queued_requests([joined], cores, line_bytes) if joined.boxes else 0
 
 
 def read_localities(
@@ -85,7 +93,7 @@ def line_requests(op: Operation, line_bytes: int) -> int:
 
 
 def read_scalar_loads(
-    account: Account, ops: Iterable[Operation], sites: Sites, cores: int, arch: Architecture
+    account: Account, ops: Iterable[Operation], sites: Sites, arch: Architecture
 ) -> dict[int, ScalarLoads]:
     """Describes each site of scalar loads from global memory."""
     found, kernel = {}, account.kernel
@@ -97,18 +105,8 @@ def read_scalar_loads(
         if own := [each for each in loads if kernel.spot(each.op) == spot] or loads:
             missed = lines.missed_part(own[0], arch.scalar_cache_bytes, arch.scalar_line_bytes)
             lanes = math.prod(kernel.type_of(own[0].op.operands[0]).shape)
-            found[op.site] = ScalarLoads(missed, lanes, *_as_transfers(own[0], cores, arch))
+            found[op.site] = ScalarLoads(missed, own[0], lanes)
     return found
-
-
-def _as_transfers(load: Access, cores: int, arch: Architecture) -> tuple[int | None, float]:
-    """The longest transfer and the queued requests, if one transfer made each row of a load."""
-    if not load.boxes:
-        return None, 0
-    joined = lines.as_one_run_a_row(load)
-    assert joined.boxes is not None
-    queued = lines.queued_requests([joined], cores, arch.l2_line_bytes)
-    return int(joined.boxes.lengths.max()), queued
 
 
 def _reachable_bytes(launch: Launch) -> list[int]:

@@ -8,8 +8,8 @@ from dataclasses import replace
 from pytest_triton_sim.compiler.ir.types import is_float
 from pytest_triton_sim.estimator import sharing
 from pytest_triton_sim.estimator.bound import filled_parts, peak_cycles
-from pytest_triton_sim.estimator.costs import CostModel, price
-from pytest_triton_sim.estimator.estimate import Schedules, elapsed_cycles, estimate
+from pytest_triton_sim.estimator.costs import CostModel
+from pytest_triton_sim.estimator.estimate import Schedules, share_chip
 from pytest_triton_sim.estimator.operations import Operation
 from pytest_triton_sim.estimator.walked import WalkedLaunch
 from pytest_triton_sim.model import USUAL_ELEMENTS, CoreKind, Throughput
@@ -54,10 +54,9 @@ def throughput(walked: WalkedLaunch, costs: CostModel, cycles: int) -> Throughpu
 
 
 def cold_cycles(walked: WalkedLaunch, costs: CostModel, schedules: Schedules) -> int:
-    """The cycles of a launch that finds none of its data in L2. The `schedules` are for `costs`."""
-    cold = replace(costs, is_warm=False)
-    keeps_schedules = all(price(cold, op) == price(costs, op) for op in walked.totals)
-    return elapsed_cycles(estimate(walked, cold, schedules if keeps_schedules else None))
+    """The cycles of a launch that finds none of its data in L2. The schedules stay the same."""
+    times = share_chip(walked, schedules, replace(costs, is_warm=False))
+    return round(max(time.finish for time in times))
 
 
 def _count_flops(walked: WalkedLaunch) -> tuple[CoreKind, Counter[str]]:

@@ -34,9 +34,9 @@ class _Tile(NamedTuple):
     made_at: Place | None
 
 
-def map_ub(walked: WalkedLaunch, module: Module, allocations: Sequence[Allocation]) -> UbMap | None:
+def map_ub(walked: WalkedLaunch, allocations: Sequence[Allocation]) -> UbMap | None:
     """Returns the map of the `allocations` in UB, or None if there are none."""
-    used_at = _first_uses(walked, module)
+    used_at = _first_uses(walked)
     found: dict[UbBuffer, None] = {}
     for each in allocations:
         made_at = in_user_code(locations.frames(each.location), walked.launch)
@@ -77,8 +77,9 @@ def _is_shared(buffer: UbBuffer, buffers: Sequence[UbBuffer]) -> bool:
     )
 
 
-def _first_uses(walked: WalkedLaunch, module: Module) -> dict[_Tile, list[Place]]:
+def _first_uses(walked: WalkedLaunch) -> dict[_Tile, list[Place]]:
     """The line of each tile's first use. Tiles that look alike have a line each."""
+    module = walked.module
     ops = list(module.root.inside())
     made_by = {value: op for op in ops for value in op.results}
     first_use: dict[Op, Place] = {}

@@ -62,6 +62,8 @@ class WalkedLaunch:
     """All that is known of a launch before its operations are priced."""
 
     launch: Launch
+    #: The final IR that was walked.
+    module: Module
     #: That of the chip that it was walked for.
     architecture: Architecture
     #: The blocks that start. Each runs several programs if it loops over the grid.
@@ -135,7 +137,7 @@ def walk_launch(
 
     totals = grid_loop.count_all(programs, cores if looped else blocks)
     sites = read_sites(module, launch)
-    scalar_loads = read_scalar_loads(account, totals, sites, cores, arch) if account else {}
+    scalar_loads = read_scalar_loads(account, totals, sites, arch) if account else {}
     if scalar_loads:
         grid, totals = _with_misses(grid, totals, scalar_loads)
     counts = [[count_operations(trace) for trace in traces] for traces in grid.classes]
@@ -168,6 +170,7 @@ def walk_launch(
         launch=launch,
         architecture=arch,
         grid=grid,
+        module=module,
         cores=cores,
         counts=counts,
         totals=totals,

@@ -49,7 +49,7 @@ def profile(order: child_result.Order, timeout: float) -> ChildResult:
             return ChildResult(check(walked, CostModel(chip)))
         trials = CompiledTrials(launch_path, order.soc, releases.RELEASES[order.release], patience)
         result, trace = explain(
-            walked, CostModel(chip), made[1], trials if order.seeks_cures else None
+            walked, CostModel(chip), made[1].in_ub, trials if order.seeks_cures else None
         )
         if trace is None:
             return ChildResult(result)

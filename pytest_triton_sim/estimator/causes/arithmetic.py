@@ -60,7 +60,8 @@ def scalar_lowering(what_if: WhatIf) -> Finding | None:
     spans, needs = what_if.without(ops)
     if kind == "addresses":  # The core's cache kept the loads from the line. Transfers queue there.
         loads = [each for site, each in walked.scalar_loads.items() if site in sites]
-        queue = what_if.costs.line_cycles * max((each.queued for each in loads), default=0)
+        queued = (each.queued(walked.cores, walked.traffic.line_bytes) for each in loads)
+        queue = what_if.costs.line_cycles * max(queued, default=0)
         line_needs = needs[:, sharing.LIMITS.index("line")]
         line_needs[:] = np.maximum(line_needs, queue / len(spans))
     cycles = what_if.run(Blocks(spans + instead / len(spans), needs))
@@ -96,8 +97,8 @@ def _cycles_to_gather(what_if: WhatIf, read: Operation) -> float | None:
     assert read.storage is not None
     room, loads = LIMITS.table_share * costs.chip.ub_bytes, walked.scalar_loads.get(read.site)
     table, tables = walked.localities[read.storage].size, float(walked.work.blocks)
-    if table > room and loads and loads.reach:
-        table, tables = loads.reach, walked.totals[read] / loads.lanes
+    if table > room and loads and (reach := loads.reach()):
+        table, tables = reach, walked.totals[read] / loads.lanes
     if table > room:
         return None
     repeats = walked.totals[read] * read.size / costs.architecture.repeat_bytes
