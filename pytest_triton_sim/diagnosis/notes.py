@@ -130,6 +130,10 @@ SENTENCES = {
     "sampled-uneven-grid": _SAMPLED_GRID + _MAY_DIFFER,
     "sampled-cores": "extrapolated from {walked} of the {cores} cores that loop over its grid",
     "what-if-too-long": "a what-if took too long and was given up, so a finding may be missing",
+    "cures-out-of-time": (
+        "there was no time to compile every cure, so a finding may be missing; "
+        "raise --triton-sim-timeout"
+    ),
     "wait-without-signal": "a wait between Cube and Vector found no signal, and was not timed",
     # A capture's.
     "no-elapsed-time": "elapsed cycles are unknown: there is no trace.json and no logged duration",

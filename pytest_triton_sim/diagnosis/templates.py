@@ -421,7 +421,7 @@ TEMPLATES = {
         points=(points.SCATTERED,),
     ),
     ("memory-bound", "tiny-stores"): _words(
-        _QUEUE + ", each to store a few of them",
+        _QUEUE + ", each to store a few bytes",
         "collect results in a tile and store that once, in as many programs as there are cores",
         points=(points.AGGREGATE, points.FIT_GRID),
     ),

@@ -26,7 +26,7 @@ from pytest_triton_sim.estimator.estimate import (
 from pytest_triton_sim.estimator.throughput import cold_cycles, throughput
 from pytest_triton_sim.estimator.ub_map import map_ub
 from pytest_triton_sim.estimator.walked import WalkedLaunch
-from pytest_triton_sim.model import Core, Note, Profile
+from pytest_triton_sim.model import Core, Profile
 
 
 def check(walked: WalkedLaunch, costs: CostModel) -> Profile:
@@ -67,7 +67,7 @@ def explain(
         return replace(core, activity=activity, axis=timeline.time_axis(line, costs.chip.mhz))
 
     what_if = WhatIf(walked, costs, schedules, time, cycles, least, trials)
-    causes, is_whole = find_causes(what_if)
+    causes, gaps = find_causes(what_if)
     explained = replace(
         _with_rates(profile, walked, costs, schedules),
         cube=with_activity(profile.cube),
@@ -76,7 +76,7 @@ def explain(
         causes=causes,
         hand_offs=tuple(each.hand_off for each in find_crossings(what_if)),
         ub_map=map_ub(walked, in_ub) if in_ub else None,
-        notes=profile.notes + (() if is_whole else (Note("what-if-too-long"),)),
+        notes=profile.notes + gaps,
     )
     return explained, chrome_trace(line, walked, names, costs.chip.mhz)
 

@@ -38,6 +38,7 @@ _PROFILING_CODE = (
     "backends",
     "captures",
     "compiler",
+    "diagnosis",
     "estimator",
     "launch",
     "chips.py",
@@ -79,6 +80,8 @@ def put(folder: Path, key: str, launch: Launch, profile: Profile, session: str =
         return False  # It takes seconds, and one unlucky time would stand for good.
     if profile.evidence == "simulator" and not profile.reliable:
         return False  # msprof may have lost events, which it need not do again.
+    if any(note.kind == "cures-out-of-time" for note in profile.notes):
+        return False  # With a longer timeout, or on an idle machine, it may have more findings.
     incomplete = launch.unbundled or launch.unreplayable or launch.inputs == "unreliable"
     if incomplete and profile.evidence == "simulator":
         return False  # The driver was simulated, so the profile depends on more than the launch.

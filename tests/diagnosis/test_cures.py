@@ -11,9 +11,11 @@ from pytest_triton_sim.backends.offline.trials import CompiledTrials
 from pytest_triton_sim.chips import CHIPS, DEFAULT_SOC
 from pytest_triton_sim.compiler.patience import Patience
 from pytest_triton_sim.compiler.releases import RELEASES
+from pytest_triton_sim.diagnosis.notes import word_note
 from pytest_triton_sim.estimator.causes import what_if
 from pytest_triton_sim.estimator.costs import CostModel
 from pytest_triton_sim.estimator.explain import explain
+from pytest_triton_sim.workspace import cache
 
 pytestmark = needs.compiler
 
@@ -346,3 +348,18 @@ def test_a_product_that_stores_its_sum_in_each_round_gets_fewer_rounds(bench, em
     before = run(32)
     (found,) = (each for each in steps(before) if each.rule == "small-transfers")
     assert_kept(found, before, run(found.figures["then"]), within=1.001)
+
+
+@pytest.mark.parametrize("has_time", [True, False])
+def test_a_profile_is_cached_only_if_its_cures_had_time(bench, causes, tmp_path, has_time):
+    """Else a run with a longer timeout, or on an idle machine, would still find no cure."""
+    launch = bench.launch(*causes.multiplied(32, 32, 32))
+    patience = Patience(launch, 120)
+    trials = CompiledTrials(bench.save(launch), DEFAULT_SOC, RELEASES["3.2.2"], patience)
+    walked = trials.walk(launch)
+    if not has_time:
+        patience.seconds = 0
+    profile, _ = explain(walked, CostModel(CHIPS[DEFAULT_SOC]), trials=trials)
+    assert any("settings" in each.figures for each in profile.causes) == has_time
+    assert cache.put(tmp_path / "cache", "0" * 64, launch, profile) == has_time
+    assert any("--triton-sim-timeout" in word_note(note) for note in profile.notes) != has_time

@@ -21,7 +21,7 @@ from pytest_triton_sim.estimator.causes import (
 )
 from pytest_triton_sim.estimator.causes.settings import without_repeats
 from pytest_triton_sim.estimator.causes.what_if import WhatIf
-from pytest_triton_sim.model import Finding
+from pytest_triton_sim.model import Finding, Note
 
 #: Of equal gains the earlier goes first, so the more specific causes lead.
 _CAUSES = (
@@ -43,13 +43,14 @@ _CAUSES = (
 )
 
 
-def find_causes(what_if: WhatIf) -> tuple[tuple[Finding, ...], bool]:
-    """The causes, and whether every what-if ran to its end."""
-    found, is_whole = list(accesses.masked_reads(what_if.walked)), True
+def find_causes(what_if: WhatIf) -> tuple[tuple[Finding, ...], tuple[Note, ...]]:
+    """The causes, and a note for each way in which the search for them was cut short."""
+    found, kinds = list(accesses.masked_reads(what_if.walked)), set()
     for cause in _CAUSES:
         try:
             if finding := cause(what_if):
                 found.append(finding)
-        except Refusal:
-            is_whole = False
-    return tuple(without_repeats(found)), is_whole
+        except Refusal as refusal:
+            is_late = refusal.reason.kind == "timeout"
+            kinds.add("cures-out-of-time" if is_late else "what-if-too-long")
+    return tuple(without_repeats(found)), tuple(map(Note, sorted(kinds)))
