@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -78,6 +79,7 @@ class Eligible:
     generated: frozenset[Path]
 
 
+_JIT_DEFINITION = re.compile(rb"jit\b[^\n]*\n\s*def (\w+)")
 _Found = dict[tuple[Path, DriverKind], Candidate]
 
 
@@ -86,7 +88,7 @@ def plan(
     kernels: Sequence[Kernel], files: Sequence[Path], eligible: Eligible, project: Project
 ) -> Plan:
     """Ranks the drivers of `kernels` among the project's `files`."""
-    planner = _Planner(kernels, files, eligible, project)
+    planner = _Planner(files, eligible, project)
     marked = planner.find_marked()
     planned = {k.id: planner.find_candidates(k) for k in kernels if not k.inlined}
     candidates = {id: best for id, (best, _) in planned.items()}
@@ -96,15 +98,22 @@ def plan(
     return Plan(candidates, marked, helpers, left_out)
 
 
+def _likely_ids(files: Sequence[Path], project: Project) -> list[str]:
+    """About the ids of the project's jit functions. Parsing every file would take seconds."""
+    return [
+        f"{relative(file, project.root)}::{name.decode()}"
+        for file in files
+        for name in _JIT_DEFINITION.findall(project.source(file).data)
+    ]
+
+
 class _Planner:
     """Turns the users of a kernel into the eligible drivers that can load it."""
 
-    def __init__(
-        self, kernels: Sequence[Kernel], files: Sequence[Path], eligible: Eligible, project: Project
-    ) -> None:
+    def __init__(self, files: Sequence[Path], eligible: Eligible, project: Project) -> None:
         self._eligible = eligible
         self._project = project
-        self._ranking = Ranking(kernels)
+        self._ranking = Ranking(_likely_ids(files, project))
         self._reach = Reach(files, project)
         self._helpers = Helpers(files, project)
         self.loading = Loading(files, project, self._reach, self._helpers)

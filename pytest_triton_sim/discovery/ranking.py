@@ -43,11 +43,14 @@ _WEIGHTS = RankWeights()
 
 
 class Ranking:
-    """Orders the files for each of a project's `kernels`."""
+    """Orders the files for a kernel. `ids` are those of all the project's jit functions.
 
-    def __init__(self, kernels: Sequence[Kernel]) -> None:
-        counts = Counter(word for kernel in kernels for word in _words(kernel.id))
-        threshold = max(_WEIGHTS.common_word_ids, _WEIGHTS.common_word_share * len(kernels))
+    They are not only those of the run, so that a kernel has the same drivers when it runs alone.
+    """
+
+    def __init__(self, ids: Sequence[str]) -> None:
+        counts = Counter(word for id in ids for word in _words(id))
+        threshold = max(_WEIGHTS.common_word_ids, _WEIGHTS.common_word_share * len(ids))
         self._common_words = {word for word, count in counts.items() if count > threshold}
 
     def key(

@@ -40,21 +40,21 @@ class Bundle:
 
     def __init__(self, kernel: Any) -> None:
         self.foreign: list[str] = []
-        self._jit_functions = [kernel]
+        self.jit_functions = [kernel]
 
     def pack(self, value: Any, name: str) -> Value:
         return self._pack(value, name, {}, needed=True)
 
     def functions(self) -> tuple[Function, ...]:
         # Describing one function may append others.
-        return tuple(self._describe(function) for function in self._jit_functions)
+        return tuple(self._describe(function) for function in self.jit_functions)
 
     def _describe(self, jit: Any) -> Function:
         from triton.runtime.jit import _normalize_ty
 
         visible = scope(jit.fn)
         annotations = jit.fn.__globals__.get("__annotations__", {})
-        in_body, everywhere = _names_used(jit.src)
+        in_body, everywhere = names_used(jit.src)
         used = {
             name: self._pack(visible[name], name, members, needed=name in in_body)
             for name, members in everywhere.items()
@@ -75,9 +75,9 @@ class Bundle:
     def _pack(self, value: Any, name: str, members: Members, needed: bool) -> Value:
         def other(item: Any) -> Value:
             if (jit := unwrap_jit(item)) is not None:
-                if not any(jit is known for known in self._jit_functions):
-                    self._jit_functions.append(jit)
-                index = next(i for i, known in enumerate(self._jit_functions) if known is jit)
+                if not any(jit is known for known in self.jit_functions):
+                    self.jit_functions.append(jit)
+                index = next(i for i, known in enumerate(self.jit_functions) if known is jit)
                 return {"kind": "function", "index": index, "text": jit.fn.__name__}
             if isinstance(item, types.ModuleType):
                 packed = {
@@ -108,7 +108,7 @@ Members = dict[str, "Members"]
 
 
 @functools.cache
-def _names_used(source: str) -> tuple[Members, Members]:
+def names_used(source: str) -> tuple[Members, Members]:
     """The names that a function's body reads from outside, and those of the whole definition."""
     (definition,) = ast.parse(source).body
     assert isinstance(definition, ast.FunctionDef)

@@ -130,6 +130,10 @@ def save(table: HostTable, launch_path: Path) -> None:
     write_atomically(_path(launch_path), codec.dumps(table))
 
 
+def is_stored(launch_path: Path) -> bool:
+    return _path(launch_path).exists()
+
+
 def load(launch_path: Path) -> HostTable:
     path = _path(launch_path)
     return codec.loads(HostTable, path.read_bytes()) if path.exists() else SILENT

@@ -53,11 +53,11 @@ from pytest_triton_sim.recording.policy.cases import CaseSource, SearchResult
 from pytest_triton_sim.recording.policy.files import Recording
 from pytest_triton_sim.recording.recordings import Recordings
 from pytest_triton_sim.recording.steps import RequiredCase, StepRun, Want, file_of
-from pytest_triton_sim.recording.supervise import Supervisor
+from pytest_triton_sim.recording.supervise import Supervisor, added_environment
 from pytest_triton_sim.recording.verification import Verdicts
 from pytest_triton_sim.reports import store
 from pytest_triton_sim.runner.row import RowOptions, measure_kernel
-from pytest_triton_sim.system import codec
+from pytest_triton_sim.system import codec, process
 from pytest_triton_sim.system.files import relative
 from pytest_triton_sim.workspace.folders import Workspace
 
@@ -294,7 +294,10 @@ class Measuring:
         """The cache, unless drivers run outside the sandbox, where native code reads unseen."""
         if not self.settings.use_cache or self.info.device or not self.settings.has_sandbox:
             return None
-        return RecordingCache(self.workspace.cache / "recordings")
+        environment = process.inherited_environment() | added_environment(is_on_device=False)
+        cache = RecordingCache(self.workspace.cache, environment)
+        self.config.add_cleanup(cache.close)
+        return cache
 
     @functools.cached_property
     def _ways(self) -> Ways:

@@ -3,20 +3,23 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import hashlib
 import io
 import json
 import os
+import shutil
 import sys
 import zipfile
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from pathlib import Path
 
-from pytest_triton_sim.recording import inputs
+from pytest_triton_sim.recording import edits, inputs
+from pytest_triton_sim.recording.carry_over import NeedsRecording, carry_over
 from pytest_triton_sim.recording.job import Job
 from pytest_triton_sim.system import codec
-from pytest_triton_sim.workspace import cache
+from pytest_triton_sim.workspace import cache, hashes
 
 #: A larger recording is not kept, as it would soon fill the cache.
 _MAX_BYTES = 64 * 1024**2
@@ -27,27 +30,43 @@ _NATIVE_VARIABLES = (
 )
 
 
-@dataclass(frozen=True)
+def host_key() -> list[str]:
+    """What every driver depends on, besides its job and its inputs."""
+    native = inputs.variables(os.environ, *_NATIVE_VARIABLES)
+    return [native, sys.executable, sys.version, cache.own_code()]
+
+
 class RecordingCache:
     """Each entry is a zip file of a job's folder: its journal, its launches and its inputs."""
 
-    folder: Path
-    #: Each input's present fingerprint, as many jobs share the same inputs.
-    _fingerprints: dict[str, str] = field(default_factory=dict)
+    def __init__(self, folder: Path, environment: Mapping[str, str]) -> None:
+        self._folder = folder / "recordings"
+        self._hashes = hashes.FileHashes(folder / "memos")
+        #: Gives an input's present state. It is asked only once, as many jobs share their inputs.
+        self.fingerprint = functools.cache(
+            lambda input: inputs.fingerprint(input, environment, self._hashes)
+        )
+        self._find_edit = functools.cache(self._compare_with_kept_source)
+        self._keep_source = functools.cache(self._write_source)
 
-    def restore(self, job: Job, environment: Mapping[str, str]) -> None:
-        """Fills the job's folder, if there is an entry and all its inputs are as they were."""
-        if (body := cache.read(self.folder, self._key(job))) is None:
+    def restore(self, job: Job) -> None:
+        """Fills the job's folder, if there is an entry and its drivers would give the same."""
+        if (body := cache.read(self._folder, self._key(job))) is None:
             return
-        with zipfile.ZipFile(io.BytesIO(body)) as archive:
-            for input, before in json.loads(archive.read(inputs.FILE)).items():
-                if input not in self._fingerprints:
-                    self._fingerprints[input] = inputs.fingerprint(input, environment)
-                if self._fingerprints[input] != before:
-                    print(f"recording {job.files[0]} again, as this has changed: {input}")
-                    return
-            draft = Path(f"{job.folder}.draft")
-            archive.extractall(draft)
+        draft = Path(f"{job.folder}.draft")
+        try:
+            with zipfile.ZipFile(io.BytesIO(body)) as archive:
+                read = json.loads(archive.read(inputs.FILE))
+                edited = self._find_edits(job, read)
+                archive.extractall(draft)
+            if edited:
+                carry_over(draft, edited)
+                read |= {x: self.fingerprint(x) for x in map("content:{}".format, edited)}
+                (draft / inputs.FILE).write_text(json.dumps(read), "ascii")
+        except NeedsRecording as why:
+            print(f"recording {job.files[0]} again, as {why}")
+            shutil.rmtree(draft, ignore_errors=True)
+            return
         draft.rename(job.folder)
 
     def save(self, job: Job) -> None:
@@ -62,10 +81,58 @@ class RecordingCache:
             with zipfile.ZipFile(body, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
                 for path in files:
                     archive.write(path, path.name)
-            cache.write(self.folder, self._key(job), body.getvalue())
+            cache.write(self._folder, self._key(job), body.getvalue())
+            for input in read:
+                if module := _module_of(input, job):
+                    self._keep_source(module)
+
+    def close(self) -> None:
+        self._hashes.save()
+
+    def _find_edits(self, job: Job, read: Mapping[str, str]) -> dict[str, edits.Edit]:
+        """The edit of each module that has changed. Any other change raises `NeedsRecording`."""
+        found = {}
+        for input, before in read.items():
+            if input.startswith(inputs.OF_THE_JOB):
+                if inputs.fingerprint_of_goals(input, job.goals) != before:
+                    raise NeedsRecording("it ran for other kernels, which made a difference")
+            elif self.fingerprint(input) != before:
+                path = _module_of(input, job)
+                if not path or not (edit := self._find_edit(path, before)):
+                    raise NeedsRecording(f"this has changed: {input}")
+                found[path] = edit
+        return found
+
+    def _compare_with_kept_source(self, path: str, before: str) -> edits.Edit | None:
+        mode, digest = inputs.split_content(before)
+        old = cache.read(self._folder, _source_key(digest))
+        with contextlib.suppress(OSError):
+            new, now = Path(path).read_bytes(), self.fingerprint(f"content:{path}")
+            if old is not None and inputs.split_content(now) == (mode, hashes.of_bytes(new)):
+                return edits.compare(old, new)
+        return None
+
+    def _write_source(self, path: str) -> None:
+        """Keeps the text of a module with kernels, to compare it with a later version."""
+        with contextlib.suppress(OSError):
+            if b"jit" in (data := Path(path).read_bytes()):
+                key = _source_key(hashes.of_bytes(data))
+                if cache.read(self._folder, key) is None:
+                    cache.write(self._folder, key, data)
 
     def _key(self, job: Job) -> str:
-        same_job = replace(job, setup=replace(job.setup, scratch=""), folder="", wants=())
-        native = inputs.variables(os.environ, *_NATIVE_VARIABLES)
-        parts = [same_job, native, sys.executable, sys.version, cache.own_code()]
+        # Each want has its own goal, and what a driver asks about the others is among its inputs.
+        setup = replace(job.setup, scratch="")
+        same_job = replace(job, setup=setup, folder="", wants=(), goals={})
+        parts = [same_job, host_key()]
         return hashlib.sha256(codec.dumps(parts, sort_keys=True).encode()).hexdigest()
+
+
+def _module_of(input: str, job: Job) -> str | None:
+    """The path of an input, if it is one of the project's modules."""
+    kind, _, path = input.partition(":")
+    return path if kind == "content" and path.endswith(".py") and job.setup.owns(path) else None
+
+
+def _source_key(digest: str) -> str:
+    return hashlib.sha256(f"source {digest}".encode()).hexdigest()

@@ -4,7 +4,7 @@ An input is named `KIND:NAME`. `child/reads.py` notes them, and `cache.py` check
 """
 
 # A run checks many thousands of inputs, and pathlib would triple the time.
-# ruff: noqa: PTH116, PTH123, PTH208
+# ruff: noqa: PTH116, PTH208
 from __future__ import annotations
 
 import hashlib
@@ -13,18 +13,26 @@ import os
 import stat
 from collections.abc import Callable, Mapping
 
+from pytest_triton_sim.recording.steps import KernelGoal, file_of
+from pytest_triton_sim.workspace.hashes import FileHashes, stamp
+
 FILE = "inputs.json"
 #: An input that can never be shown to be the same, such as a subprocess's output.
 UNKNOWABLE = "unknowable"
-#: Larger files are known by their stamp.
-_MAX_HASHED_BYTES = 64 * 1024**2
+#: The kinds of input that are a part of the job: all its goals, and whether a file has one.
+OF_THE_JOB = ("goals:", "kernel-file:")
+#: Larger files are known by their stamp, as hashing them would take longer than most drivers.
+_MAX_HASHED_BYTES = 2 * 1024**3
 _MODULE_ENDINGS = ("", "/__init__.py", ".py", ".so", importlib.machinery.EXTENSION_SUFFIXES[0])
 #: They differ between any two runs, and say nothing of the project.
 _VOLATILE = ("_", "OLDPWD", "TRITON_SIM_JOB", "TRITON_SIM_LINK", "TRITON_SIM_PROCESS_TAG")
 
 
 def fingerprint(
-    input: str, environment: Mapping[str, str], locate: Callable[[str], str] = str
+    input: str,
+    environment: Mapping[str, str],
+    hashes: FileHashes,
+    locate: Callable[[str], str] = str,
 ) -> str:
     """The state of an input. Values are hashed, as variables and files may hold secrets.
 
@@ -36,9 +44,18 @@ def fingerprint(
     if kind == "variable":
         return _hash(None if name in _VOLATILE else environment.get(name))
     try:
+        # Any change of a `text` counts. A `content` may be a module, whose kernels may be edited.
+        if kind in ("content", "text"):
+            return _content(locate(name), hashes)
         return _hash(_READ_PATH[kind](locate(name)))
     except (OSError, ValueError) as error:
         return type(error).__name__
+
+
+def fingerprint_of_goals(input: str, goals: Mapping[str, KernelGoal]) -> str:
+    """The state of an input that is a part of the job."""
+    kind, _, name = input.partition(":")
+    return _hash(list(goals.values()) if kind == "goals" else name in map(file_of, goals))
 
 
 def variables(environment: Mapping[str, str], *prefixes: str) -> str:
@@ -46,36 +63,35 @@ def variables(environment: Mapping[str, str], *prefixes: str) -> str:
     return _hash([(name, environment[name]) for name in sorted(names)])
 
 
+def split_content(fingerprint: str) -> tuple[str, str]:
+    """The mode and the hash that a regular file's fingerprint is made of."""
+    mode, _, digest = fingerprint.rpartition(":")
+    return mode, digest
+
+
 def _hash(value: object) -> str:
-    data = value if isinstance(value, bytes) else ascii(value).encode()
-    return hashlib.sha256(data).hexdigest()[:24]
+    return hashlib.sha256(ascii(value).encode()).hexdigest()[:24]
 
 
-def _stamp(path: str) -> object:
-    """Changes with every write, even one that puts the time of modification back."""
-    found = os.stat(path)
-    return found.st_size, found.st_mtime_ns, found.st_ctime_ns, found.st_ino
-
-
-def _content(path: str) -> object:
+def _content(path: str, hashes: FileHashes) -> str:
     found = os.stat(path)
     if not stat.S_ISREG(found.st_mode):
-        return stat.S_IFMT(found.st_mode)
+        return _hash(stat.S_IFMT(found.st_mode))
     if found.st_size > _MAX_HASHED_BYTES:
-        return _stamp(path)
-    with open(path, "rb") as stream:
-        return b"%o:" % (found.st_mode & stat.S_IRWXU) + stream.read()
+        return _hash(stamp(found))
+    return f"{found.st_mode & stat.S_IRWXU:o}:{hashes.of(path, found)}"
+
+
+def _names_in(folder: str) -> list[str]:
+    return sorted(set(os.listdir(folder)) - {"__pycache__"})
 
 
 _READ_PATH: dict[str, Callable[[str], object]] = {
-    "content": _content,
-    "stamp": _stamp,
+    "stamp": lambda path: stamp(os.stat(path)),
     "type": lambda path: stat.S_IFMT(os.stat(path).st_mode),
     "link": os.readlink,
-    "listing": lambda path: sorted(set(os.listdir(path)) - {"__pycache__"}),
-    "entries": lambda path: sorted(
-        (name, _stamp(f"{path}/{name}")) for name in os.listdir(path) if name != "__pycache__"
-    ),
+    "listing": _names_in,
+    "entries": lambda path: [(name, stamp(os.stat(f"{path}/{name}"))) for name in _names_in(path)],
     "packages": lambda path: sorted(n for n in os.listdir(path) if n.endswith(("-info", ".pth"))),
     "module": lambda path: [os.access(path + ending, os.F_OK) for ending in _MODULE_ENDINGS],
 }

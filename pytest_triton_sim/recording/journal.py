@@ -10,6 +10,7 @@ from typing import TypeVar
 from pytest_triton_sim.recording import steps
 from pytest_triton_sim.system import codec
 
+FILE = "journal.jsonl"
 T = TypeVar("T")
 
 
@@ -39,7 +40,7 @@ class Journal:
         self.is_unrepeatable = False
         #: From the entries `served`: the indices of the runs for each want.
         self._served: dict[str, list[int]] = {}
-        self._path = self.folder / "journal.jsonl"
+        self._path = self.folder / FILE
         self._offset = 0
         self.refresh()
 

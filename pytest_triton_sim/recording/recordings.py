@@ -88,7 +88,7 @@ class Recordings:
 
         The same process serves what other kernels will want of the file, to import it only once.
         """
-        job = self.job(candidate)
+        job, want = self.job(candidate), self._with_goal(candidate, want)
         expected = self._expected_wants.get((candidate.file, candidate.kind), {})
         job = replace(job, wants=tuple({want.key: want, **expected}.values()))
         return _recording(candidate, job, self.supervisor.run(job, self._upcoming_jobs))
@@ -200,7 +200,11 @@ class Recordings:
             want = Want(place=self.place(kernel), shapes=self.shapes)
             candidates = files.candidates_of(kernel, self.kernels, self.plan)
             likely = files.likely_files(candidates) if len(self.selected) > 1 else candidates[:1]
-            yield from ((file, want) for file in likely)
+            yield from ((file, self._with_goal(file, want)) for file in likely)
+
+    def _with_goal(self, candidate: Candidate, want: Want) -> Want:
+        goals = self._goals.get((candidate.file, candidate.kind), {})
+        return replace(want, goal=goals.get(want.place)) if want.place else want
 
     @functools.cached_property
     def _upcoming_jobs(self) -> Iterator[Job]:

@@ -107,6 +107,8 @@ class Want:
     case: RequiredCase | None = None
     #: Asks for steps that launch the kernel at this place.
     place: str | None = None
+    #: What is known of the file's way to that kernel, if anything.
+    goal: KernelGoal | None = None
     #: Which sizes to look for, when it asks for a place.
     shapes: Shapes = "small"
     #: Asks to verify these steps of one driver, which come with the smallest first.

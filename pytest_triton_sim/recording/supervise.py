@@ -89,7 +89,7 @@ class Supervisor:
         with FileLock(f"{job.folder}.lock", timeout=wait):
             journal = self._journal(job)
             if self._cache and not journal.folder.exists():
-                self._cache.restore(job, self._environment | added_environment(job))
+                self._cache.restore(job)
             journal.folder.mkdir(exist_ok=True)
             journal.refresh()
             if journal.running is not None:  # By a worker that was lost.
@@ -157,14 +157,15 @@ def prepare(job: Job) -> dict[str, str]:
     """Saves the job for a driver's process, and returns what to add to its environment."""
     path = Path(job.folder, "job.json")
     write_atomically(path, codec.dumps(job))
-    return {JOB_VARIABLE: str(path), **added_environment(job)}
+    return {JOB_VARIABLE: str(path), **added_environment(job.setup.device)}
 
 
-def added_environment(job: Job) -> dict[str, str]:
+def added_environment(is_on_device: bool) -> dict[str, str]:
     """The variables that a driver's process gets on top of the user's."""
     added = {"PYTHONHASHSEED": "0", "TRITON_INTERPRET": "0"}
     added["PYTEST_TIMEOUT"] = "0"  # The parent keeps the time.
-    if not job.setup.device:
+    added |= {"COLUMNS": "80", "LINES": "24"}  # Its output goes to a log, whatever the terminal.
+    if not is_on_device:
         # One thread makes forking safe, and lets workers share the machine.
         added |= dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
         # Reference code makes and drops large tensors; glibc would fault each one in afresh.

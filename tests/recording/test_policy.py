@@ -71,7 +71,7 @@ def launching(step):
 def steps(*listed, host=launching, goals=GOALS, want=SMALL, may_widen=False):
     """The steps that a file runs, if `host` says what each gives."""
     made = []
-    policy = tests.steps_for(want, listed, goals, may_widen)
+    policy = tests.steps_for(replace(want, goal=goals.get(want.place)), listed, may_widen)
     carry_out(policy, lambda step: made.append(step) or host(step))
     return made
 

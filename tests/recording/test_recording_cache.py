@@ -192,7 +192,7 @@ def test_a_crash_is_not_remembered(recorder):
         assert started(recorder.project) == ["crash"]
 
 
-def test_only_the_drivers_of_an_edited_kernel_run_again(recorder):
+def test_only_the_drivers_of_an_edited_module_run_again(recorder):
     project, names = recorder.project, ("one", "two")
     for name in names:
         project.ops(scale(), name=f"ops_{name}.py")
@@ -200,6 +200,7 @@ def test_only_the_drivers_of_an_edited_kernel_run_again(recorder):
     sizes(recorder, names)
     started(project)
     project.edit("ops_two.py", "x * 2", "tl.exp(x)")
+    project.edit("ops_two.py", "empty_like", "zeros_like")
     sizes(recorder, names)
     assert started(project) == ["two"]
     recorded = recorder.record("test_two.py")

@@ -64,6 +64,7 @@ class NextSessionsCache:
 
     def __init__(self, folder):
         self.folder = folder
+        self.environment = {}
         self.is_on = True
 
     @contextlib.contextmanager
@@ -71,13 +72,13 @@ class NextSessionsCache:
         with mock.patch.object(self, "is_on", False):
             yield
 
-    def restore(self, job, environment):
+    def restore(self, job):
         if self.is_on:
-            RecordingCache(self.folder).restore(job, environment)
+            RecordingCache(self.folder, self.environment).restore(job)
 
     def save(self, job):
         if self.is_on:
-            RecordingCache(self.folder).save(job)
+            RecordingCache(self.folder, self.environment).save(job)
 
 
 class Recorder:
@@ -106,7 +107,8 @@ class Recorder:
         self.setup = replace(setup, **changes)
         with mock.patch.dict(os.environ, project.environment(), clear=True):
             self._supervisor = Supervisor(self.cache, lambda activity: None)
-            self._environment = process.inherited_environment()
+            if self.cache:
+                self.cache.environment = process.inherited_environment() | added_environment(False)
 
     def __enter__(self):
         return self
@@ -135,5 +137,5 @@ class Recorder:
 
     def restore(self, job):
         """What the cache has for a job, or None."""
-        self.cache.restore(job, self._environment | added_environment(job))
+        self.cache.restore(job)
         return Recorded(Journal(job.folder)) if Path(job.folder).exists() else None

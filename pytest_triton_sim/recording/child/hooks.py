@@ -15,7 +15,7 @@ from typing import Any
 
 from pytest_triton_sim.launch import compat
 from pytest_triton_sim.launch.describe import Call, bind, resolve_grid
-from pytest_triton_sim.recording.child import origins
+from pytest_triton_sim.recording.child import bodies, origins
 from pytest_triton_sim.recording.child.observer import Observer
 from pytest_triton_sim.recording.child.tuning import AutotunerHook
 
@@ -30,11 +30,17 @@ def install(observer: Observer) -> None:
     if not triton.__version__.startswith("3."):
         raise RuntimeError(f"Triton {triton.__version__} is not supported; use triton-ascend 3.x")
     compat.install()
+    bodies.watch_triton(JITFunction)
     origins.install(observer.job.setup)
     tuning = AutotunerHook(observer)
     tuning.install(Autotuner, KernelInterface)
     tuning.follow_heuristics(Heuristics)
     real_run, real_runner = JITFunction.run, CompiledKernel.__getitem__
+
+    def launch(call: Call, execute: Callable[[], Any]) -> Any:
+        if not observer.job.setup.device:
+            bodies.note_launch(call, observer.job.setup.verifies)
+        return observer.launch(call, execute, tuning.alternatives)
 
     @functools.wraps(real_run)
     def run(jit: Any, /, *args: Any, grid: Any, warmup: bool = False, **kwargs: Any) -> Any:
@@ -49,7 +55,7 @@ def install(observer: Observer) -> None:
         if tuning.collected is not None:
             tuning.collected.append(call)
         elif not warmup:
-            compiled = observer.launch(call, execute, tuning.alternatives)
+            compiled = launch(call, execute)
         elif observer.job.setup.device:
             compiled = execute()
         compiled = compiled or _Uncompiled(jit.fn.__name__, relaunch)
@@ -73,7 +79,7 @@ def install(observer: Observer) -> None:
         given = first.arguments | dict(zip(passed, args, strict=True))
         arguments = {name: given[name] for name in names}
         call = replace(first, grid=resolve_grid(grid, arguments), arguments=arguments)
-        return observer.launch(call, execute, tuning.alternatives)
+        return launch(call, execute)
 
     def runner(compiled: Any, grid: Any) -> Callable[..., Any]:
         real = real_runner(compiled, grid)

@@ -12,8 +12,10 @@ from __future__ import annotations
 import _posixsubprocess
 import functools
 import json
+import linecache
 import os
 import pathlib
+import stat
 import sys
 import threading
 from collections import Counter
@@ -21,13 +23,16 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from pytest_triton_sim.recording import inputs
-from pytest_triton_sim.recording.job import DriverSetup
+from pytest_triton_sim.recording.child import bodies, scans
+from pytest_triton_sim.recording.job import DriverSetup, Job
+from pytest_triton_sim.recording.steps import KernelGoal, file_of
 from pytest_triton_sim.sandbox import client as sandbox
 from pytest_triton_sim.sandbox import looks
 from pytest_triton_sim.sandbox.ownership import is_installed, is_plugin_file
 from pytest_triton_sim.sandbox.syscalls import Use
 from pytest_triton_sim.standin import callers
 from pytest_triton_sim.system.files import write_atomically
+from pytest_triton_sim.workspace.hashes import FileHashes
 
 #: After one of these events, only running the driver again could show that nothing has changed.
 _UNKNOWABLE_EVENTS = frozenset(
@@ -52,14 +57,29 @@ _TOOLS = ("_pytest", callers.PLUGIN, "importlib", "importlib_metadata")
 _IMPORT_SYSTEM = ("_frozen_importlib", "importlib._boot", "importlib.metadata")
 #: The calls that give a file's times. The first stands for `os.stat` itself.
 _TELLING_TIMES = ("", "stat", "lstat", "getmtime", "getctime", "getatime")
+#: After these a folder is there, whether or not it was before.
+_MAKING_FOLDERS = ("makedirs", "mkdir")
+#: The calls of Python's library that give only the lines that are running, as a traceback does.
+_TELLING_RUNNING_LINES = frozenset(
+    {"stack", "getframeinfo", "getouterframes", "extract", "extract_stack", "extract_tb"}
+    | {"format_exc", "format_stack", "print_exc", "print_stack", "_showwarnmsg", "formatwarning"}
+)
 
-_READLINK = os.readlink
+_READLINK, _STAT = os.readlink, os.stat
 _readers: list[_Reader] = []
 
 
 def install(setup: DriverSetup) -> None:
     _readers.append(reader := _Reader(setup))
-    sys.addaudithook(lambda event, args: reader.hear(event, args) if event in _EVENTS else None)
+
+    def audit(event: str, args: tuple[Any, ...]) -> None:
+        if event in _EVENTS:
+            reader.hear(event, args)
+        elif event == "object.__getattr__" and args[1] == "__code__":
+            bodies.note_code_read(args[0], callers.direct().f_globals)
+
+    sys.addaudithook(audit)
+    linecache.getlines = _after(linecache.getlines, reader.read_lines)
     sys.meta_path.insert(0, reader)
     for name in ("stat", "lstat", "access", "readlink", "open"):
         real = getattr(os, name)
@@ -82,6 +102,28 @@ def note_modules() -> None:
     """Notes the modules that are loaded, so that each fork need not."""
     for reader in _readers:
         reader.sweep_modules()
+        reader.save_hashes()
+
+
+def is_kernel_file(job: Job, file: str) -> bool:
+    """Whether a file has one of a job's goals. Those depend on the kernels that a run is about."""
+    if job.setup.owns(file):
+        _note_goals(f"kernel-file:{file}", job)
+    return file in map(file_of, job.goals)
+
+
+def all_goals(job: Job) -> dict[str, KernelGoal]:
+    _note_goals("goals:", job)
+    return job.goals
+
+
+def _note_goals(input: str, job: Job) -> None:
+    for reader in _readers:
+        if (input, job.folder) not in reader.asked:
+            reader.asked.add((input, job.folder))
+            now = inputs.fingerprint_of_goals(input, job.goals)
+            if reader.found.setdefault(input, now) != now:
+                reader.found[inputs.UNKNOWABLE] = "its conftests were loaded for other kernels"
 
 
 def save(folder: pathlib.Path) -> None:
@@ -89,6 +131,8 @@ def save(folder: pathlib.Path) -> None:
     for reader in _readers:
         reader.sweep_modules()
         reader.add_native_reads()
+        reader.save_hashes()
+        bodies.save(folder)
         path, found = folder / inputs.FILE, dict(reader.found)
         earlier = json.loads(path.read_bytes()) if path.exists() else {}
         if any(found.get(input, before) != before for input, before in earlier.items()):
@@ -121,7 +165,10 @@ class _Reader:
     def __init__(self, setup: DriverSetup) -> None:
         #: Each input's fingerprint, as it was when the input was first read.
         self.found: dict[str, str] = {}
+        #: The questions about goals that each job's folder has asked.
+        self.asked: set[tuple[str, str]] = set()
         self._setup = setup
+        self._hashes = FileHashes(pathlib.Path(setup.memos))
         self._environment = dict(os.environ)
         #: Where no input lies: the plugin's folders, and what this process has made.
         self._skipped: tuple[str, ...] = (*_NO_FILES, f"{setup.scratch}/", f"{setup.memos}/")
@@ -131,6 +178,8 @@ class _Reader:
         self._explained: Counter[tuple[Use, str]] = Counter()
 
     def hear(self, event: str, args: tuple[Any, ...]) -> None:
+        if event == "open" and isinstance(args[0], str | os.PathLike):
+            self._explained[Use.READ, os.path.abspath(args[0])] += 1  # noqa: PTH100
         if event in _UNKNOWABLE_EVENTS:
             if _caller().package != callers.PLUGIN and not self._is_importing_a_library():
                 self.found[inputs.UNKNOWABLE] = event
@@ -150,12 +199,15 @@ class _Reader:
             caller, called = _caller()
             if not caller.endswith(("pytest", callers.PLUGIN)):
                 # Whoever holds `scandir`'s entries can read their sizes and times unseen.
-                kind = "entries" if event == "os.scandir" and not called else "listing"
+                has_entries = event == "os.scandir" and not called and not is_installed(path)
+                kind = "entries" if has_entries else "listing"
                 self._add("packages" if caller in _TOOLS else kind, path)
         elif args[2] & (os.O_TRUNC | os.O_EXCL):
             self._written.add(path)
         elif args[2] & os.O_ACCMODE != os.O_WRONLY:
-            self._add_file(path)
+            self._add("content", path)
+            if self._is_module(path) and not _is_opened_to_run():
+                self._add("text", path)
 
     def look(self, function: str, given: Any = None, *more: Any) -> None:
         if (path := self._path(given)) is None:
@@ -171,17 +223,38 @@ class _Reader:
             # They look at every neighbour of a test, such as the last run's report.
             if path.endswith((".py", ".ini", ".toml", ".cfg")):
                 self._add("type", path)
-        elif function != "access" and called in _TELLING_TIMES:
+        elif function != "access" and called in _TELLING_TIMES and not is_installed(path):
             self._add("stamp", path)
-        else:
-            self._add_file(path)
+        elif called not in _MAKING_FOLDERS or self._is_file(path):
+            self._add("text" if called == "getsize" else "content", path)
+
+    def read_lines(self, given: Any = None, *_: Any) -> None:
+        """Hears of a file's lines being taken from `linecache`, which opens it only once."""
+        if (path := self._path(given)) and self._is_module(path) and not bodies.is_defining():
+            caller, called = _caller()
+            if caller not in _TOOLS and called not in _TELLING_RUNNING_LINES:
+                self._add("text", path)
 
     def read_variable(self, _: object, name: Any) -> None:
-        if isinstance(name, str | bytes):
-            self._add("variable", os.fsdecode(name))
+        if isinstance(name, str | bytes) and f"variable:{os.fsdecode(name)}" not in self.found:
+            name, (caller, called) = os.fsdecode(name), _caller()
+            # pytest's other variables decide only what it prints. A scan has been noted as one.
+            if (caller != "_pytest" or name.startswith("PYTEST")) and called != "__iter__":
+                self._add("variable", name)
 
     def read_variables(self, _: object) -> None:
-        self._add("variables", "")
+        frame = callers.first(lambda module: module is globals() or callers.is_python(module))
+        is_direct = frame is not None and _caller().through in ("", "__iter__")
+        self._busy.now, was_busy = True, getattr(self._busy, "now", False)
+        try:
+            prefixes = scans.prefixes(frame) if frame and is_direct else scans.ALL
+        finally:
+            self._busy.now = was_busy
+        for prefix in prefixes:
+            self._add("variables", prefix)
+
+    def save_hashes(self) -> None:
+        self._hashes.save()
 
     def find_spec(self, name: str, folders: Any, target: Any = None) -> None:
         """Finds nothing, but notes each place where a module would be found or hidden."""
@@ -199,7 +272,7 @@ class _Reader:
             except AttributeError:
                 continue
             if isinstance(file, str) and (path := self._path(file)):
-                self._add_file(path)
+                self._add("content", path)
 
     def add_native_reads(self) -> None:
         """Notes the files that were used in ways that Python has not told of."""
@@ -211,7 +284,8 @@ class _Reader:
             if look.use is Use.LIST:
                 self._add("listing" if is_installed(path) else "entries", path)
             else:
-                self._add_file(path)
+                is_text = look.use is Use.READ and self._is_module(path)
+                self._add("text" if is_text else "content", path)
             if len(self.found) > before and looks.stamp(sandbox.real(path)) != look.stamp:
                 self.found[inputs.UNKNOWABLE] = "an input changed during the run"
 
@@ -231,15 +305,23 @@ class _Reader:
         path = os.path.abspath(path)  # noqa: PTH100
         return None if self._is_skipped(path) or path in self._written else path
 
-    def _add_file(self, path: str) -> None:
-        is_code = is_installed(path) or path.endswith((".py", ".so")) or ".so." in path
-        self._add("stamp" if is_code and not self._setup.owns(path) else "content", path)
+    def _is_file(self, path: str) -> bool:
+        self._explained[Use.LOOK, path] += 1
+        try:
+            return not stat.S_ISDIR(_STAT(path).st_mode)
+        except (OSError, ValueError):
+            return False
+
+    def _is_module(self, path: str) -> bool:
+        return path.endswith(".py") and self._setup.owns(path)
 
     def _add(self, kind: str, name: str) -> None:
         if (input := f"{kind}:{name}") not in self.found:
             self._busy.now = True
             try:
-                self.found[input] = inputs.fingerprint(input, self._environment, sandbox.real)
+                self.found[input] = inputs.fingerprint(
+                    input, self._environment, self._hashes, sandbox.real
+                )
             finally:
                 self._busy.now = False
 
@@ -251,6 +333,17 @@ class _Reader:
             if frame.f_code.co_name == "<module>":
                 return not is_plugin_file(frame.f_code.co_filename)
         return False
+
+
+def _is_opened_to_run() -> bool:
+    """Whether the plugin is opening a file, or `linecache` is, whose lines are followed apart."""
+    for frame in callers.stack():
+        module = frame.f_globals
+        if callers.module_of(module) == "linecache":
+            return True
+        if module is not globals() and not callers.is_python(module):
+            return callers.is_plugin(module) and _caller().package == callers.PLUGIN
+    return False
 
 
 class _Caller(NamedTuple):

@@ -22,6 +22,7 @@ from pytest_triton_sim.recording.child import (
     assertions,
     expected_errors,
     helpers,
+    reads,
     signatures,
     suppress_asserts,
 )
@@ -146,10 +147,13 @@ class Recorder(Observer):
 
     def _has_shown_enough(self) -> bool:
         job, run = self.job, self.journal.running
+        if self.counter.launches.total() <= LIMITS.long_loop_launches:
+            return False
+        goals = reads.all_goals(job)
         if job.kind == "script":
-            return policy.should_stop_script(self.counter.launches, job.goals)
+            return policy.should_stop_script(self.counter.launches, goals)
         return run is not None and policy.should_stop_test(
-            run.step, self.counter.launches.total(), job.goals.values(), job.required
+            run.step, self.counter.launches.total(), goals.values(), job.required
         )
 
     def _begin_step(self, step: Step) -> None:

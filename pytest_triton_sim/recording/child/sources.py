@@ -6,6 +6,7 @@ were. And Triton tokenizes each kernel twice to find its end, which is much of a
 
 from __future__ import annotations
 
+import ast
 import functools
 import hashlib
 import importlib.machinery
@@ -17,6 +18,7 @@ import types
 from pathlib import Path
 from typing import Any
 
+from pytest_triton_sim.recording.child import bodies
 from pytest_triton_sim.recording.job import DriverSetup
 from pytest_triton_sim.workspace import cache
 
@@ -29,11 +31,15 @@ _new_extents: dict[str, int] = {}
 
 def install(setup: DriverSetup) -> None:
     _folder.append(Path(setup.memos))
+    bodies.install()
     real_get_code, real_getblock = importlib.machinery.SourceFileLoader.get_code, inspect.getblock
 
     def get_code(loader: Any, name: str) -> types.CodeType | None:
         path = loader.get_filename(name)
-        return _compiled(loader, path) if setup.owns(path) else real_get_code(loader, name)
+        # A loader of the project's own may do anything with the text.
+        if setup.owns(path) and type(loader) is importlib.machinery.SourceFileLoader:
+            return _compiled(path)
+        return real_get_code(loader, name)
 
     def getblock(lines: list[str]) -> list[str]:
         key, known = _hash("".join(lines))[:24], _extents()
@@ -60,13 +66,15 @@ def _extents() -> dict[str, int]:
     return dict(json.loads(cache.read(_folder[0], _EXTENTS_KEY) or "{}"))
 
 
-def _compiled(loader: Any, path: str) -> types.CodeType:
-    source = loader.get_data(path)
-    key = _hash(repr((path, source, sys.version, sys.flags.optimize)))
-    known = cache.read(_folder[0], key)
-    code: types.CodeType = marshal.loads(known) if known else loader.source_to_code(source, path)
-    if not known:
-        cache.write(_folder[0], key, marshal.dumps(code))
+def _compiled(path: str) -> types.CodeType:
+    source = Path(path).read_bytes()
+    key = _hash(repr((path, source, sys.version, sys.flags.optimize, "marked")))
+    if known := cache.read(_folder[0], key):
+        code: types.CodeType = marshal.loads(known)
+        return code
+    marked = bodies.mark(ast.parse(source, path)) if b"jit" in source else source
+    code = compile(marked, path, "exec", dont_inherit=True)
+    cache.write(_folder[0], key, marshal.dumps(code))
     return code
 
 

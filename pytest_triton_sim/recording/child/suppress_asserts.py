@@ -22,9 +22,8 @@ import pytest
 
 from pytest_triton_sim.discovery.testnames import is_test_code, is_test_function
 from pytest_triton_sim.launch.syntax import called
-from pytest_triton_sim.recording.child import expected_errors
+from pytest_triton_sim.recording.child import bodies, expected_errors, reads
 from pytest_triton_sim.recording.job import Job
-from pytest_triton_sim.recording.steps import file_of
 from pytest_triton_sim.standin import callers, guesses, taint, witness
 from pytest_triton_sim.standin.imports import when_imported
 from pytest_triton_sim.system.files import relative
@@ -33,9 +32,8 @@ _HOOK = "__triton_sim_suppress__"
 _WRAPPER = f"try: pass\nexcept BaseException:\n    if not {_HOOK}(): raise"
 #: pytest's, unittest's and numpy's ways to expect an error.
 _EXPECTING = ("raises", "Raises", "assertRaises", "assert_raises")
-#: The files whose assertions are suppressed, and the files of the kernels, whose are not.
-_drivers: set[Path] = set()
-_operators: set[str] = set()
+#: The job at hand. Its files' assertions are suppressed, and those of its kernels' files are not.
+_jobs: list[Job] = []
 #: By file and line: an operator's checks, where it shares a file with its driver.
 _input_checks: set[tuple[str, int]] = set()
 #: For each function that has led to a launch, the first of its lines that did.
@@ -46,20 +44,24 @@ _suppressed: dict[tuple[types.CodeType, int], str] = {}
 
 def follow(job: Job) -> None:
     """Takes the job's files for the drivers, and those of its kernels for the operators."""
-    _drivers.clear()
-    _operators.clear()
-    _drivers.update(map(Path, job.files))
-    _operators.update(set(map(file_of, job.goals)) - set(job.files))
+    _jobs[:] = [job]
+
+
+def _is_operators_file(path: Path) -> bool:
+    file = str(path)
+    return any(file not in job.files and reads.is_kernel_file(job, file) for job in _jobs)
 
 
 def install(job: Job) -> None:
-    root, drivers, operators = Path(job.setup.root), _drivers, _operators
+    root = Path(job.setup.root)
     follow(job)
     real_get_code = importlib.machinery.SourceFileLoader.get_code
 
     def is_driver_code(path: Path) -> bool:
-        may_be_test = str(path) not in operators and job.setup.owns(str(path))
-        return path in drivers or (may_be_test and is_test_code(Path(relative(path, root))))
+        if str(path) in _jobs[0].files:
+            return True
+        is_test = job.setup.owns(str(path)) and is_test_code(Path(relative(path, root)))
+        return is_test and not _is_operators_file(path)
 
     def get_code(loader: Any, name: str) -> types.CodeType | None:
         path = loader.get_filename(name)
@@ -112,7 +114,7 @@ def _is_in_operator(frames: list[tuple[types.CodeType, int]]) -> bool:
     """Whether the innermost of these frames, which is the last, is an operator's own check."""
     code, line = frames[-1]
     return (code.co_filename, line) in _input_checks or any(
-        code.co_name == "forward" or str(_resolved(code.co_filename)) in _operators
+        code.co_name == "forward" or _is_operators_file(_resolved(code.co_filename))
         for code, _ in frames
     )
 
@@ -152,7 +154,7 @@ def compile_driver(path: str, rewriter: ast.NodeTransformer | None = None) -> ty
     if hasattr(builtins, _HOOK):
         _input_checks.update((path, line) for line in _lines_of_input_checks(tree))
         tree = _WrapChecks().visit(tree)
-    return compile(tree, path, "exec", dont_inherit=True)
+    return compile(bodies.mark(tree), path, "exec", dont_inherit=True)
 
 
 def _lines_of_input_checks(tree: ast.Module) -> Iterator[int]:

@@ -78,7 +78,7 @@ class PytestRunner:
             if want.steps:
                 carry_out(verifying.steps_for(want, listed, job.experiment), perform)
             elif job.step is None:
-                carry_out(policy.steps_for(want, listed, job.goals, not job.setup.device), perform)
+                carry_out(policy.steps_for(want, listed, not job.setup.device), perform)
             else:
                 carry_out(policy.repeated_step(listed, job.step), perform)
             return runs

@@ -18,7 +18,7 @@ from pytest_triton_sim.interpreter.values import TooCostly
 from pytest_triton_sim.launch.describe import Call
 from pytest_triton_sim.launch.effects import effects
 from pytest_triton_sim.model import Config, Note
-from pytest_triton_sim.recording.child import expected_errors
+from pytest_triton_sim.recording.child import expected_errors, reads
 from pytest_triton_sim.recording.child.assertions import Assertion
 from pytest_triton_sim.recording.child.observer import (
     Alternatives,
@@ -70,7 +70,9 @@ class Verifier(Observer):
         from pytest_triton_sim.standin import operators, watch
 
         self._seen = _Launches()
-        self._reads = results.begin(set(map(file_of, self.job.goals)) - set(self.job.files))
+        self._reads = results.begin(
+            set(map(file_of, reads.all_goals(self.job))) - set(self.job.files)
+        )
         seen.takes_other_way = self.job.experiment.takes_other_way
         operators.sums_in_float32[0] = self.job.experiment.sums_in_float32
         taint.step.reset()

@@ -49,13 +49,11 @@ class CollectedTest:
         return _cheapest_first([each for each in self.variants if not each.is_marked])
 
 
-def steps_for(
-    want: Want, tests: Sequence[CollectedTest], goals: Mapping[str, KernelGoal], may_widen: bool
-) -> Steps:
+def steps_for(want: Want, tests: Sequence[CollectedTest], may_widen: bool) -> Steps:
     """Yields the steps that a want asks for. Some may have run already, for another want."""
     if want.place is not None:
         search = VariantSearch(want.place, want.shapes)
-        yield from _steps_for_kernel(search, goals.get(want.place, _NO_GOAL), tests, may_widen)
+        yield from _steps_for_kernel(search, want.goal or _NO_GOAL, tests, may_widen)
     elif want.case is not None:
         yield from _steps_for_baseline(want.case, tests)
     elif want.marker is not None:

@@ -14,8 +14,8 @@ from weakref import WeakValueDictionary
 
 from pytest_triton_sim.discovery.testnames import is_test_code, is_test_function
 from pytest_triton_sim.model import Action
+from pytest_triton_sim.recording.child import reads
 from pytest_triton_sim.recording.job import Job
-from pytest_triton_sim.recording.steps import file_of
 from pytest_triton_sim.system.files import relative
 
 _SUSPENDS = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
@@ -98,7 +98,6 @@ class Roles:
     def __init__(self, job: Job) -> None:
         self._job = job
         self._driver_files = set(map(os.path.realpath, job.files))
-        self._kernel_files = set(map(file_of, job.goals))
         self._known: dict[tuple[str, str, int], Role] = {}
 
     def of(self, code: CodeType) -> Role:
@@ -116,12 +115,13 @@ class Roles:
             return Role.LIBRARY
         if code.co_name == "<module>":
             return Role.DRIVER
-        if self._job.kind != "generated":  # There, the plugin itself is the driver.
-            if file not in self._kernel_files:
-                is_test = is_test_code(Path(relative(file, Path(setup.root))))
-                if is_test or file in self._driver_files:
-                    return Role.DRIVER
-            elif file in self._driver_files and is_test_function(code.co_name):
+        is_own = file in self._driver_files
+        is_test = is_own or is_test_code(Path(relative(file, Path(setup.root))))
+        # For a generated operator, the plugin itself is the driver.
+        if is_test and self._job.kind != "generated":
+            if is_own and is_test_function(code.co_name):
+                return Role.DRIVER
+            if not reads.is_kernel_file(self._job, file):
                 return Role.DRIVER
         if code.co_name.startswith("<") or code.co_flags & _SUSPENDS:
             return Role.INLINE
