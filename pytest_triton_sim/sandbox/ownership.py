@@ -10,7 +10,7 @@ import sysconfig
 from collections.abc import Iterable
 
 PYTHON_FOLDER = f"{sysconfig.get_path('stdlib')}/"
-_PLUGIN_FOLDER = f"{os.path.dirname(os.path.dirname(__file__))}/"
+PLUGIN_FOLDER = f"{os.path.dirname(os.path.dirname(__file__))}/"
 
 
 def is_within(path: str, folder: str) -> bool:
@@ -22,11 +22,11 @@ def is_installed(path: str) -> bool:
     """Whether a path belongs to Python, to an installed package or to this plugin."""
     path = f"{path}/"
     is_in_packages = "/site-packages/" in path or "/dist-packages/" in path
-    return is_in_packages or path.startswith((PYTHON_FOLDER, _PLUGIN_FOLDER))
+    return is_in_packages or path.startswith((PYTHON_FOLDER, PLUGIN_FOLDER))
 
 
 def is_plugin_file(path: str) -> bool:
-    return path.startswith(_PLUGIN_FOLDER)
+    return path.startswith(PLUGIN_FOLDER)
 
 
 def belongs_to_project(path: str, folders: Iterable[str]) -> bool:

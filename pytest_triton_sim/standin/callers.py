@@ -6,6 +6,8 @@ keep all its callers alive until the garbage collector runs, and some of torch's
 
 from __future__ import annotations
 
+import functools
+import os
 import sys
 import threading
 from collections.abc import Callable, Iterator, Mapping
@@ -16,6 +18,8 @@ from pytest_triton_sim.sandbox.ownership import PYTHON_FOLDER
 
 PLUGIN = "pytest_triton_sim"
 Globals = Mapping[str, Any]
+#: The real path of a code's file. Each is resolved once, as that is slow in the sandbox.
+real_path = functools.cache(os.path.realpath)
 
 
 def direct(levels: int = 1) -> FrameType:

@@ -8,7 +8,6 @@ from __future__ import annotations
 import ast
 import builtins
 import functools
-import os
 import threading
 import types
 from pathlib import Path
@@ -104,9 +103,11 @@ def note_launch(call: Call, is_verifying: bool) -> None:
 def save(folder: Path) -> None:
     names: dict[str, set[str]] = {}
     for jit in _in_launches:
-        names.setdefault(os.path.realpath(jit.fn.__code__.co_filename), set()).update(scope(jit.fn))
+        names.setdefault(callers.real_path(jit.fn.__code__.co_filename), set()).update(
+            scope(jit.fn)
+        )
     uses = BodyUses(
-        sorted((os.path.realpath(file), line) for file, line in _opened),
+        sorted((callers.real_path(file), line) for file, line in _opened),
         [LaunchedKernel(Bundle(jit).functions(), tuple(x)) for jit, x in _launched.items()],
         {file: sorted(each) for file, each in names.items()},
     )

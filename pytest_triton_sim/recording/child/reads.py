@@ -28,7 +28,7 @@ from pytest_triton_sim.recording.job import DriverSetup, Job
 from pytest_triton_sim.recording.steps import KernelGoal, file_of
 from pytest_triton_sim.sandbox import client as sandbox
 from pytest_triton_sim.sandbox import looks
-from pytest_triton_sim.sandbox.ownership import is_installed, is_plugin_file
+from pytest_triton_sim.sandbox.ownership import PLUGIN_FOLDER, is_installed, is_plugin_file
 from pytest_triton_sim.sandbox.syscalls import Use
 from pytest_triton_sim.standin import callers
 from pytest_triton_sim.system.files import write_atomically
@@ -171,7 +171,8 @@ class _Reader:
         self._hashes = FileHashes(pathlib.Path(setup.memos))
         self._environment = dict(os.environ)
         #: Where no input lies: the plugin's folders, and what this process has made.
-        self._skipped: tuple[str, ...] = (*_NO_FILES, f"{setup.scratch}/", f"{setup.memos}/")
+        own_folders = PLUGIN_FOLDER, f"{setup.scratch}/", f"{setup.memos}/"
+        self._skipped: tuple[str, ...] = (*_NO_FILES, *own_folders)
         self._written: set[str] = set()
         self._busy = threading.local()
         #: How often Python's own functions have looked at or listed each path.

@@ -190,9 +190,9 @@ class Recorder(Observer):
 
     def _is_under_assertions(self) -> bool:
         """Whether a function of the driver's file that leads to this launch asserts on values."""
-        files = set(map(os.path.realpath, self.job.files))
+        files = set(map(callers.real_path, self.job.files))
         return any(
-            os.path.realpath(frame.f_code.co_filename) in files and assertions.has_any(frame)
+            callers.real_path(frame.f_code.co_filename) in files and assertions.has_any(frame)
             for frame in callers.stack()
         )
 
@@ -281,7 +281,7 @@ class Recorder(Observer):
 
     def _project_file(self, name: str) -> str | None:
         if name not in self._project_files:
-            real = os.path.realpath(name)
+            real = callers.real_path(name)
             is_own = name.endswith(".py") and self.job.setup.owns(real)
             self._project_files[name] = real if is_own else None
         return self._project_files[name]

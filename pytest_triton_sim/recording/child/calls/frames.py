@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import enum
 import inspect
-import os
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -16,6 +15,7 @@ from pytest_triton_sim.discovery.testnames import is_test_code, is_test_function
 from pytest_triton_sim.model import Action
 from pytest_triton_sim.recording.child import reads
 from pytest_triton_sim.recording.job import Job
+from pytest_triton_sim.standin import callers
 from pytest_triton_sim.system.files import relative
 
 _SUSPENDS = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
@@ -97,7 +97,7 @@ class Roles:
 
     def __init__(self, job: Job) -> None:
         self._job = job
-        self._driver_files = set(map(os.path.realpath, job.files))
+        self._driver_files = set(map(callers.real_path, job.files))
         self._known: dict[tuple[str, str, int], Role] = {}
 
     def of(self, code: CodeType) -> Role:
@@ -107,10 +107,10 @@ class Roles:
         return self._known[key]
 
     def is_in_drivers_file(self, code: CodeType) -> bool:
-        return os.path.realpath(code.co_filename) in self._driver_files
+        return callers.real_path(code.co_filename) in self._driver_files
 
     def _judge(self, code: CodeType) -> Role:
-        file, setup = os.path.realpath(code.co_filename), self._job.setup
+        file, setup = callers.real_path(code.co_filename), self._job.setup
         if not file.endswith(".py") or not setup.owns(file):
             return Role.LIBRARY
         if code.co_name == "<module>":

@@ -4,9 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import dis
-import functools
 import linecache
-import os
 import sys
 import threading
 from collections.abc import Iterator
@@ -29,6 +27,7 @@ from pytest_triton_sim.standin.storages import StorageState, state_of
 
 #: The modules from which Python starts a backward pass.
 _ENGINE = ("torch.autograd", "torch.autograd.graph")
+_HOOK_CALLER = "pluggy._callers"
 #: Autograd makes a node before its operator runs, but these after a write into a view.
 _MADE_AFTERWARDS = ("torch::autograd::CopySlices", "AsStridedBackward0")
 _RETURNS = {number for name, number in dis.opmap.items() if name.startswith("RETURN_")}
@@ -235,7 +234,9 @@ class CallLog:
             getattr(x.f_trace, "tree", None) is maker.frame.tree for x in callers.stack()
         )
         if own:
-            maker = maker._replace(file=_real(own[0].f_code.co_filename), line=own[0].f_lineno)
+            maker = maker._replace(
+                file=callers.real_path(own[0].f_code.co_filename), line=own[0].f_lineno
+            )
         elif self._last and self._last.node == number:  # Autograd casts what a node returns.
             maker = self._last
         return maker._replace(
@@ -253,14 +254,16 @@ class CallLog:
         own: list[FrameType] = []
         is_calling_back = False
         for frame in callers.stack():
-            role = self._roles.of(frame.f_code)
-            if (role is Role.DRIVER and own) or frame.f_code is CallLog.whole_call.__code__:
+            role = self._roles.of(code := frame.f_code)
+            if (role is Role.DRIVER and own) or code is _WHOLE_CALL:
                 break
             if role is Role.DRIVER:
                 is_calling_back = True
             elif role is not Role.LIBRARY:
                 own.append(frame)
-            elif stops_at_engine and callers.module_of(frame.f_globals) in _ENGINE:
+            elif (module := frame.f_globals.get("__name__")) == _HOOK_CALLER:
+                break  # Nothing further out has called the driver but pytest.
+            elif stops_at_engine and module in _ENGINE:
                 return own, is_calling_back, True
         return own, is_calling_back, False
 
@@ -280,7 +283,7 @@ class CallLog:
             return None
         if not own:
             return _Asker(record, None, None)
-        return _Asker(record, _real(own[0].f_code.co_filename), own[0].f_lineno)
+        return _Asker(record, callers.real_path(own[0].f_code.co_filename), own[0].f_lineno)
 
     def _note_return(self, record: Frame, frame: FrameType, result: Any) -> None:
         if record is self._thread.traced:
@@ -357,4 +360,4 @@ def _identities(value: Any) -> Iterator[int]:
     return (state_of(each).identity for each in operators.tensors_within(value, LIMITS.nesting))
 
 
-_real = functools.cache(os.path.realpath)
+_WHOLE_CALL = CallLog.whole_call.__code__

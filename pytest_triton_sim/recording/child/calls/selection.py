@@ -8,13 +8,13 @@ among the functions that it calls.
 from __future__ import annotations
 
 import inspect
-import os
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from pytest_triton_sim.model import Action, OperatorCall
 from pytest_triton_sim.recording.child.calls.frames import Event, Frame, Roles
 from pytest_triton_sim.recording.limits import LIMITS
+from pytest_triton_sim.standin import callers
 
 #: torch's operators by which a result is held against a reference.
 COMPARISONS = ("sub", "eq", "ne", "isclose", "allclose", "equal")
@@ -42,7 +42,7 @@ def sort_out(frame: Frame, events: Sequence[Event], roles: Roles) -> Iterator[tu
 def function_of(frame: Frame) -> tuple[str, str, int]:
     """The name of a frame's function, with the file and the line at which its code starts."""
     code = frame.code
-    return code.co_name, os.path.realpath(code.co_filename), code.co_firstlineno
+    return code.co_name, callers.real_path(code.co_filename), code.co_firstlineno
 
 
 def to_call(frame: Frame, saved: Collection[int], on_host: Collection[int]) -> OperatorCall:
