@@ -17,6 +17,7 @@ _COMMANDS = {
     "scaffold": "print a marked test for a kernel that has none",
     "diagnose": "diagnose a capture of the simulator, or a device's profile",
     "compare": "show what changed between two JSON reports, or how far an estimate was off",
+    "history": "show what was tried on each kernel, and its best verified version",
     "merge": "join the JSON reports of shards, and apply the gate to the whole",
     "doctor": "check the toolchain, and profile a few tiny kernels",
 }

@@ -55,6 +55,7 @@ class CompileLimits:
 
 
 LIMITS = CompileLimits()
+_disturbances: list[str] = []
 
 
 class OutOfTime(BaseException):
@@ -76,8 +77,15 @@ class _SlowOne:
 
 def check_exit(code: int) -> None:
     """Raises `OutOfTime` if one of the compiler's programs was ended for its use of the CPU."""
+    if code == -signal.SIGKILL:
+        _disturbances.append("killed")
     if code == -signal.SIGXCPU:
         raise OutOfTime("stopped")
+
+
+def was_disturbed() -> bool:
+    """Whether a busy machine has cut a compile of this process short, or one ran out of memory."""
+    return bool(_disturbances)
 
 
 def remember(store: Path, launch: Launch, slow: SlowCompile) -> None:
@@ -176,6 +184,8 @@ class Patience:
 
 
 def _stop(kind: SlowCompileKind) -> NoReturn:
+    if kind == "starved":
+        _disturbances.append(kind)
     raise OutOfTime(kind)
 
 

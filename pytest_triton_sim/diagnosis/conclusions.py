@@ -121,6 +121,8 @@ def _word_finding(case: Case, finding: Finding | None, operator: str) -> str:
         seen += f" at line {finding.line}"
         if finding.file != operator:
             seen += f" of {finding.file}"
+    if finding.tried:
+        return f"{seen}, whose advice was followed and won nothing, so there is no next step"
     if is_end(finding):
         return f"{seen}, which no known cure makes 10% faster, so there is no next step"
     return seen + wording.gain(case, finding)

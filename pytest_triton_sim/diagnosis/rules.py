@@ -21,6 +21,8 @@ FAULTS = (*BLOCKERS, *HAZARDS)
 WARNINGS = ("masked-read", "recompiles")
 #: The rules that look at an operator's steps together.
 OF_OPERATORS = ("fusable", "torch-work")
+#: Other sizes cure these. The best sizes depend on the source, so its faults are mended first.
+CURED_BY_SIZES = ("small-transfers", "idle-cores", "program-overhead", "barrier-overhead")
 IDS = (
     *FAULTS,
     *WARNINGS,

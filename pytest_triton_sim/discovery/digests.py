@@ -162,7 +162,7 @@ class CodeDigests:
         ]
         for folder in dict.fromkeys([*above, *below]):
             path = folder / text
-            if listing(path.parent).get(path.name) is False:
+            if self.project.is_file(path):
                 yield path
 
 

@@ -7,13 +7,19 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache, cached_property, partial
 from pathlib import Path
 
 from pytest_triton_sim.discovery.analyser import analyse
 from pytest_triton_sim.discovery.outline import Import, LexicalScope, Outline
-from pytest_triton_sim.discovery.sources import SourceError, ignored_by_default, listing, load
+from pytest_triton_sim.discovery.sources import (
+    SourceError,
+    SourceFile,
+    ignored_by_default,
+    listing,
+    load,
+)
 
 # Projects often have a folder named like one of these, as in `ops/triton/`.
 INSTALLED = sys.stdlib_module_names | {"triton", "torch", "torch_npu", "numpy", "pytest"}
@@ -40,6 +46,7 @@ class Project:
         self._real_root = self.root.resolve()
         self._search_paths = [self.spell(self.root / path) for path in search_paths]
         self._outlines: dict[str, Outline | SourceError] = {}
+        self.analyse: Callable[[SourceFile], Outline | SourceError]
         self.analyse = partial(analyse, with_definitions=reach)
         # Cached for this project alone, which a decorator on the methods would not be.
         self.listing = cache(listing)
@@ -139,6 +146,9 @@ class Project:
         if path.name in ("", "..") or os.path.islink(path):
             return os.path.realpath(path)
         return self._real_path(path.parent).rstrip(os.sep) + os.sep + path.name
+
+    def is_file(self, path: Path) -> bool:
+        return self.listing(path.parent).get(path.name) is False
 
     def is_package(self, folder: Path) -> bool:
         return "__init__.py" in self.listing(folder)

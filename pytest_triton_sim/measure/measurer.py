@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import cast
 
 from pytest_triton_sim import chips
+from pytest_triton_sim.backends.offline.backend import OfflineBackend
 from pytest_triton_sim.backends.protocol import Application, Backend, NoProfile, Request
 from pytest_triton_sim.compiler import patience, releases
 from pytest_triton_sim.diagnosis import diagnose, rules
@@ -98,7 +99,9 @@ class Measurer:
             return _refuse_grid(launch, loop_ruled_out=False)
         key = cache.key(self.kernel.id, launch, self.backend, self._explains)
         # Another back end may run the launch's driver, on which the key does not depend.
-        attempt = repr((key, self.timeout, None if self.estimates else str(file.path)))
+        source = None if self.estimates else str(file.path)
+        # A failure's words may name lines.
+        attempt = repr((key, self.timeout, source, [(x.file, x.line) for x in launch.functions]))
         attempt = hashlib.sha256(attempt.encode(errors="replace")).hexdigest()
         if attempt not in self._outcomes:
             self._outcomes[attempt] = self._measured_once(file, rerun, key, attempt)
@@ -132,20 +135,37 @@ class Measurer:
         if known := self._from_cache(launch, key):
             return known
         with workspace.lock(attempt):
-            if known := self._from_cache(launch, key):
+            if known := self._from_cache(launch, key) or self._from_same_attempt(attempt):
                 return known
-            if body := cache.read(workspace.compiled, attempt):
-                profile, reason = codec.loads(tuple[Profile | None, Reason | None], body)
-                return profile or cast(Reason, reason)
+            offline = self.backend if isinstance(self.backend, OfflineBackend) else None
+            mishaps = len(offline.mishaps) if offline else 0
             try:
                 profile, reason = self._from_backend(file, rerun, key), None
             except NoProfile as failure:
                 log = self._shown_if_kept(failure.log)
                 profile, reason = None, replace(failure.reason, log=log)
             outcome = profile or cast(Reason, reason)
-            if not (self.use_cache and self._keep(launch, key, outcome)):
-                cache.write(workspace.compiled, attempt, codec.dumps((profile, reason)).encode())
+            if self.use_cache and self._keep(launch, key, outcome):
+                return outcome
+            is_repeatable = offline is not None and len(offline.mishaps) == mishaps
+            if not is_repeatable:
+                workspace.note_unrepeatable(self.kernel.id)
+            # A launch that was given up for another's sake may be compiled when it comes first.
+            is_own = not (reason and reason.slow_compile)
+            store = workspace.entries(self.use_cache and is_repeatable and is_own)
+            cache.write(store, attempt, codec.dumps((profile, reason, workspace.session)).encode())
             return outcome
+
+    def _from_same_attempt(self, attempt: str) -> Profile | Reason | None:
+        """An outcome that holds only under this timeout, and with the kernel where it stands."""
+        workspace = self.workspace
+        stores = workspace.compiled, workspace.entries(self.use_cache)
+        if not (body := next(filter(None, (cache.read(each, attempt) for each in stores)), None)):
+            return None
+        profile, reason, session = codec.loads(tuple[Profile | None, Reason | None, str], body)
+        if profile:
+            return self._with_shown_paths(replace(profile, cached=session != workspace.session))
+        return reason and replace(reason, log=self._shown_if_kept(reason.log))
 
     def _keep(self, launch: Launch, key: str, outcome: Profile | Reason) -> bool:
         """Puts an outcome in the cache, if later sessions would get the same. Says whether."""

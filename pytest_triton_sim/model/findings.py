@@ -51,6 +51,8 @@ class Finding:
     #: For an operator's finding: the numbers of the steps concerned, and of the tensors to drop.
     steps: tuple[Count, ...] = ()
     drops: tuple[Count, ...] = ()
+    #: Whether its advice was followed before and won nothing. It has no advice and no gain then.
+    tried: bool = False
 
 
 @dataclass(frozen=True)

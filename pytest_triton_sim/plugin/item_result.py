@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import functools
 from dataclasses import dataclass, field
 
 from pytest_triton_sim.backends import Backends
 from pytest_triton_sim.model import DriverFailure, GeneratedKernel, KernelResult, Operator
+from pytest_triton_sim.system import codec
 
-#: The attribute of a `pytest.TestReport` that carries the `ItemResult`.
+#: The attribute of a `pytest.TestReport` that carries the `ItemResult`, as the text of its JSON.
 REPORT_ATTRIBUTE = "triton_sim"
 
 
@@ -26,6 +28,20 @@ class BackendInfo:
     def of(cls, backends: Backends) -> BackendInfo:
         main = backends.main
         return cls(main.name, main.soc, main.toolchain, backends.device_soc is not None)
+
+
+@dataclass(frozen=True)
+class Basis:
+    """What a result rests on, so that a later run can tell whether it still holds."""
+
+    #: A hash of the run's scope, its selected kernels and its back end.
+    situation: str
+    #: What its worker has read of the project since its last result.
+    inputs: dict[str, str]
+    #: The folders of the recordings that it has used, among the session's.
+    recordings: tuple[str, ...]
+    #: False if something went wrong that need not go wrong again, such as a timeout.
+    is_repeatable: bool
 
 
 @dataclass(frozen=True)
@@ -52,3 +68,10 @@ class ItemResult:
     moved: dict[str, str] = field(default_factory=dict)
     #: The tests that have a budget, but that the project switches off.
     budgets_off: tuple[str, ...] = ()
+    #: None if it is from the cache, or if the run's results cannot be cached.
+    basis: Basis | None = None
+
+
+@functools.lru_cache(maxsize=1)  # Without workers, the item and the report both read it.
+def parse(text: str) -> ItemResult:
+    return codec.loads(ItemResult, text)

@@ -36,7 +36,7 @@ from pytest_triton_sim.model import (
 )
 from pytest_triton_sim.plugin.baselines import StoredBaseline
 from pytest_triton_sim.plugin.conftest_errors import describe_error
-from pytest_triton_sim.plugin.item_result import BackendInfo, ItemResult
+from pytest_triton_sim.plugin.item_result import BackendInfo, Basis, ItemResult
 from pytest_triton_sim.plugin.marker_checks import MarkerChecks
 from pytest_triton_sim.plugin.operators import RunOperators
 from pytest_triton_sim.plugin.project_options import SplitArguments
@@ -48,16 +48,17 @@ from pytest_triton_sim.recording.caught_imports import Ways
 from pytest_triton_sim.recording.driver_runs import KernelRuns
 from pytest_triton_sim.recording.hazardous import with_hazardous_launches
 from pytest_triton_sim.recording.job import DriverSetup
+from pytest_triton_sim.recording.journal import Journal
 from pytest_triton_sim.recording.operator_runs import OperatorRuns, TracedLaunch
 from pytest_triton_sim.recording.policy.cases import CaseSource, SearchResult
 from pytest_triton_sim.recording.policy.files import Recording
 from pytest_triton_sim.recording.recordings import Recordings
 from pytest_triton_sim.recording.steps import RequiredCase, StepRun, Want, file_of
-from pytest_triton_sim.recording.supervise import Supervisor, added_environment
+from pytest_triton_sim.recording.supervise import Supervisor
 from pytest_triton_sim.recording.verification import Verdicts
 from pytest_triton_sim.reports import store
 from pytest_triton_sim.runner.row import RowOptions, measure_kernel
-from pytest_triton_sim.system import codec, process
+from pytest_triton_sim.system import codec
 from pytest_triton_sim.system.files import relative
 from pytest_triton_sim.workspace.folders import Workspace
 
@@ -76,10 +77,40 @@ class Measuring:
     workspace: Workspace
     child_arguments: SplitArguments
     announce: Callable[[str], None]
+    #: Gives the present state of an input of a recording.
+    fingerprint: Callable[[str], str]
     #: The operators that earlier results have carried. Most kernels share theirs with others.
     _sent: set[object] = field(default_factory=set)
 
-    def result(self, kernel: Kernel) -> ItemResult:
+    def result(self, kernel: Kernel, situation: str | None) -> ItemResult:
+        """A kernel's result. In a `situation` that can be cached, it says what it rests on."""
+        if situation is None or self.settings.exclusions(kernel.id):
+            basis = Basis(situation, {}, (), is_repeatable=True) if situation else None
+            return replace(self._result(kernel), basis=basis)
+        assert self.backends.offline is not None
+        mishaps = self.backends.offline.mishaps
+        before, recordings = len(mishaps), self._recordings
+        shared = self._journals_of_every_result
+        result = self._result(kernel)
+        used = [*recordings.supervisor.take_asked_for(), *recordings.verifier.take_asked_for()]
+        used += shared
+        launched = {kernel.id, *self._operators.take_launched()}
+        is_repeatable = (
+            len(mishaps) == before
+            and all(map(self.workspace.is_repeatable, launched))
+            and not any(journal.is_unrepeatable for journal in used)
+        )
+        folders = tuple({journal.folder.name: None for journal in used})
+        read = self.scope.project.take_inputs()
+        return replace(result, basis=Basis(situation, read, folders, is_repeatable))
+
+    @functools.cached_property
+    def _journals_of_every_result(self) -> list[Journal]:
+        """The recordings that are asked for only once, for all kernels."""
+        _ = self._recordings.survey, self._moved
+        return self._recordings.supervisor.take_asked_for()
+
+    def _result(self, kernel: Kernel) -> ItemResult:
         if globs := self.settings.exclusions(kernel.id):
             row = KernelResult.of(kernel, "excluded", f"excluded: matches {globs[0]}")
             return ItemResult(row, self.info)
@@ -254,7 +285,7 @@ class Measuring:
             memory_bytes=settings.driver_memory,
             package_roots=scope.package_roots,
             outer_tests=tuple(str(folder.resolve()) for folder in scope.project.outer_tests),
-            memos=str((workspace.cache if settings.use_cache else workspace.recordings) / "memos"),
+            memos=str(workspace.memos if settings.use_cache else workspace.recordings / "memos"),
             scratch=str(workspace.recordings),
             checks_models=settings.verify and self.info.device,
             tunes=settings.tune,
@@ -294,10 +325,7 @@ class Measuring:
         """The cache, unless drivers run outside the sandbox, where native code reads unseen."""
         if not self.settings.use_cache or self.info.device or not self.settings.has_sandbox:
             return None
-        environment = process.inherited_environment() | added_environment(is_on_device=False)
-        cache = RecordingCache(self.workspace.cache, environment)
-        self.config.add_cleanup(cache.close)
-        return cache
+        return RecordingCache(self.workspace.cache / "recordings", self.fingerprint)
 
     @functools.cached_property
     def _ways(self) -> Ways:

@@ -36,6 +36,13 @@ class RunOperators:
     #: This worker's results so far, as most kernels share their runs with others.
     _known: dict[str, list[Operator]] = field(default_factory=dict)
     _long: dict[object, list[str]] = field(default_factory=dict)
+    _launched: set[str] = field(default_factory=set)
+
+    def take_launched(self) -> set[str]:
+        """The ids of the kernels in the operators that were given since the last call."""
+        taken = set(self._launched)
+        self._launched.clear()
+        return taken
 
     def of(self, row: KernelResult, sources: Sequence[CaseSource]) -> tuple[Operator, ...]:
         """The operators of the runs behind a row's cases."""
@@ -51,6 +58,7 @@ class RunOperators:
             origin = cases[0].driver and replace(cases[0].driver, kernels={}, operator=())
             explains = any(case.explained for case in cases)
             for operator in self._of_run(source, explains, self._left_out(row, source), waits):
+                self._launched.update(operator.kernels)
                 yield replace(operator, origin=origin)
 
     def _is_affordable(self, case: Case) -> bool:

@@ -68,7 +68,9 @@ OPTIONS = (
         "do not fail these items, or any, for a hazard's rule id or uncompared; repeatable",
         "list",
     ),
-    Option("report", "KIND:PATH", "write a json, markdown or html report; repeatable", "list"),
+    Option(
+        "report", "KIND:PATH", "write a json, brief, markdown or html report; repeatable", "list"
+    ),
     Option("baseline", "REPORT.json", "fail kernels that are slower than in this report"),
     Option("max-regression", "PERCENT", "the slowdown that a baseline allows; default: 5"),
     Option("all-configs", "", "profile and rank every autotune config", "flag"),

@@ -11,6 +11,9 @@ from pytest_triton_sim.diagnosis import rules
 from pytest_triton_sim.diagnosis.operators import fullest
 from pytest_triton_sim.errors import UserError
 from pytest_triton_sim.gate import allowances, obligations, verdict
+from pytest_triton_sim.history import store as history_store
+from pytest_triton_sim.history.steps import History
+from pytest_triton_sim.history.tried import without_tried_advice
 from pytest_triton_sim.model import (
     SCHEMA,
     Drivers,
@@ -21,13 +24,13 @@ from pytest_triton_sim.model import (
     Report,
     Status,
 )
+from pytest_triton_sim.plugin import item_result
 from pytest_triton_sim.plugin.baselines import StoredBaseline
 from pytest_triton_sim.plugin.conftest_errors import describe_error
 from pytest_triton_sim.plugin.item_result import REPORT_ATTRIBUTE, BackendInfo, ItemResult
 from pytest_triton_sim.plugin.scope import Scope
 from pytest_triton_sim.plugin.settings import Settings
 from pytest_triton_sim.reports import destinations, store, terminal
-from pytest_triton_sim.system import codec
 
 
 class Reporting:
@@ -57,6 +60,12 @@ class Reporting:
         # Read now: `log_cli` raises the verbosity later, for its own output.
         self._verbose = config.get_verbosity() > 0
 
+    def finished_results(self) -> dict[str, ItemResult] | None:
+        """The result of each selected kernel, unless the run did not get through them all."""
+        if self._report is None or self._report.interrupted:
+            return None
+        return self._results if self._selected <= {*self._results, *self._unmeasured} else None
+
     def write_placeholders(self) -> None:
         """Write interrupted reports now, so that a killed run leaves no earlier run's report."""
         for kind, path in self._settings.reports:
@@ -75,7 +84,7 @@ class Reporting:
         id = self._kernel_id(report.nodeid)
         data = getattr(report, REPORT_ATTRIBUTE, None)
         if data is not None:
-            self._results[id] = codec.decode(ItemResult, data)
+            self._results[id] = item_result.parse(data)
             self._operators += self._results[id].operators
         elif report.skipped:
             why = report.longrepr[2] if isinstance(report.longrepr, tuple) else "excluded: xfail"
@@ -89,8 +98,10 @@ class Reporting:
             self._errors += self._scope.problems
             passed = not self._errors
         else:
-            self._report = self._build_report(session.exitstatus == pytest.ExitCode.INTERRUPTED)
-            self._deliver(self._report)
+            report = self._build_report(session.exitstatus == pytest.ExitCode.INTERRUPTED)
+            history = self._add_to_history(report)
+            self._report = without_tried_advice(report, history)
+            self._deliver(self._report, history)
             passed = self._report.gate.passed
         looks_green = session.exitstatus == pytest.ExitCode.OK
         # A module that does not parse must not pass for a project without kernels.
@@ -133,17 +144,27 @@ class Reporting:
         if kernels and not self._selected and (option.keyword or option.markexpr):
             yield "-k and -m select kernels, not tests; to choose a driver, give its path or id"
 
-    def _deliver(self, report: Report) -> None:
+    def _add_to_history(self, report: Report) -> History:
+        folder = self._settings.folder / history_store.FOLDER
+        try:
+            return history_store.add_run(folder, report)
+        except OSError as error:
+            self._warnings.append(f"this run is not in the history: {folder}: {error.strerror}")
+            return History()
+
+    def _deliver(self, report: Report, history: History) -> None:
         """Write the report's files and call the hook. One that fails does not stop the others."""
         self._errors += dict.fromkeys(r.fatal for r in self._results.values() if r.fatal)
         for kind, path in self._settings.reports:
             try:
-                if warning := reports.write(kind, path, report, self._settings.baseline):
+                if warning := reports.write(kind, path, report, self._settings.baseline, history):
                     self._warnings.append(warning)
             except UserError as error:
                 self._errors.append(str(error))
+        hook = self._config.hook.pytest_triton_sim_report
         try:
-            self._config.hook.pytest_triton_sim_report(report=store.report_data(report))
+            if hook.get_hookimpls():  # A large report's data takes a second to make.
+                hook(report=store.report_data(report))
         except Exception as error:
             self._errors.append(f"pytest_triton_sim_report failed: {describe_error(error)}")
 

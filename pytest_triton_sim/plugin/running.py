@@ -5,27 +5,30 @@ from __future__ import annotations
 import itertools
 import traceback
 from collections.abc import Callable, Generator
+from pathlib import Path
 
 import pytest
 
 from pytest_triton_sim.errors import UserError
-from pytest_triton_sim.model import MEASURED
+from pytest_triton_sim.model import MEASURED, Kernel
+from pytest_triton_sim.plugin import item_result
 from pytest_triton_sim.plugin.item_result import REPORT_ATTRIBUTE, ItemResult
 from pytest_triton_sim.plugin.items import KernelItem, OperatorModule
-from pytest_triton_sim.plugin.measuring import Measuring
 from pytest_triton_sim.plugin.scope import Scope
 from pytest_triton_sim.system import codec
 from pytest_triton_sim.system.files import DISK_FAULTS, unwritable
 
-_RESULT = pytest.StashKey[ItemResult]()
+_RESULT = pytest.StashKey[str]()
 
 
 class Running:
     """The pytest plugin that collects and runs the items. Under xdist, each worker has one."""
 
-    def __init__(self, scope: Scope, measuring: Callable[[], Measuring]) -> None:
+    def __init__(self, scope: Scope, answer: Callable[[Kernel], str], folder: Path) -> None:
+        """`answer` gives a kernel's result as JSON, and works in the `folder`."""
         self._scope = scope
-        self._measuring = measuring
+        self._answer = answer
+        self._folder = folder
 
     @pytest.hookimpl(wrapper=True)
     def pytest_collection(self, session: pytest.Session) -> Generator[None, object, object]:
@@ -64,7 +67,7 @@ class Running:
         if not isinstance(item, KernelItem):
             return report
         if call.when == "call" and _RESULT in item.stash:
-            setattr(report, REPORT_ATTRIBUTE, codec.encode(item.stash[_RESULT]))
+            setattr(report, REPORT_ATTRIBUTE, item.stash[_RESULT])
         if isinstance(report.longrepr, tuple):
             why = report.longrepr[2].removeprefix("Skipped: ")
             if _RESULT not in item.stash:  # A conftest has skipped it.
@@ -76,10 +79,11 @@ class Running:
 
     def _run(self, item: KernelItem) -> None:
         try:
-            result = item.stash[_RESULT] = self._measure(item)
+            item.stash[_RESULT] = self._measure(item)
         except BaseException as error:
             _drop_arguments(error)
             raise
+        result = item_result.parse(item.stash[_RESULT])
         if result.row is None or result.info is None:
             item.session.shouldfail = "triton-sim cannot go on"
             pytest.fail(str(result.fatal), pytrace=False)
@@ -96,17 +100,16 @@ class Running:
         if row.status not in MEASURED:
             pytest.skip(row.reason)
 
-    def _measure(self, item: KernelItem) -> ItemResult:
+    def _measure(self, item: KernelItem) -> str:
         try:
-            measuring = self._measuring()
             try:
-                return measuring.result(item.kernel)
+                return self._answer(item.kernel)
             except OSError as error:
                 if error.errno not in DISK_FAULTS:
                     raise
-                raise unwritable(measuring.workspace.root, error) from None
+                raise unwritable(self._folder, error) from None
         except UserError as error:
-            return ItemResult(fatal=str(error))
+            return codec.dumps(ItemResult(fatal=str(error)))
 
 
 def _drop_arguments(error: BaseException | None) -> None:

@@ -20,6 +20,7 @@ from pytest_triton_sim.discovery.marker import suggest
 from pytest_triton_sim.discovery.testnames import is_test_file, may_be_test_id
 from pytest_triton_sim.errors import UserError
 from pytest_triton_sim.model import Kernel
+from pytest_triton_sim.plugin.cached_project import CachedProject
 from pytest_triton_sim.plugin.file_walker import FileWalker
 from pytest_triton_sim.plugin.settings import Settings
 from pytest_triton_sim.system.files import relative
@@ -29,7 +30,7 @@ from pytest_triton_sim.system.files import relative
 class Scope:
     """The files and kernels that one run is about."""
 
-    project: Project
+    project: CachedProject
     #: Every Python file of the project.
     files: tuple[Path, ...]
     #: The operator modules: the files in which kernels are looked for.
@@ -54,6 +55,14 @@ class Scope:
         return CodeDigests(self.project)
 
     @property
+    def summary(self) -> list[object]:
+        """All that it holds besides the project, as data in a fixed order."""
+        eligible = self.eligible.tests, self.eligible.scripts, self.eligible.generated
+        sets = [sorted(map(str, each)) for each in (self.files, self.modules, *eligible)]
+        flags = self.follows_drivers, self.restricts_drivers
+        return [sets, self.kernels, self.only, flags, self.package_roots, self.project.outer_tests]
+
+    @property
     def package_roots(self) -> tuple[str, ...]:
         """The folders from which the packages that hold kernels are imported."""
         roots = map(self.project.package_root, _files_of(self.kernels, self.project))
@@ -71,12 +80,11 @@ class _Argument:
     files: tuple[Path, ...]
 
 
-def resolve(session: pytest.Session, settings: Settings) -> Scope:
-    """Find the kernels and the eligible drivers of a session."""
+def resolve(session: pytest.Session, settings: Settings, outlines: Path | None) -> Scope:
+    """Find the kernels and the eligible drivers of a session. It may cache `outlines` there."""
     config = session.config
-    project = Project(
-        config.rootpath, config.getini("pythonpath"), outer_tests=_outer_tests(config)
-    )
+    paths, outer_tests = config.getini("pythonpath"), _outer_tests(config)
+    project = CachedProject(config.rootpath, paths, outer_tests, outlines)
     walker = FileWalker(session, project, settings.folder)
     given = config.args if config.args_source is pytest.Config.ArgsSource.ARGS else []
     arguments = [_read_argument(text, config, project, walker) for text in given]

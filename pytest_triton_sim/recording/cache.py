@@ -7,11 +7,9 @@ import functools
 import hashlib
 import io
 import json
-import os
 import shutil
-import sys
 import zipfile
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -23,29 +21,15 @@ from pytest_triton_sim.workspace import cache, hashes
 
 #: A larger recording is not kept, as it would soon fill the cache.
 _MAX_BYTES = 64 * 1024**2
-#: Native code reads these variables where no hook of Python's sees it.
-_NATIVE_VARIABLES = (
-    *("PYTHON", "TORCH", "PYTORCH", "ATEN", "TRITON", "ASCEND", "NPY", "OMP", "MKL"),
-    *("LD_", "LC_", "LANG", "TZ"),
-)
-
-
-def host_key() -> list[str]:
-    """What every driver depends on, besides its job and its inputs."""
-    native = inputs.variables(os.environ, *_NATIVE_VARIABLES)
-    return [native, sys.executable, sys.version, cache.own_code()]
 
 
 class RecordingCache:
     """Each entry is a zip file of a job's folder: its journal, its launches and its inputs."""
 
-    def __init__(self, folder: Path, environment: Mapping[str, str]) -> None:
-        self._folder = folder / "recordings"
-        self._hashes = hashes.FileHashes(folder / "memos")
-        #: Gives an input's present state. It is asked only once, as many jobs share their inputs.
-        self.fingerprint = functools.cache(
-            lambda input: inputs.fingerprint(input, environment, self._hashes)
-        )
+    def __init__(self, folder: Path, fingerprint: Callable[[str], str]) -> None:
+        self._folder = folder
+        #: Gives an input's present state.
+        self._fingerprint = fingerprint
         self._find_edit = functools.cache(self._compare_with_kept_source)
         self._keep_source = functools.cache(self._write_source)
 
@@ -61,7 +45,7 @@ class RecordingCache:
                 archive.extractall(draft)
             if edited:
                 carry_over(draft, edited)
-                read |= {x: self.fingerprint(x) for x in map("content:{}".format, edited)}
+                read |= {x: self._fingerprint(x) for x in map("content:{}".format, edited)}
                 (draft / inputs.FILE).write_text(json.dumps(read), "ascii")
         except NeedsRecording as why:
             print(f"recording {job.files[0]} again, as {why}")
@@ -86,9 +70,6 @@ class RecordingCache:
                 if module := _module_of(input, job):
                     self._keep_source(module)
 
-    def close(self) -> None:
-        self._hashes.save()
-
     def _find_edits(self, job: Job, read: Mapping[str, str]) -> dict[str, edits.Edit]:
         """The edit of each module that has changed. Any other change raises `NeedsRecording`."""
         found = {}
@@ -96,7 +77,7 @@ class RecordingCache:
             if input.startswith(inputs.OF_THE_JOB):
                 if inputs.fingerprint_of_goals(input, job.goals) != before:
                     raise NeedsRecording("it ran for other kernels, which made a difference")
-            elif self.fingerprint(input) != before:
+            elif self._fingerprint(input) != before:
                 path = _module_of(input, job)
                 if not path or not (edit := self._find_edit(path, before)):
                     raise NeedsRecording(f"this has changed: {input}")
@@ -107,7 +88,7 @@ class RecordingCache:
         mode, digest = inputs.split_content(before)
         old = cache.read(self._folder, _source_key(digest))
         with contextlib.suppress(OSError):
-            new, now = Path(path).read_bytes(), self.fingerprint(f"content:{path}")
+            new, now = Path(path).read_bytes(), self._fingerprint(f"content:{path}")
             if old is not None and inputs.split_content(now) == (mode, hashes.of_bytes(new)):
                 return edits.compare(old, new)
         return None
@@ -124,7 +105,7 @@ class RecordingCache:
         # Each want has its own goal, and what a driver asks about the others is among its inputs.
         setup = replace(job.setup, scratch="")
         same_job = replace(job, setup=setup, folder="", wants=(), goals={})
-        parts = [same_job, host_key()]
+        parts = [same_job, inputs.host()]
         return hashlib.sha256(codec.dumps(parts, sort_keys=True).encode()).hexdigest()
 
 

@@ -130,6 +130,19 @@ class Job:
         return Mode.VERIFY if self.setup.verifies else Mode.RECORD
 
 
+def added_environment(is_on_device: bool) -> dict[str, str]:
+    """The variables that a driver's process gets on top of the user's."""
+    added = {"PYTHONHASHSEED": "0", "TRITON_INTERPRET": "0"}
+    added["PYTEST_TIMEOUT"] = "0"  # The parent keeps the time.
+    added |= {"COLUMNS": "80", "LINES": "24"}  # Its output goes to a log, whatever the terminal.
+    if not is_on_device:
+        # One thread makes forking safe, and lets workers share the machine.
+        added |= dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
+        # Reference code makes and drops large tensors; glibc would fault each one in afresh.
+        added |= {"MALLOC_MMAP_THRESHOLD_": str(32 << 20), "MALLOC_TRIM_THRESHOLD_": str(512 << 20)}
+    return added
+
+
 def load_job(path: str) -> Job:
     return codec.loads(Job, Path(path).read_bytes())
 

@@ -16,7 +16,7 @@ from pytest_triton_sim.discovery.testnames import is_test_code
 from pytest_triton_sim.errors import UserError
 from pytest_triton_sim.recording import missing
 from pytest_triton_sim.recording.cache import RecordingCache
-from pytest_triton_sim.recording.job import JOB_VARIABLE, NO_SANDBOX_STATUS, Job
+from pytest_triton_sim.recording.job import JOB_VARIABLE, NO_SANDBOX_STATUS, Job, added_environment
 from pytest_triton_sim.recording.journal import Journal
 from pytest_triton_sim.recording.steps import Ending, Step, file_of
 from pytest_triton_sim.system import codec, process
@@ -55,6 +55,7 @@ class Supervisor:
         self._announce = announce
         self._environment = process.inherited_environment()
         self._journals: dict[str, Journal] = {}
+        self._asked_for: dict[str, Journal] = {}
         self._tree: WarmTree | None = None
 
     def run(self, job: Job, meanwhile: Iterator[Job] | None = None) -> Journal:
@@ -62,7 +63,7 @@ class Supervisor:
 
         While another worker has the file, this one takes on the jobs `meanwhile`.
         """
-        journal = self._journal(job)
+        journal = self._asked_for[job.folder] = self._journal(job)
         while journal.lacks(job.wants[0]):
             try:
                 self._run_locked(job, wait=0)
@@ -71,6 +72,11 @@ class Supervisor:
                 with contextlib.suppress(Timeout):
                     self._run_locked(other or job, wait=0 if other else -1)
         return journal
+
+    def take_asked_for(self) -> list[Journal]:
+        """The journals that `run` has given since the last call."""
+        taken, self._asked_for = self._asked_for, {}
+        return list(taken.values())
 
     def kept_files(self) -> set[str]:
         """The files that the jobs so far would have changed."""
@@ -158,19 +164,6 @@ def prepare(job: Job) -> dict[str, str]:
     path = Path(job.folder, "job.json")
     write_atomically(path, codec.dumps(job))
     return {JOB_VARIABLE: str(path), **added_environment(job.setup.device)}
-
-
-def added_environment(is_on_device: bool) -> dict[str, str]:
-    """The variables that a driver's process gets on top of the user's."""
-    added = {"PYTHONHASHSEED": "0", "TRITON_INTERPRET": "0"}
-    added["PYTEST_TIMEOUT"] = "0"  # The parent keeps the time.
-    added |= {"COLUMNS": "80", "LINES": "24"}  # Its output goes to a log, whatever the terminal.
-    if not is_on_device:
-        # One thread makes forking safe, and lets workers share the machine.
-        added |= dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
-        # Reference code makes and drops large tensors; glibc would fault each one in afresh.
-        added |= {"MALLOC_MMAP_THRESHOLD_": str(32 << 20), "MALLOC_TRIM_THRESHOLD_": str(512 << 20)}
-    return added
 
 
 def _conftests(job: Job) -> tuple[str, ...]:

@@ -30,6 +30,11 @@ _FORMATS = {
     ),
     "markdown": _Format((".md",), r"\A## triton-sim gate ", r"(?m)^#|\n\s*\S"),
     "html": _Format((".html", ".htm"), r"(?s)\A\s*<!DOCTYPE.*<title>triton-sim gate ", r"<\w"),
+    "brief": _Format(
+        (".json",),
+        r'(?s)\A\s*\{(?=.*"brief":)(?=.*"passed":)(?=.*"operators":)',
+        r"\A\s*[\[{]\s*[^\s\]}]",
+    ),
 }
 KINDS = tuple(_FORMATS)
 

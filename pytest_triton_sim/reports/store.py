@@ -27,7 +27,7 @@ NOT_IN_JSON = ("other_configs", "position", "is_other")
 def to_json(report: Report) -> str:
     """Return the report's text. It is ASCII, so that no locale or editor can change its meaning."""
     data = report_data(_map_cases(report, _drop_infinite_figures))
-    return json.dumps(_spell_infinities(data), indent=1) + "\n"
+    return json.dumps(spell_infinities(data), indent=1) + "\n"
 
 
 def report_data(report: Report) -> Any:
@@ -111,12 +111,12 @@ def _drop_infinite_figures(cases: Iterable[Case]) -> tuple[Case, ...]:
     return tuple(configs.map_configs(clean, case) for case in cases)
 
 
-def _spell_infinities(data: Any) -> Any:
+def spell_infinities(data: Any) -> Any:
     """Write infinity and NaN as strings. JSON lacks them, and a constexpr may be one."""
     if isinstance(data, dict):
-        return {name: _spell_infinities(item) for name, item in data.items()}
+        return {name: spell_infinities(item) for name, item in data.items()}
     if isinstance(data, list):
-        return [_spell_infinities(item) for item in data]
+        return [spell_infinities(item) for item in data]
     if isinstance(data, float) and not math.isfinite(data):
         return repr(data)
     return data

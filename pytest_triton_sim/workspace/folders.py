@@ -18,7 +18,7 @@ from typing import TypeVar
 from filelock import FileLock
 
 from pytest_triton_sim.system import codec
-from pytest_triton_sim.system.files import unwritable, write_atomically
+from pytest_triton_sim.system.files import folder_name, unwritable, write_atomically
 from pytest_triton_sim.workspace import cache
 
 MAX_PROFILE_BYTES = 8 * 1024**3
@@ -41,6 +41,11 @@ class Workspace:
     @property
     def cache(self) -> Path:
         return self.root / "cache"
+
+    @property
+    def memos(self) -> Path:
+        """The part of the cache that changes no result, such as bytecode."""
+        return self.cache / "memos"
 
     @property
     def recordings(self) -> Path:
@@ -75,6 +80,16 @@ class Workspace:
     def lock(self, name: str) -> FileLock:
         """A lock that this session's workers share."""
         return FileLock(self.compiled / f"{name}.lock")
+
+    def note_unrepeatable(self, kernel: str) -> None:
+        """Tells all workers that a launch of a kernel might fare otherwise in another session."""
+        write_atomically(self._mark_of(kernel), "")
+
+    def is_repeatable(self, kernel: str) -> bool:
+        return not self._mark_of(kernel).exists()
+
+    def _mark_of(self, kernel: str) -> Path:
+        return self.compiled / f"{folder_name(kernel)}.unrepeatable"
 
     def once(self, name: str, kind: type[T], compute: Callable[[], T], waits: bool = True) -> T:
         """The value of `compute`, which only the first worker to ask calls.

@@ -14,11 +14,11 @@ from unittest import mock
 from pytest_triton_sim.launch import spec
 from pytest_triton_sim.model import Driver
 from pytest_triton_sim.recording.cache import RecordingCache
+from pytest_triton_sim.recording.inputs import PresentInputs
 from pytest_triton_sim.recording.job import DriverSetup, Job
 from pytest_triton_sim.recording.journal import Journal
 from pytest_triton_sim.recording.steps import KernelGoal, RequiredCase, Want, place_key
-from pytest_triton_sim.recording.supervise import Supervisor, added_environment
-from pytest_triton_sim.system import process
+from pytest_triton_sim.recording.supervise import Supervisor
 
 _numbers = itertools.count()
 
@@ -62,9 +62,9 @@ class Recorded:
 class NextSessionsCache:
     """The cache as each new session finds it, with no fingerprint remembered."""
 
-    def __init__(self, folder):
+    def __init__(self, folder, environment):
         self.folder = folder
-        self.environment = {}
+        self.environment = environment
         self.is_on = True
 
     @contextlib.contextmanager
@@ -74,11 +74,16 @@ class NextSessionsCache:
 
     def restore(self, job):
         if self.is_on:
-            RecordingCache(self.folder, self.environment).restore(job)
+            self._open().restore(job)
 
     def save(self, job):
         if self.is_on:
-            RecordingCache(self.folder, self.environment).save(job)
+            self._open().save(job)
+
+    def _open(self):
+        with mock.patch.dict(os.environ, self.environment, clear=True):
+            present = PresentInputs(self.folder / "memos")
+        return RecordingCache(self.folder, present.fingerprint)
 
 
 class Recorder:
@@ -86,7 +91,8 @@ class Recorder:
 
     def __init__(self, project, cached=False, **changes):
         self.project = project
-        self.cache = NextSessionsCache(project.notes / "cache") if cached else None
+        folder = project.notes / "cache"
+        self.cache = NextSessionsCache(folder, project.environment()) if cached else None
         scratch = project.notes / f"session-{next(_numbers)}"
         scratch.mkdir()
         setup = DriverSetup(
@@ -107,8 +113,6 @@ class Recorder:
         self.setup = replace(setup, **changes)
         with mock.patch.dict(os.environ, project.environment(), clear=True):
             self._supervisor = Supervisor(self.cache, lambda activity: None)
-            if self.cache:
-                self.cache.environment = process.inherited_environment() | added_environment(False)
 
     def __enter__(self):
         return self

@@ -47,7 +47,9 @@ class SyntheticProject(Project):
         return report
 
     def _choose_backends(self, name, soc, *others):
-        main = types.SimpleNamespace(name=name, soc=soc or "Ascend910B1", toolchain=self.toolchain)
+        main = types.SimpleNamespace(
+            name=name, soc=soc or "Ascend910B1", toolchain=self.toolchain, evidence="estimate"
+        )
         return backends.Backends(main, None, None)
 
 
@@ -55,7 +57,7 @@ class _Measuring:
     def __init__(self, session, cases):
         self._session, self._cases = session, cases
 
-    def result(self, kernel):
+    def result(self, kernel, situation):
         session, cases = self._session, tuple(self._cases.get(kernel.name, ()))
         info, baseline = BackendInfo.of(session._backends), session._stored_baseline
         status = worst(case.status for case in cases) if cases else "not-triggered"

@@ -39,6 +39,8 @@ class OfflineBackend:
     needs_tensor_data: bool = False
     #: Whether to spend a few more compiles on cures: a size that fits, or one that is faster.
     seeks_cures: bool = True
+    #: The log of each answer so far that the machine had a part in, such as a timeout.
+    mishaps: list[Path] = field(default_factory=list, compare=False, repr=False)
     #: The warm process of each thread.
     _trees: dict[int, WarmTree] = field(default_factory=dict, compare=False, repr=False)
 
@@ -95,7 +97,9 @@ class OfflineBackend:
         try:
             result = codec.loads(ChildResult, (folder / child_result.FILE).read_bytes())
         except (OSError, ValueError):
-            return ChildResult(reason=_no_result_reason(ended, timeout))
+            result = ChildResult(reason=_no_result_reason(ended, timeout), is_disturbed=True)
+        if result.is_disturbed:
+            self.mishaps.append(folder / _LOG)
         if result.broken_toolchain:
             fix = "triton-sim setup" if self.environment else _REINSTALL
             raise UserError(f"{result.broken_toolchain}. Run: {fix} (log: {folder / _LOG})")

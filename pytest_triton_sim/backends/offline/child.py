@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import gc
 import os
+import shutil
 import tempfile
 import traceback
 from dataclasses import replace
@@ -21,13 +22,16 @@ from pytest_triton_sim.backends.offline.walking import walk
 from pytest_triton_sim.compiler import fitting, frontend, releases, triton_ir, unrolling
 from pytest_triton_sim.compiler.bisheng import Compiled
 from pytest_triton_sim.compiler.failures import Refusal, tool_limit
-from pytest_triton_sim.compiler.patience import Patience
+from pytest_triton_sim.compiler.patience import Patience, was_disturbed
 from pytest_triton_sim.estimator.costs import CostModel
 from pytest_triton_sim.estimator.explain import check, explain
 from pytest_triton_sim.launch import spec
 from pytest_triton_sim.model import Reason
 from pytest_triton_sim.system import codec, forks
 from pytest_triton_sim.system.files import write_atomically
+
+#: With less room on the disk, the compiler may have failed for want of it.
+_LEAST_FREE_BYTES = 64 * 1024**2
 
 
 def profile(order: child_result.Order, timeout: float) -> ChildResult:
@@ -60,12 +64,11 @@ def profile(order: child_result.Order, timeout: float) -> ChildResult:
         traceback.print_exc()
         return ChildResult(reason=refusal.reason)
     except MemoryError:
-        return ChildResult(reason=Reason(stage, "out of memory"))
+        return ChildResult(reason=Reason(stage, "out of memory"), is_disturbed=True)
     except OSError as error:
-        return ChildResult(reason=Reason(stage, str(error)))
+        return ChildResult(reason=Reason(stage, str(error)), is_disturbed=True)
     except Exception as error:
-        traceback.print_exc()
-        return ChildResult(reason=tool_limit(stage, f"{type(error).__name__}: {error}").reason)
+        return _failure(stage, error)
 
 
 def look_for_hazards(order: child_result.CheckOrder, timeout: float) -> ChildResult:
@@ -74,8 +77,7 @@ def look_for_hazards(order: child_result.CheckOrder, timeout: float) -> ChildRes
     try:
         checked = accountant.check(Path(order.launch_path), order.empties, Path(order.recording))
     except Exception as error:
-        traceback.print_exc()
-        return ChildResult(reason=tool_limit(stage, f"{type(error).__name__}: {error}").reason)
+        return _failure(stage, error)
     return ChildResult(checked=checked)
 
 
@@ -87,8 +89,7 @@ def count_bytes(order: child_result.CountOrder, timeout: float) -> ChildResult:
         )
         return ChildResult(touched=tuple(count_touched(kernel)))
     except Exception as error:
-        traceback.print_exc()
-        return ChildResult(reason=tool_limit(stage, f"{type(error).__name__}: {error}").reason)
+        return _failure(stage, error)
 
 
 def measure_length(order: child_result.CountOrder, timeout: float) -> ChildResult:
@@ -127,6 +128,12 @@ def _take_account(
     return account_for_estimate(ir, launch, Path(order.launch_path))
 
 
+def _failure(stage: str, error: Exception) -> ChildResult:
+    traceback.print_exc()
+    reason = tool_limit(stage, f"{type(error).__name__}: {error}").reason
+    return ChildResult(reason=reason, is_disturbed=isinstance(error, OSError | MemoryError))
+
+
 def _enter(stage: str) -> str:
     """Marks a stage in the log, so that the parent can name it if this process dies."""
     print(f"{child_result.STAGE}{stage}", flush=True)
@@ -149,6 +156,8 @@ def main() -> None:
         else:
             assert message.estimate is not None
             result = profile(message.estimate, message.timeout)
+        if was_disturbed() or shutil.disk_usage(".").free < _LEAST_FREE_BYTES:
+            result = replace(result, is_disturbed=True)
         write_atomically(Path(child_result.FILE), codec.dumps(result))
     os._exit(0)  # Tearing down MLIR is slow, and can crash.
 

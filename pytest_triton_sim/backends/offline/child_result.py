@@ -59,7 +59,7 @@ class Message:
 
 @dataclass(frozen=True)
 class ChildResult:
-    """The outcome of one launch. Exactly one of its fields is set."""
+    """The outcome of one launch. Exactly one of its optional fields is set."""
 
     profile: Profile | None = None
     #: Why this launch has no profile.
@@ -70,6 +70,8 @@ class ChildResult:
     touched: tuple[Touched, ...] | None = None
     #: The operations in Triton's IR.
     length: int | None = None
+    #: Whether the machine had a part in it, so that another try might end otherwise.
+    is_disturbed: bool = False
 
 
 def last_stage(log: str) -> str:

@@ -16,7 +16,7 @@ from pytest_triton_sim.compiler import fitting, frontend, triton_ir
 from pytest_triton_sim.compiler.bisheng import Compiled
 from pytest_triton_sim.compiler.failures import Refusal
 from pytest_triton_sim.compiler.frontend import Lowered
-from pytest_triton_sim.compiler.patience import Patience
+from pytest_triton_sim.compiler.patience import Patience, was_disturbed
 from pytest_triton_sim.compiler.releases import NEWEST, RELEASES, Release
 from pytest_triton_sim.compiler.triton_ir import TritonIr
 from pytest_triton_sim.launch.spec import Launch
@@ -65,7 +65,8 @@ def compile_once(
             shutil.copytree(folder / _FILES, Path(), dirs_exist_ok=True)
     else:
         entry = _compile(launch, soc, release, patience)
-        _save(entry, folder)
+        if not was_disturbed():
+            _save(entry, folder)
         if entry.made:
             _keep(entry.made[0].source, store / f"{_key(launch, soc)}.json")
     if entry.refusal:

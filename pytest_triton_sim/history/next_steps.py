@@ -1,0 +1,194 @@
+"""Picks the one thing to do next for each operator, or the reason to stop."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from pytest_triton_sim.diagnosis import rules, wording
+from pytest_triton_sim.diagnosis.cases import fault, is_too_small, leading_case, why_unusable
+from pytest_triton_sim.diagnosis.operators import is_near_limit, leading, wins
+from pytest_triton_sim.diagnosis.totals import tuned_gain
+from pytest_triton_sim.gate.flags import find_flags
+from pytest_triton_sim.history import steps
+from pytest_triton_sim.history.steps import History, Log
+from pytest_triton_sim.model import (
+    MEASURED,
+    OUTSIDE_TOTAL,
+    Case,
+    Finding,
+    KernelResult,
+    Operator,
+    Report,
+)
+
+Action = Literal["fix", "undo", "edit", "stop"]
+
+
+@dataclass(frozen=True)
+class NextStep:
+    """What to do about an operator."""
+
+    action: Action
+    #: What was seen.
+    why: str
+    #: What to change. It is empty for `stop`.
+    do: str = ""
+    #: The id of the kernel concerned, unless it is the operator's host code.
+    kernel: str | None = None
+    #: The finding that it comes from, which has its place.
+    finding: Finding | None = None
+    #: The speed-up of the whole operator that it may win.
+    gain: float | None = None
+
+
+@dataclass(frozen=True)
+class Subject:
+    """An operator, or a kernel that is part of none."""
+
+    id: str
+    operator: Operator | None
+    #: Each of its kernels that the run has measured, or tried to, with its case for this driver.
+    cases: Sequence[tuple[KernelResult, Case | None]]
+    log: Log
+
+    @property
+    def entries(self) -> Sequence[steps.Step | steps.Version]:
+        return self.log.versions or self.log.steps
+
+    @property
+    def best(self) -> steps.Step | steps.Version | None:
+        """The fastest verified entry, if it compares with the newest."""
+        best = steps.best_verified(self.entries)
+        return best if best and best.context == self.entries[-1].context else None
+
+
+def subjects(report: Report, history: History) -> Iterator[Subject]:
+    rows = {row.id: row for row in report.kernels if row.status not in OUTSIDE_TOTAL}
+    left = dict(rows)
+    for operator in leading(report.operators):
+        own = [rows[id] for id in operator.kernels if id in rows]
+        cases = [(row, _case_for(row, operator)) for row in own]
+        yield Subject(operator.id, operator, cases, history.operators.get(operator.id, Log("")))
+        left = {id: row for id, row in left.items() if id not in operator.kernels}
+    for id, row in left.items():
+        yield Subject(id, None, [(row, leading_case(row))], history.kernels.get(id, Log(id)))
+
+
+def _case_for(row: KernelResult, operator: Operator) -> Case | None:
+    own = (case for case in row.cases if case.run_id == operator.driver and case.explained)
+    return next(own, None) or leading_case(row)
+
+
+def next_step(subject: Subject, report: Report, history: History) -> NextStep:
+    """The first that applies: mend a fault, undo a loss, follow the best advice, or stop."""
+    return _fix(subject, report) or _undo(subject, history) or _best_edit(subject) or _stop(subject)
+
+
+def _fix(subject: Subject, report: Report) -> NextStep | None:
+    for row, _ in subject.cases:
+        for case in row.cases:
+            if not case.set_aside and (finding := fault(case)):
+                return NextStep("fix", finding.message, finding.advice, row.id, finding)
+        for case in row.cases:
+            if case.verified is False and case.verification:
+                why = f"its results are wrong: {case.verification.reason}"
+                return NextStep("fix", why, "correct the last edit, or undo it", row.id)
+        if row.status not in MEASURED:
+            return NextStep("fix", row.reason, "remove that cause, so that it is measured", row.id)
+    drivers = {case.run_id for row, _ in subject.cases for case in row.cases}
+    for failure in report.drivers.failed:
+        if failure.id in drivers:
+            return NextStep("fix", f"{failure.id} broke: {failure.reason}", "make that driver run")
+    return None
+
+
+def _undo(subject: Subject, history: History) -> NextStep | None:
+    entries, advice = subject.entries, "put back the version before the last edit"
+    before = steps.previous_sound(entries) if entries else None
+    # A verified version is worth more than a faster one that may be wrong.
+    is_as_good = before and (before.verdict == "verified" or entries[-1].verdict != "verified")
+    if before and is_as_good and steps.is_faster(before, entries[-1]) and not subject.log.is_return:
+        percent = 100 * ((entries[-1].cycles or 0) / (before.cycles or 1) - 1)
+        return NextStep("undo", f"the last edit made it {percent:.0f}% slower", advice)
+    for row, case in subject.cases:
+        own = history.kernels.get(row.id, Log("")).steps
+        if own and (old := steps.previous_sound(own)) and own[-1].verdict != "verified":
+            for flag in find_flags(old.case, own[-1].case)[:1] if case else ():
+                why = f"it is not verified, and since the last edit {flag.message}"
+                return NextStep("undo", why, advice, row.id)
+    return None
+
+
+def _best_edit(subject: Subject) -> NextStep | None:
+    found = list(_edits(subject))
+    if any(each.finding is None for each in found):  # The tuner has a schedule.
+        in_source = [x for x in found if x.finding and x.finding.rule not in rules.CURED_BY_SIZES]
+        found = in_source or found
+    return max(found, key=lambda each: each.gain or 1, default=None)
+
+
+def _edits(subject: Subject) -> Iterator[NextStep]:
+    """Yields each cure that would win the operator enough."""
+    operator = subject.operator
+    for win in wins(operator) if operator else ():
+        own = (
+            (step.kernel for step in operator.steps if step.name == win.kernel) if operator else ()
+        )
+        if win.finding and win.finding.advice:
+            finding, kernel = win.finding, next(iter(own), None)
+            yield NextStep("edit", finding.message, finding.advice, kernel, finding, win.gain)
+    for row, case in subject.cases:
+        if case is None or why_unusable(case) not in (None, "no elapsed cycles"):
+            continue
+        for finding in case.findings:
+            gain = _in_operator(finding.gain, row, operator) if finding.gain else None
+            is_worth_it = gain is None or gain >= rules.LEAST_OPERATOR_GAIN
+            if wording.advice(finding) and finding.rule not in rules.WARNINGS and is_worth_it:
+                why, advice = wording.message(case, finding), wording.advice(finding)
+                yield NextStep("edit", why, advice, row.id, finding, gain)
+        if case.tuned and (own_gain := tuned_gain(case)):
+            settings, grid = wording.assignments(case.tuned.settings), list(case.tuned.grid)
+            advice = f"launch it with {settings} on the grid {grid}"
+            if (gain := _in_operator(own_gain, row, operator)) >= rules.LEAST_OPERATOR_GAIN:
+                yield NextStep("edit", "the tuner has a faster schedule", advice, row.id, gain=gain)
+
+
+def _in_operator(gain: float, row: KernelResult, operator: Operator | None) -> float:
+    """What a kernel's gain wins its operator."""
+    if operator is None:
+        return gain
+    own = sum(step.cycles or 0 for step in operator.steps if step.kernel == row.id)
+    return operator.cycles / max(operator.cycles - own * (1 - 1 / gain), 1)
+
+
+def _stop(subject: Subject) -> NextStep:
+    operator, cases = subject.operator, [case for _, case in subject.cases if case]
+    findings = [*(operator.findings if operator else ()), *(x for c in cases for x in c.findings)]
+    if operator:
+        is_near = is_near_limit(operator)
+    else:
+        is_near = any(each.rule == "near-limit" for each in findings)
+    reasons = ["it is near its limit" if is_near else "the rules know no cure that wins enough"]
+    if withdrawn := [each.rule for each in findings if each.tried]:
+        reasons.append(f"the advice for {wording.some(withdrawn)} was followed, and won nothing")
+    reasons += _doubts(subject)
+    if subject.best and steps.is_faster(subject.best, subject.entries[-1]):
+        reasons.append("an earlier verified version was faster: see `triton-sim history`")
+    return NextStep("stop", "; ".join(reasons))
+
+
+def _doubts(subject: Subject) -> Iterator[str]:
+    """Yields each reason why there may be more to win than was seen."""
+    operator = subject.operator
+    if operator and operator.partial:
+        yield f"its total is partial, as {operator.partial}"
+    if operator and (others := set(operator.kernels) - {row.id for row, _ in subject.cases}):
+        names = sorted(each.rpartition("::")[2] for each in others)
+        yield f"this run did not select {wording.some(names)}"
+    for row, case in subject.cases:
+        if case and (why := why_unusable(case)):
+            yield f"{row.name} was not judged ({why})"
+    if all(case and is_too_small(case) for _, case in subject.cases):
+        yield "its shape is too small to judge"

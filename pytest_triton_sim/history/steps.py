@@ -1,0 +1,243 @@
+"""The steps of a kernel's history, and the versions of an operator's."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, Protocol, TypeVar
+
+from pytest_triton_sim.diagnosis import rules
+from pytest_triton_sim.diagnosis.cases import fault, leading_case, why_unusable
+from pytest_triton_sim.history import code
+from pytest_triton_sim.model import MEASURED, Case, Finding, KernelResult, Operator, Source
+
+#: Older ones are dropped, but for the best verified one.
+MOST_STEPS = 50
+#: A smaller change of cycles is none. An estimate is not that exact, and a device varies more.
+LEAST_CHANGE = 1.02
+
+#: `failed` is for a kernel that has no cycles, or a hazard.
+Verdict = Literal["verified", "unverified", "wrong", "failed"]
+
+
+@dataclass(frozen=True)
+class Change:
+    """How a step differs from the one before."""
+
+    #: The lines of source that have gone, after a `-`, and the new ones, after a `+`.
+    lines: tuple[str, ...] = ()
+    #: Each setting that has changed, before and after. The grid is one of them.
+    settings: dict[str, tuple[Any, Any]] = field(default_factory=dict)
+    #: Whether its cycles compare with that step's, as they have the same `context`.
+    is_comparable: bool = True
+
+
+@dataclass(frozen=True)
+class Step:
+    """A kernel as one run found it."""
+
+    #: Counts from 1.
+    number: int
+    #: When the run ended, in ISO 8601.
+    time: str
+    #: Steps with the same context did the same job for the same driver, on the same tools.
+    context: str
+    verdict: Verdict
+    #: The kernel, and the jit functions that it calls.
+    sources: tuple[Source, ...]
+    #: The case that stands for it, with its first finding, and the first that no size cures.
+    case: Case
+    #: None for the first step.
+    change: Change | None = None
+
+    @property
+    def cycles(self) -> int | None:
+        """Its cycles, if they can be compared with others."""
+        return None if why_unusable(self.case) else self.case.cycles
+
+    @property
+    def finding(self) -> Finding | None:
+        return next(iter(self.case.findings), None)
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        case = self.case
+        return {**(case.config_settings or {}), **case.constexprs, "grid": list(case.grid)}
+
+
+@dataclass(frozen=True)
+class Version:
+    """An operator as one run found it. `Step` explains the fields that it has too."""
+
+    number: int
+    context: str
+    verdict: Verdict
+    #: A hash of all its code.
+    digest: str | None
+    #: None if its total is partial.
+    cycles: int | None
+    #: The names of its steps, sorted.
+    steps: tuple[str, ...]
+    #: The first of its own findings.
+    finding: Finding | None
+
+
+@dataclass(frozen=True)
+class Log:
+    """The history of a kernel, which has `steps`, or of an operator, which has `versions`."""
+
+    id: str
+    steps: tuple[Step, ...] = ()
+    versions: tuple[Version, ...] = ()
+    #: The advice that was followed in vain; see `tried.key_of`.
+    tried: tuple[str, ...] = ()
+
+    @property
+    def is_return(self) -> bool:
+        """Whether the newest entry puts back an earlier one, and so tries nothing."""
+        if self.versions:
+            return any(each.digest == self.versions[-1].digest for each in self.versions[:-1])
+        return any(is_same_step(each, self.steps[-1]) for each in self.steps[:-1])
+
+
+@dataclass(frozen=True)
+class History:
+    """The logs of a run's kernels and operators, by their ids, with that run in them."""
+
+    kernels: dict[str, Log] = field(default_factory=dict)
+    operators: dict[str, Log] = field(default_factory=dict)
+    #: The ids of those that the run has found changed.
+    changed_kernels: tuple[str, ...] = ()
+    changed_operators: tuple[str, ...] = ()
+
+
+class _Entry(Protocol):
+    """What a `Step` and a `Version` share."""
+
+    @property
+    def context(self) -> str: ...
+
+    @property
+    def verdict(self) -> Verdict: ...
+
+    @property
+    def cycles(self) -> int | None: ...
+
+
+Entry = TypeVar("Entry", bound=_Entry)
+
+
+def with_row(log: Log, row: KernelResult, context: str, time: str) -> Log:
+    """A kernel's log after a run. It has a new step if the kernel or its settings have changed."""
+    case = leading_case(row)
+    assert case is not None
+    number = log.steps[-1].number + 1 if log.steps else 1
+    new = Step(number, time, context, _verdict_of(row, case), row.sources, _essentials(case))
+    if not log.steps:
+        return replace(log, steps=(new,))
+    last = log.steps[-1]
+    alike = next((each for each in reversed(log.steps) if each.context == context), None)
+    if alike and is_same_step(alike, new) and code.is_same_code(last.sources, new.sources):
+        # A run without verifying says nothing against an earlier one's verdict.
+        verdict = alike.verdict if new.verdict == "unverified" else new.verdict
+        known = replace(alike, verdict=verdict, sources=new.sources, case=new.case)
+        return replace(log, steps=tuple(known if each is alike else each for each in log.steps))
+    before, now = last.settings, new.settings
+    settings = {x: (before.get(x), now.get(x)) for x in before | now if before.get(x) != now.get(x)}
+    change = Change(code.difference(last.sources, new.sources), settings, last.context == context)
+    return replace(log, steps=_bounded([*log.steps, replace(new, change=change)]))
+
+
+def with_operator(log: Log, operator: Operator, context: str) -> Log:
+    """An operator's log after a run."""
+    verdicts: dict[bool | None, Verdict] = {True: "verified", None: "unverified", False: "wrong"}
+    new = Version(
+        log.versions[-1].number + 1 if log.versions else 1,
+        context,
+        verdicts[operator.verified],
+        operator.origin.operator_digest if operator.origin else None,
+        None if operator.partial else operator.cycles,
+        tuple(sorted(step.name for step in operator.steps)),
+        next((each for each in operator.findings if each.advice), None),
+    )
+    *earlier, last = log.versions or [new]
+    if log.versions and (last.context, last.digest, last.cycles) != (
+        context,
+        new.digest,
+        new.cycles,
+    ):
+        return replace(log, versions=_bounded([*log.versions, new]))
+    verdict = last.verdict if new.verdict == "unverified" else new.verdict
+    return replace(log, versions=(*earlier, replace(new, number=last.number, verdict=verdict)))
+
+
+def is_same_step(one: Step, other: Step) -> bool:
+    """Whether two steps have the same code and settings, and nothing else has moved the cycles."""
+    is_set_alike = one.context == other.context and one.settings == other.settings
+    if not is_set_alike or one.case.status != other.case.status:
+        return False
+    # Other cycles show a change that a case does not, as of an option. A device's always vary.
+    is_steady = one.case.cycles == other.case.cycles or one.case.evidence == "board"
+    return is_steady and code.is_same_code(one.sources, other.sources)
+
+
+def previous_sound(entries: Sequence[Entry]) -> Entry | None:
+    """The last entry before the newest that compares with it, and is not known to be broken."""
+    alike = (each for each in reversed(entries[:-1]) if each.context == entries[-1].context)
+    return next(filter(is_sound, alike), None)
+
+
+def best_verified(entries: Sequence[Entry]) -> Entry | None:
+    """The fastest verified entry, in the context of the last one that is verified."""
+    verified = [each for each in entries if each.verdict == "verified" and each.cycles]
+    alike = [each for each in reversed(verified) if each.context == verified[-1].context]
+    return min(alike, key=lambda each: each.cycles or 0, default=None)
+
+
+def is_sound(entry: _Entry) -> bool:
+    return entry.verdict in ("verified", "unverified") and entry.cycles is not None
+
+
+def is_faster(one: _Entry, other: _Entry) -> bool:
+    return bool(one.cycles and other.cycles and one.cycles * LEAST_CHANGE < other.cycles)
+
+
+def _bounded(entries: list[Entry]) -> tuple[Entry, ...]:
+    best, latest = best_verified(entries), entries[-MOST_STEPS:]
+    if best is None or any(each is best for each in latest):
+        return tuple(latest)
+    return best, *latest[1:]
+
+
+def _verdict_of(row: KernelResult, case: Case) -> Verdict:
+    if any(each.verified is False for each in row.cases):
+        return "wrong"
+    if row.status not in MEASURED or fault(case):
+        return "failed"
+    return "verified" if case.verified else "unverified"
+
+
+def _essentials(case: Case) -> Case:
+    """What the history needs of a case."""
+    first = fault(case) or next(iter(case.findings), None)
+    in_source = (x for x in case.findings if x.advice and x.rule not in rules.CURED_BY_SIZES)
+    second = next(in_source, first)
+    return Case(
+        case.id,
+        case.status,
+        case.reason,
+        case.evidence,
+        case.shape,
+        case.tensors,
+        case.grid,
+        case.constexprs,
+        case.config,
+        reliable=case.reliable,
+        shrunk=case.shrunk,
+        launches=case.launches,
+        cycles=case.cycles,
+        work=case.work,
+        findings=tuple(filter(None, [first] if second is first else [first, second])),
+        spent=case.spent and replace(case.spent, distinct=()),
+        config_settings=case.config_settings,
+    )
