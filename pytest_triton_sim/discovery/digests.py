@@ -162,7 +162,7 @@ class CodeDigests:
         ]
         for folder in dict.fromkeys([*above, *below]):
             path = folder / text
-            if self.project.is_file(path):
+            if self.project.has_file(path.parent, path.name):
                 yield path
 
 

@@ -147,11 +147,11 @@ class Project:
             return os.path.realpath(path)
         return self._real_path(path.parent).rstrip(os.sep) + os.sep + path.name
 
-    def is_file(self, path: Path) -> bool:
-        return self.listing(path.parent).get(path.name) is False
+    def has_file(self, folder: Path, name: str) -> bool:
+        return self.listing(folder).get(name) is False
 
     def is_package(self, folder: Path) -> bool:
-        return "__init__.py" in self.listing(folder)
+        return self.has_file(folder, "__init__.py")
 
     def _find_submodule(self, folder: Path, name: str) -> Path | None:
         entries = self.listing(folder)

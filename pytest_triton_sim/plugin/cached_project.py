@@ -37,6 +37,8 @@ class CachedProject(Project):
         super().__init__(root, search_paths, outer_tests=outer_tests)
         self.analyse = self._analyse
         self.source = functools.cache(self._load)
+        self._entries = functools.cache(sources.listing)
+        self._has_file = functools.cache(self._look_for)
         self.listing = functools.cache(self._list)
 
     def take_inputs(self) -> dict[str, str]:
@@ -44,9 +46,13 @@ class CachedProject(Project):
         taken, self._inputs = self._inputs, {}
         return taken
 
-    def is_file(self, path: Path) -> bool:
-        found = super().is_file(path)
-        self._inputs[f"file:{path}"] = inputs.of_value(found)
+    def has_file(self, folder: Path, name: str) -> bool:
+        """Depends on that file alone, as the folder may be one such as /tmp."""
+        return self._has_file(folder, name)
+
+    def _look_for(self, folder: Path, name: str) -> bool:
+        found = self._entries(folder).get(name) is False
+        self._inputs[f"file:{folder / name}"] = inputs.of_value(found)
         return found
 
     def _load(self, path: Path) -> SourceFile:
@@ -55,7 +61,7 @@ class CachedProject(Project):
         return source
 
     def _list(self, folder: Path) -> dict[str, bool]:
-        entries = sources.listing(folder)
+        entries = self._entries(folder)
         self._inputs[f"modules:{folder}"] = inputs.of_value(inputs.importable(entries))
         return entries
 

@@ -149,7 +149,7 @@ def _test_and_fixtures(owner: str, file: Path, digests: CodeDigests) -> Iterator
     conftests = [
         folder / "conftest.py"
         for folder in file.parents
-        if "conftest.py" in digests.project.listing(folder)
+        if digests.project.has_file(folder, "conftest.py")
     ]
     yield from digests.module(file).by_name.get(owner, ())
     files = [file, *conftests]
