@@ -9,8 +9,8 @@ from pathlib import Path
 from pytest_triton_sim.discovery.marker import covers, suggest
 from pytest_triton_sim.errors import UserError
 from pytest_triton_sim.history import store
-from pytest_triton_sim.history.steps import Log
-from pytest_triton_sim.reports import steps
+from pytest_triton_sim.history.versions import Log
+from pytest_triton_sim.reports import versions
 from pytest_triton_sim.reports.store import spell_infinities
 
 _DEFAULT = ".triton-sim"
@@ -18,7 +18,7 @@ _DEFAULT = ".triton-sim"
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("kernel", nargs="?", metavar="KERNEL_ID", help="a kernel's id or its name")
-    parser.add_argument("--json", action="store_true", help="print the steps as JSON")
+    parser.add_argument("--json", action="store_true", help="print the versions as JSON")
     parser.add_argument(
         "--dir",
         type=Path,
@@ -35,9 +35,9 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.kernel:
         logs = _select(logs, arguments.kernel, folder)
     if arguments.json:
-        print(json.dumps(spell_infinities(steps.data(logs)), indent=1))
+        print(json.dumps(spell_infinities(versions.data(logs)), indent=1))
     elif logs:
-        print("\n".join(steps.render(logs, shows_edits=bool(arguments.kernel))))
+        print("\n".join(versions.render(logs, shows_edits=bool(arguments.kernel))))
     else:
         print(f"{folder} has no history. Run pytest --triton-sim, or give its folder with --dir.")
     return 0

@@ -11,8 +11,8 @@ from pytest_triton_sim.diagnosis.cases import fault, is_too_small, leading_case,
 from pytest_triton_sim.diagnosis.operators import is_near_limit, leading, wins
 from pytest_triton_sim.diagnosis.totals import tuned_gain
 from pytest_triton_sim.gate.flags import find_flags
-from pytest_triton_sim.history import steps
-from pytest_triton_sim.history.steps import History, Log
+from pytest_triton_sim.history import versions
+from pytest_triton_sim.history.versions import History, Log
 from pytest_triton_sim.model import (
     MEASURED,
     OUTSIDE_TOTAL,
@@ -54,13 +54,13 @@ class Subject:
     log: Log
 
     @property
-    def entries(self) -> Sequence[steps.Step | steps.Version]:
-        return self.log.versions or self.log.steps
+    def entries(self) -> Sequence[versions.KernelVersion | versions.OperatorVersion]:
+        return self.log.of_operator or self.log.of_kernel
 
     @property
-    def best(self) -> steps.Step | steps.Version | None:
+    def best(self) -> versions.KernelVersion | versions.OperatorVersion | None:
         """The fastest verified entry, if it compares with the newest."""
-        best = steps.best_verified(self.entries)
+        best = versions.best_verified(self.entries)
         return best if best and best.context == self.entries[-1].context else None
 
 
@@ -106,15 +106,20 @@ def _fix(subject: Subject, report: Report) -> NextStep | None:
 
 def _undo(subject: Subject, history: History) -> NextStep | None:
     entries, advice = subject.entries, "put back the version before the last edit"
-    before = steps.previous_sound(entries) if entries else None
+    before = versions.previous_sound(entries) if entries else None
     # A verified version is worth more than a faster one that may be wrong.
     is_as_good = before and (before.verdict == "verified" or entries[-1].verdict != "verified")
-    if before and is_as_good and steps.is_faster(before, entries[-1]) and not subject.log.is_return:
+    if (
+        before
+        and is_as_good
+        and versions.is_faster(before, entries[-1])
+        and not subject.log.is_return
+    ):
         percent = 100 * ((entries[-1].cycles or 0) / (before.cycles or 1) - 1)
         return NextStep("undo", f"the last edit made it {percent:.0f}% slower", advice)
     for row, case in subject.cases:
-        own = history.kernels.get(row.id, Log("")).steps
-        if own and (old := steps.previous_sound(own)) and own[-1].verdict != "verified":
+        own = history.kernels.get(row.id, Log("")).of_kernel
+        if own and (old := versions.previous_sound(own)) and own[-1].verdict != "verified":
             for flag in find_flags(old.case, own[-1].case)[:1] if case else ():
                 why = f"it is not verified, and since the last edit {flag.message}"
                 return NextStep("undo", why, advice, row.id)
@@ -174,7 +179,7 @@ def _stop(subject: Subject) -> NextStep:
     if withdrawn := [each.rule for each in findings if each.tried]:
         reasons.append(f"the advice for {wording.some(withdrawn)} was followed, and won nothing")
     reasons += _doubts(subject)
-    if subject.best and steps.is_faster(subject.best, subject.entries[-1]):
+    if subject.best and versions.is_faster(subject.best, subject.entries[-1]):
         reasons.append("an earlier verified version was faster: see `triton-sim history`")
     return NextStep("stop", "; ".join(reasons))
 

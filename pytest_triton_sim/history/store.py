@@ -14,8 +14,8 @@ from filelock import FileLock
 from pytest_triton_sim.diagnosis.cases import leading_case
 from pytest_triton_sim.diagnosis.operators import leading
 from pytest_triton_sim.errors import UserError
-from pytest_triton_sim.history import steps, tried
-from pytest_triton_sim.history.steps import History, Log
+from pytest_triton_sim.history import tried, versions
+from pytest_triton_sim.history.versions import History, Log
 from pytest_triton_sim.model import Case, KernelResult, Operator, Report
 from pytest_triton_sim.system import codec
 from pytest_triton_sim.system.files import folder_name, write_atomically
@@ -49,8 +49,8 @@ def add_run(folder: Path, report: Report) -> History:
     return History(
         {log.id: log for log, _ in kernels},
         {log.id: log for log, _ in operators},
-        tuple(log.id for log, is_new in kernels if is_new and len(log.steps) > 1),
-        tuple(log.id for log, is_new in operators if is_new and len(log.versions) > 1),
+        tuple(log.id for log, is_new in kernels if is_new and len(log.of_kernel) > 1),
+        tuple(log.id for log, is_new in operators if is_new and len(log.of_operator) > 1),
     )
 
 
@@ -77,7 +77,7 @@ def _add_row(
     return _update(
         folder / f"kernel-{folder_name(row.id)}.json",
         row.id,
-        lambda log: steps.with_row(log, tried.as_advised(row, log), context, time),
+        lambda log: versions.with_row(log, tried.as_advised(row, log), context, time),
     )
 
 
@@ -87,7 +87,7 @@ def _add_operator(folder: Path, operator: Operator, report: Report) -> tuple[Log
     return _update(
         folder / f"operator-{folder_name(operator.id)}.json",
         operator.id,
-        lambda log: steps.with_operator(log, tried.operator_as_advised(operator, log), context),
+        lambda log: versions.with_operator(log, tried.operator_as_advised(operator, log), context),
     )
 
 
@@ -110,7 +110,9 @@ def _update(path: Path, id: str, add: Callable[[Log], Log]) -> tuple[Log, bool]:
 
 
 def _last_number(log: Log) -> list[int]:
-    return [each.number for each in log.steps[-1:]] + [each.number for each in log.versions[-1:]]
+    return [each.number for each in log.of_kernel[-1:]] + [
+        each.number for each in log.of_operator[-1:]
+    ]
 
 
 def _read(path: Path) -> Log:

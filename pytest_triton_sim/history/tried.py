@@ -8,8 +8,8 @@ from dataclasses import replace
 from pytest_triton_sim.diagnosis import rules
 from pytest_triton_sim.diagnosis.conclusions import conclusions
 from pytest_triton_sim.diagnosis.operators import in_order
-from pytest_triton_sim.history import code, steps
-from pytest_triton_sim.history.steps import History, Log, Step, Version
+from pytest_triton_sim.history import code, versions
+from pytest_triton_sim.history.versions import History, KernelVersion, Log, OperatorVersion
 from pytest_triton_sim.model import Finding, KernelResult, Operator, OperatorStep, Report
 
 #: Advice of these rules holds whether or not it wins time.
@@ -29,27 +29,27 @@ def key_of(finding: Finding) -> str:
 def with_last_try(log: Log) -> Log:
     """Notes the advice that the log's newest entry has followed, if that won nothing."""
     followed: list[Finding] = []
-    if log.steps:
-        old, new = steps.previous_sound(log.steps), log.steps[-1]
+    if log.of_kernel:
+        old, new = versions.previous_sound(log.of_kernel), log.of_kernel[-1]
         if old and _is_in_vain(old, new):
             followed = [each for each in old.case.findings if _is_followed(each, old, new)]
     else:
-        before, now = steps.previous_sound(log.versions), log.versions[-1]
+        before, now = versions.previous_sound(log.of_operator), log.of_operator[-1]
         if before and before.finding and before.steps != now.steps and _is_in_vain(before, now):
             followed = [before.finding]
     if not followed or log.is_return:
         return log
     keys = dict.fromkeys([*log.tried, *map(key_of, followed)])
-    return replace(log, tried=tuple(keys)[-steps.MOST_STEPS :])
+    return replace(log, tried=tuple(keys)[-versions.MOST_VERSIONS :])
 
 
-def _is_in_vain(old: Step | Version, new: Step | Version) -> bool:
+def _is_in_vain(old: KernelVersion | OperatorVersion, new: KernelVersion | OperatorVersion) -> bool:
     """Whether a change works, and is no faster. One that broke the kernel may yet be mended."""
-    return steps.is_sound(new) and not steps.is_faster(new, old)
+    return versions.is_sound(new) and not versions.is_faster(new, old)
 
 
-def _is_followed(finding: Finding, old: Step, new: Step) -> bool:
-    """Whether the change from one step to the other is what a finding advises."""
+def _is_followed(finding: Finding, old: KernelVersion, new: KernelVersion) -> bool:
+    """Whether the change from one version to the other is what a finding advises."""
     figures, has_new_grid = finding.figures, old.case.grid != new.case.grid
     if not _may_withdraw(finding):
         return False
@@ -118,7 +118,7 @@ def _withdraw_from_operator(
 
 
 def as_advised(row: KernelResult, log: Log) -> KernelResult:
-    """A row with the findings that its reader is shown, which are what the next step may follow."""
+    """A row with the findings that its reader is shown, which are what the next edit may follow."""
     return _withdraw_from_row(row, History({row.id: log}))
 
 

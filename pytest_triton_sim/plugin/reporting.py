@@ -12,8 +12,8 @@ from pytest_triton_sim.diagnosis.operators import fullest
 from pytest_triton_sim.errors import UserError
 from pytest_triton_sim.gate import allowances, obligations, verdict
 from pytest_triton_sim.history import store as history_store
-from pytest_triton_sim.history.steps import History
 from pytest_triton_sim.history.tried import without_tried_advice
+from pytest_triton_sim.history.versions import History
 from pytest_triton_sim.model import (
     SCHEMA,
     Drivers,

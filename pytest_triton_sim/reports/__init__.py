@@ -8,7 +8,7 @@ from pathlib import Path
 
 from pytest_triton_sim.errors import UserError
 from pytest_triton_sim.gate.verdict import why_no_baseline
-from pytest_triton_sim.history.steps import History
+from pytest_triton_sim.history.versions import History
 from pytest_triton_sim.model import Report
 from pytest_triton_sim.reports.destinations import is_baseline, is_stream
 from pytest_triton_sim.system.files import write_atomically

@@ -5,11 +5,11 @@ from __future__ import annotations
 import json
 from typing import Any
 
-from pytest_triton_sim.history import next_steps, steps
+from pytest_triton_sim.history import next_steps, versions
 from pytest_triton_sim.history.next_steps import NextStep, Subject
-from pytest_triton_sim.history.steps import History, Log
+from pytest_triton_sim.history.versions import History, Log
 from pytest_triton_sim.model import Report
-from pytest_triton_sim.reports.steps import word_change
+from pytest_triton_sim.reports.versions import word_change
 
 FORMAT = 1
 #: These keep the brief of one operator under 4 KB, however many kernels and faults it has.
@@ -37,7 +37,7 @@ def render(report: Report, history: History) -> str:
 
 
 def _describe_change(log: Log) -> dict[str, Any]:
-    *_, before, now = log.steps
+    *_, before, now = log.of_kernel
     assert now.change is not None
     return {
         "kernel": log.id,
@@ -51,7 +51,7 @@ def _describe(subject: Subject, report: Report, history: History) -> dict[str, A
     operator, (_, case) = subject.operator, next(iter(subject.cases), (None, None))
     own = operator or case
     entries = subject.entries
-    before = steps.previous_sound(entries) if entries else None
+    before = versions.previous_sound(entries) if entries else None
     speedup = operator.reference.speedup if operator and operator.reference else None
     return {
         "id": subject.id,

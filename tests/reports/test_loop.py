@@ -1,4 +1,4 @@
-"""The worked loop in docs/loop.md prints what that page shows, on the real compiler."""
+"""The worked loops in the manual print what their pages show, on the real compiler."""
 
 import json
 import re
@@ -10,9 +10,12 @@ from support.project import SharedProject
 
 pytestmark = needs.compiler
 
-PAGE = (needs.CHECKOUT / "docs" / "loop.md").read_text(encoding="utf-8")
-SESSIONS = re.findall(r"```console\n(.*?)```", PAGE, re.DOTALL)
 OFFLINE = {"PYTEST_ADDOPTS": "--triton-sim-backend=offline"}
+
+
+def sessions(page):
+    text = (needs.CHECKOUT / "docs" / page).read_text(encoding="utf-8")
+    return re.findall(r"```console\n(.*?)```", text, re.DOTALL)
 
 
 def replay(project, session):
@@ -29,7 +32,7 @@ def replay(project, session):
     return result.stdout.str()
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture
 def project(tmp_path_factory):
     project = SharedProject(tmp_path_factory)
     example = needs.CHECKOUT / "conftest_examples" / "loop"
@@ -37,23 +40,28 @@ def project(tmp_path_factory):
     return project
 
 
-def test_the_loop_goes_from_a_first_finding_to_the_limit(project):
-    assert "suspected scalar-lowering at line 17" in " ".join(replay(project, SESSIONS[0]).split())
+def test_the_loop_goes_from_a_first_finding_to_a_comparison(project):
+    first, second, *_ = sessions("loop.md")
+    assert "suspected scalar-lowering at line 17" in " ".join(replay(project, first).split())
 
     project.edit("rms_norm.py", "Weight + at % N", "Weight + columns")
-    compared = replay(project, SESSIONS[1])
+    compared = replay(project, second)
     assert re.search(r"down ~[\d,]+ +Vector +rms_norm.py:17 gone .* at % N", compared)
     schema.validate(json.loads((project.path / "2.json").read_bytes()))
 
-    def step():
-        line = project.bash("python step.py", **OFFLINE).stdout.str()
-        assert f"\n{line}\n" in PAGE
-        return line
 
-    assert step().startswith("edit line 17: load it once")
-    load = "    weight = tl.load(Weight + columns)\n"
-    project.edit("rms_norm.py", f"    {load}", "")
-    project.edit("rms_norm.py", "    for start in", f"{load}    for start in")
-    assert step() == "set: {'ROWS': 16}, grid [48, 1, 1]"
-    project.edit("rms_norm.py", '"ROWS": 1', '"ROWS": 16')
-    assert step().startswith("stop: ")
+def test_the_brief_leads_to_the_limit_and_the_history_has_the_way(project):
+    assert replay(project, *sessions("agent.md")).endswith("stop: it is near its limit")
+    replay(project, *sessions("history.md"))
+
+    text = (project.path / "brief.json").read_bytes()
+    assert len(text) < 4000
+    brief = json.loads(text)
+    (operator,), (change,) = brief["operators"], brief["changed"]
+    (version, *_) = json.loads(project.bash("triton-sim history --json").stdout.str())
+    for page, keys in (
+        ("agent.md", [*brief, *operator, *operator["next"], *change]),
+        ("history.md", version),
+    ):
+        manual = (needs.CHECKOUT / "docs" / page).read_text(encoding="utf-8")
+        assert [key for key in keys if f"`{key}`" not in manual] == []

@@ -8,7 +8,7 @@ from typing import Any
 from tabulate import tabulate
 
 from pytest_triton_sim.diagnosis import wording
-from pytest_triton_sim.history.steps import Change, Log, Step, best_verified
+from pytest_triton_sim.history.versions import Change, KernelVersion, Log, best_verified
 from pytest_triton_sim.reports.text import visible
 from pytest_triton_sim.system import codec
 
@@ -33,36 +33,36 @@ def _value(value: Any) -> str:
 
 
 def data(logs: Sequence[Log]) -> list[dict[str, Any]]:
-    """Every step, the oldest first."""
-    entries = [_entry(log, step) for log in logs for step in log.steps]
+    """Every version, the oldest first."""
+    entries = [_entry(log, version) for log in logs for version in log.of_kernel]
     return sorted(entries, key=lambda entry: entry["time"])
 
 
-def _entry(log: Log, step: Step) -> dict[str, Any]:
-    case, finding = step.case, step.finding
+def _entry(log: Log, version: KernelVersion) -> dict[str, Any]:
+    case, finding = version.case, version.finding
     return {
         "kernel": log.id,
-        "step": step.number,
-        "time": step.time,
-        "change": codec.encode(step.change),
+        "version": version.number,
+        "time": version.time,
+        "change": codec.encode(version.change),
         "case": case.id,
-        "settings": step.settings,
+        "settings": version.settings,
         "status": case.status,
         "evidence": case.evidence,
         "cycles": case.cycles,
         "reliable": case.reliable,
-        "verdict": step.verdict,
+        "verdict": version.verdict,
         "rule": finding and finding.rule,
         "line": finding and finding.line,
         "advice": finding.advice if finding else "",
-        "best": step is best_verified(log.steps),
-        "sources": codec.encode(step.sources),
+        "best": version is best_verified(log.of_kernel),
+        "sources": codec.encode(version.sources),
     }
 
 
 def render(logs: Sequence[Log], shows_edits: bool) -> list[str]:
-    """Each kernel's steps and its best verified version. Unchanged ones are only counted."""
-    shown = [log for log in logs if len(log.steps) > 1 or len(logs) == 1]
+    """Each kernel's versions and its best verified version. Unchanged ones are only counted."""
+    shown = [log for log in logs if len(log.of_kernel) > 1 or len(logs) == 1]
     lines = [line for log in shown for line in (*_render_log(log, shows_edits), "")]
     if len(shown) < len(logs):
         unchanged = wording.count(len(logs) - len(shown), "kernel")
@@ -72,29 +72,37 @@ def render(logs: Sequence[Log], shows_edits: bool) -> list[str]:
 
 def _render_log(log: Log, shows_edits: bool) -> Iterator[str]:
     yield log.id
-    heads = "step", "cycles", "verdict", "first finding", "change"
+    heads = "version", "cycles", "verdict", "first finding", "change"
     aligns = "right", "right", "left", "left", "left"
-    table = tabulate(map(_row, log.steps), heads, "plain", colalign=aligns, disable_numparse=True)
+    table = tabulate(
+        map(_row, log.of_kernel), heads, "plain", colalign=aligns, disable_numparse=True
+    )
     yield from (f"  {line}" for line in table.splitlines())
     if log.tried:
         yield f"  followed in vain, and no longer advised: {', '.join(log.tried)}"
-    for step in log.steps if shows_edits else ():
-        if step.change and step.change.lines:
-            yield f"  step {step.number} edited:"
-            yield from (f"    {line}" for line in step.change.lines)
-    if (best := best_verified(log.steps)) is None:
+    for version in log.of_kernel if shows_edits else ():
+        if version.change and version.change.lines:
+            yield f"  version {version.number} edited:"
+            yield from (f"    {line}" for line in version.change.lines)
+    if (best := best_verified(log.of_kernel)) is None:
         yield "  no version is verified; run with --triton-sim-verify"
         return
     settings = wording.assignments({name: _value(x) for name, x in best.settings.items()})
     cycles = wording.cycles(best.case)
-    yield f"  best verified: step {best.number}, {cycles} cycles, with {settings}"
+    yield f"  best verified: version {best.number}, {cycles} cycles, with {settings}"
     for source in best.sources:
         yield f"    # {source.file}:{source.line}"
         yield from (f"    {line}".rstrip() for line in source.text.rstrip().split("\n"))
 
 
-def _row(step: Step) -> list[str]:
-    finding, case = step.finding, step.case
+def _row(version: KernelVersion) -> list[str]:
+    finding, case = version.finding, version.case
     cycles = wording.cycles(case) + ("" if case.reliable else " (unreliable)")
     rule = finding.rule if finding else "-"
-    return [str(step.number), cycles, step.verdict, rule, visible(word_change(step.change))]
+    return [
+        str(version.number),
+        cycles,
+        version.verdict,
+        rule,
+        visible(word_change(version.change)),
+    ]

@@ -11,7 +11,7 @@ from support import synthetic
 from pytest_triton_sim import cli
 from pytest_triton_sim.diagnosis.sentences import worded
 from pytest_triton_sim.gate import verdict
-from pytest_triton_sim.history import steps, store
+from pytest_triton_sim.history import store, versions
 from pytest_triton_sim.history.tried import without_tried_advice
 from pytest_triton_sim.model import Driver, Finding, Operator, OperatorStep, Source, Verification
 from pytest_triton_sim.reports import brief
@@ -66,12 +66,12 @@ def next_of(shown):
     return shown[1]["operators"][0]["next"]
 
 
-def test_only_a_change_of_the_kernel_or_its_settings_adds_a_step(run, listed):
+def test_only_a_change_of_the_kernel_or_its_settings_adds_a_version(run, listed):
     run(version(verified=None))
     assert run(version())[1]["changed"] == []
     run(version(edit=("offsets", "at"), verified=None))
     run(version(edit=("    x = ", "    # Why.\n    x = "), verified=None))
-    assert [(each["step"], each["verdict"]) for each in listed("--json")] == [(1, "verified")]
+    assert [(each["version"], each["verdict"]) for each in listed("--json")] == [(1, "verified")]
 
     changed = run(version(50_000, block=4))[1]["changed"]
     assert changed == [
@@ -82,7 +82,7 @@ def test_only_a_change_of_the_kernel_or_its_settings_adds_a_step(run, listed):
     found = [(x["kernel"], x["cycles"], x["rule"], x["best"]) for x in listed("kernel", "--json")]
     assert found == [(ID, n, "scalar-lowering", n == 50_000) for n in (100_000, 50_000, 10_000)]
     text = listed(ID)
-    assert "best verified: step 2, ~50,000 cycles, with BLOCK=4" in text
+    assert "best verified: version 2, ~50,000 cycles, with BLOCK=4" in text
     assert text.endswith("tl.store(out_ptr + offsets, tl.exp(y))\n")
 
 
@@ -179,16 +179,16 @@ def test_the_brief_of_one_operator_is_small_whatever_it_has_to_say(run):
     assert len(json.dumps(shown, indent=1, ensure_ascii=False).encode()) < 4000
 
 
-def test_the_history_is_bounded_and_keeps_the_best_verified_step(run, listed):
+def test_the_history_is_bounded_and_keeps_the_best_verified_version(run, listed):
     draw, best = random.Random(0), None
-    for block in range(3 * steps.MOST_STEPS):
+    for block in range(3 * versions.MOST_VERSIONS):
         cycles, verified = draw.randrange(10**5, 10**6) + 10**4 * block, draw.random() < 0.7
         run(version(cycles, verified=verified, block=block))
         best = min(best or cycles, cycles) if verified else best
     found = listed("--json")
-    assert len(found) == steps.MOST_STEPS
+    assert len(found) == versions.MOST_VERSIONS
     assert [each["cycles"] for each in found if each["best"]] == [best]
-    assert found[0]["best"] and found[-1]["step"] == 3 * steps.MOST_STEPS
+    assert found[0]["best"] and found[-1]["version"] == 3 * versions.MOST_VERSIONS
 
 
 def test_old_logs_make_room_but_a_users_file_stays(run, listed, tmp_path, monkeypatch):
@@ -200,7 +200,7 @@ def test_old_logs_make_room_but_a_users_file_stays(run, listed, tmp_path, monkey
     assert [each["kernel"] for each in listed("--json")] == [f"{synthetic.FILE}::other"]
 
 
-def test_runs_at_the_same_time_lose_no_step(run, listed):
+def test_runs_at_the_same_time_lose_no_version(run, listed):
     with ThreadPoolExecutor(8) as pool:
         list(pool.map(run, [version(block=block) for block in range(24)]))
     assert sorted(each["settings"]["BLOCK"] for each in listed("--json")) == list(range(24))

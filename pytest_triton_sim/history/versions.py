@@ -1,4 +1,4 @@
-"""The steps of a kernel's history, and the versions of an operator's."""
+"""The versions of a kernel or an operator that its history holds."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from pytest_triton_sim.history import code
 from pytest_triton_sim.model import MEASURED, Case, Finding, KernelResult, Operator, Source
 
 #: Older ones are dropped, but for the best verified one.
-MOST_STEPS = 50
+MOST_VERSIONS = 50
 #: A smaller change of cycles is none. An estimate is not that exact, and a device varies more.
 LEAST_CHANGE = 1.02
 
@@ -22,32 +22,32 @@ Verdict = Literal["verified", "unverified", "wrong", "failed"]
 
 @dataclass(frozen=True)
 class Change:
-    """How a step differs from the one before."""
+    """How a version differs from the one before."""
 
     #: The lines of source that have gone, after a `-`, and the new ones, after a `+`.
     lines: tuple[str, ...] = ()
     #: Each setting that has changed, before and after. The grid is one of them.
     settings: dict[str, tuple[Any, Any]] = field(default_factory=dict)
-    #: Whether its cycles compare with that step's, as they have the same `context`.
+    #: Whether its cycles compare with that version's, as they have the same `context`.
     is_comparable: bool = True
 
 
 @dataclass(frozen=True)
-class Step:
+class KernelVersion:
     """A kernel as one run found it."""
 
     #: Counts from 1.
     number: int
     #: When the run ended, in ISO 8601.
     time: str
-    #: Steps with the same context did the same job for the same driver, on the same tools.
+    #: Versions with the same context did the same job for the same driver, on the same tools.
     context: str
     verdict: Verdict
     #: The kernel, and the jit functions that it calls.
     sources: tuple[Source, ...]
     #: The case that stands for it, with its first finding, and the first that no size cures.
     case: Case
-    #: None for the first step.
+    #: None for the first version.
     change: Change | None = None
 
     @property
@@ -66,8 +66,8 @@ class Step:
 
 
 @dataclass(frozen=True)
-class Version:
-    """An operator as one run found it. `Step` explains the fields that it has too."""
+class OperatorVersion:
+    """An operator as one run found it. `KernelVersion` explains the fields that it has too."""
 
     number: int
     context: str
@@ -84,20 +84,20 @@ class Version:
 
 @dataclass(frozen=True)
 class Log:
-    """The history of a kernel, which has `steps`, or of an operator, which has `versions`."""
+    """The history of a kernel, or of an operator. It has versions of one of the two."""
 
     id: str
-    steps: tuple[Step, ...] = ()
-    versions: tuple[Version, ...] = ()
+    of_kernel: tuple[KernelVersion, ...] = ()
+    of_operator: tuple[OperatorVersion, ...] = ()
     #: The advice that was followed in vain; see `tried.key_of`.
     tried: tuple[str, ...] = ()
 
     @property
     def is_return(self) -> bool:
         """Whether the newest entry puts back an earlier one, and so tries nothing."""
-        if self.versions:
-            return any(each.digest == self.versions[-1].digest for each in self.versions[:-1])
-        return any(is_same_step(each, self.steps[-1]) for each in self.steps[:-1])
+        if self.of_operator:
+            return any(each.digest == self.of_operator[-1].digest for each in self.of_operator[:-1])
+        return any(is_same_version(each, self.of_kernel[-1]) for each in self.of_kernel[:-1])
 
 
 @dataclass(frozen=True)
@@ -112,7 +112,7 @@ class History:
 
 
 class _Entry(Protocol):
-    """What a `Step` and a `Version` share."""
+    """What a `KernelVersion` and a `OperatorVersion` share."""
 
     @property
     def context(self) -> str: ...
@@ -128,31 +128,35 @@ Entry = TypeVar("Entry", bound=_Entry)
 
 
 def with_row(log: Log, row: KernelResult, context: str, time: str) -> Log:
-    """A kernel's log after a run. It has a new step if the kernel or its settings have changed."""
+    """A kernel's log after a run. It has a new version if its code or settings have changed."""
     case = leading_case(row)
     assert case is not None
-    number = log.steps[-1].number + 1 if log.steps else 1
-    new = Step(number, time, context, _verdict_of(row, case), row.sources, _essentials(case))
-    if not log.steps:
-        return replace(log, steps=(new,))
-    last = log.steps[-1]
-    alike = next((each for each in reversed(log.steps) if each.context == context), None)
-    if alike and is_same_step(alike, new) and code.is_same_code(last.sources, new.sources):
+    number = log.of_kernel[-1].number + 1 if log.of_kernel else 1
+    new = KernelVersion(
+        number, time, context, _verdict_of(row, case), row.sources, _essentials(case)
+    )
+    if not log.of_kernel:
+        return replace(log, of_kernel=(new,))
+    last = log.of_kernel[-1]
+    alike = next((each for each in reversed(log.of_kernel) if each.context == context), None)
+    if alike and is_same_version(alike, new) and code.is_same_code(last.sources, new.sources):
         # A run without verifying says nothing against an earlier one's verdict.
         verdict = alike.verdict if new.verdict == "unverified" else new.verdict
         known = replace(alike, verdict=verdict, sources=new.sources, case=new.case)
-        return replace(log, steps=tuple(known if each is alike else each for each in log.steps))
+        return replace(
+            log, of_kernel=tuple(known if each is alike else each for each in log.of_kernel)
+        )
     before, now = last.settings, new.settings
     settings = {x: (before.get(x), now.get(x)) for x in before | now if before.get(x) != now.get(x)}
     change = Change(code.difference(last.sources, new.sources), settings, last.context == context)
-    return replace(log, steps=_bounded([*log.steps, replace(new, change=change)]))
+    return replace(log, of_kernel=_bounded([*log.of_kernel, replace(new, change=change)]))
 
 
 def with_operator(log: Log, operator: Operator, context: str) -> Log:
     """An operator's log after a run."""
     verdicts: dict[bool | None, Verdict] = {True: "verified", None: "unverified", False: "wrong"}
-    new = Version(
-        log.versions[-1].number + 1 if log.versions else 1,
+    new = OperatorVersion(
+        log.of_operator[-1].number + 1 if log.of_operator else 1,
         context,
         verdicts[operator.verified],
         operator.origin.operator_digest if operator.origin else None,
@@ -160,19 +164,19 @@ def with_operator(log: Log, operator: Operator, context: str) -> Log:
         tuple(sorted(step.name for step in operator.steps)),
         next((each for each in operator.findings if each.advice), None),
     )
-    *earlier, last = log.versions or [new]
-    if log.versions and (last.context, last.digest, last.cycles) != (
+    *earlier, last = log.of_operator or [new]
+    if log.of_operator and (last.context, last.digest, last.cycles) != (
         context,
         new.digest,
         new.cycles,
     ):
-        return replace(log, versions=_bounded([*log.versions, new]))
+        return replace(log, of_operator=_bounded([*log.of_operator, new]))
     verdict = last.verdict if new.verdict == "unverified" else new.verdict
-    return replace(log, versions=(*earlier, replace(new, number=last.number, verdict=verdict)))
+    return replace(log, of_operator=(*earlier, replace(new, number=last.number, verdict=verdict)))
 
 
-def is_same_step(one: Step, other: Step) -> bool:
-    """Whether two steps have the same code and settings, and nothing else has moved the cycles."""
+def is_same_version(one: KernelVersion, other: KernelVersion) -> bool:
+    """Whether two have the same code and settings, and nothing else has moved the cycles."""
     is_set_alike = one.context == other.context and one.settings == other.settings
     if not is_set_alike or one.case.status != other.case.status:
         return False
@@ -203,7 +207,7 @@ def is_faster(one: _Entry, other: _Entry) -> bool:
 
 
 def _bounded(entries: list[Entry]) -> tuple[Entry, ...]:
-    best, latest = best_verified(entries), entries[-MOST_STEPS:]
+    best, latest = best_verified(entries), entries[-MOST_VERSIONS:]
     if best is None or any(each is best for each in latest):
         return tuple(latest)
     return best, *latest[1:]
