@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import gc
 import os
 import signal
 import threading
@@ -48,6 +49,9 @@ def before_conftests(config: pytest.Config, parser: pytest.Parser) -> None:
 
 
 def configure(config: pytest.Config) -> None:
+    # A library's results are a million objects without cycles, which each collection would search.
+    config.add_cleanup(functools.partial(gc.set_threshold, *gc.get_threshold()))
+    gc.set_threshold(200_000)
     with _as_usage_error():
         config.pluginmanager.register(_Session(config), "triton-sim-session")
 

@@ -10,6 +10,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import msgspec
+
 from pytest_triton_sim.diagnosis import configs
 from pytest_triton_sim.errors import UserError
 from pytest_triton_sim.model import SCHEMA, Case, Report
@@ -27,7 +29,10 @@ NOT_IN_JSON = ("other_configs", "position", "is_other")
 def to_json(report: Report) -> str:
     """Return the report's text. It is ASCII, so that no locale or editor can change its meaning."""
     data = report_data(_map_cases(report, _drop_infinite_figures))
-    return json.dumps(spell_infinities(data), indent=1) + "\n"
+    try:  # Python's own indenting takes seconds for a library's report.
+        return msgspec.json.format(json.dumps(data, allow_nan=False), indent=1) + "\n"
+    except ValueError:  # It has an infinity, or a file's name that is not UTF-8.
+        return json.dumps(spell_infinities(data), indent=1) + "\n"
 
 
 def report_data(report: Report) -> Any:
