@@ -136,20 +136,22 @@ class _CoreScheduler:
     def _issue(self, run: LoopRun) -> Operation | TraceLoop | None:
         """Issues the rest of a round. Returns the inner loop or the wait that it stops at."""
         free, done, raised, body = self.free, self.done, self.raised, run.body
+        price, spent = self.price, self.spent
         for position in range(run.position, len(body)):
             op = body[position]
             if isinstance(op, TraceLoop):
                 run.position = position + 1
                 return op
             kind, pipe = op.kind, op.pipe
-            cycles, latency = self.price(op)
+            # Half of all operations are flags. They cost nothing, and looking that up is slow.
+            cycles, latency = (0, 0) if kind in ("set_flag", "wait_flag") else price(op)
             if cycles:
                 start = max(free[pipe], free["SCALAR"])
                 free[pipe] = start + cycles
                 if (landed := start + cycles + latency) > done[pipe]:
                     start = max(start, done[pipe])
                     self.intervals.append((start, landed, op))
-                    self.spent[op] += landed - start
+                    spent[op] += landed - start
                     done[pipe], self.latest[pipe] = landed, (op, landed - start)
             elif kind == "set_flag":
                 raised[op.flag].append(self.drained(pipe))

@@ -5,6 +5,7 @@ Values are numbered across the module. Attributes stay text until they are asked
 
 from __future__ import annotations
 
+import functools
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -60,12 +61,7 @@ class Op:
 
     def attribute(self, name: str) -> str | None:
         """The text of an attribute's value, without its type."""
-        if name not in self.attributes:
-            return None
-        for found in _ATTRIBUTE.finditer(self.attributes):
-            if found[1] == name:
-                return found[2]
-        return None
+        return _read_attributes(self.attributes).get(name) if name in self.attributes else None
 
     def word(self, name: str) -> str:
         """An attribute's bare word, or "": `PIPE_V` of `#hivm.pipe<PIPE_V>`, `f` of `@f`."""
@@ -92,6 +88,11 @@ class Op:
                 yield op
                 if op.regions:
                     yield from op.inside()
+
+
+@functools.lru_cache(maxsize=4096)  # Many operations have the same, and each is asked often.
+def _read_attributes(text: str) -> dict[str, str]:
+    return {found[1]: found[2] for found in reversed(list(_ATTRIBUTE.finditer(text)))}
 
 
 @dataclass

@@ -32,11 +32,12 @@ def _compile_block(block: Block, machine: IrMachine, compile: CompileOps) -> Reg
     def run(arguments: Sequence[Any]) -> list[Any]:
         machine.count_steps(steps)
         machine.trace += operations
-        for slot, argument in zip(slots, arguments, strict=True):
-            values[slot] = argument
+        if slots:
+            for slot, argument in zip(slots, arguments, strict=True):
+                values[slot] = argument
         for runner in runners:
             runner()
-        return [values[slot] for slot in yielded]
+        return [values[slot] for slot in yielded] if yielded else []
 
     return run
 

@@ -19,6 +19,11 @@ from pytest_triton_sim.estimator.walk.machine import IrMachine, OpRunner
 _DYNAMIC = -(2**63)
 #: The base of a view whose address is unknown.
 _NOWHERE = -1
+#: The result of each of these follows from its operands alone.
+_SLOW_AND_PURE = tuple(
+    f"memref.{name}"
+    for name in ("reinterpret_cast", "subview", "view", "collapse_shape", "expand_shape")
+)
 
 #: Makes the result of an op from its first operand, which is mostly the view that it starts from.
 Derive = Callable[[Any], Any]
@@ -41,7 +46,16 @@ def compile_view(op: Op, machine: IrMachine) -> OpRunner | None:
     def run() -> None:
         values[result] = derive(values[source])
 
-    return run
+    if op.name not in _SLOW_AND_PURE:
+        return run
+    fetch = operator.itemgetter(*op.operands)
+    # Most views are of tiles, which take turns at a few addresses with a few sizes.
+    remembered = functools.lru_cache(maxsize=8)(lambda operands: derive(values[source]))
+
+    def run_remembered() -> None:
+        values[result] = remembered(fetch(values))
+
+    return run_remembered
 
 
 def placeholder(kind: str, machine: IrMachine) -> Any:

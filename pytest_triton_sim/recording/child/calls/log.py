@@ -82,7 +82,11 @@ class CallLog:
         self._on_host: set[int] = set()
 
     def note_operator(self, operator: Any, args: Any, kwargs: dict[str, Any], result: Any) -> None:
-        asker, traits = self._advance(), operators.traits(operator)
+        traits = operators.traits(operator)
+        if traits.name not in selection.COMPARISONS and self._is_in_full_call():
+            self._thread.next_node = torch.autograd._get_sequence_nr()
+            return
+        asker = self._advance()
         if (asker is None or asker.is_calling_back) and traits.name in selection.COMPARISONS:
             self._note_comparison(args)
         if asker is None or traits.is_layout_only or not self._has_room(asker.frame):
@@ -158,6 +162,15 @@ class CallLog:
         compared = {state_of(each).identity for each in actions.dense_tensors(tensors)}
         if len(compared) == 2 and self._roots and compared <= self._roots[-1].kept:
             self._roots[-1].is_compared = True
+
+    def _is_in_full_call(self) -> bool:
+        """Whether a function still runs that has had too many steps, as a reference's loop has."""
+        last = self._last
+        if last is None or last.frame.gap != "too-many-steps" or self._unplaced:
+            return False
+        if last.is_backward or torch._C._current_autograd_node() is not None:
+            return False
+        return any(frame.f_trace is last.frame for frame in callers.stack())
 
     def _has_room(self, frame: Frame) -> bool:
         if len(frame.tree.events) < LIMITS.events:
