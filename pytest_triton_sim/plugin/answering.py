@@ -49,7 +49,7 @@ class EarlierRun:
 
     def replace_with(self, results: Mapping[str, ItemResult], scope: Scope) -> None:
         """Keeps this run's results, unless some of them are the earlier run's."""
-        if self._key and all(each.basis for each in results.values()):
+        if self._key and results and all(each.basis for each in results.values()):
             answers.save(self._workspace, self._key, results, scope.project.take_inputs())
 
 

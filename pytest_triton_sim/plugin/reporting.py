@@ -60,11 +60,16 @@ class Reporting:
         # Read now: `log_cli` raises the verbosity later, for its own output.
         self._verbose = config.get_verbosity() > 0
 
-    def finished_results(self) -> dict[str, ItemResult] | None:
+    def finished_results(self) -> dict[str, ItemResult]:
         """The result of each selected kernel, unless the run did not get through them all."""
         if self._report is None or self._report.interrupted:
-            return None
-        return self._results if self._selected <= {*self._results, *self._unmeasured} else None
+            return {}
+        return self._results if self._selected <= {*self._results, *self._unmeasured} else {}
+
+    def forget(self) -> None:
+        """Frees the results, which the collector would search again and again as pytest exits."""
+        self._results, self._operators, self._report = {}, [], None
+        item_result.parse.cache_clear()
 
     def write_placeholders(self) -> None:
         """Write interrupted reports now, so that a killed run leaves no earlier run's report."""

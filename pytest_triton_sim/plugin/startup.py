@@ -125,8 +125,9 @@ class _Session:
     def pytest_unconfigure(self) -> None:
         if self._config.option.collectonly:
             return
-        if self._reporting and (results := self._reporting.finished_results()):
-            self._earlier.replace_with(results, self._scope)
+        if self._reporting is not None:
+            self._earlier.replace_with(self._reporting.finished_results(), self._scope)
+            self._reporting.forget()
         if not self._is_worker:
             self._workspace.close()
         # Local workers share the controller's folder, and a run from the cache has added nothing.

@@ -14,7 +14,7 @@ import msgspec
 
 from pytest_triton_sim.diagnosis import configs
 from pytest_triton_sim.errors import UserError
-from pytest_triton_sim.model import SCHEMA, Case, Report
+from pytest_triton_sim.model import SCHEMA, Case, KernelResult, Report
 from pytest_triton_sim.reports.upgrade import upgrade
 from pytest_triton_sim.system import codec
 
@@ -28,29 +28,33 @@ NOT_IN_JSON = ("other_configs", "position", "is_other")
 
 def to_json(report: Report) -> str:
     """Return the report's text. It is ASCII, so that no locale or editor can change its meaning."""
-    data = report_data(_map_cases(report, _drop_infinite_figures))
+    report = _map_cases(report, _drop_infinite_figures)
     try:  # Python's own indenting takes seconds for a library's report.
-        return msgspec.json.format(json.dumps(data, allow_nan=False), indent=1) + "\n"
+        text = json.dumps(_map_cases(report, configs.flatten), default=_keys, allow_nan=False)
+        return msgspec.json.format(text, indent=1) + "\n"
     except ValueError:  # It has an infinity, or a file's name that is not UTF-8.
-        return json.dumps(spell_infinities(data), indent=1) + "\n"
+        return json.dumps(spell_infinities(report_data(report)), indent=1) + "\n"
 
 
 def report_data(report: Report) -> Any:
     """Return the report as JSON data, with a case for each autotune config."""
-    data = codec.encode(_map_cases(report, configs.flatten))
-    for row in data["kernels"]:
-        every = row["cases"]
-        row["cases"] = [_drop_private_keys(case) for case in every if not case["is_other"]]
-        row["other_cases"] = [_drop_private_keys(case) for case in every if case["is_other"]]
-    if baseline := data["baseline"]:
-        for kernel in (*baseline["kernels"], *baseline["gone"]):
-            kernel["cases"] = list(map(_drop_private_keys, kernel["cases"]))
-    return data
+    return json.loads(json.dumps(_map_cases(report, configs.flatten), default=_keys))
 
 
 def case_data(case: Case) -> Any:
     """Return one case as JSON data, as a hook receives it."""
-    return _drop_private_keys(codec.encode(case))
+    return json.loads(json.dumps(case, default=_keys))
+
+
+def _keys(value: object) -> Any:
+    """The keys that the JSON has for one of the report's dataclasses."""
+    fields: Any = codec.fields(value)
+    if isinstance(value, Case):
+        return {key: item for key, item in fields.items() if key not in NOT_IN_JSON}
+    if isinstance(value, KernelResult):
+        fields["cases"] = [case for case in value.cases if not case.is_other]
+        fields["other_cases"] = [case for case in value.cases if case.is_other]
+    return fields
 
 
 def load(path: Path) -> Report:
@@ -83,10 +87,6 @@ def _add_other_cases(report: Report, data: Any) -> Report:
         marked = (replace(case, is_other=True) for case in others)
         rows.append(replace(row, cases=(*row.cases, *marked)))
     return replace(report, kernels=tuple(rows))
-
-
-def _drop_private_keys(case: dict[str, Any]) -> dict[str, Any]:
-    return {key: value for key, value in case.items() if key not in NOT_IN_JSON}
 
 
 def _map_cases(report: Report, change: Callable[[Iterable[Case]], tuple[Case, ...]]) -> Report:

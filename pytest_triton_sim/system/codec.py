@@ -15,7 +15,7 @@ T = TypeVar("T")
 
 
 def dumps(value: object, **options: Any) -> str:
-    return json.dumps(value, default=_fields, **options)
+    return json.dumps(value, default=fields, **options)
 
 
 def loads(kind: type[T], text: str | bytes) -> T:
@@ -36,7 +36,8 @@ def decode(kind: type[T], data: object) -> T:
     return msgspec.convert(data, kind, strict=False)
 
 
-def _fields(value: object) -> object:
+def fields(value: object) -> object:
+    """A dataclass as a dict, and anything else as text."""
     # msgspec's encoder leaves out the fields that its decoder gave their defaults.
     names = getattr(type(value), "__dataclass_fields__", None)
     return repr(value) if names is None else {name: getattr(value, name) for name in names}
