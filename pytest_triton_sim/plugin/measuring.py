@@ -57,6 +57,7 @@ from pytest_triton_sim.recording.steps import RequiredCase, StepRun, Want, file_
 from pytest_triton_sim.recording.supervise import Supervisor
 from pytest_triton_sim.recording.verification import Verdicts
 from pytest_triton_sim.reports import store
+from pytest_triton_sim.runner.limits import LIMITS
 from pytest_triton_sim.runner.row import RowOptions, measure_kernel
 from pytest_triton_sim.system import codec
 from pytest_triton_sim.system.files import relative
@@ -173,8 +174,15 @@ class Measuring:
             shows_each_kind=settings.shapes == "all" or not measurer.estimates,
             explains_all=any(x not in (*FAIL_ON, *rules.OF_OPERATORS) for x in settings.fail_on),
             verify=verdicts.add if settings.verify else None,
+            spare_cores=self._spare_cores,
         )
         return measure_kernel(map(runs.largest_first, search.choices), measurer, options)
+
+    @property
+    def _spare_cores(self) -> int:
+        if hasattr(self.config, "workerinput"):  # The other workers have them.
+            return 0
+        return min(len(os.sched_getaffinity(0)) - 1, LIMITS.spare_cores)
 
     def _measurer(self, kernel: Kernel) -> Measurer:
         return Measurer(

@@ -66,11 +66,6 @@ class Reporting:
             return {}
         return self._results if self._selected <= {*self._results, *self._unmeasured} else {}
 
-    def forget(self) -> None:
-        """Frees the results, which the collector would search again and again as pytest exits."""
-        self._results, self._operators, self._report = {}, [], None
-        item_result.parse.cache_clear()
-
     def write_placeholders(self) -> None:
         """Write interrupted reports now, so that a killed run leaves no earlier run's report."""
         for kind, path in self._settings.reports:

@@ -81,6 +81,7 @@ class _Session:
         if not self._earlier.needs_workers and not self._is_worker:
             config.option.dist = "no"  # xdist reads this after us.
         self._reporting: Reporting | None = None
+        self._tidying: threading.Thread | None = None
         self._is_beside_controller = shared is not None and shared["is_local"]
         self._progress = None if self._is_worker else Progress()
         if self._progress is not None:
@@ -127,13 +128,16 @@ class _Session:
             return
         if self._reporting is not None:
             self._earlier.replace_with(self._reporting.finished_results(), self._scope)
-            self._reporting.forget()
         if not self._is_worker:
             self._workspace.close()
+        if self._tidying is not None:
+            self._tidying.join()
         # Local workers share the controller's folder, and a run from the cache has added nothing.
-        is_from_cache = self._earlier.key and "_measuring" not in vars(self)
-        if not is_from_cache and not self._is_beside_controller:
+        if not self._earlier.needs_workers and self._tidying is None and not self._is_worker:
+            self._workspace.discard_session()
+        elif not self._is_beside_controller:
             self._workspace.tidy(self._started)
+        gc.freeze()  # pytest collects five times as it exits, which takes a second on a library.
 
     def _answer(self, kernel: Kernel) -> str:
         """A kernel's result as JSON: that of an earlier run if it holds, or else a new one."""
@@ -199,6 +203,12 @@ class _Session:
 
     @functools.cached_property
     def _measuring(self) -> Measuring:
+        if offline := self._backends.offline:
+            offline.warm_up()
+            self._config.add_cleanup(offline.close)
+        if not self._is_beside_controller:
+            self._tidying = threading.Thread(target=self._workspace.drop_old_sessions)
+            self._tidying.start()
         from pytest_triton_sim.plugin.measuring import Measuring  # An answer needs none of it.
 
         return Measuring(

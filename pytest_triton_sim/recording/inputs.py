@@ -19,7 +19,7 @@ from pathlib import Path
 from pytest_triton_sim.discovery import sources
 from pytest_triton_sim.discovery.sources import SourceFile
 from pytest_triton_sim.recording.job import added_environment
-from pytest_triton_sim.recording.steps import KernelGoal, file_of
+from pytest_triton_sim.recording.steps import KernelGoal, file_of, is_likeliest_driver
 from pytest_triton_sim.system import process
 from pytest_triton_sim.workspace.cache import own_code
 from pytest_triton_sim.workspace.hashes import FileHashes, of_bytes, stamp
@@ -27,8 +27,9 @@ from pytest_triton_sim.workspace.hashes import FileHashes, of_bytes, stamp
 FILE = "inputs.json"
 #: An input that can never be shown to be the same, such as a subprocess's output.
 UNKNOWABLE = "unknowable"
-#: The kinds of input that are a part of the job: all its goals, and whether a file has one.
-OF_THE_JOB = ("goals:", "kernel-file:")
+#: The kinds of input that are a part of the job: all its goals, whether a file has one, and
+#: whether a test is the likeliest driver of one.
+OF_THE_JOB = ("goals:", "kernel-file:", "likeliest:")
 #: Larger files are known by their stamp, as hashing them would take longer than most drivers.
 _MAX_HASHED_BYTES = 2 * 1024**3
 _MODULE_ENDINGS = ("", "/__init__.py", ".py", ".so", importlib.machinery.EXTENSION_SUFFIXES[0])
@@ -80,6 +81,8 @@ def fingerprint(
 def fingerprint_of_goals(input: str, goals: Mapping[str, KernelGoal]) -> str:
     """The state of an input that is a part of the job."""
     kind, _, name = input.partition(":")
+    if kind == "likeliest":
+        return of_value(is_likeliest_driver(name, goals.values()))
     return of_value(list(goals.values()) if kind == "goals" else name in map(file_of, goals))
 
 

@@ -354,6 +354,11 @@ def earlier_run(runs: Iterable[StepRun], step: Step) -> StepRun | None:
     return None
 
 
+def is_likeliest_driver(owner: str | None, goals: Iterable[KernelGoal]) -> bool:
+    """Whether a test is among the likeliest drivers of one of its file's kernels."""
+    return any(goal.is_first and (not goal.owners or owner in goal.owners) for goal in goals)
+
+
 def place_key(file: object, line: int) -> str:
     """A kernel's *place*: the real path of its file, and the line of its `def`."""
     return f"{file}:{line}"

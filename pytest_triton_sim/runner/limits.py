@@ -16,6 +16,8 @@ class ChoiceLimits:
     estimated_configs: int = 12
     #: How many of those are spread evenly over the list. The rest are neighbours of the best.
     spread_configs: int = 8
+    #: Without xdist, so many more cores estimate a kernel's cases. Each holds a copy of Triton.
+    spare_cores: int = 3
 
 
 LIMITS = ChoiceLimits()

@@ -18,6 +18,7 @@ from pytest_triton_sim.measure.measurer import Measurer
 from pytest_triton_sim.model import Case, Cause, KernelResult, Note, Source
 from pytest_triton_sim.recording.driver_runs import DistinctLaunch, DriverRun
 from pytest_triton_sim.recording.policy.launches import kind_of
+from pytest_triton_sim.runner.ahead import measuring_ahead
 from pytest_triton_sim.runner.choose import Choice, choose, explain
 from pytest_triton_sim.runner.to_case import Verify, to_case
 from pytest_triton_sim.tuner.comparer import Recorded
@@ -44,6 +45,8 @@ class RowOptions:
     explains_all: bool = False
     #: Gives a case its verdict on the kernel's results.
     verify: Verify | None = None
+    #: How many more cores than one may estimate the cases.
+    spare_cores: int = 0
 
 
 def measure_kernel(
@@ -55,7 +58,9 @@ def measure_kernel(
     """
     every = [(next(runs), runs) for runs in map(iter, cases)]
     wanted = _shown_in_any_event([first for first, _ in every], options)
-    measured = dict(sorted(_choose_each(every, wanted, measurer, options), key=lambda x: x[0]))
+    others = [first for index, (first, _) in enumerate(every) if index not in wanted]
+    with measuring_ahead(others, measurer, options.spare_cores):
+        measured = dict(sorted(_choose_each(every, wanted, measurer, options), key=lambda x: x[0]))
     choices = list(measured.values())
     shown = {id(measured[index]) for index in wanted if index in measured}
     shown |= set(map(id, _most_telling(choices)))

@@ -59,6 +59,18 @@ class WarmTree:
         #: By the keys of their stages, the least recently used first.
         self._waiting: dict[_Path, _Process] = {}
         self._failed: dict[_Path, Exit] = {}
+        #: The root, if it has been started ahead of the first order.
+        self._early: _Process | None = None
+
+    def start(self) -> None:
+        """Starts the command without waiting for it."""
+        if self._command is None:
+            self._early = self._start()
+
+    def interrupt(self) -> None:
+        """Kills all the processes. Another thread's `run` then returns as after a crash."""
+        if command := self._command:
+            reaper.end(command.tag, command.child.pid)
 
     def run(
         self,
@@ -106,7 +118,7 @@ class WarmTree:
             return found
         self._forget(path)
         if not stages:
-            new, output = self._start(), Output()
+            new, output, self._early = self._early or self._start(), Output(), None
         else:
             above = self._warm_up(stages[:-1], seconds)
             if isinstance(above, Exit):
@@ -209,6 +221,9 @@ class WarmTree:
 
     def _end(self, output: Output) -> None:
         self._forget(())
+        if self._early is not None:
+            self._early.link.close()
+            self._early = None
         if command := self._command:
             self._command = None
             command.end(output)

@@ -8,6 +8,7 @@ from __future__ import annotations
 import contextlib
 import os
 import shutil
+import stat
 import tempfile
 import time
 from collections.abc import Callable, Iterable, Iterator
@@ -127,11 +128,18 @@ class Workspace:
                     blob.unlink()
             (self.recordings / "closed").touch()
 
-    def tidy(self, started: float) -> None:
+    def discard_session(self) -> None:
+        """Removes this session's folder, so that it takes the place of none that has logs."""
+        shutil.rmtree(self.recordings, ignore_errors=True)
+
+    def drop_old_sessions(self) -> None:
         with contextlib.suppress(OSError):
             for folder in _oldest_first(_stamped(self.recordings.parent))[:-_SESSIONS_KEPT]:
                 if (folder / "closed").exists() or _age(folder) > _ABANDONED_SECONDS:
                     shutil.rmtree(folder, ignore_errors=True)
+
+    def tidy(self, started: float) -> None:
+        self.drop_old_sessions()
         with contextlib.suppress(OSError):
             for entry in _over_limit(cache.entries(self.cache), cache.MAX_BYTES):
                 cache.discard(entry)
@@ -147,13 +155,13 @@ def _stamped(parent: Path) -> list[Path]:
 
 def _over_limit(entries: Iterable[Path], limit: int) -> Iterator[Path]:
     """The oldest entries, without which the rest fit."""
-    sizes = {entry: _size(entry) for entry in _oldest_first(entries)}
+    sizes = {entry: _size(entry) for entry in entries}
     excess = sum(sizes.values()) - limit
-    for entry, size in sizes.items():
+    for entry in _oldest_first(sizes) if excess > 0 else ():
         if excess <= 0:
             return
         yield entry
-        excess -= size
+        excess -= sizes[entry]
 
 
 def _oldest_first(entries: Iterable[Path]) -> list[Path]:
@@ -164,7 +172,9 @@ def _age(path: Path) -> float:
     return time.time() - path.stat().st_mtime
 
 
-def _size(path: Path) -> int:
-    if not path.is_dir():
-        return path.stat().st_size
-    return sum(Path(top, name).lstat().st_size for top, _, names in os.walk(path) for name in names)
+def _size(path: Path | os.DirEntry[str]) -> int:
+    found = os.lstat(path)
+    if not stat.S_ISDIR(found.st_mode):
+        return found.st_size
+    with os.scandir(path) as entries:
+        return sum(map(_size, entries))

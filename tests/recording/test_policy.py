@@ -31,6 +31,7 @@ from pytest_triton_sim.recording.steps import (
     StepRun,
     SwitchedOffTest,
     Want,
+    is_likeliest_driver,
 )
 
 IDEAL = LIMITS.ideal_elements
@@ -406,10 +407,12 @@ def test_a_switched_off_test_and_a_kernel_of_the_same_name_are_named():
 def test_only_a_fallback_test_is_stopped_in_a_long_loop():
     step, long = replace(step_in("a"), owner="test"), LIMITS.long_loop_launches + 1
     fallback = GOALS[PLACE]
-    assert launches.should_stop_test(step, long, [fallback], [])
-    assert not launches.should_stop_test(step, long - 1, [fallback], [])
-    assert not launches.should_stop_test(step, long, [replace(fallback, is_first=True)], [])
-    assert not launches.should_stop_test(replace(step, marker=Marker()), long, [fallback], [])
+    assert not is_likeliest_driver(step.owner, [fallback])
+    assert is_likeliest_driver(step.owner, [replace(fallback, is_first=True)])
+    assert launches.should_stop_test(step, long, False, [])
+    assert not launches.should_stop_test(step, long - 1, False, [])
+    assert not launches.should_stop_test(step, long, True, [])
+    assert not launches.should_stop_test(replace(step, marker=Marker()), long, False, [])
 
 
 def test_a_guess_in_a_helper_that_checks_results_hides_no_launch():

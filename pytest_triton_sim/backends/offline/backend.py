@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import sys
-import threading
 import weakref
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -41,8 +42,9 @@ class OfflineBackend:
     seeks_cures: bool = True
     #: The log of each answer so far that the machine had a part in, such as a timeout.
     mishaps: list[Path] = field(default_factory=list, compare=False, repr=False)
-    #: The warm process of each thread.
-    _trees: dict[int, WarmTree] = field(default_factory=dict, compare=False, repr=False)
+    #: Its warm processes, and those of them that no thread is using.
+    _trees: list[WarmTree] = field(default_factory=list, compare=False, repr=False)
+    _idle: list[WarmTree] = field(default_factory=list, compare=False, repr=False)
 
     def profile(self, request: Request) -> Profile:
         release = self.toolchain["defaults"]
@@ -93,7 +95,8 @@ class OfflineBackend:
     def _ask(self, message: Message) -> ChildResult:
         folder, timeout = Path(message.folder), message.timeout
         folder.mkdir(parents=True, exist_ok=True)
-        ended = self._tree().run(codec.encode(message), timeout=timeout, log=folder / _LOG)
+        with self._idle_tree() as tree:
+            ended = tree.run(codec.encode(message), timeout=timeout, log=folder / _LOG)
         try:
             result = codec.loads(ChildResult, (folder / child_result.FILE).read_bytes())
         except (OSError, ValueError):
@@ -113,12 +116,33 @@ class OfflineBackend:
         # Not the user's folder, where a file could hide a library.
         return WarmTree(child, Path(os.sep), _environment())
 
-    def _tree(self) -> WarmTree:
-        """This thread's warm process, which ends with the back end."""
-        if (thread := threading.get_ident()) not in self._trees:
-            self._trees[thread] = self.warm_tree(f"{__package__}.child")
-            weakref.finalize(self, self._trees[thread].close)
-        return self._trees[thread]
+    def warm_up(self) -> None:
+        """Starts the compiler's process, so that it imports Triton while this one goes on."""
+        with self._idle_tree() as tree:
+            tree.start()
+
+    def interrupt(self) -> None:
+        """Ends the work of all threads. It is the one method that may be called during that."""
+        for tree in self._trees:
+            tree.interrupt()
+
+    def close(self) -> None:
+        for tree in self._trees:
+            tree.close()
+
+    @contextlib.contextmanager
+    def _idle_tree(self) -> Iterator[WarmTree]:
+        """A warm process for this thread alone. It ends with the back end."""
+        try:
+            tree = self._idle.pop()
+        except IndexError:
+            tree = self.warm_tree(f"{__package__}.child")
+            self._trees.append(tree)
+            weakref.finalize(self, tree.close)
+        try:
+            yield tree
+        finally:
+            self._idle.append(tree)
 
 
 def _environment() -> dict[str, str]:

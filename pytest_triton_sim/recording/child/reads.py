@@ -25,7 +25,7 @@ from typing import Any, NamedTuple
 from pytest_triton_sim.recording import inputs
 from pytest_triton_sim.recording.child import bodies, scans
 from pytest_triton_sim.recording.job import DriverSetup, Job
-from pytest_triton_sim.recording.steps import KernelGoal, file_of
+from pytest_triton_sim.recording.steps import KernelGoal, file_of, is_likeliest_driver
 from pytest_triton_sim.sandbox import client as sandbox
 from pytest_triton_sim.sandbox import looks
 from pytest_triton_sim.sandbox.ownership import PLUGIN_FOLDER, is_installed, is_plugin_file
@@ -110,6 +110,11 @@ def is_kernel_file(job: Job, file: str) -> bool:
     if job.setup.owns(file):
         _note_goals(f"kernel-file:{file}", job)
     return file in map(file_of, job.goals)
+
+
+def is_likeliest(job: Job, owner: str | None) -> bool:
+    _note_goals(f"likeliest:{owner or ''}", job)
+    return is_likeliest_driver(owner, job.goals.values())
 
 
 def all_goals(job: Job) -> dict[str, KernelGoal]:

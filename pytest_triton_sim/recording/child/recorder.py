@@ -149,12 +149,15 @@ class Recorder(Observer):
         job, run = self.job, self.journal.running
         if self.counter.launches.total() <= LIMITS.long_loop_launches:
             return False
-        goals = reads.all_goals(job)
         if job.kind == "script":
-            return policy.should_stop_script(self.counter.launches, goals)
-        return run is not None and policy.should_stop_test(
-            run.step, self.counter.launches.total(), goals.values(), job.required
+            return policy.should_stop_script(self.counter.launches, reads.all_goals(job))
+        if run is None:
+            return False
+        launches, is_likeliest = (
+            self.counter.launches.total(),
+            reads.is_likeliest(job, run.step.owner),
         )
+        return policy.should_stop_test(run.step, launches, is_likeliest, job.required)
 
     def _begin_step(self, step: Step) -> None:
         if self._may_hold_guess:

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 
 from pytest_triton_sim.diagnosis.rules import MAX_PROGRAMS
 from pytest_triton_sim.discovery.limits import LIMITS
-from pytest_triton_sim.recording.steps import KernelGoal, RecordedLaunch, RequiredCase, Step
+from pytest_triton_sim.recording.steps import RecordedLaunch, RequiredCase, Step
 
 
 def distance_from_ideal(elements: int) -> float:
@@ -66,7 +66,7 @@ def should_stop_script(launches: Counter[str], goals: Iterable[str]) -> bool:
 
 
 def should_stop_test(
-    step: Step, launches: int, goals: Iterable[KernelGoal], required: Sequence[RequiredCase]
+    step: Step, launches: int, is_likeliest: bool, required: Sequence[RequiredCase]
 ) -> bool:
     """Whether to stop a test that is in a long loop.
 
@@ -74,7 +74,4 @@ def should_stop_test(
     """
     if launches <= LIMITS.long_loop_launches or step.kind != "test" or step.marker:
         return False
-    is_likeliest = any(
-        goal.is_first and (not goal.owners or step.owner in goal.owners) for goal in goals
-    )
     return not is_likeliest and not any(case.has_total and case.matches(step) for case in required)
