@@ -21,7 +21,7 @@ def matching(checkout, globs):
     return paths or sys.exit(f"nothing in {checkout} matches {' '.join(globs)}")
 
 
-def run(checkout, folder, *arguments, source=None):
+def run(checkout, folder, *arguments, source=None, **variables):
     """The seconds and the report of one run, by the plugin in `source` if that is given."""
     folder.mkdir(exist_ok=True)
     (report := folder / "report.json").unlink(missing_ok=True)
@@ -32,7 +32,7 @@ def run(checkout, folder, *arguments, source=None):
         *arguments,
     ]
     path = os.pathsep.join(str(each) for each in (source, os.environ.get("PYTHONPATH")) if each)
-    env = os.environ | {"PYTHONDONTWRITEBYTECODE": "1", "PYTHONPATH": path}
+    env = os.environ | {"PYTHONDONTWRITEBYTECODE": "1", "PYTHONPATH": path} | variables
     started = time.monotonic()
     with (folder / "output.txt").open("wb") as output:
         subprocess.run(command, cwd=checkout, env=env, stdout=output, stderr=subprocess.STDOUT)

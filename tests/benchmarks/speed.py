@@ -1,25 +1,22 @@
-"""How long a library takes, cold and cached, against a cold run of another release.
+"""How long a library takes, beside another release: cold, unchanged, in a new job, after an edit.
 
     python tests/benchmarks/speed.py RELEASE CHECKOUT GLOB...
 
 RELEASE is a folder with that release's source, as `git worktree add` makes it. The rest is as for
-`library.py`. Kernels are edited in a copy of the checkout.
+`library.py`. It works in a copy of the checkout.
 """
 
 import ast
-import math
 import shutil
 import statistics
-import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
 from library import matching, measured, run
 
-from pytest_triton_sim.chips import CHIPS
-
 EDITS = 5
+REPEATS = 3
 
 
 def edit(path, line):
@@ -33,52 +30,64 @@ def edit(path, line):
     return before
 
 
-def most_programs(row):
-    return max(math.prod(case["grid"]) for case in row["cases"] if case["grid"])
+def check_out(checkout, copy):
+    shutil.rmtree(copy, ignore_errors=True)
+    ignored = shutil.ignore_patterns(".git", "__pycache__")
+    shutil.copytree(checkout, copy, ignore=ignored, copy_function=shutil.copy)
 
 
-def leaves_cores_idle(row, chip):
-    has_cube = any(case["cube"] for case in row["cases"])
-    return most_programs(row) < (chip.cube_cores if has_cube else chip.vector_cores)
+def as_if_installed_again():
+    """Gives every installed file a new time of change, and leaves all else about it."""
+    for folder in (Path(each) for each in sys.path if each.endswith("site-packages")):
+        for path in folder.rglob("*"):
+            if path.is_file() and not path.is_symlink():
+                path.chmod(path.stat().st_mode)
+
+
+def keep_only_the_cache(work):
+    for path in work.iterdir():
+        if path.is_dir() and path.name != "cache":
+            shutil.rmtree(path)
 
 
 def main(release, checkout, *globs):
     scratch = Path(tempfile.mkdtemp(prefix="triton-sim-speed-"))
-    copy = shutil.copytree(checkout, scratch / "copy", ignore=shutil.ignore_patterns(".git"))
-    paths = matching(copy, globs)
-    subprocess.run([sys.executable, "-m", "compileall", "-q", f"{release}/pytest_triton_sim"])
-    old_seconds, old = run(copy, scratch / "old", *paths, source=Path(release).resolve())
-    print(f"the other release, cold: {old_seconds:.1f} s, {len(measured(old))} kernels", flush=True)
+    check_out(checkout, copy := scratch / "copy")
+    paths, sources = matching(copy, globs), {"old": Path(release).resolve(), "new": None}
 
-    def show(name, seconds, more=""):
-        print(
-            f"{name}: {seconds:.1f} s, {old_seconds / seconds:.1f} times as fast{more}", flush=True
-        )
+    def both(*arguments, repeats=1, **variables):
+        """The other release's seconds, this one's, and this one's report."""
+        times = {name: [] for name in sources}
+        variables["PYTHONDONTWRITEBYTECODE"] = ""
+        for _ in range(repeats):
+            for name, source in sources.items():
+                seconds, report = run(copy, scratch / name, *arguments, source=source, **variables)
+                times[name].append(seconds)
+        return *map(statistics.median, times.values()), report
 
-    for shapes in ("small", "large"):
-        folder, option = scratch / shapes, f"--triton-sim-shapes={shapes}"
-        for state in ("cold", "unchanged"):
-            seconds, report = run(copy, folder, option, *paths)
-            lost = sorted(measured(old).keys() - measured(report).keys())
-            show(f"{shapes}, {state}", seconds, f", {len(measured(report))} kernels, lost: {lost}")
-        rows, times = list(measured(report).values()), []
-        for row in (rows[(2 * n + 1) * len(rows) // (2 * EDITS)] for n in range(EDITS)):
-            before = edit(copy / row["file"], row["line"])
-            seconds, edited = run(copy, folder, option, row["id"])
-            (copy / row["file"]).write_bytes(before)
-            assert not measured(edited)[row["id"]]["cases"][0]["cached"]
-            times.append(seconds)
-            show(f"  {row['name']} edited and selected", seconds)
-        show(f"{shapes}, one kernel edited and selected, the median", statistics.median(times))
+    def show(name, old, new, *_):
+        print(f"{name}: {old:.1f} s before, {new:.1f} s now, {old / new:.2f}x as fast", flush=True)
 
-    chip = CHIPS[report["soc"]]
-    idle = [row for row in rows if leaves_cores_idle(row, chip)]
-    print(f"large cases that leave cores idle: {len(idle)} of {len(rows)}", flush=True)
-    if idle:
-        _, every = run(copy, scratch / "all", "--triton-sim-shapes=all", *(r["id"] for r in idle))
-        most = {row["id"]: most_programs(row) for row in every["kernels"] if row["cases"]}
-        print("of them, with more programs in another variant:", end=" ")
-        print([row["name"] for row in idle if most.get(row["id"], 0) > most_programs(row)])
+    *times, report = both(*paths)
+    show(f"cold, {len(measured(report))} kernels", *times)
+    show("unchanged", *both(*paths, repeats=REPEATS))
+
+    rows, edits = list(measured(report).values()), []
+    for row in (rows[(2 * n + 1) * len(rows) // (2 * EDITS)] for n in range(EDITS)):
+        before = edit(copy / row["file"], row["line"])
+        *times, edited = both("-n0", row["id"])
+        (copy / row["file"]).write_bytes(before)
+        assert not measured(edited)[row["id"]]["cases"][0]["cached"]
+        edits.append(times)
+        show(f"  {row['name']} edited", *times)
+    show("one kernel edited, the medians", *map(statistics.median, zip(*edits, strict=True)))
+
+    both(*paths)  # The cache is now as the last job would have left it.
+    check_out(checkout, copy)
+    as_if_installed_again()
+    for name in sources:
+        keep_only_the_cache(scratch / name / "work")
+    show("a new job", *both(*paths, GITHUB_RUN_ID="2"))
     print(f"reports and logs: {scratch}")
 
 
