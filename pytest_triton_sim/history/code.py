@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import ast
 import difflib
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from pytest_triton_sim.discovery.top_level import read_module
@@ -30,7 +31,8 @@ def difference(old: Sequence[Source], new: Sequence[Source]) -> tuple[str, ...]:
 def is_rewritten(file: str, line: int, old: Sequence[Source], new: Sequence[Source]) -> bool:
     """Whether the statement on a line of the old version has another form or place in the new.
 
-    The statements that compute its operands count too. Other numbers or names are the same form.
+    Other numbers or names are the same form. The statements that compute its operands count too, if
+    the kernel has lost an operation: a cure takes one away, and does not only add.
     """
     forms = [form for source in new for form, _ in _statements(_parse(source), 0)]
     for source in old:
@@ -43,8 +45,16 @@ def is_rewritten(file: str, line: int, old: Sequence[Source], new: Sequence[Sour
             continue
         matcher = difflib.SequenceMatcher(None, [form for form, _ in statements], forms, False)
         kept = {x for at, _, size in matcher.get_matching_blocks() for x in range(at, at + size)}
-        return not kept.issuperset(_with_operands(holding[-1], [x for _, x in statements]))
+        if holding[-1] not in kept:
+            return True
+        operands = _with_operands(holding[-1], [x for _, x in statements])
+        has_lost = _count_words(form for form, _ in statements) - _count_words(forms)
+        return bool(has_lost) and not kept.issuperset(operands)
     return False
+
+
+def _count_words(forms: Iterable[str]) -> Counter[str]:
+    return Counter(word for form in forms for word in form.split())
 
 
 def _parse(source: Source) -> ast.Module:

@@ -118,8 +118,10 @@ def _undo(subject: Subject, history: History) -> NextStep | None:
         percent = 100 * ((entries[-1].cycles or 0) / (before.cycles or 1) - 1)
         return NextStep("undo", f"the last edit made it {percent:.0f}% slower", advice)
     for row, case in subject.cases:
-        own = history.kernels.get(row.id, Log("")).of_kernel
-        if own and (old := versions.previous_sound(own)) and own[-1].verdict != "verified":
+        log = history.kernels.get(row.id, Log(row.id))
+        own = log.of_kernel
+        old = versions.previous_sound(own) if own else None
+        if old and own[-1].verdict != "verified" and not log.is_return:
             for flag in find_flags(old.case, own[-1].case)[:1] if case else ():
                 why = f"it is not verified, and since the last edit {flag.message}"
                 return NextStep("undo", why, advice, row.id)
@@ -176,6 +178,11 @@ def _stop(subject: Subject) -> NextStep:
     else:
         is_near = any(each.rule == "near-limit" for each in findings)
     reasons = ["it is near its limit" if is_near else "the rules know no cure that wins enough"]
+    dearest = max(cases, key=lambda case: case.cycles or 0, default=None)
+    if not is_near and dearest and dearest.bound:
+        name = next(row.name for row, case in subject.cases if case is dearest)
+        share, limit = f"~{dearest.bound.fraction:.0%}", dearest.bound.by
+        reasons.append(f"its slowest kernel, {name}, is at {share} of its {limit} bound")
     if withdrawn := [each.rule for each in findings if each.tried]:
         reasons.append(f"the advice for {wording.some(withdrawn)} was followed, and won nothing")
     reasons += _doubts(subject)

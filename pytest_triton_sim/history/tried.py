@@ -8,6 +8,7 @@ from dataclasses import replace
 from pytest_triton_sim.diagnosis import rules
 from pytest_triton_sim.diagnosis.conclusions import conclusions
 from pytest_triton_sim.diagnosis.operators import in_order
+from pytest_triton_sim.diagnosis.templates import TEMPLATES
 from pytest_triton_sim.history import code, versions
 from pytest_triton_sim.history.versions import History, KernelVersion, Log, OperatorVersion
 from pytest_triton_sim.model import Finding, KernelResult, Operator, OperatorStep, Report
@@ -20,10 +21,13 @@ _OF_THE_GRID = ("idle-cores", "imbalance", "program-overhead")
 
 def key_of(finding: Finding) -> str:
     """Identifies a piece of advice, whichever line it is given for and whatever it promises."""
-    about = finding.figures.get("settings") or finding.figures.get("kind", "")
-    if finding.rule in rules.OF_OPERATORS:
-        about = f"{about} {finding.figures.get('steps', '')}"
-    return f"{finding.rule} {about}".strip()
+    rule, kind = finding.rule, str(finding.figures.get("kind", ""))
+    if settings := finding.figures.get("settings"):
+        return f"{rule} {settings}"
+    if words := TEMPLATES.get((rule, kind)):  # Two rules may give the same advice.
+        rule, kind = next(key for key, each in TEMPLATES.items() if each.advice == words.advice)
+    steps = finding.figures.get("steps", "") if rule in rules.OF_OPERATORS else ""
+    return " ".join(filter(None, (rule, kind, str(steps))))
 
 
 def with_last_try(log: Log) -> Log:

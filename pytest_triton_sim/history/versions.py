@@ -47,6 +47,8 @@ class KernelVersion:
     sources: tuple[Source, ...]
     #: The case that stands for it, with its first finding, and the first that no size cures.
     case: Case
+    #: A hash of all its operator's code.
+    digest: str | None = None
     #: None for the first version.
     change: Change | None = None
 
@@ -132,17 +134,20 @@ def with_row(log: Log, row: KernelResult, context: str, time: str) -> Log:
     case = leading_case(row)
     assert case is not None
     number = log.of_kernel[-1].number + 1 if log.of_kernel else 1
-    new = KernelVersion(
-        number, time, context, _verdict_of(row, case), row.sources, _essentials(case)
-    )
+    digest = case.driver.operator_digest if case.driver else None
+    verdict = _verdict_of(row, case)
+    new = KernelVersion(number, time, context, verdict, row.sources, _essentials(case), digest)
     if not log.of_kernel:
         return replace(log, of_kernel=(new,))
+    if _does_the_same_job(log.of_kernel[-1], new):
+        old = log.of_kernel[-1].context
+        moved = (replace(x, context=context) if x.context == old else x for x in log.of_kernel)
+        log = replace(log, of_kernel=tuple(moved))
     last = log.of_kernel[-1]
     alike = next((each for each in reversed(log.of_kernel) if each.context == context), None)
-    if alike and is_same_version(alike, new) and code.is_same_code(last.sources, new.sources):
-        # A run without verifying says nothing against an earlier one's verdict.
-        verdict = alike.verdict if new.verdict == "unverified" else new.verdict
-        known = replace(alike, verdict=verdict, sources=new.sources, case=new.case)
+    is_same = alike and is_same_version(alike, new) and code.is_same_code(last.sources, new.sources)
+    if alike and is_same and (joint := _joint_verdict(alike, new)):
+        known = replace(alike, verdict=joint, sources=new.sources, case=new.case, digest=digest)
         return replace(
             log, of_kernel=tuple(known if each is alike else each for each in log.of_kernel)
         )
@@ -150,6 +155,24 @@ def with_row(log: Log, row: KernelResult, context: str, time: str) -> Log:
     settings = {x: (before.get(x), now.get(x)) for x in before | now if before.get(x) != now.get(x)}
     change = Change(code.difference(last.sources, new.sources), settings, last.context == context)
     return replace(log, of_kernel=_bounded([*log.of_kernel, replace(new, change=change)]))
+
+
+def _does_the_same_job(old: KernelVersion, new: KernelVersion) -> bool:
+    """Whether a kernel is untouched by its new context, as when its neighbours are fused."""
+    is_same_case = (old.case.id, old.case.tensors) == (new.case.id, new.case.tensors)
+    has_same_time = old.cycles is not None and old.cycles == new.cycles
+    return (
+        is_same_case and has_same_time and is_same_version(replace(old, context=new.context), new)
+    )
+
+
+def _joint_verdict(old: KernelVersion, new: KernelVersion) -> Verdict | None:
+    """The verdict of two runs of one kernel, or None if something around it must have changed."""
+    if old.verdict == new.verdict or (old.verdict == "unverified" and new.verdict != "failed"):
+        return new.verdict
+    # A run without verifying says nothing against an earlier one's verdict.
+    still_holds = old.verdict == "verified" or (old.verdict == "wrong" and old.digest == new.digest)
+    return old.verdict if new.verdict == "unverified" and still_holds else None
 
 
 def with_operator(log: Log, operator: Operator, context: str) -> Log:

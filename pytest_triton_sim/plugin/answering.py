@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import hashlib
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import pytest
@@ -16,6 +17,7 @@ from pytest_triton_sim.plugin.project_options import SplitArguments
 from pytest_triton_sim.plugin.scope import Scope
 from pytest_triton_sim.plugin.settings import Settings
 from pytest_triton_sim.recording import inputs
+from pytest_triton_sim.recording.inputs import PresentInputs
 from pytest_triton_sim.system import codec
 from pytest_triton_sim.workspace.folders import Workspace
 
@@ -24,28 +26,37 @@ class EarlierRun:
     """The last run of the same command, if its results still hold."""
 
     def __init__(
-        self, workspace: Workspace, key: str | None, fingerprint: Callable[[str], str] | None
+        self, workspace: Workspace, key: str | None, present: PresentInputs, is_checked: bool
     ) -> None:
-        """Without a `fingerprint` they are taken to hold, as the controller has checked that."""
-        self._workspace, self._key = workspace, key
+        """For a worker it `is_checked`, as the controller has looked at the files."""
+        self._workspace, self._key, self._present = workspace, key, present
         found = answers.load(workspace, key) if key else None
-        self._answers = found if found and (not fingerprint or found.holds(fingerprint)) else None
+        holds = found and (is_checked or found.holds(present.fingerprint, of_variables=False))
+        self._answers = found if holds else None
+        #: Whether enough is left to do for xdist's workers to be worth their start.
+        self.needs_workers = not (
+            self._answers
+            and self._answers.head.unanswered <= 1
+            and self._answers.holds(present.fingerprint, of_variables=True)
+        )
 
     @property
     def key(self) -> str | None:
         """The key by which a worker finds the results, if there are any."""
         return self._key if self._answers else None
 
-    @property
-    def needs_workers(self) -> bool:
-        """Whether enough is left to do for xdist's workers to be worth their start."""
-        return self._answers is None or self._answers.head.unanswered > 1
-
     def result(self, kernel: Kernel, situation: str | None, scope: Scope) -> str | None:
         """A kernel's result as JSON, if there is one."""
-        if self._answers is None or situation != self._answers.head.situation:
-            return None
-        return self._answers.of(kernel.id, scope.project.root)
+        if self._answers and situation == self._answers.head.situation and self._variables_hold:
+            return self._answers.of(kernel.id, scope.project.root)
+        return None
+
+    @functools.cached_property
+    def _variables_hold(self) -> bool:
+        """It is asked once all conftests have loaded."""
+        assert self._answers is not None
+        self._present.read_environment()
+        return self._answers.holds(self._present.fingerprint, of_variables=True)
 
     def replace_with(self, results: Mapping[str, ItemResult], scope: Scope) -> None:
         """Keeps this run's results, unless some of them are the earlier run's."""
@@ -77,7 +88,8 @@ def situation_of(
     has_hook = bool(config.hook.pytest_triton_sim_findings.get_hookimpls())
     if not is_followed or backends.main.evidence != "estimate" or settings.tune or has_hook:
         return None
-    return _hash(scope.summary, sorted(kernel.id for kernel in selected), BackendInfo.of(backends))
+    ids = sorted(kernel.id for kernel in selected)
+    return _hash(scope.summary, ids, BackendInfo.of(backends), inputs.host())
 
 
 def _hash(*parts: object) -> str:

@@ -9,8 +9,9 @@ from __future__ import annotations
 import contextlib
 import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 from pytest_triton_sim.diagnosis.configs import map_configs
 from pytest_triton_sim.model import MEASURED, Case
@@ -27,7 +28,7 @@ _PATHS = ("capture", "log", "timeline")
 
 @dataclass(frozen=True)
 class _Head:
-    """An entry's first line. Each further line is the result of one of the `kernels`."""
+    """An entry's first line. The results of the `kernels` follow it, and then the operators."""
 
     #: The `Basis.situation` of the run.
     situation: str
@@ -35,6 +36,8 @@ class _Head:
     inputs: dict[str, str]
     #: The id of each kernel that has a result here, with the paths that the result names.
     kernels: dict[str, tuple[str, ...]]
+    #: The numbers of each kernel's operators. They are kept apart, as kernels share them.
+    operators_of: dict[str, tuple[int, ...]]
     #: How many of the run's kernels have none, as theirs might have come out otherwise.
     unanswered: int
 
@@ -44,16 +47,28 @@ class Answers:
     """The results of an earlier run."""
 
     head: _Head
+    #: Each kernel's result without its operators, and each operator, as JSON.
     results: dict[str, bytes]
+    operators: Sequence[bytes]
+    #: The numbers of the operators that results have carried so far.
+    _sent: set[int] = field(default_factory=set)
 
-    def holds(self, fingerprint: Callable[[str], str]) -> bool:
-        return all(fingerprint(input) == before for input, before in self.head.inputs.items())
+    def holds(self, fingerprint: Callable[[str], str], of_variables: bool) -> bool:
+        """Whether the environment's variables are as they were, or else all the other inputs."""
+        return all(
+            fingerprint(input) == before
+            for input, before in self.head.inputs.items()
+            if input.startswith(inputs.OF_THE_ENVIRONMENT) == of_variables
+        )
 
     def of(self, kernel: str, root: Path) -> str | None:
         """A kernel's result as JSON, if there is one."""
         if kernel not in self.results:
             return None
-        text = self.results[kernel].decode()
+        unsent = [number for number in self.head.operators_of[kernel] if number not in self._sent]
+        self._sent.update(unsent)
+        operators = b",".join(self.operators[number] for number in unsent)
+        text = (b'{"operators": [%s], %s' % (operators, self.results[kernel][1:])).decode()
         if all((root / path).exists() for path in self.head.kernels[kernel]):
             return text
 
@@ -69,9 +84,9 @@ class Answers:
 def load(workspace: Workspace, key: str) -> Answers | None:
     if (body := cache.read(workspace.cache / "answers", key)) is None:
         return None
-    first, *results = body.split(b"\n")
+    first, *lines = body.split(b"\n")
     head = codec.loads(_Head, first)
-    return Answers(head, dict(zip(head.kernels, results, strict=True)))
+    return Answers(head, dict(zip(head.kernels, lines, strict=False)), lines[len(head.kernels) :])
 
 
 def save(
@@ -87,7 +102,7 @@ def save(
     recorded = {folder: _inputs_in(workspace.recordings / folder) for folder in folders}
     every = _join([read, *(basis.inputs for basis in bases), *filter(None, recorded.values())])
     kept = {
-        id: _map_cases(replace(result, basis=None), _as_cached)
+        id: (result, basis)
         for id, result in results.items()
         if (basis := result.basis)
         and basis.is_repeatable
@@ -95,9 +110,17 @@ def save(
     }
     if every is None or len(situations) != 1 or not kept:
         return
-    paths = {id: tuple(_paths_in(result)) for id, result in kept.items()}
-    head = _Head(situations.pop(), every, paths, len(results) - len(kept))
-    body = "\n".join(map(codec.dumps, (head, *kept.values())))
+    operators = {item_result.key_of(x): x for each in results.values() for x in each.operators}
+    numbers = {key: number for number, key in enumerate(operators)}
+    head = _Head(
+        situations.pop(),
+        every,
+        {id: tuple(_paths_in(result)) for id, (result, _) in kept.items()},
+        {id: tuple(numbers[key] for key in basis.operators) for id, (_, basis) in kept.items()},
+        len(results) - len(kept),
+    )
+    lines = [head, *(_to_keep(result) for result, _ in kept.values()), *operators.values()]
+    body = "\n".join(map(codec.dumps, lines))
     cache.write(workspace.cache / "answers", key, body.encode())
 
 
@@ -119,6 +142,11 @@ def _join(parts: Sequence[Mapping[str, str]]) -> dict[str, str] | None:
             if every.setdefault(input, state) != state:
                 return None
     return every
+
+
+def _to_keep(result: ItemResult) -> dict[str, object]:
+    fields: Any = codec.fields(_map_cases(result, _as_cached))
+    return {name: value for name, value in fields.items() if name not in ("operators", "basis")}
 
 
 def _as_cached(case: Case) -> Case:

@@ -40,6 +40,8 @@ class Basis:
     inputs: dict[str, str]
     #: The folders of the recordings that it has used, among the session's.
     recordings: tuple[str, ...]
+    #: The key of each of its operators, also of those that its worker has sent before.
+    operators: tuple[str, ...]
     #: False if something went wrong that need not go wrong again, such as a timeout.
     is_repeatable: bool
 
@@ -70,6 +72,13 @@ class ItemResult:
     budgets_off: tuple[str, ...] = ()
     #: None if it is from the cache, or if the run's results cannot be cached.
     basis: Basis | None = None
+
+
+def key_of(operator: Operator) -> str:
+    """Tells apart the operators that results carry. Most kernels share theirs with others."""
+    return ascii(
+        (operator.driver, operator.id, operator.number, operator.explained, operator.cycles)
+    )
 
 
 @functools.lru_cache(maxsize=1)  # Without workers, the item and the report both read it.

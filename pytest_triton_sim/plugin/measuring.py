@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -32,11 +32,10 @@ from pytest_triton_sim.model import (
     Kernel,
     KernelResult,
     Note,
-    Operator,
 )
 from pytest_triton_sim.plugin.baselines import StoredBaseline
 from pytest_triton_sim.plugin.conftest_errors import describe_error
-from pytest_triton_sim.plugin.item_result import BackendInfo, Basis, ItemResult
+from pytest_triton_sim.plugin.item_result import BackendInfo, Basis, ItemResult, key_of
 from pytest_triton_sim.plugin.marker_checks import MarkerChecks
 from pytest_triton_sim.plugin.operators import RunOperators
 from pytest_triton_sim.plugin.project_options import SplitArguments
@@ -47,6 +46,7 @@ from pytest_triton_sim.recording.cache import RecordingCache
 from pytest_triton_sim.recording.caught_imports import Ways
 from pytest_triton_sim.recording.driver_runs import KernelRuns
 from pytest_triton_sim.recording.hazardous import with_hazardous_launches
+from pytest_triton_sim.recording.inputs import PresentInputs
 from pytest_triton_sim.recording.job import DriverSetup
 from pytest_triton_sim.recording.journal import Journal
 from pytest_triton_sim.recording.operator_runs import OperatorRuns, TracedLaunch
@@ -78,20 +78,25 @@ class Measuring:
     workspace: Workspace
     child_arguments: SplitArguments
     announce: Callable[[str], None]
-    #: Gives the present state of an input of a recording.
-    fingerprint: Callable[[str], str]
-    #: The operators that earlier results have carried. Most kernels share theirs with others.
-    _sent: set[object] = field(default_factory=set)
+    present: PresentInputs
+    #: The keys of the operators that earlier results have carried.
+    _sent: set[str] = field(default_factory=set)
 
     def result(self, kernel: Kernel, situation: str | None) -> ItemResult:
         """A kernel's result. In a `situation` that can be cached, it says what it rests on."""
-        if situation is None or self.settings.exclusions(kernel.id):
-            basis = Basis(situation, {}, (), is_repeatable=True) if situation else None
-            return replace(self._result(kernel), basis=basis)
+        if globs := self.settings.exclusions(kernel.id):
+            row = KernelResult.of(kernel, "excluded", f"excluded: matches {globs[0]}")
+            basis = Basis(situation, {}, (), (), is_repeatable=True) if situation else None
+            return ItemResult(row, self.info, basis=basis)
+        result = self._result_with_basis(kernel, situation) if situation else self._result(kernel)
+        unsent = tuple(each for each in result.operators if key_of(each) not in self._sent)
+        self._sent.update(map(key_of, unsent))
+        return replace(result, operators=unsent)
+
+    def _result_with_basis(self, kernel: Kernel, situation: str) -> ItemResult:
         assert self.backends.offline is not None
-        mishaps = self.backends.offline.mishaps
-        before, recordings = len(mishaps), self._recordings
-        shared = self._journals_of_every_result
+        mishaps, recordings = self.backends.offline.mishaps, self._recordings
+        before, shared = len(mishaps), self._journals_of_every_result
         result = self._result(kernel)
         used = [*recordings.supervisor.take_asked_for(), *recordings.verifier.take_asked_for()]
         used += shared
@@ -102,8 +107,8 @@ class Measuring:
             and not any(journal.is_unrepeatable for journal in used)
         )
         folders = tuple({journal.folder.name: None for journal in used})
-        read = self.scope.project.take_inputs()
-        return replace(result, basis=Basis(situation, read, folders, is_repeatable))
+        read, operators = self.scope.project.take_inputs(), tuple(map(key_of, result.operators))
+        return replace(result, basis=Basis(situation, read, folders, operators, is_repeatable))
 
     @functools.cached_property
     def _journals_of_every_result(self) -> list[Journal]:
@@ -112,9 +117,6 @@ class Measuring:
         return self._recordings.supervisor.take_asked_for()
 
     def _result(self, kernel: Kernel) -> ItemResult:
-        if globs := self.settings.exclusions(kernel.id):
-            row = KernelResult.of(kernel, "excluded", f"excluded: matches {globs[0]}")
-            return ItemResult(row, self.info)
         recordings, terms = self._recordings, self._terms
         earlier = (
             required_cases(terms.by_id.get(kernel.id)) if terms and self._is_comparable else []
@@ -138,7 +140,7 @@ class Measuring:
         return ItemResult(
             _in_order(judge(row, terms, self.settings.fail_on, self.settings.allow, operators)),
             self.info,
-            operators=tuple(self._unsent(operators)),
+            operators=operators,
             drivers=tuple(
                 r.step.id for r in runs if r.step.kind != "import" and r.outcome != "skipped"
             ),
@@ -233,13 +235,6 @@ class Measuring:
         search = self._recordings.search(kernel, [], lambda: self._markers.same_named(kernel))
         return any(each.run_key == source.run_key for each in search.choices)
 
-    def _unsent(self, operators: Sequence[Operator]) -> Iterator[Operator]:
-        for each in operators:
-            key = each.driver, each.id, each.number, each.explained, each.cycles
-            if key not in self._sent:
-                self._sent.add(key)
-                yield each
-
     @functools.cached_property
     def _checker(self) -> Checker | None:
         offline, settings = self.backends.offline, self.settings
@@ -333,7 +328,7 @@ class Measuring:
         """The cache, unless drivers run outside the sandbox, where native code reads unseen."""
         if not self.settings.use_cache or self.info.device or not self.settings.has_sandbox:
             return None
-        return RecordingCache(self.workspace.cache / "recordings", self.fingerprint)
+        return RecordingCache(self.workspace.cache / "recordings", self.present.fingerprint)
 
     @functools.cached_property
     def _ways(self) -> Ways:

@@ -31,6 +31,7 @@ from pytest_triton_sim.plugin.item_result import REPORT_ATTRIBUTE, BackendInfo, 
 from pytest_triton_sim.plugin.scope import Scope
 from pytest_triton_sim.plugin.settings import Settings
 from pytest_triton_sim.reports import destinations, store, terminal
+from pytest_triton_sim.workspace.folders import make_root
 
 
 class Reporting:
@@ -147,6 +148,8 @@ class Reporting:
     def _add_to_history(self, report: Report) -> History:
         folder = self._settings.folder / history_store.FOLDER
         try:
+            if self._results:
+                make_root(self._settings.folder)  # Remote workers have made only their own.
             return history_store.add_run(folder, report)
         except OSError as error:
             self._warnings.append(f"this run is not in the history: {folder}: {error.strerror}")

@@ -146,12 +146,14 @@ class _Session:
 
     def _find_earlier_run(self, shared: dict[str, Any] | None) -> answering.EarlierRun:
         if shared is not None:
-            return answering.EarlierRun(self._workspace, shared["answers"], None)
+            return answering.EarlierRun(
+                self._workspace, shared["answers"], self._present, is_checked=True
+            )
         config, given, key = self._config, self._settings, None
         can_hash = given.baseline is None or given.baseline.is_file()  # A pipe is read only once.
         if given.use_cache and can_hash and self._is_local and not config.option.collectonly:
             key = answering.key_of(config, given, self._child_arguments)
-        return answering.EarlierRun(self._workspace, key, self._present.fingerprint)
+        return answering.EarlierRun(self._workspace, key, self._present, is_checked=False)
 
     @functools.cached_property
     def _situation(self) -> str | None:
@@ -203,6 +205,7 @@ class _Session:
 
     @functools.cached_property
     def _measuring(self) -> Measuring:
+        self._present.read_environment()
         if offline := self._backends.offline:
             offline.warm_up()
             self._config.add_cleanup(offline.close)
@@ -222,7 +225,7 @@ class _Session:
             self._workspace,
             self._child_arguments,
             self._progress.announce if self._progress else lambda activity: None,
-            self._present.fingerprint,
+            self._present,
         )
 
 

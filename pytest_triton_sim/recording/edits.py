@@ -7,6 +7,7 @@ import importlib.util
 import inspect
 import re
 import textwrap
+import types
 import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -72,7 +73,9 @@ def _split(data: bytes) -> tuple[list[list[str]], list[JitFunction]]:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         tree = ast.parse(data)
-        compile(tree, "", "exec", dont_inherit=True)  # It finds more errors than the parser.
+        code = compile(tree, "", "exec", dont_inherit=True)  # It finds more errors than the parser.
+    # What a nested function takes from the one around it is known only while that runs.
+    closures = {each.co_firstlineno: each.co_freevars for each in _codes_in(code)}
     lines = [f"{line}\n" for line in importlib.util.decode_source(data).split("\n")]
     rest, functions, done = [], [], 0
     for node in jit_definitions(tree):
@@ -84,10 +87,18 @@ def _split(data: bytes) -> tuple[list[list[str]], list[JitFunction]]:
         last = first + len(block) - 1
         text = textwrap.dedent("".join(block))
         if last >= (node.end_lineno or 0) and (start := re.search(r"(?m)^def\s", text)):
-            rest.append(lines[done:head_end])
+            rest.append([*lines[done:head_end], *closures.get(first, ())])
             functions.append(JitFunction(first, node.lineno, last, text[start.start() :]))
             done = last
     return [*rest, lines[done:]], functions
+
+
+def _codes_in(code: types.CodeType) -> Iterator[types.CodeType]:
+    """Yields each code object in another, after those that it holds itself."""
+    for constant in code.co_consts:
+        if isinstance(constant, types.CodeType):
+            yield from _codes_in(constant)
+            yield constant
 
 
 def _head_end(function: ast.FunctionDef, lines: list[str]) -> int | None:

@@ -30,6 +30,7 @@ UNKNOWABLE = "unknowable"
 #: The kinds of input that are a part of the job: all its goals, whether a file has one, and
 #: whether a test is the likeliest driver of one.
 OF_THE_JOB = ("goals:", "kernel-file:", "likeliest:")
+OF_THE_ENVIRONMENT = ("variable:", "variables:")
 #: Larger files are known by their stamp, as hashing them would take longer than most drivers.
 _MAX_HASHED_BYTES = 2 * 1024**3
 _MODULE_ENDINGS = ("", "/__init__.py", ".py", ".so", importlib.machinery.EXTENSION_SUFFIXES[0])
@@ -43,12 +44,22 @@ _NATIVE_VARIABLES = (
 
 
 class PresentInputs:
-    """Gives the state of each input once, as many recordings share theirs."""
+    """Gives the present state of inputs."""
 
     def __init__(self, memos: Path) -> None:
         self._hashes = FileHashes(memos)
-        environment = process.inherited_environment() | added_environment(is_on_device=False)
-        self.fingerprint = functools.cache(lambda x: fingerprint(x, environment, self._hashes))
+        # Many recordings share their files, so each is looked at once.
+        self._of_file = functools.cache(lambda input: fingerprint(input, {}, self._hashes))
+        self.read_environment()
+
+    def read_environment(self) -> None:
+        """Takes the variables that a driver would get now. A conftest may have set some."""
+        self._environment = process.inherited_environment() | added_environment(is_on_device=False)
+
+    def fingerprint(self, input: str) -> str:
+        if input.startswith(OF_THE_ENVIRONMENT):
+            return fingerprint(input, self._environment, self._hashes)
+        return self._of_file(input)
 
     def close(self) -> None:
         self._hashes.save()
@@ -88,7 +99,9 @@ def fingerprint_of_goals(input: str, goals: Mapping[str, KernelGoal]) -> str:
 
 def host() -> list[str]:
     """What every driver depends on, besides its job and its inputs."""
-    return [variables(os.environ, *_NATIVE_VARIABLES), sys.executable, sys.version, own_code()]
+    # Jobs often get caches of their own, and Python's look at those variables is seen.
+    native = {name: x for name, x in os.environ.items() if not name.endswith("_CACHE_DIR")}
+    return [variables(native, *_NATIVE_VARIABLES), sys.executable, sys.version, own_code()]
 
 
 def variables(environment: Mapping[str, str], *prefixes: str) -> str:

@@ -5,15 +5,16 @@ from __future__ import annotations
 import json
 from typing import Any
 
+from pytest_triton_sim import chips
 from pytest_triton_sim.history import next_steps, versions
 from pytest_triton_sim.history.next_steps import NextStep, Subject
 from pytest_triton_sim.history.versions import History, Log
-from pytest_triton_sim.model import Report
+from pytest_triton_sim.model import Operator, Report
 from pytest_triton_sim.reports.versions import word_change
 
 FORMAT = 1
 #: These keep the brief of one operator under 4 KB, however many kernels and faults it has.
-_LONGEST_TEXT, _LONGEST_ADVICE, _MOST_LISTED = 200, 400, 3
+_LONGEST_TEXT, _LONGEST_ADVICE, _MOST_LISTED, _MOST_LINES = 200, 400, 3, 12
 
 
 def render(report: Report, history: History) -> str:
@@ -21,12 +22,14 @@ def render(report: Report, history: History) -> str:
     changed = [history.kernels[id] for id in history.changed_kernels]
     subjects = list(next_steps.subjects(report, history))
     most_changes = _MOST_LISTED * max(1, len(subjects))
+    chip = chips.find(report.soc) if report.soc else None
     data = {
         "brief": FORMAT,
         "passed": gate.passed,
         "reasons": [_clip(each) for each in reasons[:_MOST_LISTED]],
         "more_reasons": max(0, len(reasons) - _MOST_LISTED),
         "backend": report.backend,
+        "cores": chip and {"vector": chip.vector_cores, "cube": chip.cube_cores},
         "measured": gate.profiled + gate.estimated,
         "kernels": gate.total,
         "changed": [_describe_change(log) for log in changed[:most_changes]],
@@ -64,7 +67,7 @@ def _describe(subject: Subject, report: Report, history: History) -> dict[str, A
         "speedup": speedup and round(speedup, 2),
         "verified": own and own.verified,
         "why_unverified": None if own and own.verified is not None else _why_unverified(subject),
-        "next": _describe_step(next_steps.next_step(subject, report, history)),
+        "next": _describe_step(next_steps.next_step(subject, report, history), operator),
     }
 
 
@@ -77,7 +80,7 @@ def _why_unverified(subject: Subject) -> str:
     return "nothing was checked; --triton-sim-verify checks each kernel that is measured"
 
 
-def _describe_step(step: NextStep) -> dict[str, Any]:
+def _describe_step(step: NextStep, operator: Operator | None) -> dict[str, Any]:
     finding = step.finding
     return {
         "action": step.action,
@@ -88,8 +91,25 @@ def _describe_step(step: NextStep) -> dict[str, Any]:
         "file": finding and finding.file,
         "line": finding and finding.line,
         "text": finding and _clip(finding.text),
+        "host_lines": _host_lines(step, operator) if operator else {},
         "gain": step.gain and round(step.gain, 2),
     }
+
+
+def _host_lines(step: NextStep, operator: Operator) -> dict[str, list[int]]:
+    """The lines that launch a step's kernel, or that ask for the steps of an operator's finding."""
+    numbers = step.finding.steps if step.finding else ()
+    concerned = (
+        each
+        for number, each in enumerate(operator.steps)
+        if number in numbers or (step.kernel and each.kernel == step.kernel)
+    )
+    found: dict[str, list[int]] = {}
+    for file, line in sorted({(x.file, x.line) for x in concerned if x.file and x.line})[
+        :_MOST_LINES
+    ]:
+        found.setdefault(file, []).append(line)
+    return found
 
 
 def _clip(text: str, most: int = _LONGEST_TEXT) -> str:

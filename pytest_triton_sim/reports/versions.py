@@ -22,8 +22,8 @@ def word_change(change: Change | None) -> str:
         f"{name} {_value(old)} -> {_value(new)}" for name, (old, new) in change.settings.items()
     )
     if not change.is_comparable:
-        parts.append("another job or other tools")
-    return ", ".join(parts) or "a constant, an option or an argument"
+        parts.append("not comparable: other steps around it, another test or other tools")
+    return ", ".join(parts) or "a constant, an option or its host code"
 
 
 def _value(value: Any) -> str:

@@ -68,11 +68,9 @@ class Workspace:
 
     def prepare(self) -> None:
         try:
-            is_new = not self.root.exists()
+            make_root(self.root)
             self.recordings.mkdir(parents=True, exist_ok=True)
             (self.recordings / STAMP).touch()
-            if is_new:
-                write_atomically(self.root / ".gitignore", "*\n")
             with tempfile.TemporaryFile(dir=self.recordings, buffering=0) as probe:
                 probe.write(b"\0")
         except OSError as error:
@@ -147,6 +145,12 @@ class Workspace:
             for folder in _over_limit(_stamped(self.root / "profiles"), MAX_PROFILE_BYTES):
                 if folder.stat().st_mtime < started:
                     self.discard_profile(folder)
+
+
+def make_root(root: Path) -> None:
+    """Makes the working folder, unless it is there, and keeps it out of git."""
+    if not root.exists():
+        write_atomically(root / ".gitignore", "*\n")
 
 
 def _stamped(parent: Path) -> list[Path]:

@@ -13,7 +13,15 @@ from pytest_triton_sim.diagnosis.sentences import worded
 from pytest_triton_sim.gate import verdict
 from pytest_triton_sim.history import store, versions
 from pytest_triton_sim.history.tried import without_tried_advice
-from pytest_triton_sim.model import Driver, Finding, Operator, OperatorStep, Source, Verification
+from pytest_triton_sim.model import (
+    Driver,
+    Finding,
+    Footprint,
+    Operator,
+    OperatorStep,
+    Source,
+    Verification,
+)
 from pytest_triton_sim.reports import brief
 
 ID, DRIVER = f"{synthetic.FILE}::kernel", "test_norm.py::test_norm"
@@ -90,14 +98,24 @@ def test_only_a_change_of_the_kernel_or_its_settings_adds_a_version(run, listed)
     ("changed", "is_withdrawn"),
     [
         (version(edit=(LOAD, "tl.load(x_ptr + offsets // 1)")), True),
-        (version(120_000, edit=(OFFSETS, f"{OFFSETS} // 1")), True),
+        (version(120_000, edit=(f"+ {OFFSETS}", f"- {OFFSETS}")), True),
+        (version(edit=(OFFSETS, f"{OFFSETS}.to(tl.int32)")), False),
         (version(50_000, edit=(LOAD, "tl.load(x_ptr + offsets // 1)")), False),
         (version(edit=(LOAD, "tl.load(x_ptr + offsets // 1)"), verified=False), False),
         (version(edit=("tl.exp(y)", "y")), False),
         (version(edit=(OFFSETS, "tl.arange(1, BLOCK)")), False),
         (version(block=2), False),
     ],
-    ids=["the line", "its operand", "a gain", "wrong", "another line", "a number", "a setting"],
+    ids=[
+        "the line",
+        "its operand",
+        "more in its operand",
+        "a gain",
+        "wrong",
+        "another line",
+        "a number",
+        "a setting",
+    ],
 )
 def test_advice_that_was_followed_in_vain_does_not_come_back(run, changed, is_withdrawn):
     run(version())
@@ -118,6 +136,36 @@ def test_a_setting_counts_as_tried_only_at_the_advised_value(run, block, action)
     assert next_of(shown)["action"] == action
     assert ("won nothing" in shown[0].conclusions[0].summary) == (action == "stop")
     assert bool(shown[0].conclusions[0].next_step) == (action == "edit")
+
+
+def test_the_same_advice_does_not_come_back_under_another_rule(run):
+    figures = {"kind": "computed", "tensor": "X", "verb": "read", "bursts": 9}
+    findings = SCALAR, finding("scattered-access", 1.3, **figures)
+    run(version(findings=findings))
+    shown = run(version(edit=(LOAD, "tl.load(x_ptr + offsets // 1)"), findings=findings))
+    assert next_of(shown)["action"] == "stop"
+
+
+def test_a_change_around_a_kernel_that_breaks_or_mends_it_is_a_version(run, listed):
+    for verified in (True, False):
+        run(version(verified=verified))
+    run(version(findings=(finding("out-of-bounds", None),), verified=None))
+    run(version(verified=None))
+    verdicts = [each["verdict"] for each in listed("--json")]
+    assert verdicts == ["verified", "wrong", "failed", "unverified"]
+
+
+def test_work_that_is_left_out_is_to_be_put_back_unless_that_is_the_undoing(run):
+    def reading(size, edit=("", "")):
+        report = version(edit=edit, verified=None)
+        work = replace(synthetic.WORK, footprints={"x_ptr": Footprint(1000, size, 0)})
+        cases = (replace(report.kernels[0].cases[0], work=work),)
+        return replace(report, kernels=(replace(report.kernels[0], cases=cases),))
+
+    run(reading(500))
+    run(reading(1000, ("(y)", "(y + x)")))
+    assert next_of(run(reading(500)))["action"] == "edit"
+    assert next_of(run(reading(100, ("(y)", "(y + 1)"))))["action"] == "undo"
 
 
 def test_a_fault_is_never_withdrawn(run):
@@ -150,12 +198,13 @@ def with_operator(report, torch_steps, cycles, digest):
     return verdict.conclude(replace(report, operators=(replace(operator, origin=origin),)))
 
 
-def test_an_operators_advice_is_withdrawn_too(run):
+def test_an_operators_advice_is_withdrawn_too(run, listed):
     report = version(findings=())
     assert next_of(run(with_operator(report, ["copy"], 200_000, "a")))["rule"] == "torch-work"
     assert next_of(run(with_operator(report, [], 250_000, "b")))["action"] == "undo"
     step = next_of(run(with_operator(report, ["copy"], 200_000, "a")))
     assert step["action"] == "stop"
+    assert len(listed("--json")) == 1  # The kernel itself has not changed.
     assert "torch-work was followed, and won nothing" in step["why"]
 
 

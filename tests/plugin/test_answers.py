@@ -119,3 +119,40 @@ def test_a_result_that_may_come_out_otherwise_is_not_kept(tmp_path_factory):
         result = project.run()
         assert result.case("_flaky")["tensors"]["X"]["shape"] == [n]
     assert result.case("_steady")["cached"]
+
+
+def test_a_kernel_that_is_skipped_takes_no_operator_from_another(tmp_path_factory):
+    project = SharedProject(tmp_path_factory)
+    project.ops(scale("one"), scale("two"), "def both(x): return two(one(x))")
+    project.tests("import ops\ndef test_it(): ops.both(torch.ones(2**20).npu())")
+    project.write(
+        "conftest.py",
+        """
+        import os, pytest
+
+        def pytest_collection_modifyitems(config, items):
+            if config.option.triton_sim and os.getenv("QUICK"):
+                items[0].add_marker(pytest.mark.skip)
+        """,
+    )
+    whole = project.run("--triton-sim-fail-on=fusable")
+    project.env["QUICK"] = "1"
+    quick = project.run("--triton-sim-fail-on=fusable")
+    assert quick.statuses == {"_one": "excluded", "_two": "estimated"}
+    assert (quick.ret, len(quick.report["operators"])) == (whole.ret, 1) == (1, 1)
+
+
+def test_a_variable_that_a_later_conftest_sets_is_an_input(tmp_path_factory):
+    project = SharedProject(tmp_path_factory)
+    project.ops(scale(), name="lib/ops.py")
+    project.tests(
+        "import os\nfrom lib import ops",
+        "def test_it():\n    print(file=open('NOTES/ran', 'a'))\n"
+        "    ops.scale(torch.ones(int(os.getenv('SIZE', 100))))",
+    )
+    project.run()
+    project.write("lib/conftest.py", "import os\nos.environ.setdefault('SIZE', '200')")
+    for must_run in (True, False):
+        happened(project, "ran")
+        assert project.run().case("_scale")["tensors"]["X"]["shape"] == [200]
+        assert happened(project, "ran") == must_run

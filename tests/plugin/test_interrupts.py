@@ -28,7 +28,7 @@ def test_pytest_prints_no_argument_of_the_functions_that_were_running(kind):
         except kind as error:
             raise kind from error
 
-    running = Running(None, lambda: types.SimpleNamespace(result=result))
+    running = Running(None, result, None)
     with pytest.raises(kind) as raised:
         running._run(types.SimpleNamespace(kernel=None, stash={}))
     assert "in measure" in str(raised.getrepr(funcargs=True, style="short"))

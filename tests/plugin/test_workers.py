@@ -84,7 +84,10 @@ def test_remote_workers_with_no_folder_in_common(project, serial, tmp_path):
             specs += ["--tx", f"socket=127.0.0.1:{port.decode()}//chdir={host}"]
         remote = project.run(*OPTIONS, "--triton-sim-baseline=baseline.json", "--dist=load", *specs)
     assert sorted(take_imports(project)) == hosts
-    assert not (project.path / ".triton-sim").exists()
+    assert sorted(x.name for x in (project.path / ".triton-sim").iterdir()) == [
+        ".gitignore",
+        "history",
+    ]
 
     # Apart from its comparison with the serial run, the report is that run's.
     report = remote.report

@@ -36,6 +36,13 @@ OPS = '''
         x = twice(x) + LIMIT
         tl.store(Y + at, x * 7, mask=at < n)
 
+    def make(factor, shift):
+        @triton.jit
+        def inner(X):
+            tl.store(X, tl.load(X) * factor)
+
+        return inner
+
     def scale(x):
         y, z = torch.empty_like(x), torch.ones_like(x)
         _scale[lambda meta: (triton.cdiv(x.numel(), meta["BLOCK"]),)](x, y, z, x.numel())
@@ -70,7 +77,6 @@ DRIVERS = {
 READERS = {"src", "cache_key", "getsource", "linecache", "constants", "file", "file_size", "native"}
 FILE_READERS = READERS - {"src", "cache_key", "constants"}
 STORE = "    tl.store(Y + at, x * 7, mask=at < n)\n"
-LAUNCHING = set(DRIVERS) - {"failing"}
 #: For each edit: the old text, the new text, and the drivers that must run again.
 EDITS = {
     "a factor": ("x * 7", "tl.exp(x) * 77", READERS),
@@ -81,6 +87,7 @@ EDITS = {
     "an interpreted kernel": ("n + 30", "n + 31", FILE_READERS | {"interpreted"}),
     "another output": (STORE, f"{STORE}    tl.store(Z + at, x)\n", set(DRIVERS)),
     "another global": ("+ LIMIT", "+ UNUSED", set(DRIVERS)),
+    "another variable of a closure": ("* factor", "* factor + shift", set(DRIVERS)),
     "a helper dropped": ("twice(x) +", "x +", set(DRIVERS)),
     "a product": ("x * 7", "tl.dot(x, x)", set(DRIVERS)),
     "the head": ("n, BLOCK: tl.constexpr)", "n, BLOCK: tl.constexpr = 8)", set(DRIVERS)),

@@ -28,6 +28,9 @@ READS = {
     "own_appending": "open('log.txt', 'a').write('xx'); n = 50 * os.path.getsize('log.txt')",
     "own_moving": "os.rename('moved.txt', 'here.txt'); n = int(open('here.txt').read())",
     "new_file": "n = 200 if os.path.exists('flag') else 100",
+    "pytests_path": "n = 200 if py.path.local('flag').exists() else 100",
+    "named_pytest": "n = 100 * len(os.listdir('samples'))",
+    "deleted_variable": "n = 200 if is_deleted('NEW_SIZE') else 100",
     "file_size": "n = os.path.getsize('padding')",
     "listing": "n = 100 * len(list(pathlib.Path('samples').glob('*')))",
     "link": "n = int(open('current').read())",
@@ -58,7 +61,13 @@ IMPORTS = """
     import ctypes, importlib.resources, importlib.util, multiprocessing
     import os, pathlib, sqlite3, subprocess, sys, tempfile
     from concurrent.futures import ThreadPoolExecutor
-    import ops
+    import ops, py
+
+    def is_deleted(name):
+        try:
+            return pytest.MonkeyPatch().delenv(name) is None
+        except KeyError:
+            return False
 
     libc = ctypes.CDLL(None)
     libc.fopen.restype = ctypes.c_void_p

@@ -54,9 +54,13 @@ _EVENTS = (
 )
 _NO_FILES = ("/proc/", "/sys/", "/dev/null/", "/dev/urandom/", "/dev/tty/")
 _TOOLS = ("_pytest", callers.PLUGIN, "importlib", "importlib_metadata")
+#: Tests use these as they use `pathlib`.
+_PYTESTS_PATHS = "_pytest._py."
+#: For pytest, these variables decide only what it prints.
+_OF_PYTESTS_OUTPUT = ("CI", "BUILD_NUMBER", "TERM", "PY_COLORS", "NO_COLOR", "FORCE_COLOR")
 _IMPORT_SYSTEM = ("_frozen_importlib", "importlib._boot", "importlib.metadata")
 #: The calls that give a file's times. The first stands for `os.stat` itself.
-_TELLING_TIMES = ("", "stat", "lstat", "getmtime", "getctime", "getatime")
+_TELLING_TIMES = ("", "stat", "lstat", "getmtime", "getctime", "getatime", "mtime")
 #: After these a folder is there, whether or not it was before.
 _MAKING_FOLDERS = ("makedirs", "mkdir")
 #: The calls of Python's library that give only the lines that are running, as a traceback does.
@@ -203,7 +207,7 @@ class _Reader:
             if not isinstance(args[0], int):
                 self._explained[Use.LIST, path] += 1
             caller, called = _caller()
-            if not caller.endswith(("pytest", callers.PLUGIN)):
+            if caller not in ("_pytest", callers.PLUGIN):
                 # Whoever holds `scandir`'s entries can read their sizes and times unseen.
                 has_entries = event == "os.scandir" and not called and not is_installed(path)
                 kind = "entries" if has_entries else "listing"
@@ -244,8 +248,8 @@ class _Reader:
     def read_variable(self, _: object, name: Any) -> None:
         if isinstance(name, str | bytes) and f"variable:{os.fsdecode(name)}" not in self.found:
             name, (caller, called) = os.fsdecode(name), _caller()
-            # pytest's other variables decide only what it prints. A scan has been noted as one.
-            if (caller != "_pytest" or name.startswith("PYTEST")) and called != "__iter__":
+            is_for_output = caller == "_pytest" and name in _OF_PYTESTS_OUTPUT
+            if not is_for_output and called != "__iter__":  # A scan has been noted as one.
                 self._add("variable", name)
 
     def read_variables(self, _: object) -> None:
@@ -367,7 +371,8 @@ def _caller() -> _Caller:
             continue
         if callers.module_of(frame.f_globals).startswith(_IMPORT_SYSTEM):
             return _Caller("importlib", through)
-        if not callers.is_python(frame.f_globals):
+        is_path = callers.module_of(frame.f_globals).startswith(_PYTESTS_PATHS)
+        if not is_path and not callers.is_python(frame.f_globals):
             return _Caller(callers.package_of(frame.f_globals), through)
         through = frame.f_code.co_name
     return _Caller("", through)
