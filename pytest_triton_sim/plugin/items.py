@@ -66,6 +66,11 @@ class KernelItem(pytest.Item):
     def runtest(self) -> None:
         self._run(self)
 
+    def repr_failure(self, excinfo: pytest.ExceptionInfo[BaseException], style: Any = None) -> Any:
+        if isinstance(excinfo.value, pytest.xfail.Exception):  # Its traceback is slow, and ours.
+            return str(excinfo.value)
+        return super().repr_failure(excinfo, style)
+
     def reportinfo(self) -> tuple[Path, int, str]:
         return self.path, self.kernel.line - 1, self.name
 
