@@ -66,6 +66,7 @@ DRIVERS = {
     "interpreted": "ops.count(70)",
     "as_python": "ops.rounded.fn(80)",
     "src": "len(ops._scale.fn.src)",
+    "named_src": "src()",
     "cache_key": "1 + int(ops._scale.fn.cache_key[:3], 16)",
     "getsource": "len(inspect.getsource(ops._scale.fn.fn))",
     "linecache": "len(linecache.getlines(ops.__file__))",
@@ -74,8 +75,18 @@ DRIVERS = {
     "file_size": "os.path.getsize(ops.__file__)",
     "native": "ctypes.CDLL(None).read(ctypes.CDLL(None).open(b'ops.py', 0), BUFFER, 9999)",
 }
-READERS = {"src", "cache_key", "getsource", "linecache", "constants", "file", "file_size", "native"}
-FILE_READERS = READERS - {"src", "cache_key", "constants"}
+READERS = {
+    "src",
+    "named_src",
+    "cache_key",
+    "getsource",
+    "linecache",
+    "constants",
+    "file",
+    "file_size",
+    "native",
+}
+FILE_READERS = READERS - {"src", "named_src", "cache_key", "constants"}
 STORE = "    tl.store(Y + at, x * 7, mask=at < n)\n"
 #: For each edit: the old text, the new text, and the drivers that must run again.
 EDITS = {
@@ -105,6 +116,7 @@ def recorder(tmp_path_factory):
     for name, size in DRIVERS.items():
         project.tests(
             "import ctypes, inspect, linecache, os, ops\nBUFFER = (ctypes.c_char * 9999)()",
+            "def src(): return len(ops._scale.fn.src)",
             f"def test_it():\n    ops.scale(torch.ones({size}).npu())",
             name=f"test_{name}.py",
         )

@@ -53,7 +53,8 @@ def watch_triton(jit_class: Any) -> None:
         # Later Tritons have `src` as a property, whose own look at `_src` is nothing new.
         if name in _WITH_SOURCE and not is_defining():
             asker = callers.direct()
-            if not callers.is_plugin(asker.f_globals) and asker.f_code.co_name != "src":
+            package, function = callers.package_of(asker.f_globals), asker.f_code.co_name
+            if package != callers.PLUGIN and (package, function) != ("triton", "src"):
                 _note_opened(object.__getattribute__(jit, "__dict__").get("fn"))
         return object.__getattribute__(jit, name)
 
