@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from pytest_triton_sim.diagnosis import rules, wording
@@ -147,7 +147,8 @@ def _edits(subject: Subject) -> Iterator[NextStep]:
             finding, kernel = win.finding, next(iter(own), None)
             yield NextStep("edit", finding.message, finding.advice, kernel, finding, win.gain)
     for row, case in subject.cases:
-        if case is None or why_unusable(case) not in (None, "no elapsed cycles"):
+        # Findings hold without elapsed cycles too, as when they come from a capture's tables.
+        if case is None or why_unusable(replace(case, cycles=0)):
             continue
         for finding in case.findings:
             gain = _in_operator(finding.gain, row, operator) if finding.gain else None

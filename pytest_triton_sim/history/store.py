@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import datetime
-import hashlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -50,7 +49,6 @@ def add_run(folder: Path, report: Report) -> History:
         {log.id: log for log, _ in kernels},
         {log.id: log for log, _ in operators},
         tuple(log.id for log, is_new in kernels if is_new and len(log.of_kernel) > 1),
-        tuple(log.id for log, is_new in operators if is_new and len(log.of_operator) > 1),
     )
 
 
@@ -137,8 +135,7 @@ def _makeups(report: Report) -> dict[object, list[str]]:
 
 
 def _context(report: Report, *parts: object) -> str:
-    text = codec.dumps([report.backend, report.soc, report.toolchain, *parts], sort_keys=True)
-    return hashlib.sha256(text.encode()).hexdigest()[:16]
+    return codec.digest(report.backend, report.soc, report.toolchain, *parts)[:16]
 
 
 def _prune(folder: Path) -> None:

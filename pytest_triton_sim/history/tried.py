@@ -74,7 +74,7 @@ def without_tried_advice(report: Report, history: History) -> Report:
     """The report with that advice withdrawn. Its findings stay, and so does its gate."""
     if not any(log.tried for logs in (history.kernels, history.operators) for log in logs.values()):
         return report
-    rows = {row.id: _withdraw_from_row(row, history) for row in report.kernels}
+    rows = {row.id: as_advised(row, history.kernels.get(row.id)) for row in report.kernels}
     operators = in_order([_withdraw_from_operator(x, rows, history) for x in report.operators])
     found = conclusions([*rows.values()], report.interrupted, operators)
     return replace(report, kernels=tuple(rows.values()), operators=operators, conclusions=found)
@@ -99,8 +99,8 @@ def _withdraw(findings: Sequence[Finding], log: Log | None) -> tuple[Finding, ..
     return *others[:last], *withdrawn, *others[last:]
 
 
-def _withdraw_from_row(row: KernelResult, history: History) -> KernelResult:
-    log = history.kernels.get(row.id)
+def as_advised(row: KernelResult, log: Log | None) -> KernelResult:
+    """A row with the findings that its reader is shown, which are what the next edit may follow."""
     if log is None or not log.tried:
         return row
     cases = (replace(case, findings=_withdraw(case.findings, log)) for case in row.cases)
@@ -119,11 +119,6 @@ def _withdraw_from_operator(
 
     findings = _withdraw(operator.findings, history.operators.get(operator.id))
     return replace(operator, findings=findings, steps=tuple(map(with_next_finding, operator.steps)))
-
-
-def as_advised(row: KernelResult, log: Log) -> KernelResult:
-    """A row with the findings that its reader is shown, which are what the next edit may follow."""
-    return _withdraw_from_row(row, History({row.id: log}))
 
 
 def operator_as_advised(operator: Operator, log: Log) -> Operator:

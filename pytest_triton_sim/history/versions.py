@@ -108,9 +108,8 @@ class History:
 
     kernels: dict[str, Log] = field(default_factory=dict)
     operators: dict[str, Log] = field(default_factory=dict)
-    #: The ids of those that the run has found changed.
+    #: The ids of the kernels that the run has found changed.
     changed_kernels: tuple[str, ...] = ()
-    changed_operators: tuple[str, ...] = ()
 
 
 class _Entry(Protocol):

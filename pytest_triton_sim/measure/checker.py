@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -100,4 +99,4 @@ def _histories(empties: Sequence[EmptyStorage], folder: Path) -> list[object]:
 def _key(question: str, file: LaunchFile, histories: Sequence[object] = ()) -> str:
     """Identifies a check by content, whatever its files are called and its lines numbered."""
     parts = [question, file.launch.digest(), histories, cache.own_code(*_CHECKING_CODE)]
-    return hashlib.sha256(codec.dumps(parts, sort_keys=True).encode()).hexdigest()
+    return codec.digest(*parts)

@@ -70,7 +70,7 @@ def key_of(config: pytest.Config, settings: Settings, arguments: SplitArguments)
     chosen = config.args, config.option.keyword, config.option.markexpr, config.option.deselect
     places = config.rootpath, config.invocation_params.dir, config.getini("pythonpath")
     baseline = settings.baseline and hashlib.sha256(settings.baseline.read_bytes()).hexdigest()
-    return _hash(asked, chosen, places, arguments, baseline, inputs.host())
+    return codec.digest(asked, chosen, places, arguments, baseline, inputs.host())
 
 
 def situation_of(
@@ -89,8 +89,4 @@ def situation_of(
     if not is_followed or backends.main.evidence != "estimate" or settings.tune or has_hook:
         return None
     ids = sorted(kernel.id for kernel in selected)
-    return _hash(scope.summary, ids, BackendInfo.of(backends), inputs.host())
-
-
-def _hash(*parts: object) -> str:
-    return hashlib.sha256(codec.dumps(parts, sort_keys=True).encode()).hexdigest()
+    return codec.digest(scope.summary, ids, BackendInfo.of(backends), inputs.host())

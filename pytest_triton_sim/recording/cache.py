@@ -105,8 +105,7 @@ class RecordingCache:
         # Each want has its own goal, and what a driver asks about the others is among its inputs.
         setup = replace(job.setup, scratch="")
         same_job = replace(job, setup=setup, folder="", wants=(), goals={})
-        parts = [same_job, inputs.host()]
-        return hashlib.sha256(codec.dumps(parts, sort_keys=True).encode()).hexdigest()
+        return codec.digest(same_job, inputs.host())
 
 
 def _module_of(input: str, job: Job) -> str | None:

@@ -6,6 +6,7 @@ and file names that are not UTF-8.
 
 from __future__ import annotations
 
+import hashlib
 import json
 from typing import Any, TypeVar
 
@@ -16,6 +17,11 @@ T = TypeVar("T")
 
 def dumps(value: object, **options: Any) -> str:
     return json.dumps(value, default=fields, **options)
+
+
+def digest(*parts: object) -> str:
+    """A hash of some values, whatever the order of their dicts' keys."""
+    return hashlib.sha256(dumps(parts, sort_keys=True).encode()).hexdigest()
 
 
 def loads(kind: type[T], text: str | bytes) -> T:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import hashlib
 import io
 import shutil
 import sys
@@ -110,7 +109,7 @@ def _compile(launch: Launch, soc: str, release: Release, patience: Patience) -> 
 def _key(launch: Launch, *settings: object) -> str:
     """Identifies a compile. The functions' places are part of it, as the IR names them."""
     parts = [launch.functions, launch.symbol, launch.specialization(), *settings]
-    return hashlib.sha256(codec.dumps(parts, sort_keys=True).encode()).hexdigest()
+    return codec.digest(*parts)
 
 
 def _save(entry: _Entry, folder: Path) -> None:
