@@ -18,6 +18,7 @@ from pytest_triton_sim.diagnosis.cases import (
     needs_warm_l2,
     weight,
 )
+from pytest_triton_sim.diagnosis.notes import untried_cures
 from pytest_triton_sim.diagnosis.operator_conclusions import for_the_operator
 from pytest_triton_sim.diagnosis.totals import stakes, tuned_gain
 from pytest_triton_sim.model import MEASURED, Case, Conclusion, Finding, KernelResult, Operator
@@ -31,6 +32,7 @@ _CANNOT = {
     "uninitialized-read": " reads memory that nothing has written",
 }
 _LARGER = "measure it again at a shape nearer to production"
+_CUT_SHORT = "but not every cure was tried"
 
 
 def conclusions(
@@ -96,20 +98,18 @@ def _conclude(
     )
     if faulty or case.tuned is None or (gain := tuned_gain(case)) is None:
         return conclusion
-    settings = wording.assignments(case.tuned.settings)
-    grid = "x".join(map(str, case.tuned.grid))
     return replace(
         conclusion,
         rule=None if conclusion.rule == "near-limit" else conclusion.rule,
         summary=f"{row.name}{cost}: a tuned schedule is {wording.factor(case, gain)} faster",
-        next_step=f"launch it with {settings} on the grid {grid}",
+        next_step=wording.tuned_advice(case.tuned),
         gain=gain,
     )
 
 
 def _word_finding(case: Case, finding: Finding | None, operator: str) -> str:
     if finding is None:
-        return wording.no_finding(case)
+        return f"no rule fires, {_CUT_SHORT}" if untried_cures(case) else wording.no_finding(case)
     seen = wording.verdict(case, finding)
     if finding.rule == "near-limit":
         if needs_warm_l2(case):
@@ -121,6 +121,8 @@ def _word_finding(case: Case, finding: Finding | None, operator: str) -> str:
         seen += f" at line {finding.line}"
         if finding.file != operator:
             seen += f" of {finding.file}"
+    if is_end(finding) and untried_cures(case):
+        return f"{seen}, with no advice, {_CUT_SHORT}"
     if finding.tried:
         return f"{seen}, whose advice was followed and won nothing, so there is no next step"
     if is_end(finding):

@@ -13,7 +13,7 @@ from pytest_triton_sim.diagnosis import sentences
 from pytest_triton_sim.diagnosis.cases import is_too_small, needs_warm_l2
 from pytest_triton_sim.diagnosis.points import cite
 from pytest_triton_sim.diagnosis.rules import FAULTS, WARNINGS
-from pytest_triton_sim.model import Case, Change, Finding, Operator, TensorInfo, Work
+from pytest_triton_sim.model import Case, Change, Finding, Operator, TensorInfo, Tuned, Work
 
 #: A list of names is cut short where it would take more characters than this.
 _LIST_LENGTH = 130
@@ -82,6 +82,11 @@ def message(case: Case, finding: Finding) -> str:
 def advice(finding: Finding) -> str:
     """What to try: the finding's advice, or its first point if a hook gave no more."""
     return finding.advice or (cite(finding.points[0]) if finding.points else "")
+
+
+def tuned_advice(tuned: Tuned) -> str:
+    grid = "x".join(map(str, tuned.grid))
+    return f"launch it with {assignments(tuned.settings)} on the grid {grid}"
 
 
 def gain(case: Case, finding: Finding) -> str:

@@ -8,6 +8,7 @@ from typing import Literal
 
 from pytest_triton_sim.diagnosis import rules, wording
 from pytest_triton_sim.diagnosis.cases import fault, is_too_small, leading_case, why_unusable
+from pytest_triton_sim.diagnosis.notes import untried_cures
 from pytest_triton_sim.diagnosis.operators import is_near_limit, leading, wins
 from pytest_triton_sim.diagnosis.totals import tuned_gain
 from pytest_triton_sim.gate.flags import find_flags
@@ -157,8 +158,7 @@ def _edits(subject: Subject) -> Iterator[NextStep]:
                 why, advice = wording.message(case, finding), wording.advice(finding)
                 yield NextStep("edit", why, advice, row.id, finding, gain)
         if case.tuned and (own_gain := tuned_gain(case)):
-            settings, grid = wording.assignments(case.tuned.settings), list(case.tuned.grid)
-            advice = f"launch it with {settings} on the grid {grid}"
+            advice = wording.tuned_advice(case.tuned)
             if (gain := _in_operator(own_gain, row, operator)) >= rules.LEAST_OPERATOR_GAIN:
                 yield NextStep("edit", "the tuner has a faster schedule", advice, row.id, gain=gain)
 
@@ -178,7 +178,12 @@ def _stop(subject: Subject) -> NextStep:
         is_near = is_near_limit(operator)
     else:
         is_near = any(each.rule == "near-limit" for each in findings)
-    reasons = ["it is near its limit" if is_near else "the rules know no cure that wins enough"]
+    if is_near:
+        reasons = ["it is near its limit"]
+    elif untried := [note for case in cases for note in untried_cures(case)]:
+        reasons = ["no cure that was tried wins enough", untried[0]]
+    else:
+        reasons = ["the rules know no cure that wins enough"]
     dearest = max(cases, key=lambda case: case.cycles or 0, default=None)
     if not is_near and dearest and dearest.bound:
         name = next(row.name for row, case in subject.cases if case is dearest)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import datetime
+import json
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -26,14 +27,23 @@ _FORMAT = 1
 
 
 @dataclass(frozen=True)
-class _File:
+class _Header:
+    """What the files of every release have."""
+
     #: The version of the format. Its name also proves the file ours.
     triton_sim_history: int
+
+
+@dataclass(frozen=True)
+class _File(_Header):
     log: Log
 
 
 def add_run(folder: Path, report: Report) -> History:
-    """Adds a run to the history in a folder. Runs at the same time take turns."""
+    """Adds a run to the history in a folder. Runs at the same time take turns.
+
+    Raises `UserError` for a log from a later release.
+    """
     rows = [row for row in report.kernels if row.sources and leading_case(row)]
     if not rows:
         return History()
@@ -114,10 +124,10 @@ def _last_number(log: Log) -> list[int]:
 
 
 def _read(path: Path) -> Log:
-    stored = codec.loads(_File, path.read_bytes())
-    if stored.triton_sim_history != _FORMAT:
-        raise ValueError(f"it has format {stored.triton_sim_history}, from another release")
-    return stored.log
+    data = json.loads(path.read_bytes())
+    if codec.decode(_Header, data).triton_sim_history > _FORMAT:
+        raise UserError(f"{path} is from a later release; upgrade pytest-triton-sim")
+    return codec.decode(_File, data).log
 
 
 def _inputs_of(case: Case) -> tuple[str, str | None]:
@@ -146,7 +156,7 @@ def _prune(folder: Path) -> None:
     for found, path in sorted(files, key=lambda pair: pair[0].st_mtime_ns):
         if excess <= 0:
             return
-        with contextlib.suppress(ValueError):
+        with contextlib.suppress(ValueError, UserError):
             _read(path)  # The folder may hold a file of the user's.
             path.unlink()
             excess -= found.st_size

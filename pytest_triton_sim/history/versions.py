@@ -169,8 +169,8 @@ def _joint_verdict(old: KernelVersion, new: KernelVersion) -> Verdict | None:
     """The verdict of two runs of one kernel, or None if something around it must have changed."""
     if old.verdict == new.verdict or (old.verdict == "unverified" and new.verdict != "failed"):
         return new.verdict
-    # A run without verifying says nothing against an earlier one's verdict.
-    still_holds = old.verdict == "verified" or (old.verdict == "wrong" and old.digest == new.digest)
+    # A run without verifying says nothing against an earlier verdict on the same code.
+    still_holds = old.verdict in ("verified", "wrong") and old.digest == new.digest
     return old.verdict if new.verdict == "unverified" and still_holds else None
 
 
@@ -186,12 +186,12 @@ def with_operator(log: Log, operator: Operator, context: str) -> Log:
         tuple(sorted(step.name for step in operator.steps)),
         next((each for each in operator.findings if each.advice), None),
     )
-    *earlier, last = log.of_operator or [new]
-    if log.of_operator and (last.context, last.digest, last.cycles) != (
-        context,
-        new.digest,
-        new.cycles,
-    ):
+    if not log.of_operator:
+        return replace(log, of_operator=(new,))
+    *earlier, last = log.of_operator
+    is_on_a_device = any(step.evidence == "board" for step in operator.steps)
+    is_steady = last.cycles == new.cycles or is_on_a_device
+    if (last.context, last.digest) != (context, new.digest) or not is_steady:
         return replace(log, of_operator=_bounded([*log.of_operator, new]))
     verdict = last.verdict if new.verdict == "unverified" else new.verdict
     return replace(log, of_operator=(*earlier, replace(new, number=last.number, verdict=verdict)))

@@ -153,7 +153,9 @@ class Reporting:
             return history_store.add_run(folder, report)
         except OSError as error:
             self._warnings.append(f"this run is not in the history: {folder}: {error.strerror}")
-            return History()
+        except UserError as error:
+            self._warnings.append(f"this run is not in the history: {error}")
+        return History()
 
     def _deliver(self, report: Report, history: History) -> None:
         """Write the report's files and call the hook. One that fails does not stop the others."""

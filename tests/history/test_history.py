@@ -9,7 +9,9 @@ import pytest
 from support import synthetic
 
 from pytest_triton_sim import cli
+from pytest_triton_sim.diagnosis.notes import word_note
 from pytest_triton_sim.diagnosis.sentences import worded
+from pytest_triton_sim.errors import UserError
 from pytest_triton_sim.gate import verdict
 from pytest_triton_sim.history import store, versions
 from pytest_triton_sim.history.tried import without_tried_advice
@@ -17,6 +19,7 @@ from pytest_triton_sim.model import (
     Driver,
     Finding,
     Footprint,
+    Note,
     Operator,
     OperatorStep,
     Source,
@@ -155,6 +158,31 @@ def test_a_change_around_a_kernel_that_breaks_or_mends_it_is_a_version(run, list
     assert verdicts == ["verified", "wrong", "failed", "unverified"]
 
 
+def with_case(report, **changes):
+    (row,) = report.kernels
+    return synthetic.report(replace(row, cases=(replace(row.cases[0], **changes),)))
+
+
+def test_a_verdict_is_not_lent_to_code_that_was_not_verified(run, listed):
+    for verified, digest in ((True, "EPS = 0.1"), (None, "EPS = 0.1"), (None, "EPS = 7")):
+        driver = Driver(DRIVER, "test", operator_digest=digest)
+        run(with_case(version(verified=verified), driver=driver))
+    assert [each["verdict"] for each in listed("--json")] == ["verified", "unverified"]
+
+
+@pytest.mark.parametrize("kind", ["cures-out-of-time", "what-if-too-long"])
+@pytest.mark.parametrize("rule", [None, "memory-bound"])
+def test_a_search_that_was_cut_short_does_not_say_that_there_is_no_cure(run, kind, rule):
+    findings = tuple(Finding(each, 0.5, message="it is busy") for each in filter(None, [rule]))
+    note = word_note(Note(kind))
+    report, shown = run(with_case(version(findings=findings), notes=(note,)))
+    why, (conclusion,) = shown["operators"][0]["next"]["why"], report.conclusions
+    assert note in why
+    assert "know no cure" not in why
+    assert "not every cure was tried" in conclusion.summary
+    assert "no next step" not in conclusion.summary
+
+
 def test_work_that_is_left_out_is_to_be_put_back_unless_that_is_the_undoing(run):
     def reading(size, edit=("", "")):
         report = version(edit=edit, verified=None)
@@ -206,6 +234,15 @@ def test_an_operators_advice_is_withdrawn_too(run, listed):
     assert step["action"] == "stop"
     assert len(listed("--json")) == 1  # The kernel itself has not changed.
     assert "torch-work was followed, and won nothing" in step["why"]
+
+
+def test_a_devices_noise_is_no_edit_of_an_operator(run):
+    for cycles in (200_000, 230_000):
+        report = with_operator(with_case(version(findings=()), evidence="board"), [], cycles, "a")
+        (operator,) = report.operators
+        steps = tuple(replace(step, evidence="board") for step in operator.steps)
+        shown = run(replace(report, operators=(replace(operator, steps=steps),)))[1]
+    assert shown["operators"][0]["cycles_before"] is None
 
 
 def test_the_brief_of_one_operator_is_small_whatever_it_has_to_say(run):
@@ -263,6 +300,17 @@ def test_a_damaged_log_is_named_and_then_set_aside(run, listed, tmp_path, capsys
     assert path.name in capsys.readouterr().err
     run(version())
     assert (len(listed("--json")), path.with_suffix(".damaged").read_bytes()) == (1, damaged)
+
+
+def test_a_later_releases_log_is_left_as_it_is(run, tmp_path, capsys):
+    run(version())
+    (path,) = (tmp_path / store.FOLDER).glob("kernel-*.json")
+    path.write_text(later := '{"triton_sim_history": 2, "versions": []}')
+    with pytest.raises(UserError, match="upgrade"):
+        run(version(block=2))
+    assert cli.main(["history", f"--dir={tmp_path}"]) == 2
+    assert "upgrade" in capsys.readouterr().err
+    assert path.read_text() == later
 
 
 def test_an_unknown_kernel_gets_a_suggestion(run, listed, tmp_path, capsys):
