@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import tempfile
 from collections.abc import Iterable
 
 from pytest_triton_sim.compiler import toolchain
@@ -13,6 +14,8 @@ from pytest_triton_sim.model import Reason
 from pytest_triton_sim.system.process import Exit
 
 _LONGEST_DETAIL = 240
+#: The largest IR file of Liger-Kernel and flash-linear-attention has 1.2 MB.
+_ROOM_BYTES = 16 * 1024**2
 #: Errors that start like this only say that an earlier step failed.
 _SUMMARIES = ("Failed to run", "External hivmc")
 _CRASH = re.compile(r"(LLVM ERROR: |Assertion `|UNREACHABLE|std::bad_alloc).*")
@@ -65,13 +68,20 @@ def rejected(program: str, code: int, output: str, launch: Launch) -> Refusal:
     """The refusal for a failed program.
 
     Unless the chip lacks a type, it is a tool limit: no release has both our adapter and our
-    compiler, and another pair may do better.
+    compiler, and another pair may do better. Raises `OSError` if the disk may be to blame.
     """
+    _check_room()
     detail, place = read_failure(program, code, output, launch)
     if _NO_SUCH_TYPE.search(detail):
         return kernel_error(detail, TYPES_FIX, place or Place(*launch.program_id_place))
     compiler = toolchain.COMPILER if program.startswith("bishengir") else toolchain.FRONT_END
     return tool_limit("compiling", detail, place, compiler)
+
+
+def _check_room() -> None:
+    """Raises `OSError` if the compiler's files may not fit. It can fail so without a word."""
+    with tempfile.TemporaryFile() as file:
+        file.write(bytes(_ROOM_BYTES))
 
 
 def read_failure(program: str, code: int, output: str, launch: Launch) -> tuple[str, Place | None]:

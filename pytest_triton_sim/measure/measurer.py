@@ -145,9 +145,10 @@ class Measurer:
                 log = self._shown_if_kept(failure.log)
                 profile, reason = None, replace(failure.reason, log=log)
             outcome = profile or cast(Reason, reason)
-            if self.use_cache and self._keep(launch, key, outcome):
+            is_disturbed = offline is not None and len(offline.mishaps) != mishaps
+            if self.use_cache and not is_disturbed and self._keep(launch, key, outcome):
                 return outcome
-            is_repeatable = offline is not None and len(offline.mishaps) == mishaps
+            is_repeatable = offline is not None and not is_disturbed
             if not is_repeatable:
                 workspace.note_unrepeatable(self.kernel.id)
             # A launch that was given up for another's sake may be compiled when it comes first.

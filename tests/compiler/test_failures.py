@@ -104,6 +104,20 @@ def test_a_child_that_breaks(bench, add, faulty_site, monkeypatch, code, words):
     assert error.reason.kind != "timeout"
 
 
+def test_a_compiler_without_room_for_its_files_is_not_blamed(bench, add, tmp_path, monkeypatch):
+    """A limit on a file's size stands for a quota, which the disk's free space does not show."""
+    (tmp_path / "sitecustomize.py").write_text(
+        "import resource\nresource.setrlimit(resource.RLIMIT_FSIZE, (6000, 6000))\n",
+        encoding="utf-8",
+    )
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")
+    error = refusal(bench, add)
+    assert "$ bishengir-compile" in error.log.read_text(encoding="utf-8")
+    assert str(error) == "compiling: [Errno 27] File too large"
+    assert bench.backend().mishaps == [error.log]
+
+
 def test_a_child_that_runs_out_of_time(bench, add):
     error = refusal(bench, add, timeout=0.01)
     assert error.reason.kind == "timeout"

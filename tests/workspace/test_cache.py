@@ -13,11 +13,13 @@ import pytest
 from support import needs
 from support.project import SharedProject, driver, scale
 
+from pytest_triton_sim.backends.offline.backend import OfflineBackend
 from pytest_triton_sim.backends.protocol import NoProfile
 from pytest_triton_sim.launch import spec
 from pytest_triton_sim.measure.measurement import LaunchFile
 from pytest_triton_sim.measure.measurer import Measurer
 from pytest_triton_sim.model import Core, Kernel, Overflow, Profile, Reason, SlowCompile
+from pytest_triton_sim.recording.child import sources
 from pytest_triton_sim.workspace import cache, folders
 
 HELPER = "@triton.jit\ndef helper(x):\n    return x + {}\n"
@@ -174,6 +176,26 @@ def test_a_simulation_that_lost_events_is_not_kept(profile, monkeypatch):
     partial = Profile("simulator", None, Core("vector", (), 7), reliable=False)
     monkeypatch.setattr(Backend, "profile", lambda backend, request: partial)
     assert [profile(backend=Backend(name="msprof")).cached for _ in range(2)] == [False, False]
+
+
+def test_an_estimate_that_the_machine_disturbed_is_not_kept(profile, monkeypatch):
+    def with_a_killed_trial(backend, request):
+        backend.mishaps.append(request.folder)
+        return Profile("estimate", None, Core("vector", (), 7))
+
+    monkeypatch.setattr(OfflineBackend, "profile", with_a_killed_trial)
+    backend = OfflineBackend("Ascend910B3", {"defaults": "3.2.0"})
+    assert [profile(backend=backend).cached for _ in range(2)] == [False, False]
+
+
+def test_bytecode_is_not_taken_from_other_code_of_the_plugin(tmp_path, monkeypatch):
+    (path := tmp_path / "ops.py").write_text("import triton\n@triton.jit\ndef kernel(): pass\n")
+    monkeypatch.setattr(sources, "_folder", [tmp_path])
+    with monkeypatch.context() as earlier_release:
+        earlier_release.setattr(sources.bodies, "mark", lambda tree: tree)
+        earlier_release.setattr(cache, "own_code", lambda *parts: "earlier")
+        unmarked = sources._compiled(str(path))
+    assert sources._compiled(str(path)) != unmarked
 
 
 @dataclass

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import gc
 import os
-import shutil
 import tempfile
 import traceback
 from dataclasses import replace
@@ -29,9 +28,6 @@ from pytest_triton_sim.launch import spec
 from pytest_triton_sim.model import Reason
 from pytest_triton_sim.system import codec, forks
 from pytest_triton_sim.system.files import write_atomically
-
-#: With less room on the disk, the compiler may have failed for want of it.
-_LEAST_FREE_BYTES = 64 * 1024**2
 
 
 def profile(order: child_result.Order, timeout: float) -> ChildResult:
@@ -156,7 +152,7 @@ def main() -> None:
         else:
             assert message.estimate is not None
             result = profile(message.estimate, message.timeout)
-        if was_disturbed() or shutil.disk_usage(".").free < _LEAST_FREE_BYTES:
+        if was_disturbed():
             result = replace(result, is_disturbed=True)
         write_atomically(Path(child_result.FILE), codec.dumps(result))
     os._exit(0)  # Tearing down MLIR is slow, and can crash.

@@ -31,6 +31,7 @@ _new_extents: dict[str, int] = {}
 
 def install(setup: DriverSetup) -> None:
     _folder.append(Path(setup.memos))
+    _marking_code()  # Once for all forks, and before reads are watched.
     bodies.install()
     real_get_code, real_getblock = importlib.machinery.SourceFileLoader.get_code, inspect.getblock
 
@@ -68,7 +69,7 @@ def _extents() -> dict[str, int]:
 
 def _compiled(path: str) -> types.CodeType:
     source = Path(path).read_bytes()
-    key = _hash(repr((path, source, sys.version, sys.flags.optimize, "marked")))
+    key = _hash(repr((path, source, sys.version, sys.flags.optimize, _marking_code())))
     if known := cache.read(_folder[0], key):
         code: types.CodeType = marshal.loads(known)
         return code
@@ -76,6 +77,11 @@ def _compiled(path: str) -> types.CodeType:
     code = compile(marked, path, "exec", dont_inherit=True)
     cache.write(_folder[0], key, marshal.dumps(code))
     return code
+
+
+def _marking_code() -> str:
+    """A hash of our code that marks the bytecode."""
+    return cache.own_code("recording")
 
 
 def _hash(text: str) -> str:
