@@ -21,14 +21,14 @@ def matching(checkout, globs):
     return paths or sys.exit(f"nothing in {checkout} matches {' '.join(globs)}")
 
 
-def run(checkout, folder, *arguments, source=None, **variables):
+def run(checkout, folder, *arguments, source=None, reports=True, **variables):
     """The seconds and the report of one run, by the plugin in `source` if that is given."""
     folder.mkdir(exist_ok=True)
     (report := folder / "report.json").unlink(missing_ok=True)
     command = [
         *(sys.executable, "-m", "pytest", "--triton-sim", "--triton-sim-backend=offline"),
         *("-n2", "-q", "-p", "no:cacheprovider", f"--triton-sim-dir={folder / 'work'}"),
-        f"--triton-sim-report=json:{report}",
+        *([f"--triton-sim-report=json:{report}"] if reports else []),
         *arguments,
     ]
     path = os.pathsep.join(str(each) for each in (source, os.environ.get("PYTHONPATH")) if each)
@@ -37,6 +37,8 @@ def run(checkout, folder, *arguments, source=None, **variables):
     with (folder / "output.txt").open("wb") as output:
         subprocess.run(command, cwd=checkout, env=env, stdout=output, stderr=subprocess.STDOUT)
     seconds = time.monotonic() - started
+    if not reports:
+        return seconds, None
     if not report.exists():
         sys.exit(f"no report was written: see {output.name}")
     return seconds, json.loads(report.read_text(encoding="utf-8"))

@@ -55,13 +55,15 @@ def main(release, checkout, *globs):
     check_out(checkout, copy := scratch / "copy")
     paths, sources = matching(copy, globs), {"old": Path(release).resolve(), "new": None}
 
-    def both(*arguments, repeats=1, **variables):
+    def both(*arguments, repeats=1, reports=True, **variables):
         """The other release's seconds, this one's, and this one's report."""
         times = {name: [] for name in sources}
         variables["PYTHONDONTWRITEBYTECODE"] = ""
         for _ in range(repeats):
             for name, source in sources.items():
-                seconds, report = run(copy, scratch / name, *arguments, source=source, **variables)
+                seconds, report = run(
+                    copy, scratch / name, *arguments, source=source, reports=reports, **variables
+                )
                 times[name].append(seconds)
         return *map(statistics.median, times.values()), report
 
@@ -71,6 +73,7 @@ def main(release, checkout, *globs):
     *times, report = both(*paths)
     show(f"cold, {len(measured(report))} kernels", *times)
     show("unchanged", *both(*paths, repeats=REPEATS))
+    show("unchanged, without a report", *both(*paths, repeats=REPEATS, reports=False))
 
     rows, edits = list(measured(report).values()), []
     for row in (rows[(2 * n + 1) * len(rows) // (2 * EDITS)] for n in range(EDITS)):
