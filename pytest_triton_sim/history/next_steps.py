@@ -160,7 +160,13 @@ def _edits(subject: Subject) -> Iterator[NextStep]:
         if case.tuned and (own_gain := tuned_gain(case)):
             advice = wording.tuned_advice(case.tuned)
             if (gain := _in_operator(own_gain, row, operator)) >= rules.LEAST_OPERATOR_GAIN:
-                yield NextStep("edit", "the tuner has a faster schedule", advice, row.id, gain=gain)
+                yield NextStep(
+                    "edit",
+                    "the tuner has a faster schedule, which compiles",
+                    advice,
+                    row.id,
+                    gain=gain,
+                )
 
 
 def _in_operator(gain: float, row: KernelResult, operator: Operator | None) -> float:
@@ -184,17 +190,28 @@ def _stop(subject: Subject) -> NextStep:
         reasons = ["no cure that was tried wins enough", untried[0]]
     else:
         reasons = ["the rules know no cure that wins enough"]
-    dearest = max(cases, key=lambda case: case.cycles or 0, default=None)
-    if not is_near and dearest and dearest.bound:
-        name = next(row.name for row, case in subject.cases if case is dearest)
-        share, limit = f"~{dearest.bound.fraction:.0%}", dearest.bound.by
-        reasons.append(f"its slowest kernel, {name}, is at {share} of its {limit} bound")
+    if not is_near:
+        reasons += _distances(subject)
+    if operator and operator.reference and (operator.reference.speedup or 1) < 1:
+        reasons.append("by the estimate, it is slower than its Model")
     if withdrawn := [each.rule for each in findings if each.tried]:
         reasons.append(f"the advice for {wording.some(withdrawn)} was followed, and won nothing")
     reasons += _doubts(subject)
     if subject.best and versions.is_faster(subject.best, subject.entries[-1]):
         reasons.append("an earlier verified version was faster: see `triton-sim history`")
     return NextStep("stop", "; ".join(reasons))
+
+
+def _distances(subject: Subject) -> Iterator[str]:
+    """Yields how far an operator is from its bound, and then its slowest kernel."""
+    operator = subject.operator
+    if operator and operator.bound and len(operator.steps) > 1:
+        yield f"the whole is at ~{operator.bound.fraction:.0%} of its bound"
+    measured = [(row, case) for row, case in subject.cases if case]
+    row, case = max(measured, key=lambda pair: pair[1].cycles or 0, default=(None, None))
+    if row and case and case.bound:
+        share = f"~{case.bound.fraction:.0%}"
+        yield f"its slowest kernel, {row.name}, is at {share} of its {case.bound.by} bound"
 
 
 def _doubts(subject: Subject) -> Iterator[str]:

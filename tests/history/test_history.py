@@ -16,12 +16,14 @@ from pytest_triton_sim.gate import verdict
 from pytest_triton_sim.history import store, versions
 from pytest_triton_sim.history.tried import without_tried_advice
 from pytest_triton_sim.model import (
+    Bound,
     Driver,
     Finding,
     Footprint,
     Note,
     Operator,
     OperatorStep,
+    Reference,
     Source,
     Verification,
 )
@@ -234,6 +236,16 @@ def test_an_operators_advice_is_withdrawn_too(run, listed):
     assert step["action"] == "stop"
     assert len(listed("--json")) == 1  # The kernel itself has not changed.
     assert "torch-work was followed, and won nothing" in step["why"]
+
+
+@pytest.mark.parametrize("speedup", [0.65, 1.5])
+def test_a_stop_speaks_of_the_whole_operator(run, speedup):
+    report = with_operator(version(findings=()), ["copy"], 200_000, "a")
+    bound, model = Bound(78_000, "memory", 0.39), Reference(round(200_000 * speedup), speedup)
+    operator = replace(report.operators[0], findings=(), bound=bound, reference=model)
+    why = next_of(run(replace(report, operators=(operator,))))["why"]
+    assert "the whole is at ~39% of its bound" in why
+    assert ("it is slower than its Model" in why) == (speedup < 1)
 
 
 def test_a_devices_noise_is_no_edit_of_an_operator(run):
