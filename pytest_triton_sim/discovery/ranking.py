@@ -31,10 +31,12 @@ class RankWeights:
     similar_folder: float = 1
     #: Against a benchmark, whose shapes are large and whose launches are repeated.
     benchmark: float = 2
-    #: A word in more than this share of all ids, such as `backends`, tells nothing of one kernel.
+    #: A word in more than this share of all ids, such as `kernel`, tells nothing of one kernel.
     common_word_share: float = 0.8
     #: Nor is a word common unless more ids than this have it. A small project may be one operator.
     common_word_ids: int = 20
+    #: Nor does the name of folders with more files of kernels than this, such as `backends`.
+    common_folder_files: int = 20
     #: Two names are alike if this share of their letters match, as `logsoftmax` and `log_softmax`.
     alike_share: float = 0.75
 
@@ -52,6 +54,10 @@ class Ranking:
         counts = Counter(word for id in ids for word in _words(id))
         threshold = max(_WEIGHTS.common_word_ids, _WEIGHTS.common_word_share * len(ids))
         self._common_words = {word for word, count in counts.items() if count > threshold}
+        files = {PurePath(id.partition("::")[0]) for id in ids}
+        for folder, count in Counter(x for file in files for x in set(file.parent.parts)).items():
+            if count > _WEIGHTS.common_folder_files:
+                self._common_words |= _words(folder)
 
     def key(
         self, kernel: Kernel, file: str, kind: DriverKind, distance: int | None
@@ -61,7 +67,8 @@ class Ranking:
         folder, _, name = file.rpartition("/")
         score: float = distance or 0
         score -= _WEIGHTS.similar_name * _similarity(name, keywords)
-        score -= _WEIGHTS.similar_folder * _similarity(folder, keywords)
+        # Where every kernel is in `ops`, `tests/ops` is still likelier than `tests/layers`.
+        score -= _WEIGHTS.similar_folder * _similarity(folder, _words(kernel.id))
         if _subject(PurePath(name).stem) == PurePath(kernel.file).stem:
             score -= _WEIGHTS.same_name
         if _BENCHMARK.search(file):
