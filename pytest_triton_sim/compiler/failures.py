@@ -68,9 +68,8 @@ def rejected(program: str, code: int, output: str, launch: Launch) -> Refusal:
     """The refusal for a failed program.
 
     Unless the chip lacks a type, it is a tool limit: no release has both our adapter and our
-    compiler, and another pair may do better. Raises `OSError` if the disk may be to blame.
+    compiler, and another pair may do better.
     """
-    _check_room()
     detail, place = read_failure(program, code, output, launch)
     if _NO_SUCH_TYPE.search(detail):
         return kernel_error(detail, TYPES_FIX, place or Place(*launch.program_id_place))
@@ -85,7 +84,11 @@ def _check_room() -> None:
 
 
 def read_failure(program: str, code: int, output: str, launch: Launch) -> tuple[str, Place | None]:
-    """What a failed program said, and the line of the user's code that it named."""
+    """What a failed program said, and the line of the user's code that it named.
+
+    Raises `OSError` if the disk may be to blame.
+    """
+    _check_room()
     errors = [
         (where, message)
         for where, message in re.findall(r"^(.*?)error: (.+)$", output, re.MULTILINE)

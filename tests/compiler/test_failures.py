@@ -104,7 +104,8 @@ def test_a_child_that_breaks(bench, add, faulty_site, monkeypatch, code, words):
     assert error.reason.kind != "timeout"
 
 
-def test_a_compiler_without_room_for_its_files_is_not_blamed(bench, add, tmp_path, monkeypatch):
+@pytest.fixture
+def no_room(tmp_path, monkeypatch):
     """A limit on a file's size stands for a quota, which the disk's free space does not show."""
     (tmp_path / "sitecustomize.py").write_text(
         "import resource\nresource.setrlimit(resource.RLIMIT_FSIZE, (6000, 6000))\n",
@@ -112,6 +113,18 @@ def test_a_compiler_without_room_for_its_files_is_not_blamed(bench, add, tmp_pat
     )
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))
     monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")
+
+
+def test_a_kernel_is_not_blamed_for_its_adapters_failure_without_room(
+    bench, kernels, empty, no_room
+):
+    launch = bench.launch(kernels.crashes_the_adapter, (1,), empty(16, dtype="int64"), 4)
+    error = refusal(bench, launch, release="3.2.0")
+    assert str(error) == "compiling: [Errno 27] File too large"
+    assert error.log in bench.backend(release="3.2.0").mishaps
+
+
+def test_a_compiler_without_room_for_its_files_is_not_blamed(bench, add, no_room):
     error = refusal(bench, add)
     assert "$ bishengir-compile" in error.log.read_text(encoding="utf-8")
     assert str(error) == "compiling: [Errno 27] File too large"
