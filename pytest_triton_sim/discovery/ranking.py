@@ -35,7 +35,7 @@ class RankWeights:
     common_word_share: float = 0.8
     #: Nor is a word common unless more ids than this have it. A small project may be one operator.
     common_word_ids: int = 20
-    #: Nor does the name of folders with more files of kernels than this, such as `backends`.
+    #: A folder's name, such as `backends`, is common too if it has more kernel files than this.
     common_folder_files: int = 20
     #: Two names are alike if this share of their letters match, as `logsoftmax` and `log_softmax`.
     alike_share: float = 0.75
