@@ -18,7 +18,6 @@ from pytest_triton_sim.diagnosis.cases import (
     needs_warm_l2,
     weight,
 )
-from pytest_triton_sim.diagnosis.notes import untried_cures
 from pytest_triton_sim.diagnosis.operator_conclusions import for_the_operator
 from pytest_triton_sim.diagnosis.totals import stakes, tuned_gain
 from pytest_triton_sim.model import MEASURED, Case, Conclusion, Finding, KernelResult, Operator
@@ -109,7 +108,7 @@ def _conclude(
 
 def _word_finding(case: Case, finding: Finding | None, operator: str) -> str:
     if finding is None:
-        return f"no rule fires, {_CUT_SHORT}" if untried_cures(case) else wording.no_finding(case)
+        return f"no rule fires, {_CUT_SHORT}" if case.cut_short else wording.no_finding(case)
     seen = wording.verdict(case, finding)
     if finding.rule == "near-limit":
         if needs_warm_l2(case):
@@ -121,7 +120,7 @@ def _word_finding(case: Case, finding: Finding | None, operator: str) -> str:
         seen += f" at line {finding.line}"
         if finding.file != operator:
             seen += f" of {finding.file}"
-    if is_end(finding) and untried_cures(case):
+    if is_end(finding) and case.cut_short:
         return f"{seen}, with no advice, {_CUT_SHORT}"
     if finding.tried:
         return f"{seen}, whose advice was followed and won nothing, so there is no next step"

@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import NamedTuple, get_args
 
 from pytest_triton_sim.chips import Chip
 from pytest_triton_sim.diagnosis import board, measured, rules
@@ -28,6 +28,7 @@ from pytest_triton_sim.model import (
     Case,
     CoreKind,
     CoreSummary,
+    CutShort,
     Finding,
     HandOff,
     HotLine,
@@ -156,7 +157,13 @@ def with_figures(case: Case, outcome: Profile | Reason, diagnosis: Diagnosis) ->
         cold_cycles=outcome.cold_cycles,
         ub_map=diagnosis.ub_map,
         hand_offs=diagnosis.hand_offs,
+        cut_short=_why_cut_short(outcome),
     )
+
+
+def _why_cut_short(profile: Profile) -> CutShort | None:
+    noted = {note.kind for note in profile.notes}
+    return next((kind for kind in get_args(CutShort) if kind in noted), None)
 
 
 def located(finding: Finding, locate: Locate) -> Finding:

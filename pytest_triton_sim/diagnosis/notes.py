@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from pytest_triton_sim.diagnosis import rules
-from pytest_triton_sim.model import Case, Note, Overflow, Reason, SlowCompile
+from pytest_triton_sim.model import Note, Overflow, Reason, SlowCompile
 
 _MAY_DIFFER = "; the rest are steered by data too, and may take far longer"
 _UNRELIABLE = "its integer inputs may come from a launch that recording skipped"
@@ -301,12 +301,6 @@ SENTENCES = {
 
 def word_note(note: Note) -> str:
     return _place(note) + SENTENCES[note.kind].format_map(note.figures)
-
-
-def untried_cures(case: Case) -> list[str]:
-    """A case's notes which say that the search for its cures was cut short."""
-    sentences = (SENTENCES[kind] for kind in ("what-if-too-long", "cures-out-of-time"))
-    return [each for each in sentences if each in case.notes]
 
 
 def word_failure(reason: Reason) -> str:

@@ -110,15 +110,19 @@ def _kernel_wins(operator: Operator) -> Iterator[Win]:
         findings: dict[str, Finding] = {}
         for step in own:
             if step.finding and step.finding.gain:
-                by_rule[step.finding.rule] += round(_saved(step, step.finding.gain))
+                by_rule[step.finding.rule] += round(cycles_saved(step, step.finding.gain))
                 findings.setdefault(step.finding.rule, step.finding)
-            tuned += _saved(step, step.tuned_gain or 1)
+            tuned += cycles_saved(step, step.tuned_gain or 1)
         cures: list[tuple[float, Finding | None]] = [(tuned, None)]
         cures += ((saved, findings[rule]) for rule, saved in by_rule.items())
         saved, finding = max(cures, key=lambda cure: cure[0])
         if saved > 0:
-            yield Win(operator.cycles / max(operator.cycles - saved, 1), finding, name)
+            yield Win(gain_from_saving(operator, saved), finding, name)
 
 
-def _saved(step: OperatorStep, gain: float) -> float:
+def cycles_saved(step: OperatorStep, gain: float) -> float:
     return (step.cycles or 0) * (1 - 1 / gain)
+
+
+def gain_from_saving(operator: Operator, cycles: float) -> float:
+    return operator.cycles / max(operator.cycles - cycles, 1)

@@ -8,8 +8,14 @@ from typing import Literal
 
 from pytest_triton_sim.diagnosis import rules, wording
 from pytest_triton_sim.diagnosis.cases import fault, is_too_small, leading_case, why_unusable
-from pytest_triton_sim.diagnosis.notes import untried_cures
-from pytest_triton_sim.diagnosis.operators import is_near_limit, leading, wins
+from pytest_triton_sim.diagnosis.notes import word_note
+from pytest_triton_sim.diagnosis.operators import (
+    cycles_saved,
+    gain_from_saving,
+    is_near_limit,
+    leading,
+    wins,
+)
 from pytest_triton_sim.diagnosis.totals import tuned_gain
 from pytest_triton_sim.gate.flags import find_flags
 from pytest_triton_sim.history import versions
@@ -20,6 +26,7 @@ from pytest_triton_sim.model import (
     Case,
     Finding,
     KernelResult,
+    Note,
     Operator,
     Report,
 )
@@ -173,8 +180,8 @@ def _in_operator(gain: float, row: KernelResult, operator: Operator | None) -> f
     """What a kernel's gain wins its operator."""
     if operator is None:
         return gain
-    own = sum(step.cycles or 0 for step in operator.steps if step.kernel == row.id)
-    return operator.cycles / max(operator.cycles - own * (1 - 1 / gain), 1)
+    saved = sum(cycles_saved(step, gain) for step in operator.steps if step.kernel == row.id)
+    return gain_from_saving(operator, saved)
 
 
 def _stop(subject: Subject) -> NextStep:
@@ -186,8 +193,8 @@ def _stop(subject: Subject) -> NextStep:
         is_near = any(each.rule == "near-limit" for each in findings)
     if is_near:
         reasons = ["it is near its limit"]
-    elif untried := [note for case in cases for note in untried_cures(case)]:
-        reasons = ["no cure that was tried wins enough", untried[0]]
+    elif kinds := [case.cut_short for case in cases if case.cut_short]:
+        reasons = ["no cure that was tried wins enough", word_note(Note(kinds[0]))]
     else:
         reasons = ["the rules know no cure that wins enough"]
     if not is_near:

@@ -28,6 +28,8 @@ DriverKind = Literal["test", "script", "generated"]
 SameJob = Literal["unchanged", "whole", "sample", "traffic"]
 #: Whether every address and mask of every program was known, or only some.
 HazardSearch = Literal["whole", "partial"]
+#: The kinds of note which say that not every cure was tried.
+CutShort = Literal["cures-out-of-time", "what-if-too-long"]
 
 
 @dataclass(frozen=True)
@@ -247,6 +249,8 @@ class Case:
     ub_map: UbMap | None = None
     #: The tiles that pass between Cube and Vector, from the one that takes most time.
     hand_offs: tuple[HandOff, ...] = ()
+    #: Why not every cure was tried, if that is so.
+    cut_short: CutShort | None = None
     #: When all configs were profiled, this case is the best one, and these are the rest.
     #: The JSON report lists the configs side by side instead, under one id.
     other_configs: tuple[Case, ...] = ()

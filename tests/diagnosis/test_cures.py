@@ -11,10 +11,12 @@ from pytest_triton_sim.backends.offline.trials import CompiledTrials
 from pytest_triton_sim.chips import CHIPS, DEFAULT_SOC
 from pytest_triton_sim.compiler.patience import Patience
 from pytest_triton_sim.compiler.releases import RELEASES
+from pytest_triton_sim.diagnosis.diagnose import Diagnosis, with_figures
 from pytest_triton_sim.diagnosis.notes import word_note
 from pytest_triton_sim.estimator.causes import what_if
 from pytest_triton_sim.estimator.costs import CostModel
 from pytest_triton_sim.estimator.explain import explain
+from pytest_triton_sim.model import Case
 from pytest_triton_sim.workspace import cache
 
 pytestmark = needs.compiler
@@ -363,3 +365,5 @@ def test_a_profile_is_cached_only_if_its_cures_had_time(bench, causes, tmp_path,
     assert any("settings" in each.figures for each in profile.causes) == has_time
     assert cache.put(tmp_path / "cache", "0" * 64, launch, profile) == has_time
     assert any("--triton-sim-timeout" in word_note(note) for note in profile.notes) != has_time
+    case = with_figures(Case("a", "estimated"), profile, Diagnosis())
+    assert case.cut_short == (None if has_time else "cures-out-of-time")

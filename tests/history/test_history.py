@@ -177,7 +177,7 @@ def test_a_verdict_is_not_lent_to_code_that_was_not_verified(run, listed):
 def test_a_search_that_was_cut_short_does_not_say_that_there_is_no_cure(run, kind, rule):
     findings = tuple(Finding(each, 0.5, message="it is busy") for each in filter(None, [rule]))
     note = word_note(Note(kind))
-    report, shown = run(with_case(version(findings=findings), notes=(note,)))
+    report, shown = run(with_case(version(findings=findings), cut_short=kind))
     why, (conclusion,) = shown["operators"][0]["next"]["why"], report.conclusions
     assert note in why
     assert "know no cure" not in why
